@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.20)
+project(trit VERSION 0.1.0 LANGUAGES C)
+
+option(TRIT_TESTS "Build the tests" OFF)
+option(TRIT_WERROR "Treat warnings as errors" OFF)
+set(TRIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+
+# A multiply and an add are fused only where the source says so: the bits must not depend on
+# which copy of an inlined kernel ran.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -ffp-contract=off -fno-math-errno)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 TRIT_VERSION="${PROJECT_VERSION}")
+include_directories(include src)
+if(TRIT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(TRIT_SANITIZE)
+  add_compile_options(-fsanitize=${TRIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TRIT_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+# trit_layer(NAME [USES layer...] [PACKAGES pkg-config-name...]) makes the static library
+# trit_NAME from the C files in the calling folder. A layer links only what it names here.
+function(trit_layer name)
+  cmake_parse_arguments(ARG "" "" "USES;PACKAGES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+  add_library(trit_${name} STATIC ${sources})
+  list(TRANSFORM ARG_USES PREPEND trit_)
+  target_link_libraries(trit_${name} PUBLIC ${ARG_USES} Threads::Threads m)
+  if(ARG_PACKAGES)
+    pkg_check_modules(${name}_packages REQUIRED IMPORTED_TARGET GLOBAL ${ARG_PACKAGES})
+    target_link_libraries(trit_${name} PUBLIC PkgConfig::${name}_packages)
+  endif()
+endfunction()
+
+foreach(layer base format text compute model engine hub cli)
+  add_subdirectory(src/${layer})
+endforeach()
+
+if(TRIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,121 @@
+/* trit: a runtime for 1-bit and ternary language models.
+ *
+ * There are two objects. A model holds the weights, the tokenizer and the threads. A session holds
+ * one sequence of tokens and all that the model has computed about it. The caller always hands a
+ * session the whole prompt, and the session works out what it can reuse.
+ *
+ * A function that returns int gives 0 or a negative trit_status, and on failure fills *err, which
+ * may be NULL. The library never prints or exits. A model and its sessions are used by one thread
+ * at a time; different models are independent. Option structs may gain fields: start from zero.
+ */
+#ifndef TRIT_H
+#define TRIT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum trit_status {
+    TRIT_OK = 0,
+    TRIT_E_NOMEM = -1,
+    TRIT_E_IO = -2,
+    TRIT_E_FORMAT = -3,      /* a file is damaged, or is not what it should be */
+    TRIT_E_UNSUPPORTED = -4, /* a file is sound, but trit cannot run it */
+    TRIT_E_ARGUMENT = -5,
+    TRIT_E_CONTEXT = -6, /* more tokens than the context holds */
+    TRIT_E_CANCELLED = -7,
+    TRIT_E_NETWORK = -8,
+    TRIT_E_NOT_FOUND = -9,
+};
+
+struct trit_error {
+    enum trit_status status;
+    char message[1024]; /* one line, "what: why" */
+};
+
+/* Reports long work. Returning false cancels it, with TRIT_E_CANCELLED. */
+struct trit_progress {
+    bool (*report)(void *user, uint64_t done, uint64_t total);
+    void *user;
+};
+
+const char *trit_version(void);
+
+/* Models */
+
+struct trit_model;
+
+struct trit_model_options {
+    size_t threads;   /* 0: the fast physical cores that the process may use */
+    size_t context;   /* 0: the model's full context; memory is taken as it fills */
+    size_t batch;     /* most tokens in one forward pass; 0: a default */
+    bool no_quantize; /* keep a float checkpoint in floating point, not Q8_0 */
+    const char *isa;  /* caps the CPU kernels, such as "avx2"; NULL: the best that the CPU has */
+    struct trit_progress progress; /* bytes of weights loaded */
+};
+
+struct trit_model_info {
+    const char *architecture;
+    const char *packing; /* the type that holds most of the weights */
+    const char *kernels; /* the instruction set in use */
+    const char *notice;  /* why a slower path was taken, for the user; NULL if none was */
+    size_t vocabulary, context, threads, batch;
+    uint64_t parameters;
+};
+
+/* Opens a GGUF file or a safetensors folder. `options` may be NULL. Embedding rows are read from
+ * the file as they are needed, so it must not be rewritten in place while the model is open. */
+int trit_model_open(struct trit_model **out, const char *path,
+                    const struct trit_model_options *options, struct trit_error *err);
+/* Free the model's sessions first. NULL is ignored. */
+void trit_model_close(struct trit_model *model);
+/* Valid until the model is closed. */
+const struct trit_model_info *trit_model_info(const struct trit_model *model);
+
+/* Tokens */
+
+/* UTF-8 text to ids, as it is: no BOS is added. With `special`, the spellings of control tokens
+ * become those tokens. The caller frees *tokens with free(). */
+int trit_tokenize(const struct trit_model *model, const char *text, size_t size, bool special,
+                  int32_t **tokens, size_t *count, struct trit_error *err);
+/* A token's bytes, which may be part of a character and have no terminator. Empty if unknown. */
+const char *trit_token_text(const struct trit_model *model, int32_t token, size_t *size);
+
+/* Sessions */
+
+struct trit_session;
+
+struct trit_prompt {
+    const int32_t *tokens;
+    size_t count;
+    /* How many leading tokens the next prompt is expected to repeat, or 0. A recurrent model
+     * cannot rewind, so the session keeps a copy of its state at this position. */
+    size_t stable;
+    struct trit_progress progress; /* tokens computed, of those that could not be reused */
+};
+
+int trit_session_new(struct trit_session **out, struct trit_model *model, struct trit_error *err);
+void trit_session_free(struct trit_session *session);
+/* Forgets every token. */
+void trit_session_clear(struct trit_session *session);
+size_t trit_session_length(const struct trit_session *session);
+
+/* Makes the session hold exactly the prompt. *reused, if given, gets the number of tokens that
+ * needed no work. After a failure or a cancellation the session holds a valid prefix. */
+int trit_session_prefill(struct trit_session *session, const struct trit_prompt *prompt,
+                         size_t *reused, struct trit_error *err);
+/* Appends tokens. If `logits` is not NULL it gets one row of the vocabulary's size for each. */
+int trit_session_append(struct trit_session *session, const int32_t *tokens, size_t count,
+                        float *logits, struct trit_error *err);
+/* The logits that follow the last successful prefill or append; NULL if there are none. */
+const float *trit_session_logits(const struct trit_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,1 @@
+trit_layer(base PACKAGES jansson hwloc)

@@ -1,0 +1,30 @@
+/* A growing run of bytes, and a view of someone else's. */
+#ifndef TRIT_BASE_BYTES_H
+#define TRIT_BASE_BYTES_H
+
+#include "base/common.h"
+
+/* Not owned, and not terminated. */
+struct span {
+    const char *data;
+    size_t size;
+};
+
+bool span_equals(struct span span, const char *text);
+
+/* Starts zeroed. Once anything has been appended, `data` is followed by a NUL. A failed allocation
+ * sets `failed` and makes later appends do nothing, so a caller checks once, at the end. */
+struct bytes {
+    char *data;
+    size_t size, capacity;
+    bool failed;
+};
+
+void bytes_append(struct bytes *b, const void *data, size_t size);
+void bytes_puts(struct bytes *b, const char *text);
+void bytes_printf(struct bytes *b, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Keeps the first `size` bytes. */
+void bytes_truncate(struct bytes *b, size_t size);
+void bytes_free(struct bytes *b);
+
+#endif

@@ -1,0 +1,36 @@
+/* Reading files. Errors name the path. */
+#ifndef TRIT_BASE_FILE_H
+#define TRIT_BASE_FILE_H
+
+#include <jansson.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+/* A regular file, open for reading. A zeroed one is closed. */
+struct file {
+    char *path;
+    int fd;
+    uint64_t size;
+};
+
+int file_open(struct file *file, const char *path, struct trit_error *err);
+void file_close(struct file *file);
+/* Reads exactly `size` bytes. Threads may share a file. */
+int file_read_at(const struct file *file, uint64_t offset, void *out, size_t size,
+                 struct trit_error *err);
+
+/* Appends the rest of a descriptor, which may be a pipe, to `out`; more than `limit` bytes are
+ * refused. `name` is for errors. */
+int file_read_stream(int fd, const char *name, size_t limit, struct bytes *out,
+                     struct trit_error *err);
+/* The same for a text file, without its byte order mark. TRIT_E_NOT_FOUND if there is none. */
+int file_read_text(const char *path, size_t limit, struct bytes *out, struct trit_error *err);
+/* Parses a file that must hold a JSON object. TRIT_E_NOT_FOUND if there is none. */
+int file_read_json(const char *path, json_t **out, struct trit_error *err);
+
+/* "folder/name", for the caller to free; NULL if memory ran out. */
+char *path_join(const char *folder, const char *name);
+bool path_is_folder(const char *path);
+
+#endif

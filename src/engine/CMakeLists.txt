@@ -1,0 +1,1 @@
+trit_layer(engine USES model text)

@@ -1,0 +1,1 @@
+trit_layer(hub USES base PACKAGES libcurl libcrypto)

@@ -1,0 +1,33 @@
+/* A model on disk, GGUF or safetensors, described and checked but not loaded. */
+#ifndef TRIT_MODEL_CHECKPOINT_H
+#define TRIT_MODEL_CHECKPOINT_H
+
+#include "format/safetensors.h"
+#include "model/hparams.h"
+
+enum container { CONTAINER_GGUF, CONTAINER_MLX, CONTAINER_HF };
+
+struct checkpoint {
+    char *path; /* the file or the folder */
+    enum container container;
+    struct gguf gguf;               /* CONTAINER_GGUF */
+    struct safetensors safetensors; /* the others */
+    json_t *config;                 /* the others */
+
+    struct hparams hp;
+    enum packing packing; /* of most weights; for MLX, the GGUF type with the same codes */
+    uint64_t parameters;  /* of the forward pass */
+    uint64_t file_bytes;
+    uint64_t memory_bytes; /* the weights once loaded */
+    bool tied;             /* the embedding is also the head */
+    int rotation_version;  /* 0 if the weights are not rotated */
+    size_t rotation_block;
+    struct model_plan *plan;
+};
+
+/* `quantize` plans the float matrices of a safetensors folder as Q8_0. */
+int checkpoint_open(struct checkpoint **out, const char *path, bool quantize,
+                    struct trit_error *err);
+void checkpoint_close(struct checkpoint *c);
+
+#endif

@@ -1,0 +1,45 @@
+/* A model's shape and settings, the same whichever container they came from. */
+#ifndef TRIT_MODEL_HPARAMS_H
+#define TRIT_MODEL_HPARAMS_H
+
+#include "format/gguf.h"
+
+enum { MAX_LAYERS = 512 };
+
+enum architecture { ARCH_LLAMA, ARCH_QWEN2, ARCH_QWEN3, ARCH_QWEN35, ARCH_COUNT };
+
+enum rope_scaling { ROPE_LINEAR, ROPE_YARN, ROPE_LLAMA3 };
+
+struct rope_params {
+    size_t dims; /* leading channels of a head that turn */
+    double base;
+    enum rope_scaling scaling;
+    double factor; /* 1 for none */
+    double original_context;
+    double beta_fast, beta_slow; /* the ends of the blend, in turns over the original context */
+    double magnitude;            /* scales queries and keys */
+};
+
+struct hparams {
+    enum architecture arch;
+    size_t layers;     /* in the forward pass */
+    size_t mtp_layers; /* after them, and skipped */
+    size_t context, vocabulary, embd, ff;
+    size_t heads, kv_heads, head_dim;
+    float eps;
+    struct rope_params rope;
+    bool recurrent[MAX_LAYERS]; /* Gated DeltaNet, not attention */
+    size_t gdn_key_heads, gdn_value_heads, gdn_dim;
+};
+
+const char *architecture_name(enum architecture arch);
+
+int hparams_from_gguf(struct hparams *hp, const struct gguf *g, struct trit_error *err);
+int hparams_from_config(struct hparams *hp, const json_t *config, struct trit_error *err);
+
+size_t hparams_attention_layers(const struct hparams *hp);
+/* What one sequence keeps: KV for each token, and a recurrent state of fixed size. */
+size_t hparams_kv_bytes_per_token(const struct hparams *hp);
+size_t hparams_state_bytes(const struct hparams *hp);
+
+#endif

@@ -1,0 +1,1 @@
+trit_layer(text USES format PACKAGES libpcre2-8 libutf8proc)

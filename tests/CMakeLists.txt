@@ -1,0 +1,16 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# unit/LAYER/test_NAME.c is one cmocka program, linked with that layer.
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*/test_*.c)
+foreach(source ${unit_tests})
+  cmake_path(GET source STEM name)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME layer)
+  if(TARGET trit_${layer})
+    add_executable(${name} ${source})
+    target_include_directories(${name} PRIVATE unit)
+    target_compile_definitions(${name} PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+    target_link_libraries(${name} PRIVATE trit_${layer} PkgConfig::cmocka)
+    add_test(NAME ${name} COMMAND ${name})
+  endif()
+endforeach()
