@@ -1,0 +1,145 @@
+/* What every command shares: its description, its parsed options, and ways to talk to the user.
+ * Results go to standard output; progress, notes and errors go to standard error. */
+#ifndef TRIT_CLI_CLI_H
+#define TRIT_CLI_CLI_H
+
+#include <stdio.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+enum exit_status { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
+
+/* Commands (one file each; main.c lists them) */
+
+/* Every option belongs to groups, and a command accepts whole groups. */
+enum option_group {
+    TAKES_MODEL = 1 << 0,   /* MODEL is required, as the first argument or after -m */
+    TAKES_CONTEXT = 1 << 1, /* what decides the memory needed: -c, --no-quantize */
+    TAKES_ENGINE = 1 << 2,  /* -t, -b, the device and the sidecars */
+    TAKES_JSON = 1 << 3,    /* --json */
+    TAKES_RUN = 1 << 4,     /* the prompt and the sampler */
+    TAKES_LOGITS = 1 << 5,
+    TAKES_BENCH = 1 << 6,
+};
+
+struct options;
+
+struct command {
+    const char *name;
+    const char *arguments; /* for the usage line, such as "MODEL [PROMPT]" */
+    const char *summary;   /* one line, without a full stop */
+    const char *details;   /* more for --help, in lines that end in a newline; may be NULL */
+    unsigned groups;
+    size_t max_arguments; /* besides MODEL */
+    /* Returns an exit status. main() checks afterwards that standard output was written. */
+    int (*main)(const struct options *o);
+};
+
+extern const struct command command_run, command_pull, command_list, command_rm, command_inspect,
+    command_tokenize, command_logits, command_bench;
+
+/* Options (options.c has the one table behind both parsing and --help) */
+
+struct texts {
+    const char **items;
+    size_t count;
+};
+
+struct counts {
+    size_t *items;
+    size_t count;
+};
+
+/* A number that may have been left out. It is within the range that the table states. */
+struct number {
+    bool given;
+    double value;
+};
+
+enum think { THINK_AUTO, THINK_OFF, THINK_LOW, THINK_MEDIUM, THINK_HIGH, THINK_ON };
+
+/* What was not given is zero. Strings point into argv. */
+struct options {
+    const struct command *command;
+    const char *model;
+    struct texts arguments; /* after MODEL */
+    bool help, json;
+
+    size_t threads, context, batch;
+    bool no_quantize;
+
+    const char *prompt, *prompt_file, *system, *template_file;
+    bool raw, ignore_eos;
+    unsigned think; /* an enum think */
+    struct number predict, reasoning_budget, seed;
+    struct number temperature, top_k, top_p, min_p;
+    struct number repeat_penalty, repeat_last_n, presence_penalty, frequency_penalty;
+    struct texts logit_bias, stop;
+
+    struct counts tokens;
+    const char *out;
+
+    struct {
+        struct counts threads, batch, prompt, gen, depth;
+        size_t repetitions;
+        unsigned output; /* 0: a table; 1: JSON */
+        bool profile;
+    } bench;
+};
+
+/* Parses the words after the command's name. The caller frees *o, even after a failure. */
+int options_parse(struct options *o, const struct command *command, char **words,
+                  struct trit_error *err);
+void options_free(struct options *o);
+void options_help(const struct command *command, FILE *out);
+
+/* Messages (report.c) */
+
+/* The exit status for a library status; prints "trit: what: why" unless `rc` is 0. */
+int cli_exit(int rc, const struct trit_error *err);
+/* Prints a complaint about the command line, which points to --help, and returns EXIT_USAGE. */
+int cli_usage(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
+/* One line on standard error, dimmed on a terminal. Control characters become '?'. */
+void cli_note(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Flushes standard output, and fails if anything written to it was lost. */
+int cli_flush(struct trit_error *err);
+/* Whether `stream` is a terminal that takes colour, and NO_COLOR allows it. */
+bool cli_colour(FILE *stream);
+
+/* A short string by value, for printf("%s", human_bytes(n).text). */
+struct human {
+    char text[32];
+};
+
+struct human human_bytes(uint64_t bytes); /* "237 MiB", "3.54 GiB" */
+struct human human_count(uint64_t count); /* "135M", "1.72B" */
+
+/* Progress (progress.c) */
+
+enum progress_unit { PROGRESS_BYTES, PROGRESS_TOKENS };
+
+/* Shows nothing for work that ends quickly. On a terminal it is one line, redrawn and erased at the
+ * end; elsewhere it is a plain line now and then. Set `label` and `unit`; the rest starts zeroed.
+ * A report whose `done` is lower, or whose `total` differs, starts a new piece of work. */
+struct progress_bar {
+    const char *label; /* such as "loading"; may be changed between reports */
+    enum progress_unit unit;
+    double started, drawn; /* clock readings */
+    uint64_t first, done, total;
+    bool visible;
+};
+
+/* The callback that drives `bar`. It cancels the work once cli_interrupted() is true. */
+struct trit_progress progress_bar_callback(struct progress_bar *bar);
+/* Call before printing anything else. The bar may then be used again. */
+void progress_bar_end(struct progress_bar *bar);
+
+/* Ctrl-C (interrupt.c) */
+
+/* From now on, Ctrl-C only makes cli_interrupted() true; before, it ends the program. */
+void cli_catch_interrupts(void);
+bool cli_interrupted(void);
+void cli_clear_interrupt(void);
+
+#endif
