@@ -1,0 +1,46 @@
+/* The published models that trit knows by name. The table is made from catalog.json when trit is
+ * built, so everything here is constant and lives as long as the program. */
+#ifndef TRIT_HUB_CATALOG_H
+#define TRIT_HUB_CATALOG_H
+
+#include "base/bytes.h"
+
+/* The publisher's sampling settings for one mode. */
+struct catalog_sampling {
+    float temperature, top_p, min_p, presence_penalty, repeat_penalty;
+    int top_k;
+    int penalty_last_n; /* 0: not stated */
+};
+
+/* One GGUF file that holds a whole model. */
+struct catalog_file {
+    const char *packing, *repo, *name, *sha256;
+    const char *revision; /* a commit, or "main" where none is known */
+    uint64_t size;
+};
+
+struct catalog_model {
+    const char *name;
+    const struct catalog_file *files; /* the first is the default */
+    size_t n_files;
+    const char *mlx_repo;
+    bool thinks;                                            /* by default */
+    const struct catalog_sampling *thinking, *non_thinking; /* NULL: none is published */
+};
+
+/* The models in order; NULL past the last. */
+const struct catalog_model *catalog_at(size_t index);
+
+/* Each lookup ignores letter case, and gives NULL if nothing matches. */
+const struct catalog_model *catalog_by_name(const char *name);
+const struct catalog_model *catalog_by_repo(const char *repo);
+/* By the name of a published file or repository at the end of a local path, or by the repository
+ * of a path in the cache. Good for defaults such as sampling; it proves nothing of the content. */
+const struct catalog_model *catalog_by_path(const char *path);
+/* A NULL packing means the default. */
+const struct catalog_file *catalog_file(const struct catalog_model *model, const char *packing);
+
+/* Appends the names that `name` may be a misspelling of, separated by commas. */
+void catalog_near_names(const char *name, struct bytes *out);
+
+#endif
