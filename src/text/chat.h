@@ -1,0 +1,51 @@
+/* From a conversation to a prompt, through a chat template. */
+#ifndef TRIT_TEXT_CHAT_H
+#define TRIT_TEXT_CHAT_H
+
+#include <jansson.h>
+
+#include "text/tokenizer.h"
+
+/* A compiled template. It is read-only, and borrows its tokenizer. */
+struct chat;
+
+enum thinking { THINKING_DEFAULT, THINKING_OFF, THINKING_LOW, THINKING_MEDIUM, THINKING_HIGH };
+
+/* Reads an effort as users and clients spell it, in any letter case: off or none, low or minimal,
+ * medium, and high, xhigh or max. For anything else, returns false and leaves *out alone. */
+bool thinking_from_name(const char *name, enum thinking *out);
+
+/* Nothing here is changed or kept, and no text in it can become a control token. */
+struct chat_request {
+    json_t *messages; /* an array of objects, as the template expects them */
+    json_t *tools;    /* an array, or NULL */
+    /* An object of further variables, or NULL. `enable_thinking` and `reasoning_effort` count only
+     * with THINKING_DEFAULT. It cannot replace the other fields, `bos_token` or `eos_token`. */
+    json_t *variables;
+    enum thinking thinking;
+    bool add_generation_prompt;
+};
+
+struct chat_prompt {
+    struct bytes text;
+    struct token_list tokens; /* complete: the template writes BOS if the model wants one */
+    /* For struct trit_prompt: the tokens up to the end of the reply's header, before any <think>.
+     * All of them if there is no generation prompt. */
+    size_t stable;
+    bool in_think; /* the text ends inside an open <think> block */
+    bool thinks;   /* the reply will start with reasoning, whichever side opens the block */
+};
+
+/* Compiles the template in the file at `path`, or the tokenizer's own if `path` is NULL.
+ * TRIT_E_NOT_FOUND if there is no such file, or the model has no template. */
+int chat_open(struct chat **out, const struct tokenizer *tokenizer, const char *path,
+              struct trit_error *err);
+void chat_close(struct chat *chat);
+
+/* Overwrites *out, which is left zeroed on failure. A conversation that the template refuses is
+ * TRIT_E_ARGUMENT, with the template's own words. */
+int chat_render(const struct chat *chat, const struct chat_request *request,
+                struct chat_prompt *out, struct trit_error *err);
+void chat_prompt_free(struct chat_prompt *prompt);
+
+#endif
