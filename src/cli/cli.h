@@ -39,7 +39,7 @@ struct command {
 extern const struct command command_run, command_pull, command_list, command_rm, command_inspect,
     command_tokenize, command_logits, command_bench;
 
-/* Options (options.c has the one table behind both parsing and --help) */
+/* Options (options.c; option_table.c has the one table behind both parsing and --help) */
 
 struct texts {
     const char **items;
@@ -57,7 +57,10 @@ struct number {
     double value;
 };
 
-enum think { THINK_AUTO, THINK_OFF, THINK_LOW, THINK_MEDIUM, THINK_HIGH, THINK_ON };
+enum think { THINK_AUTO, THINK_OFF, THINK_ON, THINK_LOW, THINK_MEDIUM, THINK_HIGH };
+#define THINK_WORDS "auto|off|on|low|medium|high"
+
+enum bench_output { BENCH_TABLE, BENCH_JSON };
 
 /* What was not given is zero. Strings point into argv. */
 struct options {
@@ -83,7 +86,7 @@ struct options {
     struct {
         struct counts threads, batch, prompt, gen, depth;
         size_t repetitions;
-        unsigned output; /* 0: a table; 1: JSON */
+        unsigned output; /* an enum bench_output */
         bool profile;
     } bench;
 };
@@ -93,6 +96,10 @@ int options_parse(struct options *o, const struct command *command, char **words
                   struct trit_error *err);
 void options_free(struct options *o);
 void options_help(const struct command *command, FILE *out);
+/* A plain decimal number that fills `text`, which lies within a terminated string. */
+bool parse_number(struct span text, bool whole, double *out);
+/* The position of `word` among the pieces of a list such as THINK_WORDS, or -1. */
+int index_in(const char *list, const char *separators, struct span word);
 
 /* Messages (report.c) */
 
@@ -104,8 +111,13 @@ int cli_usage(const struct command *command, const char *format, ...) PRINTF_LIK
 void cli_note(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Flushes standard output, and fails if anything written to it was lost. */
 int cli_flush(struct trit_error *err);
-/* Whether `stream` is a terminal that takes colour, and NO_COLOR allows it. */
+/* Whether `stream` is a terminal that takes escape sequences. */
+bool cli_terminal(FILE *stream);
+/* Whether it is one, and NO_COLOR allows colour. */
 bool cli_colour(FILE *stream);
+/* Writes text from a model or a file. A terminal gets stand-ins for the control characters, but
+ * for newline and tab, so that the text cannot command it; anything else gets the very bytes. */
+void cli_write(FILE *stream, struct span text, bool dim);
 
 /* A short string by value, for printf("%s", human_bytes(n).text). */
 struct human {

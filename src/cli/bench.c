@@ -1,0 +1,233 @@
+/* trit bench: times prefill and decode on the path that `run` takes. */
+#include "cli/bench.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "cli/load.h"
+#include "engine/engine.h"
+#include "engine/generate.h"
+
+enum { DEFAULT_PROMPT = 512, DEFAULT_GEN = 128, DEFAULT_REPETITIONS = 3 };
+enum { WARM_UP_PROMPT = 32, WARM_UP_GEN = 2 };
+
+struct bench {
+    struct bench_setup setup;
+    struct trit_session *session;
+    struct counts prompts, gens, depths;
+    uint64_t random;
+    json_t *results;
+};
+
+/* Appends random tokens, and adds the time taken to *seconds. */
+static int append_random(struct bench *b, size_t count, double *seconds, struct trit_error *err)
+{
+    int32_t *ids = malloc(count * sizeof *ids);
+    if (!ids)
+        return fail_nomem(err);
+    for (size_t i = 0; i < count; i++) {
+        b->random = b->random * 6364136223846793005U + 1442695040888963407U;
+        ids[i] = (int32_t)((b->random >> 33) % trit_model_info(b->setup.model)->vocabulary);
+    }
+    double start = clock_seconds();
+    int rc = trit_session_append(b->session, ids, count, NULL, err);
+    *seconds += clock_seconds() - start;
+    free(ids);
+    return rc;
+}
+
+/* Decoding starts from logits, so its last token of depth (its only one, at depth 0) is real. */
+static int go_to_depth(struct bench *b, const struct bench_test *t, struct trit_error *err)
+{
+    double unused = 0;
+    size_t noise = t->n_gen && t->depth ? t->depth - 1 : t->depth;
+    trit_session_clear(b->session);
+    int rc = noise ? session_fill(b->session, noise, err) : 0;
+    return rc || !t->n_gen ? rc : append_random(b, 1, &unused, err);
+}
+
+/* The last token is picked but never run, so `passes` forward passes take one token more. */
+static int decode(struct bench *b, size_t passes, struct generate_result *result,
+                  struct trit_error *err)
+{
+    struct generate_options options = generate_defaults();
+    options.ignore_eos = true;
+    options.max_tokens = passes + 1;
+    return generate(b->session, &options, result, err);
+}
+
+static int repeat_once(struct bench *b, struct bench_test *t, double *rate, struct trit_error *err)
+{
+    int rc = go_to_depth(b, t, err);
+    if (rc)
+        return rc;
+    struct generate_result done = {.evaluated = t->n_prompt};
+    engine_profile(b->setup.model, b->setup.o->bench.profile ? &t->profile : NULL);
+    rc = t->n_gen ? decode(b, t->n_gen, &done, err)
+                  : append_random(b, t->n_prompt, &done.seconds, err);
+    engine_profile(b->setup.model, NULL);
+    t->tokens += done.evaluated;
+    t->seconds += done.seconds;
+    *rate = (double)done.evaluated / done.seconds;
+    return rc;
+}
+
+/* generate() does not time its steps, so as many picks are made again, from the last logits. */
+static int time_sampling(struct bench *b, struct bench_test *t, struct trit_error *err)
+{
+    const struct trit_model_info *info = trit_model_info(b->setup.model);
+    const float *logits = trit_session_logits(b->session);
+    struct sampling settings = sampling_defaults();
+    struct sampler *sampler;
+    int rc = sampler_new(&sampler, &settings, info->vocabulary, info->context, err);
+    if (rc)
+        return rc;
+    double start = clock_seconds();
+    for (size_t i = 0; i < t->tokens + t->repetitions; i++)
+        sampler_pick(sampler, logits, i);
+    t->sampling_seconds = clock_seconds() - start;
+    sampler_free(sampler);
+    return 0;
+}
+
+static int run_test(struct bench *b, struct bench_test t, struct trit_error *err)
+{
+    const struct options *o = b->setup.o;
+    if (!t.n_prompt && !t.n_gen)
+        return 0;
+    t.repetitions = o->bench.repetitions ? o->bench.repetitions : DEFAULT_REPETITIONS;
+    t.rates = calloc(t.repetitions, sizeof *t.rates);
+    int rc = t.rates ? 0 : fail_nomem(err);
+    for (size_t i = 0; !rc && i < t.repetitions; i++)
+        rc = repeat_once(b, &t, &t.rates[i], err);
+    if (!rc && t.n_gen && o->bench.profile)
+        rc = time_sampling(b, &t, err);
+    if (!rc && json_array_append_new(b->results, bench_result(&b->setup, &t)))
+        rc = fail_nomem(err);
+    free(t.rates);
+    if (rc || o->bench.output == BENCH_JSON)
+        return rc;
+    size_t last = json_array_size(b->results) - 1;
+    bench_print_row(json_array_get(b->results, last), last == 0);
+    return cli_flush(err);
+}
+
+static size_t largest(const struct counts *list)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < list->count; i++)
+        most = max_size(most, list->items[i]);
+    return most;
+}
+
+static int check_context(const struct bench *b, struct trit_error *err)
+{
+    size_t depth = largest(&b->depths), gen = largest(&b->gens);
+    size_t needed = max_size(depth + largest(&b->prompts), gen ? max_size(depth, 1) + gen : 0);
+    size_t context = trit_model_info(b->setup.model)->context;
+    if (needed > context)
+        return fail(err, TRIT_E_CONTEXT, "bench: %zu tokens do not fit in a context of %zu", needed,
+                    context);
+    return 0;
+}
+
+/* Touches the weights and the buffers, and wakes the threads. */
+static int warm_up(struct bench *b, struct trit_error *err)
+{
+    struct generate_result unused = {0};
+    size_t count = max_size(1, min_size(largest(&b->prompts), WARM_UP_PROMPT));
+    int rc = append_random(b, count, &unused.seconds, err);
+    return rc ? rc : decode(b, WARM_UP_GEN, &unused, err);
+}
+
+static int run_tests(struct bench *b, struct trit_error *err)
+{
+    int rc = warm_up(b, err);
+    for (size_t d = 0; d < b->depths.count; d++) {
+        size_t depth = b->depths.items[d];
+        for (const size_t *n = b->prompts.items; !rc && n < b->prompts.items + b->prompts.count;
+             n++)
+            rc = run_test(b, (struct bench_test){.n_prompt = *n, .depth = depth}, err);
+        for (const size_t *n = b->gens.items; !rc && n < b->gens.items + b->gens.count; n++)
+            rc = run_test(b, (struct bench_test){.n_gen = *n, .depth = depth}, err);
+    }
+    return rc;
+}
+
+/* Threads and batch size are fixed when a model is opened. */
+static int open_and_run(struct bench *b, size_t threads, size_t batch, struct trit_error *err)
+{
+    struct options o = *b->setup.o;
+    o.threads = threads;
+    o.batch = batch;
+    b->setup.model = NULL;
+    b->session = NULL;
+    double start = clock_seconds();
+    int rc = load_model(&b->setup.model, b->setup.path, &o, err);
+    b->setup.load_seconds = clock_seconds() - start;
+    if (!rc)
+        rc = check_context(b, err);
+    if (!rc)
+        rc = trit_session_new(&b->session, b->setup.model, err);
+    if (!rc && !json_array_size(b->results))
+        load_announce(b->setup.model);
+    if (!rc)
+        rc = run_tests(b, err);
+    trit_session_free(b->session);
+    trit_model_close(b->setup.model);
+    return rc;
+}
+
+static struct counts or_default(struct counts list, size_t *fallback)
+{
+    return list.count ? list : (struct counts){fallback, 1};
+}
+
+static int run_all(struct bench *b, struct trit_error *err)
+{
+    const struct options *o = b->setup.o;
+    size_t automatic = 0;
+    struct counts threads = or_default(o->bench.threads, &automatic);
+    struct counts batches = or_default(o->bench.batch, &automatic);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < batches.count; i++)
+        for (size_t j = 0; !rc && j < threads.count; j++)
+            rc = open_and_run(b, threads.items[j], batches.items[i], err);
+    if (rc || o->bench.output == BENCH_JSON)
+        return rc ? rc : cli_print_json(b->results, err);
+    for (size_t i = 0; o->bench.profile && i < json_array_size(b->results); i++)
+        bench_print_profile(json_array_get(b->results, i));
+    return 0;
+}
+
+static int bench_main(const struct options *o)
+{
+    struct bench b = {
+        .setup.o = o,
+        .prompts = or_default(o->bench.prompt, &(size_t){DEFAULT_PROMPT}),
+        .gens = or_default(o->bench.gen, &(size_t){DEFAULT_GEN}),
+        .depths = or_default(o->bench.depth, &(size_t){0}),
+    };
+    if (!largest(&b.prompts) && !largest(&b.gens))
+        return cli_usage(o->command, "bench: -p 0 with -n 0 leaves nothing to time");
+
+    struct trit_error err;
+    struct hub_model source = {0};
+    b.results = json_array();
+    int rc = b.results ? load_resolve(&source, o->model, &err) : fail_nomem(&err);
+    b.setup.path = source.path;
+    if (!rc)
+        rc = run_all(&b, &err);
+    json_decref(b.results);
+    free(source.path);
+    return cli_exit(rc, &err);
+}
+
+const struct command command_bench = {
+    .name = "bench",
+    .arguments = "MODEL",
+    .summary = "Time prefill and decode",
+    .details = "Every combination of the listed values is timed. Decode includes sampling.\n",
+    .groups = TAKES_MODEL | TAKES_CONTEXT | TAKES_BENCH,
+    .main = bench_main,
+};

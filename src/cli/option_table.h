@@ -1,0 +1,40 @@
+/* The one description of the options, from which both the parser and --help work. */
+#ifndef TRIT_CLI_OPTION_TABLE_H
+#define TRIT_CLI_OPTION_TABLE_H
+
+#include "cli/cli.h"
+
+/* What an option takes, and the type of the field of struct options that gets it. */
+enum option_kind {
+    OPTION_FLAG,    /* nothing; bool */
+    OPTION_TEXT,    /* any word; const char * */
+    OPTION_TEXTS,   /* any word, and may be repeated; struct texts */
+    OPTION_SIZE,    /* a whole number; size_t */
+    OPTION_SIZES,   /* whole numbers between commas, and may be repeated; struct counts */
+    OPTION_INTEGER, /* a whole number; struct number */
+    OPTION_REAL,    /* a decimal number; struct number */
+    OPTION_CHOICE,  /* one of the words in `value`; its index, as unsigned */
+    OPTION_FIXED,   /* one of the words in `value`, which all mean what trit does anyway */
+    OPTION_REFUSED, /* another program's option that trit has not; `help` is the reason */
+};
+
+struct option_spec {
+    const char *names; /* "-t, --threads" */
+    const char *value; /* "N", or "one|two"; NULL for a flag */
+    unsigned groups;
+    enum option_kind kind;
+    size_t offset;
+    double min, max;
+    const char *help;
+};
+
+/* Ends with an entry that has no names. */
+extern const struct option_spec option_table[];
+
+/* An option of no group belongs to every command. */
+static inline bool option_applies(const struct option_spec *spec, const struct command *command)
+{
+    return !spec->groups || spec->groups & command->groups;
+}
+
+#endif

@@ -1,0 +1,112 @@
+#include "cli/outfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* What to remove if the program is told to stop. A signal handler can reach only a global. */
+static const char *_Atomic unfinished;
+
+static void remove_and_stop(int number)
+{
+    const char *path = atomic_load(&unfinished);
+    if (path)
+        unlink(path);
+    raise(number); /* the default action is back */
+}
+
+/* Signals that are ignored or handled do not end the program, and are left alone. */
+static void remove_on_signals(const char *path)
+{
+    static const int fatal[] = {SIGINT, SIGTERM, SIGHUP};
+    atomic_store(&unfinished, path);
+    for (size_t i = 0; i < COUNT_OF(fatal); i++) {
+        struct sigaction action;
+        if (sigaction(fatal[i], NULL, &action) || action.sa_handler != SIG_DFL)
+            continue;
+        action.sa_handler = remove_and_stop;
+        action.sa_flags = SA_RESETHAND;
+        sigaction(fatal[i], &action, NULL);
+    }
+}
+
+static int fail_write(const struct outfile *f, struct trit_error *err)
+{
+    return fail(err, TRIT_E_IO, "%s: cannot be written: %s", f->name, strerror(errno));
+}
+
+/* `old` describes the file that is to be replaced, if there is one. */
+static int create_temporary(struct outfile *f, const struct stat *old, mode_t mode)
+{
+    f->target = old ? realpath(f->name, NULL) : strdup(f->name);
+    if (!f->target || (old && access(f->target, W_OK)))
+        return -1;
+    const char *slash = strrchr(f->target, '/');
+    int folder = slash ? (int)(slash + 1 - f->target) : 0;
+    bytes_printf(&f->temporary, "%.*s.trit-XXXXXX", folder, f->target);
+    int fd = f->temporary.failed ? -1 : mkstemp(f->temporary.data);
+    if (fd < 0) {
+        bytes_truncate(&f->temporary, 0);
+        return -1;
+    }
+    remove_on_signals(f->temporary.data);
+    mode_t mask = umask(0);
+    umask(mask);
+    fchmod(fd, old ? old->st_mode & 0777 : mode & ~mask); /* not every file system has modes */
+    return fd;
+}
+
+/* A name such as /dev/stdout may lead to a regular file, which the shell holds open. */
+static bool is_standard_output(const struct stat *file)
+{
+    struct stat out;
+    return !fstat(STDOUT_FILENO, &out) && out.st_dev == file->st_dev && out.st_ino == file->st_ino;
+}
+
+int outfile_open(struct outfile *f, const char *path, mode_t mode, struct trit_error *err)
+{
+    bool dash = !strcmp(path, "-");
+    *f = (struct outfile){.name = dash ? "standard output" : path};
+    struct stat old;
+    bool exists = !stat(path, &old);
+    int fd;
+    if (dash || (exists && S_ISREG(old.st_mode) && is_standard_output(&old)))
+        fd = dup(STDOUT_FILENO);
+    else if (exists && !S_ISREG(old.st_mode))
+        fd = open(path, O_WRONLY | O_CLOEXEC);
+    else
+        fd = create_temporary(f, exists ? &old : NULL, mode);
+    f->stream = fd < 0 ? NULL : fdopen(fd, "w");
+    int rc = f->stream ? 0 : fail_write(f, err);
+    if (rc && fd >= 0)
+        close(fd);
+    return rc;
+}
+
+int outfile_write(struct outfile *f, const void *data, size_t size, struct trit_error *err)
+{
+    return fwrite(data, 1, size, f->stream) == size ? 0 : fail_write(f, err);
+}
+
+int outfile_close(struct outfile *f, int rc, struct trit_error *err)
+{
+    bool renames = f->temporary.size;
+    if (!rc && (fflush(f->stream) || ferror(f->stream) || (renames && fsync(fileno(f->stream)))))
+        rc = fail_write(f, err);
+    if (f->stream && fclose(f->stream) && !rc)
+        rc = fail_write(f, err);
+    if (!rc && renames && rename(f->temporary.data, f->target))
+        rc = fail_write(f, err);
+    if (rc && renames)
+        unlink(f->temporary.data);
+    atomic_store(&unfinished, NULL);
+    bytes_free(&f->temporary);
+    free(f->target);
+    *f = (struct outfile){0};
+    return rc;
+}

@@ -1,0 +1,15 @@
+/* From the options of `run`, the catalog and the model's file to the settings of one reply. */
+#ifndef TRIT_CLI_SETTINGS_H
+#define TRIT_CLI_SETTINGS_H
+
+#include "cli/speaker.h"
+
+/* Parses one --logit-bias. */
+int settings_parse_bias(struct logit_bias *out, const char *text, struct trit_error *err);
+
+/* What to ask of the chat template. */
+enum thinking settings_thinking(const struct speaker *s);
+/* Everything but the callback. The result borrows from both arguments. */
+struct generate_options settings_for(const struct speaker *s, const struct chat_prompt *prompt);
+
+#endif

@@ -1,0 +1,266 @@
+#include "cli/speaker.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "cli/settings.h"
+#include "engine/engine.h"
+
+/* One message and its reply. */
+struct turn {
+    struct chat_prompt prompt;
+    size_t reused;
+    double prefill_seconds;
+    struct generate_result result;
+    struct bytes reasoning, answer;
+    struct trit_error output; /* why standard output failed, if it did */
+};
+
+/* Opening */
+
+int speaker_check_options(const struct options *o, struct trit_error *err)
+{
+    if (o->raw && (o->system || o->template_file || o->think > THINK_OFF))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "--raw: there is no template for --system, --think or --chat-template-file");
+    for (size_t i = 0; i < o->stop.count; i++)
+        if (!*o->stop.items[i])
+            return fail(err, TRIT_E_ARGUMENT, "--stop: the text is empty");
+    int rc = 0;
+    struct logit_bias unused;
+    for (size_t i = 0; !rc && i < o->logit_bias.count; i++)
+        rc = settings_parse_bias(&unused, o->logit_bias.items[i], err);
+    return rc;
+}
+
+static int read_biases(struct speaker *s, struct trit_error *err)
+{
+    const struct texts *texts = &s->o->logit_bias;
+    size_t vocabulary = trit_model_info(s->model)->vocabulary;
+    s->biases = calloc(texts->count + 1, sizeof *s->biases);
+    int rc = s->biases ? 0 : fail_nomem(err);
+    for (size_t i = 0; !rc && i < texts->count; i++) {
+        rc = settings_parse_bias(&s->biases[i], texts->items[i], err);
+        if (!rc && (size_t)s->biases[i].token >= vocabulary)
+            rc = fail(err, TRIT_E_ARGUMENT, "--logit-bias: %d is not in the vocabulary of %zu",
+                      s->biases[i].token, vocabulary);
+    }
+    return rc;
+}
+
+static struct span span_of(const struct bytes *b)
+{
+    return (struct span){b->size ? b->data : "", b->size};
+}
+
+/* Both texts are valid UTF-8. */
+static int add_message(struct speaker *s, const char *role, struct span content,
+                       struct span reasoning, struct trit_error *err)
+{
+    json_t *message = json_pack("{s:s,s:s%}", "role", role, "content", content.data, content.size);
+    if (json_array_append_new(s->messages, message))
+        return fail_nomem(err);
+    if (reasoning.size && json_object_set_new(message, "reasoning_content",
+                                              json_stringn(reasoning.data, reasoning.size)))
+        return fail_nomem(err);
+    return 0;
+}
+
+int speaker_clear(struct speaker *s, struct trit_error *err)
+{
+    json_array_clear(s->messages);
+    if (!s->o->system)
+        return 0;
+    struct span text = {s->o->system, strlen(s->o->system)};
+    int rc = utf8_check(text, "--system", err);
+    return rc ? rc : add_message(s, "system", text, (struct span){0}, err);
+}
+
+int speaker_open(struct speaker *s, const struct options *o, struct trit_error *err)
+{
+    *s = (struct speaker){
+        .o = o,
+        .messages = json_array(),
+        .sampling = sampling_defaults(),
+        .think = o->think,
+        .budget = o->reasoning_budget,
+    };
+    int rc = s->messages ? speaker_clear(s, err) : fail_nomem(err);
+    if (!rc)
+        rc = load_resolve(&s->source, o->model, err);
+    if (!rc)
+        rc = load_model(&s->model, s->source.path, o, err);
+    if (!rc && !o->raw)
+        rc = chat_open(&s->chat, engine_tokenizer(s->model), o->template_file, err);
+    if (!rc)
+        rc = sampling_from_checkpoint(&s->sampling, engine_checkpoint(s->model), err);
+    if (!rc)
+        rc = read_biases(s, err);
+    return rc ? rc : trit_session_new(&s->session, s->model, err);
+}
+
+void speaker_close(struct speaker *s)
+{
+    trit_session_free(s->session);
+    chat_close(s->chat);
+    trit_model_close(s->model);
+    json_decref(s->messages);
+    free(s->biases);
+    free(s->source.path);
+    *s = (struct speaker){0};
+}
+
+void speaker_announce(struct speaker *s)
+{
+    if (!s->announced)
+        load_announce(s->model);
+    s->announced = true;
+}
+
+/* The prompt */
+
+static int raw_prompt(const struct speaker *s, struct span text, struct token_list *out,
+                      struct trit_error *err)
+{
+    const struct tokenizer *tokenizer = engine_tokenizer(s->model);
+    if (tokenizer_adds_bos(tokenizer)) {
+        out->ids = malloc(sizeof *out->ids);
+        if (!out->ids)
+            return fail_nomem(err);
+        out->ids[0] = tokenizer_bos(tokenizer);
+        out->count = out->capacity = 1;
+    }
+    return tokenizer_encode(tokenizer, text, NULL, out, err);
+}
+
+static int templated_prompt(struct speaker *s, struct span text, struct chat_prompt *out,
+                            struct trit_error *err)
+{
+    struct chat_request request = {
+        .messages = s->messages,
+        .thinking = settings_thinking(s),
+        .add_generation_prompt = true,
+    };
+    int rc = add_message(s, "user", text, (struct span){0}, err);
+    return rc ? rc : chat_render(s->chat, &request, out, err);
+}
+
+static int check_room(const struct speaker *s, size_t count, struct trit_error *err)
+{
+    size_t context = trit_model_info(s->model)->context;
+    if (count < context)
+        return 0;
+    bool has_history = json_array_size(s->messages) > 2;
+    bool could_grow = context < engine_checkpoint(s->model)->hp.context;
+    return fail(err, TRIT_E_CONTEXT,
+                "the prompt is too long: %zu tokens leave no room in a context of %zu; "
+                "shorten it%s%s",
+                count, context, has_history ? " or /clear the chat" : "",
+                could_grow ? " or raise -c" : "");
+}
+
+static int prefill(struct speaker *s, struct turn *t, struct trit_error *err)
+{
+    struct progress_bar bar = {.label = "reading", .unit = PROGRESS_TOKENS};
+    struct trit_prompt prompt = {
+        .tokens = t->prompt.tokens.ids,
+        .count = t->prompt.tokens.count,
+        .stable = s->chatting ? t->prompt.stable : 0,
+        .progress = progress_bar_callback(&bar),
+    };
+    double start = clock_seconds();
+    int rc = trit_session_prefill(s->session, &prompt, &t->reused, err);
+    t->prefill_seconds = clock_seconds() - start;
+    progress_bar_end(&bar);
+    return rc;
+}
+
+/* The reply */
+
+static void end_line(FILE *stream, const struct bytes *written)
+{
+    if (written->size && written->data[written->size - 1] != '\n')
+        fputc('\n', stream);
+}
+
+static bool on_token(void *user, int32_t token, const struct reply_delta *delta)
+{
+    (void)token;
+    struct turn *t = user;
+    cli_write(stderr, delta->reasoning, true);
+    bytes_append(&t->reasoning, delta->reasoning.data, delta->reasoning.size);
+    if (delta->answer.size && !t->answer.size && t->reasoning.size) {
+        end_line(stderr, &t->reasoning);
+        fputc('\n', stderr);
+    }
+    cli_write(stdout, delta->answer, false);
+    bytes_append(&t->answer, delta->answer.data, delta->answer.size);
+    return !t->output.status && !cli_flush(&t->output) && !cli_interrupted();
+}
+
+static int stream_reply(struct speaker *s, struct turn *t, struct trit_error *err)
+{
+    struct generate_options options = settings_for(s, &t->prompt);
+    options.on_token = on_token;
+    options.user = t;
+    int rc = generate(s->session, &options, &t->result, err);
+    if (t->answer.size)
+        end_line(stdout, &t->answer);
+    else
+        end_line(stderr, &t->reasoning);
+    if (t->output.status || cli_flush(&t->output)) {
+        *err = t->output;
+        return TRIT_E_IO;
+    }
+    return !rc && (t->answer.failed || t->reasoning.failed) ? fail_nomem(err) : rc;
+}
+
+static double rate(size_t tokens, double seconds)
+{
+    return seconds > 0 ? (double)tokens / seconds : 0;
+}
+
+static void print_timings(const struct turn *t)
+{
+    static const char *const endings[] = {
+        [FINISH_STOP_TOKEN] = "",
+        [FINISH_STOP_STRING] = "",
+        [FINISH_MAX_TOKENS] = " (cut at -n)",
+        [FINISH_CONTEXT_FULL] = " (the context is full)",
+        [FINISH_CANCELLED] = " (stopped)",
+    };
+    const struct generate_result *r = &t->result;
+    size_t count = t->prompt.tokens.count;
+    cli_note("%zu token%s%s, %.1f tok/s; prompt of %zu, %zu reused, %.1f tok/s", r->tokens,
+             r->tokens == 1 ? "" : "s", endings[r->finish], rate(r->evaluated, r->seconds), count,
+             t->reused, rate(count - t->reused, t->prefill_seconds));
+}
+
+int speaker_reply(struct speaker *s, struct span text, struct trit_error *err)
+{
+    struct turn t = {0};
+    size_t before = json_array_size(s->messages);
+    int rc = s->chat ? templated_prompt(s, text, &t.prompt, err)
+                     : raw_prompt(s, text, &t.prompt.tokens, err);
+    if (!rc)
+        rc = check_room(s, t.prompt.tokens.count, err);
+    if (!rc) {
+        speaker_announce(s);
+        rc = prefill(s, &t, err);
+    }
+    if (!rc)
+        rc = stream_reply(s, &t, err);
+    if (!rc) {
+        print_timings(&t);
+        rc = add_message(s, "assistant", span_of(&t.answer), span_of(&t.reasoning), err);
+    }
+    while (rc && json_array_size(s->messages) > before)
+        json_array_remove(s->messages, before);
+    chat_prompt_free(&t.prompt);
+    bytes_free(&t.reasoning);
+    bytes_free(&t.answer);
+    return rc;
+}
