@@ -123,7 +123,7 @@ static size_t largest(const struct counts *list)
 static int check_context(const struct bench *b, struct trit_error *err)
 {
     size_t depth = largest(&b->depths), gen = largest(&b->gens);
-    size_t needed = max_size(depth + largest(&b->prompts), gen ? max_size(depth, 1) + gen : 0);
+    size_t needed = max_size(depth + largest(&b->prompts), gen ? max_size(depth, 1) + gen + 1 : 0);
     size_t context = trit_model_info(b->setup.model)->context;
     if (needed > context)
         return fail(err, TRIT_E_CONTEXT, "bench: %zu tokens do not fit in a context of %zu", needed,

@@ -225,6 +225,7 @@ bool editor_read(struct editor *e, struct bytes *message)
             return cli_interrupted();
         }
     } while (e->continues);
+    cli_clear_interrupt(); /* one that did not end the line must not stop its reply */
     remember(e, message);
     return true;
 }

@@ -126,14 +126,10 @@ static int raw_prompt(const struct speaker *s, struct span text, struct token_li
                       struct trit_error *err)
 {
     const struct tokenizer *tokenizer = engine_tokenizer(s->model);
-    if (tokenizer_adds_bos(tokenizer)) {
-        out->ids = malloc(sizeof *out->ids);
-        if (!out->ids)
-            return fail_nomem(err);
-        out->ids[0] = tokenizer_bos(tokenizer);
-        out->count = out->capacity = 1;
-    }
-    return tokenizer_encode(tokenizer, text, NULL, out, err);
+    int rc = 0;
+    if (tokenizer_adds_bos(tokenizer))
+        rc = token_list_push(out, tokenizer_bos(tokenizer), err);
+    return rc ? rc : tokenizer_encode(tokenizer, text, NULL, out, err);
 }
 
 static int templated_prompt(struct speaker *s, struct span text, struct chat_prompt *out,
