@@ -3,7 +3,7 @@
 #define TRIT_ENGINE_ENGINE_H
 
 #include "compute/profile.h"
-#include "model/checkpoint.h"
+#include "model/model.h"
 #include "text/tokenizer.h"
 #include "trit.h"
 
@@ -12,6 +12,7 @@ int engine_read_tokenizer(struct tokenizer **out, const struct checkpoint *check
 
 const struct checkpoint *engine_checkpoint(const struct trit_model *model);
 const struct tokenizer *engine_tokenizer(const struct trit_model *model);
+struct model *engine_weights(const struct trit_model *model);
 struct trit_model *session_model(const struct trit_session *session);
 
 /* Adds the time of each later operation to *profile, until called with NULL. */

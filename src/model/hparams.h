@@ -37,7 +37,23 @@ const char *architecture_name(enum architecture arch);
 int hparams_from_gguf(struct hparams *hp, const struct gguf *g, struct trit_error *err);
 int hparams_from_config(struct hparams *hp, const json_t *config, struct trit_error *err);
 
+/* For those two: each step does nothing once one has failed, so a reader checks once. */
+struct reading {
+    int rc;
+    struct trit_error *err;
+};
+
+/* `value` as a count from `least`, or as a positive number. NaN stands for an absent key. */
+size_t reading_count(struct reading *r, const char *key, double value, size_t least);
+double reading_positive(struct reading *r, const char *key, double value);
+/* Sets the defaults of `scaling`, once the factor is known. */
+void rope_set_scaling(struct rope_params *rope, enum rope_scaling scaling);
+/* Refuses a shape that is inconsistent, or that the kernels cannot run. */
+int hparams_check(const struct hparams *hp, struct trit_error *err);
+
 size_t hparams_attention_layers(const struct hparams *hp);
+/* Of the convolution: queries, keys, then values. */
+size_t hparams_gdn_channels(const struct hparams *hp);
 /* What one sequence keeps: KV for each token, and a recurrent state of fixed size. */
 size_t hparams_kv_bytes_per_token(const struct hparams *hp);
 size_t hparams_state_bytes(const struct hparams *hp);

@@ -1,0 +1,121 @@
+#include "base/system.h"
+
+#include <hwloc.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+/* Number `index` in a file of numbers; infinite for "max", -1 and a missing file. */
+static double read_limit(const char *folder, const char *name, int index)
+{
+    struct bytes text = {0};
+    char *path = path_join(folder, name);
+    double value = 0;
+    if (path && !file_read_text(path, 256, &text, NULL))
+        for (char *at = text.data; index >= 0; index--)
+            value = strtod(at, &at);
+    bytes_free(&text);
+    free(path);
+    return value > 0 ? value : INFINITY;
+}
+
+/* fmin ignores the NaN that an absent quota over an absent period gives. */
+static void tighten(struct cgroup_limits *l, const char *group)
+{
+    l->cpus = fmin(l->cpus, read_limit(group, "cpu.max", 0) / read_limit(group, "cpu.max", 1));
+    l->cpus = fmin(l->cpus, read_limit(group, "cpu.cfs_quota_us", 0) /
+                                read_limit(group, "cpu.cfs_period_us", 0));
+    l->memory = fmin(l->memory, read_limit(group, "memory.max", 0));
+    l->memory = fmin(l->memory, read_limit(group, "memory.limit_in_bytes", 0));
+}
+
+struct cgroup_limits cgroup_limits(const char *root)
+{
+    struct cgroup_limits limits = {INFINITY, INFINITY};
+    struct bytes path = {0}, list = {0};
+    bytes_printf(&path, "%s/proc/self/cgroup", root);
+    char *rest =
+        !path.failed && !file_read_text(path.data, 1 << 16, &list, NULL) ? list.data : NULL;
+    while (rest) { /* each line is id:controllers:path */
+        char *line = strsep(&rest, "\n");
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        if (!line)
+            continue;
+        bytes_truncate(&path, 0);
+        bytes_printf(&path, "%s/sys/fs/cgroup/%s", root, controllers);
+        while (line && !path.failed) {
+            bytes_printf(&path, "%s/", strsep(&line, "/"));
+            tighten(&limits, path.data);
+        }
+    }
+    bytes_free(&path);
+    bytes_free(&list);
+    return limits;
+}
+
+uint64_t memory_limit(void)
+{
+    double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return (uint64_t)fmin(physical, cgroup_limits("").memory);
+}
+
+static const char *kind_info(hwloc_topology_t topology, int kind, const char *name)
+{
+    unsigned count = 0;
+    struct hwloc_info_s *infos = NULL;
+    hwloc_cpukinds_get_info(topology, (unsigned)kind, NULL, NULL, &count, &infos, 0);
+    for (unsigned i = 0; i < count; i++)
+        if (!strcmp(infos[i].name, name))
+            return infos[i].value;
+    return NULL;
+}
+
+/* Kinds are ranked slowest first. Being below the top is not enough to be slow: desktops have a
+ * favoured core or two, and phones one prime core above their big ones. */
+static bool kind_is_slow(hwloc_topology_t topology, int kind, int top)
+{
+    const char *type = kind_info(topology, kind, "CoreType");
+    if (type)
+        return !strcmp(type, "IntelAtom");
+    const char *clock = kind_info(topology, kind, "FrequencyMaxMHz");
+    const char *top_clock = kind_info(topology, top, "FrequencyMaxMHz");
+    if (clock && top_clock)
+        return strtod(clock, NULL) < 0.72 * strtod(top_clock, NULL);
+    return kind == 0 && top > 0;
+}
+
+static size_t count_fast_cores(hwloc_topology_t topology, hwloc_bitmap_t usable)
+{
+    if (hwloc_get_cpubind(topology, usable, HWLOC_CPUBIND_PROCESS))
+        hwloc_bitmap_fill(usable);
+    int top = hwloc_cpukinds_get_nr(topology, 0) - 1;
+    size_t all = 0, fast = 0;
+    for (hwloc_obj_t core = NULL;
+         (core = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_CORE, core));) {
+        if (!hwloc_bitmap_intersects(core->cpuset, usable))
+            continue;
+        int kind = hwloc_cpukinds_get_by_cpuset(topology, core->cpuset, 0);
+        all++;
+        fast += kind < 0 || !kind_is_slow(topology, kind, top);
+    }
+    return fast ? fast : all;
+}
+
+size_t default_threads(void)
+{
+    size_t cores = 0;
+    hwloc_topology_t topology;
+    hwloc_bitmap_t usable = hwloc_bitmap_alloc();
+    if (usable && !hwloc_topology_init(&topology)) {
+        if (!hwloc_topology_load(topology))
+            cores = count_fast_cores(topology, usable);
+        hwloc_topology_destroy(topology);
+    }
+    hwloc_bitmap_free(usable);
+    double found = cores ? (double)cores : (double)sysconf(_SC_NPROCESSORS_ONLN);
+    return (size_t)fmax(1, fmin(found, round(cgroup_limits("").cpus)));
+}

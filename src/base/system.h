@@ -1,0 +1,21 @@
+/* How much of the machine this process may use. */
+#ifndef TRIT_BASE_SYSTEM_H
+#define TRIT_BASE_SYSTEM_H
+
+#include "base/common.h"
+
+/* Physical memory in bytes, or the control group's limit if that is lower. */
+uint64_t memory_limit(void);
+
+/* One thread for each fast physical core in the affinity mask, within the control group's quota. */
+size_t default_threads(void);
+
+struct cgroup_limits {
+    double cpus, memory; /* infinite if there is no limit */
+};
+
+/* The tightest limits of this process's control groups (version 1 or 2) and their ancestors.
+ * `root` goes before /proc and /sys, and is normally empty. */
+struct cgroup_limits cgroup_limits(const char *root);
+
+#endif

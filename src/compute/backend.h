@@ -1,0 +1,155 @@
+/* The seam between the model and the hardware: a few fused operations on memory that the back end
+ * owns. The model never looks inside a buffer or a matrix.
+ *
+ * Every operation gives a row the same bits whatever rows come with it and however many threads
+ * run. Operations cannot fail and allocate nothing.
+ */
+#ifndef TRIT_COMPUTE_BACKEND_H
+#define TRIT_COMPUTE_BACKEND_H
+
+#include "compute/profile.h"
+#include "format/source.h"
+
+enum {
+    KV_PAGE = 64,       /* tokens in a page of the KV cache */
+    HEAD_UNIT = 32,     /* every head size is a multiple of this */
+    MAX_HEAD_DIM = 512, /* and at most this */
+    CONV_TAPS = 4,
+    MAX_PRODUCTS = 4,
+};
+
+struct buffer;
+struct matrix;
+
+/* Rows of floats in a buffer. The offset and the stride count floats. */
+struct rows {
+    struct buffer *buffer;
+    size_t offset, width, stride;
+};
+
+static inline struct rows rows_from(struct rows r, size_t first)
+{
+    r.offset += first * r.stride;
+    return r;
+}
+
+/* Signs, then a normalised Walsh-Hadamard transform of each block. */
+struct rotation {
+    struct buffer *signs;
+    size_t block;
+};
+
+/* A matrix with all that belongs to it: y = matrix . rotate(x) + bias. */
+struct linear {
+    struct matrix *matrix;
+    const struct rotation *rotation; /* or NULL */
+    struct buffer *bias;             /* or NULL */
+};
+
+struct product {
+    const struct linear *weights;
+    const struct linear *gate; /* if not NULL, the result is multiplied by silu(gate . x) */
+    struct rows out;
+    bool accumulate; /* add to `out` */
+};
+
+/* Products that share an input, which is normed, rotated and quantised once. */
+struct projection {
+    struct rows in;
+    const struct buffer *norm; /* RMS norm weights, or NULL for none */
+    size_t n_products;
+    struct product products[MAX_PRODUCTS]; /* with their gates, at most MAX_PRODUCTS matrices */
+};
+
+/* Consecutive tokens of one sequence, as consecutive rows of a batch. */
+struct segment {
+    size_t row, count;
+    size_t position;             /* of the first */
+    struct buffer *const *pages; /* KV, through the last of them */
+    struct buffer *state;        /* recurrent */
+};
+
+struct batch {
+    const struct segment *segments;
+    size_t n_segments, n_rows;
+};
+
+/* Norms q and k, turns them, stores k and v, and attends causally. */
+struct attention {
+    struct rows q, k, v, out; /* q and k are overwritten */
+    struct rows angles;       /* for each row, the cosines and then the sines of its pairs */
+    const struct buffer *q_norm, *k_norm; /* or NULL */
+    size_t heads, kv_heads, head_dim;
+    bool gated;   /* each query is followed by the gate of its head's output */
+    size_t index; /* among the attention layers: selects this one's part of each page */
+};
+
+/* Gated DeltaNet, from the convolution to the gated norm. */
+struct delta_net {
+    struct rows qkv, z, alpha, beta, out; /* qkv is overwritten */
+    const struct buffer *taps;            /* [CONV_TAPS][channels] */
+    const struct buffer *a, *dt_bias, *norm;
+    size_t key_heads, value_heads, head_dim;
+    bool grouped; /* write the heads in grouped order, not tiled */
+    size_t index; /* among the recurrent layers: selects this one's part of the state */
+};
+
+/* One attention layer's part of a page. */
+static inline size_t kv_layer_bytes(size_t kv_heads, size_t head_dim)
+{
+    return 2 * kv_heads * head_dim * KV_PAGE * sizeof(uint16_t);
+}
+
+/* One recurrent layer's part of a state: a matrix for each value head, then the last inputs of the
+ * convolution. Zeros are the state of an empty sequence. */
+static inline size_t state_layer_floats(size_t key_heads, size_t value_heads, size_t head_dim)
+{
+    return (value_heads * head_dim + (CONV_TAPS - 1) * (2 * key_heads + value_heads)) * head_dim;
+}
+
+/* What the operations will be asked for, so that their working memory can be set aside. */
+struct workload {
+    size_t rows, width; /* the most rows in a batch, and the widest input of a product */
+    size_t heads, head_dim;
+    float eps; /* of every RMS norm */
+};
+
+struct backend {
+    const char *kernels;
+    const char *notice; /* why this is slower than it might be, or NULL */
+    size_t threads;
+    struct profile *profile; /* if not NULL, operations add their time to it */
+
+    void (*free)(struct backend *b);
+
+    /* Zeroed; NULL if memory ran out. Both destructors ignore NULL. */
+    struct buffer *(*buffer_new)(struct backend *b, size_t bytes);
+    void (*buffer_free)(struct backend *b, struct buffer *buffer);
+    void (*write)(struct backend *b, struct buffer *to, size_t offset, const void *from,
+                  size_t bytes);
+    void (*read)(struct backend *b, void *to, const struct buffer *from, size_t offset,
+                 size_t bytes);
+    /* With `from` NULL, writes zeros. Offsets are in bytes, and the ranges may overlap. */
+    void (*copy)(struct backend *b, struct buffer *to, size_t to_offset, const struct buffer *from,
+                 size_t from_offset, size_t bytes);
+
+    /* Fails as source_read does. */
+    int (*matrix_new)(struct backend *b, struct matrix **out, const struct source *source,
+                      struct trit_error *err);
+    void (*matrix_free)(struct backend *b, struct matrix *matrix);
+
+    /* The inverse of a rotation, in place. */
+    void (*unrotate)(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r);
+    void (*project)(struct backend *b, const struct projection *op, size_t n_rows);
+    void (*attend)(struct backend *b, const struct attention *op, const struct batch *batch);
+    void (*delta_net)(struct backend *b, const struct delta_net *op, const struct batch *batch);
+};
+
+/* `threads` may be 0 and `isa` NULL, as in trit_model_options. */
+int backend_open_cpu(struct backend **out, size_t threads, const char *isa,
+                     const struct workload *workload, struct trit_error *err);
+
+/* The memory that a matrix takes on the CPU. */
+size_t cpu_matrix_bytes(const struct source *source);
+
+#endif

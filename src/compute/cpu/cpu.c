@@ -1,0 +1,115 @@
+#include "compute/cpu/cpu.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/cpu.h"
+#include "base/memory.h"
+#include "base/system.h"
+
+void cpu_run(struct cpu *cpu, enum operation op, size_t count, pool_fn *fn, void *job)
+{
+    struct profile *profile = cpu->backend.profile;
+    double start = profile ? clock_seconds() : 0;
+    pool_run(cpu->pool, count, fn, job);
+    if (profile) {
+        profile->seconds[op] += clock_seconds() - start;
+        profile->calls[op]++;
+    }
+}
+
+static struct buffer *buffer_new(struct backend *b, size_t bytes)
+{
+    (void)b;
+    return block_alloc(bytes);
+}
+
+static void buffer_free(struct backend *b, struct buffer *buffer)
+{
+    (void)b;
+    block_free(buffer);
+}
+
+static void buffer_write(struct backend *b, struct buffer *to, size_t offset, const void *from,
+                         size_t bytes)
+{
+    (void)b;
+    memcpy((char *)to + offset, from, bytes);
+}
+
+static void buffer_read(struct backend *b, void *to, const struct buffer *from, size_t offset,
+                        size_t bytes)
+{
+    (void)b;
+    memcpy(to, (const char *)from + offset, bytes);
+}
+
+static void buffer_copy(struct backend *b, struct buffer *to, size_t to_offset,
+                        const struct buffer *from, size_t from_offset, size_t bytes)
+{
+    (void)b;
+    if (from)
+        memmove((char *)to + to_offset, (const char *)from + from_offset, bytes);
+    else
+        memset((char *)to + to_offset, 0, bytes);
+}
+
+static void cpu_free(struct backend *b)
+{
+    struct cpu *cpu = (struct cpu *)b;
+    pool_free(cpu->pool);
+    for (size_t i = 0; i < MAX_PRODUCTS; i++)
+        block_free(cpu->inputs[i]);
+    block_free(cpu->rows);
+    block_free(cpu->queries);
+    block_free(cpu->partials);
+    free(cpu);
+}
+
+static const char *slow_path_notice(unsigned present, unsigned used)
+{
+    if (used & (CPU_AVX2 | CPU_NEON))
+        return NULL;
+    return present ? "the instruction set is capped, so the slow scalar kernels are in use"
+                   : "this CPU has neither AVX2 nor NEON, so the slow scalar kernels are in use";
+}
+
+int backend_open_cpu(struct backend **out, size_t threads, const char *isa,
+                     const struct workload *workload, struct trit_error *err)
+{
+    unsigned present = cpu_features(), allowed = 0;
+    int rc = kernels_cap(isa, &allowed, err);
+    if (rc)
+        return rc;
+    struct cpu *cpu = calloc(1, sizeof *cpu);
+    if (!cpu)
+        return fail_nomem(err);
+    kernels_init(&cpu->k, present & allowed);
+    cpu->workload = *workload;
+    cpu->backend = (struct backend){
+        .kernels = cpu->k.name,
+        .notice = slow_path_notice(present, present & allowed),
+        .threads = threads ? threads : min_size(default_threads(), POOL_MAX_THREADS),
+        .free = cpu_free,
+        .buffer_new = buffer_new,
+        .buffer_free = buffer_free,
+        .write = buffer_write,
+        .read = buffer_read,
+        .copy = buffer_copy,
+        .matrix_new = cpu_matrix_new,
+        .matrix_free = cpu_matrix_free,
+        .unrotate = cpu_unrotate,
+        .project = cpu_project,
+        .attend = cpu_attend,
+        .delta_net = cpu_delta_net,
+    };
+    rc = pool_new(&cpu->pool, cpu->backend.threads, err);
+    if (!rc && !(cpu_project_reserve(cpu) && cpu_attend_reserve(cpu)))
+        rc = fail_nomem(err);
+    if (rc) {
+        cpu_free(&cpu->backend);
+        return rc;
+    }
+    *out = &cpu->backend;
+    return 0;
+}

@@ -1,0 +1,46 @@
+#include "compute/cpu/kernels.h"
+
+#include <strings.h>
+
+#include "base/cpu.h"
+
+void kernels_init(struct kernels *k, unsigned cpu)
+{
+    k->name = "scalar";
+    kernels_matmul_scalar(k);
+    kernels_float_scalar(k);
+#if defined(__x86_64__)
+    if (cpu & CPU_AVX2)
+        kernels_init_avx2(k);
+#else
+    (void)cpu;
+#endif
+}
+
+int kernels_cap(const char *isa, unsigned *mask, struct trit_error *err)
+{
+    static const struct {
+        const char *name;
+        unsigned mask;
+    } caps[] = {
+        {"scalar", 0},
+        {"avx2", CPU_AVX2},
+        {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI},
+        {"avx512", CPU_AVX2 | CPU_AVX_VNNI | CPU_AVX512},
+        {"armv8", CPU_NEON},
+        {"dotprod", CPU_NEON | CPU_DOTPROD},
+        {"neon", CPU_NEON | CPU_DOTPROD | CPU_I8MM},
+    };
+    *mask = ~0U;
+    if (!isa || !*isa)
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(caps); i++)
+        if (!strcasecmp(isa, caps[i].name)) {
+            *mask = caps[i].mask;
+            return 0;
+        }
+    return fail(err, TRIT_E_ARGUMENT,
+                "instruction set %s: unknown; use scalar, avx2, avxvnni, avx512, armv8, dotprod or "
+                "neon",
+                isa);
+}

@@ -1,0 +1,134 @@
+/* The table of CPU kernels. A kernel has no state, and neither allocates nor schedules.
+ *
+ * scalar/ defines what each must compute. The quantisers and the integer products match it bit for
+ * bit on every instruction set; float kernels may round differently, but always in the same way
+ * for one row, whatever other rows they are given.
+ */
+#ifndef TRIT_COMPUTE_CPU_KERNELS_H
+#define TRIT_COMPUTE_CPU_KERNELS_H
+
+#include "compute/backend.h"
+#include "compute/cpu/layout.h"
+
+enum {
+    PANEL_ROWS = 2 * TILE, /* the most matrix rows in one call of a product */
+    PANEL_TOKENS = 32,     /* and the most input rows */
+    FEW_TOKENS = 3,        /* up to here, reading the weights costs more than multiplying */
+    MAX_QUERIES = 48,      /* in one call of attend */
+    STRIPE = HEAD_UNIT,    /* columns of a recurrent state that lie together */
+};
+
+/* Writes the cells of x to cells[0], cells[step], ... */
+typedef void encode_fn(void *cells, size_t step, const float *x, size_t n_cells);
+
+/* out[t][r] = dot(row r, token t). In the integer layouts each slab gives an exact integer, and in
+ * order of slabs out = fma(integer, weight scale * input scale, out); Q4M then does
+ * out = fma(offset, input sum * input scale, out). */
+struct panel {
+    float (*out)[PANEL_ROWS]; /* aligned to 64 bytes, as are the weights */
+    const void *weights;      /* consecutive tiles */
+    const void *cells;        /* [n_slabs][n_tokens] */
+    size_t n_tiles, n_slabs, n_tokens;
+};
+
+struct matmul_kernel {
+    void (*run)(const struct panel *p);
+    enum form form;
+};
+
+/* A product is written once for a family of layouts, as f(panel, layout). DEFINE_ compiles it for
+ * each member, and SET_ enters those in a table. */
+#define DEFINE_KERNEL(f, layout)                    \
+    static void f##_##layout(const struct panel *p) \
+    {                                               \
+        f(p, LAYOUT_##layout);                      \
+    }
+#define SET_KERNEL(table, f, layout, form) \
+    ((table)[LAYOUT_##layout] = (struct matmul_kernel){f##_##layout, (form)})
+
+#define DEFINE_PLANE_KERNELS(f) \
+    DEFINE_KERNEL(f, BITS1) DEFINE_KERNEL(f, BITS2) DEFINE_KERNEL(f, TRITS)
+#define DEFINE_BLOCK_KERNELS(f) DEFINE_KERNEL(f, Q8) DEFINE_KERNEL(f, Q4) DEFINE_KERNEL(f, Q4M)
+#define DEFINE_FLOAT_KERNELS(f) DEFINE_KERNEL(f, F32) DEFINE_KERNEL(f, F16) DEFINE_KERNEL(f, BF16)
+#define SET_PLANE_KERNELS(table, f, form)                                  \
+    (SET_KERNEL(table, f, BITS1, form), SET_KERNEL(table, f, BITS2, form), \
+     SET_KERNEL(table, f, TRITS, form))
+#define SET_BLOCK_KERNELS(table, f)                                              \
+    (SET_KERNEL(table, f, Q8, FORM_BLOCK), SET_KERNEL(table, f, Q4, FORM_BLOCK), \
+     SET_KERNEL(table, f, Q4M, FORM_BLOCK))
+#define SET_FLOAT_KERNELS(table, f)                                                \
+    (SET_KERNEL(table, f, F32, FORM_FLOAT), SET_KERNEL(table, f, F16, FORM_FLOAT), \
+     SET_KERNEL(table, f, BF16, FORM_FLOAT))
+
+/* One page of one KV head, folded into the running softmax of some queries. `keys` is
+ * [dim][KV_PAGE] and `values` [KV_PAGE][dim]. */
+struct page_attention {
+    const float *queries;    /* [n_queries][dim], scaled already */
+    const uint32_t *visible; /* leading tokens that each query sees: at least 1, and rising */
+    size_t n_queries, dim;
+    const half *keys, *values;
+    const void *next;   /* keys worth prefetching */
+    float *top, *total; /* the largest score so far, and the sum of exp(score - top) */
+    float *out;         /* [n_queries][dim]: the values, weighted likewise */
+};
+
+/* A causal convolution and SiLU, in place, on `width` channels (a multiple of HEAD_UNIT). */
+struct convolution {
+    float *x;
+    size_t stride, n_tokens, width;
+    const float *taps; /* [CONV_TAPS][channels] */
+    float *history;    /* [CONV_TAPS - 1][channels], oldest first */
+    size_t channels;
+};
+
+/* The delta rule for one value head, one token after another:
+ *     S = decay S;  S += k (beta (v - S'k))';  out = S'q */
+struct delta_rule {
+    float *state; /* [dim / STRIPE][dim][STRIPE] */
+    const float *q, *k, *v;
+    size_t stride; /* of those three */
+    const float *decay, *beta;
+    float *out;
+    size_t out_stride, n_tokens, dim;
+};
+
+struct kernels {
+    const char *name;
+
+    encode_fn *encode[FORM_COUNT];
+    struct matmul_kernel few[LAYOUT_COUNT], many[LAYOUT_COUNT]; /* by FEW_TOKENS */
+
+    void (*attend)(const struct page_attention *a);
+    void (*convolve)(const struct convolution *c);
+    void (*delta_rule)(const struct delta_rule *d);
+
+    /* The rest take any length and alignment. `out` may be `x`. */
+
+    /* out = weights * x / sqrt(mean(x^2) + eps) * gain; NULL weights are ones. */
+    void (*norm)(float *out, const float *x, const float *weights, size_t n, float eps, float gain);
+    /* The normalised Walsh-Hadamard transform of each block, in place. */
+    void (*hadamard)(float *x, size_t n, size_t block);
+    /* Turns each pair (x[i], x[i + n]). */
+    void (*rope)(float *x, const float *cos, const float *sin, size_t n);
+    /* out = x * y, x * silu(y) and x * sigmoid(y). */
+    void (*multiply)(float *out, const float *x, const float *y, size_t n);
+    void (*silu_gate)(float *out, const float *x, const float *y, size_t n);
+    void (*sigmoid_gate)(float *out, const float *x, const float *y, size_t n);
+    /* out = a x + b y */
+    void (*blend)(float *out, const float *x, float a, const float *y, float b, size_t n);
+    /* Saturates. */
+    void (*to_half)(half *out, const float *x, size_t n);
+};
+
+/* Fills the table for a set of cpu_feature flags. */
+void kernels_init(struct kernels *k, unsigned cpu);
+
+/* The features that `isa` allows; NULL allows all. */
+int kernels_cap(const char *isa, unsigned *mask, struct trit_error *err);
+
+/* Each level replaces only the kernels that it makes faster. */
+void kernels_matmul_scalar(struct kernels *k);
+void kernels_float_scalar(struct kernels *k);
+void kernels_init_avx2(struct kernels *k);
+
+#endif

@@ -1,0 +1,199 @@
+#include "compute/cpu/layout.h"
+
+#include "base/lanes.h"
+
+enum layout layout_for(const struct source *source)
+{
+    switch (source->plain) {
+    case PACK_Q1_0:
+        return LAYOUT_BITS1;
+    case PACK_PQ2_0: /* whoever chose a base-3 file chose it for its size */
+        return source->stored == PACK_PTQ1_0 || source->stored == PACK_TQ1_0 ? LAYOUT_TRITS
+                                                                             : LAYOUT_BITS2;
+    case PACK_Q8_0:
+        return LAYOUT_Q8;
+    case PACK_Q4_0:
+        return LAYOUT_Q4;
+    case PACK_Q4_1:
+        return LAYOUT_Q4M;
+    case PACK_F16:
+        return LAYOUT_F16;
+    case PACK_BF16:
+        return LAYOUT_BF16;
+    default:
+        return LAYOUT_F32;
+    }
+}
+
+/* Each round of interleaving rotates the eight bits of (vector, byte) by one place. */
+static inline void transpose16(u8x16 v[16])
+{
+    UNROLL
+    for (int round = 0; round < 4; round++) {
+        u8x16 t[16];
+        UNROLL
+        for (size_t i = 0; i < 8; i++) {
+            t[2 * i] = SHUFFLE(u8x16, v[i], v[i + 8], 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6,
+                               22, 7, 23);
+            t[2 * i + 1] = SHUFFLE(u8x16, v[i], v[i + 8], 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13,
+                                   29, 14, 30, 15, 31);
+        }
+        UNROLL
+        for (size_t i = 0; i < 16; i++)
+            v[i] = t[i];
+    }
+}
+
+/* Sixteen bytes of each row of a tile become sixteen lines. */
+static void interleave(uint8_t (*lines)[TILE], const uint8_t *bytes, size_t row_bytes)
+{
+    for (size_t lane = 0; lane < TILE; lane += 16) {
+        u8x16 v[16];
+        UNROLL
+        for (size_t i = 0; i < 16; i++)
+            v[i] = u8x16_load(bytes + (plane_row(i) + lane / 4) * row_bytes);
+        transpose16(v);
+        UNROLL
+        for (size_t i = 0; i < 16; i++)
+            u8x16_store(&lines[i][lane], v[i]);
+    }
+}
+
+static void gather_halves(half *out, const uint8_t *first, size_t row_bytes)
+{
+    for (size_t r = 0; r < TILE; r++)
+        out[r] = half_load(first + r * row_bytes);
+}
+
+static void pack_bits1(struct slab_bits1 *slab, const uint8_t *blocks, size_t row_bytes)
+{
+    gather_halves(slab->scales, blocks, row_bytes);
+    interleave(slab->codes, blocks + 2, row_bytes);
+}
+
+/* Swaps the bits under `mask` with those `distance` places above them. */
+static inline u16x8 swap_bits(u16x8 x, uint16_t mask, int distance)
+{
+    u16x8 differ = (x ^ x >> distance) & mask;
+    return x ^ differ ^ differ << distance;
+}
+
+static void pack_bits2(struct slab_bits2 *slab, const uint8_t *blocks, size_t row_bytes)
+{
+    gather_halves(slab->scales, blocks, row_bytes);
+    interleave(slab->codes, blocks + 2, row_bytes);
+    interleave(slab->codes + 16, blocks + 18, row_bytes);
+    uint8_t *codes = (uint8_t *)slab->codes;
+    for (size_t i = 0; i < sizeof slab->codes; i += 16) {
+        u16x8 pairs = (u16x8)u8x16_load(codes + i);
+        u8x16_store(codes + i, (u8x16)swap_bits(swap_bits(pairs, 0x2222, 1), 0x0c0c, 2));
+    }
+}
+
+/* From a byte of slab_bits2 without a code 3, to plane 0 (low) and a step number (high). */
+static void trit_spellings(uint8_t spelling[256])
+{
+    memset(spelling, 0, 256);
+    for (unsigned step = 0; step < 8; step++)
+        for (unsigned p0 = 0; p0 < 16; p0++) {
+            unsigned p1 = (p0 + TRIT_STEPS[step]) % 16;
+            spelling[(p0 ^ p1) | (p0 & p1) << 4] = (uint8_t)(p0 | step << 4);
+        }
+}
+
+static void pack_trits(struct slab_trits *slab, const uint8_t *blocks, size_t row_bytes,
+                       const uint8_t spelling[256])
+{
+    struct slab_bits2 wide;
+    pack_bits2(&wide, blocks, row_bytes);
+    memcpy(slab->scales, wide.scales, sizeof wide.scales);
+    for (size_t q = 0; q < QUADS; q++) {
+        UNROLL
+        for (size_t lane = 0; lane < TILE; lane++)
+            wide.codes[q][lane] = spelling[wide.codes[q][lane]];
+    }
+    for (size_t o = 0; o < QUADS / 8; o++)
+        for (size_t lane = 0; lane < TILE; lane += 16) {
+            u8x16 steps[4];
+            for (size_t i = 0; i < 4; i++) {
+                u8x16 even = u8x16_load(&wide.codes[8 * o + 2 * i][lane]);
+                u8x16 odd = u8x16_load(&wide.codes[8 * o + 2 * i + 1][lane]);
+                u8x16_store(&slab->octets[o].planes[i][lane], (even & 15) | odd << 4);
+                steps[i] = even >> 4 | (odd & 0x70);
+            }
+            for (int j = 0; j < 3; j++) {
+                u8x16 spare = (u8x16)((u16x8)steps[3] << (3 - j)) & 0x88;
+                u8x16_store(&slab->octets[o].steps[j][lane], steps[j] | spare);
+            }
+        }
+}
+
+static void gather_quads(uint8_t (*lines)[TILE][4], size_t n_lines, const uint8_t *codes,
+                         size_t row_bytes, uint32_t flip)
+{
+    for (size_t r = 0; r < TILE; r++)
+        for (size_t i = 0; i < n_lines; i++) {
+            uint32_t quad;
+            memcpy(&quad, codes + r * row_bytes + 4 * i, sizeof quad);
+            quad ^= flip;
+            memcpy(lines[i][r], &quad, sizeof quad);
+        }
+}
+
+static void pack_q8(struct slab_q8 *slab, const uint8_t *blocks, size_t row_bytes)
+{
+    gather_halves(slab->scales, blocks, row_bytes);
+    gather_quads(slab->codes, BLOCK / 4, blocks + 2, row_bytes, 0x80808080);
+}
+
+static void pack_q4(struct slab_q4 *slab, const uint8_t *blocks, size_t codes_at, size_t row_bytes)
+{
+    gather_halves(slab->scales, blocks, row_bytes);
+    gather_quads(slab->codes, BLOCK / 8, blocks + codes_at, row_bytes, 0);
+}
+
+static void pack_q4m(struct slab_q4m *slab, const uint8_t *blocks, size_t row_bytes)
+{
+    pack_q4(&slab->q4, blocks, 4, row_bytes);
+    gather_halves(slab->offsets, blocks + 2, row_bytes);
+}
+
+static inline void pack_floats(uint8_t *tile, const uint8_t *rows, size_t width, size_t size)
+{
+    for (size_t j = 0; j < width; j++)
+        for (size_t r = 0; r < FLOAT_TILE; r++, tile += size)
+            memcpy(tile, rows + (r * width + j) * size, size);
+    memset(tile, 0, (round_up(width, BLOCK) - width) * FLOAT_TILE * size);
+}
+
+void layout_pack_tile(enum layout layout, void *tile, const uint8_t *rows, size_t row_bytes,
+                      size_t width)
+{
+    if (layout >= LAYOUT_F32) {
+        if (layout == LAYOUT_F32)
+            pack_floats(tile, rows, width, sizeof(float));
+        else
+            pack_floats(tile, rows, width, sizeof(half));
+        return;
+    }
+    uint8_t spelling[256];
+    trit_spellings(spelling);
+    struct layout_info info = layout_info(layout);
+    size_t n_slabs = width / info.slab_columns;
+    for (size_t i = 0; i < n_slabs; i++) {
+        void *slab = (uint8_t *)tile + i * info.slab_bytes;
+        const uint8_t *blocks = rows + i * (row_bytes / n_slabs);
+        if (layout == LAYOUT_BITS1)
+            pack_bits1(slab, blocks, row_bytes);
+        else if (layout == LAYOUT_BITS2)
+            pack_bits2(slab, blocks, row_bytes);
+        else if (layout == LAYOUT_TRITS)
+            pack_trits(slab, blocks, row_bytes, spelling);
+        else if (layout == LAYOUT_Q8)
+            pack_q8(slab, blocks, row_bytes);
+        else if (layout == LAYOUT_Q4)
+            pack_q4(slab, blocks, 2, row_bytes);
+        else
+            pack_q4m(slab, blocks, row_bytes);
+    }
+}

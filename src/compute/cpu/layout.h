@@ -1,0 +1,162 @@
+/* How weights and activations lie in memory for the kernels.
+ *
+ * A matrix is cut into tiles of rows, and a tile into slabs of columns; slabs follow each other
+ * along a tile. Within a slab the rows are interleaved, so that each vector lane is one row and no
+ * sum crosses lanes. An input row is cut into cells, one for each slab's columns.
+ */
+#ifndef TRIT_COMPUTE_CPU_LAYOUT_H
+#define TRIT_COMPUTE_CPU_LAYOUT_H
+
+#include <assert.h>
+#include <stdalign.h>
+
+#include "base/half.h"
+#include "format/source.h"
+
+enum {
+    TILE = 64,       /* rows in a tile of integers */
+    FLOAT_TILE = 16, /* and of floats */
+    GROUP = 128,     /* columns that share a scale in the plane layouts */
+    QUADS = GROUP / 4,
+    BLOCK = 32, /* columns in a slab of the other layouts */
+};
+
+enum layout {
+    /* Bit planes. A nibble holds one plane of a quad: four columns of a row, the first lowest. */
+    LAYOUT_BITS1, /* weight = 2 p0 - 1 */
+    LAYOUT_BITS2, /* weight = p0 + 2 p1 - 1 */
+    LAYOUT_TRITS, /* weight = p0 + p1 - 1 */
+    /* Blocks of unsigned integers. */
+    LAYOUT_Q8,  /* weight = code - 128 */
+    LAYOUT_Q4,  /* weight = code - 8 */
+    LAYOUT_Q4M, /* weight = code, and an offset is added after scaling */
+    /* A slab is [BLOCK][FLOAT_TILE] values. */
+    LAYOUT_F32,
+    LAYOUT_F16,
+    LAYOUT_BF16,
+    LAYOUT_COUNT,
+};
+
+/* Which row's nibbles are in byte `lane` of a line of codes. Widening bytes to floats within each
+ * 128 bits then leaves the rows in order, at any vector width. It is its own inverse. */
+static inline size_t plane_row(size_t lane)
+{
+    return lane % 16 / 4 * 16 + lane / 16 * 4 + lane % 4;
+}
+
+/* Line i holds quad 2i in its low nibbles and quad 2i + 1 in its high ones. */
+struct slab_bits1 {
+    half scales[TILE];
+    uint8_t codes[QUADS / 2][TILE];
+};
+
+/* Line i holds quad i: plane 0 low, plane 1 high. */
+struct slab_bits2 {
+    half scales[TILE];
+    uint8_t codes[QUADS][TILE];
+};
+
+/* Seven bits for four trits. A zero is set in either plane, and with that freedom plane 1 can
+ * always be plane 0 plus one of eight steps, modulo 16. Seven lines hold eight quads: plane 0 as in
+ * slab_bits1, then the step numbers of quads 0 to 5 likewise. Bit 3 of those nibbles is spare, and
+ * in line j it is bit j of the step numbers of quads 6 and 7. */
+struct slab_trits {
+    half scales[TILE];
+    struct {
+        uint8_t planes[4][TILE], steps[3][TILE];
+    } octets[QUADS / 8];
+};
+
+/* Twice over, so that a look-up need not clear the spare bit. */
+static const uint8_t TRIT_STEPS[16] = {0, 1, 2, 3, 4, 6, 7, 8, 0, 1, 2, 3, 4, 6, 7, 8};
+
+struct slab_q8 {
+    half scales[TILE];
+    uint8_t codes[BLOCK / 4][TILE][4];
+};
+
+/* Column j is in the low nibble, and column j + 16 in the high one. */
+struct slab_q4 {
+    half scales[TILE];
+    uint8_t codes[BLOCK / 8][TILE][4];
+};
+
+struct slab_q4m {
+    struct slab_q4 q4;
+    half offsets[TILE];
+};
+
+struct layout_info {
+    size_t tile_rows, slab_columns, slab_bytes;
+};
+
+static inline struct layout_info layout_info(enum layout layout)
+{
+    static const struct layout_info table[LAYOUT_COUNT] = {
+        [LAYOUT_BITS1] = {TILE, GROUP, sizeof(struct slab_bits1)},
+        [LAYOUT_BITS2] = {TILE, GROUP, sizeof(struct slab_bits2)},
+        [LAYOUT_TRITS] = {TILE, GROUP, sizeof(struct slab_trits)},
+        [LAYOUT_Q8] = {TILE, BLOCK, sizeof(struct slab_q8)},
+        [LAYOUT_Q4] = {TILE, BLOCK, sizeof(struct slab_q4)},
+        [LAYOUT_Q4M] = {TILE, BLOCK, sizeof(struct slab_q4m)},
+        [LAYOUT_F32] = {FLOAT_TILE, BLOCK, sizeof(float[BLOCK][FLOAT_TILE])},
+        [LAYOUT_F16] = {FLOAT_TILE, BLOCK, sizeof(half[BLOCK][FLOAT_TILE])},
+        [LAYOUT_BF16] = {FLOAT_TILE, BLOCK, sizeof(half[BLOCK][FLOAT_TILE])},
+    };
+    return table[layout];
+}
+
+enum layout layout_for(const struct source *source);
+
+/* Fills one tile from as many rows, in the plain packing that the layout is chosen for. */
+void layout_pack_tile(enum layout layout, void *tile, const uint8_t *rows, size_t row_bytes,
+                      size_t width);
+
+/* The forms of an input. */
+enum form { FORM_GROUP, FORM_TABLES, FORM_BLOCK, FORM_FLOAT, FORM_COUNT };
+
+/* A group's scale keeps each value within 127, and each quad's magnitudes within 255 in total, so
+ * that a table of its sums fits in bytes. On normal data the two limits nearly coincide. Rounding
+ * can add 2 to a quad. */
+enum { VALUE_LIMIT = 127, QUAD_LIMIT = UINT8_MAX - 2 };
+
+struct cell_group {
+    alignas(16) int8_t values[GROUP];
+    float scale;
+    int32_t sum;
+};
+
+/* The same integers as tables: entry n of a quad is the sum of the magnitudes of those values whose
+ * bit in n is set if they are positive, or clear if they are negative. */
+struct cell_tables {
+    alignas(16) uint8_t sums[QUADS][16];
+    float scale;
+    int32_t positive, negative; /* the total magnitude of the values of each sign */
+};
+
+struct cell_block {
+    int8_t values[BLOCK];
+    float scale;
+    int32_t sum;
+};
+
+struct cell_float {
+    float values[BLOCK];
+};
+
+struct form_info {
+    size_t columns, bytes;
+};
+
+static inline struct form_info form_info(enum form form)
+{
+    static const struct form_info table[FORM_COUNT] = {
+        [FORM_GROUP] = {GROUP, sizeof(struct cell_group)},
+        [FORM_TABLES] = {GROUP, sizeof(struct cell_tables)},
+        [FORM_BLOCK] = {BLOCK, sizeof(struct cell_block)},
+        [FORM_FLOAT] = {BLOCK, sizeof(struct cell_float)},
+    };
+    return table[form];
+}
+
+#endif

@@ -1,0 +1,171 @@
+/* Matrix products: prepare each distinct input once, then share out panels of every matrix. */
+#include "base/memory.h"
+#include "compute/cpu/cpu.h"
+
+/* The input in one form and rotation: for each PANEL_TOKENS rows, cells by slab and then by row. */
+struct input {
+    enum form form;
+    const struct rotation *rotation;
+    size_t n_cells;
+    uint8_t *cells;
+};
+
+struct factor {
+    const struct linear *weights;
+    const struct matmul_kernel *kernel;
+    const struct input *input;
+};
+
+struct job {
+    struct cpu *cpu;
+    const struct projection *op;
+    size_t n_rows;
+    struct input inputs[MAX_PRODUCTS];
+    size_t n_inputs;
+    struct factor factors[MAX_PRODUCTS], gates[MAX_PRODUCTS];
+    size_t panel_rows, n_panels;
+};
+
+static size_t padded_width(const struct cpu *cpu)
+{
+    return round_up(cpu->workload.width, GROUP);
+}
+
+bool cpu_project_reserve(struct cpu *cpu)
+{
+    size_t width = padded_width(cpu), row_bytes = 0;
+    for (enum form form = 0; form < FORM_COUNT; form++)
+        row_bytes = max_size(row_bytes, width / form_info(form).columns * form_info(form).bytes);
+    bool ok = true;
+    for (size_t i = 0; i < MAX_PRODUCTS; i++) {
+        cpu->inputs[i] = block_alloc(cpu->workload.rows * row_bytes);
+        ok = ok && cpu->inputs[i];
+    }
+    cpu->rows = block_alloc(cpu->backend.threads * 2 * width * sizeof *cpu->rows);
+    return ok && cpu->rows;
+}
+
+static struct factor plan_factor(struct job *job, const struct linear *weights)
+{
+    const struct kernels *k = &job->cpu->k;
+    const struct matrix *m = weights->matrix;
+    struct factor f = {weights, &(job->n_rows <= FEW_TOKENS ? k->few : k->many)[m->layout], NULL};
+    struct input *input = job->inputs, *end = input + job->n_inputs;
+    while (input < end && (input->form != f.kernel->form || input->rotation != weights->rotation))
+        input++;
+    if (input == end)
+        *input = (struct input){f.kernel->form, weights->rotation, m->n_slabs,
+                                job->cpu->inputs[job->n_inputs++]};
+    f.input = input;
+    return f;
+}
+
+static size_t tokens_from(const struct job *job, size_t first)
+{
+    return min_size(PANEL_TOKENS, job->n_rows - first);
+}
+
+static uint8_t *cells_from(const struct input *input, size_t first)
+{
+    return input->cells + first * input->n_cells * form_info(input->form).bytes;
+}
+
+static void prepare_row(void *arg, size_t row, size_t thread)
+{
+    const struct job *job = arg;
+    const struct cpu *cpu = job->cpu;
+    const size_t width = job->op->in.width, first = row - row % PANEL_TOKENS;
+    float *normed = cpu->rows + 2 * thread * padded_width(cpu), *copy = normed + padded_width(cpu);
+
+    const float *x = row_at(job->op->in, row);
+    if (job->op->norm) {
+        cpu->k.norm(normed, x, buffer_floats(job->op->norm), width, cpu->workload.eps, 1);
+        x = normed;
+    }
+    for (const struct input *input = job->inputs; input < job->inputs + job->n_inputs; input++) {
+        const bool copied = input->rotation || width % BLOCK;
+        if (input->rotation) {
+            cpu->k.multiply(copy, x, buffer_floats(input->rotation->signs), width);
+            cpu->k.hadamard(copy, width, input->rotation->block);
+        } else if (copied) {
+            memcpy(copy, x, width * sizeof *x);
+        }
+        memset(copy + width, 0, (round_up(width, BLOCK) - width) * sizeof *x);
+        uint8_t *cells = cells_from(input, first) + (row - first) * form_info(input->form).bytes;
+        cpu->k.encode[input->form](cells, tokens_from(job, first), copied ? copy : x,
+                                   input->n_cells);
+    }
+}
+
+static void multiply(const struct job *job, const struct factor *f, float (*out)[PANEL_ROWS],
+                     size_t row, size_t n_rows, size_t first)
+{
+    const struct matrix *m = f->weights->matrix;
+    const size_t tile_rows = layout_info(m->layout).tile_rows;
+    const struct panel panel = {
+        .out = out,
+        .weights = m->tiles + row / tile_rows * m->tile_bytes,
+        .cells = cells_from(f->input, first),
+        .n_tiles = ceil_div(n_rows, tile_rows),
+        .n_slabs = m->n_slabs,
+        .n_tokens = tokens_from(job, first),
+    };
+    f->kernel->run(&panel);
+    for (size_t t = 0; f->weights->bias && t < panel.n_tokens; t++)
+        job->cpu->k.blend(out[t], out[t], 1, buffer_floats(f->weights->bias) + row, 1, n_rows);
+}
+
+/* Items go through every matrix for one run of tokens before the next, so that its cells stay in
+ * the cache while the weights stream past. */
+static void multiply_panel(void *arg, size_t item, size_t thread)
+{
+    (void)thread;
+    const struct job *job = arg;
+    const struct kernels *k = &job->cpu->k;
+    const struct product *product = job->op->products;
+    size_t first = item / job->n_panels * PANEL_TOKENS,
+           row = item % job->n_panels * job->panel_rows;
+    for (; row >= product->out.width; product++)
+        row -= round_up(product->out.width, job->panel_rows);
+    size_t index = (size_t)(product - job->op->products);
+    size_t n = min_size(job->panel_rows, product->out.width - row);
+
+    alignas(64) float result[PANEL_TOKENS][PANEL_ROWS], gate[PANEL_TOKENS][PANEL_ROWS];
+    if (product->gate)
+        multiply(job, &job->gates[index], gate, row, n, first);
+    multiply(job, &job->factors[index], result, row, n, first);
+    for (size_t t = 0; t < tokens_from(job, first); t++) {
+        float *out = row_at(product->out, first + t) + row;
+        if (product->gate)
+            k->silu_gate(result[t], result[t], gate[t], n);
+        if (product->accumulate)
+            k->blend(out, out, 1, result[t], 1, n);
+        else
+            memcpy(out, result[t], n * sizeof *out);
+    }
+}
+
+void cpu_project(struct backend *b, const struct projection *op, size_t n_rows)
+{
+    struct job job = {.cpu = (struct cpu *)b, .op = op, .n_rows = n_rows};
+    job.panel_rows = n_rows <= FEW_TOKENS ? TILE : PANEL_ROWS;
+    for (size_t i = 0; i < op->n_products; i++) {
+        const struct product *product = &op->products[i];
+        job.factors[i] = plan_factor(&job, product->weights);
+        if (product->gate)
+            job.gates[i] = plan_factor(&job, product->gate);
+        job.n_panels += ceil_div(product->out.width, job.panel_rows);
+    }
+    cpu_run(job.cpu, OP_PREPARE, n_rows, prepare_row, &job);
+    cpu_run(job.cpu, OP_MATMUL, ceil_div(n_rows, PANEL_TOKENS) * job.n_panels, multiply_panel,
+            &job);
+}
+
+void cpu_unrotate(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r)
+{
+    const struct kernels *k = &((struct cpu *)b)->k;
+    for (size_t i = 0; i < n_rows; i++) {
+        k->hadamard(row_at(x, i), x.width, r->block);
+        k->multiply(row_at(x, i), row_at(x, i), buffer_floats(r->signs), x.width);
+    }
+}

@@ -1,0 +1,150 @@
+/* The vectors that the kernels in this folder are written in, once for every instruction set.
+ *
+ * An instruction set defines VEC_BYTES and VEC_REGISTERS, includes this file, defines the
+ * primitives declared here, and then includes the kernels that it wants.
+ */
+#ifndef TRIT_COMPUTE_CPU_SIMD_VEC_H
+#define TRIT_COMPUTE_CPU_SIMD_VEC_H
+
+#include "base/lanes.h"
+#include "compute/cpu/kernels.h"
+
+/* Arguments such as a layout or a count are constants where these functions are used. */
+#define INLINE static inline __attribute__((always_inline))
+
+typedef float vf __attribute__((vector_size(VEC_BYTES)));
+typedef int32_t vi __attribute__((vector_size(VEC_BYTES)));
+typedef uint32_t vu __attribute__((vector_size(VEC_BYTES)));
+typedef uint16_t vw __attribute__((vector_size(VEC_BYTES)));
+typedef uint8_t vb __attribute__((vector_size(VEC_BYTES)));
+
+#ifndef PF_LOC
+#define PF_LOC 3
+#endif
+#ifndef PF_DIST
+#define PF_DIST 2048
+#endif
+enum { LANES = VEC_BYTES / sizeof(float), CACHE_LINE = 64 };
+
+INLINE vf vf_set(float x);
+INLINE vf vf_fma(vf a, vf b, vf c); /* a * b + c, rounded once */
+INLINE vf vf_max(vf a, vf b);       /* NaN if b is */
+INLINE vf vf_min(vf a, vf b);
+INLINE vf vf_load_half(const half *p);
+INLINE vf vf_load_bfloat(const uint16_t *p);
+INLINE void vf_store_half(half *p, vf x);
+/* Lane i gets lane i ^ distance, which is a power of two. */
+INLINE vf vf_swap(vf x, int distance);
+/* The lanes of four vectors, in order, as signed bytes. */
+INLINE vb vb_narrow(vi a, vi b, vi c, vi d);
+/* Sixteen bytes, in every 128 bits. */
+INLINE vb vb_table(const uint8_t *p);
+/* table[index], for an index below 16 or from vb_wrap_index, which takes one below 128. */
+INLINE vb vb_lookup(vb table, vb index);
+INLINE vb vb_wrap_index(vb index);
+/* (a + b + 1) / 2 */
+INLINE vb vb_mean(vb a, vb b);
+/* a * ka + b * kb, for the lower or upper eight bytes of every 128 bits. It fits in 15 bits. */
+INLINE vw vw_weigh(vb a, int8_t ka, vb b, int8_t kb, int upper);
+/* low | high << 16, for the lower or upper four words of every 128 bits. */
+INLINE vi vi_zip(vw low, vw high, int upper);
+
+INLINE vf vf_load(const float *p)
+{
+    vf x;
+    memcpy(&x, p, sizeof x);
+    return x;
+}
+
+INLINE void vf_store(float *p, vf x)
+{
+    memcpy(p, &x, sizeof x);
+}
+
+INLINE vb vb_load(const void *p)
+{
+    vb x;
+    memcpy(&x, p, sizeof x);
+    return x;
+}
+
+INLINE void vb_store(void *p, vb x)
+{
+    memcpy(p, &x, sizeof x);
+}
+
+INLINE vb vb_nibble(vb x, size_t upper)
+{
+    return (upper ? (vb)((vw)x >> 4) : x) & 15;
+}
+
+INLINE vi vi_lane_numbers(void)
+{
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (vi)vb_load(numbers);
+}
+
+INLINE vf vf_from_int(vi x)
+{
+    return __builtin_convertvector(x, vf);
+}
+
+INLINE vf vf_abs(vf x)
+{
+    return (vf)((vi)x & INT32_MAX);
+}
+
+INLINE float vf_sum(vf x)
+{
+    UNROLL
+    for (int distance = LANES / 2; distance; distance /= 2)
+        x += vf_swap(x, distance);
+    return x[0];
+}
+
+INLINE float vf_largest(vf x)
+{
+    UNROLL
+    for (int distance = LANES / 2; distance; distance /= 2)
+        x = vf_max(x, vf_swap(x, distance));
+    return x[0];
+}
+
+/* Adding this to a float below 2^22 rounds it to an integer, left in the low bits. */
+static const float ROUNDER = 0x1.8p23f;
+
+INLINE vi vi_round(vf x)
+{
+    return (vi)((vu)(x + ROUNDER) - float_bits(ROUNDER));
+}
+
+/* Within two units in the last place. Saturates above 80. Below -60 it gives 0, so that products
+ * with it stay clear of subnormals, which are slow. */
+INLINE vf vf_exp(vf x)
+{
+    vi negligible = x < -60.0f;
+    x = vf_min(vf_set(80), vf_max(vf_set(-60), x));
+    vf shifted = vf_fma(x, vf_set(0x1.715476p0f), vf_set(ROUNDER)), n = shifted - ROUNDER;
+    vf r = vf_fma(n, vf_set(-0x1.7f7d1cp-20f), vf_fma(n, vf_set(-0x1.62e4p-1f), x));
+    vf series = vf_fma(vf_set(1.0f / 720), r, vf_set(1.0f / 120));
+    series = vf_fma(series, r, vf_set(1.0f / 24));
+    series = vf_fma(series, r, vf_set(1.0f / 6));
+    series = vf_fma(series, r, vf_set(0.5f));
+    series = vf_fma(vf_fma(series, r, vf_set(1)), r, vf_set(1));
+    vf power = (vf)(((vu)shifted + 127) << 23);
+    return (vf)((vi)(series * power) & ~negligible);
+}
+
+/* x * sigmoid(y) */
+INLINE vf vf_gate(vf x, vf y)
+{
+    return x / (1 + vf_exp(-y));
+}
+
+/* The address may lie past the end of the object. */
+INLINE void prefetch(const void *p, size_t ahead)
+{
+    __builtin_prefetch((const void *)((uintptr_t)p + ahead), 0, PF_LOC); // NOLINT(*-no-int-to-ptr)
+}
+
+#endif

@@ -1,0 +1,126 @@
+#include "format/source.h"
+
+#include <string.h>
+
+#include "format/codec.h"
+
+size_t reorder_index(const struct reorder *order, size_t index)
+{
+    if (!order->unit || index < order->start)
+        return index;
+    size_t piece = (index - order->start) / order->unit % (order->outer * order->inner);
+    size_t theirs = piece % order->inner * order->outer + piece / order->inner;
+    return index - piece * order->unit + theirs * order->unit;
+}
+
+enum packing plain_packing(enum packing stored, size_t width)
+{
+    switch (stored) {
+    case PACK_Q2_0:
+        return width % 128 ? PACK_Q4_0 : PACK_PQ2_0;
+    case PACK_Q2_0_LEGACY:
+    case PACK_PTQ1_0:
+    case PACK_TQ1_0:
+    case PACK_TQ2_0:
+        return PACK_PQ2_0;
+    default:
+        return stored;
+    }
+}
+
+static size_t stored_bytes(const struct tensor *t, const struct source *s, size_t rows)
+{
+    return t ? tensor_bytes(t) / s->rows * rows : 0;
+}
+
+size_t source_buffer_bytes(const struct source *s, size_t rows)
+{
+    size_t plain = packing_row_bytes(s->plain == PACK_PQ2_0 ? PACK_Q4_0 : s->plain, s->width);
+    return (rows + 1) * plain + stored_bytes(s->tensor, s, rows) +
+           stored_bytes(s->scales, s, rows) + stored_bytes(s->biases, s, rows);
+}
+
+/* One read for each run of rows that are neighbours in the file. */
+static int gather(const struct source *s, const struct tensor *t, size_t first, size_t rows,
+                  uint8_t *out, struct trit_error *err)
+{
+    size_t row_bytes = stored_bytes(t, s, 1);
+    int rc = 0;
+    for (size_t i = 0, run; !rc && i < rows; i += run) {
+        size_t from = reorder_index(&s->row_order, first + i);
+        for (run = 1;
+             i + run < rows && reorder_index(&s->row_order, first + i + run) == from + run;)
+            run++;
+        rc = file_read_at(t->file, t->offset + from * row_bytes, out + i * row_bytes,
+                          run * row_bytes, err);
+    }
+    return rc;
+}
+
+static int read_mlx(const struct source *s, size_t first, size_t rows, uint8_t *out, uint8_t *words,
+                    struct trit_error *err)
+{
+    uint8_t *scales = words + stored_bytes(s->tensor, s, rows);
+    uint8_t *biases = scales + stored_bytes(s->scales, s, rows);
+    int rc = gather(s, s->tensor, first, rows, words, err);
+    if (!rc)
+        rc = gather(s, s->scales, first, rows, scales, err);
+    if (!rc)
+        rc = gather(s, s->biases, first, rows, biases, err);
+    if (!rc &&
+        !codec_from_mlx(out, s->plain, words, scales, biases, s->scales->packing, rows * s->width))
+        rc = fail(err, TRIT_E_UNSUPPORTED,
+                  "%s: %s is an ordinary MLX quantisation, not a 1-bit or ternary pack; use the "
+                  "original checkpoint",
+                  s->tensor->file->path, s->tensor->name);
+    return rc;
+}
+
+static int read_plain(const struct source *s, size_t first, size_t rows, uint8_t *out,
+                      uint8_t *work, struct trit_error *err)
+{
+    if (s->scales)
+        return read_mlx(s, first, rows, out, work, err);
+    if (s->stored == s->plain || s->stored == PACK_Q2_0_LEGACY)
+        return gather(s, s->tensor, first, rows, out, err);
+    int rc = gather(s, s->tensor, first, rows, work, err);
+    if (rc)
+        return rc;
+    if (s->plain == PACK_Q8_0)
+        codec_to_q8(out, work, s->stored, rows * s->width);
+    else if (s->plain == PACK_Q4_0)
+        codec_q2_to_q4(out, work, rows * s->width);
+    else if (!codec_to_pq2(out, work, s->stored, rows * s->width))
+        return SOURCE_UNEVEN_SCALES;
+    return 0;
+}
+
+int source_read(const struct source *s, size_t first, size_t rows, uint8_t *buffer,
+                struct trit_error *err)
+{
+    size_t row_bytes = packing_row_bytes(s->plain, s->width), unit = s->column_order.unit;
+    uint8_t *work = buffer + rows * row_bytes;
+    int rc = read_plain(s, first, rows, buffer, work, err);
+    for (uint8_t *row = buffer; !rc && unit && row < work; row += row_bytes) {
+        memcpy(work, row, row_bytes);
+        for (size_t j = 0; j < s->width; j += unit)
+            memcpy(row + packing_row_bytes(s->plain, j),
+                   work + packing_row_bytes(s->plain, reorder_index(&s->column_order, j)),
+                   packing_row_bytes(s->plain, unit));
+    }
+    return rc;
+}
+
+int source_read_floats(const struct source *s, size_t first, size_t rows, float *out,
+                       uint8_t *buffer, struct trit_error *err)
+{
+    struct source exact = *s;
+    if (packing_is_float(s->stored))
+        exact.plain = s->stored;
+    else if (s->stored == PACK_Q2_0)
+        exact.plain = PACK_Q4_0;
+    int rc = source_read(&exact, first, rows, buffer, err);
+    if (!rc)
+        codec_to_floats(out, buffer, exact.plain, rows * s->width);
+    return rc;
+}

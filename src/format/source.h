@@ -1,0 +1,40 @@
+/* A matrix in a file, read a few rows at a time, in a plain packing (codec.h) and in the order
+ * that the model wants. */
+#ifndef TRIT_FORMAT_SOURCE_H
+#define TRIT_FORMAT_SOURCE_H
+
+#include "format/tensor.h"
+
+/* From `start`, each run of outer * inner pieces of `unit` indices is transposed: our piece
+ * i * inner + j is the file's piece j * outer + i. Zeroed, it changes nothing. */
+struct reorder {
+    size_t start, unit, outer, inner;
+};
+
+size_t reorder_index(const struct reorder *order, size_t index);
+
+struct source {
+    const struct tensor *tensor;
+    const struct tensor *scales, *biases; /* of an MLX pack */
+    size_t width, rows;
+    enum packing stored; /* for MLX, the GGUF type with the same codes */
+    enum packing plain;  /* what reading gives */
+    struct reorder row_order, column_order;
+};
+
+/* The plain packing that holds `stored` exactly, in rows of this width. */
+enum packing plain_packing(enum packing stored, size_t width);
+
+/* source_read's result for a Q2_0 whose blocks cannot be joined; it can be read as Q4_0. */
+enum { SOURCE_UNEVEN_SCALES = 1 };
+
+/* Room for reading `rows` rows: the result, then working space. */
+size_t source_buffer_bytes(const struct source *s, size_t rows);
+
+/* Leaves the rows at the start of `buffer`. Threads may read at once. */
+int source_read(const struct source *s, size_t first, size_t rows, uint8_t *buffer,
+                struct trit_error *err);
+int source_read_floats(const struct source *s, size_t first, size_t rows, float *out,
+                       uint8_t *buffer, struct trit_error *err);
+
+#endif

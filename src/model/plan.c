@@ -1,0 +1,345 @@
+#include "model/plan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compute/backend.h"
+
+enum { NAME_SIZE = 320 };
+
+static const struct {
+    const char *gguf, *folder;
+    bool bare; /* the names do not end in ".weight" */
+} NAMES[ROLE_COUNT] = {
+    [ROLE_EMBEDDING] = {"token_embd", "embed_tokens", false},
+    [ROLE_HEAD] = {"output", "lm_head", false},
+    [ROLE_OUTPUT_NORM] = {"output_norm", "norm", false},
+    [ROLE_ROPE_DIVISORS] = {"rope_freqs", "rope_freqs", false},
+    [ROLE_MIXER_NORM] = {"attn_norm", "input_layernorm", false},
+    [ROLE_FFN_NORM] = {"ffn_norm", "post_attention_layernorm", false},
+    [ROLE_GATE] = {"ffn_gate", "mlp.gate_proj", false},
+    [ROLE_UP] = {"ffn_up", "mlp.up_proj", false},
+    [ROLE_DOWN] = {"ffn_down", "mlp.down_proj", false},
+    [ROLE_Q] = {"attn_q", "self_attn.q_proj", false},
+    [ROLE_K] = {"attn_k", "self_attn.k_proj", false},
+    [ROLE_V] = {"attn_v", "self_attn.v_proj", false},
+    [ROLE_ATTENTION_OUT] = {"attn_output", "self_attn.o_proj", false},
+    [ROLE_Q_NORM] = {"attn_q_norm", "self_attn.q_norm", false},
+    [ROLE_K_NORM] = {"attn_k_norm", "self_attn.k_norm", false},
+    [ROLE_QKV] = {"attn_qkv", "linear_attn.in_proj_qkv", false},
+    [ROLE_Z] = {"attn_gate", "linear_attn.in_proj_z", false},
+    [ROLE_ALPHA] = {"ssm_alpha", "linear_attn.in_proj_a", false},
+    [ROLE_BETA] = {"ssm_beta", "linear_attn.in_proj_b", false},
+    [ROLE_GDN_OUT] = {"ssm_out", "linear_attn.out_proj", false},
+    [ROLE_TAPS] = {"ssm_conv1d", "linear_attn.conv1d", false},
+    [ROLE_A] = {"ssm_a", "linear_attn.A_log", true},
+    [ROLE_DT_BIAS] = {"ssm_dt.bias", "linear_attn.dt_bias", true},
+    [ROLE_GDN_NORM] = {"ssm_norm", "linear_attn.norm", false},
+};
+
+/* Each step does nothing once one has failed. */
+struct planner {
+    struct checkpoint *c;
+    bool quantize;
+    size_t mlx_bits; /* 0 if this is no MLX pack */
+    size_t layer;
+    int rc;
+    struct trit_error *err;
+};
+
+const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix)
+{
+    char name[2 * NAME_SIZE];
+    snprintf(name, sizeof name, "%s%s", stem, suffix);
+    const struct tensor *t = tensor_find(plan->tensors, name);
+    if (t)
+        plan->claimed[t - plan->tensors->items] = true;
+    return t;
+}
+
+static void stem_of(char stem[NAME_SIZE], const struct planner *p, enum role role)
+{
+    const char *prefix = p->c->plan->prefix, *name = prefix ? NAMES[role].folder : NAMES[role].gguf;
+    if (!prefix && role == ROLE_FFN_NORM && p->c->hp.arch == ARCH_QWEN35)
+        name = "post_attention_norm";
+    if (prefix && role == ROLE_HEAD)
+        prefix = prefix[0] == 'l' ? "language_model." : "";
+    if (role < ROLE_MIXER_NORM)
+        snprintf(stem, NAME_SIZE, "%s%s", prefix ? prefix : "", name);
+    else
+        snprintf(stem, NAME_SIZE, "%s%s.%zu.%s", prefix ? prefix : "", prefix ? "layers" : "blk",
+                 p->layer, name);
+}
+
+static bool has(const struct planner *p, enum role role)
+{
+    char stem[NAME_SIZE];
+    stem_of(stem, p, role);
+    return plan_claim(p->c->plan, stem, ".weight");
+}
+
+/* The tensor must have `rows` rows of `width` values; axes of length 1 do not count. */
+static const struct tensor *require(struct planner *p, const char *stem, const char *suffix,
+                                    size_t width, size_t rows)
+{
+    const struct tensor *t = plan_claim(p->c->plan, stem, suffix);
+    if (p->rc)
+        return NULL;
+    if (!t)
+        p->rc = fail(p->err, TRIT_E_FORMAT, "damaged: tensor %s%s is missing", stem, suffix);
+    else if (t->packing == PACK_OPAQUE)
+        p->rc =
+            fail(p->err, TRIT_E_UNSUPPORTED, "tensor %s has an unsupported type or shape", t->name);
+    else if (t->width * t->rows != width * rows || (width > 1 && t->width > 1 && t->width != width))
+        p->rc = fail(p->err, TRIT_E_FORMAT,
+                     "damaged: tensor %s is %zu x %zu, but the settings call for %zu x %zu",
+                     t->name, t->rows, t->width, width > 1 ? rows : 1, width > 1 ? width : rows);
+    return p->rc ? NULL : t;
+}
+
+static struct source float_source(struct planner *p, const char *stem, const char *suffix,
+                                  size_t width, size_t rows)
+{
+    const struct tensor *t = require(p, stem, suffix, width, rows);
+    if (!t)
+        return (struct source){0};
+    if (!packing_is_float(t->packing))
+        p->rc = fail(p->err, TRIT_E_UNSUPPORTED, "tensor %s is %s, but must be floating point",
+                     t->name, packing_info(t->packing)->name);
+    return (struct source){
+        .tensor = t, .width = width, .rows = rows, .stored = t->packing, .plain = t->packing};
+}
+
+static struct source mlx_source(struct planner *p, const char *stem, size_t width, size_t rows)
+{
+    struct source s = {.width = width, .rows = rows};
+    s.stored = s.plain = p->mlx_bits == 1 ? PACK_Q1_0 : PACK_PQ2_0;
+    s.tensor = require(p, stem, ".weight", width * p->mlx_bits / 32, rows);
+    s.scales = float_source(p, stem, ".scales", width / 128, rows).tensor;
+    s.biases = float_source(p, stem, ".biases", width / 128, rows).tensor;
+    if (!p->rc &&
+        (width % 128 || s.tensor->packing != PACK_U32 || s.scales->packing != s.biases->packing))
+        p->rc = fail(p->err, TRIT_E_FORMAT, "damaged: the parts of %s do not fit together", stem);
+    return s;
+}
+
+static struct source matrix_source(struct planner *p, const char *stem, size_t width, size_t rows)
+{
+    if (p->mlx_bits && plan_claim(p->c->plan, stem, ".scales"))
+        return mlx_source(p, stem, width, rows);
+    if (p->c->container != CONTAINER_GGUF)
+        return float_source(p, stem, ".weight", width, rows);
+    struct source s = {require(p, stem, ".weight", width, rows), .width = width, .rows = rows};
+    if (s.tensor) {
+        s.stored = s.tensor->packing;
+        s.plain = plain_packing(s.stored, width);
+    }
+    return s;
+}
+
+static struct weight_plan *weight_of(const struct planner *p, enum role role)
+{
+    return &p->c->plan->weights[p->layer * ROLE_COUNT + role];
+}
+
+static void matrix(struct planner *p, enum role role, size_t width, size_t rows)
+{
+    char stem[NAME_SIZE];
+    stem_of(stem, p, role);
+    struct weight_plan *w = weight_of(p, role);
+    w->is_matrix = true;
+    w->source = matrix_source(p, stem, width, rows);
+    /* The two gates are tiny, and their errors add up along the sequence. */
+    if (p->quantize && p->c->container == CONTAINER_HF && width % 32 == 0 && role != ROLE_ALPHA &&
+        role != ROLE_BETA)
+        w->source.plain = PACK_Q8_0;
+    bool needs_bias = p->c->hp.arch == ARCH_QWEN2 && role >= ROLE_Q && role <= ROLE_V;
+    if (needs_bias || (role != ROLE_EMBEDDING && plan_claim(p->c->plan, stem, ".bias")))
+        w->bias = float_source(p, stem, ".bias", 1, rows);
+}
+
+static void vector(struct planner *p, enum role role, size_t width, size_t rows)
+{
+    char stem[NAME_SIZE];
+    stem_of(stem, p, role);
+    weight_of(p, role)->source =
+        float_source(p, stem, NAMES[role].bare ? "" : ".weight", width, rows);
+}
+
+static void reorder_rows(struct planner *p, enum role role, struct reorder order)
+{
+    weight_of(p, role)->source.row_order = weight_of(p, role)->bias.row_order = order;
+}
+
+static void plan_attention(struct planner *p, const struct hparams *hp)
+{
+    size_t q = hp->heads * hp->head_dim, kv = hp->kv_heads * hp->head_dim;
+    matrix(p, ROLE_Q, hp->embd, hp->arch == ARCH_QWEN35 ? 2 * q : q);
+    matrix(p, ROLE_K, hp->embd, kv);
+    matrix(p, ROLE_V, hp->embd, kv);
+    matrix(p, ROLE_ATTENTION_OUT, q, hp->embd);
+    if (hp->arch == ARCH_QWEN3 || hp->arch == ARCH_QWEN35) {
+        vector(p, ROLE_Q_NORM, 1, hp->head_dim);
+        vector(p, ROLE_K_NORM, 1, hp->head_dim);
+    }
+    if (hp->arch == ARCH_LLAMA && p->c->container == CONTAINER_GGUF) {
+        /* RoPE pairs are neighbours there, and half a head apart everywhere else. */
+        reorder_rows(p, ROLE_Q, (struct reorder){0, 1, 2, hp->head_dim / 2});
+        reorder_rows(p, ROLE_K, (struct reorder){0, 1, 2, hp->head_dim / 2});
+    }
+}
+
+static void plan_recurrent(struct planner *p, const struct hparams *hp)
+{
+    size_t heads = hp->gdn_value_heads, dim = hp->gdn_dim, channels = hparams_gdn_channels(hp);
+    matrix(p, ROLE_QKV, hp->embd, channels);
+    matrix(p, ROLE_Z, hp->embd, heads * dim);
+    matrix(p, ROLE_ALPHA, hp->embd, heads);
+    matrix(p, ROLE_BETA, hp->embd, heads);
+    matrix(p, ROLE_GDN_OUT, heads * dim, hp->embd);
+    vector(p, ROLE_TAPS, CONV_TAPS, channels);
+    vector(p, ROLE_A, 1, heads);
+    vector(p, ROLE_DT_BIAS, 1, heads);
+    vector(p, ROLE_GDN_NORM, 1, dim);
+    if (p->rc || p->c->container == CONTAINER_GGUF)
+        return;
+
+    /* Folders group the value heads by key head; GGUF tiles them, and so do we. */
+    size_t ratio = heads / hp->gdn_key_heads, values = channels - heads * dim;
+    for (enum role role = ROLE_QKV; role <= ROLE_DT_BIAS; role++) {
+        struct source *s = &weight_of(p, role)->source;
+        struct reorder tiled = {s->rows == channels ? values : 0, s->rows == heads ? 1 : dim, ratio,
+                                hp->gdn_key_heads};
+        if (role != ROLE_GDN_OUT)
+            reorder_rows(p, role, tiled);
+        else if (dim % packing_info(s->plain)->block_values == 0)
+            s->column_order = (struct reorder){0, dim, ratio, hp->gdn_key_heads};
+        else
+            p->rc = fail(p->err, TRIT_E_UNSUPPORTED, "unsupported: packed heads of size %zu", dim);
+    }
+    weight_of(p, ROLE_A)->fixup = FIX_NEGATIVE_EXP;
+}
+
+static bool is_tied(struct planner *p)
+{
+    const json_t *key = json_object_get(p->c->config, "tie_word_embeddings");
+    if (!key)
+        key = json_object_get(json_object_get(p->c->config, "text_config"), "tie_word_embeddings");
+    return json_is_boolean(key) ? json_is_true(key) : !has(p, ROLE_HEAD);
+}
+
+static void plan_weights(struct planner *p, const struct hparams *hp)
+{
+    matrix(p, ROLE_EMBEDDING, hp->embd, hp->vocabulary);
+    p->c->tied = is_tied(p);
+    if (p->c->tied)
+        *weight_of(p, ROLE_HEAD) = *weight_of(p, ROLE_EMBEDDING);
+    else
+        matrix(p, ROLE_HEAD, hp->embd, hp->vocabulary);
+    vector(p, ROLE_OUTPUT_NORM, 1, hp->embd);
+    if (has(p, ROLE_ROPE_DIVISORS))
+        vector(p, ROLE_ROPE_DIVISORS, 1, hp->rope.dims / 2);
+
+    for (p->layer = 0; p->layer < hp->layers && !p->rc; p->layer++) {
+        vector(p, ROLE_MIXER_NORM, 1, hp->embd);
+        (hp->recurrent[p->layer] ? plan_recurrent : plan_attention)(p, hp);
+        vector(p, ROLE_FFN_NORM, 1, hp->embd);
+        matrix(p, ROLE_GATE, hp->embd, hp->ff);
+        matrix(p, ROLE_UP, hp->embd, hp->ff);
+        matrix(p, ROLE_DOWN, hp->ff, hp->embd);
+    }
+}
+
+/* Raw Qwen3.5 checkpoints store most norm weights less one. MLX's conversion adds it back, and
+ * shows that by also moving the taps of the convolution off the last axis. */
+static void plan_norm_offsets(struct checkpoint *c)
+{
+    struct model_plan *plan = c->plan;
+    bool raw = c->hp.arch == ARCH_QWEN35 && c->container == CONTAINER_HF;
+    for (size_t i = ROLE_TAPS; c->container != CONTAINER_GGUF && i < plan->n_weights;
+         i += ROLE_COUNT)
+        if (plan->weights[i].source.tensor)
+            raw = plan->weights[i].source.tensor->width == CONV_TAPS;
+    for (size_t i = 0; raw && i < plan->n_weights; i++) {
+        size_t role = i % ROLE_COUNT;
+        if (role == ROLE_OUTPUT_NORM || role == ROLE_MIXER_NORM || role == ROLE_FFN_NORM ||
+            role == ROLE_Q_NORM || role == ROLE_K_NORM)
+            plan->weights[i].fixup = FIX_PLUS_ONE;
+    }
+}
+
+/* Running without a tensor that the model was trained with would give wrong answers quietly. */
+static int refuse_strays(const struct checkpoint *c, struct trit_error *err)
+{
+    const struct model_plan *plan = c->plan;
+    char layers[64];
+    size_t length =
+        (size_t)snprintf(layers, sizeof layers, "%s%s", plan->prefix ? plan->prefix : "",
+                         plan->prefix ? "layers." : "blk.");
+    for (size_t i = 0; i < plan->tensors->count; i++) {
+        const char *name = plan->tensors->items[i].name;
+        bool in_layer = !strncmp(name, layers, length);
+        size_t layer = in_layer ? strtoul(name + length, NULL, 10) : 0;
+        bool skipped = in_layer ? layer - c->hp.layers < c->hp.mtp_layers : plan->prefix != NULL;
+        if (!plan->claimed[i] && !skipped && !strstr(name, "rotary_emb"))
+            return fail(err, TRIT_E_UNSUPPORTED, "unsupported: tensor %s has no part in a %s model",
+                        name, architecture_name(c->hp.arch));
+    }
+    return 0;
+}
+
+static void read_folder_style(struct planner *p)
+{
+    static const char *const prefixes[] = {"language_model.model.", "model.language_model.",
+                                           "model."};
+    struct model_plan *plan = p->c->plan;
+    for (size_t i = 0; i < COUNT_OF(prefixes) && (!i || !has(p, ROLE_EMBEDDING)); i++)
+        plan->prefix = prefixes[i];
+    if (p->c->container != CONTAINER_MLX)
+        return;
+    const json_t *q = json_object_get(p->c->config, "quantization");
+    double bits = json_number_value(json_object_get(q, "bits"));
+    double group = json_number_value(json_object_get(q, "group_size"));
+    const char *mode = json_string_value(json_object_get(q, "mode"));
+    p->mlx_bits = bits == 1 ? 1 : 2;
+    if ((bits != 1 && bits != 2) || group != 128 || (mode && strcmp(mode, "affine") != 0))
+        p->rc =
+            fail(p->err, TRIT_E_UNSUPPORTED,
+                 "unsupported MLX quantisation (%g bits in groups of %g, %.16s); trit runs affine "
+                 "1-bit and 2-bit packs in groups of 128",
+                 bits, group, mode ? mode : "affine");
+}
+
+int plan_new(struct checkpoint *c, bool quantize, struct trit_error *err)
+{
+    size_t n_weights = c->hp.layers * ROLE_COUNT;
+    struct model_plan *plan = c->plan = calloc(1, sizeof *plan + n_weights * sizeof *plan->weights);
+    if (!plan)
+        return fail_nomem(err);
+    plan->n_weights = n_weights;
+    plan->tensors = c->container == CONTAINER_GGUF ? &c->gguf.tensors : &c->safetensors.tensors;
+    plan->claimed = calloc(plan->tensors->count + 1, sizeof *plan->claimed);
+    if (!plan->claimed)
+        return fail_nomem(err);
+
+    struct planner p = {.c = c, .quantize = quantize, .err = err};
+    if (c->container != CONTAINER_GGUF)
+        read_folder_style(&p);
+    plan_weights(&p, &c->hp);
+    if (p.rc)
+        return p.rc;
+    plan_norm_offsets(c);
+    int rc = plan_rotation(c, err);
+    return rc ? rc : refuse_strays(c, err);
+}
+
+void plan_free(struct model_plan *plan)
+{
+    if (!plan)
+        return;
+    for (size_t i = 0; i < plan->n_rotations; i++)
+        free(plan->rotations[i].signs);
+    free(plan->claimed);
+    free(plan);
+}

@@ -1,0 +1,80 @@
+/* Which tensor plays which part, and what must be done to it on the way in. A plan holds all the
+ * differences between containers, so that every container gives the same model. */
+#ifndef TRIT_MODEL_PLAN_H
+#define TRIT_MODEL_PLAN_H
+
+#include "format/source.h"
+#include "model/checkpoint.h"
+
+enum role {
+    /* Of the model. */
+    ROLE_EMBEDDING,
+    ROLE_HEAD,
+    ROLE_OUTPUT_NORM,
+    ROLE_ROPE_DIVISORS,
+    /* Of every layer. */
+    ROLE_MIXER_NORM,
+    ROLE_FFN_NORM,
+    ROLE_GATE,
+    ROLE_UP,
+    ROLE_DOWN,
+    /* Of an attention layer. */
+    ROLE_Q,
+    ROLE_K,
+    ROLE_V,
+    ROLE_ATTENTION_OUT,
+    ROLE_Q_NORM,
+    ROLE_K_NORM,
+    /* Of a recurrent layer. */
+    ROLE_QKV,
+    ROLE_Z,
+    ROLE_ALPHA,
+    ROLE_BETA,
+    ROLE_GDN_OUT,
+    ROLE_TAPS,
+    ROLE_A,
+    ROLE_DT_BIAS,
+    ROLE_GDN_NORM,
+    ROLE_COUNT,
+};
+
+enum { MAX_ROTATIONS = 64 };
+
+/* What happens to a vector's values. */
+enum fixup { FIX_NONE, FIX_PLUS_ONE, FIX_NEGATIVE_EXP };
+
+struct weight_plan {
+    struct source source; /* no tensor if the model lacks this weight; a vector has width 1 */
+    struct source bias;
+    bool is_matrix;
+    enum fixup fixup;
+    const struct rotation_plan *rotation;
+};
+
+struct rotation_plan {
+    size_t width, block;
+    float *signs;
+};
+
+struct model_plan {
+    const struct tensor_table *tensors;
+    bool *claimed;      /* for each tensor */
+    const char *prefix; /* of the decoder's tensors in a folder */
+    struct rotation_plan rotations[MAX_ROTATIONS];
+    size_t n_rotations;
+    bool grouped_heads; /* a rotated ROLE_GDN_OUT wants its input in grouped order */
+    size_t n_weights;
+    struct weight_plan weights[]; /* [layer][role]; the model's own are in layer 0 */
+};
+
+/* Makes c->plan, which the caller frees even after a failure. */
+int plan_new(struct checkpoint *c, bool quantize, struct trit_error *err);
+void plan_free(struct model_plan *plan);
+
+/* Finds a tensor and marks it as accounted for. */
+const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix);
+
+/* Enters the checkpoint's Hadamard rotation, if it has one, in its plan. */
+int plan_rotation(struct checkpoint *c, struct trit_error *err);
+
+#endif

@@ -1,0 +1,45 @@
+#include "model/rope.h"
+
+#include <math.h>
+
+/* The pair that makes this many turns over the original context. */
+static double pair_turning(const struct rope_params *p, double turns)
+{
+    return (double)p->dims * log(p->original_context / (2 * M_PI * turns)) / (2 * log(p->base));
+}
+
+/* How far a pair is slowed to the longer context: fast pairs not at all, slow ones fully. */
+static double slowing(const struct rope_params *p, size_t pair, double frequency)
+{
+    if (p->scaling == ROPE_YARN) {
+        double low = fmax(0, floor(pair_turning(p, p->beta_fast)));
+        double high = fmin((double)p->dims - 1, ceil(pair_turning(p, p->beta_slow)));
+        return ((double)pair - low) / fmax(0.001, high - low);
+    }
+    if (p->scaling == ROPE_LLAMA3) {
+        double turns = p->original_context * frequency / (2 * M_PI);
+        return (p->beta_fast - turns) / (p->beta_fast - p->beta_slow);
+    }
+    return 1;
+}
+
+void rope_init(struct rope *rope, const struct rope_params *params, const float *divisors)
+{
+    rope->pairs = params->dims / 2;
+    rope->magnitude = (float)params->magnitude;
+    for (size_t i = 0; i < rope->pairs; i++) {
+        double frequency = pow(params->base, -(double)i / (double)rope->pairs);
+        double w = fmin(1, fmax(0, slowing(params, i, frequency)));
+        frequency *= 1 - w + w / params->factor;
+        rope->frequencies[i] = (float)(divisors ? frequency / divisors[i] : frequency);
+    }
+}
+
+void rope_angles(const struct rope *rope, size_t position, float *out)
+{
+    for (size_t i = 0; i < rope->pairs; i++) {
+        float angle = (float)position * rope->frequencies[i]; /* in single precision, as trained */
+        out[i] = rope->magnitude * cosf(angle);
+        out[rope->pairs + i] = rope->magnitude * sinf(angle);
+    }
+}

@@ -1,0 +1,230 @@
+/* Every fixture against transformers, on every instruction set that this CPU has, and the promise
+ * that a token's logits do not depend on how the work was cut. */
+#include "unit.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/sequence.h"
+
+enum { TOKENS = 100, VOCABULARY = 293, LONG = 1100 };
+
+static const double INT8_BOUND = 0.06, FLOAT_BOUND = 0.005;
+
+struct fixture {
+    const char *name, *files[6];
+};
+
+static const struct fixture FIXTURES[] = {
+    {"dense-1bit", {"Q1_0.gguf", "mlx"}},
+    {"dense-ternary", {"PQ2_0.gguf", "Q2_0.gguf", "Q2_0_legacy.gguf", "PTQ1_0.gguf", "mlx"}},
+    {"hybrid-1bit", {"Q1_0.gguf", "mlx"}},
+    {"rotated-v1", {"PQ2_0.gguf", "Q2_0.gguf", "PTQ1_0.gguf", "mlx"}},
+    {"rotated-v2", {"PQ2_0.gguf", "Q2_0.gguf", "PTQ1_0.gguf", "mlx"}},
+    {"qwen2", {"mixed.gguf"}},
+    {"llama", {"mixed.gguf"}},
+};
+
+static const char *const ISAS[] = {"scalar", "avx2",    "avxvnni", "avx512",
+                                   "armv8",  "dotprod", "neon"};
+
+struct loaded {
+    struct checkpoint *checkpoint;
+    struct model *model;
+};
+
+#define check(call)                      \
+    do {                                 \
+        struct trit_error err = {0};     \
+        if (call)                        \
+            fail_msg("%s", err.message); \
+    } while (0)
+
+static const char *fixture_folder(void)
+{
+    const char *folder = getenv("TRIT_FIXTURES");
+    if (!folder)
+        fail_msg("set TRIT_FIXTURES to the output of tests/tools/fixtures.py");
+    return folder;
+}
+
+/* Emulated runs keep to the files that users run and the instruction set that is named. */
+static const char *emulated_isa(void)
+{
+    return getenv("TRIT_TEST_ISA");
+}
+
+static struct loaded load(const char *name, const char *file, struct trit_model_options options)
+{
+    char path[1024];
+    struct loaded l = {0};
+    snprintf(path, sizeof path, "%s/%s-%s", fixture_folder(), name, file);
+    check(checkpoint_open(&l.checkpoint, path, !options.no_quantize, &err));
+    check(model_load(&l.model, l.checkpoint, &options, &err));
+    return l;
+}
+
+static void unload(struct loaded l)
+{
+    model_free(l.model);
+    checkpoint_close(l.checkpoint);
+}
+
+static void read_tokens(const char *name, int32_t *tokens, size_t count)
+{
+    char path[1024];
+    struct bytes text = {0};
+    snprintf(path, sizeof path, "%s/%s.tokens", fixture_folder(), name);
+    check(file_read_text(path, 4096, &text, &err));
+    char *at = text.data;
+    for (size_t i = 0; i < count; i++)
+        tokens[i] = i < TOKENS ? (int32_t)strtol(at + (i > 0), &at, 10) : tokens[i * 7 % TOKENS];
+    bytes_free(&text);
+}
+
+/* Runs the tokens as `n_sequences` copies in the same passes, each `chunk` + its number at a time,
+ * and returns the logits of the last. */
+static float *run(struct model *m, const int32_t *tokens, size_t count, size_t chunk,
+                  size_t n_sequences)
+{
+    struct sequence sequences[3] = {0};
+    float *logits = malloc(count * VOCABULARY * sizeof *logits);
+    assert_non_null(logits);
+    for (size_t i = 0; i < n_sequences; i++)
+        check(sequence_init(&sequences[i], m, count, &err));
+    while (sequences[n_sequences - 1].length < count) {
+        struct segment segments[3];
+        struct output outputs[DEFAULT_BATCH];
+        int32_t rows[DEFAULT_BATCH];
+        struct batch batch = {segments, n_sequences, 0};
+        size_t n = 0;
+        for (size_t i = 0; i < n_sequences; i++) {
+            struct sequence *s = &sequences[i];
+            n = min_size(chunk + i, count - s->length);
+            check(sequence_extend(s, &segments[i], batch.n_rows, n, &err));
+            for (size_t j = 0; j < n; j++, s->length++, batch.n_rows++) {
+                rows[batch.n_rows] =
+                    (tokens[s->length] + (int32_t)(n_sequences - 1 - i)) % VOCABULARY;
+                outputs[j] = (struct output){batch.n_rows, logits + s->length * VOCABULARY};
+            }
+        }
+        check(model_forward(m, rows, &batch, outputs, n, &err));
+    }
+    for (size_t i = 0; i < n_sequences; i++)
+        sequence_free(&sequences[i]);
+    return logits;
+}
+
+static double relative_error(const float *got, const float *want, size_t count)
+{
+    double error = 0, size = 0;
+    for (size_t i = 0; i < count; i++) {
+        error += pow(got[i] - want[i], 2);
+        size += pow(want[i], 2);
+    }
+    return sqrt(error / size);
+}
+
+/* NULL if this CPU lacks the instruction set. */
+static float *check_file(const char *name, const char *file, const char *isa, bool no_quantize)
+{
+    static float want[TOKENS * VOCABULARY];
+    char path[1024];
+    struct file reference = {0};
+    int32_t tokens[TOKENS];
+    snprintf(path, sizeof path, TEST_DATA "/fixtures/%s.logits", name);
+    check(file_open(&reference, path, &err));
+    check(file_read_at(&reference, 0, want, sizeof want, &err));
+    file_close(&reference);
+    read_tokens(name, tokens, TOKENS);
+
+    struct loaded l =
+        load(name, file, (struct trit_model_options){.isa = isa, .no_quantize = no_quantize});
+    float *got =
+        strcmp(l.model->backend->kernels, isa) ? NULL : run(l.model, tokens, TOKENS, TOKENS, 1);
+    unload(l);
+    double error = got ? relative_error(got, want, COUNT_OF(want)) : 0;
+    if (got)
+        print_message("%-8s %s-%s%s: %.3f%%\n", isa, name, file, no_quantize ? " in floats" : "",
+                      100 * error);
+    assert_true(error < (no_quantize ? FLOAT_BOUND : INT8_BOUND));
+    return got;
+}
+
+static bool check_fixture(const struct fixture *f, const char *isa)
+{
+    float *first = check_file(f->name, f->files[0], isa, false);
+    for (const char *const *file = f->files + 1; first && *file; file++) {
+        float *other = check_file(f->name, *file, isa, false);
+        /* A hybrid's MLX pack holds log(-a), whose exponential may round another way. */
+        if (strcmp(*file, "mlx") != 0 || !strncmp(f->name, "dense", 5))
+            assert_memory_equal(first, other, sizeof(float[TOKENS][VOCABULARY]));
+        free(other);
+    }
+    if (first) {
+        free(check_file(f->name, "hf", isa, true));
+        free(check_file(f->name, "hf", isa, false));
+    }
+    bool ran = first != NULL;
+    free(first);
+    return ran;
+}
+
+static void test_fixtures_match_transformers(void **state)
+{
+    (void)state;
+    size_t checked = 0;
+    for (size_t i = 0; i < COUNT_OF(ISAS); i++)
+        for (size_t j = 0; j < COUNT_OF(FIXTURES); j++) {
+            if ((emulated_isa() && strcmp(emulated_isa(), ISAS[i]) != 0) ||
+                !check_fixture(&FIXTURES[j], ISAS[i]))
+                break;
+            checked++;
+        }
+    assert_true(checked >= COUNT_OF(FIXTURES));
+}
+
+static void check_same_bits(const char *name, const char *file, size_t count)
+{
+    static const struct {
+        size_t threads, chunk, sequences;
+    } ways[] = {{1, 1, 1}, {2, 3, 1}, {3, 37, 1}, {5, 7, 3}};
+    int32_t tokens[LONG];
+    read_tokens(name, tokens, count);
+    struct trit_model_options options = {.threads = 2, .isa = emulated_isa()};
+    struct loaded l = load(name, file, options);
+    float *want = run(l.model, tokens, count, DEFAULT_BATCH, 1);
+    unload(l);
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        options.threads = ways[i].threads;
+        options.batch = (ways[i].chunk + ways[i].sequences - 1) * ways[i].sequences;
+        l = load(name, file, options);
+        float *got = run(l.model, tokens, count, ways[i].chunk, ways[i].sequences);
+        assert_true(!memcmp((void *)got, (void *)want, count * VOCABULARY * sizeof *got));
+        free(got);
+        unload(l);
+    }
+    free(want);
+}
+
+static void test_bits_do_not_depend_on_threads_or_batches(void **state)
+{
+    (void)state;
+    size_t count = emulated_isa() ? 12 : TOKENS;
+    for (size_t i = 0; i < COUNT_OF(FIXTURES); i++)
+        check_same_bits(FIXTURES[i].name, FIXTURES[i].files[0], count);
+    check_same_bits("rotated-v1", "PTQ1_0.gguf", count);
+    if (!emulated_isa()) /* past two spans of attention */
+        check_same_bits("dense-1bit", "Q1_0.gguf", LONG);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_fixtures_match_transformers),
+        cmocka_unit_test(test_bits_do_not_depend_on_threads_or_batches),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
