@@ -18,7 +18,6 @@ struct hub_model {
 };
 
 struct hub_options {
-    bool update; /* ask the hub for a repository's newest files even if older ones are cached */
     /* Bytes of the whole model, of which a resumed download starts with some. Not called for a
      * cached model. Also called about once a second while nothing moves, so that a wait can be
      * cancelled; `total` is 0 until the size is known. */

@@ -1,0 +1,148 @@
+#include "hub/api.h"
+
+#include <jansson.h>
+#include <string.h>
+
+enum { JSON_LIMIT = 32 << 20, MOST_PAGES = 100 };
+
+int api_fail_web_page(const struct http *http, struct trit_error *err)
+{
+    return fail(err, TRIT_E_NETWORK,
+                "%s sent an HTML page instead; a proxy or a login page may be in the way",
+                http->home.host);
+}
+
+static int fail_malformed(const struct http *http, const char *what, struct trit_error *err)
+{
+    return fail(err, TRIT_E_NETWORK, "%s sent no valid %s; check HF_ENDPOINT", http->home.host,
+                what);
+}
+
+static int collect(void *user, const struct reply *reply, struct span data, struct trit_error *err)
+{
+    (void)reply;
+    struct bytes *body = user;
+    if (body->size + data.size > JSON_LIMIT)
+        return fail(err, TRIT_E_NETWORK, "the hub's reply is longer than %d MiB", JSON_LIMIT >> 20);
+    bytes_append(body, data.data, data.size);
+    return body->failed ? fail_nomem(err) : 0;
+}
+
+/* *out is NULL if the body is not JSON. */
+static int get_json(struct http *http, const struct bytes *url, json_t **out, struct reply *reply,
+                    struct trit_error *err)
+{
+    if (url->failed)
+        return fail_nomem(err);
+    struct bytes body = {0};
+    struct request request = {.url = url->data, .receive = collect, .user = &body};
+    unsigned tries = 0;
+    int rc;
+    do {
+        bytes_free(&body);
+        rc = http_send(http, &request, reply, err);
+    } while (http_again(http, reply, &tries, &rc, err));
+    *out = rc || !body.size ? NULL : json_loadb(body.data, body.size, 0, NULL);
+    bytes_free(&body);
+    return !rc && !*out && reply->web_page ? api_fail_web_page(http, err) : rc;
+}
+
+static const char *string_of(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+int api_main_commit(struct http *http, const char *repo, struct commit *out, struct trit_error *err)
+{
+    struct bytes url = {0};
+    struct reply reply;
+    json_t *info = NULL;
+    bytes_printf(&url, "%s/api/models/%s/revision/main", http->endpoint.data, repo);
+    int rc = get_json(http, &url, &info, &reply, err);
+    if (!rc && !is_commit(string_of(info, "sha")))
+        rc = fail_malformed(http, "commit", err);
+    if (!rc)
+        memcpy(out->id, string_of(info, "sha"), sizeof out->id);
+    json_decref(info);
+    bytes_free(&url);
+    return rc;
+}
+
+static int add_page(struct listing *out, const json_t *page, struct trit_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; i < json_array_size(page) && !rc; i++) {
+        const json_t *entry = json_array_get(page, i), *size = json_object_get(entry, "size");
+        const json_t *lfs = json_object_get(entry, "lfs");
+        const char *type = string_of(entry, "type");
+        if ((!type || !strcmp(type, "file")) && json_is_integer(size) &&
+            json_integer_value(size) >= 0)
+            rc = listing_add(out, string_of(entry, "path"), (uint64_t)json_integer_value(size),
+                             string_of(json_is_object(lfs) ? lfs : entry, "oid"), err);
+    }
+    return rc;
+}
+
+int api_listing(struct http *http, const char *repo, const char *commit, struct listing *out,
+                struct trit_error *err)
+{
+    struct bytes url = {0};
+    bytes_printf(&url, "%s/api/models/%s/tree/%s?recursive=true", http->endpoint.data, repo,
+                 commit);
+    int rc = 0;
+    for (int pages = 0; !rc && !out->whole; pages++) {
+        struct reply reply;
+        json_t *page = NULL;
+        rc = pages < MOST_PAGES ? get_json(http, &url, &page, &reply, err)
+                                : fail(err, TRIT_E_NETWORK, "the repository has too many files");
+        if (!rc)
+            rc = json_is_array(page) ? add_page(out, page, err)
+                                     : fail_malformed(http, "list of files", err);
+        json_decref(page);
+        bytes_free(&url);
+        if (!rc && *reply.next_page)
+            bytes_puts(&url, reply.next_page);
+        else
+            out->whole = !rc;
+    }
+    return rc;
+}
+
+int api_file_url(const struct http *http, const char *repo, const char *commit, const char *path,
+                 struct bytes *out, struct trit_error *err)
+{
+    bytes_printf(out, "%s/%s/resolve/%s", http->endpoint.data, repo, commit);
+    for (const char *part = path; *part && !out->failed;) {
+        size_t size = strcspn(part, "/");
+        char *escaped = curl_easy_escape(http->curl, part, (int)size);
+        if (!escaped)
+            return fail_nomem(err);
+        bytes_printf(out, "/%s", escaped);
+        curl_free(escaped);
+        part += size + (part[size] == '/');
+    }
+    return out->failed ? fail_nomem(err) : 0;
+}
+
+int api_confirm(struct http *http, const char *url, struct repo_file *file, struct trit_error *err)
+{
+    struct reply reply;
+    unsigned tries = 0;
+    int rc;
+    do
+        rc = http_send(http, &(struct request){.url = url}, &reply, err);
+    while (http_again(http, &reply, &tries, &rc, err));
+    if (rc)
+        return rc;
+
+    const char *digest = *reply.linked_etag ? reply.linked_etag : reply.etag;
+    if (!is_digest(digest))
+        return *file->digest ? 0 : fail_malformed(http, "checksum", err);
+    if (!*file->digest)
+        memcpy(file->digest, digest, strlen(digest) + 1);
+    if (strlen(digest) == strlen(file->digest) && strcmp(digest, file->digest) != 0)
+        return fail(err, TRIT_E_NOT_FOUND,
+                    "the hub's file has the checksum %s, not the expected %s", digest,
+                    file->digest);
+    return 0;
+}

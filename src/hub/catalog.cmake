@@ -1,0 +1,71 @@
+# Turns catalog.json into the initialiser of catalog.c's table, so that the program parses nothing
+# at run time and a mistake in the catalog stops the build.
+
+# Sets a variable for each named member of `object`; one that is absent keeps its value.
+macro(catalog_read object)
+  foreach(key ${ARGN})
+    string(JSON value ERROR_VARIABLE absent GET "${${object}}" ${key})
+    if(NOT absent)
+      set(${key} "${value}")
+    elseif(NOT DEFINED ${key})
+      message(FATAL_ERROR "catalog.json: no \"${key}\" in ${${object}}")
+    endif()
+  endforeach()
+endmacro()
+
+function(catalog_sampling out profile)
+  set(${out} NULL PARENT_SCOPE)
+  if(profile)
+    string(JSON settings GET "${catalog}" sampling ${profile})
+    set(penalty_last_n 0)
+    set(reals temperature top_p min_p presence_penalty repeat_penalty)
+    catalog_read(settings top_k penalty_last_n ${reals})
+    set(text ".top_k = ${top_k}, .penalty_last_n = ${penalty_last_n}")
+    foreach(field ${reals})
+      string(APPEND text ", .${field} = (float)${${field}}")
+    endforeach()
+    set(${out} "&(const struct catalog_sampling){${text}}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# `repo` and `revision` default to the caller's.
+function(catalog_file out file)
+  unset(name)
+  catalog_read(file packing name size sha256 repo revision)
+  set(${out} "${${out}}  {.packing = \"${packing}\", .repo = \"${repo}\", .name = \"${name}\",
+   .sha256 = \"${sha256}\", .revision = \"${revision}\", .size = ${size}},\n" PARENT_SCOPE)
+endfunction()
+
+function(catalog_model out model)
+  set(thinking "")
+  set(non_thinking "")
+  catalog_read(model name repo revision mlx_repo thinks thinking non_thinking files)
+  catalog_sampling(thinking "${thinking}")
+  catalog_sampling(non_thinking "${non_thinking}")
+  string(REPLACE ON true thinks ${thinks})
+  string(REPLACE OFF false thinks ${thinks})
+  set(rows "")
+  string(JSON count LENGTH "${files}")
+  math(EXPR last "${count} - 1")
+  foreach(i RANGE ${last})
+    string(JSON file GET "${files}" ${i})
+    catalog_file(rows "${file}")
+  endforeach()
+  set(${out} "${${out}}{.name = \"${name}\", .mlx_repo = \"${mlx_repo}\", .thinks = ${thinks},
+ .thinking = ${thinking},
+ .non_thinking = ${non_thinking},
+ .n_files = ${count}, .files = (const struct catalog_file[]){\n${rows}}},\n" PARENT_SCOPE)
+endfunction()
+
+function(catalog_to_c source target)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} catalog)
+  set(table "")
+  string(JSON count LENGTH "${catalog}" models)
+  math(EXPR last "${count} - 1")
+  foreach(i RANGE ${last})
+    string(JSON model GET "${catalog}" models ${i})
+    catalog_model(table "${model}")
+  endforeach()
+  file(CONFIGURE OUTPUT ${target} CONTENT "/* Made from catalog.json. */\n${table}" @ONLY)
+endfunction()

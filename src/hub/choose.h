@@ -1,0 +1,29 @@
+/* Which of a repository's files make up the model that was named. */
+#ifndef TRIT_HUB_CHOOSE_H
+#define TRIT_HUB_CHOOSE_H
+
+#include "hub/listing.h"
+#include "hub/name.h"
+
+/* The packing that names a repository's safetensors checkpoint. */
+#define FOLDER_PACKING "safetensors"
+
+/* Starts zeroed; free it with listing_free(&choice->listing). */
+struct choice {
+    struct listing listing; /* in the order to download: a folder's config.json comes last */
+    bool folder;
+    bool index_only; /* the shards are named in this one file: download it and choose again */
+};
+
+/* `snapshot` is the local folder of the listed commit. TRIT_E_ARGUMENT if several files would do;
+ * the message then lists them. */
+int choose_files(struct choice *out, const struct listing *listing, const struct model_name *name,
+                 const char *snapshot, struct trit_error *err);
+
+/* Whether this is a GGUF of a language model, as opposed to a projector or a drafter. */
+bool choose_is_model(const char *path);
+/* Appends the shortest packing that chooses `file`: "Q8_0", or else its path. */
+void choose_packing_of(const struct listing *listing, const struct repo_file *file,
+                       struct bytes *out);
+
+#endif

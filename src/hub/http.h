@@ -1,0 +1,62 @@
+/* Requests to the hub, over libcurl. Redirects are followed here and not by libcurl, so that the
+ * token goes to the hub's own scheme, host and port only. Errors never quote a URL, which may hold
+ * a password or a signature. */
+#ifndef TRIT_HUB_HTTP_H
+#define TRIT_HUB_HTTP_H
+
+#include <curl/curl.h>
+
+#include "base/bytes.h"
+#include "hub/hub.h"
+
+struct origin {
+    char scheme[8], host[256], port[8];
+};
+
+/* Starts zeroed. */
+struct http {
+    CURL *curl;
+    struct bytes endpoint;
+    struct origin home;
+    struct curl_slist *authorization;
+    struct hub_options options;
+    uint64_t done, total; /* what the progress callback is told */
+    bool answered;        /* the hub has been reached */
+};
+
+/* A header that is absent is "" or -1. */
+struct reply {
+    long status;
+    int64_t length, range_start, retry_after;
+    char etag[80], linked_etag[80], error_code[32];
+    char next_page[2048];
+    bool web_page;
+    bool transient; /* after a failure: another try may succeed */
+};
+
+struct request {
+    const char *url;
+    uint64_t from; /* asks for the bytes from here on */
+    /* Gets the body of a successful reply, in pieces; an error ends the request. Without it the
+     * request is a HEAD, which stops at the hub's own reply and leaves file stores alone. */
+    int (*receive)(void *user, const struct reply *reply, struct span data, struct trit_error *err);
+    void *user;
+};
+
+int http_open(struct http *http, const struct hub_options *options, struct trit_error *err);
+void http_close(struct http *http);
+
+/* One try. Any status but success is an error. */
+int http_send(struct http *http, const struct request *request, struct reply *reply,
+              struct trit_error *err);
+/* Call with the result of a try. Waits and returns true if another is due, counting it in *tries;
+ * otherwise *rc is final. */
+bool http_again(struct http *http, const struct reply *reply, unsigned *tries, int *rc,
+                struct trit_error *err);
+
+/* Reports progress, which gives the caller a chance to cancel. */
+int http_report(struct http *http, struct trit_error *err);
+int http_sleep(struct http *http, double seconds, struct trit_error *err);
+void http_notice(struct http *http, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#endif

@@ -1,0 +1,165 @@
+#include "hub/local.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static int newest_first(const void *a, const void *b)
+{
+    uint64_t x = ((const struct repo_file *)a)->size, y = ((const struct repo_file *)b)->size;
+    return (x < y) - (x > y);
+}
+
+int local_commits(const struct cache *cache, struct listing *out, struct trit_error *err)
+{
+    /* An entry's size is its time. */
+    struct listing saved = {0};
+    struct commit commit;
+    int rc = cache_read_folder(cache_path(cache, "trit").text, &saved, err);
+    if (!rc && cache_read_main(cache, &commit))
+        rc = listing_add(out, commit.id, UINT64_MAX, NULL, err);
+    for (size_t i = 0; i < saved.count && !rc; i++) {
+        struct stat st;
+        snprintf(commit.id, sizeof commit.id, "%s", saved.files[i].path);
+        if (is_commit(commit.id) && !listing_find(out, commit.id) &&
+            !stat(cache_path(cache, "trit/%s.json", commit.id).text, &st))
+            rc = listing_add(out, commit.id, (uint64_t)st.st_mtime, NULL, err);
+    }
+    if (out->count)
+        qsort(out->files, out->count, sizeof *out->files, newest_first);
+    listing_free(&saved);
+    return rc;
+}
+
+/* Takes over *choice, even on failure. */
+static int add_copy(struct copies *out, const char *commit, struct choice *choice,
+                    struct trit_error *err)
+{
+    struct copy *items = realloc(out->items, (out->count + 1) * sizeof *items);
+    if (!items) {
+        listing_free(&choice->listing);
+        return fail_nomem(err);
+    }
+    out->items = items;
+    struct copy *copy = &items[out->count++];
+    snprintf(copy->commit.id, sizeof copy->commit.id, "%s", commit);
+    copy->choice = *choice;
+    return 0;
+}
+
+typedef int list_fn(const struct cache *cache, const char *commit, struct listing *out,
+                    struct trit_error *err);
+
+/* A snapshot in which the name chooses nothing adds nothing. */
+static int add_chosen(struct copies *out, const struct model_name *name, const char *commit,
+                      list_fn *list, struct trit_error *err)
+{
+    struct listing listing = {0};
+    struct choice choice = {0};
+    struct trit_error why = {0};
+    int rc = list(&out->cache, commit, &listing, err);
+    if (!rc && !choose_files(&choice, &listing, name,
+                             cache_path(&out->cache, "snapshots/%s", commit).text, &why))
+        rc = add_copy(out, commit, &choice, err);
+    else
+        listing_free(&choice.listing);
+    listing_free(&listing);
+    if (why.status == TRIT_E_ARGUMENT && !out->ambiguity.status)
+        out->ambiguity = why;
+    return why.status == TRIT_E_NOMEM ? fail_nomem(err) : rc;
+}
+
+static int add_from_main(struct copies *out, const struct model_name *name, list_fn *list,
+                         struct trit_error *err)
+{
+    struct listing commits = {0};
+    int rc = local_commits(&out->cache, &commits, err);
+    for (size_t i = 0; i < commits.count && !rc; i++)
+        rc = add_chosen(out, name, commits.files[i].path, list, err);
+    listing_free(&commits);
+    return rc;
+}
+
+static int add_published(struct copies *out, const struct catalog_file *file, const char *commit,
+                         struct trit_error *err)
+{
+    struct choice choice = {0};
+    int rc = listing_add(&choice.listing, file->name, file->size, file->sha256, err);
+    if (!rc)
+        return add_copy(out, commit, &choice, err);
+    listing_free(&choice.listing);
+    return rc;
+}
+
+/* The pinned snapshot, and any other that links to the right blob. Elsewhere a plain file does
+ * not count: published files differ that have the same name and size. */
+static int add_from_catalog(struct copies *out, const struct catalog_file *file,
+                            struct trit_error *err)
+{
+    struct commit pinned;
+    snprintf(pinned.id, sizeof pinned.id, "%s", file->revision);
+    if (!is_commit(pinned.id))
+        cache_read_main(&out->cache, &pinned);
+    struct listing commits = {0};
+    int rc = add_published(out, file, pinned.id, err);
+    if (!rc)
+        rc = cache_read_folder(cache_path(&out->cache, "snapshots").text, &commits, err);
+    for (size_t i = 0; i < commits.count && !rc; i++) {
+        const char *commit = commits.files[i].path;
+        struct listing held = {0};
+        if (is_commit(commit) && strcmp(commit, pinned.id) != 0)
+            rc = cache_scan(&out->cache, commit, &held, err);
+        const struct repo_file *found = listing_find(&held, file->name);
+        if (!rc && found && !strcmp(found->digest, file->sha256))
+            rc = add_published(out, file, commit, err);
+        listing_free(&held);
+    }
+    listing_free(&commits);
+    return rc;
+}
+
+int local_copies(struct copies *out, const struct model_name *name, bool on_disk,
+                 struct trit_error *err)
+{
+    int rc = cache_init(&out->cache, name->repo, err);
+    if (!rc && name->kind == NAME_REPO)
+        rc = add_from_main(out, name, cache_read_listing, err);
+    if (!rc && on_disk && out->ambiguity.status && !out->count) {
+        out->ambiguity.status = TRIT_OK;
+        rc = add_from_main(out, name, cache_scan, err);
+    }
+    if (!rc && name->file)
+        rc = add_from_catalog(out, name->file, err);
+    return rc;
+}
+
+void local_free(struct copies *copies)
+{
+    for (size_t i = 0; i < copies->count; i++)
+        listing_free(&copies->items[i].choice.listing);
+    free(copies->items);
+    *copies = (struct copies){0};
+}
+
+const struct copy *local_complete(const struct copies *copies)
+{
+    for (size_t i = 0; i < copies->count; i++) {
+        const struct copy *copy = &copies->items[i];
+        const struct listing *files = &copy->choice.listing;
+        bool complete = !copy->choice.index_only;
+        for (size_t j = 0; j < files->count && complete; j++)
+            complete = cache_holds(&copies->cache, copy->commit.id, &files->files[j]);
+        if (complete)
+            return copy;
+    }
+    return NULL;
+}
+
+struct path local_path(const struct cache *cache, const struct copy *copy)
+{
+    if (copy->choice.folder)
+        return cache_path(cache, "snapshots/%s", copy->commit.id);
+    return cache_path(cache, "snapshots/%s/%s", copy->commit.id,
+                      copy->choice.listing.files[0].path);
+}

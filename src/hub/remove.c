@@ -1,0 +1,129 @@
+/* store_remove(). The cache is shared, so only what the name means is touched. */
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "hub/local.h"
+#include "hub/store.h"
+
+struct removal {
+    const struct cache *cache;
+    uint64_t freed;
+    bool found;
+};
+
+/* Also removes the folders that this leaves empty, up to the repository's own. */
+static int remove_path(struct removal *r, struct path path, struct trit_error *err)
+{
+    struct stat st;
+    if (lstat(path.text, &st))
+        return 0;
+    if (unlink(path.text))
+        return fail(err, TRIT_E_IO, "cannot remove %s: %s", path.text, strerror(errno));
+    r->freed += S_ISREG(st.st_mode) ? (uint64_t)st.st_size : 0;
+    r->found = true;
+    for (char *slash; (slash = strrchr(path.text, '/')) > path.text + strlen(r->cache->root);) {
+        *slash = '\0';
+        if (rmdir(path.text))
+            break;
+    }
+    return 0;
+}
+
+static int remove_blob_if_unused(struct removal *r, const char *digest, struct trit_error *err)
+{
+    struct listing commits = {0}, held = {0};
+    int rc = cache_read_folder(cache_path(r->cache, "snapshots").text, &commits, err);
+    for (size_t i = 0; i < commits.count && !rc; i++)
+        rc = cache_scan(r->cache, commits.files[i].path, &held, err);
+    bool used = false;
+    for (size_t i = 0; i < held.count; i++)
+        used |= !strcmp(held.files[i].digest, digest);
+    listing_free(&commits);
+    listing_free(&held);
+    return rc || used ? rc : remove_path(r, cache_path(r->cache, "blobs/%s", digest), err);
+}
+
+static int remove_file(struct removal *r, const char *commit, const struct repo_file *file,
+                       struct trit_error *err)
+{
+    struct path link = cache_path(r->cache, "snapshots/%s/%s", commit, file->path);
+    struct digest linked = cache_linked_digest(link.text);
+    const char *digest = *file->digest ? file->digest : linked.hex;
+    if (!*digest)
+        return remove_path(r, link, err);
+    int lock, rc = cache_try_lock(r->cache, digest, &lock, err);
+    if (rc)
+        return rc;
+    if (lock < 0)
+        return fail(err, TRIT_E_IO, "another process is downloading %s; stop it first", file->path);
+    if (!*linked.hex || !strcmp(linked.hex, digest))
+        rc = remove_path(r, link, err);
+    if (!rc)
+        rc = remove_path(r, cache_path(r->cache, "blobs/%s.incomplete", digest), err);
+    if (!rc)
+        rc = remove_blob_if_unused(r, digest, err);
+    close(lock);
+    return rc;
+}
+
+/* Once nothing of a commit is left, neither is its listing or the ref that names it. */
+static int forget_commit(struct removal *r, const char *commit, struct trit_error *err)
+{
+    struct listing listing = {0};
+    struct commit main_commit;
+    int rc = cache_read_listing(r->cache, commit, &listing, err);
+    bool in_use = cache_total_bytes(r->cache, commit, &listing) ||
+                  path_is_folder(cache_path(r->cache, "snapshots/%s", commit).text);
+    listing_free(&listing);
+    if (rc || in_use)
+        return rc;
+    struct removal notes = {.cache = r->cache};
+    if (cache_read_main(r->cache, &main_commit) && !strcmp(main_commit.id, commit))
+        rc = remove_path(&notes, cache_path(r->cache, "refs/main"), err);
+    if (!rc)
+        rc = remove_path(&notes, cache_path(r->cache, "trees/%s.json", commit), err);
+    return rc ? rc : remove_path(&notes, cache_path(r->cache, "trit/%s.json", commit), err);
+}
+
+static int remove_copies(struct removal *r, const struct copies *copies, struct trit_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; i < copies->count && !rc; i++) {
+        const struct copy *copy = &copies->items[i];
+        for (size_t j = 0; j < copy->choice.listing.count && !rc; j++)
+            rc = remove_file(r, copy->commit.id, &copy->choice.listing.files[j], err);
+    }
+    for (size_t i = 0; i < copies->count && !rc; i++)
+        rc = forget_commit(r, copies->items[i].commit.id, err);
+    return rc;
+}
+
+int store_remove(const char *model, uint64_t *freed, struct trit_error *err)
+{
+    struct model_name name;
+    struct copies copies = {0};
+    struct removal r = {.cache = &copies.cache};
+    int rc = name_parse_remote(&name, model, err);
+    if (rc && !access(model, F_OK))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "%s: trit removes downloads by name, never a path; `trit list` shows the names",
+                    model);
+    if (rc)
+        return rc;
+
+    rc = local_copies(&copies, &name, true, err);
+    if (!rc && copies.ambiguity.status)
+        rc = fail(err, TRIT_E_ARGUMENT, "%s", copies.ambiguity.message);
+    if (!rc && path_is_folder(cache_path(r.cache, ".").text))
+        rc = remove_copies(&r, &copies, err);
+    if (!rc && !r.found)
+        rc = fail(err, TRIT_E_NOT_FOUND, "not downloaded; `trit list` shows what is");
+    if (rc)
+        error_prefix(err, model);
+    *freed = r.freed;
+    local_free(&copies);
+    return rc;
+}

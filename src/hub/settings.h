@@ -1,0 +1,22 @@
+/* The environment variables that Hugging Face's tools share. An empty one counts as unset. */
+#ifndef TRIT_HUB_SETTINGS_H
+#define TRIT_HUB_SETTINGS_H
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+/* The folder of the model cache, which need not exist. */
+int settings_cache_root(struct bytes *out, struct trit_error *err);
+/* The hub's URL, without a final slash. */
+int settings_endpoint(struct bytes *out, struct trit_error *err);
+/* The access token, fit for a header; `out` stays empty if there is none. */
+int settings_token(struct bytes *out, struct trit_error *err);
+
+bool settings_offline(void);
+/* Seconds of silence after which a connection counts as lost. */
+long settings_timeout(void);
+/* Trusted certificates; NULL for libcurl's own. */
+const char *settings_ca_file(void);
+const char *settings_ca_folder(void);
+
+#endif
