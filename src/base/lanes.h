@@ -16,7 +16,11 @@ typedef uint16_t u16x8 __attribute__((vector_size(16)));
 #endif
 
 /* For short loops of constant length, whose arrays should live in registers. */
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 static inline u8x16 u8x16_load(const void *p)
 {

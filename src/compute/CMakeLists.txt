@@ -13,4 +13,5 @@ endfunction()
 instruction_set(avx2 "x86_64|AMD64" -mavx2 -mfma -mf16c)
 
 # The kernels order their sums to fit the registers, and GCC would reorder them.
-target_compile_options(trit_compute PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc>)
+target_compile_options(trit_compute PRIVATE "$<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter>"
+                                            $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)

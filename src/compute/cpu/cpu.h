@@ -21,8 +21,7 @@ struct cpu {
 struct matrix {
     enum layout layout;
     size_t rows, width;
-    size_t n_slabs, tile_bytes;
-    uint8_t *tiles;
+    struct slabs slabs;
 };
 
 static inline float *buffer_floats(const struct buffer *buffer)

@@ -25,11 +25,17 @@ typedef void encode_fn(void *cells, size_t step, const float *x, size_t n_cells)
  * order of slabs out = fma(integer, weight scale * input scale, out); Q4M then does
  * out = fma(offset, input sum * input scale, out). */
 struct panel {
-    float (*out)[PANEL_ROWS]; /* aligned to 64 bytes, as are the weights */
-    const void *weights;      /* consecutive tiles */
-    const void *cells;        /* [n_slabs][n_tokens] */
-    size_t n_tiles, n_slabs, n_tokens;
+    float (*out)[PANEL_ROWS]; /* aligned to 64 bytes */
+    struct slabs slabs;       /* of the whole matrix; see slab_at, and simd/vec.h for prefetching */
+    const void *cells;        /* [slabs.per_tile][n_tokens] */
+    size_t first_tile, n_tiles, n_tokens;
 };
+
+/* The number of slab `s` of the panel's tile `tile`. */
+static inline size_t slab_number(const struct panel *p, size_t tile, size_t s)
+{
+    return (p->first_tile + tile) * p->slabs.per_tile + s;
+}
 
 struct matmul_kernel {
     void (*run)(const struct panel *p);
@@ -67,7 +73,7 @@ struct page_attention {
     const uint32_t *visible; /* leading tokens that each query sees: at least 1, and rising */
     size_t n_queries, dim;
     const half *keys, *values;
-    const void *next;   /* keys worth prefetching */
+    const void *next;   /* the keys and values that are likely to follow */
     float *top, *total; /* the largest score so far, and the sum of exp(score - top) */
     float *out;         /* [n_queries][dim]: the values, weighted likewise */
 };

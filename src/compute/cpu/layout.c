@@ -25,6 +25,16 @@ enum layout layout_for(const struct source *source)
     }
 }
 
+struct slabs layout_measure(enum layout layout, size_t rows, size_t width)
+{
+    struct layout_info info = layout_info(layout);
+    size_t per_tile = ceil_div(width, info.slab_columns);
+    size_t per_bank = ceil_div(ceil_div(rows, info.tile_rows) * per_tile, BANKS);
+    /* Banks start in different sets of the first-level cache. */
+    return (struct slabs){NULL, round_up(per_bank * info.slab_bytes, 4096) + 4096 / BANKS,
+                          per_tile};
+}
+
 /* Each round of interleaving rotates the eight bits of (vector, byte) by one place. */
 static inline void transpose16(u8x16 v[16])
 {
@@ -158,31 +168,24 @@ static void pack_q4m(struct slab_q4m *slab, const uint8_t *blocks, size_t row_by
     gather_halves(slab->offsets, blocks + 2, row_bytes);
 }
 
-static inline void pack_floats(uint8_t *tile, const uint8_t *rows, size_t width, size_t size)
+static inline void pack_floats(uint8_t *slab, const uint8_t *values, size_t row_bytes,
+                               size_t columns, size_t size)
 {
-    for (size_t j = 0; j < width; j++)
-        for (size_t r = 0; r < FLOAT_TILE; r++, tile += size)
-            memcpy(tile, rows + (r * width + j) * size, size);
-    memset(tile, 0, (round_up(width, BLOCK) - width) * FLOAT_TILE * size);
+    for (size_t j = 0; j < columns; j++)
+        for (size_t r = 0; r < FLOAT_TILE; r++, slab += size)
+            memcpy(slab, values + r * row_bytes + j * size, size);
+    memset(slab, 0, (BLOCK - columns) * FLOAT_TILE * size);
 }
 
-void layout_pack_tile(enum layout layout, void *tile, const uint8_t *rows, size_t row_bytes,
-                      size_t width)
+void layout_pack_tile(enum layout layout, const struct slabs *slabs, size_t tile,
+                      const uint8_t *rows, size_t row_bytes, size_t width)
 {
-    if (layout >= LAYOUT_F32) {
-        if (layout == LAYOUT_F32)
-            pack_floats(tile, rows, width, sizeof(float));
-        else
-            pack_floats(tile, rows, width, sizeof(half));
-        return;
-    }
+    const size_t columns = layout_info(layout).slab_columns;
     uint8_t spelling[256];
     trit_spellings(spelling);
-    struct layout_info info = layout_info(layout);
-    size_t n_slabs = width / info.slab_columns;
-    for (size_t i = 0; i < n_slabs; i++) {
-        void *slab = (uint8_t *)tile + i * info.slab_bytes;
-        const uint8_t *blocks = rows + i * (row_bytes / n_slabs);
+    for (size_t i = 0; i < slabs->per_tile; i++) {
+        void *slab = slab_at(slabs, layout, tile * slabs->per_tile + i);
+        const uint8_t *blocks = rows + i * columns * row_bytes / width;
         if (layout == LAYOUT_BITS1)
             pack_bits1(slab, blocks, row_bytes);
         else if (layout == LAYOUT_BITS2)
@@ -193,7 +196,11 @@ void layout_pack_tile(enum layout layout, void *tile, const uint8_t *rows, size_
             pack_q8(slab, blocks, row_bytes);
         else if (layout == LAYOUT_Q4)
             pack_q4(slab, blocks, 2, row_bytes);
-        else
+        else if (layout == LAYOUT_Q4M)
             pack_q4m(slab, blocks, row_bytes);
+        else if (layout == LAYOUT_F32)
+            pack_floats(slab, blocks, row_bytes, min_size(BLOCK, width - i * BLOCK), sizeof(float));
+        else
+            pack_floats(slab, blocks, row_bytes, min_size(BLOCK, width - i * BLOCK), sizeof(half));
     }
 }

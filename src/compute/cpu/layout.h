@@ -1,8 +1,8 @@
 /* How weights and activations lie in memory for the kernels.
  *
- * A matrix is cut into tiles of rows, and a tile into slabs of columns; slabs follow each other
- * along a tile. Within a slab the rows are interleaved, so that each vector lane is one row and no
- * sum crosses lanes. An input row is cut into cells, one for each slab's columns.
+ * A matrix is cut into tiles of rows, and a tile into slabs of columns. Within a slab the rows are
+ * interleaved, so that each vector lane is one row and no sum crosses lanes. An input row is cut
+ * into cells, one for each slab's columns.
  */
 #ifndef TRIT_COMPUTE_CPU_LAYOUT_H
 #define TRIT_COMPUTE_CPU_LAYOUT_H
@@ -18,6 +18,7 @@ enum {
     FLOAT_TILE = 16, /* and of floats */
     GROUP = 128,     /* columns that share a scale in the plane layouts */
     QUADS = GROUP / 4,
+    BANKS = 4,
     BLOCK = 32, /* columns in a slab of the other layouts */
 };
 
@@ -108,9 +109,25 @@ static inline struct layout_info layout_info(enum layout layout)
 
 enum layout layout_for(const struct source *source);
 
+/* A matrix's slabs are numbered along one tile and then the next, and dealt in turn to BANKS runs
+ * of memory. A core reads four streams at once about half again as fast as it reads one. */
+struct slabs {
+    uint8_t *banks; /* aligned to 64 bytes */
+    size_t bank_bytes, per_tile;
+};
+
+/* All but `banks`, which needs BANKS * bank_bytes. */
+struct slabs layout_measure(enum layout layout, size_t rows, size_t width);
+
+static inline void *slab_at(const struct slabs *s, enum layout layout, size_t number)
+{
+    return s->banks + number % BANKS * s->bank_bytes +
+           number / BANKS * layout_info(layout).slab_bytes;
+}
+
 /* Fills one tile from as many rows, in the plain packing that the layout is chosen for. */
-void layout_pack_tile(enum layout layout, void *tile, const uint8_t *rows, size_t row_bytes,
-                      size_t width);
+void layout_pack_tile(enum layout layout, const struct slabs *slabs, size_t tile,
+                      const uint8_t *rows, size_t row_bytes, size_t width);
 
 /* The forms of an input. */
 enum form { FORM_GROUP, FORM_TABLES, FORM_BLOCK, FORM_FLOAT, FORM_COUNT };

@@ -14,18 +14,9 @@ struct load {
     struct trit_error *err;
 };
 
-static struct matrix shape_of(const struct source *source)
-{
-    struct matrix m = {.layout = layout_for(source), .rows = source->rows, .width = source->width};
-    m.n_slabs = ceil_div(m.width, layout_info(m.layout).slab_columns);
-    m.tile_bytes = m.n_slabs * layout_info(m.layout).slab_bytes;
-    return m;
-}
-
 size_t cpu_matrix_bytes(const struct source *source)
 {
-    struct matrix m = shape_of(source);
-    return ceil_div(m.rows, layout_info(m.layout).tile_rows) * m.tile_bytes;
+    return BANKS * layout_measure(layout_for(source), source->rows, source->width).bank_bytes;
 }
 
 static void load_tile(void *job, size_t tile, size_t thread)
@@ -47,7 +38,7 @@ static void load_tile(void *job, size_t tile, size_t thread)
         return;
     }
     memset(buffer + rows * row_bytes, 0, (tile_rows - rows) * row_bytes);
-    layout_pack_tile(m->layout, m->tiles + tile * m->tile_bytes, buffer, row_bytes, m->width);
+    layout_pack_tile(m->layout, &m->slabs, tile, buffer, row_bytes, m->width);
 }
 
 int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *source,
@@ -57,14 +48,16 @@ int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
     struct matrix *m = malloc(sizeof *m);
     if (!m)
         return fail_nomem(err);
-    *m = shape_of(source);
-    m->tiles = block_alloc(cpu_matrix_bytes(source));
+    enum layout layout = layout_for(source);
+    *m = (struct matrix){layout, source->rows, source->width,
+                         layout_measure(layout, source->rows, source->width)};
+    m->slabs.banks = block_alloc(cpu_matrix_bytes(source));
 
     size_t tile_rows = layout_info(m->layout).tile_rows;
     struct load load = {.source = source, .matrix = m, .err = err};
     load.buffer_bytes = round_up(source_buffer_bytes(source, tile_rows), 64);
     load.buffers = malloc(b->threads * load.buffer_bytes);
-    if (m->tiles && load.buffers)
+    if (m->slabs.banks && load.buffers)
         pool_run(cpu->pool, ceil_div(m->rows, tile_rows), load_tile, &load);
     else
         load.rc = fail_nomem(err);
@@ -80,6 +73,6 @@ void cpu_matrix_free(struct backend *b, struct matrix *matrix)
 {
     (void)b;
     if (matrix)
-        block_free(matrix->tiles);
+        block_free(matrix->slabs.banks);
     free(matrix);
 }

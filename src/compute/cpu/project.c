@@ -54,7 +54,7 @@ static struct factor plan_factor(struct job *job, const struct linear *weights)
     while (input < end && (input->form != f.kernel->form || input->rotation != weights->rotation))
         input++;
     if (input == end)
-        *input = (struct input){f.kernel->form, weights->rotation, m->n_slabs,
+        *input = (struct input){f.kernel->form, weights->rotation, m->slabs.per_tile,
                                 job->cpu->inputs[job->n_inputs++]};
     f.input = input;
     return f;
@@ -104,10 +104,10 @@ static void multiply(const struct job *job, const struct factor *f, float (*out)
     const size_t tile_rows = layout_info(m->layout).tile_rows;
     const struct panel panel = {
         .out = out,
-        .weights = m->tiles + row / tile_rows * m->tile_bytes,
+        .slabs = m->slabs,
         .cells = cells_from(f->input, first),
+        .first_tile = row / tile_rows,
         .n_tiles = ceil_div(n_rows, tile_rows),
-        .n_slabs = m->n_slabs,
         .n_tokens = tokens_from(job, first),
     };
     f->kernel->run(&panel);

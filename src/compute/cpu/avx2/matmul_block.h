@@ -48,29 +48,29 @@ INLINE void block_rows(float (*out)[PANEL_ROWS], size_t at, enum layout layout, 
 }
 
 INLINE void block_slab(float (*out)[PANEL_ROWS], size_t at, enum layout layout, const void *slab,
-                       const struct cell_block *x, size_t tokens)
+                       const struct cell_block *x, size_t tokens, struct ahead ahead)
 {
-    const size_t row_bytes = layout_info(layout).slab_bytes / TILE;
-    for (size_t row = 0; row < TILE; row += LANES) {
-        UNROLL
-        for (size_t i = 0; i < LANES * row_bytes; i += CACHE_LINE)
-            prefetch(slab, 2 * PF_DIST + row * row_bytes + i);
-        block_rows(out, at, layout, slab, row, x, tokens);
+    const size_t steps = TILE / LANES, rounds = slab_lines(layout) / BANKS;
+    for (size_t i = 0; i < steps; i++) {
+        for (size_t round = i * rounds / steps; round < (i + 1) * rounds / steps; round++)
+            prefetch_round(ahead, round);
+        block_rows(out, at, layout, slab, i * LANES, x, tokens);
     }
 }
 
 INLINE void matmul_block(const struct panel *p, enum layout layout)
 {
-    const uint8_t *slab = p->weights;
     memset(p->out, 0, p->n_tokens * sizeof *p->out);
-    for (size_t at = 0; at < p->n_tiles * TILE; at += TILE)
-        for (size_t s = 0; s < p->n_slabs; s++, slab += layout_info(layout).slab_bytes) {
+    for (size_t tile = 0; tile < p->n_tiles; tile++)
+        for (size_t s = 0; s < p->slabs.per_tile; s++) {
+            const void *slab = slab_at(&p->slabs, layout, slab_number(p, tile, s));
+            const struct ahead ahead = slab_ahead(&p->slabs, layout, slab_number(p, tile, s));
             const struct cell_block *x = (const struct cell_block *)p->cells + s * p->n_tokens;
             size_t t = 0;
             for (; t + 4 <= p->n_tokens; t += 4)
-                block_slab(p->out + t, at, layout, slab, x + t, 4);
+                block_slab(p->out + t, tile * TILE, layout, slab, x + t, 4, ahead);
             for (; t < p->n_tokens; t++)
-                block_slab(p->out + t, at, layout, slab, x + t, 1);
+                block_slab(p->out + t, tile * TILE, layout, slab, x + t, 1, ahead);
         }
 }
 

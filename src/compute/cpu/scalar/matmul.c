@@ -177,12 +177,13 @@ static void add_floats(const struct panel *p, enum layout layout, const void *sl
 static void matmul(const struct panel *p, enum layout layout)
 {
     struct layout_info info = layout_info(layout);
-    const uint8_t *slab = p->weights;
     memset(p->out, 0, p->n_tokens * sizeof *p->out);
     for (size_t tile = 0; tile < p->n_tiles; tile++)
-        for (size_t s = 0; s < p->n_slabs; s++, slab += info.slab_bytes)
+        for (size_t s = 0; s < p->slabs.per_tile; s++) {
+            const void *slab = slab_at(&p->slabs, layout, slab_number(p, tile, s));
             for (size_t r = tile * info.tile_rows; r < (tile + 1) * info.tile_rows; r++)
                 (layout < LAYOUT_F32 ? add_integers : add_floats)(p, layout, slab, s, r);
+        }
 }
 
 DEFINE_PLANE_KERNELS(matmul)

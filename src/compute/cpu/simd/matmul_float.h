@@ -16,10 +16,11 @@ INLINE vf load_as(enum layout type, const void *p, size_t i)
  * it reads from b. */
 INLINE void multiply_add(vf *sums, size_t rows, size_t vectors, size_t depth, const float *a,
                          size_t a_stride, enum layout type, const void *b, size_t b_stride,
-                         const void *ahead)
+                         struct ahead ahead)
 {
+    const size_t step_bytes = vectors * LANES * (type == LAYOUT_F32 ? sizeof(float) : sizeof(half));
     for (size_t j = 0; j < depth; j++) {
-        prefetch(ahead, j * vectors * LANES * (type == LAYOUT_F32 ? sizeof(float) : sizeof(half)));
+        prefetch_line(ahead, j * step_bytes / CACHE_LINE);
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
             vf w = load_as(type, b, j * b_stride + v * LANES);
@@ -41,13 +42,14 @@ INLINE void store_sums(float *out, size_t stride, const vf *sums, size_t rows, s
 INLINE void float_tile(const struct panel *p, enum layout layout, size_t tile, size_t first,
                        size_t tokens)
 {
-    const size_t bytes = layout_info(layout).slab_bytes, vectors = FLOAT_TILE / LANES;
-    const uint8_t *slab = (const uint8_t *)p->weights + tile * p->n_slabs * bytes;
+    const size_t vectors = FLOAT_TILE / LANES;
     const float *x = (const float *)p->cells + first * BLOCK;
     vf sums[SUMS] = {0};
-    for (size_t s = 0; s < p->n_slabs; s++, slab += bytes, x += p->n_tokens * BLOCK)
-        multiply_add(sums, tokens, vectors, BLOCK, x, BLOCK, layout, slab, FLOAT_TILE,
-                     slab + bytes);
+    for (size_t s = 0; s < p->slabs.per_tile; s++, x += p->n_tokens * BLOCK) {
+        size_t n = slab_number(p, tile, s);
+        multiply_add(sums, tokens, vectors, BLOCK, x, BLOCK, layout, slab_at(&p->slabs, layout, n),
+                     FLOAT_TILE, slab_ahead(&p->slabs, layout, n));
+    }
     store_sums(p->out[first] + tile * FLOAT_TILE, PANEL_ROWS, sums, tokens, vectors);
 }
 
@@ -91,14 +93,17 @@ INLINE float soften(float *scores, uint32_t visible, float *top, float *total)
 INLINE void attend_some(const struct page_attention *a, size_t first, size_t count)
 {
     const size_t vectors = HEAD_UNIT / LANES, dim = a->dim, depth = a->visible[first + count - 1];
-    const half *next = first ? a->values : a->next;
+    const size_t quarter = 2 * KV_PAGE * dim / BANKS;
+    const half *next = first ? a->keys : a->next;
     alignas(VEC_BYTES) float scores[SUMS][KV_PAGE];
     float fade[SUMS], *out = a->out + first * dim;
 
     for (size_t t = 0; t < depth; t += HEAD_UNIT) {
         vf sums[SUMS] = {0};
-        multiply_add(sums, count, vectors, dim, a->queries + first * dim, dim, LAYOUT_F16,
-                     a->keys + t, KV_PAGE, a->values + t * dim);
+        multiply_add(
+            sums, count, vectors, dim, a->queries + first * dim, dim, LAYOUT_F16, a->keys + t,
+            KV_PAGE,
+            (struct ahead){(const char *)(next + t * dim / BANKS), quarter * sizeof(half)});
         store_sums(scores[0] + t, KV_PAGE, sums, count, vectors);
     }
     for (size_t i = 0; i < count; i++)
@@ -111,7 +116,9 @@ INLINE void attend_some(const struct page_attention *a, size_t first, size_t cou
             sums[i] =
                 fade[i / vectors] * vf_load(out + i / vectors * dim + j + i % vectors * LANES);
         multiply_add(sums, count, vectors, depth, scores[0], KV_PAGE, LAYOUT_F16, a->values + j,
-                     dim, next + j * KV_PAGE);
+                     dim,
+                     (struct ahead){(const char *)(next + (dim + j) * KV_PAGE / BANKS),
+                                    quarter * sizeof(half)});
         store_sums(out + j, dim, sums, count, vectors);
     }
 }

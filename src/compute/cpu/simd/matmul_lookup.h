@@ -24,7 +24,7 @@ struct stream {
 
 /* A slab's nibbles, one to a byte, for when many tokens will use them. */
 struct unpacked {
-    alignas(CACHE_LINE) uint8_t nibbles[QUADS][2][TILE];
+    alignas(CACHE_LINE) uint8_t nibbles[2][QUADS][TILE];
     float scales[TILE];
 };
 
@@ -48,8 +48,7 @@ INLINE vw stream_sum(const struct stream *s, int8_t weight, int upper)
 
 /* Scales the finished planes of the rows from `lane` into `out`. */
 INLINE void accumulate(float *out, enum layout layout, const struct stream *planes,
-                       const void *slab, const struct unpacked *unpacked, size_t lane,
-                       const struct cell_tables *x)
+                       const void *slab, bool packed, size_t lane, const struct cell_tables *x)
 {
     /* A table entry exceeds the sum of its chosen values by the magnitude of the negative ones,
      * and each weight is one less than its planes say. */
@@ -64,54 +63,55 @@ INLINE void accumulate(float *out, enum layout layout, const struct stream *plan
             sums += stream_sum(&planes[1], layout == LAYOUT_BITS2 ? 2 : 1, upper);
         UNROLL
         for (int i = 0; i < 2; i++) {
-            size_t row = plane_row(lane + 8 * upper + 4 * i);
-            vf d =
-                unpacked ? vf_load(unpacked->scales + row) : vf_load_half((const half *)slab + row);
+            size_t row = plane_row(8 * upper + 4 * i) + lane / 4; /* plane_row of their sum */
+            vf d = packed ? vf_load_half((const half *)slab + row)
+                          : vf_load(((const struct unpacked *)slab)->scales + row);
             vf dot = (vf)vi_zip(sums, exponent, i) - zero;
             vf_store(out + row, vf_fma(dot, d * scale, vf_load(out + row)));
         }
     }
 }
 
-/* out += slab . x, with the nibbles from `unpacked` unless that is NULL. */
-INLINE void multiply_slab(float *out, enum layout layout, const void *slab,
-                          const struct unpacked *unpacked, const struct cell_tables *x)
+/* out += slab . x. The slab is in its layout if `packed`, and otherwise a struct unpacked. */
+INLINE void multiply_slab(float *out, enum layout layout, const void *slab, bool packed,
+                          const struct cell_tables *x, struct ahead ahead)
 {
-    const size_t planes = plane_count(layout), bytes = layout_info(layout).slab_bytes;
-    const size_t vectors = min_size(STREAMS / planes, TILE / VEC_BYTES),
-                 width = vectors * VEC_BYTES;
+    const struct unpacked *unpacked = slab;
+    const size_t planes = plane_count(layout),
+                 vectors = min_size(STREAMS / planes, TILE / VEC_BYTES);
+    const size_t width = vectors * VEC_BYTES,
+                 lines = ceil_div(slab_lines(layout) * width, TILE * BANKS) * BANKS;
     for (size_t lane = 0; lane < TILE; lane += width) {
         struct stream streams[STREAMS];
         UNROLL
         for (size_t q = 0; q < QUADS; q++) {
-            /* Spread evenly over the work, or the prefetches wait for each other. */
-            const size_t lines = bytes / CACHE_LINE * width / TILE;
-            for (size_t i = lines * q / QUADS; !unpacked && i < lines * (q + 1) / QUADS; i++)
-                prefetch(slab, PF_DIST + lane * (bytes / TILE) + i * CACHE_LINE);
+            for (size_t i = lines * q / QUADS; packed && i < lines * (q + 1) / QUADS; i++)
+                prefetch_line(ahead, i);
             vb table = vb_table(x->sums[q]);
             UNROLL
             for (size_t s = 0; s < vectors * planes; s++) {
                 size_t at = lane + s / planes * VEC_BYTES;
-                vb index = unpacked ? vb_load(&unpacked->nibbles[q][s % planes][at])
-                                    : plane_nibbles(layout, slab, s % planes, q, at);
+                vb index = packed ? plane_nibbles(layout, slab, s % planes, q, at)
+                                  : vb_load(&unpacked->nibbles[s % planes][q][at]);
                 stream_add(&streams[s], q, vb_lookup(table, index));
             }
         }
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            accumulate(out, layout, &streams[v * planes], slab, unpacked, lane + v * VEC_BYTES, x);
+            accumulate(out, layout, &streams[v * planes], slab, packed, lane + v * VEC_BYTES, x);
+        ahead.start += layout_info(layout).slab_bytes / BANKS * width / TILE;
     }
 }
 
 INLINE void lookup_few(const struct panel *p, enum layout layout)
 {
-    const uint8_t *slab = p->weights;
     memset(p->out, 0, p->n_tokens * sizeof *p->out);
     for (size_t tile = 0; tile < p->n_tiles; tile++) {
         const struct cell_tables *x = p->cells;
-        for (size_t s = 0; s < p->n_slabs; s++, slab += layout_info(layout).slab_bytes)
+        for (size_t n = slab_number(p, tile, 0), end = n + p->slabs.per_tile; n < end; n++)
             for (size_t t = 0; t < p->n_tokens; t++)
-                multiply_slab(p->out[t] + tile * TILE, layout, slab, NULL, x++);
+                multiply_slab(p->out[t] + tile * TILE, layout, slab_at(&p->slabs, layout, n), true,
+                              x++, slab_ahead(&p->slabs, layout, n));
     }
 }
 
@@ -122,7 +122,7 @@ INLINE void unpack(struct unpacked *restrict u, enum layout layout, const void *
         for (size_t q = 0; q < QUADS; q++) {
             UNROLL
             for (size_t plane = 0; plane < plane_count(layout); plane++)
-                vb_store(&u->nibbles[q][plane][lane], plane_nibbles(layout, slab, plane, q, lane));
+                vb_store(&u->nibbles[plane][q][lane], plane_nibbles(layout, slab, plane, q, lane));
         }
     }
     for (size_t row = 0; row < TILE; row += LANES)
@@ -131,20 +131,20 @@ INLINE void unpack(struct unpacked *restrict u, enum layout layout, const void *
 
 INLINE void lookup_many(const struct panel *p, enum layout layout)
 {
-    const size_t bytes = layout_info(layout).slab_bytes;
-    const size_t lines = ceil_div(bytes / CACHE_LINE, p->n_tokens);
+    const size_t rounds = ceil_div(slab_lines(layout) / BANKS, p->n_tokens);
     struct unpacked unpacked[PANEL_ROWS / TILE];
     const struct cell_tables *x = p->cells;
     memset(p->out, 0, p->n_tokens * sizeof *p->out);
-    for (size_t s = 0; s < p->n_slabs; s++) {
-        const uint8_t *slab = (const uint8_t *)p->weights + s * bytes;
+    for (size_t s = 0; s < p->slabs.per_tile; s++) {
         for (size_t tile = 0; tile < p->n_tiles; tile++)
-            unpack(&unpacked[tile], layout, slab + tile * p->n_slabs * bytes);
+            unpack(&unpacked[tile], layout, slab_at(&p->slabs, layout, slab_number(p, tile, s)));
         for (size_t t = 0; t < p->n_tokens; t++, x++)
             for (size_t tile = 0; tile < p->n_tiles; tile++) {
-                for (size_t i = t * lines; i < (t + 1) * lines; i++)
-                    prefetch(slab, (tile * p->n_slabs + 1) * bytes + i * CACHE_LINE);
-                multiply_slab(p->out[t] + tile * TILE, layout, NULL, &unpacked[tile], x);
+                struct ahead ahead = slab_ahead(&p->slabs, layout, slab_number(p, tile, s));
+                for (size_t i = t * rounds;
+                     i < min_size((t + 1) * rounds, slab_lines(layout) / BANKS); i++)
+                    prefetch_round(ahead, i);
+                multiply_slab(p->out[t] + tile * TILE, layout, &unpacked[tile], false, x, ahead);
             }
     }
 }

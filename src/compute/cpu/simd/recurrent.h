@@ -26,13 +26,14 @@ INLINE void delta_step(const struct delta_rule *d, size_t column, size_t t)
     const size_t dim = d->dim;
     const float *q = d->q + t * d->stride, *k = d->k + t * d->stride;
     float *state = d->state + column * dim;
-    const size_t ahead = t ? 0 : dim * STRIPE * sizeof *state;
+    const struct ahead next = {(const char *)(state + (t ? 0 : dim * STRIPE)),
+                               dim * STRIPE * sizeof *state / BANKS};
     vf overlap = {0}, by_key[STRIPE_VECTORS] = {0}, by_query[STRIPE_VECTORS] = {0};
 
     for (size_t i = 0; i < dim; i += LANES)
         overlap = vf_fma(vf_load(k + i), vf_load(q + i), overlap);
     for (size_t i = 0; i < dim; i++) {
-        prefetch(state + i * STRIPE / 2, ahead);
+        prefetch_line(next, i);
         UNROLL
         for (size_t v = 0; v < STRIPE_VECTORS; v++) {
             vf s = vf_load(state + i * STRIPE + v * LANES);
@@ -49,7 +50,7 @@ INLINE void delta_step(const struct delta_rule *d, size_t column, size_t t)
         vf_store(d->out + t * d->out_stride + j, vf_fma(kq, delta[v], decay * by_query[v]));
     }
     for (size_t i = 0; i < dim; i++) {
-        prefetch(state + (dim + i) * STRIPE / 2, ahead);
+        prefetch_line(next, dim + i);
         vf key = vf_set(k[i]);
         UNROLL
         for (size_t v = 0; v < STRIPE_VECTORS; v++) {

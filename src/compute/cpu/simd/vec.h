@@ -18,11 +18,8 @@ typedef uint32_t vu __attribute__((vector_size(VEC_BYTES)));
 typedef uint16_t vw __attribute__((vector_size(VEC_BYTES)));
 typedef uint8_t vb __attribute__((vector_size(VEC_BYTES)));
 
-#ifndef PF_LOC
-#define PF_LOC 3
-#endif
 #ifndef PF_DIST
-#define PF_DIST 2048
+#define PF_DIST 1024
 #endif
 enum { LANES = VEC_BYTES / sizeof(float), CACHE_LINE = 64 };
 
@@ -141,10 +138,38 @@ INLINE vf vf_gate(vf x, vf y)
     return x / (1 + vf_exp(-y));
 }
 
-/* The address may lie past the end of the object. */
-INLINE void prefetch(const void *p, size_t ahead)
+/* Memory to prefetch, as BANKS streams `stride` apart. It may reach past the end of its object. */
+struct ahead {
+    const char *start;
+    size_t stride;
+};
+
+/* Consecutive lines are in different streams. Spread the calls evenly over the work: a burst only
+ * waits for the ones before it. */
+INLINE void prefetch_line(struct ahead a, size_t line)
 {
-    __builtin_prefetch((const void *)((uintptr_t)p + ahead), 0, PF_LOC); // NOLINT(*-no-int-to-ptr)
+    __builtin_prefetch(a.start + line % BANKS * a.stride + line / BANKS * CACHE_LINE);
+}
+
+/* What to prefetch while working on a slab: slab_lines of it keep pace with the reading. */
+INLINE struct ahead slab_ahead(const struct slabs *s, enum layout layout, size_t number)
+{
+    const size_t bytes = layout_info(layout).slab_bytes;
+    return (struct ahead){(const char *)s->banks + number * (bytes / BANKS) + bytes + PF_DIST,
+                          s->bank_bytes};
+}
+
+INLINE size_t slab_lines(enum layout layout)
+{
+    return round_up(layout_info(layout).slab_bytes / CACHE_LINE, BANKS);
+}
+
+/* One line of each stream. */
+INLINE void prefetch_round(struct ahead a, size_t round)
+{
+    UNROLL
+    for (size_t i = 0; i < BANKS; i++)
+        __builtin_prefetch(a.start + i * a.stride + round * CACHE_LINE);
 }
 
 #endif
