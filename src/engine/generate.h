@@ -40,7 +40,7 @@ struct generate_result {
     const char *stop_string; /* the one that matched, or NULL */
     size_t tokens;           /* of the reply, with the stop token and forced ones */
     size_t reasoning_tokens; /* of those, in the think block, with its tags */
-    /* How many of them the model ran on, which the session now holds: all but the last. The
+    /* How many of them the model ran on, which the session now holds; never the last. The
      * decoding speed is evaluated / seconds. */
     size_t evaluated;
     double seconds;

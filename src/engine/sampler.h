@@ -24,7 +24,7 @@ struct sampling {
     float frequency_penalty; /* 0: off */
     int penalty_last_n;      /* how many tokens the penalties look back on; -1: all */
 
-    const struct logit_bias *biases; /* must outlive the sampler */
+    const struct logit_bias *biases;
     size_t n_biases;
     uint64_t seed; /* every value is a seed: the caller supplies any randomness */
 };

@@ -31,17 +31,13 @@ struct reply_delta {
 
 struct reply;
 
-/* REPLY_THINKING if a rendered chat prompt ends with an open block, else REPLY_CHAT. */
-enum reply_mode reply_mode_after(struct span prompt);
-
 int reply_new(struct reply **out, const struct reply_options *options, struct trit_error *err);
 void reply_free(struct reply *r);
 
 /* Takes more bytes, and holds back those whose meaning depends on what follows. */
 int reply_feed(struct reply *r, struct span bytes, struct reply_delta *out, struct trit_error *err);
-/* Takes the last bytes, which may be none, and holds nothing back. */
-int reply_finish(struct reply *r, struct span bytes, struct reply_delta *out,
-                 struct trit_error *err);
+/* Ends the stream, and releases what was held back. */
+int reply_finish(struct reply *r, struct reply_delta *out, struct trit_error *err);
 
 bool reply_is_thinking(const struct reply *r);
 /* Whether the bytes so far end inside a character. */

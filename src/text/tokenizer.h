@@ -12,12 +12,14 @@ struct token_list {
     size_t count, capacity;
 };
 
+int token_list_push(struct token_list *list, int32_t id, struct trit_error *err);
+
 int tokenizer_from_gguf(struct tokenizer **out, const struct gguf *g, struct trit_error *err);
 /* From tokenizer.json and the configuration files beside it. */
 int tokenizer_from_folder(struct tokenizer **out, const char *folder, struct trit_error *err);
 void tokenizer_free(struct tokenizer *t);
 
-/* Appends the ids of `text`, which must be valid UTF-8. No BOS is added. `literal` is NULL, or has
+/* Appends the ids of `text`, and refuses invalid UTF-8. No BOS is added. `literal` is NULL, or has
  * one byte for each byte of text: a control token is recognised only where all of its bytes are
  * marked 0, so that users' text stays text. */
 int tokenizer_encode(const struct tokenizer *t, struct span text, const uint8_t *literal,

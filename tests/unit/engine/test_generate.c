@@ -1,0 +1,262 @@
+/* The loop, against a stand-in for the engine that follows a script and counts its forward passes.
+ * tests/e2e/test_generate.py runs it on the real one. */
+#include "unit.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "engine/engine.h"
+#include "engine/generate.h"
+#include "text/tokenizer_parts.h"
+
+/* Visible ASCII is at its own code; the ids below it are fillers, except for these. */
+enum { OPEN = 1, CLOSE, END, CONTROL, LEAD, TRAIL, VOCABULARY = 140, PROMPT = 4 };
+
+struct trit_model {
+    struct trit_model_info info;
+    struct tokenizer *tokenizer;
+};
+
+struct trit_session {
+    struct trit_model model;
+    const char *script; /* the likeliest tokens; after them 'z', and after a forced close 'A' */
+    size_t length, passes;
+    bool closed, damaged;
+    float logits[VOCABULARY];
+};
+
+static int read_vocabulary(struct tokenizer *t, const void *source, struct trit_error *err)
+{
+    (void)source;
+    static const char *const named[] = {
+        [OPEN] = THINK_OPEN, [CLOSE] = THINK_CLOSE, [END] = "<|im_end|>", [CONTROL] = "<|x|>",
+        [LEAD] = "Ã",        [TRAIL] = "©",         ['\n'] = "Ċ",         [' '] = "Ġ",
+    };
+    assert_int_equal(bpe_init(&t->bpe, 127, 0, err), 0);
+    for (int32_t id = 0; id < 127; id++) {
+        const char ascii[] = {(char)id, 0};
+        const char *name = id > ' ' ? ascii : named[id] ? named[id] : "";
+        struct span text = {name, strlen(name)};
+        enum token_kind kind = id == OPEN      ? TOKEN_ADDED
+                               : id <= CONTROL ? TOKEN_CONTROL
+                                               : TOKEN_NORMAL;
+        assert_int_equal(bpe_add_token(&t->bpe, text, kind, err), 0);
+        if (kind != TOKEN_NORMAL)
+            assert_int_equal(added_set_insert(&t->added, text, id, err), 0);
+    }
+    bpe_index_tokens(&t->bpe);
+    return 0;
+}
+
+const struct trit_model_info *trit_model_info(const struct trit_model *model)
+{
+    return &model->info;
+}
+
+const struct tokenizer *engine_tokenizer(const struct trit_model *model)
+{
+    return model->tokenizer;
+}
+
+struct trit_model *session_model(const struct trit_session *session)
+{
+    return (struct trit_model *)&session->model;
+}
+
+size_t trit_session_length(const struct trit_session *session)
+{
+    return session->length;
+}
+
+const float *trit_session_logits(const struct trit_session *session)
+{
+    return session->logits;
+}
+
+/* The fillers score highest, and '?' is the second choice. */
+static void predict(struct trit_session *s)
+{
+    size_t at = s->length - PROMPT;
+    for (size_t i = 0; i < VOCABULARY; i++)
+        s->logits[i] = s->damaged ? NAN : i == 0 || i >= 127 ? 99.0F : 0;
+    s->logits['?'] += 9;
+    s->logits[at < strlen(s->script) ? s->script[at] : s->closed ? 'A' : 'z'] += 10;
+}
+
+int trit_session_append(struct trit_session *session, const int32_t *tokens, size_t count,
+                        float *logits, struct trit_error *err)
+{
+    (void)logits;
+    (void)err;
+    assert_true(session->length + count <= session->model.info.context);
+    for (size_t i = 0; i < count; i++)
+        session->closed |= tokens[i] == CLOSE;
+    session->length += count;
+    session->passes++;
+    predict(session);
+    return 0;
+}
+
+struct run {
+    struct trit_session session;
+    struct generate_options options;
+    struct generate_result result;
+    size_t calls, cancel_at;
+    char reasoning[512], answer[512];
+};
+
+static bool on_token(void *user, int32_t token, const struct reply_delta *delta)
+{
+    struct run *r = user;
+    strncat(r->reasoning, delta->reasoning.data, delta->reasoning.size);
+    strncat(r->answer, delta->answer.data, delta->answer.size);
+    r->calls += token >= 0;
+    return r->calls != r->cancel_at;
+}
+
+static struct run prepare(const char *script, enum reply_mode mode, size_t max_tokens)
+{
+    struct run r = {
+        .session = {.model.info = {.vocabulary = VOCABULARY, .context = 400},
+                    .script = script,
+                    .length = PROMPT},
+        .options = generate_defaults(),
+    };
+    r.options.sampling.temperature = 0;
+    r.options.reply.mode = mode;
+    r.options.max_tokens = max_tokens;
+    r.options.on_token = on_token;
+    return r;
+}
+
+static int execute(struct run *r)
+{
+    assert_int_equal(tokenizer_build(&r->session.model.tokenizer, read_vocabulary, NULL, NULL), 0);
+    predict(&r->session);
+    r->options.user = r;
+    int rc = generate(&r->session, &r->options, &r->result, NULL);
+    tokenizer_free(r->session.model.tokenizer);
+    return rc;
+}
+
+static void expect(struct run *r, const char *reasoning, const char *answer,
+                   enum finish_reason finish, size_t tokens)
+{
+    assert_int_equal(execute(r), 0);
+    assert_string_equal(r->reasoning, reasoning);
+    assert_string_equal(r->answer, answer);
+    assert_int_equal(r->result.finish, finish);
+    assert_int_equal(r->result.tokens, tokens);
+    assert_int_equal(r->calls, tokens);
+    assert_int_equal(r->result.evaluated, r->session.length - PROMPT);
+    assert_int_equal(r->result.evaluated, tokens ? tokens - 1 : 0);
+}
+
+static void each_ending_has_its_reason_and_no_spare_pass(void **state)
+{
+    (void)state;
+    struct run r = prepare("a\4b\3", REPLY_RAW, 4);
+    expect(&r, "", "ab", FINISH_STOP_TOKEN, 4);
+    r = prepare("a\3b", REPLY_RAW, 3);
+    r.options.ignore_eos = true;
+    expect(&r, "", "a?b", FINISH_MAX_TOKENS, 3);
+    r = prepare("a", REPLY_RAW, 0);
+    expect(&r, "", "", FINISH_MAX_TOKENS, 0);
+    r = prepare("abc", REPLY_RAW, GENERATE_UNLIMITED);
+    r.session.model.info.context = PROMPT + 2;
+    expect(&r, "", "ab", FINISH_CONTEXT_FULL, 2);
+    r = prepare("abc", REPLY_RAW, 9);
+    r.cancel_at = 2;
+    expect(&r, "", "ab", FINISH_CANCELLED, 2);
+    r = prepare("abcd", REPLY_RAW, 9);
+    r.options.reply = (struct reply_options){REPLY_RAW, (const char *[]){"bc"}, 1};
+    expect(&r, "", "a", FINISH_STOP_STRING, 3);
+    assert_string_equal(r.result.stop_string, "bc");
+}
+
+static void held_text_is_not_lost_at_the_end(void **state)
+{
+    (void)state;
+    struct run r = prepare("ab\5", REPLY_RAW, 3);
+    r.options.reply = (struct reply_options){REPLY_RAW, (const char *[]){"bc"}, 1};
+    expect(&r, "", "ab\xef\xbf\xbd", FINISH_MAX_TOKENS, 3);
+}
+
+static void penalties_see_the_prompts_tail_and_the_reply(void **state)
+{
+    (void)state;
+    struct run r = prepare("bac", REPLY_RAW, 3);
+    r.options.prompt = (const int32_t[]){'b', 'x', 'x', 'a'};
+    r.options.n_prompt = PROMPT;
+    r.options.sampling.presence_penalty = 2;
+    r.options.sampling.penalty_last_n = 2;
+    expect(&r, "", "b?c", FINISH_MAX_TOKENS, 3);
+    r = prepare("aa", REPLY_RAW, 2);
+    r.options.sampling.presence_penalty = 2;
+    expect(&r, "", "a?", FINISH_MAX_TOKENS, 2);
+}
+
+#define SENTENCE "\n\nI have thought enough and will answer now."
+
+enum { TAG_TOKENS = 4, CLOSING_TOKENS = sizeof SENTENCE - 1 + TAG_TOKENS };
+
+static void a_spent_budget_closes_the_block(void **state)
+{
+    (void)state;
+    struct run r = prepare("\1ab\2c\3", REPLY_CHAT, GENERATE_UNLIMITED);
+    r.options.thinking_budget = 4;
+    expect(&r, "ab", "c", FINISH_STOP_TOKEN, 6);
+    assert_int_equal(r.result.reasoning_tokens, 4);
+
+    r = prepare("", REPLY_THINKING, GENERATE_UNLIMITED);
+    r.options.thinking_budget = 3;
+    r.cancel_at = 3 + CLOSING_TOKENS + 2;
+    expect(&r, "zzz" SENTENCE, "AA", FINISH_CANCELLED, r.cancel_at);
+    assert_int_equal(r.session.passes, 4); /* the forced tokens take no pass of their own */
+
+    r = prepare("a\5\6", REPLY_THINKING, GENERATE_UNLIMITED);
+    r.options.thinking_budget = 2;
+    r.cancel_at = 3 + CLOSING_TOKENS + 1;
+    expect(&r, "aé" SENTENCE, "A", FINISH_CANCELLED, r.cancel_at);
+
+    r = prepare("\1", REPLY_CHAT, GENERATE_UNLIMITED);
+    r.options.thinking_budget = 0;
+    r.cancel_at = 1 + TAG_TOKENS + 1;
+    expect(&r, "", "A", FINISH_CANCELLED, r.cancel_at);
+}
+
+static void thinking_leaves_room_for_an_answer(void **state)
+{
+    (void)state;
+    for (size_t limit = 1; limit < 300; limit++) {
+        struct run r = prepare("", REPLY_THINKING, limit % 2 ? limit : GENERATE_UNLIMITED);
+        if (limit % 2 == 0)
+            r.session.model.info.context = PROMPT + limit;
+        assert_int_equal(execute(&r), 0);
+        assert_int_equal(r.result.tokens, limit);
+        size_t answer = limit > TAG_TOKENS ? min_size(ceil_div(limit, 4), limit - TAG_TOKENS) : 0;
+        assert_int_equal(strlen(r.answer), answer);
+        assert_true(strspn(r.reasoning, "z") + TAG_TOKENS >= limit / 2);
+    }
+}
+
+static void logits_that_are_all_nan_are_an_error(void **state)
+{
+    (void)state;
+    struct run r = prepare("a", REPLY_RAW, 5);
+    r.session.damaged = true;
+    assert_int_equal(execute(&r), TRIT_E_FORMAT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_ending_has_its_reason_and_no_spare_pass),
+        cmocka_unit_test(held_text_is_not_lost_at_the_end),
+        cmocka_unit_test(penalties_see_the_prompts_tail_and_the_reply),
+        cmocka_unit_test(a_spent_budget_closes_the_block),
+        cmocka_unit_test(thinking_leaves_room_for_an_answer),
+        cmocka_unit_test(logits_that_are_all_nan_are_an_error),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
