@@ -109,10 +109,11 @@ static void fill_integer_row(uint8_t *row, enum layout layout, size_t width)
 
 struct problem {
     enum layout layout;
-    size_t n_tiles, n_slabs, n_tokens;
+    size_t first_tile, n_tiles, n_tokens;
     size_t rows, width, row_bytes;
     size_t padded; /* the width in whole slabs, and the stride of x */
-    uint8_t *file, *tiles;
+    uint8_t *file;
+    struct slabs slabs; /* tiles before the first are left unwritten */
     float *x;
 };
 
@@ -122,9 +123,9 @@ static struct problem make_problem(enum layout layout, size_t n_tokens, size_t m
     const struct layout_info info = layout_info(layout);
     struct problem p = {.layout = layout, .n_tokens = n_tokens};
     p.n_tiles = random_between(1, PANEL_ROWS / info.tile_rows);
-    p.n_slabs = random_between(1, max_slabs);
+    p.first_tile = random_between(0, 2);
     p.rows = p.n_tiles * info.tile_rows;
-    p.padded = p.n_slabs * info.slab_columns;
+    p.padded = random_between(1, max_slabs) * info.slab_columns;
     p.width = p.padded - (layout >= LAYOUT_F32 ? random_between(0, BLOCK - 1) : 0);
     p.row_bytes = packing_row_bytes(PACKINGS[layout], p.width);
     describe("%s, %zu rows by %zu columns, %zu tokens", LAYOUT_NAMES[layout], p.rows, p.width,
@@ -134,9 +135,10 @@ static struct problem make_problem(enum layout layout, size_t n_tokens, size_t m
     for (size_t r = 0; r < p.rows; r++)
         (layout >= LAYOUT_F32 ? fill_float_row : fill_integer_row)(p.file + r * p.row_bytes, layout,
                                                                    p.width);
-    p.tiles = allot(p.n_tiles * p.n_slabs * info.slab_bytes, 0);
+    p.slabs = layout_measure(layout, p.first_tile * info.tile_rows + p.rows, p.width);
+    p.slabs.banks = allot(BANKS * p.slabs.bank_bytes, 0);
     for (size_t i = 0; i < p.n_tiles; i++)
-        layout_pack_tile(layout, p.tiles + i * p.n_slabs * info.slab_bytes,
+        layout_pack_tile(layout, &p.slabs, p.first_tile + i,
                          p.file + i * info.tile_rows * p.row_bytes, p.row_bytes, p.width);
     p.x = random_floats(n_tokens * p.padded, 0);
     for (size_t t = 0; t < n_tokens; t++)
@@ -162,10 +164,10 @@ static float *multiply(const struct kernels *k, const struct problem *p, size_t 
     const struct matmul_kernel *kernel = &(n_tokens <= FEW_TOKENS ? k->few : k->many)[p->layout];
     const struct panel panel = {
         .out = allot(n_tokens * sizeof *panel.out, 0),
-        .weights = p->tiles,
+        .slabs = p->slabs,
         .cells = encode(&scalar, kernel->form, p->x + first * p->padded, p->padded, n_tokens),
+        .first_tile = p->first_tile,
         .n_tiles = p->n_tiles,
-        .n_slabs = p->n_slabs,
         .n_tokens = n_tokens,
     };
     kernel->run(&panel);
