@@ -88,10 +88,8 @@ static bool kind_is_slow(hwloc_topology_t topology, int kind, int top)
     return kind == 0 && top > 0;
 }
 
-static size_t count_fast_cores(hwloc_topology_t topology, hwloc_bitmap_t usable)
+size_t count_fast_cores(struct hwloc_topology *topology, const struct hwloc_bitmap_s *usable)
 {
-    if (hwloc_get_cpubind(topology, usable, HWLOC_CPUBIND_PROCESS))
-        hwloc_bitmap_fill(usable);
     int top = hwloc_cpukinds_get_nr(topology, 0) - 1;
     size_t all = 0, fast = 0;
     for (hwloc_obj_t core = NULL;
@@ -111,8 +109,11 @@ size_t default_threads(void)
     hwloc_topology_t topology;
     hwloc_bitmap_t usable = hwloc_bitmap_alloc();
     if (usable && !hwloc_topology_init(&topology)) {
-        if (!hwloc_topology_load(topology))
+        if (!hwloc_topology_load(topology)) {
+            if (hwloc_get_cpubind(topology, usable, HWLOC_CPUBIND_THREAD))
+                hwloc_bitmap_fill(usable);
             cores = count_fast_cores(topology, usable);
+        }
         hwloc_topology_destroy(topology);
     }
     hwloc_bitmap_free(usable);

@@ -10,6 +10,12 @@ uint64_t memory_limit(void);
 /* One thread for each fast physical core in the affinity mask, within the control group's quota. */
 size_t default_threads(void);
 
+struct hwloc_topology;
+struct hwloc_bitmap_s;
+
+/* The fast cores that have a usable CPU; the slow ones if no fast one has. */
+size_t count_fast_cores(struct hwloc_topology *topology, const struct hwloc_bitmap_s *usable);
+
 struct cgroup_limits {
     double cpus, memory; /* infinite if there is no limit */
 };
