@@ -1,0 +1,45 @@
+# A thin front for CMake. Each target installs the system packages that it lacks, and says so first.
+#
+#   make                    build build/trit
+#   make run                chat with the default model; PROMPT="..." answers once, MODEL= picks another
+#   make test               lint, build and test; docs/testing.md also covers the next four
+#   make test-full, test-published, lint, format
+#   make bench ARGS="..."   compare speed with llama.cpp
+#   make clean              remove what was compiled or generated
+
+.PHONY: all run test test-full test-published lint format bench clean
+.NOTPARALLEL:
+
+# These travel in the environment, unexpanded, so that neither make nor a shell reads them.
+override TRIT_PROMPT := $(value PROMPT)
+override TRIT_MODEL := $(if $(filter command,$(origin MODEL)),$(value MODEL))
+export TRIT_PROMPT TRIT_MODEL
+unexport PROMPT MODEL
+MAKEOVERRIDES :=
+
+all:
+	@scripts/build.sh
+
+run:
+	@scripts/run.sh
+
+test:
+	@scripts/test.sh
+
+test-full:
+	@scripts/test.sh full
+
+test-published:
+	@scripts/test.sh published
+
+lint:
+	@scripts/lint.sh
+
+format:
+	@scripts/lint.sh fix
+
+bench:
+	@scripts/bench.sh $(ARGS)
+
+clean:
+	@scripts/clean.sh

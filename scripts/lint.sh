@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# lint.sh [fix]: runs every check and fails if any did; "fix" reformats instead.
+source "$(dirname "$0")/common.sh"
+
+mapfile -t c_files < <(find include src tests bench -name '*.[ch]' | sort)
+mapfile -t tools < <(find bench scripts tests -name '*.py' ! -name 'test_*' ! -path 'tests/e2e/*' | sort)
+failed=()
+
+check() {
+    say "$1"
+    "${@:2}" || failed+=("$1")
+}
+
+compiles() {
+    grep -qF "\"file\": \"$PWD/$2\"" "$1/compile_commands.json"
+}
+
+# Prints the arguments of each run of clang-tidy. A file is read as this machine compiles it, and as
+# the cross build does if it has code for Arm. The tools in bench/ are compiled natively, not by CMake.
+tidy_jobs() {
+    local file
+    for file in "${c_files[@]}"; do
+        [[ $file == *.c ]] || continue
+        if can_cross_build && compiles build/aarch64 "$file" &&
+            { ! compiles build "$file" || grep -q __aarch64__ "$file"; }; then
+            echo "-p build/aarch64 $file"
+        fi
+        if compiles build "$file"; then
+            echo "-p build $file"
+        elif [[ $file == bench/* ]]; then
+            echo "$file -- -fopenmp -march=native"
+        fi
+    done
+}
+
+tidy() {
+    tidy_jobs | xargs -L 1 -P "$(cores)" clang-tidy --quiet 2>&1 |
+        { grep -Ev '^[0-9]+ warnings? generated' || true; }
+}
+
+if [[ ${1:-} == fix ]]; then
+    need_packages test
+    need_python
+    clang-format -i "${c_files[@]}"
+    $venv/bin/ruff check --quiet --select I --fix .
+    exec $venv/bin/ruff format --quiet .
+fi
+
+configure_checked_builds
+need_python
+check clang-format clang-format --dry-run --Werror "${c_files[@]}"
+check "ruff format" $venv/bin/ruff format --quiet --diff .
+check "ruff check" $venv/bin/ruff check --quiet .
+check mypy $venv/bin/mypy --no-error-summary "${tools[@]}"
+check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run
+check clang-tidy tidy
+((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"

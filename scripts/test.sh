@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# test.sh [full|published]: the stages that docs/testing.md describes. Stops at the first that fails.
+source "$(dirname "$0")/common.sh"
+
+export TRIT_FIXTURES=$PWD/build/fixtures
+
+stage() {
+    say "[$((SECONDS / 60)):$(printf %02d $((SECONDS % 60)))] $*"
+}
+
+# Written again whenever one of the tools changes.
+make_fixtures() {
+    local stamp
+    stamp=$(cat tests/tools/{fixtures,packing,synth}.py tests/requirements.txt | cksum)
+    [[ $(cat "$TRIT_FIXTURES.stamp" 2>/dev/null) != "$stamp" || ! -d $TRIT_FIXTURES ]] || return 0
+    rm -rf "$TRIT_FIXTURES" "$TRIT_FIXTURES.stamp"
+    $venv/bin/python tests/tools/fixtures.py "$TRIT_FIXTURES"
+    echo "$stamp" >"$TRIT_FIXTURES.stamp"
+}
+
+unit_tests() {
+    stage "Unit tests in $1"
+    compile "$1"
+    ctest --test-dir "$1" --parallel "$(cores)" --output-on-failure --no-tests=error
+}
+
+# end_to_end BUILD MARKS [OPTION...]
+end_to_end() {
+    stage "End-to-end tests of $1/trit: $2"
+    TRIT=$PWD/$1/trit $venv/bin/python -m pytest -q -rsfE -m "$2" "${@:3}"
+}
+
+if [[ ${1:-} == published ]]; then
+    need_python
+    scripts/build.sh
+    end_to_end build published --capture=no tests/e2e/test_published.py
+    exit
+fi
+
+scripts/lint.sh # which also installs everything, and configures the three builds
+make_fixtures
+unit_tests build
+unit_tests build/sanitize
+if can_cross_build; then
+    unit_tests build/aarch64
+else
+    say "Skipped the aarch64 cross build, which needs Debian on x86-64"
+fi
+end_to_end build/sanitize "not (release or slow or published)" -n "$(cores)" --maxprocesses 8
+if [[ ${1:-} == full ]]; then
+    end_to_end build "not published"
+else
+    end_to_end build "release and not (slow or published)"
+fi
+stage "All passed"
