@@ -62,7 +62,7 @@ CASES = {
         Case("8b", "bonsai-8b", ONE_BIT, ("Q1_0",), rounds=2),
         Case("27b", "bonsai-27b", ONE_BIT, ("Q1_0",), prompt=32, gen=8, rounds=2),
         Case("ternary-2b", "bonsai2-2b", TERNARY, ("Q2_0", "TQ2_0")),
-        Case("ternary-27b", "bonsai2-27b", TERNARY, ("Q2_0", "TQ2_0"), prompt=32, gen=8, rounds=2),
+        Case("ternary-27b", "bonsai2-27b", TERNARY, ("Q2_0", "TQ2_0"), prompt=32, gen=8, rounds=1),
         Case("q8", "qwen2.5-1.5b", EIGHT_BIT, ("Q8_0",)),
         Case("depth", "bonsai-1.7b", DEEP, ("Q1_0",), prompt=0, gen=16, depth=8192, rounds=1, repetitions=3),
         *(

@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -48,6 +49,8 @@ def run_tests(program: str, job: Job, command: list[str | Path]) -> tuple[list[d
     if done.returncode:
         last_words = done.stderr.strip().rpartition("\n")[2]
         print(f"    {program} on {job.packing}: exit status {done.returncode}: {last_words}", file=sys.stderr)
+        if done.returncode < 0:
+            return [], f"crashes ({signal.Signals(-done.returncode).name})"
         return [], "cannot load it" if "failed to load model" in done.stderr else "failed"
     start = re.search(r"^\[", done.stdout, re.MULTILINE)  # some forks print a banner first
     try:

@@ -173,9 +173,13 @@ def test_warm_up_and_filler_tests_are_not_counted(tmp_path):
     assert [(t.phase, t.samples) for t in timings] == [("prefill", [30]), ("decode", [20])]
 
 
-def test_a_refusal_is_recorded_without_its_path(tmp_path):
-    peer = fake_peer(tmp_path, 'echo "error: failed to load model $2" >&2; exit 1')
-    assert {t.failure for t in peer.time(programs.Job(CASES["1.7b"], "Q1_0", tmp_path, 2))} == {"cannot load it"}
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [('echo "error: failed to load model $2" >&2; exit 1', "cannot load it"), ("kill -TERM $$", "crashes (SIGTERM)")],
+)
+def test_a_peers_failure_is_recorded_without_paths(tmp_path, script, why):
+    timings = fake_peer(tmp_path, script).time(programs.Job(CASES["1.7b"], "Q1_0", tmp_path, 2))
+    assert {t.failure for t in timings} == {why}
 
 
 def compare(*args):
