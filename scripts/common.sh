@@ -81,7 +81,7 @@ configure() {
     local folder=$1
     shift
     [[ -f $folder/CMakeCache.txt ]] || set -- -G Ninja "$@"
-    cmake -S . -B "$folder" --log-level=WARNING "$@" >/dev/null
+    cmake -S . -B "$folder" "$@" >/dev/null
 }
 
 # compile FOLDER [OPTION...]

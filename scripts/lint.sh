@@ -23,17 +23,24 @@ tidy_jobs() {
         [[ $file == *.c ]] || continue
         if can_cross_build && compiles build/aarch64 "$file" &&
             { ! compiles build "$file" || grep -q __aarch64__ "$file"; }; then
-            echo "-p build/aarch64 $file"
+            echo "-p build/aarch64/tidy $file"
         fi
         if compiles build "$file"; then
-            echo "-p build $file"
+            echo "-p build/tidy $file"
         elif [[ $file == bench/* ]]; then
             echo "$file -- -fopenmp -march=native"
         fi
     done
 }
 
+# clang-tidy gets the compile commands without GCC's optimiser flags, which it rejects.
 tidy() {
+    local build
+    for build in build $(can_cross_build && echo build/aarch64); do
+        mkdir -p "$build/tidy"
+        sed -E 's/ -f(no-)?(tree|ipa|ira|sched)[^ ]*//g' "$build/compile_commands.json" \
+            >"$build/tidy/compile_commands.json"
+    done
     tidy_jobs | xargs -L 1 -P "$(cores)" clang-tidy --quiet 2>&1 |
         { grep -Ev '^[0-9]+ warnings? generated' || true; }
 }

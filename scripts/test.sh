@@ -42,7 +42,7 @@ make_fixtures
 unit_tests build
 unit_tests build/sanitize
 if can_cross_build; then
-    unit_tests build/aarch64
+    TRIT_TEST_ISA=neon unit_tests build/aarch64 # emulation is slow: whole models run on one set
 else
     say "Skipped the aarch64 cross build, which needs Debian on x86-64"
 fi
