@@ -135,6 +135,7 @@ static void configure(struct editor *e)
     el_set(e->line, EL_PROMPT, prompt);
     el_set(e->line, EL_EDITOR, "emacs");
     el_set(e->line, EL_SIGNAL, 1); /* restores the terminal, and follows its size */
+    el_set(e->line, EL_SETTY, "-d", "-icrnl", "-inlcr", NULL); /* else CR and LF are swapped */
     el_set(e->line, EL_HIST, history, e->history);
     el_wset(e->line, EL_ADDFN, L"trit-paste", L"Insert pasted text", insert_paste);
     el_wset(e->line, EL_ADDFN, L"trit-newline", L"Insert a line break", insert_newline);
@@ -198,6 +199,7 @@ static void tell_terminal(struct editor *e, const char *request)
 static bool read_line(struct editor *e, struct bytes *message)
 {
     int count;
+    el_set(e->line, EL_PREP_TERM, 1); /* before the prompt shows, or a quick key is lost */
     tell_terminal(e, MARK_PASTES);
     const char *line = el_gets(e->line, &count);
     tell_terminal(e, UNMARK_PASTES);

@@ -90,8 +90,8 @@ const struct command command_run = {
     .name = "run",
     .arguments = "MODEL [PROMPT]",
     .summary = "Answer a prompt, or chat",
-    .details = "With no prompt, a terminal gets a chat. A file (-f) or piped input is the prompt,\n"
-               "or goes before PROMPT. Only the answer is written to standard output.\n"
+    .details = "With no prompt, a terminal gets a chat. A file (-f) or piped input is the\n"
+               "prompt, or goes before PROMPT. Only the answer is written to standard output.\n"
                "Sampling defaults are the catalog's for the model, else the model file's.\n",
     .groups = TAKES_MODEL | TAKES_CONTEXT | TAKES_ENGINE | TAKES_RUN,
     .max_arguments = 1,

@@ -186,6 +186,8 @@ static bool on_token(void *user, int32_t token, const struct reply_delta *delta)
 {
     (void)token;
     struct turn *t = user;
+    if (t->output.status || cli_interrupted())
+        return false;
     cli_write(stderr, delta->reasoning, true);
     bytes_append(&t->reasoning, delta->reasoning.data, delta->reasoning.size);
     if (delta->answer.size && !t->answer.size && t->reasoning.size) {
@@ -194,7 +196,7 @@ static bool on_token(void *user, int32_t token, const struct reply_delta *delta)
     }
     cli_write(stdout, delta->answer, false);
     bytes_append(&t->answer, delta->answer.data, delta->answer.size);
-    return !t->output.status && !cli_flush(&t->output) && !cli_interrupted();
+    return !cli_flush(&t->output);
 }
 
 static int stream_reply(struct speaker *s, struct turn *t, struct trit_error *err)

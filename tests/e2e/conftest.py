@@ -13,8 +13,6 @@ TOOLS = ROOT / "tests" / "tools"
 CACHE = ROOT / "build" / "test-cache"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-sys.path.insert(0, str(TOOLS))
-
 
 class Trit:
     """Runs the program. `env` starts as a private, offline home; a test may change it."""
@@ -37,7 +35,9 @@ class Trit:
         kwargs = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 900} | kwargs
         words = [arg if isinstance(arg, bytes) else str(arg) for arg in args]
         done = subprocess.run([self.path, *words], env=merged, check=False, **kwargs)
-        done.stdout, done.stderr = ((data or b"").decode(errors="surrogateescape") for data in (done.stdout, done.stderr))
+        done.stdout, done.stderr = (
+            (data or b"").decode(errors="surrogateescape") for data in (done.stdout, done.stderr)
+        )
         assert status is None or done.returncode == status, f"{words}: status {done.returncode}\n{done.stderr}"
         return done
 
@@ -48,10 +48,6 @@ class Trit:
         assert lines and [line for line in lines if line.startswith("trit: ")] == lines[-1:], done.stderr
         assert done.stdout == ""
         return lines[-1]
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: run only by make test-full")
 
 
 @pytest.fixture
