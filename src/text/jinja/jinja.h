@@ -14,7 +14,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-/* Templates come from untrusted files. */
+/* Templates come from untrusted files. At full depth, an optimised build needs a 512 KiB stack. */
 enum {
     JINJA_MAX_SOURCE = 1 << 20,         /* bytes */
     JINJA_MAX_NESTING = 100,            /* blocks and brackets in the source */

@@ -297,6 +297,7 @@ bool method_find(struct vm *vm, struct value self, struct span name, struct valu
         *out = (struct value){.kind = VALUE_FUNCTION, .function = {method, bound}};
         return true;
     }
+    vm_scan(vm, a->missing ? strlen(a->missing) : 0);
     if (a->missing && words_include(a->missing, name))
         vm_unsupported(vm, "the attribute '%.*s' of %s", SPAN_ARGS(name), value_kind_name(self));
     *out = value_undefined(name);

@@ -69,6 +69,7 @@ static double real_arithmetic(struct vm *vm, enum operator op, double a, double 
             vm_unsupported(vm, "a power that is not a finite real number");
         return pow(a, b);
     default:
+        vm_spend(vm, 128); /* fmod takes a turn for each bit between the two exponents */
         return real_division(op, a, b);
     }
 }
