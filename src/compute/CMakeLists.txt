@@ -1,17 +1,34 @@
 trit_layer(compute USES format)
 
+# Tracking the variables of unrolled kernels would take several times as long as compiling them.
+set(lines_only $<$<CONFIG:Release>:-g1>)
+
 # Each folder of kernels is compiled for its instruction set, and only on its architecture.
 function(instruction_set folder processors)
   file(GLOB sources cpu/${folder}/*.c)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES ${processors})
-    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${lines_only};${ARGN}")
   else()
     set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
   endif()
 endfunction()
 
-instruction_set(avx2 "x86_64|AMD64" -mavx2 -mfma -mf16c)
+set(x86 "x86_64|AMD64")
+set(avx2 -mavx2 -mfma -mf16c)
+instruction_set(avx2 ${x86} ${avx2})
+instruction_set(avxvnni ${x86} ${avx2} -mavxvnni)
+instruction_set(avx512 ${x86} ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+
+set(arm "aarch64|arm64")
+instruction_set(armv8 ${arm})
+instruction_set(dotprod ${arm} -march=armv8.2-a+dotprod)
+instruction_set(neon ${arm} -march=armv8.2-a+dotprod+i8mm)
 
 # The kernels order their sums to fit the registers, and GCC would reorder them.
-target_compile_options(trit_compute PRIVATE "$<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter>"
+target_compile_options(trit_compute PRIVATE "$<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter;-fno-schedule-insns2>"
                                             $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
+
+# On Arm it also schedules before it allocates registers, and then runs out of them.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES ${arm})
+  target_compile_options(trit_compute PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+endif()

@@ -12,6 +12,17 @@ void kernels_init(struct kernels *k, unsigned cpu)
 #if defined(__x86_64__)
     if (cpu & CPU_AVX2)
         kernels_init_avx2(k);
+    if (cpu & CPU_AVX_VNNI)
+        kernels_init_avxvnni(k);
+    if (cpu & CPU_AVX512)
+        kernels_init_avx512(k);
+#elif defined(__aarch64__)
+    if (cpu & CPU_NEON)
+        kernels_init_armv8(k);
+    if (cpu & CPU_DOTPROD)
+        kernels_init_dotprod(k);
+    if (cpu & CPU_I8MM)
+        kernels_init_neon(k);
 #else
     (void)cpu;
 #endif

@@ -136,5 +136,10 @@ int kernels_cap(const char *isa, unsigned *mask, struct trit_error *err);
 void kernels_matmul_scalar(struct kernels *k);
 void kernels_float_scalar(struct kernels *k);
 void kernels_init_avx2(struct kernels *k);
+void kernels_init_avxvnni(struct kernels *k);
+void kernels_init_avx512(struct kernels *k);
+void kernels_init_armv8(struct kernels *k);
+void kernels_init_dotprod(struct kernels *k);
+void kernels_init_neon(struct kernels *k);
 
 #endif
