@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -7,7 +8,7 @@
 
 #include "base/common.h"
 
-enum { LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { LINE = 64, HUGE_PAGE = 2 << 20, MAX_RUN = 128 << 20 };
 
 /* AddressSanitizer guards only the heap. */
 #ifdef __SANITIZE_ADDRESS__
@@ -61,4 +62,37 @@ void block_free(void *block)
         munmap(start, mapped);
     else
         free(start);
+}
+
+struct heap_run {
+    alignas(LINE) struct heap_run *previous;
+    size_t used, size; /* of the bytes that follow */
+};
+
+void *heap_alloc(struct heap *heap, size_t size)
+{
+    if (size > SIZE_MAX / 2)
+        return NULL;
+    size = round_up(size, LINE);
+    struct heap_run *run = heap->last;
+    if (!run || size > run->size - run->used) {
+        const size_t headers = LINE + sizeof *run,
+                     grown = run ? min_size(4 * run->size, MAX_RUN) : 0;
+        const size_t room = round_up(max_size(size + headers, grown), HUGE_PAGE) - headers;
+        run = block_alloc(sizeof *run + room);
+        if (!run)
+            return NULL;
+        *run = (struct heap_run){heap->last, 0, room};
+        heap->last = run;
+    }
+    run->used += size;
+    return (char *)(run + 1) + run->used - size;
+}
+
+void heap_free(struct heap *heap)
+{
+    for (struct heap_run *run; (run = heap->last);) {
+        heap->last = run->previous;
+        block_free(run);
+    }
 }

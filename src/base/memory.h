@@ -10,4 +10,13 @@ void *block_alloc(size_t size);
 /* NULL is ignored. */
 void block_free(void *block);
 
+/* Blocks that are all freed together, cut from runs long enough for huge pages. Starts zeroed. */
+struct heap {
+    struct heap_run *last;
+};
+
+/* As block_alloc. */
+void *heap_alloc(struct heap *heap, size_t size);
+void heap_free(struct heap *heap);
+
 #endif

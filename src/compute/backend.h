@@ -133,10 +133,9 @@ struct backend {
     void (*copy)(struct backend *b, struct buffer *to, size_t to_offset, const struct buffer *from,
                  size_t from_offset, size_t bytes);
 
-    /* Fails as source_read does. */
+    /* A matrix lasts as long as the back end. Fails as source_read does. */
     int (*matrix_new)(struct backend *b, struct matrix **out, const struct source *source,
                       struct trit_error *err);
-    void (*matrix_free)(struct backend *b, struct matrix *matrix);
 
     /* The inverse of a rotation, in place. */
     void (*unrotate)(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r);

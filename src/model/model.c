@@ -201,7 +201,6 @@ void model_free(struct model *m)
     if (b) {
         for (size_t i = 0; m->layers && i < m->checkpoint->plan->n_weights; i++) {
             struct weight *w = &m->layers[i / ROLE_COUNT][i % ROLE_COUNT];
-            b->matrix_free(b, w->linear.matrix);
             b->buffer_free(b, w->linear.bias);
             b->buffer_free(b, w->vector);
         }

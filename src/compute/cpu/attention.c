@@ -6,7 +6,6 @@
  */
 #include <math.h>
 
-#include "base/memory.h"
 #include "compute/cpu/cpu.h"
 
 enum {

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/cpu.h"
-#include "base/memory.h"
 #include "base/system.h"
 
 void cpu_run(struct cpu *cpu, enum operation op, size_t count, pool_fn *fn, void *job)
@@ -58,6 +57,7 @@ static void cpu_free(struct backend *b)
 {
     struct cpu *cpu = (struct cpu *)b;
     pool_free(cpu->pool);
+    heap_free(&cpu->matrices);
     for (size_t i = 0; i < MAX_PRODUCTS; i++)
         block_free(cpu->inputs[i]);
     block_free(cpu->rows);
@@ -97,7 +97,6 @@ int backend_open_cpu(struct backend **out, size_t threads, const char *isa,
         .read = buffer_read,
         .copy = buffer_copy,
         .matrix_new = cpu_matrix_new,
-        .matrix_free = cpu_matrix_free,
         .unrotate = cpu_unrotate,
         .project = cpu_project,
         .attend = cpu_attend,

@@ -3,6 +3,7 @@
 #ifndef TRIT_COMPUTE_CPU_CPU_H
 #define TRIT_COMPUTE_CPU_CPU_H
 
+#include "base/memory.h"
 #include "base/pool.h"
 #include "compute/cpu/kernels.h"
 
@@ -11,6 +12,7 @@ struct cpu {
     struct kernels k;
     struct pool *pool;
     struct workload workload;
+    struct heap matrices; /* most are smaller than a huge page */
 
     /* Working memory. */
     void *inputs[MAX_PRODUCTS]; /* encoded, for project */
@@ -43,7 +45,6 @@ bool cpu_attend_reserve(struct cpu *cpu);
 
 int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *source,
                    struct trit_error *err);
-void cpu_matrix_free(struct backend *b, struct matrix *matrix);
 void cpu_unrotate(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r);
 void cpu_project(struct backend *b, const struct projection *op, size_t n_rows);
 void cpu_attend(struct backend *b, const struct attention *op, const struct batch *batch);

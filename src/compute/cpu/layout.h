@@ -151,6 +151,8 @@ struct cell_tables {
     int32_t positive, negative; /* the total magnitude of the values of each sign */
 };
 
+/* A block's scale keeps each value within 127, and the sum of each pair within 128 after rounding.
+ * A pair times two unsigned bytes then fits in 16 bits. */
 struct cell_block {
     int8_t values[BLOCK];
     float scale;

@@ -2,7 +2,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/memory.h"
 #include "compute/cpu/cpu.h"
 
 struct load {
@@ -45,13 +44,13 @@ int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
                    struct trit_error *err)
 {
     struct cpu *cpu = (struct cpu *)b;
-    struct matrix *m = malloc(sizeof *m);
+    struct matrix *m = heap_alloc(&cpu->matrices, sizeof *m);
     if (!m)
         return fail_nomem(err);
     enum layout layout = layout_for(source);
     *m = (struct matrix){layout, source->rows, source->width,
                          layout_measure(layout, source->rows, source->width)};
-    m->slabs.banks = block_alloc(cpu_matrix_bytes(source));
+    m->slabs.banks = heap_alloc(&cpu->matrices, cpu_matrix_bytes(source));
 
     size_t tile_rows = layout_info(m->layout).tile_rows;
     struct load load = {.source = source, .matrix = m, .err = err};
@@ -62,17 +61,7 @@ int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
     else
         load.rc = fail_nomem(err);
     free(load.buffers);
-    if (load.rc)
-        cpu_matrix_free(b, m);
-    else
+    if (!load.rc)
         *out = m;
     return load.rc;
-}
-
-void cpu_matrix_free(struct backend *b, struct matrix *matrix)
-{
-    (void)b;
-    if (matrix)
-        block_free(matrix->slabs.banks);
-    free(matrix);
 }

@@ -1,5 +1,4 @@
 /* Matrix products: prepare each distinct input once, then share out panels of every matrix. */
-#include "base/memory.h"
 #include "compute/cpu/cpu.h"
 
 /* The input in one form and rotation: for each PANEL_TOKENS rows, cells by slab and then by row. */
@@ -148,7 +147,8 @@ static void multiply_panel(void *arg, size_t item, size_t thread)
 void cpu_project(struct backend *b, const struct projection *op, size_t n_rows)
 {
     struct job job = {.cpu = (struct cpu *)b, .op = op, .n_rows = n_rows};
-    job.panel_rows = n_rows <= FEW_TOKENS ? TILE : PANEL_ROWS;
+    job.panel_rows =
+        n_rows < PANEL_TOKENS / 2 ? TILE : PANEL_ROWS; /* few cells are cheap to read again */
     for (size_t i = 0; i < op->n_products; i++) {
         const struct product *product = &op->products[i];
         job.factors[i] = plan_factor(&job, product->weights);

@@ -1,77 +1,94 @@
-/* Products with Q8 and Q4 blocks on AVX2, whose byte multiply saturates on full bytes: so it takes
- * a nibble at a time, and sums a whole block in 16 bits. */
+/* Products with Q8 and Q4 blocks on AVX2, whose byte multiply adds pairs in 16 bits. */
 
-static_assert(BLOCK / 2 * 15 * VALUE_LIMIT <= INT16_MAX, "lane overflow");
+enum { ROW_VECTORS = TILE / LANES };
 
-INLINE vw times_quad(vb nibbles, const int8_t *values)
+static_assert(UINT8_MAX * (VALUE_LIMIT + 1) <= INT16_MAX, "a pair overflows with Q8");
+static_assert(BLOCK / 2 * 15 * VALUE_LIMIT <= INT16_MAX, "a lane overflows with Q4");
+
+INLINE vw times_quad(vb codes, const int8_t *values)
 {
     int32_t quad;
     memcpy(&quad, values, sizeof quad);
-    return (vw)_mm256_maddubs_epi16((__m256i)nibbles, _mm256_set1_epi32(quad));
+    return (vw)_mm256_maddubs_epi16((__m256i)codes, _mm256_set1_epi32(quad));
 }
 
-INLINE vi widen(vw pairs, int16_t weight)
+INLINE vi widen(vw pairs)
 {
-    return (vi)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(weight));
+    return (vi)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1));
 }
 
-/* Eight rows of a slab, from `row`, times a few tokens. */
-INLINE void block_rows(float (*out)[PANEL_ROWS], size_t at, enum layout layout, const void *slab,
-                       size_t row, const struct cell_block *x, size_t tokens)
+/* The loops over lines stay rolled, or their loads are hoisted above the tokens and spilled. */
+INLINE void dot_q8(vi *dots, const struct slab_q8 *slab, const int8_t *x, const struct ahead *ahead)
 {
-    const struct slab_q8 *q8 = slab;
-    const struct slab_q4m *q4 = slab;
-    const bool wide = layout == LAYOUT_Q8;
-    const size_t lines = wide ? BLOCK / 4 : BLOCK / 8;
-    vw low[4] = {0}, high[4] = {0};
-    UNROLL
-    for (size_t i = 0; i < lines; i++) {
-        vb codes =
-            vb_load(wide ? q8->codes[i][row] : ((const struct slab_q4 *)slab)->codes[i][row]);
+    for (size_t i = 0; i < BLOCK / 4; i++) {
+        const uint8_t *line = slab->codes[i][0];
         UNROLL
-        for (size_t t = 0; t < tokens; t++) {
-            low[t] += times_quad(vb_nibble(codes, 0), x[t].values + 4 * i);
-            high[t] += times_quad(vb_nibble(codes, 1), x[t].values + 4 * i + (wide ? 0 : 16));
+        for (size_t v = 0; v < ROW_VECTORS; v++) {
+            if (ahead && v % 2 == 0)
+                prefetch_line((struct ahead){ahead->start + i * CACHE_LINE, ahead->stride}, v / 2);
+            dots[v] += widen(times_quad(vb_load(line + v * VEC_BYTES), x + 4 * i));
         }
     }
-    vf d = vf_load_half((const half *)slab + row);
-    UNROLL
-    for (size_t t = 0; t < tokens; t++) {
-        vi dot = wide ? widen(low[t], 1) + widen(high[t], 16) : widen(low[t] + high[t], 1);
-        dot -= x[t].sum * (wide ? 128 : layout == LAYOUT_Q4 ? 8 : 0);
-        vf sum = vf_fma(vf_from_int(dot), d * x[t].scale, vf_load(out[t] + at + row));
-        if (layout == LAYOUT_Q4M)
-            sum =
-                vf_fma(vf_load_half(q4->offsets + row), vf_set((float)x[t].sum * x[t].scale), sum);
-        vf_store(out[t] + at + row, sum);
-    }
 }
 
-INLINE void block_slab(float (*out)[PANEL_ROWS], size_t at, enum layout layout, const void *slab,
-                       const struct cell_block *x, size_t tokens, struct ahead ahead)
+INLINE void dot_q4(vi *dots, const struct slab_q4 *slab, const int8_t *x, const struct ahead *ahead)
 {
-    const size_t steps = TILE / LANES, rounds = slab_lines(layout) / BANKS;
-    for (size_t i = 0; i < steps; i++) {
-        for (size_t round = i * rounds / steps; round < (i + 1) * rounds / steps; round++)
-            prefetch_round(ahead, round);
-        block_rows(out, at, layout, slab, i * LANES, x, tokens);
+    vw sums[ROW_VECTORS] = {0};
+    for (size_t i = 0; i < BLOCK / 8; i++) {
+        const uint8_t *line = slab->codes[i][0];
+        if (ahead)
+            prefetch_round(*ahead, i);
+        UNROLL
+        for (size_t v = 0; v < ROW_VECTORS; v++) {
+            vb codes = vb_load(line + v * VEC_BYTES);
+            sums[v] += times_quad(vb_nibble(codes, 0), x + 4 * i) +
+                       times_quad(vb_nibble(codes, 1), x + 4 * i + BLOCK / 2);
+        }
+    }
+    UNROLL
+    for (size_t v = 0; v < ROW_VECTORS; v++)
+        dots[v] += widen(sums[v]);
+}
+
+/* out += slab . x. `ahead` may be NULL. */
+INLINE void block_slab(float *out, enum layout layout, const void *slab, const struct cell_block *x,
+                       const struct ahead *ahead)
+{
+    const float scale = x->scale, total = (float)x->sum * scale;
+    vi dots[ROW_VECTORS];
+    UNROLL
+    for (size_t v = 0; v < ROW_VECTORS; v++)
+        dots[v] = (vi){0} - x->sum * (layout == LAYOUT_Q8 ? 128 : layout == LAYOUT_Q4 ? 8 : 0);
+    if (layout == LAYOUT_Q8)
+        dot_q8(dots, slab, x->values, ahead);
+    else
+        dot_q4(dots, slab, x->values, ahead);
+    if (ahead)
+        prefetch_round(*ahead, slab_lines(layout) / BANKS - 1);
+    UNROLL
+    for (size_t row = 0; row < TILE; row += LANES) {
+        vf d = vf_load_half((const half *)slab + row) * scale;
+        vf sum = vf_fma(vf_from_int(dots[row / LANES]), d, vf_load(out + row));
+        if (layout == LAYOUT_Q4M)
+            sum = vf_fma(vf_load_half(((const struct slab_q4m *)slab)->offsets + row),
+                         vf_set(total), sum);
+        vf_store(out + row, sum);
     }
 }
 
 INLINE void matmul_block(const struct panel *p, enum layout layout)
 {
     memset(p->out, 0, p->n_tokens * sizeof *p->out);
-    for (size_t tile = 0; tile < p->n_tiles; tile++)
-        for (size_t s = 0; s < p->slabs.per_tile; s++) {
-            const void *slab = slab_at(&p->slabs, layout, slab_number(p, tile, s));
-            const struct ahead ahead = slab_ahead(&p->slabs, layout, slab_number(p, tile, s));
-            const struct cell_block *x = (const struct cell_block *)p->cells + s * p->n_tokens;
-            size_t t = 0;
-            for (; t + 4 <= p->n_tokens; t += 4)
-                block_slab(p->out + t, tile * TILE, layout, slab, x + t, 4, ahead);
-            for (; t < p->n_tokens; t++)
-                block_slab(p->out + t, tile * TILE, layout, slab, x + t, 1, ahead);
+    for (size_t tile = 0; tile < p->n_tiles; tile++) {
+        const struct cell_block *x = p->cells;
+        for (size_t n = slab_number(p, tile, 0), end = n + p->slabs.per_tile; n < end; n++) {
+            const void *slab = slab_at(&p->slabs, layout, n);
+            const struct ahead ahead = slab_ahead(&p->slabs, layout, n);
+            block_slab(p->out[0] + tile * TILE, layout, slab, x++, &ahead);
+            for (size_t t = 1; t < p->n_tokens; t++)
+                block_slab(p->out[t] + tile * TILE, layout, slab, x++, NULL);
         }
+    }
 }
 
 DEFINE_BLOCK_KERNELS(matmul_block)

@@ -65,7 +65,10 @@ static void encode_block(void *cells, size_t step, const float *x, size_t n_cell
 {
     for (size_t i = 0; i < n_cells; i++, x += BLOCK) {
         struct cell_block *cell = (struct cell_block *)cells + i * step;
-        cell->scale = largest_magnitude(x, BLOCK) * (1.0f / VALUE_LIMIT);
+        float top = largest_magnitude(x, BLOCK);
+        for (size_t j = 0; j < BLOCK; j += 2)
+            top = larger(top, fabsf(x[j] + x[j + 1]));
+        cell->scale = top * (1.0f / VALUE_LIMIT);
         cell->sum = quantise(cell->values, x, BLOCK, cell->scale);
     }
 }

@@ -66,8 +66,10 @@ static void encode_block(void *cells, size_t step, const float *x, size_t n_cell
         struct cell_block *cell = (struct cell_block *)cells + i * step;
         vf top = {0};
         UNROLL
-        for (size_t j = 0; j < BLOCK; j += LANES)
-            top = vf_max(top, vf_abs(vf_load(x + j)));
+        for (size_t j = 0; j < BLOCK; j += LANES) {
+            vf one = vf_load(x + j);
+            top = vf_max(top, vf_max(vf_abs(one), vf_abs(one + vf_swap(one, 1))));
+        }
         cell->scale = vf_largest(top) * (1.0f / VALUE_LIMIT);
         cell->sum = quantise_all(cell->values, x, BLOCK, cell->scale);
     }

@@ -79,14 +79,13 @@ INLINE void multiply_slab(float *out, enum layout layout, const void *slab, bool
     const struct unpacked *unpacked = slab;
     const size_t planes = plane_count(layout),
                  vectors = min_size(STREAMS / planes, TILE / VEC_BYTES);
-    const size_t width = vectors * VEC_BYTES,
-                 lines = ceil_div(slab_lines(layout) * width, TILE * BANKS) * BANKS;
+    const size_t width = vectors * VEC_BYTES;
     for (size_t lane = 0; lane < TILE; lane += width) {
         struct stream streams[STREAMS];
         UNROLL
         for (size_t q = 0; q < QUADS; q++) {
-            for (size_t i = lines * q / QUADS; packed && i < lines * (q + 1) / QUADS; i++)
-                prefetch_line(ahead, i);
+            if (packed)
+                prefetch_share(ahead, layout, width, q, QUADS);
             vb table = vb_table(x->sums[q]);
             UNROLL
             for (size_t s = 0; s < vectors * planes; s++) {
@@ -131,22 +130,22 @@ INLINE void unpack(struct unpacked *restrict u, enum layout layout, const void *
 
 INLINE void lookup_many(const struct panel *p, enum layout layout)
 {
-    const size_t rounds = ceil_div(slab_lines(layout) / BANKS, p->n_tokens);
-    struct unpacked unpacked[PANEL_ROWS / TILE];
-    const struct cell_tables *x = p->cells;
-    memset(p->out, 0, p->n_tokens * sizeof *p->out);
-    for (size_t s = 0; s < p->slabs.per_tile; s++) {
-        for (size_t tile = 0; tile < p->n_tiles; tile++)
-            unpack(&unpacked[tile], layout, slab_at(&p->slabs, layout, slab_number(p, tile, s)));
-        for (size_t t = 0; t < p->n_tokens; t++, x++)
-            for (size_t tile = 0; tile < p->n_tiles; tile++) {
-                struct ahead ahead = slab_ahead(&p->slabs, layout, slab_number(p, tile, s));
-                for (size_t i = t * rounds;
-                     i < min_size((t + 1) * rounds, slab_lines(layout) / BANKS); i++)
-                    prefetch_round(ahead, i);
-                multiply_slab(p->out[t] + tile * TILE, layout, &unpacked[tile], false, x, ahead);
+    const size_t tokens = p->n_tokens, rounds = slab_lines(layout) / BANKS;
+    const size_t pace = ceil_div(rounds, tokens);
+    struct unpacked unpacked;
+    memset(p->out, 0, tokens * sizeof *p->out);
+    for (size_t s = 0; s < p->slabs.per_tile; s++)
+        for (size_t tile = 0; tile < p->n_tiles; tile++) {
+            const struct cell_tables *x = (const struct cell_tables *)p->cells + s * tokens;
+            const struct ahead ahead = panel_ahead(p, layout, tile, s);
+            float *out = p->out[0] + tile * TILE;
+            unpack(&unpacked, layout, slab_at(&p->slabs, layout, slab_number(p, tile, s)));
+            for (size_t t = 0, round = 0; t < tokens; t++, out += PANEL_ROWS) {
+                for (size_t i = 0; round < rounds && i < pace; i++)
+                    prefetch_round(ahead, round++);
+                multiply_slab(out, layout, &unpacked, false, x + t, ahead);
             }
-    }
+        }
 }
 
 DEFINE_PLANE_KERNELS(lookup_few)

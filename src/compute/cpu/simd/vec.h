@@ -18,9 +18,6 @@ typedef uint32_t vu __attribute__((vector_size(VEC_BYTES)));
 typedef uint16_t vw __attribute__((vector_size(VEC_BYTES)));
 typedef uint8_t vb __attribute__((vector_size(VEC_BYTES)));
 
-#ifndef PF_DIST
-#define PF_DIST 1024
-#endif
 enum { LANES = VEC_BYTES / sizeof(float), CACHE_LINE = 64 };
 
 INLINE vf vf_set(float x);
@@ -155,13 +152,31 @@ INLINE void prefetch_line(struct ahead a, size_t line)
 INLINE struct ahead slab_ahead(const struct slabs *s, enum layout layout, size_t number)
 {
     const size_t bytes = layout_info(layout).slab_bytes;
-    return (struct ahead){(const char *)s->banks + number * (bytes / BANKS) + bytes + PF_DIST,
-                          s->bank_bytes};
+    return (struct ahead){(const char *)s->banks + number * (bytes / BANKS) + bytes, s->bank_bytes};
+}
+
+/* The same for a kernel that goes through a panel's tiles side by side. Near its end, each tile
+ * looks ahead to the one that takes its place in the next panel. */
+INLINE struct ahead panel_ahead(const struct panel *p, enum layout layout, size_t tile, size_t s)
+{
+    const size_t skip = s + BANKS < p->slabs.per_tile ? 0 : p->n_tiles - 1;
+    return slab_ahead(&p->slabs, layout, slab_number(p, tile + skip, s));
 }
 
 INLINE size_t slab_lines(enum layout layout)
 {
     return round_up(layout_info(layout).slab_bytes / CACHE_LINE, BANKS);
+}
+
+/* Step `step` of `steps`, in work on `rows` of a slab's rows. */
+INLINE void prefetch_share(struct ahead a, enum layout layout, size_t rows, size_t step,
+                           size_t steps)
+{
+    const size_t lines = ceil_div(slab_lines(layout) * rows, TILE * BANKS) * BANKS;
+    const size_t end = lines * (step + 1) / steps;
+    UNROLL
+    for (size_t line = lines * step / steps; line < end; line++)
+        prefetch_line(a, line);
 }
 
 /* One line of each stream. */
