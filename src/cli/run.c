@@ -10,11 +10,15 @@ enum { PROMPT_LIMIT = 16 << 20, PATIENCE_MS = 2000 };
 
 static const char BOM[] = "\xef\xbb\xbf";
 
-static int read_piped(struct bytes *out, struct trit_error *err)
+/* A parent may hand us a pipe that it never writes to or closes. */
+static int read_piped(struct bytes *out, bool required, struct trit_error *err)
 {
-    /* A parent may hand us a pipe that it never writes to or closes. */
-    if (!poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PATIENCE_MS))
-        cli_note("waiting for standard input; if none is coming, run with </dev/null");
+    if (!poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, PATIENCE_MS)) {
+        cli_note(required ? "waiting for standard input"
+                          : "going on without standard input, which is silent; -f - waits for it");
+        if (!required)
+            return 0;
+    }
     int rc = file_read_stream(STDIN_FILENO, "standard input", PROMPT_LIMIT, out, err);
     if (!rc && !strncmp(out->data, BOM, strlen(BOM))) {
         memmove(out->data, out->data + strlen(BOM), out->size - strlen(BOM));
@@ -38,7 +42,7 @@ static int gather_prompt(const struct options *o, const char *words, struct byte
     if (file)
         rc = file_read_text(file, PROMPT_LIMIT, out, err);
     else if (o->prompt_file || !isatty(STDIN_FILENO))
-        rc = read_piped(out, err);
+        rc = read_piped(out, o->prompt_file || !words, err);
     if (!rc)
         rc = utf8_check((struct span){out->data, out->size}, file ? file : "standard input", err);
     if (!rc && words)

@@ -1,4 +1,5 @@
 /* The public session: a sequence, its tokens, and the reuse of both by the next prompt. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -117,6 +118,12 @@ static int step(struct trit_session *s, const int32_t *tokens, size_t count, flo
         return rc;
     memcpy(s->tokens + s->sequence.length, tokens, count * sizeof *tokens);
     s->sequence.length += count;
+    for (size_t i = 0; i < n_outputs; i++) /* the last norm spreads a NaN over the whole row */
+        if (!isfinite(s->outputs[i].logits[0]))
+            return fail(
+                err, TRIT_E_FORMAT,
+                "%s: damaged: its weights give results that are not numbers; download it again",
+                engine_checkpoint(s->model)->path);
     return 0;
 }
 

@@ -124,6 +124,8 @@ static int add_indexed_shards(struct safetensors *s, const char *folder, struct 
     if (rc == TRIT_E_NOT_FOUND)
         rc =
             fail(err, TRIT_E_NOT_FOUND, "%s: no model.safetensors, nor an index of shards", folder);
+    if (!rc && !json_object_size(json_object_get(index, "weight_map")))
+        rc = fail(err, TRIT_E_FORMAT, "%s: damaged: it has no weight_map", path);
     json_object_foreach (json_object_get(index, "weight_map"), name, shard) {
         if (!rc)
             rc = add_shard(s, folder, json_string_value(shard), err);

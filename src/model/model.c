@@ -164,6 +164,12 @@ static int open_backend(struct model *m, const struct trit_model_options *option
     return m->activation_memory && m->layers && m->staging && m->read_buffer ? 0 : fail_nomem(err);
 }
 
+/* A pass cannot be interrupted, and a large model runs as fast on fewer rows. */
+static size_t default_batch(const struct checkpoint *c)
+{
+    return c->parameters > (uint64_t)6e9 ? DEFAULT_BATCH / 4 : DEFAULT_BATCH;
+}
+
 int model_load(struct model **out, const struct checkpoint *checkpoint,
                const struct trit_model_options *options, struct trit_error *err)
 {
@@ -179,7 +185,7 @@ int model_load(struct model **out, const struct checkpoint *checkpoint,
     if (!m)
         return fail_nomem(err);
     m->checkpoint = checkpoint;
-    m->batch = options->batch ? options->batch : DEFAULT_BATCH;
+    m->batch = options->batch ? options->batch : default_batch(checkpoint);
     int rc = open_backend(m, options, err);
     if (!rc)
         rc = load_rope(m, err);

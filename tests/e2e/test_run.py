@@ -159,3 +159,11 @@ def test_lost_output_is_an_error_and_no_signal(trit, model, command):
     assert "standard output: Broken pipe" in trit.refuses(*words, stdout=writer)
     os.close(writer)
     assert "standard output" in trit.refuses(*words, stdout=subprocess.DEVNULL, preexec_fn=lambda: os.close(1))
+
+
+def test_a_pipe_that_stays_silent_does_not_hold_up_a_prompt(trit, model):
+    reader, writer = os.pipe()
+    done = trit("run", model, "hi", "-n", 2, *ONLY_A, stdin=reader)
+    os.close(reader)
+    os.close(writer)
+    assert done.stdout.strip() == "aa" and "-f -" in done.stderr

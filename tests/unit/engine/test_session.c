@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trit.h"
+#include "engine/generate.h"
 
 enum { VOCABULARY = 293, CONTEXT = 200 };
 
@@ -106,12 +106,61 @@ static void test_failures_keep_what_was_computed(void **state)
     close_subject(&s);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* From the sanitizer's interface, whose header GCC does not install. */
+int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
+                                              void (*)(const volatile void *));
+
+static _Atomic size_t allocations;
+
+static void count_allocation(const volatile void *p, size_t size)
+{
+    (void)p, (void)size;
+    allocations++;
+}
+
+static void ignore_free(const volatile void *p)
+{
+    (void)p;
+}
+
+static bool note_allocations(void *user, int32_t token, const struct reply_delta *delta)
+{
+    (void)token, (void)delta;
+    *(*(size_t **)user)++ = allocations;
+    return true;
+}
+
+static void test_decoding_allocates_nothing_within_a_page(void **state)
+{
+    (void)state;
+    struct subject s;
+    size_t counts[52], *next = counts;
+    struct generate_result result;
+    struct generate_options options = generate_defaults();
+    options.max_tokens = 50;
+    options.ignore_eos = true;
+    options.on_token = note_allocations;
+    options.user = &next;
+    assert_true(__sanitizer_install_malloc_and_free_hooks(count_allocation, ignore_free));
+    open_subject(&s, "rotated-v2-PTQ1_0.gguf");
+    prefill(&s, 4, 0);
+    assert_int_equal(generate(s.session, &options, &result, NULL), 0);
+    assert_true(counts[0] > 0);
+    assert_int_equal(counts[49], counts[5]); /* the text's buffers exist by then */
+    close_subject(&s);
+}
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_dense_reuses_to_the_token),
         cmocka_unit_test(test_hybrid_reuses_to_its_snapshot),
         cmocka_unit_test(test_failures_keep_what_was_computed),
+#ifdef __SANITIZE_ADDRESS__
+        cmocka_unit_test(test_decoding_allocates_nothing_within_a_page),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

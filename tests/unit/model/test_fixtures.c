@@ -50,10 +50,21 @@ static const char *fixture_folder(void)
     return folder;
 }
 
-/* Emulated runs keep to the files that users run and the instruction set that is named. */
+/* An emulated run keeps to the instruction set that is named. */
 static const char *emulated_isa(void)
 {
     return getenv("TRIT_TEST_ISA");
+}
+
+/* And unless it is a full one, to the first tokens and to the packed files. */
+static bool brief(void)
+{
+    return emulated_isa() && !getenv("TRIT_TEST_FULL");
+}
+
+static size_t tokens_to_run(void)
+{
+    return brief() ? 8 : TOKENS;
 }
 
 static struct loaded load(const char *name, const char *file, struct trit_model_options options)
@@ -142,10 +153,11 @@ static float *check_file(const char *name, const char *file, const char *isa, bo
 
     struct loaded l =
         load(name, file, (struct trit_model_options){.isa = isa, .no_quantize = no_quantize});
-    float *got =
-        strcmp(l.model->backend->kernels, isa) ? NULL : run(l.model, tokens, TOKENS, TOKENS, 1);
+    float *got = strcmp(l.model->backend->kernels, isa)
+                     ? NULL
+                     : run(l.model, tokens, tokens_to_run(), TOKENS, 1);
     unload(l);
-    double error = got ? relative_error(got, want, COUNT_OF(want)) : 0;
+    double error = got ? relative_error(got, want, tokens_to_run() * VOCABULARY) : 0;
     if (got)
         print_message("%-8s %s-%s%s: %.3f%%\n", isa, name, file, no_quantize ? " in floats" : "",
                       100 * error);
@@ -160,10 +172,10 @@ static bool check_fixture(const struct fixture *f, const char *isa)
         float *other = check_file(f->name, *file, isa, false);
         /* A hybrid's MLX pack holds log(-a), whose exponential may round another way. */
         if (strcmp(*file, "mlx") != 0 || !strncmp(f->name, "dense", 5))
-            assert_memory_equal(first, other, sizeof(float[TOKENS][VOCABULARY]));
+            assert_memory_equal(first, other, tokens_to_run() * sizeof(float[VOCABULARY]));
         free(other);
     }
-    if (first) {
+    if (first && !brief()) {
         free(check_file(f->name, "hf", isa, true));
         free(check_file(f->name, "hf", isa, false));
     }
@@ -212,7 +224,7 @@ static void check_same_bits(const char *name, const char *file, size_t count)
 static void test_bits_do_not_depend_on_threads_or_batches(void **state)
 {
     (void)state;
-    size_t count = emulated_isa() ? 12 : TOKENS;
+    size_t count = brief() ? 5 : emulated_isa() ? 12 : TOKENS;
     for (size_t i = 0; i < COUNT_OF(FIXTURES); i++)
         check_same_bits(FIXTURES[i].name, FIXTURES[i].files[0], count);
     check_same_bits("rotated-v1", "PTQ1_0.gguf", count);
