@@ -9,6 +9,12 @@
 #include "base/lanes.h"
 #include "compute/cpu/kernels.h"
 
+/* Unrolled and instrumented, the kernels would take minutes to compile. */
+#ifdef __SANITIZE_ADDRESS__
+#undef UNROLL
+#define UNROLL
+#endif
+
 /* Arguments such as a layout or a count are constants where these functions are used. */
 #define INLINE static inline __attribute__((always_inline))
 
