@@ -1,5 +1,8 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
+# These go through the instruction sets, and emulation/ runs them on those that this CPU lacks.
+set(kernel_tests test_float_kernels test_product_kernels test_fixtures)
+
 # unit/LAYER/test_NAME.c is one cmocka program, linked with that layer.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*/test_*.c)
 foreach(source ${unit_tests})
@@ -11,6 +14,12 @@ foreach(source ${unit_tests})
     target_include_directories(${name} PRIVATE unit)
     target_compile_definitions(${name} PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
     target_link_libraries(${name} PRIVATE trit_${layer} PkgConfig::cmocka)
-    add_test(NAME ${name} COMMAND ${name})
+    if(NOT (CMAKE_CROSSCOMPILING AND name IN_LIST kernel_tests))
+      add_test(NAME ${name} COMMAND ${name})
+    endif()
   endif()
 endforeach()
+
+if(TARGET trit_model)
+  add_subdirectory(emulation)
+endif()

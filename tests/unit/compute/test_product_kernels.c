@@ -303,25 +303,40 @@ static void test_quantisers_match_scalar(void **state)
         }
 }
 
-/* Returns the share of its limits that the cell uses. */
-static double check_rounding(const int8_t *values, float scale, int32_t sum, const float *x,
-                             size_t n)
+static void check_rounding(const int8_t *values, float scale, int32_t sum, const float *x, size_t n)
 {
-    int largest = 0, largest_quad = 0;
-    for (size_t j = 0; j < n; j += 4) {
-        int quad = 0;
-        for (size_t i = j; i < j + 4; i++) {
-            expect_near(x[i], (double)scale * values[i], 0.5001 * scale, i);
-            largest = abs(values[i]) > largest ? abs(values[i]) : largest;
-            quad += abs(values[i]);
-            sum -= values[i];
-        }
-        largest_quad = n == GROUP && quad > largest_quad ? quad : largest_quad;
+    for (size_t i = 0; i < n; i++) {
+        expect_near(x[i], (double)scale * values[i], 0.5001 * scale, i);
+        sum -= values[i];
     }
     assert_int_equal(sum, 0);
-    assert_in_range(largest, 0, VALUE_LIMIT);
-    assert_in_range(largest_quad, 0, UINT8_MAX);
-    return fmax((double)largest / VALUE_LIMIT, (double)largest_quad / QUAD_LIMIT);
+}
+
+/* The largest sum of a run of `length` values, or of their magnitudes. */
+static size_t largest_run(const int8_t *values, size_t n, size_t length, bool magnitudes)
+{
+    size_t largest = 0;
+    for (size_t j = 0; j < n; j += length) {
+        int sum = 0;
+        for (size_t i = j; i < j + length; i++)
+            sum += magnitudes ? abs(values[i]) : values[i];
+        largest = max_size(largest, (size_t)abs(sum));
+    }
+    return largest;
+}
+
+/* Each cell keeps within both of its limits, and comes close to one. */
+static void check_limits(const struct cell_group *g, const struct cell_block *b)
+{
+    size_t value = largest_run(g->values, GROUP, 1, true);
+    size_t quad = largest_run(g->values, GROUP, 4, true);
+    assert_true(value <= VALUE_LIMIT && quad <= UINT8_MAX);
+    assert_true(value == VALUE_LIMIT || quad >= QUAD_LIMIT - 2);
+
+    value = largest_run(b->values, BLOCK, 1, true);
+    size_t pair = largest_run(b->values, BLOCK, 2, false);
+    assert_true(value <= VALUE_LIMIT && pair <= VALUE_LIMIT + 1);
+    assert_true(value == VALUE_LIMIT || pair >= VALUE_LIMIT - 1);
 }
 
 static void test_quantisers_round_to_nearest_and_fill_their_range(void **state)
@@ -334,8 +349,9 @@ static void test_quantisers_round_to_nearest_and_fill_their_range(void **state)
         const struct cell_group *g = encode(&tested, FORM_GROUP, x, GROUP, 1);
         const struct cell_block *b = encode(&tested, FORM_BLOCK, x, BLOCK, 1);
         if (kind % PATTERN_COUNT != ZEROS && kind % PATTERN_COUNT != TINY) {
-            assert_true(check_rounding(g->values, g->scale, g->sum, x, GROUP) > 0.99);
-            assert_true(check_rounding(b->values, b->scale, b->sum, x, BLOCK) > 0.99);
+            check_rounding(g->values, g->scale, g->sum, x, GROUP);
+            check_rounding(b->values, b->scale, b->sum, x, BLOCK);
+            check_limits(g, b);
         }
         check_guards();
     }

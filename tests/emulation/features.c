@@ -1,0 +1,7 @@
+/* Stands in for base/cpu.c beside the kernels that are compiled against SIMDe. */
+#include "base/cpu.h"
+
+unsigned cpu_features(void)
+{
+    return CPU_AVX2 | CPU_AVX_VNNI | CPU_AVX512;
+}
