@@ -87,22 +87,20 @@ static int add_tensors(struct tensor_table *table, const struct file *file, json
     return 0;
 }
 
-/* Does nothing if the shard is open already. */
-static int add_shard(struct safetensors *s, const char *folder, const char *name,
-                     struct trit_error *err)
+static bool is_open(const struct safetensors *s, const char *path)
 {
-    if (!name || strchr(name, '/'))
-        return fail(err, TRIT_E_FORMAT, "%s: the index names a shard outside the folder", folder);
-    for (size_t i = 0; i < s->n_files; i++)
-        if (!strcmp(strrchr(s->files[i].path, '/') + 1, name))
-            return 0;
-    if (s->n_files == SHARD_LIMIT)
-        return fail(err, TRIT_E_UNSUPPORTED, "%s: more than %d shards", folder, SHARD_LIMIT);
+    for (const struct file *f = s->files; f->path; f++)
+        if (!strcmp(f->path, path))
+            return true;
+    return false;
+}
 
+static int open_shard(struct safetensors *s, const char *path, struct trit_error *err)
+{
+    if (s->n_files == SHARD_LIMIT)
+        return fail(err, TRIT_E_UNSUPPORTED, "%s: more than %d shards", path, SHARD_LIMIT);
     struct file *file = &s->files[s->n_files];
-    char *path = path_join(folder, name);
-    int rc = path ? file_open(file, path, err) : fail_nomem(err);
-    free(path);
+    int rc = file_open(file, path, err);
     if (rc)
         return rc;
     s->n_files++;
@@ -112,6 +110,18 @@ static int add_shard(struct safetensors *s, const char *folder, const char *name
     if (!rc)
         rc = add_tensors(&s->tensors, file, header, start, err);
     json_decref(header);
+    return rc;
+}
+
+/* Does nothing if the shard is open already. */
+static int add_shard(struct safetensors *s, const char *folder, const char *name,
+                     struct trit_error *err)
+{
+    if (!name || strchr(name, '/'))
+        return fail(err, TRIT_E_FORMAT, "%s: the index names a shard outside the folder", folder);
+    char *path = path_join(folder, name);
+    int rc = !path ? fail_nomem(err) : is_open(s, path) ? 0 : open_shard(s, path, err);
+    free(path);
     return rc;
 }
 
@@ -137,7 +147,7 @@ static int add_indexed_shards(struct safetensors *s, const char *folder, struct 
 
 int safetensors_open(struct safetensors *s, const char *folder, struct trit_error *err)
 {
-    s->files = calloc(SHARD_LIMIT, sizeof *s->files);
+    s->files = calloc(SHARD_LIMIT + 1, sizeof *s->files);
     int rc = s->files ? add_shard(s, folder, "model.safetensors", err) : fail_nomem(err);
     if (rc == TRIT_E_NOT_FOUND)
         rc = add_indexed_shards(s, folder, err);

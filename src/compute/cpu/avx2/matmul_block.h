@@ -17,9 +17,9 @@ INLINE vi widen(vw pairs)
     return (vi)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1));
 }
 
-/* The loops over lines stay rolled, or their loads are hoisted above the tokens and spilled. */
 INLINE void dot_q8(vi *dots, const struct slab_q8 *slab, const int8_t *x, const struct ahead *ahead)
 {
+    UNROLL
     for (size_t i = 0; i < BLOCK / 4; i++) {
         const uint8_t *line = slab->codes[i][0];
         UNROLL
@@ -27,6 +27,7 @@ INLINE void dot_q8(vi *dots, const struct slab_q8 *slab, const int8_t *x, const 
             if (ahead && v % 2 == 0)
                 prefetch_line((struct ahead){ahead->start + i * CACHE_LINE, ahead->stride}, v / 2);
             dots[v] += widen(times_quad(vb_load(line + v * VEC_BYTES), x + 4 * i));
+            SETTLE(dots[v]);
         }
     }
 }
@@ -56,6 +57,7 @@ INLINE void block_slab(float *out, enum layout layout, const void *slab, const s
 {
     const float scale = x->scale, total = (float)x->sum * scale;
     vi dots[ROW_VECTORS];
+    RELOAD();
     UNROLL
     for (size_t v = 0; v < ROW_VECTORS; v++)
         dots[v] = (vi){0} - x->sum * (layout == LAYOUT_Q8 ? 128 : layout == LAYOUT_Q4 ? 8 : 0);

@@ -110,7 +110,7 @@ INLINE void attend_some(const struct page_attention *a, size_t first, size_t cou
         fade[i] =
             soften(scores[i], a->visible[first + i], &a->top[first + i], &a->total[first + i]);
     for (size_t j = 0; j < dim; j += HEAD_UNIT) {
-        vf sums[SUMS];
+        vf sums[SUMS] = {0};
         UNROLL
         for (size_t i = 0; i < count * vectors; i++)
             sums[i] =

@@ -31,10 +31,12 @@ struct unpacked {
 INLINE void stream_add(struct stream *s, size_t quad, vb picked)
 {
     s->wrapped = quad ? s->wrapped + picked : picked;
+    SETTLE(s->wrapped);
     size_t level = (size_t)__builtin_ctzl(~quad);
     UNROLL
     for (size_t below = 0; below < level; below++)
         picked = vb_mean(s->means[below], picked);
+    SETTLE(picked);
     s->means[level] = picked;
 }
 
@@ -47,8 +49,9 @@ INLINE vw stream_sum(const struct stream *s, int8_t weight, int upper)
 }
 
 /* Scales the finished planes of the rows from `lane` into `out`. */
-INLINE void accumulate(float *out, enum layout layout, const struct stream *planes,
-                       const void *slab, bool packed, size_t lane, const struct cell_tables *x)
+INLINE void accumulate(float *out, enum layout layout, const struct stream *plane0,
+                       const struct stream *plane1, const void *slab, bool packed, size_t lane,
+                       const struct cell_tables *x)
 {
     /* A table entry exceeds the sum of its chosen values by the magnitude of the negative ones,
      * and each weight is one less than its planes say. */
@@ -58,9 +61,9 @@ INLINE void accumulate(float *out, enum layout layout, const struct stream *plan
     vf zero = vf_set((float)(surplus + (1 << 23))), scale = vf_set(x->scale);
     UNROLL
     for (int upper = 0; upper < 2; upper++) {
-        vw sums = stream_sum(&planes[0], layout == LAYOUT_BITS1 ? 2 : 1, upper);
+        vw sums = stream_sum(plane0, layout == LAYOUT_BITS1 ? 2 : 1, upper);
         if (layout != LAYOUT_BITS1)
-            sums += stream_sum(&planes[1], layout == LAYOUT_BITS2 ? 2 : 1, upper);
+            sums += stream_sum(plane1, layout == LAYOUT_BITS2 ? 2 : 1, upper);
         UNROLL
         for (int i = 0; i < 2; i++) {
             size_t row = plane_row(8 * upper + 4 * i) + lane / 4; /* plane_row of their sum */
@@ -82,13 +85,16 @@ INLINE void multiply_slab(float *out, enum layout layout, const void *slab, bool
     const size_t width = vectors * VEC_BYTES;
     for (size_t lane = 0; lane < TILE; lane += width) {
         struct stream streams[STREAMS];
+        RELOAD();
         UNROLL
         for (size_t q = 0; q < QUADS; q++) {
             if (packed)
                 prefetch_share(ahead, layout, width, q, QUADS);
             vb table = vb_table(x->sums[q]);
             UNROLL
-            for (size_t s = 0; s < vectors * planes; s++) {
+            for (size_t s = 0; s < STREAMS; s++) { /* a constant bound keeps them in registers */
+                if (s >= vectors * planes)
+                    continue;
                 size_t at = lane + s / planes * VEC_BYTES;
                 vb index = packed ? plane_nibbles(layout, slab, s % planes, q, at)
                                   : vb_load(&unpacked->nibbles[s % planes][q][at]);
@@ -96,8 +102,10 @@ INLINE void multiply_slab(float *out, enum layout layout, const void *slab, bool
             }
         }
         UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            accumulate(out, layout, &streams[v * planes], slab, packed, lane + v * VEC_BYTES, x);
+        for (size_t s = 0; s < STREAMS; s++)
+            if (s % planes == 0 && s < vectors * planes)
+                accumulate(out, layout, &streams[s], &streams[s | 1], slab, packed,
+                           lane + s / planes * VEC_BYTES, x);
         ahead.start += layout_info(layout).slab_bytes / BANKS * width / TILE;
     }
 }

@@ -49,6 +49,18 @@ INLINE vw vw_weigh(vb a, int8_t ka, vb b, int8_t kb, int upper);
 /* low | high << 16, for the lower or upper four words of every 128 bits. */
 INLINE vi vi_zip(vw low, vw high, int upper);
 
+/* Keeps later loads from being hoisted out of the loop around them, only to be spilled. */
+#define RELOAD() __asm__ volatile("" ::: "memory")
+
+/* Makes Clang compute a vector here, where it would put that off and spill the inputs. */
+#if defined(__clang__) && defined(__aarch64__)
+#define SETTLE(x) __asm__ volatile("" : "+w"(x))
+#elif defined(__clang__) && (VEC_BYTES == 32 || defined(__AVX512F__))
+#define SETTLE(x) __asm__ volatile("" : "+v"(x))
+#else
+#define SETTLE(x) (void)(x)
+#endif
+
 INLINE vf vf_load(const float *p)
 {
     vf x;
