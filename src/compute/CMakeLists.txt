@@ -28,7 +28,9 @@ instruction_set(neon ${arm} -march=armv8.2-a+dotprod+i8mm)
 target_compile_options(trit_compute PRIVATE "$<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter;-fno-schedule-insns2>"
                                             $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
-# On Arm it also schedules before it allocates registers, and then runs out of them.
+# On Arm it also schedules before it allocates registers, and then runs out of them. The pass after
+# that stays, for the cores that run in order.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES ${arm})
-  target_compile_options(trit_compute PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  target_compile_options(trit_compute PRIVATE
+                         "$<$<C_COMPILER_ID:GNU>:-fno-schedule-insns;-fschedule-insns2>")
 endif()

@@ -60,6 +60,7 @@ INLINE void mmla_rows(float *restrict out, enum layout layout, const struct expa
             vb w = vb_load(from + (2 * o + i % 2) * QUAD_LINE + i % PER_PAIR / 2 * VEC_BYTES);
             sums[i] = vmmlaq_s32(sums[i], (int8x16_t)x, (int8x16_t)w);
         }
+        settle(sums, n_sums);
     }
 
     UNROLL

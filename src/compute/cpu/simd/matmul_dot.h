@@ -36,6 +36,8 @@ INLINE void dot_rows(float *restrict out, struct meeting m, size_t row, size_t v
                                   : vb_load(from + q * QUAD_LINE + 4 * at);
             sums[i] = vi_dot(sums[i], weights, values + q / 4 * 16, q % 4);
         }
+        if (q % 4 == 3)
+            settle(sums, tokens * vectors);
     }
 
     UNROLL
@@ -53,8 +55,7 @@ INLINE void dot_rows(float *restrict out, struct meeting m, size_t row, size_t v
 /* The fewer the tokens, the more rows go together. */
 INLINE void dot_tokens(float *out, struct meeting m, size_t first, size_t tokens)
 {
-    const size_t room = DOT_SUMS / tokens;
-    const size_t vectors = min_size(room >= 8 ? 8 : room >= 4 ? 4 : 2, TILE / LANES);
+    const size_t vectors = min_size(tokens == 1 ? 8 : 4 * tokens <= DOT_SUMS ? 4 : 2, TILE / LANES);
     const size_t steps = TILE / LANES / vectors;
     if (!m.packed)
         prefetch_parts(m.ahead, m.layout, first, first + tokens, m.n_tokens);
