@@ -34,18 +34,11 @@ INLINE void *opaque(const void *p)
     return (void *)p;
 }
 
-/* Has the sums brought up to date here. On Arm, clang would put a long run of them off until it had
- * done all of their loads, and spill those. */
 INLINE void settle(vi *sums, size_t count)
 {
-#if defined(__clang__) && defined(__aarch64__)
     UNROLL
     for (size_t i = 0; i < count; i++)
-        __asm__ volatile("" : "+w"(sums[i]));
-#else
-    (void)sums;
-    (void)count;
-#endif
+        SETTLE(sums[i]);
 }
 
 INLINE size_t quad_count(enum layout layout)
