@@ -4,6 +4,7 @@ source "$(dirname "$0")/common.sh"
 
 export TRIT_FIXTURES=$PWD/build/fixtures
 level=${1:-usual}
+[[ $level != full ]] || export TRIT_TEST_FULL=1
 
 stage() {
     say "[$((SECONDS / 60)):$(printf %02d $((SECONDS % 60)))] $*"
