@@ -3,8 +3,7 @@
 source "$(dirname "$0")/common.sh"
 
 export TRIT_FIXTURES=$PWD/build/fixtures
-level=${1:-usual}
-[[ $level != full ]] || export TRIT_TEST_FULL=1
+[[ ${1:-} != full ]] || export TRIT_TEST_FULL=1
 
 stage() {
     say "[$((SECONDS / 60)):$(printf %02d $((SECONDS % 60)))] $*"
@@ -23,7 +22,7 @@ make_fixtures() {
 unit_tests() {
     stage "Unit tests in $1"
     compile "$1"
-    ctest --test-dir "$1" --parallel "$(cores)" --output-on-failure --no-tests=error -C "$level"
+    ctest --test-dir "$1" --parallel "$(cores)" --output-on-failure --no-tests=error
 }
 
 # end_to_end BUILD MARKS [OPTION...]

@@ -1,15 +1,8 @@
 # Runs the kernel tests on instruction sets that this machine may lack.
 
-# A run of the fixtures takes a minute or more: the lower sets wait for `ctest -C full`, and
-# sanitized builds leave them out.
 function(emulated_test test program isa emulator qemu_cpu)
   set(name ${test}.${isa})
-  if(test STREQUAL "test_fixtures" AND TRIT_SANITIZE)
-    return()
-  elseif(test STREQUAL "test_fixtures" AND NOT isa MATCHES "avx512|neon")
-    set(only CONFIGURATIONS full)
-  endif()
-  add_test(NAME ${name} COMMAND ${program} ${only})
+  add_test(NAME ${name} COMMAND ${program})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
                        "TRIT_TEST_ISA=${isa};TRIT_TEST_EMULATOR=${emulator};QEMU_CPU=${qemu_cpu}")
 endfunction()
@@ -40,6 +33,9 @@ add_library(simde_kernels OBJECT ${cpu}/avx512/kernels.c ${cpu}/avxvnni/kernels.
 target_compile_options(simde_kernels PRIVATE -O1 -g1 -mavx2 -mfma -mf16c -Wno-psabi
                        -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h)
 
+if(TRIT_SANITIZE) # whole models are too slow when both emulated and instrumented
+  list(REMOVE_ITEM kernel_tests test_fixtures)
+endif()
 foreach(test ${kernel_tests})
   add_executable(${test}_simde)
   foreach(property SOURCES INCLUDE_DIRECTORIES COMPILE_DEFINITIONS LINK_LIBRARIES)

@@ -2,13 +2,6 @@
 
 #define DOT_NATIVE 0
 
-#include "compute/cpu/simd/elementwise.h"
-#include "compute/cpu/simd/encode.h"
-#include "compute/cpu/simd/matmul_dot.h"
-#include "compute/cpu/simd/matmul_float.h"
-#include "compute/cpu/simd/matmul_lookup.h"
-#include "compute/cpu/simd/recurrent.h"
-
 static_assert(2 * -INT8_MIN * VALUE_LIMIT <= INT16_MAX, "a pair of products overflows");
 
 INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
@@ -19,6 +12,13 @@ INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
     int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(w), vget_low_s8(x)), vmull_high_s8(w, x));
     return vpadalq_s16(sums, pairs);
 }
+
+#include "compute/cpu/simd/elementwise.h"
+#include "compute/cpu/simd/encode.h"
+#include "compute/cpu/simd/matmul_dot.h"
+#include "compute/cpu/simd/matmul_float.h"
+#include "compute/cpu/simd/matmul_lookup.h"
+#include "compute/cpu/simd/recurrent.h"
 
 void kernels_init_armv8(struct kernels *k)
 {

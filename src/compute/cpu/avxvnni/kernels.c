@@ -4,8 +4,6 @@
 #define DOT_NATIVE 1
 #define DOT_SIGNED 0
 
-#include "compute/cpu/simd/matmul_dot.h"
-
 INLINE vb vb_zip(vb a, vb b, int upper)
 {
     return (vb)(upper ? _mm256_unpackhi_epi8((__m256i)a, (__m256i)b)
@@ -18,6 +16,8 @@ INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
     memcpy(&four, values + 4 * quad, sizeof four);
     return (vi)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)weights, _mm256_set1_epi32(four));
 }
+
+#include "compute/cpu/simd/matmul_dot.h"
 
 void kernels_init_avxvnni(struct kernels *k)
 {

@@ -3,8 +3,6 @@
 
 #define DOT_NATIVE 1
 
-#include "compute/cpu/simd/matmul_dot.h"
-
 INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
 {
     int8x16_t w = (int8x16_t)weights, x = (int8x16_t)vb_load(values);
@@ -13,6 +11,8 @@ INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
            : quad == 2 ? vdotq_laneq_s32(sums, w, x, 2)
                        : vdotq_laneq_s32(sums, w, x, 3);
 }
+
+#include "compute/cpu/simd/matmul_dot.h"
 
 void kernels_init_dotprod(struct kernels *k)
 {

@@ -4,12 +4,11 @@
  * the first-level cache. Two planes then cost four instructions where look-up needs six, and one
  * plane four where it needs three.
  *
- * An instruction set defines vi_dot, and DOT_NATIVE as whether that is one instruction.
+ * Before it includes this, an instruction set defines what quads.h needs, and
+ *     vi_dot(sums, weights, values, quad)   adds weights . one of the four quads at `values`
+ *     DOT_NATIVE                            whether that is one instruction
  */
 #include "compute/cpu/simd/quads.h"
-
-/* In each lane, sums + weights . one of the four quads at `values`. */
-INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad);
 
 /* Two of these instructions start in a cycle and take up to five, so they need ten sums. */
 enum { DOT_SUMS = VEC_REGISTERS > 16 ? 16 : 12, DOT_TOKENS = VEC_REGISTERS > 16 ? 4 : 6 };

@@ -1,15 +1,14 @@
 /* What the products by dot-product instructions share: weights as a byte each with a row's quad in
  * each lane, and the walk over a panel.
  *
- * An instruction set defines DOT_SIGNED as whether those bytes are signed, and vb_zip.
+ * Before it includes this, an instruction set defines
+ *     DOT_SIGNED            whether those bytes are signed
+ *     vb_zip(a, b, upper)   a and b in turn, for the lower or upper eight bytes of every 128 bits
  */
 #ifndef TRIT_COMPUTE_CPU_SIMD_QUADS_H
 #define TRIT_COMPUTE_CPU_SIMD_QUADS_H
 
 #include "compute/cpu/simd/planes.h"
-
-/* a and b in turn, for the lower or upper eight bytes of every 128 bits. */
-INLINE vb vb_zip(vb a, vb b, int upper);
 
 enum { QUAD_LINE = 4 * TILE };
 
