@@ -1,0 +1,98 @@
+/* The one kind of request that every protocol is turned into, and the fields they spell alike. */
+#ifndef TRIT_SERVER_REQUEST_H
+#define TRIT_SERVER_REQUEST_H
+
+#include <jansson.h>
+
+#include "hub/preset.h"
+
+enum {
+    MAX_CHOICES = 16,
+    MAX_STOP_STRINGS = 64,
+    MAX_TOP_LOGPROBS = 20,
+};
+
+enum tool_policy {
+    TOOLS_AUTO,
+    TOOLS_NONE,     /* the model is shown the tools, and cannot call them */
+    TOOLS_REQUIRED, /* it must call one; `forced_tool`, if that is set */
+};
+
+enum output_format { OUTPUT_TEXT, OUTPUT_JSON_OBJECT, OUTPUT_JSON_SCHEMA };
+
+/* Starts zeroed, which asks for the server's defaults. The request holds one reference to each of
+ * its JSON values. Its strings point into the body, which outlives it. */
+struct request {
+    const char *model; /* may be NULL */
+
+    /* The input is either a conversation... */
+    json_t *messages;    /* normalised, as chat templates expect them */
+    json_t *variables;   /* more for the template, or NULL */
+    bool continue_final; /* the last message is the assistant's, and the reply goes on from its text
+                          */
+    /* ...or a raw prompt: a string, or an array of token ids and strings. */
+    json_t *prompt;
+
+    /* NULL, or [{"type": "function", "function": {"name", "description", "parameters"}}, ...] */
+    json_t *tools;
+    enum tool_policy tool_policy;
+    const char *forced_tool;
+    bool single_call; /* parallel calls are off */
+
+    enum output_format format;
+    json_t *schema; /* of OUTPUT_JSON_SCHEMA */
+
+    enum thinking thinking;        /* "on" with no effort is THINKING_MEDIUM */
+    struct number thinking_budget; /* 0: off; -1: unlimited */
+    bool inline_reasoning;         /* reasoning comes as text, within its tags */
+
+    struct sampling_wishes sampling;
+    struct logit_bias *biases; /* owned */
+    size_t n_biases;
+    const char *stop[MAX_STOP_STRINGS];
+    size_t n_stop;
+    struct number max_tokens; /* negative: all the room that is left */
+    size_t n;                 /* choices; the server turns 0 into 1 */
+    bool logprobs;
+    size_t top_logprobs;
+    bool ignore_eos;
+    bool no_cache; /* compute the whole prompt afresh */
+
+    bool stream;
+    bool count_only;        /* set by the route: count the prompt's tokens, and generate nothing */
+    bool return_progress;   /* send EVENT_PROGRESS */
+    bool timings_per_token; /* for the adapter; the timings are always current */
+};
+
+void request_free(struct request *r);
+
+/* Reads what any protocol's body may hold:
+ *
+ *   model, stream, n (n_cmpl), ignore_eos, cache_prompt, return_progress, timings_per_token
+ *   max_completion_tokens, max_output_tokens, max_tokens, n_predict
+ *   temperature, top_k, top_p, min_p, seed, logit_bias, repeat_penalty (repetition_penalty),
+ *   repeat_last_n, presence_penalty, frequency_penalty
+ *   stop, stop_sequences
+ *   logprobs (a boolean or a count), top_logprobs, n_probs
+ *   chat_template_kwargs (into `variables`), reasoning_format
+ *
+ * The server calls it before the adapter's parse(). */
+int request_parse_common(struct request *r, json_t *body, struct trit_error *err);
+
+/* Typed fields of an object, which may be NULL. One that is absent or null leaves *out alone. One
+ * of the wrong type or range is TRIT_E_ARGUMENT, with a message that starts with the key. */
+
+json_t *field_get(const json_t *object, const char *key); /* NULL if absent or null */
+int field_bool(const json_t *object, const char *key, bool *out, struct trit_error *err);
+/* Refuses a string that holds a NUL. */
+int field_string(const json_t *object, const char *key, const char **out, struct trit_error *err);
+int field_real(const json_t *object, const char *key, double least, double most, struct number *out,
+               struct trit_error *err);
+/* 5.0 counts as whole. */
+int field_whole(const json_t *object, const char *key, double least, double most,
+                struct number *out, struct trit_error *err);
+/* These two lend the value. */
+int field_array(const json_t *object, const char *key, json_t **out, struct trit_error *err);
+int field_object(const json_t *object, const char *key, json_t **out, struct trit_error *err);
+
+#endif
