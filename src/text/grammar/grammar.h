@@ -1,0 +1,101 @@
+/* Constrained decoding: which tokens may come next, so that an answer is JSON of a given shape or a
+ * call of given tools.
+ *
+ * A grammar is compiled from a request, and knows no vocabulary. A token index is built once for a
+ * model. Both are then read-only, and threads may share them. A matcher follows one answer through
+ * a grammar. It has no dead ends: whatever it allows can be completed.
+ *
+ * Each step of the answer goes like this, and is exactly sampling from the allowed tokens:
+ *
+ *     if (matcher_must_end(m))
+ *         finish, as by a stop token;
+ *     matcher_filter(m, logits, &filtered, err);
+ *     token = sampler_pick(sampler, filtered, position);
+ *     matcher_accept(m, token, err);
+ *
+ * The whole vocabulary is masked at every step, which is cheap enough (docs/structured-output.md).
+ * Reasoning bypasses the matcher. The newlines after a think block may be shown to it or not: every
+ * grammar allows two at its start. Where a model may still open a think block, the loop puts that
+ * token's logit back into `filtered`, and does not pass the token on. */
+#ifndef TRIT_TEXT_GRAMMAR_GRAMMAR_H
+#define TRIT_TEXT_GRAMMAR_GRAMMAR_H
+
+#include <jansson.h>
+
+#include "text/tokenizer.h"
+
+/* Grammars. They keep no reference to their arguments. */
+
+struct grammar;
+
+/* Any JSON object. */
+int grammar_for_object(struct grammar **out, struct trit_error *err);
+
+/* JSON that is valid under `schema`. TRIT_E_ARGUMENT if it is no schema, nothing satisfies it, it
+ * is past a limit, or `strict` is set and it has a keyword that cannot be enforced. */
+int grammar_for_schema(struct grammar **out, const json_t *schema, bool strict,
+                       struct trit_error *err);
+
+struct grammar_tool {
+    const char *name;
+    const json_t *parameters; /* a schema; NULL if the tool takes none */
+};
+
+/* To force a named function, list only that one. */
+struct grammar_calls {
+    const struct grammar_tool *tools;
+    size_t n_tools; /* at least one */
+    bool xml;       /* the XML-parameter format, not the JSON one */
+    bool parallel;  /* more calls may follow the first */
+};
+
+/* Nothing but <tool_call> blocks. No schema is refused: what cannot be enforced is left free. */
+int grammar_for_calls(struct grammar **out, const struct grammar_calls *calls,
+                      struct trit_error *err);
+
+/* One line of ASCII that names the keywords which are not enforced; NULL if all are. The caller
+ * passes it on to the user. */
+const char *grammar_warning(const struct grammar *g);
+void grammar_free(struct grammar *g);
+
+/* The token index. Building one sorts the vocabulary, so keep it for as long as the model. */
+
+struct token_index;
+
+/* `n_logits` is the model's vocabulary size. The tokenizer must outlive the index. */
+int token_index_new(struct token_index **out, const struct tokenizer *tokenizer, size_t n_logits,
+                    struct trit_error *err);
+void token_index_free(struct token_index *index);
+
+/* Matchers. Tokens are matched by their bytes, so a tag may be one token or several. Control tokens
+ * are never allowed, but for stop tokens where the text may end. */
+
+struct matcher;
+
+/* The grammar and the index must outlive the matcher. */
+int matcher_new(struct matcher **out, const struct grammar *grammar,
+                const struct token_index *index, struct trit_error *err);
+void matcher_free(struct matcher *m);
+
+/* Sets *allowed to n_logits bytes: 1 for a token that may come next, else 0. They are the
+ * matcher's, and valid until it next accepts something. */
+int matcher_mask(struct matcher *m, const uint8_t **allowed, struct trit_error *err);
+/* Sets *filtered to a copy of the logits with minus infinity for the tokens that may not come next.
+ * It is the matcher's, and the caller may write to it until the next call. */
+int matcher_filter(struct matcher *m, const float *logits, float **filtered,
+                   struct trit_error *err);
+
+/* The same answer as the mask gives, for one token, in well under a microsecond. */
+bool matcher_allows(struct matcher *m, int32_t token);
+/* Moves past the token. One that is not allowed gives TRIT_E_ARGUMENT and changes nothing. */
+int matcher_accept(struct matcher *m, int32_t token, struct trit_error *err);
+/* Likewise for bytes, such as the rest of a token that closed the think block. */
+bool matcher_allows_text(struct matcher *m, struct span text);
+int matcher_accept_text(struct matcher *m, struct span text, struct trit_error *err);
+
+/* Whether the text so far is a whole answer. */
+bool matcher_may_end(const struct matcher *m);
+/* Whether it is, and nothing but a stop token can follow. */
+bool matcher_must_end(struct matcher *m);
+
+#endif
