@@ -2,10 +2,31 @@
 #ifndef TRIT_ENGINE_GENERATE_H
 #define TRIT_ENGINE_GENERATE_H
 
+#include "engine/logprobs.h"
 #include "engine/sampler.h"
+#include "text/grammar/grammar.h"
 #include "text/reply.h"
 
 #define GENERATE_UNLIMITED SIZE_MAX /* what -1 converts to */
+
+/* One token of the reply, valid during the callback. */
+struct generate_step {
+    int32_t token;  /* -1 in a last step that only releases text which was held back */
+    bool reasoning; /* it belongs to the think block, or is one of its tags */
+    struct reply_delta delta;
+
+    /* Only if options.logprobs is set. They are the model's own, before any sampling setting or
+     * constraint. A token that was forced on the model has 0, and is its only alternative. */
+    float logprob;
+    const struct token_score *top; /* the likeliest first */
+    size_t n_top;
+};
+
+enum generate_verdict {
+    GENERATE_GO_ON,
+    GENERATE_END_THINKING, /* as if the budget were spent; it need be said only once */
+    GENERATE_CANCEL,
+};
 
 /* Start from generate_defaults(). */
 struct generate_options {
@@ -16,23 +37,31 @@ struct generate_options {
     struct sampling sampling;
     struct reply_options reply;
     size_t max_tokens;
-    bool ignore_eos; /* stop tokens are never picked */
+    bool ignore_eos; /* stop tokens are never picked, and loops are left to run */
+    bool no_calls;   /* the token that opens a tool call is never picked */
     /* After this many tokens of reasoning the block is closed for the model. Whatever the budget,
      * it is closed in time to leave room for an answer under max_tokens and in the context. */
     size_t thinking_budget;
 
-    /* Called for every token, also when it released no text; returning false cancels. Text that
-     * was still held back then comes in one more call, with token -1. May be NULL. */
-    bool (*on_token)(void *user, int32_t token, const struct reply_delta *delta);
+    /* NULL, or a fresh matcher, which the caller frees. It governs all that follows the thinking.
+     */
+    struct matcher *constraint;
+
+    bool logprobs;
+    size_t top_logprobs;
+
+    /* Called for every token, also when it released nothing. May be NULL. */
+    enum generate_verdict (*on_token)(void *user, const struct generate_step *step);
     void *user;
 };
 
 enum finish_reason {
-    FINISH_STOP_TOKEN,
+    FINISH_STOP_TOKEN, /* or the constraint or tools.single_call allows nothing more */
     FINISH_STOP_STRING,
     FINISH_MAX_TOKENS,
     FINISH_CONTEXT_FULL,
     FINISH_CANCELLED,
+    FINISH_LOOP, /* the reply kept repeating itself */
 };
 
 struct generate_result {
@@ -40,6 +69,7 @@ struct generate_result {
     const char *stop_string; /* the one that matched, or NULL */
     size_t tokens;           /* of the reply, with the stop token and forced ones */
     size_t reasoning_tokens; /* of those, in the think block, with its tags */
+    bool thought_looped;     /* the block was closed because it kept repeating itself */
     /* How many of them the model ran on, which the session now holds; never the last. The
      * decoding speed is evaluated / seconds. */
     size_t evaluated;
