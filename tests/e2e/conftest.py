@@ -1,11 +1,13 @@
 """Fixtures for the end-to-end tests, which drive the program in $TRIT (default build/trit)."""
 
+import contextlib
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from served import Server
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests" / "data"
@@ -57,6 +59,29 @@ def pytest_configure(config):
 @pytest.fixture
 def trit(tmp_path_factory):
     return Trit(tmp_path_factory.mktemp("home"))
+
+
+def _servers(trit):
+    with contextlib.ExitStack() as stack:
+
+        def start(*args, **kwargs):
+            server = Server(trit, *args, **kwargs)
+            stack.callback(server.stop)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def serve(trit):
+    """serve(*args, env=None) starts a Server, which must exit cleanly when the test ends."""
+    yield from _servers(trit)
+
+
+@pytest.fixture(scope="module")
+def serve_module(tmp_path_factory):
+    """The same, for servers that a module's tests share."""
+    yield from _servers(Trit(tmp_path_factory.mktemp("home")))
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,111 @@
+"""A `trit serve` on a free loopback port, and plain ways to talk to it. The `serve` fixture starts one."""
+
+import http.client
+import json
+import re
+import socket
+import subprocess
+import threading
+
+PATIENCE = 120  # seconds before a test gives up on something that should be at once
+
+
+class Reply:
+    def __init__(self, response):
+        self.status, self.headers, self.text = response.status, response.headers, response.read().decode()
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+    @property
+    def events(self):
+        """The data of each server-sent event, parsed, but for [DONE]."""
+        data = [line[6:] for line in self.text.split("\n") if line.startswith("data: ")]
+        return [json.loads(item) for item in data if item != "[DONE]"]
+
+
+class Server:
+    """Ready once constructed. `url` is its root, and `log` the lines of its standard error so far."""
+
+    def __init__(self, trit, *args, env=None):
+        self.process = subprocess.Popen(
+            [trit.path, "serve", "--port", "0", "-t", "1", *map(str, args)],
+            env=trit.env | {name: str(value) for name, value in (env or {}).items()},
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        )
+        self.log, self.ended, self.changed = [], False, threading.Condition()
+        self.reader = threading.Thread(target=self._read_log, daemon=True)
+        self.reader.start()
+        try:
+            self.port = int(self.wait_for_log(r"^listening on http://.*:(\d+)")[1])
+            self.wait_for_log(r"^ready")
+        except BaseException:
+            self.process.kill()
+            self.process.wait()
+            raise
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def _read_log(self):
+        for line in self.process.stderr:
+            with self.changed:
+                self.log.append(line.decode(errors="replace").rstrip("\n"))
+                self.changed.notify_all()
+        with self.changed:
+            self.ended = True
+            self.changed.notify_all()
+
+    def wait_for_log(self, pattern, start=0):
+        """The first match among the log's lines from `start` on."""
+
+        def find():
+            return next(filter(None, (re.search(pattern, line) for line in self.log[start:])), None)
+
+        with self.changed:
+            self.changed.wait_for(lambda: find() or self.ended, PATIENCE)
+            assert find(), f"no {pattern!r} in the log:\n" + "\n".join(self.log)
+            return find()
+
+    def send(self, method, path, body=None, headers=None):
+        """The connection, with the request on its way. A body that is not bytes is sent as JSON."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        connection.request(method, path, data, {"Content-Type": "application/json"} | (headers or {}))
+        return connection
+
+    def request(self, method, path, body=None, headers=None):
+        connection = self.send(method, path, body, headers)
+        try:
+            return Reply(connection.getresponse())
+        finally:
+            connection.close()
+
+    def get(self, path, headers=None):
+        return self.request("GET", path, None, headers)
+
+    def post(self, path, body=None, headers=None):
+        return self.request("POST", path, body, headers)
+
+    def ask(self, path, **body):
+        """The JSON reply to a POST that must succeed."""
+        reply = self.post(path, body)
+        assert reply.status == 200, reply.text
+        return reply.json
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+    def wait(self):
+        """Waits for the server to exit, which must be with status 0."""
+        try:
+            status = self.process.wait(PATIENCE)
+        finally:
+            self.process.kill()
+            self.reader.join()
+            self.process.stderr.close()
+        assert status == 0, "\n".join(self.log)
+
+    def stop(self):
+        self.process.terminate()
+        self.wait()
