@@ -182,21 +182,25 @@ static void end_line(FILE *stream, const struct bytes *written)
         fputc('\n', stream);
 }
 
-static bool on_token(void *user, int32_t token, const struct reply_delta *delta)
+static void write_part(struct turn *t, const struct part *part)
 {
-    (void)token;
-    struct turn *t = user;
-    if (t->output.status || cli_interrupted())
-        return false;
-    cli_write(stderr, delta->reasoning, true);
-    bytes_append(&t->reasoning, delta->reasoning.data, delta->reasoning.size);
-    if (delta->answer.size && !t->answer.size && t->reasoning.size) {
+    bool reasoning = part->kind == PART_REASONING;
+    if (!reasoning && !t->answer.size && t->reasoning.size) {
         end_line(stderr, &t->reasoning);
         fputc('\n', stderr);
     }
-    cli_write(stdout, delta->answer, false);
-    bytes_append(&t->answer, delta->answer.data, delta->answer.size);
-    return !cli_flush(&t->output);
+    cli_write(reasoning ? stderr : stdout, part->text, reasoning);
+    bytes_append(reasoning ? &t->reasoning : &t->answer, part->text.data, part->text.size);
+}
+
+static enum generate_verdict on_token(void *user, const struct generate_step *step)
+{
+    struct turn *t = user;
+    if (t->output.status || cli_interrupted())
+        return GENERATE_CANCEL;
+    for (size_t i = 0; i < step->delta.count; i++)
+        write_part(t, &step->delta.parts[i]);
+    return cli_flush(&t->output) ? GENERATE_CANCEL : GENERATE_GO_ON;
 }
 
 static int stream_reply(struct speaker *s, struct turn *t, struct trit_error *err)
@@ -229,9 +233,12 @@ static void print_timings(const struct turn *t)
         [FINISH_MAX_TOKENS] = " (cut at -n)",
         [FINISH_CONTEXT_FULL] = " (the context is full)",
         [FINISH_CANCELLED] = " (stopped)",
+        [FINISH_LOOP] = " (stopped: the reply kept repeating itself)",
     };
     const struct generate_result *r = &t->result;
     size_t count = t->prompt.tokens.count;
+    if (r->thought_looped)
+        cli_note("the thinking was ended because it kept repeating itself");
     cli_note("%zu token%s%s, %.1f tok/s; prompt of %zu, %zu reused, %.1f tok/s", r->tokens,
              r->tokens == 1 ? "" : "s", endings[r->finish], rate(r->evaluated, r->seconds), count,
              t->reused, rate(count - t->reused, t->prefill_seconds));

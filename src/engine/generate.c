@@ -1,10 +1,12 @@
 #include "engine/generate.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "engine/engine.h"
+#include "engine/loop.h"
 
 #define CLOSING_TAG "\n" THINK_CLOSE "\n\n"
 #define CLOSING_SENTENCE "\n\nI have thought enough and will answer now."
@@ -21,11 +23,16 @@ struct generation {
     struct generate_result *result;
     struct sampler *sampler;
     struct reply *reply;
-    size_t limit; /* of tokens, by max_tokens or the context */
+    size_t vocabulary;
+    size_t limit;  /* of tokens, by max_tokens or the context */
+    size_t budget; /* of reasoning tokens; lowered to end the thinking early */
     bool finished;
 
-    struct token_list closing; /* ends the reasoning; emptied once it has been used */
-    struct token_list pending; /* in the reply, but not yet in the session */
+    struct token_list closing;  /* ends reasoning that the model would go on with */
+    struct token_list bare_tag; /* ends reasoning that the model has finished */
+    struct token_list pending;  /* in the reply, but not yet in the session */
+    struct token_score *top;
+    struct loop loop;
 };
 
 struct generate_options generate_defaults(void)
@@ -50,25 +57,27 @@ static int start_sampler(struct generation *g, const struct trit_model_info *inf
         if (!tokenizer_text(g->tokenizer, id).size ||
             (o->ignore_eos && tokenizer_is_stop(g->tokenizer, id)))
             sampler_forbid(g->sampler, id);
+    if (o->no_calls)
+        sampler_forbid(g->sampler, tokenizer_find(g->tokenizer, CALL_OPEN));
     for (size_t i = 0; i < o->n_prompt; i++)
         sampler_accept(g->sampler, o->prompt[i]);
     return 0;
 }
 
-static int encode_closing(struct generation *g, const char *text, struct trit_error *err)
+static int encode(const struct generation *g, const char *text, struct token_list *out,
+                  struct trit_error *err)
 {
-    g->closing.count = 0;
-    return tokenizer_encode(g->tokenizer, (struct span){text, strlen(text)}, NULL, &g->closing,
-                            err);
+    out->count = 0;
+    return tokenizer_encode(g->tokenizer, (struct span){text, strlen(text)}, NULL, out, err);
 }
 
 /* The sentence is left out if there is no thought to end, or it would crowd a short reply. */
 static int choose_closing(struct generation *g, struct trit_error *err)
 {
-    int rc = encode_closing(g, CLOSING_SENTENCE CLOSING_TAG, err);
-    if (!rc && (!g->options->thinking_budget || g->closing.count > g->limit / 4))
-        rc = encode_closing(g, CLOSING_TAG, err);
-    return rc;
+    int rc = encode(g, CLOSING_SENTENCE CLOSING_TAG, &g->closing, err);
+    if (!rc && (!g->budget || g->closing.count > g->limit / 4))
+        rc = encode(g, CLOSING_TAG, &g->closing, err);
+    return rc ? rc : encode(g, CLOSING_TAG, &g->bare_tag, err);
 }
 
 static int start(struct generation *g, struct trit_error *err)
@@ -79,10 +88,16 @@ static int start(struct generation *g, struct trit_error *err)
     const struct trit_model_info *info = trit_model_info(model);
     size_t room = info->context - trit_session_length(g->session);
     g->tokenizer = engine_tokenizer(model);
+    g->vocabulary = info->vocabulary;
+    g->budget = g->options->thinking_budget;
     g->limit = min_size(g->options->max_tokens, room);
     g->result->finish = g->options->max_tokens <= room ? FINISH_MAX_TOKENS : FINISH_CONTEXT_FULL;
 
-    int rc = reply_new(&g->reply, &g->options->reply, err);
+    /* A call that began inside the block would have escaped the constraint. */
+    struct reply_options reply = g->options->reply;
+    reply.strict_thought |= g->options->constraint != NULL;
+    g->top = calloc(min_size(g->options->top_logprobs, g->vocabulary) + 1, sizeof *g->top);
+    int rc = g->top ? reply_new(&g->reply, &reply, err) : fail_nomem(err);
     if (!rc)
         rc = start_sampler(g, info, err);
     if (!rc && g->options->reply.mode != REPLY_RAW)
@@ -90,7 +105,7 @@ static int start(struct generation *g, struct trit_error *err)
     return rc;
 }
 
-/* The loop */
+/* Adding a token to the reply */
 
 static void finish(struct generation *g, enum finish_reason reason)
 {
@@ -98,88 +113,237 @@ static void finish(struct generation *g, enum finish_reason reason)
     g->finished = true;
 }
 
-/* Control tokens print nothing, unless a vocabulary counts the think tags among them. */
-static struct span visible_text(const struct tokenizer *t, int32_t token)
+static bool has_tools(const struct generation *g)
 {
-    struct span text = tokenizer_text(t, token);
-    if (tokenizer_is_stop(t, token) ||
-        (tokenizer_is_control(t, token) && !span_equals(text, THINK_OPEN) &&
-         !span_equals(text, THINK_CLOSE)))
+    return json_array_size(g->options->reply.tools.declared);
+}
+
+/* Control tokens print nothing, unless a vocabulary counts among them a tag that we read. */
+static struct span visible_text(const struct generation *g, int32_t token)
+{
+    struct span text = tokenizer_text(g->tokenizer, token);
+    bool is_tag = span_equals(text, THINK_OPEN) || span_equals(text, THINK_CLOSE) ||
+                  (has_tools(g) && (span_equals(text, CALL_OPEN) || span_equals(text, CALL_CLOSE)));
+    if (tokenizer_is_stop(g->tokenizer, token) ||
+        (tokenizer_is_control(g->tokenizer, token) && !is_tag))
         text.size = 0;
     return text;
 }
 
-static int emit(struct generation *g, int32_t token, struct trit_error *err)
+/* `logits` is NULL for a forced token. */
+static void score(struct generation *g, struct generate_step *step, const float *logits)
+{
+    step->top = g->top;
+    step->n_top = min_size(g->options->top_logprobs, logits ? g->vocabulary : 1);
+    if (logits)
+        step->logprob = logprobs_score(logits, g->vocabulary, step->token, g->top, &step->n_top);
+    else
+        *g->top = (struct token_score){step->token, 0};
+}
+
+static void end_thinking(struct generation *g)
+{
+    g->budget = min_size(g->budget, g->result->reasoning_tokens);
+}
+
+/* Whether the answer has become a loop. One in the reasoning only ends that. */
+static bool watch_for_loop(struct generation *g, int32_t token)
+{
+    if (g->options->ignore_eos || !loop_add(&g->loop, token, tokenizer_text(g->tokenizer, token)))
+        return false;
+    if (!reply_is_thinking(g->reply))
+        return true;
+    memset(&g->loop, 0, sizeof g->loop);
+    g->result->thought_looped = true;
+    end_thinking(g);
+    return false;
+}
+
+static void check_for_end(struct generation *g, int32_t token, enum generate_verdict verdict)
+{
+    struct matcher *constraint = g->options->constraint;
+    if (reply_stopped_by(g->reply))
+        finish(g, FINISH_STOP_STRING);
+    else if (tokenizer_is_stop(g->tokenizer, token) || reply_made_its_call(g->reply) ||
+             (constraint && !reply_is_thinking(g->reply) && matcher_must_end(constraint)))
+        finish(g, FINISH_STOP_TOKEN);
+    else if (verdict == GENERATE_CANCEL)
+        finish(g, FINISH_CANCELLED);
+    else if (watch_for_loop(g, token))
+        finish(g, FINISH_LOOP);
+    else if (verdict == GENERATE_END_THINKING)
+        end_thinking(g);
+}
+
+static int emit(struct generation *g, int32_t token, const float *logits, struct trit_error *err)
 {
     const struct generate_options *o = g->options;
-    bool was_thinking = reply_is_thinking(g->reply);
-    struct reply_delta delta;
+    struct generate_step step = {.token = token, .reasoning = reply_is_thinking(g->reply)};
     int rc = token_list_push(&g->pending, token, err);
     if (!rc)
-        rc = reply_feed(g->reply, visible_text(g->tokenizer, token), &delta, err);
+        rc = reply_feed(g->reply, visible_text(g, token), &step.delta, err);
     if (rc)
         return rc;
     sampler_accept(g->sampler, token);
+    step.reasoning |= reply_is_thinking(g->reply);
     g->result->tokens++;
-    g->result->reasoning_tokens += was_thinking || reply_is_thinking(g->reply);
-
-    bool wanted = !o->on_token || o->on_token(o->user, token, &delta);
-    if (tokenizer_is_stop(g->tokenizer, token))
-        finish(g, FINISH_STOP_TOKEN);
-    else if (reply_stopped_by(g->reply))
-        finish(g, FINISH_STOP_STRING);
-    else if (!wanted)
-        finish(g, FINISH_CANCELLED);
+    g->result->reasoning_tokens += step.reasoning;
+    if (o->logprobs)
+        score(g, &step, logits);
+    check_for_end(g, token, o->on_token ? o->on_token(o->user, &step) : GENERATE_GO_ON);
     return 0;
+}
+
+/* Ending the thinking */
+
+static size_t tokens_left(const struct generation *g)
+{
+    return g->limit - g->result->tokens;
 }
 
 static bool must_close(const struct generation *g)
 {
-    size_t left = g->limit - g->result->tokens;
+    size_t left = tokens_left(g), spent = g->result->reasoning_tokens;
     if (!reply_is_thinking(g->reply) || !g->closing.count || left <= g->closing.count)
         return false;
     if (left - g->closing.count <= min_size(ceil_div(g->limit, 4), ANSWER_ROOM))
         return true;
-    size_t spent = g->result->reasoning_tokens, budget = g->options->thinking_budget;
-    return spent >= budget && (!reply_in_character(g->reply) || spent - budget >= CHARACTER_GRACE);
+    return spent >= g->budget &&
+           (!reply_in_character(g->reply) || spent - g->budget >= CHARACTER_GRACE);
 }
 
-static int emit_closing(struct generation *g, struct trit_error *err)
+/* Uses the tokens up. The first may complete the opening of a call, and then the rest are spared.
+ */
+static int force(struct generation *g, struct token_list *tokens, struct trit_error *err)
 {
     int rc = 0;
-    for (size_t i = 0; !rc && !g->finished && i < g->closing.count; i++)
-        rc = emit(g, g->closing.ids[i], err);
-    g->closing.count = 0;
+    for (size_t i = 0; !rc && i < tokens->count && !g->finished && tokens_left(g); i++)
+        if (reply_is_thinking(g->reply) || reply_owes_answer(g->reply))
+            rc = emit(g, tokens->ids[i], NULL, err);
+    tokens->count = 0;
     return rc;
 }
 
-/* The model runs only when another token is wanted, and on forced tokens in one batch. */
-static int emit_sampled(struct generation *g, struct trit_error *err)
+/* Whether the model takes its thinking for finished, though it has not closed the block. */
+static bool skips_closing_tag(const struct generation *g, int32_t token)
 {
-    if (g->pending.count) {
-        int rc = trit_session_append(g->session, g->pending.ids, g->pending.count, NULL, err);
-        if (rc)
-            return rc;
+    return tokenizer_is_stop(g->tokenizer, token) ||
+           (g->options->constraint && has_tools(g) &&
+            span_equals(tokenizer_text(g->tokenizer, token), CALL_OPEN));
+}
+
+/* One token may close the block and start the answer. It loses a start that breaks the constraint.
+ */
+static int emit_closing_token(struct generation *g, int32_t token, size_t end,
+                              struct trit_error *err)
+{
+    struct span text = visible_text(g, token), rest = {text.data + end, text.size - end};
+    if (matcher_allows_text(g->options->constraint, rest)) {
+        int rc = matcher_accept_text(g->options->constraint, rest, err);
+        return rc ? rc : emit(g, token, trit_session_logits(g->session), err);
+    }
+    size_t size = min_size(end, strlen(THINK_CLOSE));
+    int rc = encode(g, &THINK_CLOSE[strlen(THINK_CLOSE) - size], &g->bare_tag, err);
+    return rc ? rc : force(g, &g->bare_tag, err);
+}
+
+static int emit_reasoning(struct generation *g, int32_t token, struct trit_error *err)
+{
+    if (skips_closing_tag(g, token) && g->bare_tag.count && tokens_left(g) > g->bare_tag.count)
+        return force(g, &g->bare_tag, err);
+    size_t end =
+        g->options->constraint ? reply_thought_ends_at(g->reply, visible_text(g, token)) : 0;
+    return end ? emit_closing_token(g, token, end, err)
+               : emit(g, token, trit_session_logits(g->session), err);
+}
+
+/* Picking a token */
+
+static int pick(struct generation *g, const float *logits, int32_t *token, struct trit_error *err)
+{
+    *token = sampler_pick(g->sampler, logits, trit_session_length(g->session));
+    if (*token >= 0)
+        return 0;
+    if (g->options->constraint && g->options->sampling.n_biases)
+        return fail(err, TRIT_E_ARGUMENT,
+                    "no token can be picked: the logit bias forbids all that the format allows");
+    return fail(
+        err, TRIT_E_FORMAT,
+        "no token can be picked: every logit is NaN or ruled out; the model may be damaged");
+}
+
+/* Replaces a stop token that would leave a thought without an answer, if anything else is possible.
+ */
+static int pick_again(struct generation *g, int32_t *token, struct trit_error *err)
+{
+    const float *logits = trit_session_logits(g->session);
+    float *rest = calloc(g->vocabulary + 1, sizeof *rest);
+    if (!rest)
+        return fail_nomem(err);
+    for (size_t id = 0; id < g->vocabulary; id++)
+        rest[id] = tokenizer_is_stop(g->tokenizer, (int32_t)id) ? -INFINITY : logits[id];
+    int32_t other = sampler_pick(g->sampler, rest, trit_session_length(g->session));
+    *token = other < 0 ? *token : other;
+    free(rest);
+    return 0;
+}
+
+/* The mask comes before every sampling filter, so that these see only what is allowed. */
+static int pick_constrained(struct generation *g, int32_t *token, struct trit_error *err)
+{
+    const float *logits = trit_session_logits(g->session);
+    bool may_think = g->options->reply.mode == REPLY_CHAT && !g->result->tokens;
+    int32_t think = may_think ? tokenizer_find(g->tokenizer, THINK_OPEN) : -1;
+    float *allowed;
+    int rc = matcher_filter(g->options->constraint, logits, &allowed, err);
+    if (!rc && think >= 0 && (size_t)think < g->vocabulary)
+        allowed[think] = logits[think];
+    if (!rc)
+        rc = pick(g, allowed, token, err);
+    return rc || *token == think ? rc : matcher_accept(g->options->constraint, *token, err);
+}
+
+/* The model runs only when another token is wanted, and on forced tokens in one batch. */
+static int catch_up(struct generation *g, struct trit_error *err)
+{
+    if (!g->pending.count)
+        return 0;
+    int rc = trit_session_append(g->session, g->pending.ids, g->pending.count, NULL, err);
+    if (!rc) {
         g->result->evaluated += g->pending.count;
         g->pending.count = 0;
     }
-    int32_t token =
-        sampler_pick(g->sampler, trit_session_logits(g->session), trit_session_length(g->session));
-    if (token < 0)
-        return fail(err, TRIT_E_FORMAT,
-                    "no token can be picked: every logit is NaN or ruled out; the model may be "
-                    "damaged");
-    return emit(g, token, err);
+    return rc;
 }
+
+static int emit_sampled(struct generation *g, struct trit_error *err)
+{
+    int rc = catch_up(g, err);
+    if (rc)
+        return rc;
+    const float *logits = trit_session_logits(g->session);
+    bool thinking = reply_is_thinking(g->reply);
+    bool constrained = g->options->constraint && !thinking;
+    int32_t token;
+    rc = constrained ? pick_constrained(g, &token, err) : pick(g, logits, &token, err);
+    if (!rc && !constrained && reply_owes_answer(g->reply) &&
+        tokenizer_is_stop(g->tokenizer, token))
+        rc = pick_again(g, &token, err);
+    if (rc)
+        return rc;
+    return thinking ? emit_reasoning(g, token, err) : emit(g, token, logits, err);
+}
+
+/* The loop */
 
 static int flush(struct generation *g, struct trit_error *err)
 {
-    struct reply_delta delta;
-    int rc = reply_finish(g->reply, &delta, err);
+    struct generate_step step = {.token = -1, .reasoning = reply_is_thinking(g->reply)};
+    int rc = reply_finish(g->reply, g->result->finish != FINISH_STOP_TOKEN, &step.delta, err);
     if (rc)
         return rc;
-    if (g->options->on_token && (delta.reasoning.size || delta.answer.size))
-        g->options->on_token(g->options->user, -1, &delta);
+    if (g->options->on_token && step.delta.count)
+        g->options->on_token(g->options->user, &step);
     g->result->stop_string = reply_stopped_by(g->reply);
     if (g->result->stop_string)
         finish(g, FINISH_STOP_STRING);
@@ -190,8 +354,8 @@ static int run(struct generation *g, struct trit_error *err)
 {
     double started = clock_seconds();
     int rc = 0;
-    while (!rc && !g->finished && g->result->tokens < g->limit)
-        rc = must_close(g) ? emit_closing(g, err) : emit_sampled(g, err);
+    while (!rc && !g->finished && tokens_left(g))
+        rc = must_close(g) ? force(g, &g->closing, err) : emit_sampled(g, err);
     g->result->seconds = clock_seconds() - started;
     return rc ? rc : flush(g, err);
 }
@@ -207,6 +371,8 @@ int generate(struct trit_session *session, const struct generate_options *option
     sampler_free(g.sampler);
     reply_free(g.reply);
     free(g.closing.ids);
+    free(g.bare_tag.ids);
     free(g.pending.ids);
+    free(g.top);
     return rc;
 }

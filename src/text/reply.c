@@ -1,28 +1,23 @@
-/* Bytes pass three stages: repair into whole characters, the think tags, the stop strings. */
+/* Bytes pass three stages: repair into whole characters, the think tags, and then answer.c. */
 #include "text/reply.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/utf8.h"
-#include "text/stop.h"
+#include "text/answer.h"
 
 enum state { UNDECIDED, BEFORE_REASONING, REASONING, BEFORE_ANSWER, ANSWER };
 
 struct reply {
     enum state state;
+    bool strict_thought;
     struct bytes input; /* between calls, the start of a character */
-    struct bytes text;  /* the input, repaired */
-    struct bytes held;  /* white space that may precede a tag, then the start of that tag */
-    size_t tag_seen;    /* bytes of the tag in `held` */
-    struct stop stop;
-    struct bytes reasoning, answer;
+    struct bytes text;  /* the input, repaired; between calls, what could not yet be decided */
+    size_t newlines;    /* of the reasoning, which are dropped if they end it */
+    struct answer answer;
+    struct parts parts;
 };
-
-static bool is_space(char c)
-{
-    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
-}
 
 int reply_new(struct reply **out, const struct reply_options *options, struct trit_error *err)
 {
@@ -32,10 +27,9 @@ int reply_new(struct reply **out, const struct reply_options *options, struct tr
     r->state = options->mode == REPLY_RAW    ? ANSWER
                : options->mode == REPLY_CHAT ? UNDECIDED
                                              : BEFORE_REASONING;
-    /* So that no delta is a null pointer. */
-    bytes_puts(&r->reasoning, "");
-    bytes_puts(&r->answer, "");
-    int rc = stop_init(&r->stop, options->stop_strings, options->n_stop_strings, err);
+    r->strict_thought = options->strict_thought;
+    r->answer = (struct answer){.tools = options->tools, .parts = &r->parts};
+    int rc = stop_init(&r->answer.stop, options->stop_strings, options->n_stop_strings, err);
     if (rc) {
         reply_free(r);
         return rc;
@@ -50,112 +44,129 @@ void reply_free(struct reply *r)
         return;
     bytes_free(&r->input);
     bytes_free(&r->text);
-    bytes_free(&r->held);
-    stop_free(&r->stop);
-    bytes_free(&r->reasoning);
-    bytes_free(&r->answer);
+    answer_free(&r->answer);
+    parts_free(&r->parts);
     free(r);
 }
 
-static void emit(struct reply *r, struct span text)
+/* The think block. Each step returns false if it needs more input. */
+
+static bool decide(struct reply *r, struct scan *s)
 {
-    if (reply_is_thinking(r))
-        bytes_append(&r->reasoning, text.data, text.size);
-    else
-        stop_feed(&r->stop, text, &r->answer);
+    enum match opens = scan_take(s, PATTERNS(" " THINK_OPEN), NULL);
+    if (opens != MATCH_LATER)
+        r->state = opens == MATCH_YES ? BEFORE_REASONING : ANSWER;
+    return opens != MATCH_LATER;
 }
 
-static void drop_held(struct reply *r)
+static bool skip_newlines(struct reply *r, struct scan *s)
 {
-    bytes_truncate(&r->held, 0);
-    r->tag_seen = 0;
-}
-
-static void release_held(struct reply *r)
-{
-    emit(r, (struct span){r->held.data, r->held.size});
-    drop_held(r);
-}
-
-/* Holds a byte that may lead up to the awaited tag, and moves on when the tag is complete. */
-static bool hold(struct reply *r, char c)
-{
-    bool opening = r->state == UNDECIDED;
-    const char *tag = opening ? THINK_OPEN : THINK_CLOSE;
-    if (c == tag[r->tag_seen])
-        r->tag_seen++;
-    else if (r->tag_seen || !(opening ? is_space(c) : c == '\n'))
+    while (s->at < s->end && *s->at == '\n')
+        s->at++;
+    if (s->at == s->end)
         return false;
-    bytes_append(&r->held, &c, 1);
-    if (!tag[r->tag_seen]) {
-        drop_held(r);
-        r->state = opening ? BEFORE_REASONING : BEFORE_ANSWER;
-    }
+    r->state = r->state == BEFORE_REASONING ? REASONING : ANSWER;
     return true;
 }
 
-static void take_byte(struct reply *r, char c)
+static void release_newlines(struct reply *r)
 {
-    if (r->state == BEFORE_REASONING || r->state == BEFORE_ANSWER) {
-        if (c == '\n')
-            return;
-        r->state = r->state == BEFORE_REASONING ? REASONING : ANSWER;
+    for (; r->newlines; r->newlines--)
+        parts_add(&r->parts, PART_REASONING, (struct span){"\n", 1});
+}
+
+static bool read_reasoning(struct reply *r, struct scan *s)
+{
+    for (; s->at < s->end && *s->at == '\n'; s->at++)
+        r->newlines++;
+    if (s->at == s->end) {
+        if (s->state != STREAM_OPEN)
+            release_newlines(r);
+        return false;
     }
-    if (r->state != ANSWER) {
-        if (hold(r, c))
-            return;
-        release_held(r);
-        if (r->state == UNDECIDED)
-            r->state = ANSWER;
-        else if (hold(r, c)) /* the byte that broke one match may start the next */
-            return;
+    enum match ends = scan_take(s, PATTERNS(THINK_CLOSE), NULL);
+    if (ends == MATCH_NO && !r->strict_thought)
+        ends = answer_sees_declared_call(&r->answer, *s);
+    if (ends == MATCH_YES)
+        r->state = BEFORE_ANSWER;
+    if (ends == MATCH_NO) {
+        release_newlines(r);
+        parts_add(&r->parts, PART_REASONING, scan_next(s, 1));
     }
-    emit(r, (struct span){&c, 1});
+    return ends != MATCH_LATER;
+}
+
+static void read_text(struct reply *r, struct scan *s)
+{
+    for (bool moved = true; moved && r->state != ANSWER;)
+        moved = r->state == UNDECIDED   ? decide(r, s)
+                : r->state == REASONING ? read_reasoning(r, s)
+                                        : skip_newlines(r, s);
+    if (r->state == ANSWER)
+        answer_read(&r->answer, s);
+}
+
+/* The stream */
+
+static void drop_front(struct bytes *b, size_t size)
+{
+    if (!size)
+        return;
+    memmove(b->data, b->data + size, b->size - size);
+    bytes_truncate(b, b->size - size);
 }
 
 /* Passes the first `size` bytes of the input through the stages. */
-static void take_input(struct reply *r, size_t size)
+static int take_input(struct reply *r, size_t size, enum stream_state state,
+                      struct reply_delta *out, struct trit_error *err)
 {
-    bytes_truncate(&r->reasoning, 0);
-    bytes_truncate(&r->answer, 0);
-    if (!size)
-        return;
-    bytes_truncate(&r->text, 0);
-    utf8_append_repaired(&r->text, (struct span){r->input.data, size});
-    memmove(r->input.data, r->input.data + size, r->input.size - size);
-    bytes_truncate(&r->input, r->input.size - size);
-    for (size_t i = 0; i < r->text.size; i++)
-        take_byte(r, r->text.data[i]);
-}
+    parts_clear(&r->parts);
+    utf8_append_repaired(&r->text, (struct span){span_from(&r->input).data, size});
+    drop_front(&r->input, size);
 
-static int deliver(const struct reply *r, struct reply_delta *out, struct trit_error *err)
-{
-    if (r->input.failed || r->text.failed || r->held.failed || r->reasoning.failed ||
-        r->answer.failed)
+    struct span text = span_from(&r->text);
+    struct scan s = {text.data, text.data + text.size, state};
+    read_text(r, &s);
+    drop_front(&r->text, (size_t)(s.at - text.data));
+
+    if (r->input.failed || r->text.failed || answer_failed(&r->answer) || !parts_seal(&r->parts))
         return fail_nomem(err);
-    out->reasoning = (struct span){r->reasoning.data, r->reasoning.size};
-    out->answer = (struct span){r->answer.data, r->answer.size};
+    *out = (struct reply_delta){r->parts.items, r->parts.count};
     return 0;
 }
 
 int reply_feed(struct reply *r, struct span bytes, struct reply_delta *out, struct trit_error *err)
 {
     bytes_append(&r->input, bytes.data, bytes.size);
-    take_input(r, utf8_whole_prefix((struct span){r->input.data, r->input.size}));
-    return deliver(r, out, err);
+    return take_input(r, utf8_whole_prefix(span_from(&r->input)), STREAM_OPEN, out, err);
 }
 
-int reply_finish(struct reply *r, struct reply_delta *out, struct trit_error *err)
+int reply_finish(struct reply *r, bool cut_off, struct reply_delta *out, struct trit_error *err)
 {
-    take_input(r, r->input.size);
-    release_held(r);
-    stop_finish(&r->stop, &r->answer);
-    return deliver(r, out, err);
+    return take_input(r, r->input.size, cut_off ? STREAM_CUT : STREAM_ENDED, out, err);
 }
 
 bool reply_is_thinking(const struct reply *r)
 {
     return r->state == BEFORE_REASONING || r->state == REASONING;
+}
+
+bool reply_owes_answer(const struct reply *r)
+{
+    return r->state == BEFORE_ANSWER;
+}
+
+size_t reply_thought_ends_at(const struct reply *r, struct span bytes)
+{
+    const size_t size = strlen(THINK_CLOSE);
+    if (!reply_is_thinking(r) || !bytes.size)
+        return 0;
+    for (size_t seen = r->input.size ? 0 : min_size(r->text.size, size - 1); seen; seen--)
+        if (!memcmp(r->text.data + r->text.size - seen, THINK_CLOSE, seen) &&
+            bytes.size >= size - seen && !memcmp(bytes.data, &THINK_CLOSE[seen], size - seen))
+            return size - seen;
+    const char *tag = memmem(bytes.data, bytes.size, THINK_CLOSE, size);
+    return tag ? (size_t)(tag - bytes.data) + size : 0;
 }
 
 bool reply_in_character(const struct reply *r)
@@ -165,5 +176,10 @@ bool reply_in_character(const struct reply *r)
 
 const char *reply_stopped_by(const struct reply *r)
 {
-    return r->stop.matched;
+    return r->answer.stop.matched;
+}
+
+bool reply_made_its_call(const struct reply *r)
+{
+    return r->answer.made_its_call;
 }

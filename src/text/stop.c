@@ -84,4 +84,6 @@ void stop_finish(struct stop *s, struct bytes *out)
     if (!s->matched)
         bytes_append(out, s->held.data, s->held.size);
     s->held.size = 0;
+    for (size_t i = 0; i < s->count; i++)
+        s->strings[i].seen = 0;
 }

@@ -20,7 +20,7 @@ void stop_free(struct stop *s);
 /* Appends to `out` what is now known to precede every match: whole characters, if `text` is. The
  * string that ends first wins, and the longest on a tie, so cuts in the stream do not matter. */
 void stop_feed(struct stop *s, struct span text, struct bytes *out);
-/* Ends the stream, and appends what was held back. */
+/* Ends the stream, and appends what was held back. Unless there was a match, another may follow. */
 void stop_finish(struct stop *s, struct bytes *out);
 
 #endif

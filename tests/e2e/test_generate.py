@@ -75,3 +75,20 @@ def test_a_seed_repeats_a_reply(trit, fixtures):
 
     assert reply(1) == reply(1, "-t", 1, "-b", 1) != reply(2)
     assert reply(1, "--temp", 0) == reply(2, "--top-k", 1)
+
+
+def test_a_stop_token_inside_the_thought_still_gets_an_answer(trit, tmp_path):
+    path = tmp_path / "quitter.gguf"
+    puppet.write(path, DATA / "templates" / "qwen3.5.jinja", "It must be six.", after_think="Six, then.")
+    done = trit("run", path, "?")
+    assert done.stdout == "Six, then.\n" and "It must be six.\n" in done.stderr
+
+
+def test_a_loop_is_stopped_with_the_reason(trit, tmp_path):
+    """With its stop token forbidden, a puppet starts again."""
+    path = tmp_path / "bore.gguf"
+    puppet.write(path, DATA / "templates" / "qwen3.5.jinja", "Wait, let me check. ", after_think="Six, then.")
+    stop = trit("tokenize", path, input="<|im_end|>").stdout.strip("[] \n")
+    done = trit("run", path, "?", "--logit-bias", f"{stop}-inf", "--temp", 0)
+    assert "the thinking was ended because it kept repeating itself" in done.stderr
+    assert "the reply kept repeating itself" in done.stderr and done.stdout.startswith("Six, then.")

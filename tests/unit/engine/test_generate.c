@@ -10,7 +10,7 @@
 #include "text/tokenizer_parts.h"
 
 /* Visible ASCII is at its own code; the ids below it are fillers, except for these. */
-enum { OPEN = 1, CLOSE, END, CONTROL, LEAD, TRAIL, VOCABULARY = 140, PROMPT = 4 };
+enum { OPEN = 1, CLOSE, END, CONTROL, LEAD, TRAIL, CALL, TAG_END, VOCABULARY = 140, PROMPT = 4 };
 
 struct trit_model {
     struct trit_model_info info;
@@ -30,16 +30,17 @@ static int read_vocabulary(struct tokenizer *t, const void *source, struct trit_
     (void)source;
     static const char *const named[] = {
         [OPEN] = THINK_OPEN, [CLOSE] = THINK_CLOSE, [END] = "<|im_end|>", [CONTROL] = "<|x|>",
-        [LEAD] = "Ã",        [TRAIL] = "©",         ['\n'] = "Ċ",         [' '] = "Ġ",
+        [LEAD] = "Ã",        [TRAIL] = "©",         [CALL] = CALL_OPEN,   [TAG_END] = ">1",
+        ['\n'] = "Ċ",        [' '] = "Ġ",
     };
     assert_int_equal(bpe_init(&t->bpe, 127, 0, err), 0);
     for (int32_t id = 0; id < 127; id++) {
         const char ascii[] = {(char)id, 0};
         const char *name = id > ' ' ? ascii : named[id] ? named[id] : "";
         struct span text = {name, strlen(name)};
-        enum token_kind kind = id == OPEN      ? TOKEN_ADDED
-                               : id <= CONTROL ? TOKEN_CONTROL
-                                               : TOKEN_NORMAL;
+        enum token_kind kind = id == OPEN || id == CALL ? TOKEN_ADDED
+                               : id <= CONTROL          ? TOKEN_CONTROL
+                                                        : TOKEN_NORMAL;
         assert_int_equal(bpe_add_token(&t->bpe, text, kind, err), 0);
         if (kind != TOKEN_NORMAL)
             assert_int_equal(added_set_insert(&t->added, text, id, err), 0);
@@ -101,17 +102,28 @@ struct run {
     struct trit_session session;
     struct generate_options options;
     struct generate_result result;
-    size_t calls, cancel_at;
-    char reasoning[512], answer[512];
+    size_t calls, cancel_at, hurry_at;
+    const char *schema;                 /* of a constraint */
+    char reasoning[2048], answer[2048]; /* a call is in the answer, and ends with a semicolon */
+    struct generate_step last;
+    struct token_score top[2];
 };
 
-static bool on_token(void *user, int32_t token, const struct reply_delta *delta)
+static enum generate_verdict on_token(void *user, const struct generate_step *step)
 {
     struct run *r = user;
-    strncat(r->reasoning, delta->reasoning.data, delta->reasoning.size);
-    strncat(r->answer, delta->answer.data, delta->answer.size);
-    r->calls += token >= 0;
-    return r->calls != r->cancel_at;
+    for (size_t i = 0; i < step->delta.count; i++) {
+        const struct part *p = &step->delta.parts[i];
+        struct span text = p->kind == PART_CALL_END ? (struct span){";", 1} : p->text;
+        strncat(p->kind == PART_REASONING ? r->reasoning : r->answer, text.data, text.size);
+    }
+    r->last = *step;
+    for (size_t i = 0; i < step->n_top; i++)
+        r->top[i] = step->top[i];
+    r->calls += step->token >= 0;
+    return r->calls == r->cancel_at  ? GENERATE_CANCEL
+           : r->calls == r->hurry_at ? GENERATE_END_THINKING
+                                     : GENERATE_GO_ON;
 }
 
 static struct run prepare(const char *script, enum reply_mode mode, size_t max_tokens)
@@ -134,7 +146,19 @@ static int execute(struct run *r)
     assert_int_equal(tokenizer_build(&r->session.model.tokenizer, read_vocabulary, NULL, NULL), 0);
     predict(&r->session);
     r->options.user = r;
+    struct grammar *grammar = NULL;
+    struct token_index *index = NULL;
+    json_t *schema = r->schema ? json_loads(r->schema, 0, NULL) : NULL;
+    if (r->schema) {
+        assert_int_equal(grammar_for_schema(&grammar, schema, true, NULL), 0);
+        assert_int_equal(token_index_new(&index, r->session.model.tokenizer, VOCABULARY, NULL), 0);
+        assert_int_equal(matcher_new(&r->options.constraint, grammar, index, NULL), 0);
+    }
     int rc = generate(&r->session, &r->options, &r->result, NULL);
+    matcher_free(r->options.constraint);
+    token_index_free(index);
+    grammar_free(grammar);
+    json_decref(schema);
     tokenizer_free(r->session.model.tokenizer);
     return rc;
 }
@@ -151,6 +175,8 @@ static void expect(struct run *r, const char *reasoning, const char *answer,
     assert_int_equal(r->result.evaluated, r->session.length - PROMPT);
     assert_int_equal(r->result.evaluated, tokens ? tokens - 1 : 0);
 }
+
+static const char *const STOPS[] = {"bc"};
 
 static void each_ending_has_its_reason_and_no_spare_pass(void **state)
 {
@@ -169,7 +195,7 @@ static void each_ending_has_its_reason_and_no_spare_pass(void **state)
     r.cancel_at = 2;
     expect(&r, "", "ab", FINISH_CANCELLED, 2);
     r = prepare("abcd", REPLY_RAW, 9);
-    r.options.reply = (struct reply_options){REPLY_RAW, (const char *[]){"bc"}, 1};
+    r.options.reply = (struct reply_options){.stop_strings = STOPS, .n_stop_strings = 1};
     expect(&r, "", "a", FINISH_STOP_STRING, 3);
     assert_string_equal(r.result.stop_string, "bc");
 }
@@ -178,7 +204,7 @@ static void held_text_is_not_lost_at_the_end(void **state)
 {
     (void)state;
     struct run r = prepare("ab\5", REPLY_RAW, 3);
-    r.options.reply = (struct reply_options){REPLY_RAW, (const char *[]){"bc"}, 1};
+    r.options.reply = (struct reply_options){.stop_strings = STOPS, .n_stop_strings = 1};
     expect(&r, "", "ab\xef\xbf\xbd", FINISH_MAX_TOKENS, 3);
 }
 
@@ -240,6 +266,138 @@ static void thinking_leaves_room_for_an_answer(void **state)
     }
 }
 
+static void the_callback_can_end_the_thinking(void **state)
+{
+    (void)state;
+    struct run r = prepare("abc", REPLY_THINKING, GENERATE_UNLIMITED);
+    r.hurry_at = 2;
+    r.cancel_at = 2 + CLOSING_TOKENS + 1;
+    expect(&r, "ab" SENTENCE, "A", FINISH_CANCELLED, r.cancel_at);
+    assert_false(r.last.reasoning);
+    r = prepare("abc\3", REPLY_CHAT, GENERATE_UNLIMITED);
+    r.hurry_at = 1;
+    expect(&r, "", "abc", FINISH_STOP_TOKEN, 4);
+}
+
+static void a_stop_token_cannot_leave_a_thought_without_an_answer(void **state)
+{
+    (void)state;
+    struct run r = prepare("ab\3...c\3", REPLY_THINKING, GENERATE_UNLIMITED);
+    expect(&r, "ab", "c", FINISH_STOP_TOKEN, 2 + TAG_TOKENS + 2);
+    r = prepare("a\2\n\3\3", REPLY_THINKING, GENERATE_UNLIMITED);
+    expect(&r, "a", "?", FINISH_STOP_TOKEN, 5);
+}
+
+#define CALL_START "\7<function=f><parameter=a>x"
+
+static void a_call_is_completed_only_if_the_model_stops(void **state)
+{
+    (void)state;
+    enum { START = sizeof CALL_START - 1 };
+    json_t *tools = json_pack("[{s{ss}}]", "function", "name", "f");
+    struct run r = prepare("t" CALL_START "\3", REPLY_THINKING, GENERATE_UNLIMITED);
+    r.options.reply.tools.declared = tools;
+    expect(&r, "t", "f{\"a\": \"x\"};", FINISH_STOP_TOKEN, START + 2);
+    r = prepare(CALL_START "\3", REPLY_CHAT, START);
+    r.options.reply.tools.declared = tools;
+    expect(&r, "", "f{\"a\": \"x", FINISH_MAX_TOKENS, START);
+    r = prepare("\7{'name':'f'}" CALL_START, REPLY_CHAT, GENERATE_UNLIMITED);
+    r.options.reply.tools = (struct tools){tools, .single_call = true};
+    expect(&r, "", "f{};", FINISH_STOP_TOKEN, 13);
+    r = prepare("\7", REPLY_CHAT, 1);
+    r.options.no_calls = true;
+    expect(&r, "", "?", FINISH_MAX_TOKENS, 1);
+    json_decref(tools);
+}
+
+static struct run constrained(const char *script, enum reply_mode mode)
+{
+    struct run r = prepare(script, mode, GENERATE_UNLIMITED);
+    r.schema = "{\"enum\": [12, \"?\", \"a\"]}";
+    return r;
+}
+
+static void a_constraint_governs_all_that_follows_the_thinking(void **state)
+{
+    (void)state;
+    struct run r = constrained("\"x\3", REPLY_CHAT);
+    expect(&r, "", "\"?\"", FINISH_STOP_TOKEN, 3);
+    r = constrained("\1x\2\n\n1\3", REPLY_CHAT);
+    expect(&r, "x", "12", FINISH_STOP_TOKEN, 7);
+    r = constrained("x\3...1x", REPLY_THINKING);
+    expect(&r, "x", "12", FINISH_STOP_TOKEN, 1 + TAG_TOKENS + 2);
+
+    /* The filters see only what is allowed: the likeliest token of all is not. */
+    r = constrained("\"x", REPLY_CHAT);
+    r.options.sampling.temperature = 1;
+    r.options.sampling.top_k = 2;
+    r.options.sampling.min_p = 0.9F;
+    expect(&r, "", "\"?\"", FINISH_STOP_TOKEN, 3);
+
+    /* A token that closes the block and starts the answer, first rightly and then wrongly. */
+    r = constrained("x</think\10x", REPLY_THINKING);
+    expect(&r, "x", "12", FINISH_STOP_TOKEN, 10);
+    r = constrained("x</think\10\"a", REPLY_THINKING);
+    r.schema = "{\"const\": \"a\"}";
+    expect(&r, "x", "\"a\"", FINISH_STOP_TOKEN, 12);
+
+    json_t *tools = json_pack("[{s{ss}}]", "function", "name", "f");
+    r = constrained("x\7...1", REPLY_THINKING);
+    r.options.reply.tools.declared = tools;
+    expect(&r, "x", "12", FINISH_STOP_TOKEN, 1 + TAG_TOKENS + 2);
+    json_decref(tools);
+}
+
+static void log_probabilities_are_the_models_own(void **state)
+{
+    (void)state;
+    struct run r = prepare("a", REPLY_RAW, 1);
+    r.options.logprobs = true;
+    r.options.top_logprobs = 2;
+    expect(&r, "", "a", FINISH_MAX_TOKENS, 1);
+    /* Fourteen fillers have 99, and the token has 10. */
+    assert_float_equal(r.last.logprob, -89 - logf(14), 1e-4);
+    assert_int_equal(r.last.n_top, 2);
+    assert_int_equal(r.top[0].token, 0);
+    assert_int_equal(r.top[1].token, 127);
+    assert_float_equal(r.top[1].logprob, -logf(14), 1e-6);
+
+    r = prepare("a\3", REPLY_THINKING, GENERATE_UNLIMITED);
+    r.options.logprobs = true;
+    r.options.top_logprobs = 2;
+    r.cancel_at = 3;
+    assert_int_equal(execute(&r), 0);
+    assert_true(r.last.reasoning && r.last.logprob == 0);
+    assert_int_equal(r.last.n_top, 1);
+    assert_int_equal(r.top[0].token, CLOSE);
+
+    struct token_score top[4];
+    size_t count = COUNT_OF(top);
+    const float odd[] = {NAN, 1, -INFINITY, 3};
+    assert_true(logprobs_score(odd, 4, 0, top, &count) == LOGPROB_LEAST);
+    assert_int_equal(count, 2);
+    assert_int_equal(top[0].token, 3);
+    assert_float_equal(top[1].logprob, -log1pf(expf(2)), 1e-6);
+}
+
+static void a_loop_ends_the_answer_or_the_thought(void **state)
+{
+    (void)state;
+    char script[1101] = "";
+    for (size_t i = 0; i < sizeof script - 1; i++)
+        script[i] = "Wait, let me check. "[i % 20];
+    for (int kind = 0; kind < 3; kind++) {
+        struct run r = prepare(script, kind == 2 ? REPLY_THINKING : REPLY_CHAT, 1600);
+        r.session.model.info.context = 2000;
+        r.options.ignore_eos = kind == 1;
+        assert_int_equal(execute(&r), 0);
+        assert_int_equal(r.result.finish, kind ? FINISH_MAX_TOKENS : FINISH_LOOP);
+        assert_int_equal(r.result.tokens, kind ? 1600 : 1024);
+        assert_int_equal(r.result.thought_looped, kind == 2);
+        assert_int_equal(strlen(r.reasoning), kind == 2 ? 1024 + strlen(SENTENCE) : 0);
+    }
+}
+
 static void logits_that_are_all_nan_are_an_error(void **state)
 {
     (void)state;
@@ -256,6 +414,12 @@ int main(void)
         cmocka_unit_test(penalties_see_the_prompts_tail_and_the_reply),
         cmocka_unit_test(a_spent_budget_closes_the_block),
         cmocka_unit_test(thinking_leaves_room_for_an_answer),
+        cmocka_unit_test(the_callback_can_end_the_thinking),
+        cmocka_unit_test(a_stop_token_cannot_leave_a_thought_without_an_answer),
+        cmocka_unit_test(a_call_is_completed_only_if_the_model_stops),
+        cmocka_unit_test(a_constraint_governs_all_that_follows_the_thinking),
+        cmocka_unit_test(log_probabilities_are_the_models_own),
+        cmocka_unit_test(a_loop_ends_the_answer_or_the_thought),
         cmocka_unit_test(logits_that_are_all_nan_are_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -48,21 +48,23 @@ static void collect(struct bytes *all, struct span text)
 /* Feeds the stream in pieces that end at `ends`, the last of which is its size. */
 static void check(const struct example *e, const size_t *ends, size_t count)
 {
-    struct reply_options options = {e->mode, e->stops, 0};
+    struct reply_options options = {e->mode, .stop_strings = e->stops};
     while (options.n_stop_strings < COUNT_OF(e->stops) && e->stops[options.n_stop_strings])
         options.n_stop_strings++;
     struct reply *r;
     struct bytes reasoning = {0}, answer = {0};
+    bytes_puts(&reasoning, "");
+    bytes_puts(&answer, "");
     assert_int_equal(reply_new(&r, &options, NULL), 0);
     for (size_t i = 0; i <= count; i++) {
         struct reply_delta delta;
         size_t start = i ? ends[i - 1] : 0;
         int rc = i < count ? reply_feed(r, (struct span){e->stream + start, ends[i] - start},
                                         &delta, NULL)
-                           : reply_finish(r, &delta, NULL);
+                           : reply_finish(r, false, &delta, NULL);
         assert_int_equal(rc, 0);
-        collect(&reasoning, delta.reasoning);
-        collect(&answer, delta.answer);
+        for (const struct part *p = delta.parts; delta.count--; p++)
+            collect(p->kind == PART_REASONING ? &reasoning : &answer, p->text);
     }
     assert_string_equal(reasoning.data, e->reasoning);
     assert_string_equal(answer.data, e->answer);
@@ -128,7 +130,8 @@ static void an_invalid_stop_string_is_refused(void **state)
     (void)state;
     struct reply *r;
     struct trit_error err;
-    struct reply_options options = {REPLY_RAW, (const char *[]){"ok", "\xe6\xbc"}, 2};
+    struct reply_options options = {.stop_strings = (const char *[]){"ok", "\xe6\xbc"},
+                                    .n_stop_strings = 2};
     assert_int_equal(reply_new(&r, &options, &err), TRIT_E_ARGUMENT);
     assert_non_null(strstr(err.message, "stop string: invalid UTF-8"));
 }
