@@ -22,19 +22,48 @@ static double read_limit(const char *folder, const char *name, int index)
     return value > 0 ? value : INFINITY;
 }
 
+/* The number after `key` at the start of a line; `missing` if there is none. */
+static double read_entry(const char *folder, const char *name, const char *key, double missing)
+{
+    struct bytes text = {0};
+    char *path = path_join(folder, name);
+    char *rest = path && !file_read_text(path, 1 << 16, &text, NULL) ? text.data : NULL;
+    while (rest && strncmp(rest, key, strlen(key)) != 0)
+        strsep(&rest, "\n");
+    double value = rest ? strtod(rest + strlen(key), NULL) : missing;
+    bytes_free(&text);
+    free(path);
+    return value;
+}
+
+/* `active` and `inactive` are the entries of memory.stat for pages of files. */
+static void tighten_memory(struct cgroup_limits *l, const char *group, const char *limit_file,
+                           const char *usage_file, const char *active, const char *inactive)
+{
+    double limit = read_limit(group, limit_file, 0);
+    if (isinf(limit))
+        return;
+    double held = read_entry(group, usage_file, "", 0) -
+                  read_entry(group, "memory.stat", active, 0) -
+                  read_entry(group, "memory.stat", inactive, 0);
+    l->memory = fmin(l->memory, limit);
+    l->memory_left = fmin(l->memory_left, fmax(0, limit - fmax(0, held)));
+}
+
 /* fmin ignores the NaN that an absent quota over an absent period gives. */
 static void tighten(struct cgroup_limits *l, const char *group)
 {
     l->cpus = fmin(l->cpus, read_limit(group, "cpu.max", 0) / read_limit(group, "cpu.max", 1));
     l->cpus = fmin(l->cpus, read_limit(group, "cpu.cfs_quota_us", 0) /
                                 read_limit(group, "cpu.cfs_period_us", 0));
-    l->memory = fmin(l->memory, read_limit(group, "memory.max", 0));
-    l->memory = fmin(l->memory, read_limit(group, "memory.limit_in_bytes", 0));
+    tighten_memory(l, group, "memory.max", "memory.current", "active_file ", "inactive_file ");
+    tighten_memory(l, group, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ",
+                   "total_inactive_file ");
 }
 
 struct cgroup_limits cgroup_limits(const char *root)
 {
-    struct cgroup_limits limits = {INFINITY, INFINITY};
+    struct cgroup_limits limits = {INFINITY, INFINITY, INFINITY};
     struct bytes path = {0}, list = {0};
     bytes_printf(&path, "%s/proc/self/cgroup", root);
     char *rest =
@@ -61,6 +90,12 @@ uint64_t memory_limit(void)
 {
     double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     return (uint64_t)fmin(physical, cgroup_limits("").memory);
+}
+
+uint64_t memory_available(void)
+{
+    double available = 1024 * read_entry("/proc", "meminfo", "MemAvailable:", INFINITY);
+    return (uint64_t)fmin(fmin(available, cgroup_limits("").memory_left), (double)memory_limit());
 }
 
 static const char *kind_info(hwloc_topology_t topology, int kind, const char *name)

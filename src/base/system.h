@@ -6,6 +6,8 @@
 
 /* Physical memory in bytes, or the control group's limit if that is lower. */
 uint64_t memory_limit(void);
+/* How much more it could take now without swapping, given what other processes hold. */
+uint64_t memory_available(void);
 
 /* One thread for each fast physical core in the affinity mask, within the control group's quota. */
 size_t default_threads(void);
@@ -18,6 +20,7 @@ size_t count_fast_cores(struct hwloc_topology *topology, const struct hwloc_bitm
 
 struct cgroup_limits {
     double cpus, memory; /* infinite if there is no limit */
+    double memory_left;  /* under that limit; pages of files can be had back */
 };
 
 /* The tightest limits of this process's control groups (version 1 or 2) and their ancestors.

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "hub/preset.h"
 
 enum exit_status { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 
@@ -21,6 +22,7 @@ enum option_group {
     TAKES_RUN = 1 << 4,     /* the prompt and the sampler */
     TAKES_LOGITS = 1 << 5,
     TAKES_BENCH = 1 << 6,
+    TAKES_SERVE = 1 << 7, /* MODEL is optional */
 };
 
 struct options;
@@ -36,8 +38,8 @@ struct command {
     int (*main)(const struct options *o);
 };
 
-extern const struct command command_run, command_pull, command_list, command_rm, command_inspect,
-    command_tokenize, command_logits, command_bench;
+extern const struct command command_run, command_serve, command_pull, command_list, command_rm,
+    command_inspect, command_tokenize, command_logits, command_bench;
 
 /* Options (options.c; option_table.c has the one table behind both parsing and --help) */
 
@@ -51,18 +53,15 @@ struct counts {
     size_t count;
 };
 
-/* A number that may have been left out. It is within the range that the table states. */
-struct number {
-    bool given;
-    double value;
-};
-
 enum think { THINK_AUTO, THINK_OFF, THINK_ON, THINK_LOW, THINK_MEDIUM, THINK_HIGH };
 #define THINK_WORDS "auto|off|on|low|medium|high"
 
+#define REASONING_FORMATS "auto|none|deepseek|deepseek-legacy"
+
 enum bench_output { BENCH_TABLE, BENCH_JSON };
 
-/* What was not given is zero. Strings point into argv. */
+/* What was not given is zero, and numbers are in the range that the table states. Strings point
+ * into argv. */
 struct options {
     const struct command *command;
     const char *model;
@@ -75,9 +74,8 @@ struct options {
     const char *prompt, *prompt_file, *system, *template_file;
     bool raw, ignore_eos;
     unsigned think; /* an enum think */
-    struct number predict, reasoning_budget, seed;
-    struct number temperature, top_k, top_p, min_p;
-    struct number repeat_penalty, repeat_last_n, presence_penalty, frequency_penalty;
+    struct number predict, reasoning_budget;
+    struct sampling_wishes sampling;
     struct texts logit_bias, stop;
 
     struct counts tokens;
@@ -89,6 +87,15 @@ struct options {
         unsigned output; /* an enum bench_output */
         bool profile;
     } bench;
+
+    struct {
+        const char *host, *alias, *models_root, *template_kwargs, *budget_message;
+        struct texts api_keys, origins, hostnames;
+        struct number port, timeout, max_queue, slots, memory_limit, cache_ram;
+        size_t max_models;
+        unsigned reasoning_format; /* an index into REASONING_FORMATS */
+        bool no_api_key, no_warmup;
+    } serve;
 };
 
 /* Parses the words after the command's name. The caller frees *o, even after a failure. */

@@ -17,19 +17,24 @@ int load_resolve(struct hub_model *out, const char *model, struct trit_error *er
     return rc;
 }
 
-int load_model(struct trit_model **out, const char *path, const struct options *o,
-               struct trit_error *err)
+struct trit_model_options load_options(const struct options *o)
 {
-    struct progress_bar bar = {.label = "loading", .unit = PROGRESS_BYTES};
     const char *isa = getenv("TRIT_ISA");
-    struct trit_model_options options = {
+    return (struct trit_model_options){
         .threads = o->threads,
         .context = o->context,
         .batch = o->batch,
         .no_quantize = o->no_quantize,
         .isa = isa && *isa ? isa : NULL,
-        .progress = progress_bar_callback(&bar),
     };
+}
+
+int load_model(struct trit_model **out, const char *path, const struct options *o,
+               struct trit_error *err)
+{
+    struct progress_bar bar = {.label = "loading", .unit = PROGRESS_BYTES};
+    struct trit_model_options options = load_options(o);
+    options.progress = progress_bar_callback(&bar);
     int rc = trit_model_open(out, path, &options, err);
     progress_bar_end(&bar);
     return rc;

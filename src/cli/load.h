@@ -7,7 +7,9 @@
 
 /* Downloads what is missing. The caller frees out->path. */
 int load_resolve(struct hub_model *out, const char *model, struct trit_error *err);
-/* Opens the model as the options and TRIT_ISA say. */
+/* What the options and TRIT_ISA say. */
+struct trit_model_options load_options(const struct options *o);
+/* Opens the model with those. */
 int load_model(struct trit_model **out, const char *path, const struct options *o,
                struct trit_error *err);
 /* Says which kernels and threads were chosen, and why if they are not the fastest. Call it once

@@ -8,7 +8,7 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &command_run,     &command_pull,     &command_list,   &command_rm,
+    &command_run,     &command_serve,    &command_pull,   &command_list,  &command_rm,
     &command_inspect, &command_tokenize, &command_logits, &command_bench,
 };
 

@@ -117,6 +117,13 @@ static int set_value(struct options *o, const struct option_spec *spec, const ch
     }
 }
 
+static bool takes_word(const struct option_spec *spec, const char *word)
+{
+    return word && spec->value &&
+           (!strchr(spec->value, '|') ||
+            index_in(spec->value, "|", (struct span){word, strlen(word)}) >= 0);
+}
+
 /* Takes the option at **words, and moves *words on to its value if that is the next word. */
 static int take_option(struct options *o, char ***words, struct trit_error *err)
 {
@@ -130,6 +137,8 @@ static int take_option(struct options *o, char ***words, struct trit_error *err)
                   strchr(word, ' ') ? " (put -- before an argument that starts with a dash)" : "");
     else if (spec->kind == OPTION_REFUSED)
         rc = fail(err, TRIT_E_ARGUMENT, "%s", spec->help);
+    else if (spec->kind == OPTION_IGNORED)
+        *words += !value && takes_word(spec, (*words)[1]);
     else if (spec->kind == OPTION_FLAG && value)
         rc = fail(err, TRIT_E_ARGUMENT, "takes no value");
     else if (spec->kind == OPTION_FLAG)
@@ -149,12 +158,12 @@ static int take_option(struct options *o, char ***words, struct trit_error *err)
 static int take_arguments(struct options *o, struct trit_error *err)
 {
     struct texts *rest = &o->arguments;
-    if (o->command->groups & TAKES_MODEL) {
+    if (o->command->groups & (TAKES_MODEL | TAKES_SERVE)) {
         if (!o->model && rest->count) {
             o->model = rest->items[0];
             memmove(rest->items, rest->items + 1, --rest->count * sizeof *rest->items);
         }
-        if (!o->model || !*o->model)
+        if (o->model ? !*o->model : o->command->groups & TAKES_MODEL)
             return fail(err, TRIT_E_ARGUMENT, "%s: no MODEL was given", o->command->name);
     }
     if (rest->count > o->command->max_arguments)
@@ -225,6 +234,6 @@ void options_help(const struct command *command, FILE *out)
         fprintf(out, "\n%s", command->details);
     fputs("\nOptions:\n", out);
     for (const struct option_spec *spec = option_table; spec->names; spec++)
-        if (option_applies(spec, command) && spec->kind != OPTION_REFUSED)
+        if (option_applies(spec, command) && spec->kind != OPTION_REFUSED && spec->help)
             describe_option(spec, out);
 }

@@ -7,6 +7,7 @@
 /* Parses one --logit-bias. */
 int settings_parse_bias(struct logit_bias *out, const char *text, struct trit_error *err);
 
+enum thinking settings_effort(enum think think);
 /* What to ask of the chat template. */
 enum thinking settings_thinking(const struct speaker *s);
 /* Everything but the callback. The result borrows from both arguments. */

@@ -9,7 +9,7 @@
 #include "engine/loop.h"
 
 #define CLOSING_TAG "\n" THINK_CLOSE "\n\n"
-#define CLOSING_SENTENCE "\n\nI have thought enough and will answer now."
+#define CLOSING_SENTENCE "I have thought enough and will answer now."
 
 enum {
     ANSWER_ROOM = 4096,  /* kept for the answer, or a quarter of the limit if that is less */
@@ -74,7 +74,11 @@ static int encode(const struct generation *g, const char *text, struct token_lis
 /* The sentence is left out if there is no thought to end, or it would crowd a short reply. */
 static int choose_closing(struct generation *g, struct trit_error *err)
 {
-    int rc = encode(g, CLOSING_SENTENCE CLOSING_TAG, &g->closing, err);
+    const char *sentence = g->options->closing_sentence;
+    struct bytes text = {0};
+    bytes_printf(&text, "\n\n%s" CLOSING_TAG, sentence ? sentence : CLOSING_SENTENCE);
+    int rc = text.failed ? fail_nomem(err) : encode(g, text.data, &g->closing, err);
+    bytes_free(&text);
     if (!rc && (!g->budget || g->closing.count > g->limit / 4))
         rc = encode(g, CLOSING_TAG, &g->closing, err);
     return rc ? rc : encode(g, CLOSING_TAG, &g->bare_tag, err);

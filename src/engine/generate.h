@@ -42,6 +42,7 @@ struct generate_options {
     /* After this many tokens of reasoning the block is closed for the model. Whatever the budget,
      * it is closed in time to leave room for an answer under max_tokens and in the context. */
     size_t thinking_budget;
+    const char *closing_sentence; /* the last words of such a block; NULL: a default */
 
     /* NULL, or a fresh matcher, which the caller frees. It governs all that follows the thinking.
      */

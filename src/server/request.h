@@ -40,7 +40,8 @@ struct request {
     bool single_call; /* parallel calls are off */
 
     enum output_format format;
-    json_t *schema; /* of OUTPUT_JSON_SCHEMA */
+    json_t *schema;     /* of OUTPUT_JSON_SCHEMA */
+    bool strict_schema; /* refuse it if a keyword cannot be enforced */
 
     enum thinking thinking;        /* "on" with no effort is THINKING_MEDIUM */
     struct number thinking_budget; /* 0: off; -1: unlimited */

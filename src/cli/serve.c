@@ -1,0 +1,153 @@
+/* trit serve: from the options to a running server. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/utf8.h"
+#include "cli/settings.h"
+#include "server/server.h"
+
+enum {
+    DEFAULT_PORT = 8080,
+    DEFAULT_TIMEOUT = 30,
+    DEFAULT_QUEUE = 64,
+    DEFAULT_MODELS = 4,
+    DEFAULT_SLOTS = 4,
+    FORMAT_NONE = 1, /* among REASONING_FORMATS */
+    MIB = 1 << 20,
+};
+
+static void log_line(const char *line)
+{
+    flockfile(stderr);
+    cli_note("%s", line);
+    funlockfile(stderr);
+}
+
+static struct names names_of(struct texts texts)
+{
+    return (struct names){texts.items, texts.count};
+}
+
+static struct server_settings settings_of(const struct options *o)
+{
+    double cache_ram = number_or(o->serve.cache_ram, -1), slots = number_or(o->serve.slots, 0);
+    return (struct server_settings){
+        .host = o->serve.host ? o->serve.host : "127.0.0.1",
+        .port = (uint16_t)number_or(o->serve.port, DEFAULT_PORT),
+        .api_keys = names_of(o->serve.api_keys),
+        .no_api_key = o->serve.no_api_key,
+        .origins = names_of(o->serve.origins),
+        .hostnames = names_of(o->serve.hostnames),
+        .timeout = number_or(o->serve.timeout, DEFAULT_TIMEOUT),
+        .max_queue = (size_t)number_or(o->serve.max_queue, DEFAULT_QUEUE),
+        .memory_limit = (uint64_t)(number_or(o->serve.memory_limit, 0) * MIB),
+        .cache_limit = cache_ram < 0 ? UINT64_MAX : (uint64_t)cache_ram * MIB,
+        .max_models = o->serve.max_models ? o->serve.max_models : DEFAULT_MODELS,
+        .slots = slots > 0 ? (size_t)slots : DEFAULT_SLOTS,
+        .models_root = o->serve.models_root,
+        .template_file = o->template_file,
+        .engine = load_options(o),
+        .warm_up = !o->serve.no_warmup,
+        .sampling = o->sampling,
+        .thinking = settings_effort(o->think),
+        .thinking_budget = o->reasoning_budget,
+        .max_tokens = o->predict,
+        .budget_message = o->serve.budget_message,
+        .inline_reasoning = o->serve.reasoning_format == FORMAT_NONE,
+        .log = log_line,
+    };
+}
+
+/* An effort among the variables implies its budget, as --think does. */
+static int read_variables(struct server_settings *s, const char *text, struct trit_error *err)
+{
+    s->variables = json_loads(text, 0, NULL);
+    if (!json_is_object(s->variables))
+        return fail(
+            err, TRIT_E_ARGUMENT,
+            "--chat-template-kwargs: not a JSON object, such as {\"enable_thinking\":false}");
+    const char *effort = json_string_value(json_object_get(s->variables, "reasoning_effort"));
+    if (s->thinking == THINKING_DEFAULT && effort &&
+        !json_is_false(json_object_get(s->variables, "enable_thinking")))
+        thinking_from_name(effort, &s->thinking);
+    return 0;
+}
+
+static int check_options(const struct options *o, const struct server_settings *s,
+                         struct trit_error *err)
+{
+    for (size_t i = 0; i < s->api_keys.count; i++)
+        if (!s->api_keys.items[i][strspn(s->api_keys.items[i], ", ")])
+            return fail(err, TRIT_E_ARGUMENT, "--api-key: the key is empty");
+    if (o->serve.no_api_key && o->serve.api_keys.count)
+        return fail(err, TRIT_E_ARGUMENT, "--no-api-key: a key was also given");
+    if (o->serve.alias && (!o->model || !*o->serve.alias))
+        return fail(err, TRIT_E_ARGUMENT, "--alias: needs a name, and a MODEL to give it to");
+    if (s->models_root && !path_is_folder(s->models_root))
+        return fail(err, TRIT_E_ARGUMENT, "--models-root %s: not a folder", s->models_root);
+    const char *message = s->budget_message;
+    return message ? utf8_check((struct span){message, strlen(message)},
+                                "--reasoning-budget-message", err)
+                   : 0;
+}
+
+/* A name as it was given, and of a path the last part. NULL if memory ran out. */
+static char *id_of(const struct options *o, const char *path)
+{
+    if (o->serve.alias || strcmp(o->model, path) != 0)
+        return strdup(o->serve.alias ? o->serve.alias : o->model);
+    size_t end = strlen(path), start;
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+    for (start = end - 1; start && path[start - 1] != '/'; start--)
+        continue;
+    return strndup(path + start, end - start);
+}
+
+static int serve(struct server *server, const struct options *o, struct trit_error *err)
+{
+    if (!o->model)
+        return server_run(server, NULL, NULL, err);
+    struct hub_model source = {0};
+    int rc = load_resolve(&source, o->model, err);
+    char *id = rc ? NULL : id_of(o, source.path);
+    if (!rc)
+        rc = id ? server_run(server, id, source.path, err) : fail_nomem(err);
+    free(id);
+    free(source.path);
+    return rc;
+}
+
+static int serve_main(const struct options *o)
+{
+    struct trit_error err;
+    struct server *server = NULL;
+    struct server_settings settings = settings_of(o);
+    const char *key = getenv("TRIT_API_KEY");
+    if (key && *key && !settings.api_keys.count && !settings.no_api_key)
+        settings.api_keys = (struct names){&key, 1};
+
+    int rc = check_options(o, &settings, &err);
+    if (!rc && o->serve.template_kwargs)
+        rc = read_variables(&settings, o->serve.template_kwargs, &err);
+    if (!rc)
+        rc = server_open(&server, &settings, &err);
+    bool misused = rc == TRIT_E_ARGUMENT;
+    if (!rc)
+        rc = serve(server, o, &err);
+    server_close(server);
+    json_decref(settings.variables);
+    return misused ? cli_usage(o->command, "%s", err.message) : cli_exit(rc, &err);
+}
+
+const struct command command_serve = {
+    .name = "serve",
+    .arguments = "[MODEL]",
+    .summary = "Answer OpenAI, Anthropic and llama-server clients over HTTP",
+    .details = "A request may also name any downloaded model, or one under --models-root. The\n"
+               "options for thinking and sampling are defaults, which a request can override.\n"
+               "SIGTERM, Ctrl-C or POST /shutdown stops the server once its replies are out.\n",
+    .groups = TAKES_SERVE | TAKES_CONTEXT | TAKES_ENGINE,
+    .main = serve_main,
+};

@@ -1,0 +1,62 @@
+#include "hub/preset.h"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+void preset_apply_catalog(struct sampling *s, const struct catalog_model *entry, bool thinks)
+{
+    const struct catalog_sampling *profile = NULL;
+    if (entry)
+        profile = thinks ? entry->thinking : entry->non_thinking;
+    if (!profile)
+        return;
+    s->temperature = profile->temperature;
+    s->top_k = profile->top_k;
+    s->top_p = profile->top_p;
+    s->min_p = profile->min_p;
+    s->presence_penalty = profile->presence_penalty;
+    s->repeat_penalty = profile->repeat_penalty;
+    if (profile->penalty_last_n)
+        s->penalty_last_n = profile->penalty_last_n;
+}
+
+void preset_apply_wishes(struct sampling *s, const struct sampling_wishes *wishes)
+{
+    s->temperature = (float)number_or(wishes->temperature, s->temperature);
+    s->top_k = (int)number_or(wishes->top_k, s->top_k);
+    s->top_p = (float)number_or(wishes->top_p, s->top_p);
+    s->min_p = (float)number_or(wishes->min_p, s->min_p);
+    s->repeat_penalty = (float)number_or(wishes->repeat_penalty, s->repeat_penalty);
+    s->presence_penalty = (float)number_or(wishes->presence_penalty, s->presence_penalty);
+    s->frequency_penalty = (float)number_or(wishes->frequency_penalty, s->frequency_penalty);
+    s->penalty_last_n = (int)number_or(wishes->repeat_last_n, s->penalty_last_n);
+}
+
+uint64_t preset_seed(struct number seed)
+{
+    if (number_or(seed, -1) >= 0)
+        return (uint64_t)seed.value;
+    uint64_t random;
+    return getentropy(&random, sizeof random) ? (uint64_t)(clock_seconds() * 1e9) : random;
+}
+
+size_t preset_limit(struct number limit, size_t fallback)
+{
+    return !limit.given ? fallback : limit.value < 0 ? GENERATE_UNLIMITED : (size_t)limit.value;
+}
+
+enum thinking preset_thinking(enum thinking effort, struct number budget)
+{
+    return budget.given && budget.value == 0 ? THINKING_OFF : effort;
+}
+
+size_t preset_thinking_budget(enum thinking effort, struct number budget)
+{
+    static const size_t implied[] = {
+        [THINKING_DEFAULT] = 2048, [THINKING_OFF] = 0,     [THINKING_LOW] = 512,
+        [THINKING_MEDIUM] = 2048,  [THINKING_HIGH] = 8192,
+    };
+    return preset_limit(budget, implied[effort]);
+}

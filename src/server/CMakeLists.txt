@@ -1,0 +1,1 @@
+trit_layer(server USES engine hub PACKAGES libevent libevent_pthreads libcrypto)

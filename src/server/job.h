@@ -1,0 +1,37 @@
+/* A request made ready for its model (job_prepare.c), and the running of it (job_run.c). */
+#ifndef TRIT_SERVER_JOB_H
+#define TRIT_SERVER_JOB_H
+
+#include "server/models/models.h"
+#include "server/relay.h"
+#include "server/scheduler.h"
+
+/* Set the first three; the rest starts zeroed. */
+struct job {
+    struct models *models;
+    struct served *model;
+    struct exchange *exchange;
+
+    struct chat_prompt prompt;
+    struct span continued; /* the start of the reply, which ends the prompt */
+    struct generate_options options;
+    struct grammar *grammar; /* NULL if the answer is free */
+    bool short_of_memory;    /* that, and not the request, set options.max_tokens */
+    size_t computed;         /* tokens of the prompt, so far */
+    struct ticket ticket;
+};
+
+/* Renders and tokenizes the prompt. */
+int job_render(struct job *job, struct trit_error *err);
+/* Then settles how to generate, and finds all that is wrong with the request. TRIT_E_CONTEXT if the
+ * prompt leaves no room for a reply, and TRIT_E_NOMEM if the memory could never hold it. */
+int job_prepare(struct job *job, struct trit_error *err);
+/* Then, with the turn, loads the model if need be and makes each choice. */
+int job_run(struct job *job, struct relay *relay, struct trit_error *err);
+void job_free(struct job *job);
+
+/* Reads a token id, which must be in the model's vocabulary. `key` is for the error. */
+int token_from_json(const struct served *m, const json_t *value, const char *key, int32_t *out,
+                    struct trit_error *err);
+
+#endif

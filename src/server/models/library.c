@@ -1,0 +1,100 @@
+#include "server/models/library.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "hub/cache.h"
+#include "hub/choose.h"
+
+enum { MAX_DEPTH = 3 }; /* OWNER/NAME/FILE.gguf, as other programs lay out their folders */
+
+static size_t stem_size(const char *name)
+{
+    return strlen(name) - (name_ends_with(name, ".gguf") ? strlen(".gguf") : 0);
+}
+
+int library_add(struct store *library, const char *name, const char *path, struct trit_error *err)
+{
+    struct stored_model *models = realloc(library->models, (library->count + 1) * sizeof *models);
+    if (!models)
+        return fail_nomem(err);
+    library->models = models;
+    struct stored_model *model = &models[library->count++];
+    *model = (struct stored_model){.name = strndup(name, stem_size(name)), .path = strdup(path)};
+    return model->name && model->path ? 0 : fail_nomem(err);
+}
+
+const struct stored_model *library_find(const struct store *library, const char *name)
+{
+    const struct stored_model *near = NULL;
+    size_t size = stem_size(name);
+    for (size_t i = 0; i < library->count; i++) {
+        const struct stored_model *model = &library->models[i];
+        if (!strcmp(model->name, name))
+            return model;
+        if (!near && strlen(model->name) == size && !strncasecmp(model->name, name, size))
+            near = model;
+    }
+    return near;
+}
+
+bool library_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return !strcmp(a, b) || (!stat(a, &first) && !stat(b, &second) &&
+                             first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+}
+
+static bool is_model(const char *path)
+{
+    if (!path_is_folder(path))
+        return choose_is_model(path);
+    char *config = path_join(path, "config.json");
+    bool found = config && !access(config, F_OK);
+    free(config);
+    return found;
+}
+
+/* A model's name is its path from `skip` on. A folder that cannot be read holds none. */
+static int add_folder(struct store *out, const char *folder, size_t skip, size_t depth,
+                      struct trit_error *err)
+{
+    struct listing names = {0};
+    int rc = cache_read_folder(folder, &names, err);
+    for (size_t i = 0; !rc && i < names.count; i++) {
+        if (names.files[i].path[0] == '.')
+            continue;
+        char *path = path_join(folder, names.files[i].path);
+        if (!path)
+            rc = fail_nomem(err);
+        else if (is_model(path))
+            rc = library_add(out, path + skip + strspn(path + skip, "/"), path, err);
+        else if (depth < MAX_DEPTH)
+            rc = add_folder(out, path, skip, depth + 1, err);
+        free(path);
+    }
+    listing_free(&names);
+    return rc == TRIT_E_NOMEM ? rc : 0;
+}
+
+/* A server with no home has no cache, and that is no error. */
+static int add_downloads(struct store *out, struct trit_error *err)
+{
+    struct store downloads = {0};
+    int rc = store_list(&downloads, err);
+    for (size_t i = 0; !rc && i < downloads.count; i++)
+        if (downloads.models[i].path)
+            rc = library_add(out, downloads.models[i].name, downloads.models[i].path, err);
+    store_free(&downloads);
+    return rc == TRIT_E_NOMEM ? rc : 0;
+}
+
+int library_list(struct store *out, const char *root, struct trit_error *err)
+{
+    int rc = root ? add_folder(out, root, strlen(root), 1, err) : 0;
+    return rc ? rc : add_downloads(out, err);
+}

@@ -1,0 +1,178 @@
+/* The way of a request, whatever its protocol: parsed, rendered, checked, queued and run. All that
+ * can be refused is refused before the first byte of a stream. */
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "server/routes.h"
+
+/* What is done with a request once its prompt is known. */
+typedef int errand_fn(struct visit *v, struct job *job, struct trit_error *err);
+
+static int parse(struct visit *v, struct exchange *x, struct trit_error *err)
+{
+    x->adapter = v->adapter;
+    x->body = json_incref(v->body);
+    x->state = calloc(1, v->adapter->state_size + 1);
+    x->created = time(NULL);
+    x->request.inline_reasoning = v->server->settings->inline_reasoning;
+    make_id(x->id, v->adapter->id_prefix);
+    int rc = x->state ? request_parse_common(&x->request, x->body, err) : fail_nomem(err);
+    if (!rc)
+        rc = v->adapter->parse(x, err);
+    x->request.n = max_size(x->request.n, 1);
+    return rc;
+}
+
+static int run_errand(struct visit *v, errand_fn *errand, bool count_only, struct trit_error *err)
+{
+    struct exchange x = {.request.count_only = count_only};
+    struct job job = {.models = &v->server->models, .exchange = &x, .ticket.id = x.id};
+    int rc = parse(v, &x, err);
+    if (!rc)
+        rc = models_acquire(job.models, x.request.model, false, &job.model, err);
+    if (!rc) {
+        channel_note(v->channel, "; %s", job.model->id);
+        x.model = job.model->id;
+        rc = job_render(&job, err);
+        x.tally.prompt_tokens = job.prompt.tokens.count;
+    }
+    if (!rc)
+        rc = errand(v, &job, err);
+    job_free(&job);
+    exchange_free(&x);
+    models_release(job.models, job.model);
+    return rc;
+}
+
+/* Generating */
+
+static double rate(size_t tokens, double seconds)
+{
+    return seconds > 0 ? (double)tokens / seconds : 0;
+}
+
+static void account(struct visit *v, const struct job *job)
+{
+    static const char *const endings[] = {
+        [ENDED_NOT_YET] = "unfinished",       [ENDED_BY_MODEL] = "stop",
+        [ENDED_WITH_CALLS] = "tool calls",    [ENDED_BY_STOP_STRING] = "stop string",
+        [ENDED_BY_LENGTH] = "length",         [ENDED_BY_CONTEXT] = "context full",
+        [ENDED_BY_LOOP] = "repeating itself",
+    };
+    const struct exchange *x = job->exchange;
+    const struct tally *t = &x->tally;
+    channel_note(v->channel, "; prompt %zu (%zu cached, %zu computed, %.1f tok/s)",
+                 t->prompt_tokens, t->cached_tokens, job->computed,
+                 rate(job->computed, t->prefill_seconds));
+    channel_note(v->channel, "; reply %zu (%zu thinking, %.1f tok/s); %s", t->output_tokens,
+                 t->reasoning_tokens, rate(t->decoded_tokens, t->decode_seconds),
+                 endings[x->choices[x->request.n - 1].ending]);
+    if (job->grammar && grammar_warning(job->grammar))
+        channel_note(v->channel, "; %s", grammar_warning(job->grammar));
+
+    struct totals *all = &v->server->totals;
+    monitor_enter(&v->server->monitor);
+    all->replies++;
+    all->hang_ups += channel_gone(v->channel);
+    all->tally.prompt_tokens += job->computed;
+    all->tally.cached_tokens += t->cached_tokens;
+    all->tally.output_tokens += t->output_tokens;
+    all->tally.decoded_tokens += t->decoded_tokens;
+    all->tally.prefill_seconds += t->prefill_seconds;
+    all->tally.decode_seconds += t->decode_seconds;
+    monitor_leave(&v->server->monitor);
+}
+
+static int take_turn(struct visit *v, struct job *job, struct relay *relay, struct trit_error *err)
+{
+    struct scheduler *scheduler = &v->server->scheduler;
+    int rc = visit_queue(v, &job->ticket, err);
+    if (rc)
+        return rc;
+    rc = relay_send(relay, (struct event){.kind = EVENT_START}, err);
+    if (!rc && !scheduler_wait(scheduler, &job->ticket, v->channel))
+        rc = fail(err, TRIT_E_CANCELLED, "the client left");
+    if (!rc)
+        rc = job_run(job, relay, err);
+    account(v, job);
+    scheduler_leave(scheduler, &job->ticket);
+    return rc ? rc : relay_send(relay, (struct event){.kind = EVENT_END}, err);
+}
+
+/* A stream that has begun has its status, and tells of a failure with an event. */
+static int break_off(struct visit *v, struct relay *relay, int rc, const struct trit_error *err)
+{
+    bool streamed = relay->exchange->request.stream;
+    if (streamed && rc == TRIT_E_CONTEXT && v->adapter->streams_overflow)
+        relay_send(relay, (struct event){.kind = EVENT_START}, NULL);
+    if (!streamed || !relay->started)
+        return rc;
+    struct failure failure = visit_failure(v, rc, err);
+    if (!channel_gone(v->channel))
+        relay_send(relay, (struct event){.kind = EVENT_ERROR, .failure = &failure}, NULL);
+    return 0;
+}
+
+static int generate_reply(struct visit *v, struct job *job, struct trit_error *err)
+{
+    struct exchange *x = job->exchange;
+    struct relay relay;
+    v->overflow.prompt_tokens = job->prompt.tokens.count;
+    v->overflow.context = job->model->context;
+    int rc = relay_open(&relay, x, v->channel, err);
+    if (!rc)
+        rc = job_prepare(job, err);
+    if (!rc)
+        rc = take_turn(v, job, &relay, err);
+    if (rc)
+        rc = break_off(v, &relay, rc, err);
+    relay_close(&relay);
+    return rc || x->request.stream ? rc : visit_reply(v, v->adapter->whole(x), err);
+}
+
+int route_generate(struct visit *v, struct trit_error *err)
+{
+    return run_errand(v, generate_reply, false, err);
+}
+
+int route_control(struct visit *v, struct trit_error *err)
+{
+    const char *id = NULL, *action = "";
+    int rc = field_string(v->body, "id", &id, err);
+    if (!rc)
+        rc = field_string(v->body, "action", &action, err);
+    if (rc)
+        return rc;
+    if (!id || strcmp(action, "reasoning_end") != 0)
+        return fail(err, TRIT_E_ARGUMENT,
+                    "the body: needs a reply's \"id\", and \"action\": \"reasoning_end\"");
+    bool found = scheduler_end_thinking(&v->server->scheduler, id);
+    return visit_reply(v,
+                       json_pack("{sb ss*}", "success", found, "message",
+                                 found ? NULL : "no reply with this id is under way"),
+                       err);
+}
+
+/* Only rendering */
+
+static int count_prompt(struct visit *v, struct job *job, struct trit_error *err)
+{
+    return visit_reply(v, v->adapter->count(job->prompt.tokens.count), err);
+}
+
+int route_count(struct visit *v, struct trit_error *err)
+{
+    return run_errand(v, count_prompt, true, err);
+}
+
+static int show_prompt(struct visit *v, struct job *job, struct trit_error *err)
+{
+    const struct bytes *text = &job->prompt.text;
+    return visit_reply(v, json_pack("{so}", "prompt", json_text(text->data, text->size)), err);
+}
+
+int route_apply_template(struct visit *v, struct trit_error *err)
+{
+    return run_errand(v, show_prompt, true, err);
+}

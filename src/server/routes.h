@@ -1,0 +1,62 @@
+/* The server's state, its routes, and the ways in which they answer. */
+#ifndef TRIT_SERVER_ROUTES_H
+#define TRIT_SERVER_ROUTES_H
+
+#include "server/http/transport.h"
+#include "server/job.h"
+
+/* Since the start. */
+struct totals {
+    struct tally tally; /* prompt_tokens counts only those that were computed */
+    size_t replies, hang_ups;
+};
+
+struct server {
+    const struct server_settings *settings;
+    struct transport *transport;
+    struct scheduler scheduler;
+    struct models models;
+    atomic_bool ready; /* the first model is loaded */
+
+    struct served *first; /* held while it loads */
+    struct ticket first_turn;
+    pthread_t loader;
+    bool has_loader;
+    struct trit_error load_error;
+
+    struct monitor monitor; /* guards the totals */
+    struct totals totals;
+};
+
+/* A request on its way through a route. */
+struct visit {
+    struct server *server;
+    struct channel *channel;
+    const struct adapter *adapter; /* the protocol; NULL for llama-server's own routes */
+    json_t *body;                  /* an object, if the route takes one */
+    int status;                    /* of a failure, if not the one that its trit_status implies */
+    struct failure overflow;       /* the figures, with TRIT_E_CONTEXT */
+};
+
+/* Either answers and returns 0, or returns the error to answer with. */
+typedef int route_fn(struct visit *v, struct trit_error *err);
+
+/* routes.c */
+
+void routes_dispatch(void *server, struct channel *c);
+/* Status 200. Takes over `body`, and fails if it is NULL. */
+int visit_reply(struct visit *v, json_t *body, struct trit_error *err);
+struct failure visit_failure(const struct visit *v, int rc, const struct trit_error *err);
+/* Fills *err, and returns an error that is answered with `status`. */
+int visit_fail(struct visit *v, int status, const char *message, struct trit_error *err);
+/* Joins the scheduler's queue; status 503 if it is full. */
+int visit_queue(struct visit *v, struct ticket *ticket, struct trit_error *err);
+/* Acquires the model that the body or the query names, as models_acquire() does. */
+int visit_model(struct visit *v, bool exact, struct served **out, struct trit_error *err);
+
+route_fn route_generate, route_count, route_apply_template, route_control; /* route_generate.c */
+route_fn route_tokenize, route_detokenize;                                 /* route_tokens.c */
+route_fn route_models, route_model, route_load, route_unload, route_props; /* route_models.c */
+route_fn route_root, route_health, route_metrics, route_slots, route_shutdown; /* route_status.c */
+
+#endif

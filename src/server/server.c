@@ -1,0 +1,119 @@
+/* Starting and stopping. */
+#include "server/server.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/routes.h"
+
+void server_log(const struct server_settings *s, const char *format, ...)
+{
+    struct trit_error line;
+    char text[sizeof line.message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    error_set(&line, TRIT_OK, "%s", text);
+    s->log(line.message);
+}
+
+static void log_line(void *server, const char *line)
+{
+    server_log(((struct server *)server)->settings, "%s", line);
+}
+
+static bool keep_loading(void *transport, uint64_t done, uint64_t total)
+{
+    (void)done, (void)total;
+    return !transport_is_draining(transport);
+}
+
+static void *load_first(void *server)
+{
+    struct server *s = server;
+    struct trit_progress progress = {keep_loading, s->transport};
+    s->ready = !s->first || !models_load(&s->models, s->first, progress, &s->load_error);
+    models_release(&s->models, s->first);
+    s->first = NULL;
+    scheduler_leave(&s->scheduler, &s->first_turn);
+    if (s->ready)
+        server_log(s->settings, "ready");
+    else
+        transport_drain(s->transport);
+    return NULL;
+}
+
+/* The model loads on another thread, so that /health can say that it is loading. */
+static void on_start(void *server)
+{
+    struct server *s = server;
+    server_log(s->settings, "listening on %s", transport_url(s->transport));
+    scheduler_join(&s->scheduler, &s->first_turn);
+    s->has_loader = s->first && !pthread_create(&s->loader, NULL, load_first, s);
+    if (!s->has_loader)
+        load_first(s);
+}
+
+int server_open(struct server **out, const struct server_settings *settings, struct trit_error *err)
+{
+    struct server *s = malloc(sizeof *s);
+    if (!s)
+        return fail_nomem(err);
+    *s = (struct server){
+        .settings = settings,
+        .scheduler = {.monitor = MONITOR_INIT, .max_waiting = settings->max_queue},
+        .models = {.settings = settings, .opening = MONITOR_INIT, .monitor = MONITOR_INIT},
+        .monitor = MONITOR_INIT,
+    };
+    struct transport_options options = {
+        .host = settings->host,
+        .port = settings->port,
+        .loopback_only = !settings->api_keys.count && !settings->no_api_key,
+        .timeout = settings->timeout,
+        .on_start = on_start,
+        .on_request = routes_dispatch,
+        .log = log_line,
+        .user = s,
+    };
+    int rc = transport_open(&s->transport, &options, err);
+    if (rc) {
+        server_close(s);
+        return rc;
+    }
+    *out = s;
+    return 0;
+}
+
+int server_run(struct server *s, const char *id, const char *path, struct trit_error *err)
+{
+    s->models.first_id = id;
+    s->models.first_path = path;
+    int rc = path ? models_acquire(&s->models, id, true, &s->first, err) : 0;
+    if (!rc && path && !budget_room(&s->models, s->first))
+        rc = budget_refuse(&s->models, s->first, 1, err);
+    if (!rc)
+        rc = transport_run(s->transport, err);
+    if (s->has_loader)
+        pthread_join(s->loader, NULL);
+    if (!rc && s->load_error.status && s->load_error.status != TRIT_E_CANCELLED)
+        rc = fail(err, s->load_error.status, "%s", s->load_error.message);
+    return rc;
+}
+
+void server_close(struct server *s)
+{
+    if (!s)
+        return;
+    transport_close(s->transport);
+    models_release(&s->models, s->first);
+    while (models_unload_oldest(&s->models, NULL))
+        continue;
+    monitor_destroy(&s->scheduler.monitor);
+    monitor_destroy(&s->models.opening);
+    monitor_destroy(&s->models.monitor);
+    monitor_destroy(&s->monitor);
+    free(s);
+}

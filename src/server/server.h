@@ -1,0 +1,18 @@
+/* The HTTP server. docs/server.md describes what it answers. */
+#ifndef TRIT_SERVER_SERVER_H
+#define TRIT_SERVER_SERVER_H
+
+#include "server/settings.h"
+
+struct server;
+
+/* Takes the port. TRIT_E_ARGUMENT if the settings would leave the server open to strangers. They
+ * must outlive it. */
+int server_open(struct server **out, const struct server_settings *settings,
+                struct trit_error *err);
+/* Serves until a signal or POST /shutdown, and then until the last reply is out. Meanwhile it loads
+ * the model at `path`, if that is not NULL, under the name `id`; failing to is an error. */
+int server_run(struct server *s, const char *id, const char *path, struct trit_error *err);
+void server_close(struct server *s);
+
+#endif

@@ -1,0 +1,48 @@
+/* What the user chose when starting the server. The strings outlive it. */
+#ifndef TRIT_SERVER_SETTINGS_H
+#define TRIT_SERVER_SETTINGS_H
+
+#include "server/request.h"
+
+struct names {
+    const char *const *items;
+    size_t count;
+};
+
+struct server_settings {
+    /* Who may call */
+    const char *host;
+    uint16_t port;
+    struct names api_keys;  /* each may be several, between commas */
+    bool no_api_key;        /* listen beyond loopback without one */
+    struct names origins;   /* of web pages; "*" is any */
+    struct names hostnames; /* by which the server may be reached; "*" is any */
+
+    /* Limits */
+    double timeout;        /* seconds, for a slow client */
+    size_t max_queue;      /* requests that may wait for their turn */
+    uint64_t memory_limit; /* bytes; 0: what the system allows */
+    uint64_t cache_limit;  /* bytes, for the slots that are not in use */
+    size_t max_models, slots;
+
+    /* Models */
+    const char *models_root;   /* may be NULL */
+    const char *template_file; /* may be NULL */
+    struct trit_model_options engine;
+    bool warm_up;
+
+    /* What a request gets unless it says otherwise */
+    struct sampling_wishes sampling;
+    enum thinking thinking;
+    struct number thinking_budget, max_tokens;
+    const char *budget_message; /* closes a thought that is cut short; NULL: a default */
+    bool inline_reasoning;
+    json_t *variables; /* for the template, or NULL */
+
+    void (*log)(const char *line); /* called from any thread */
+};
+
+/* One line, in which control characters become '?'. */
+void server_log(const struct server_settings *s, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#endif
