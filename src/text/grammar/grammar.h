@@ -85,7 +85,7 @@ int matcher_mask(struct matcher *m, const uint8_t **allowed, struct trit_error *
 int matcher_filter(struct matcher *m, const float *logits, float **filtered,
                    struct trit_error *err);
 
-/* The same answer as the mask gives, for one token, in well under a microsecond. */
+/* The same answer as the mask gives, for one token. */
 bool matcher_allows(struct matcher *m, int32_t token);
 /* Moves past the token. One that is not allowed gives TRIT_E_ARGUMENT and changes nothing. */
 int matcher_accept(struct matcher *m, int32_t token, struct trit_error *err);

@@ -1,0 +1,48 @@
+/* A deterministic automaton over code points, for the strings that satisfy several patterns. Each
+ * state knows how far it is from a match, so that a length limit leads into no dead end. */
+#ifndef TRIT_TEXT_GRAMMAR_AUTOMATON_H
+#define TRIT_TEXT_GRAMMAR_AUTOMATON_H
+
+#include "text/grammar/regex.h"
+
+enum { AUTOMATON_DEAD, AUTOMATON_START, AUTOMATON_MAX_STATES = 4096 };
+enum { AUTOMATON_DEAD_CLASS }; /* that of NUL */
+#define AUTOMATON_NEVER UINT32_MAX
+
+/* A class is a run of code points that no pattern tells apart. NUL and surrogates lead nowhere. */
+struct automaton {
+    uint32_t *class_starts; /* rising, from 0 */
+    size_t n_classes;
+    uint16_t ascii_classes[128];
+    uint16_t *twins;    /* by class: the first class that every state treats alike */
+    uint16_t *next;     /* [state][class] */
+    uint32_t *distance; /* by state: the fewest characters to a match, or AUTOMATON_NEVER */
+};
+
+struct pattern {
+    struct span source;
+    bool forbidden; /* it must not match */
+};
+
+/* NULL if regex_add refuses a pattern, or together they are too complex. */
+const struct automaton *automaton_build(struct builder *b, const struct pattern *patterns,
+                                        size_t count);
+
+size_t automaton_find_class(const struct automaton *a, uint32_t code);
+
+static inline size_t automaton_class(const struct automaton *a, uint32_t code)
+{
+    return code < COUNT_OF(a->ascii_classes) ? a->ascii_classes[code]
+                                             : automaton_find_class(a, code);
+}
+
+static inline uint16_t automaton_next(const struct automaton *a, uint16_t state, uint32_t code)
+{
+    return a->next[state * a->n_classes + automaton_class(a, code)];
+}
+
+/* Whether some character of the range leads to a state at most `room` from a match. */
+bool automaton_can_take(const struct automaton *a, uint16_t state, struct code_range range,
+                        uint32_t room);
+
+#endif

@@ -1,0 +1,102 @@
+#include "text/grammar/builder.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BLOCK_OVERHEAD = 32, FIRST_CAPACITY = 4 };
+
+struct builder_block {
+    struct builder_block *next;
+    alignas(max_align_t) char data[];
+};
+
+/* A tree that branches on two bits of the hash at each level, and so never needs rebuilding. */
+struct builder_map {
+    struct builder_map *children[4];
+    void *value;
+    size_t size;
+    char key[];
+};
+
+int builder_run(struct builder *b, void (*job)(void *user), void *user)
+{
+    if (setjmp(b->exit))
+        return b->error.status;
+    job(user);
+    return 0;
+}
+
+void builder_free(struct builder *b)
+{
+    while (b->blocks) {
+        struct builder_block *next = b->blocks->next;
+        free(b->blocks);
+        b->blocks = next;
+    }
+}
+
+void builder_refuse(struct builder *b, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(b->error.message, sizeof b->error.message, format, args);
+    va_end(args);
+    b->error.status = TRIT_E_ARGUMENT;
+    longjmp(b->exit, 1);
+}
+
+void builder_spend(struct builder *b, size_t steps)
+{
+    if (steps > b->steps)
+        builder_refuse(b, "too large to compile within the limit of %d MiB; simplify it",
+                       BUILDER_STEPS >> 20);
+    b->steps -= steps;
+}
+
+void *builder_alloc(struct builder *b, size_t count, size_t size)
+{
+    builder_spend(b, count < SIZE_MAX / 2 / size ? count * size + BLOCK_OVERHEAD : SIZE_MAX);
+    struct builder_block *block = calloc(1, sizeof *block + count * size);
+    if (!block)
+        longjmp(b->exit, fail_nomem(&b->error));
+    block->next = b->blocks;
+    b->blocks = block;
+    return block->data;
+}
+
+void *builder_grow(struct builder *b, void *items, size_t count, size_t size)
+{
+    if (!items)
+        return builder_alloc(b, FIRST_CAPACITY, size);
+    bool full = count >= FIRST_CAPACITY && !(count & (count - 1));
+    return full ? memcpy(builder_alloc(b, 2 * count, size), items, count * size) : items;
+}
+
+struct span builder_join(struct builder *b, const char *before, struct span text, const char *after)
+{
+    size_t start = strlen(before), size = start + text.size + strlen(after);
+    char *data = builder_alloc(b, size + 1, 1);
+    memcpy(stpcpy(data, before), text.data, text.size);
+    stpcpy(data + start + text.size, after);
+    return (struct span){data, size};
+}
+
+void **builder_slot(struct builder *b, struct builder_map **map, const void *key, size_t size)
+{
+    builder_spend(b, size + BLOCK_OVERHEAD);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < size; i++)
+        hash = hash_more(hash, ((const uint8_t *)key)[i]);
+    for (hash *= UINT64_C(0x9e3779b97f4a7c15); *map; hash <<= 2) {
+        if ((*map)->size == size && !memcmp((*map)->key, key, size))
+            return &(*map)->value;
+        map = &(*map)->children[hash >> 62];
+    }
+    *map = builder_alloc(b, 1, sizeof **map + size);
+    (*map)->size = size;
+    memcpy((*map)->key, key, size);
+    return &(*map)->value;
+}

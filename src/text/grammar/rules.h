@@ -1,0 +1,114 @@
+/* What a grammar is made of. A shape is a choice among rules, and a rule may hold further shapes,
+ * its own included. */
+#ifndef TRIT_TEXT_GRAMMAR_RULES_H
+#define TRIT_TEXT_GRAMMAR_RULES_H
+
+#include "text/grammar/automaton.h"
+#include "text/grammar/range.h"
+
+enum {
+    GRAMMAR_MAX_DEPTH = 64,     /* of arrays and objects in an answer */
+    GRAMMAR_MAX_READINGS = 256, /* rules of a shape, and ways to read the text so far */
+    HEIGHT_NEVER = GRAMMAR_MAX_DEPTH + 1,
+};
+#define UNBOUNDED (UINT32_MAX - 1) /* as a maximum count */
+
+#define XML_KEY_OPEN "<parameter="
+#define XML_KEY_CLOSE ">\n"
+#define XML_VALUE_CLOSE "\n</parameter>\n"
+
+/* A height is the least nesting that a value needs, or HEIGHT_NEVER if there is no such value. */
+struct shape {
+    struct rule *rules;
+    unsigned height;
+};
+
+/* A fixed text: a constant, a key with its delimiters, or a piece of a call. */
+struct word {
+    struct span text;
+    const struct shape *then; /* what follows it; may be NULL but for a key */
+
+    uint64_t hash; /* of a key's code points */
+    bool required;
+    uint32_t rank; /* among the required keys */
+};
+
+struct words {
+    struct word *items; /* sorted by text, once finished */
+    size_t count;
+};
+
+struct string_rule {
+    uint32_t min, max;                 /* in code points */
+    const struct automaton *automaton; /* or NULL; it enforces `min` too, unless `open` */
+    bool open;                         /* only its length can keep out a plain token (index.h) */
+    bool raw;                          /* no quotes and no escapes */
+};
+
+struct array_rule {
+    const struct shape **items; /* the last stands for all further items */
+    size_t n_items;
+    uint32_t min, max;
+};
+
+struct object_rule {
+    struct words keys;
+    const struct shape *extra; /* of the values of other keys; NULL if there are none */
+    uint32_t n_required;
+    bool ordered; /* the required keys come in order of rank */
+};
+
+/* It may end before its last item only if it repeats: that item is then the separator. */
+struct sequence_rule {
+    const struct shape *items[3];
+    size_t count;
+    bool repeats;
+};
+
+enum rule_kind {
+    RULE_WORDS,
+    RULE_STRING,
+    RULE_NUMBER,
+    RULE_ARRAY,
+    RULE_OBJECT,
+    RULE_PARAMETERS, /* an object in the XML-parameter format */
+    RULE_SEQUENCE,
+};
+
+struct rule {
+    enum rule_kind kind;
+    unsigned height;
+    struct rule *next; /* in its shape */
+    union {
+        struct words words;
+        struct string_rule string;
+        struct range number;
+        struct array_rule array;
+        struct object_rule object;
+        struct sequence_rule sequence;
+    };
+};
+
+struct grammar {
+    struct builder builder;
+    const struct rule *start;
+    struct bytes warning;
+};
+
+static inline const struct shape *array_item(const struct array_rule *array, size_t index)
+{
+    return array->items[min_size(index, array->n_items - 1)];
+}
+
+/* Adds a rule of height 0 to a shape. */
+struct rule *shape_add(struct builder *b, struct shape *shape, enum rule_kind kind);
+/* Lowers the heights of a shape and its rules to what the shapes within now allow. Returns whether
+ * any changed. */
+bool shape_measure(struct builder *b, struct shape *shape);
+
+/* The text must outlive the grammar. The result is valid until the next word is added. */
+struct word *words_add(struct builder *b, struct words *words, struct span text);
+/* Sorts the words, and drops repeats. */
+void words_finish(struct builder *b, struct words *words);
+
+#endif

@@ -1,0 +1,295 @@
+/* Reads arrays, objects, and the parameters of a call in the XML format. */
+#include <string.h>
+
+#include "text/grammar/machine.h"
+
+enum phase {
+    BEFORE_OPENING,
+    BEFORE_FIRST,
+    BEFORE_NEXT, /* after a comma */
+    IN_LISTED_KEY,
+    IN_OTHER_KEY,
+    AFTER_KEY,
+    BEFORE_VALUE,
+    AFTER_VALUE,
+};
+
+enum { INDENT = 4, AFTER_NEWLINE = 2 };
+
+static void move_on(struct frame *f, enum phase phase)
+{
+    f->phase = phase;
+    f->at = 0;
+    f->space = 0;
+}
+
+static void emit_at(struct machine *m, struct frame f, enum phase phase)
+{
+    move_on(&f, phase);
+    machine_emit(m, &f);
+}
+
+/* What arrays and objects share */
+
+/* A gap is one space, or a newline and the indentation of its level. */
+static bool take_space(struct frame *f, uint8_t byte)
+{
+    if (!f->space && (byte == ' ' || byte == '\n')) {
+        f->space = byte == ' ' ? 1 : AFTER_NEWLINE;
+        return true;
+    }
+    return (byte == ' ' || byte == '\t') && f->space >= AFTER_NEWLINE &&
+           f->space++ < AFTER_NEWLINE + INDENT * f->depth;
+}
+
+/* Reads the brackets, commas and gaps. Returns true if the byte should instead start a member. */
+static bool step_between(struct machine *m, struct frame f, uint8_t byte, const char *brackets,
+                         bool may_close, bool (*may_grow)(struct machine *, const struct frame *))
+{
+    if (f.phase == BEFORE_OPENING) {
+        f.depth++;
+        if (byte == (uint8_t)brackets[0])
+            emit_at(m, f, BEFORE_FIRST);
+    } else if (byte == (uint8_t)brackets[1]) {
+        if (f.phase != BEFORE_NEXT && may_close)
+            machine_leave(m, &f);
+    } else if (byte == ',') {
+        if (f.phase == AFTER_VALUE && !f.space && may_grow(m, &f))
+            emit_at(m, f, BEFORE_NEXT);
+    } else if (take_space(&f, byte)) {
+        if (f.phase != AFTER_VALUE || may_close)
+            machine_emit(m, &f);
+    } else {
+        return f.phase != AFTER_VALUE;
+    }
+    return false;
+}
+
+/* Arrays */
+
+static bool array_may_grow(struct machine *m, const struct frame *f)
+{
+    (void)m;
+    const struct array_rule *rule = &f->rule->array;
+    return f->count < rule->max && frame_has_room(f, array_item(rule, f->count)->height);
+}
+
+void step_array(struct machine *m, struct frame f, uint8_t byte)
+{
+    const struct array_rule *rule = &f.rule->array;
+    if (!step_between(m, f, byte, "[]", f.count >= rule->min, array_may_grow) ||
+        !array_may_grow(m, &f))
+        return;
+    const struct shape *item = array_item(rule, f.count++);
+    move_on(&f, AFTER_VALUE);
+    machine_enter(m, &f, item, byte);
+}
+
+/* Keys. After one has been read, `low` is its index, or past the last if it is not listed. */
+
+static bool was_seen(const struct machine *m, const struct frame *f, uint64_t hash)
+{
+    for (uint32_t i = f->seen; i; i = m->saved.items[i].seen)
+        if (m->saved.items[i].hash == hash)
+            return true;
+    return false;
+}
+
+static bool may_take_any(const struct machine *m, const struct frame *f, size_t low, size_t high)
+{
+    const struct object_rule *rule = &f->rule->object;
+    for (size_t i = low; i < high; i++) {
+        const struct word *key = &rule->keys.items[i];
+        if (key->required && rule->ordered
+                ? key->rank == f->count
+                : frame_has_room(f, key->then->height) && !was_seen(m, f, key->hash))
+            return true;
+    }
+    return false;
+}
+
+static bool may_take_other(const struct frame *f)
+{
+    const struct shape *extra = f->rule->object.extra;
+    return extra && frame_has_room(f, extra->height);
+}
+
+static void remember_key(struct machine *m, struct frame *f, uint64_t hash)
+{
+    f->seen = machine_save(m, &(struct frame){.hash = hash, .seen = f->seen});
+    f->hash = 0;
+}
+
+/* Returns true if the byte ends the key; any other reading it emits. */
+static bool take_listed_key(struct machine *m, struct frame *f, uint8_t byte)
+{
+    const struct words *keys = &f->rule->object.keys;
+    if (!frame_narrow(f, keys, byte) || !may_take_any(m, f, f->low, f->high))
+        return false;
+    const struct word *key = &keys->items[f->low];
+    if (key->text.size > f->at) {
+        machine_emit(m, f);
+        return false;
+    }
+    f->count += key->required;
+    remember_key(m, f, key->hash);
+    return true;
+}
+
+/* A key that is not listed must differ from those that are, however it is spelled. */
+static bool end_other_key(struct machine *m, struct frame *f)
+{
+    const struct words *keys = &f->rule->object.keys;
+    for (size_t i = 0; i < keys->count; i++)
+        if (keys->items[i].hash == f->hash)
+            return false;
+    if (was_seen(m, f, f->hash))
+        return false;
+    f->low = (uint32_t)keys->count;
+    remember_key(m, f, f->hash);
+    return true;
+}
+
+static const struct shape *value_of_key(const struct frame *f)
+{
+    const struct object_rule *rule = &f->rule->object;
+    return f->low < rule->keys.count ? rule->keys.items[f->low].then : rule->extra;
+}
+
+/* Objects */
+
+static bool object_may_grow(struct machine *m, const struct frame *f)
+{
+    return may_take_other(f) || may_take_any(m, f, 0, f->rule->object.keys.count);
+}
+
+static void step_other_key(struct machine *m, struct frame f, uint8_t byte)
+{
+    if (byte == '"' && !f.letter.phase) {
+        if (end_other_key(m, &f))
+            emit_at(m, f, AFTER_KEY);
+        return;
+    }
+    uint32_t code;
+    enum letter_result result = letter_feed(&f.letter, byte, false, &code);
+    if (result == LETTER_WHOLE)
+        f.hash = hash_more(f.hash, code);
+    if (result != LETTER_INVALID)
+        machine_emit(m, &f);
+}
+
+bool key_room(const struct frame *f, struct text_room *out)
+{
+    *out = (struct text_room){.characters = UNBOUNDED};
+    return f->rule->kind == RULE_OBJECT && f->phase == IN_OTHER_KEY && !f->letter.phase;
+}
+
+static void step_value(struct machine *m, struct frame f, uint8_t byte)
+{
+    if (byte == ' ' && take_space(&f, byte)) {
+        machine_emit(m, &f);
+        return;
+    }
+    move_on(&f, AFTER_VALUE);
+    machine_enter(m, &f, value_of_key(&f), byte);
+}
+
+void step_object(struct machine *m, struct frame f, uint8_t byte)
+{
+    switch (f.phase) {
+    case IN_LISTED_KEY:
+        if (take_listed_key(m, &f, byte))
+            emit_at(m, f, AFTER_KEY);
+        break;
+    case IN_OTHER_KEY:
+        step_other_key(m, f, byte);
+        break;
+    case AFTER_KEY:
+        if (byte == ':')
+            emit_at(m, f, BEFORE_VALUE);
+        break;
+    case BEFORE_VALUE:
+        step_value(m, f, byte);
+        break;
+    default:
+        if (!step_between(m, f, byte, "{}", f.count == f.rule->object.n_required, object_may_grow))
+            break;
+        if (byte == '"' && may_take_other(&f))
+            emit_at(m, f, IN_OTHER_KEY);
+        move_on(&f, IN_LISTED_KEY);
+        take_listed_key(m, &f, byte);
+    }
+}
+
+/* Parameters. The frame's depth counts the object that they stand for only while in one of them. */
+
+bool parameters_are_whole(const struct frame *f)
+{
+    return f->phase == BEFORE_OPENING && f->count == f->rule->object.n_required;
+}
+
+/* The mask is quick for a frame that stands in a string, so the value starts at once. */
+static void await_parameter(struct machine *m, struct frame f)
+{
+    move_on(&f, AFTER_VALUE);
+    machine_await(m, &f, value_of_key(&f));
+}
+
+static bool is_name_byte(uint8_t byte)
+{
+    uint8_t lower = byte | 0x20;
+    return (lower >= 'a' && lower <= 'z') || (byte >= '0' && byte <= '9') || byte == '_' ||
+           byte == '-' || byte == '.';
+}
+
+static void step_other_name(struct machine *m, struct frame f, uint8_t byte)
+{
+    size_t at = f.at++, tag = strlen(XML_KEY_OPEN);
+    if (at < tag) {
+        if (byte == (uint8_t)XML_KEY_OPEN[at])
+            machine_emit(m, &f);
+    } else if (is_name_byte(byte)) {
+        f.hash = hash_more(f.hash, byte);
+        machine_emit(m, &f);
+    } else if (byte == '>' && at > tag && end_other_key(m, &f)) {
+        emit_at(m, f, AFTER_KEY);
+    }
+}
+
+static void step_closing_tag(struct machine *m, struct frame f, uint8_t byte)
+{
+    if (byte != (uint8_t)XML_VALUE_CLOSE[f.at++])
+        return;
+    if (!XML_VALUE_CLOSE[f.at]) {
+        f.depth--;
+        move_on(&f, BEFORE_OPENING);
+    }
+    machine_emit(m, &f);
+}
+
+void step_parameters(struct machine *m, struct frame f, uint8_t byte)
+{
+    switch (f.phase) {
+    case BEFORE_OPENING:
+        f.depth++;
+        f.phase = IN_OTHER_KEY;
+        if (may_take_other(&f))
+            step_other_name(m, f, byte);
+        f.phase = IN_LISTED_KEY;
+        take_listed_key(m, &f, byte);
+        break;
+    case IN_LISTED_KEY:
+        if (take_listed_key(m, &f, byte))
+            await_parameter(m, f);
+        break;
+    case IN_OTHER_KEY:
+        step_other_name(m, f, byte);
+        break;
+    case AFTER_KEY:
+        if (byte == '\n')
+            await_parameter(m, f);
+        break;
+    default:
+        step_closing_tag(m, f, byte);
+    }
+}

@@ -1,0 +1,551 @@
+/* Constrained decoding on a small vocabulary. tests/e2e/test_structured_output.py validates what a
+ * model then writes, and the marks in schemas.txt, with the jsonschema package. */
+#include "unit.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "text/grammar/grammar.h"
+#include "text/tokenizer_parts.h"
+
+/* The vocabulary: every byte, two control tokens, a filler, and then these. */
+enum { STOP = 256, CONTROL, FILLER, FIRST_PIECE };
+static const char *const PIECES[] = {
+    "<tool_call>",
+    "</tool_call>",
+    "{\"",
+    "\":",
+    "\": \"",
+    "\",",
+    "\"}",
+    "\"]",
+    "\"\"",
+    "\\n",
+    "\\u",
+    "\\ud83d",
+    "\\u00",
+    "\n\n",
+    "\n  ",
+    "  ",
+    "},",
+    "}}",
+    "]]",
+    "[[",
+    "[]",
+    "true",
+    "null",
+    "ab",
+    "ab",
+    "abc",
+    "abab",
+    "a\"",
+    "12",
+    "00",
+    "-1",
+    ".5",
+    "e-",
+    "é",
+    "я",
+    "яя",
+    "一",
+    "😀",
+    "😁",
+    "\xf0\x9f",
+    "\x98\x80",
+    "\xe4\xb8",
+    "a\xc3",
+    "\xa9\"",
+    "</",
+    "parameter",
+    "parameter>",
+    ">\n",
+    "<parameter=",
+    "\n</parameter>\n",
+    "</function>",
+    "=a",
+    "a longer run of text",
+};
+enum { N_TOKENS = FIRST_PIECE + COUNT_OF(PIECES), N_LOGITS = N_TOKENS + 3 };
+
+static struct tokenizer *tokenizer;
+static struct token_index *token_index;
+static struct trit_error err;
+
+static struct span text_of(const char *text)
+{
+    return (struct span){text, strlen(text)};
+}
+
+static int read_vocabulary(struct tokenizer *t, const void *source, struct trit_error *error)
+{
+    (void)source;
+    int rc = bpe_init(&t->bpe, N_TOKENS, 0, error);
+    for (int byte = 0; byte < 256; byte++)
+        rc |= bpe_add_token(&t->bpe, (struct span){&(char){(char)byte}, 1}, TOKEN_ADDED, error);
+    rc |= bpe_add_token(&t->bpe, text_of("<|im_end|>"), TOKEN_CONTROL, error);
+    rc |= bpe_add_token(&t->bpe, text_of("<|im_start|>"), TOKEN_CONTROL, error);
+    rc |= bpe_add_token(&t->bpe, text_of(""), TOKEN_FILLER, error);
+    for (size_t i = 0; i < COUNT_OF(PIECES); i++)
+        rc |= bpe_add_token(&t->bpe, text_of(PIECES[i]), TOKEN_ADDED, error);
+    bpe_index_tokens(&t->bpe);
+    t->eos = STOP;
+    return rc;
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    return tokenizer_build(&tokenizer, read_vocabulary, NULL, &err) ||
+           token_index_new(&token_index, tokenizer, N_LOGITS, &err);
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    token_index_free(token_index);
+    tokenizer_free(tokenizer);
+    return 0;
+}
+
+/* Helpers. In this file's schemas and texts, ' stands for ". */
+
+static char *requote(const char *text)
+{
+    char *copy = strdup(text);
+    assert_non_null(copy);
+    for (char *c = copy; (c = strchr(c, '\''));)
+        *c = '"';
+    return copy;
+}
+
+static json_t *parse(const char *text)
+{
+    char *copy = requote(text);
+    json_t *value = json_loads(copy, JSON_DECODE_ANY, NULL);
+    free(copy);
+    assert_non_null(value);
+    return value;
+}
+
+/* Takes the schema. NULL if it is refused. */
+static struct grammar *compile(json_t *schema, bool strict)
+{
+    struct grammar *g = NULL;
+    int rc = grammar_for_schema(&g, schema, strict, &err);
+    json_decref(schema);
+    assert_int_equal(rc, g ? 0 : TRIT_E_ARGUMENT);
+    return g;
+}
+
+static struct matcher *start(const struct grammar *g)
+{
+    struct matcher *m = NULL;
+    if (!g || matcher_new(&m, g, token_index, &err))
+        fail_msg("%s", err.message);
+    return m;
+}
+
+static void check_exactly(const struct grammar *g, const char *text, bool expected)
+{
+    struct matcher *m = start(g);
+    bool accepted = !matcher_accept_text(m, text_of(text), &err) && matcher_may_end(m);
+    matcher_free(m);
+    if (accepted != expected)
+        fail_msg("%s: %s", accepted ? "accepted" : "refused", text);
+}
+
+static void check(const struct grammar *g, const char *text, bool expected)
+{
+    char *copy = requote(text);
+    check_exactly(g, copy, expected);
+    free(copy);
+}
+
+static void assert_holds(const char *text, const char *part)
+{
+    if (!text || !strstr(text, part))
+        fail_msg("no \"%s\" in: %s", part, text ? text : "(nothing)");
+}
+
+/* Random walks */
+
+static size_t random_below(uint64_t *state, size_t limit)
+{
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return (size_t)(*state >> 33) % limit;
+}
+
+/* Tokens that end something are favoured, so that most walks end. */
+static int32_t random_token(struct matcher *m, uint64_t *random)
+{
+    const uint8_t *allowed;
+    assert_int_equal(matcher_mask(m, &allowed, &err), 0);
+    int32_t chosen = -1;
+    size_t total = 0;
+    for (int32_t token = 0; token < N_LOGITS; token++) {
+        assert_int_equal(allowed[token], matcher_allows(m, token));
+        struct span text = tokenizer_text(tokenizer, token);
+        size_t weight = !allowed[token] ? 0 : memchr("\"]}>\\", text.data[0], 5) ? 8 : 1;
+        total += weight;
+        if (weight && random_below(random, total) < weight)
+            chosen = token;
+    }
+    assert_false(allowed[CONTROL] || allowed[FILLER] || allowed[N_TOKENS]);
+    assert_int_equal(allowed[STOP], matcher_may_end(m));
+    assert_int_equal(allowed[STOP] && total == 1, matcher_must_end(m));
+    return chosen;
+}
+
+/* The mask agrees with the test of single tokens, is never empty, and leads to JSON. Returns
+ * how many walks reached their end. */
+static size_t walk(const struct grammar *g, bool is_json, size_t n_walks)
+{
+    size_t ended = 0;
+    for (uint64_t seed = 0; seed < n_walks; seed++) {
+        struct matcher *m = start(g);
+        struct bytes text = {0};
+        uint64_t random = seed;
+        int32_t token = 0;
+        for (size_t i = 0; i < 300 && (token = random_token(m, &random)) != STOP; i++) {
+            if (token < 0)
+                fail_msg("dead end after: %s", text.data);
+            assert_int_equal(matcher_accept(m, token, &err), 0);
+            struct span piece = tokenizer_text(tokenizer, token);
+            bytes_append(&text, piece.data, piece.size);
+        }
+        json_t *value = json_loads(text.data, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
+        if (token == STOP && is_json && !value)
+            fail_msg("not JSON: %s", text.data);
+        ended += token == STOP;
+        json_decref(value);
+        bytes_free(&text);
+        matcher_free(m);
+    }
+    return ended;
+}
+
+/* Schemas */
+
+static void test_the_listed_schemas(void **state)
+{
+    (void)state;
+    struct bytes file = {0};
+    assert_int_equal(file_read_text(TEST_DATA "/schemas.txt", 1 << 20, &file, &err), 0);
+    struct grammar *g = NULL;
+    size_t walks = 0, ended = 0;
+    char *rest = NULL;
+    for (char *line = strtok_r(file.data, "\r\n", &rest); line;
+         line = strtok_r(NULL, "\r\n", &rest)) {
+        if (strchr("+-~", *line)) {
+            check_exactly(g, line + 2, *line == '+');
+        } else if (*line != '#') {
+            grammar_free(g);
+            g = compile(json_loads(line, JSON_DECODE_ANY, NULL), true);
+            if (!g)
+                fail_msg("%s: %s", line, err.message);
+            ended += walk(g, true, 12);
+            walks += 12;
+        }
+    }
+    assert_true(ended > walks * 3 / 4);
+    grammar_free(g);
+    bytes_free(&file);
+}
+
+static void test_any_object(void **state)
+{
+    (void)state;
+    struct grammar *g = NULL;
+    assert_int_equal(grammar_for_object(&g, &err), 0);
+    assert_null(grammar_warning(g));
+    check(g, "{'a': [{'a': 1}], 'b': 'c'}", true);
+    check(g, "[]", false);
+    static const char *const NOT_UTF8[] = {
+        "{'\x80': 1}",          "{'\xc0\xaf': 1}",          "{'\xe0\x9f\xbf': 1}",
+        "{'': '\xed\xa0\x80'}", "{'': '\xf4\x90\x80\x80'}", "{'': '\xc3'}"};
+    for (size_t i = 0; i < COUNT_OF(NOT_UTF8); i++)
+        check(g, NOT_UTF8[i], false);
+    check(g, "{'\xed\x9f\xbf\xee\x80\x80': '\xf4\x8f\xbf\xbf\xe0\xa0\x80'}", true);
+    assert_true(walk(g, true, 30));
+    grammar_free(g);
+}
+
+static void test_white_space_is_bounded(void **state)
+{
+    (void)state;
+    struct grammar *g = compile(json_true(), true);
+    check(g, "\n\n{\n    'a': [\n        1,\n\t\t2\n    ]\n}", true);
+    static const char *const PADDED[] = {"\n\n\n1", "  1",        "1 ",        "[  1]",
+                                         "[\n\n1]", "[\n     1]", "{'a':  1}", "{'a':\n1}"};
+    for (size_t i = 0; i < COUNT_OF(PADDED); i++)
+        check(g, PADDED[i], false);
+    grammar_free(g);
+}
+
+static void test_nullable(void **state)
+{
+    (void)state;
+    struct grammar *g = compile(parse("{'type': 'string', 'nullable': true}"), true);
+    check(g, "null", true);
+    check(g, "''", true);
+    check(g, "1", false);
+    grammar_free(g);
+}
+
+/* An inner array needs an object in it, so the last level that has room for one is the 63rd. */
+static void test_depth_ends_where_a_value_still_fits(void **state)
+{
+    (void)state;
+    struct grammar *g = compile(parse("{'type': 'array', 'minItems': 1, 'items': "
+                                      "{'anyOf': [{'$ref': '#'}, {'type': 'object'}]}}"),
+                                true);
+    struct matcher *m = start(g);
+    size_t depth = 0;
+    while (depth < 100 && !matcher_accept(m, '[', &err))
+        depth++;
+    assert_int_equal(depth, 63);
+    assert_true(matcher_allows_text(m, text_of("{\"a\": 1}]")));
+    assert_false(matcher_allows_text(m, text_of("{\"a\": [")));
+    matcher_free(m);
+    grammar_free(g);
+}
+
+static void test_what_is_not_enforced_is_named(void **state)
+{
+    (void)state;
+    static const char *const CASES[][2] = {
+        {"{'not': {'type': 'null'}}", "'not'"},
+        {"{'items': {'if': true, 'then': false}}", "'if', 'then'"},
+        {"{'type': 'array', 'uniqueItems': true}", "'uniqueItems'"},
+        {"{'patternProperties': {}, 'additionalProperties': false}", "'patternProperties'"},
+        {"{'maxlength': 3}", "'maxlength'"},
+        {"{'maxLength': '3'}", "'maxLength'"},
+        {"{'minItems': -1}", "'minItems'"},
+        {"{'type': 'dict'}", "'type'"},
+        {"{'required': [1]}", "'required'"},
+        {"{'properties': {'a': 'string'}}", "no schema"},
+        {"{'format': 'colour'}", "'format: colour'"},
+        {"{'pattern': '(?=a)'}", "'pattern'"},
+        {"{'pattern': '(a)\\\\1'}", "'pattern'"},
+        {"{'pattern': '\\\\p{L}'}", "'pattern'"},
+        {"{'pattern': '[a'}", "'pattern'"},
+        {"{'pattern': 'a)'}", "'pattern'"},
+        {"{'pattern': 'a.{30}$'}", "'pattern'"},
+        {"{'pattern': '(((){999}){999}){999}'}", "'pattern'"},
+        {"{'multipleOf': 0}", "'multipleOf'"},
+        {"{'oneOf': [{'type': 'integer'}, {'type': 'number'}]}", "'oneOf'"},
+        {"{'oneOf': [{'const': 1}, {'enum': [2, 1.0]}]}", "'oneOf'"},
+        {"{'type': 'object', 'oneOf': [{'properties': {'k': {'const': 1}}},"
+         "{'properties': {'k': {'const': 2}}}]}",
+         "'oneOf'"},
+        {"{'enum': [[1]], 'minItems': 2}", "beside enum"},
+        {"{'$ref': 'other.json'}", "'$ref'"},
+        {"{'$ref': '#/$defs/absent'}", "'$ref'"},
+        {"{'items': {'$id': 'inner', 'items': {'$ref': '#'}}}", "'$id'"},
+        {"{'a\\r\\né': 1}", "'a???"
+                            "?'"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        if (compile(parse(CASES[i][0]), true))
+            fail_msg("strict, but not refused: %s", CASES[i][0]);
+        assert_holds(err.message, CASES[i][1]);
+        struct grammar *g = compile(parse(CASES[i][0]), false);
+        assert_true(walk(g, true, 4));
+        assert_holds(grammar_warning(g), CASES[i][1]);
+        grammar_free(g);
+    }
+}
+
+static void check_refused(json_t *schema, const char *reason)
+{
+    assert_null(compile(schema, false));
+    assert_holds(err.message, reason);
+}
+
+static void test_schemas_without_a_value_are_refused(void **state)
+{
+    (void)state;
+    static const char *const CASES[] = {
+        "false",
+        "{'enum': []}",
+        "{'allOf': [{'type': 'null'}, {'type': 'string'}]}",
+        "{'type': 'integer', 'minimum': 1.2, 'maximum': 1.8}",
+        "{'type': 'number', 'minimum': 1e30}",
+        "{'type': 'string', 'pattern': '^(aa)+$', 'minLength': 3, 'maxLength': 3}",
+        "{'type': 'object', 'required': ['a'], 'additionalProperties': false}",
+        "{'type': 'array', 'minItems': 1, 'items': {'$ref': '#'}}",
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        check_refused(parse(CASES[i]), "no value satisfies it");
+    check_refused(parse("[]"), "must be an object");
+    check_refused(NULL, "must be an object");
+}
+
+/* {keyword: [member, member, ...]} */
+static json_t *repeated(const char *keyword, const char *member, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, parse(member));
+    return json_pack("{so}", keyword, list);
+}
+
+static void test_limits(void **state)
+{
+    (void)state;
+    check_refused(repeated("allOf", "{}", 128), "128 subschemas");
+    check_refused(repeated("anyOf", "{'type': 'string'}", 257), "256 alternatives");
+    check_refused(repeated("allOf", "{'anyOf': [{'const': 1}, {'const': 1}]}", 40), "too large");
+
+    json_t *deep = json_true();
+    for (size_t i = 0; i < 65; i++)
+        deep = json_pack("{sssiso}", "type", "array", "minItems", 1, "items", deep);
+    check_refused(deep, "64 levels");
+
+    struct grammar *g = compile(repeated("anyOf", "{'const': 'a'}", 5000), true);
+    check(g, "'a'", true);
+    grammar_free(g);
+}
+
+/* Tool calls */
+
+static struct grammar *compile_calls(bool xml, bool parallel)
+{
+    json_t *edit = parse("{'type': 'object', 'required': ['path', 'n'], 'properties': {"
+                         "'path': {'type': 'string', 'minLength': 1, 'maxLength': 20},"
+                         "'n': {'type': 'integer', 'maximum': 9}, 'mode': {'enum': ['a', 'a b']},"
+                         "'id': {'type': 'string', 'pattern': '^a.{0,3}$'},"
+                         "'tags': {'type': 'array', 'maxItems': 2, 'items': {'type': 'string'}}}}");
+    json_t *impossible = parse("{'type': 'string'}");
+    struct grammar_tool tools[] = {{"edit", edit}, {"ed", NULL}, {"odd", impossible}};
+    struct grammar *g = NULL;
+    assert_int_equal(grammar_for_calls(&g, &(struct grammar_calls){tools, 3, xml, parallel}, &err),
+                     0);
+    assert_holds(grammar_warning(g), "all those of 1 tool");
+    json_decref(edit);
+    json_decref(impossible);
+    return g;
+}
+
+#define JSON_CALL(name, arguments) \
+    "<tool_call>\n{'name': '" name "', 'arguments': " arguments "}\n</tool_call>"
+#define XML_CALL(name, parameters) \
+    "<tool_call>\n<function=" name ">\n" parameters "</function>\n</tool_call>"
+#define PARAMETER(name, value) "<parameter=" name ">\n" value "\n</parameter>\n"
+#define EDIT(path, more) XML_CALL("edit", PARAMETER("n", "1") PARAMETER("path", path) more)
+
+static void test_json_calls(void **state)
+{
+    (void)state;
+    struct grammar *one = compile_calls(false, false), *many = compile_calls(false, true);
+    check(one, JSON_CALL("edit", "{'n': 1, 'mode': 'a b', 'path': 'p'}"), true);
+    check(one, JSON_CALL("edit", "{'path': 'p', 'n': 1}"), true);
+    check(one, JSON_CALL("edit", "{'path': 'p', 'n': 10}"), false);
+    check(one, JSON_CALL("edit", "{'n': 1, 'n': 1}"), false);
+    check(one, JSON_CALL("ed", "{}"), true);
+    check(one, JSON_CALL("ed", "{'a': 1}"), false);
+    check(one, JSON_CALL("odd", "{'a': 1}"), true);
+    check(one, JSON_CALL("edi", "{}"), false);
+    check(one, "Sure. " JSON_CALL("ed", "{}"), false);
+    check(one, JSON_CALL("ed", "{}") "\n" JSON_CALL("ed", "{}"), false);
+    check(many, JSON_CALL("ed", "{}") "\n" JSON_CALL("odd", "{}") "\n" JSON_CALL("ed", "{}"), true);
+    check(many, JSON_CALL("ed", "{}"), true);
+    check(many, JSON_CALL("ed", "{}") "\n", false);
+    check(many, "", false);
+    assert_true(walk(one, false, 20));
+    assert_true(walk(many, false, 20));
+    grammar_free(one);
+    grammar_free(many);
+}
+
+static void test_xml_calls(void **state)
+{
+    (void)state;
+    struct grammar *g = compile_calls(true, true);
+    check(g, EDIT("\n  <a b='\\'>&é\n", ""), true);
+    check(g, EDIT("12345678901234567890", PARAMETER("mode", "a b") PARAMETER("id", "a<>")), true);
+    check(g, EDIT("p", PARAMETER("tags", "['a', 'b']")) "\n" XML_CALL("ed", ""), true);
+    check(g, EDIT("123456789012345678901", ""), false);
+    check(g, EDIT("", ""), false);
+    check(g, EDIT("a</parameter>b", ""), false);
+    check(g, EDIT("a</tool_call>", ""), false);
+    check(g, EDIT("a\x01", ""), false);
+    check(g, EDIT("p", PARAMETER("mode", "'a'")), false);
+    check(g, EDIT("p", PARAMETER("id", "b")), false);
+    check(g, EDIT("p", PARAMETER("n", "2")), false);
+    check(g, EDIT("p", PARAMETER("other", "2")), false);
+    check(g, XML_CALL("edit", PARAMETER("n", "1")), false);
+    check(g, XML_CALL("odd", PARAMETER("a", "") PARAMETER("b", "text")), true);
+    check(g, XML_CALL("odd", PARAMETER("a", "1") PARAMETER("a", "2")), false);
+    assert_true(walk(g, false, 40));
+    grammar_free(g);
+}
+
+static void test_many_tools(void **state)
+{
+    (void)state;
+    enum { COUNT = 1000 };
+    static char names[COUNT][16];
+    static struct grammar_tool tools[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(names[i], sizeof names[i], "t%d", i);
+        tools[i].name = names[i];
+    }
+    struct grammar *g = NULL;
+    assert_int_equal(grammar_for_calls(&g, &(struct grammar_calls){0}, &err), TRIT_E_ARGUMENT);
+    assert_int_equal(
+        grammar_for_calls(&g, &(struct grammar_calls){.tools = tools, .n_tools = COUNT}, &err), 0);
+    assert_null(grammar_warning(g));
+    check(g, JSON_CALL("t0", "{}"), true);
+    check(g, JSON_CALL("t999", "{}"), true);
+    grammar_free(g);
+}
+
+/* The matcher */
+
+static void test_filter_and_accept(void **state)
+{
+    (void)state;
+    struct grammar *g = compile(parse("{'enum': [1, 12]}"), true);
+    struct matcher *m = start(g);
+    assert_int_equal(matcher_accept(m, STOP, &err), TRIT_E_ARGUMENT);
+    assert_int_equal(matcher_accept(m, '2', &err), TRIT_E_ARGUMENT);
+    assert_int_equal(matcher_accept(m, -1, &err), TRIT_E_ARGUMENT);
+    assert_int_equal(matcher_accept(m, '1', &err), 0);
+    assert_false(matcher_must_end(m));
+
+    float logits[N_LOGITS], *filtered = NULL;
+    for (size_t i = 0; i < N_LOGITS; i++)
+        logits[i] = (float)i;
+    assert_int_equal(matcher_filter(m, logits, &filtered, &err), 0);
+    for (size_t i = 0; i < N_LOGITS; i++)
+        assert_true(filtered[i] == (i == '2' || i == STOP ? logits[i] : -INFINITY));
+
+    assert_int_equal(matcher_accept(m, '2', &err), 0);
+    assert_true(matcher_must_end(m));
+    assert_int_equal(matcher_accept(m, STOP, &err), 0);
+    matcher_free(m);
+    grammar_free(g);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_listed_schemas),
+        cmocka_unit_test(test_any_object),
+        cmocka_unit_test(test_white_space_is_bounded),
+        cmocka_unit_test(test_nullable),
+        cmocka_unit_test(test_depth_ends_where_a_value_still_fits),
+        cmocka_unit_test(test_what_is_not_enforced_is_named),
+        cmocka_unit_test(test_schemas_without_a_value_are_refused),
+        cmocka_unit_test(test_limits),
+        cmocka_unit_test(test_json_calls),
+        cmocka_unit_test(test_xml_calls),
+        cmocka_unit_test(test_many_tools),
+        cmocka_unit_test(test_filter_and_accept),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
