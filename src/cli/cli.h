@@ -22,7 +22,9 @@ enum option_group {
     TAKES_RUN = 1 << 4,     /* the prompt and the sampler */
     TAKES_LOGITS = 1 << 5,
     TAKES_BENCH = 1 << 6,
-    TAKES_SERVE = 1 << 7, /* MODEL is optional */
+    TAKES_SERVE = 1 << 7,   /* MODEL is optional */
+    TAKES_ADDRESS = 1 << 8, /* where a server listens, and to whom */
+    TAKES_AGENT = 1 << 9,   /* the command sorts its arguments out itself */
 };
 
 struct options;
@@ -38,8 +40,8 @@ struct command {
     int (*main)(const struct options *o);
 };
 
-extern const struct command command_run, command_serve, command_pull, command_list, command_rm,
-    command_inspect, command_tokenize, command_logits, command_bench;
+extern const struct command command_run, command_serve, command_launch, command_pull, command_list,
+    command_rm, command_inspect, command_tokenize, command_logits, command_bench;
 
 /* Options (options.c; option_table.c has the one table behind both parsing and --help) */
 
@@ -66,6 +68,7 @@ struct options {
     const struct command *command;
     const char *model;
     struct texts arguments; /* after MODEL */
+    size_t after_dashes;    /* how many words followed "--" */
     bool help, json;
 
     size_t threads, context, batch;

@@ -5,12 +5,12 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <wchar.h>
 
 #include "base/file.h"
 #include "cli/outfile.h"
+#include "cli/state.h"
 
 enum { HISTORY_ENTRIES = 1000, HISTORY_ENTRY_LIMIT = 16 << 10 };
 
@@ -30,24 +30,6 @@ struct editor {
 
 /* History */
 
-static char *history_path(void)
-{
-    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    if (state && state[0] == '/')
-        return path_join(state, "trit/history");
-    return home && *home ? path_join(home, ".local/state/trit/history") : NULL;
-}
-
-/* A failure shows when the file is opened. */
-static void make_private_folders(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-}
-
 /* Reads the file afresh, since another chat may have added to it. */
 static void load_history(struct editor *e)
 {
@@ -63,7 +45,7 @@ static void save_history(struct editor *e)
     HistEvent event;
     struct trit_error err;
     struct outfile file;
-    make_private_folders(e->history_path);
+    state_make_folders(e->history_path);
     int rc = outfile_open(&file, e->history_path, 0600, &err);
     if (!rc && history(e->history, &event, H_SAVE_FP, file.stream) < 0)
         rc = fail(&err, TRIT_E_IO, "%s: cannot be written", e->history_path);
@@ -171,7 +153,7 @@ int editor_open(struct editor **out, struct trit_error *err)
     HistEvent event;
     history(e->history, &event, H_SETSIZE, HISTORY_ENTRIES);
     history(e->history, &event, H_SETUNIQUE, 1);
-    e->history_path = history_path();
+    e->history_path = state_path("history");
     load_history(e);
     configure(e);
     *out = e;

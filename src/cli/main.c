@@ -8,8 +8,8 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &command_run,     &command_serve,    &command_pull,   &command_list,  &command_rm,
-    &command_inspect, &command_tokenize, &command_logits, &command_bench,
+    &command_run, &command_serve,   &command_launch,   &command_pull,   &command_list,
+    &command_rm,  &command_inspect, &command_tokenize, &command_logits, &command_bench,
 };
 
 static void print_overview(FILE *out)

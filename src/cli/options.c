@@ -179,6 +179,7 @@ int options_parse(struct options *o, const struct command *command, char **words
     *o = (struct options){.command = command};
     for (bool more_options = true; *words; words++) {
         int rc = 0;
+        o->after_dashes += !more_options;
         if (more_options && !strcmp(*words, "--"))
             more_options = false;
         else if (more_options && (*words)[0] == '-' && (*words)[1])
@@ -188,7 +189,7 @@ int options_parse(struct options *o, const struct command *command, char **words
         if (rc || o->help)
             return rc;
     }
-    return take_arguments(o, err);
+    return command->groups & TAKES_AGENT ? 0 : take_arguments(o, err);
 }
 
 void options_free(struct options *o)

@@ -148,6 +148,6 @@ const struct command command_serve = {
     .details = "A request may also name any downloaded model, or one under --models-root. The\n"
                "options for thinking and sampling are defaults, which a request can override.\n"
                "SIGTERM, Ctrl-C or POST /shutdown stops the server once its replies are out.\n",
-    .groups = TAKES_SERVE | TAKES_CONTEXT | TAKES_ENGINE,
+    .groups = TAKES_SERVE | TAKES_ADDRESS | TAKES_CONTEXT | TAKES_ENGINE,
     .main = serve_main,
 };
