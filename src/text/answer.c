@@ -207,8 +207,8 @@ static enum match take_leftover(struct answer *a, struct scan *s)
     if (match == MATCH_YES)
         a->in_block = false;
     if (match == MATCH_NO)
-        match =
-            scan_take(s, PATTERNS("</function>", "</parameter>", "</think>", CALL_OPEN " $"), NULL);
+        match = scan_take(s, PATTERNS("</function>", "</parameter>", "</think>", "<tool_call> $"),
+                          NULL);
     if (match == MATCH_NO && a->in_block)
         match = scan_take(s, PATTERNS("}", "]", ",", "```"), NULL);
     return match;

@@ -58,11 +58,11 @@ static struct loose_event string_text(struct loose *l, struct span text)
 static enum match quote_closes(const struct loose *l, struct scan after)
 {
     static const char *const in_member[] = {
-        "~",     " }",   " $",     " ,~",  " , \"",    " , '",         " , }",         " , $",
-        " , </", " , ,", " , @ :", " ] }", " \"@\" :", " </function>", " " CALL_CLOSE, NULL,
+        "~",     " }",   " $",     " ,~",  " , \"",    " , '",         " , }",          " , $",
+        " , </", " , ,", " , @ :", " ] }", " \"@\" :", " </function>", " </tool_call>", NULL,
     };
-    static const char *const in_item[] = {"~",  " ,",    " ]",           " }",
-                                          " $", "\n \"", " " CALL_CLOSE, NULL};
+    static const char *const in_item[] = {"~", " ,", " ]", " }", " $", "\n \"", " </tool_call>",
+                                          NULL};
     after.at++;
     if (l->in_key || !l->depth)
         return MATCH_YES;
@@ -90,8 +90,8 @@ static enum match take_code_unit(struct scan *s, int32_t *unit)
     return match;
 }
 
-/* Half of a surrogate pair becomes U+FFFD, and so does a NUL in a key, which parsers refuse. */
-static enum match take_code_point(const struct loose *l, struct scan *s, int32_t *code)
+/* Half of a surrogate pair becomes U+FFFD. */
+static enum match take_code_point(struct scan *s, int32_t *code)
 {
     struct scan look = *s;
     enum match match = take_code_unit(&look, code);
@@ -108,7 +108,7 @@ static enum match take_code_point(const struct loose *l, struct scan *s, int32_t
             look = pair;
         }
     }
-    if ((*code >= 0xd800 && *code <= 0xdfff) || (!*code && l->in_key))
+    if (*code >= 0xd800 && *code <= 0xdfff)
         *code = 0xfffd;
     *s = look;
     return MATCH_YES;
@@ -119,7 +119,7 @@ static struct loose_event read_escape(struct loose *l, struct scan *s)
 {
     static const char letters[] = "\"\\/bfnrt'", meanings[] = "\"\\/\b\f\n\r\t'";
     int32_t code;
-    enum match match = take_code_point(l, s, &code);
+    enum match match = take_code_point(s, &code);
     if (match == MATCH_LATER)
         return WAIT;
     if (match == MATCH_YES) {

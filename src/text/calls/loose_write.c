@@ -72,6 +72,16 @@ void write_quoted(struct bytes *out, struct span text)
     bytes_puts(out, "\"");
 }
 
+/* A NUL becomes U+FFFD: Jansson, for one, refuses it in a key. */
+static void write_key(struct bytes *out, struct span key)
+{
+    bytes_puts(out, "\"");
+    for (size_t i = 0; i < key.size; i++)
+        write_escaped(out,
+                      key.data[i] ? (struct span){key.data + i, 1} : (struct span){"\ufffd", 3});
+    bytes_puts(out, "\": ");
+}
+
 void loose_write(struct bytes *out, bool *comma, struct loose_event event)
 {
     enum loose_kind kind = event.kind;
@@ -79,7 +89,9 @@ void loose_write(struct bytes *out, bool *comma, struct loose_event event)
         bytes_puts(out, ", ");
     *comma = kind == LOOSE_CLOSE || kind == LOOSE_STRING_END || kind == LOOSE_LITERAL ||
              kind == LOOSE_WORD;
-    if (kind == LOOSE_KEY || kind == LOOSE_WORD)
+    if (kind == LOOSE_KEY)
+        write_key(out, event.text);
+    else if (kind == LOOSE_WORD)
         write_quoted(out, event.text);
     else if (kind == LOOSE_TEXT)
         write_escaped(out, event.text);
@@ -87,6 +99,4 @@ void loose_write(struct bytes *out, bool *comma, struct loose_event event)
         bytes_puts(out, "\"");
     else
         bytes_append(out, event.text.data, event.text.size);
-    if (kind == LOOSE_KEY)
-        bytes_puts(out, ": ");
 }

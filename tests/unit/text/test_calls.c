@@ -302,6 +302,7 @@ static void drift_in_json_is_repaired(void **state)
         {"<tool_call>{`name`: `ls`}\n<tool_call>{`name`: `f`, `s`: `a`", "@ls{};@f{`s`: `a`};"},
         {JSON("`{\\`i\\`: \\`1\\`}`"), "@f{`i`: 1};"},
         {JSON("`{`i`: 1}`"), "@f{`i`: 1};"},
+        {JSON("`{'\\u0000': 1}`"), "@f{`\xef\xbf\xbd`: 1};"},
         {JSON("` `"), "@f{};"},
         {JSON("null"), "@f{};"},
         {JSON("`a.c`"), "@f{`arguments`: `a.c`};"},
