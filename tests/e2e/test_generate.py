@@ -84,6 +84,7 @@ def test_a_stop_token_inside_the_thought_still_gets_an_answer(trit, tmp_path):
     assert done.stdout == "Six, then.\n" and "It must be six.\n" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_loop_is_stopped_with_the_reason(trit, tmp_path):
     """With its stop token forbidden, a puppet starts again."""
     path = tmp_path / "bore.gguf"
