@@ -1,5 +1,6 @@
 #include "engine/generate.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,8 @@ struct generation {
     struct generate_result *result;
     struct sampler *sampler;
     struct reply *reply;
+    struct matcher *constraint; /* dropped if the model calls a tool instead */
+    bool answering;             /* the constraint has taken more than white space */
     size_t vocabulary;
     size_t limit;  /* of tokens, by max_tokens or the context */
     size_t budget; /* of reasoning tokens; lowered to end the thinking early */
@@ -99,7 +102,7 @@ static int start(struct generation *g, struct trit_error *err)
 
     /* A call that began inside the block would have escaped the constraint. */
     struct reply_options reply = g->options->reply;
-    reply.strict_thought |= g->options->constraint != NULL;
+    reply.strict_thought |= g->constraint != NULL;
     g->top = calloc(min_size(g->options->top_logprobs, g->vocabulary) + 1, sizeof *g->top);
     int rc = g->top ? reply_new(&g->reply, &reply, err) : fail_nomem(err);
     if (!rc)
@@ -165,7 +168,7 @@ static bool watch_for_loop(struct generation *g, int32_t token)
 
 static void check_for_end(struct generation *g, int32_t token, enum generate_verdict verdict)
 {
-    struct matcher *constraint = g->options->constraint;
+    struct matcher *constraint = g->constraint;
     if (reply_stopped_by(g->reply))
         finish(g, FINISH_STOP_STRING);
     else if (tokenizer_is_stop(g->tokenizer, token) || reply_made_its_call(g->reply) ||
@@ -232,8 +235,15 @@ static int force(struct generation *g, struct token_list *tokens, struct trit_er
 static bool skips_closing_tag(const struct generation *g, int32_t token)
 {
     return tokenizer_is_stop(g->tokenizer, token) ||
-           (g->options->constraint && has_tools(g) &&
+           (g->constraint && has_tools(g) &&
             span_equals(tokenizer_text(g->tokenizer, token), CALL_OPEN));
+}
+
+static bool is_blank(struct span text)
+{
+    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    return !text.size;
 }
 
 /* One token may close the block and start the answer. It loses a start that breaks the constraint.
@@ -242,8 +252,9 @@ static int emit_closing_token(struct generation *g, int32_t token, size_t end,
                               struct trit_error *err)
 {
     struct span text = visible_text(g, token), rest = {text.data + end, text.size - end};
-    if (matcher_allows_text(g->options->constraint, rest)) {
-        int rc = matcher_accept_text(g->options->constraint, rest, err);
+    if (matcher_allows_text(g->constraint, rest)) {
+        g->answering |= !is_blank(rest);
+        int rc = matcher_accept_text(g->constraint, rest, err);
         return rc ? rc : emit(g, token, trit_session_logits(g->session), err);
     }
     size_t size = min_size(end, strlen(THINK_CLOSE));
@@ -255,8 +266,7 @@ static int emit_reasoning(struct generation *g, int32_t token, struct trit_error
 {
     if (skips_closing_tag(g, token) && g->bare_tag.count && tokens_left(g) > g->bare_tag.count)
         return force(g, &g->bare_tag, err);
-    size_t end =
-        g->options->constraint ? reply_thought_ends_at(g->reply, visible_text(g, token)) : 0;
+    size_t end = g->constraint ? reply_thought_ends_at(g->reply, visible_text(g, token)) : 0;
     return end ? emit_closing_token(g, token, end, err)
                : emit(g, token, trit_session_logits(g->session), err);
 }
@@ -268,7 +278,7 @@ static int pick(struct generation *g, const float *logits, int32_t *token, struc
     *token = sampler_pick(g->sampler, logits, trit_session_length(g->session));
     if (*token >= 0)
         return 0;
-    if (g->options->constraint && g->options->sampling.n_biases)
+    if (g->constraint && g->options->sampling.n_biases)
         return fail(err, TRIT_E_ARGUMENT,
                     "no token can be picked: the logit bias forbids all that the format allows");
     return fail(
@@ -292,19 +302,35 @@ static int pick_again(struct generation *g, int32_t *token, struct trit_error *e
     return 0;
 }
 
+/* Lets a tag through the mask if it is `welcome`, and returns its token; otherwise -1. */
+static int32_t unmask(const struct generation *g, const char *tag, bool welcome, float *allowed)
+{
+    int32_t token = welcome ? tokenizer_find(g->tokenizer, tag) : -1;
+    if (token < 0 || (size_t)token >= g->vocabulary)
+        return -1;
+    allowed[token] = trit_session_logits(g->session)[token];
+    return token;
+}
+
 /* The mask comes before every sampling filter, so that these see only what is allowed. */
 static int pick_constrained(struct generation *g, int32_t *token, struct trit_error *err)
 {
-    const float *logits = trit_session_logits(g->session);
-    bool may_think = g->options->reply.mode == REPLY_CHAT && !g->result->tokens;
-    int32_t think = may_think ? tokenizer_find(g->tokenizer, THINK_OPEN) : -1;
     float *allowed;
-    int rc = matcher_filter(g->options->constraint, logits, &allowed, err);
-    if (!rc && think >= 0 && (size_t)think < g->vocabulary)
-        allowed[think] = logits[think];
-    if (!rc)
-        rc = pick(g, allowed, token, err);
-    return rc || *token == think ? rc : matcher_accept(g->options->constraint, *token, err);
+    int rc = matcher_filter(g->constraint, trit_session_logits(g->session), &allowed, err);
+    if (rc)
+        return rc;
+    bool may_think = g->options->reply.mode == REPLY_CHAT && !g->result->tokens;
+    int32_t think = unmask(g, THINK_OPEN, may_think, allowed);
+    int32_t call = unmask(g, CALL_OPEN, g->options->may_call_instead && !g->answering, allowed);
+    rc = pick(g, allowed, token, err);
+    if (rc || *token == think)
+        return rc;
+    if (*token == call) {
+        g->constraint = NULL;
+        return 0;
+    }
+    g->answering |= !is_blank(visible_text(g, *token));
+    return matcher_accept(g->constraint, *token, err);
 }
 
 /* The model runs only when another token is wanted, and on forced tokens in one batch. */
@@ -327,7 +353,7 @@ static int emit_sampled(struct generation *g, struct trit_error *err)
         return rc;
     const float *logits = trit_session_logits(g->session);
     bool thinking = reply_is_thinking(g->reply);
-    bool constrained = g->options->constraint && !thinking;
+    bool constrained = g->constraint && !thinking;
     int32_t token;
     rc = constrained ? pick_constrained(g, &token, err) : pick(g, logits, &token, err);
     if (!rc && !constrained && reply_owes_answer(g->reply) &&
@@ -367,7 +393,10 @@ static int run(struct generation *g, struct trit_error *err)
 int generate(struct trit_session *session, const struct generate_options *options,
              struct generate_result *result, struct trit_error *err)
 {
-    struct generation g = {.session = session, .options = options, .result = result};
+    struct generation g = {.session = session,
+                           .options = options,
+                           .constraint = options->constraint,
+                           .result = result};
     *result = (struct generate_result){0};
     int rc = start(&g, err);
     if (!rc)

@@ -47,6 +47,7 @@ struct generate_options {
     /* NULL, or a fresh matcher, which the caller frees. It governs all that follows the thinking.
      */
     struct matcher *constraint;
+    bool may_call_instead; /* a reply that starts with a tool call is free of it */
 
     bool logprobs;
     size_t top_logprobs;

@@ -59,6 +59,12 @@ struct tally {
     double prefill_seconds, decode_seconds;
 };
 
+/* For rates: 0 if there is nothing to divide by. */
+static inline double ratio(double a, double b)
+{
+    return b > 0 ? a / b : 0;
+}
+
 /* Why a request was refused, or its stream broke off. */
 struct failure {
     int status; /* HTTP: 400, 401, 403, 404, 405, 413, 500, 503 or 507 */

@@ -40,11 +40,6 @@ json_t *json_byte_values(struct span text)
     return values;
 }
 
-static double ratio(double a, double b)
-{
-    return b > 0 ? a / b : 0;
-}
-
 json_t *exchange_timings(const struct exchange *x)
 {
     const struct tally *t = &x->tally;

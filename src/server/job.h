@@ -13,15 +13,17 @@ struct job {
     struct exchange *exchange;
 
     struct chat_prompt prompt;
+    size_t n_tokens;       /* of the prompt; an estimate if it was too long to tokenize */
     struct span continued; /* the start of the reply, which ends the prompt */
     struct generate_options options;
     struct grammar *grammar; /* NULL if the answer is free */
     bool short_of_memory;    /* that, and not the request, set options.max_tokens */
     size_t computed;         /* tokens of the prompt, so far */
+    bool thought_looped;
     struct ticket ticket;
 };
 
-/* Renders and tokenizes the prompt. */
+/* Renders and tokenizes the prompt. TRIT_E_CONTEXT if it is plainly too long. */
 int job_render(struct job *job, struct trit_error *err);
 /* Then settles how to generate, and finds all that is wrong with the request. TRIT_E_CONTEXT if the
  * prompt leaves no room for a reply, and TRIT_E_NOMEM if the memory could never hold it. */

@@ -3,6 +3,9 @@
 
 #include "server/job.h"
 
+/* Text that could not fit is refused without the seconds that it would take to tokenize. */
+enum { ALWAYS_TOKENIZED = 1 << 20, HOPELESS_BYTES_PER_TOKEN = 16, USUAL_BYTES_PER_TOKEN = 4 };
+
 void job_free(struct job *job)
 {
     grammar_free(job->grammar);
@@ -130,10 +133,31 @@ static int render_conversation(struct job *job, const struct request *r, struct 
     return job->continued.size ? continue_reply(job, err) : 0;
 }
 
+static size_t text_bytes(json_t *value)
+{
+    size_t size = json_string_length(value), i;
+    const char *key;
+    json_t *item;
+    json_array_foreach (value, i, item)
+        size += text_bytes(item);
+    json_object_foreach (value, key, item)
+        size += text_bytes(item);
+    return size;
+}
+
 int job_render(struct job *job, struct trit_error *err)
 {
     const struct request *r = &job->exchange->request;
-    return r->prompt ? render_raw(job, r->prompt, err) : render_conversation(job, r, err);
+    size_t size = text_bytes(r->prompt) + text_bytes(r->messages) + text_bytes(r->tools);
+    if (size > max_size(ALWAYS_TOKENIZED, HOPELESS_BYTES_PER_TOKEN * job->model->context)) {
+        job->n_tokens = size / USUAL_BYTES_PER_TOKEN;
+        return fail(err, TRIT_E_CONTEXT,
+                    "the prompt has %zu bytes, and the context holds %zu tokens", size,
+                    job->model->context);
+    }
+    int rc = r->prompt ? render_raw(job, r->prompt, err) : render_conversation(job, r, err);
+    job->n_tokens = job->prompt.tokens.count;
+    return rc;
 }
 
 /* How to generate */
@@ -170,6 +194,8 @@ static int choose_limits(struct job *job, const struct request *r, struct trit_e
         return budget_refuse(job->models, job->model, count + 1, err);
     size_t asked = min_size(preset_limit(r->max_tokens, GENERATE_UNLIMITED),
                             preset_limit(job->models->settings->max_tokens, GENERATE_UNLIMITED));
+    if (r->logprobs)
+        asked = min_size(asked, MAX_LOGPROBS / (r->n * (r->top_logprobs + 1)));
     job->short_of_memory = room < context && room - count < asked;
     job->options.max_tokens = job->short_of_memory ? room - count : asked;
     job->options.thinking_budget = preset_thinking_budget(effort_of(job), budget_of(job));
@@ -233,6 +259,8 @@ int job_prepare(struct job *job, struct trit_error *err)
     o->closing_sentence = job->models->settings->budget_message;
     o->ignore_eos = r->ignore_eos;
     o->no_calls = r->tool_policy == TOOLS_NONE;
+    o->may_call_instead =
+        r->tool_policy == TOOLS_AUTO && json_array_size(r->tools) && !job->continued.size;
     o->logprobs = r->logprobs;
     o->top_logprobs = r->top_logprobs;
     int rc = choose_sampling(job, r, err);

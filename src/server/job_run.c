@@ -152,6 +152,7 @@ static int finish(struct run *run, const struct generate_result *result)
     x->tally.reasoning_tokens = run->before.reasoning_tokens + result->reasoning_tokens;
     x->tally.decoded_tokens = run->before.decoded_tokens + result->evaluated;
     o->ending = ending_of(run, result->finish);
+    run->job->thought_looped |= result->thought_looped;
     o->stop_string = result->stop_string;
     add(run, EVENT_FINISH, (struct span){0});
     return relay_commit(run->relay, run->err);

@@ -10,6 +10,7 @@ enum {
     MAX_CHOICES = 16,
     MAX_STOP_STRINGS = 64,
     MAX_TOP_LOGPROBS = 20,
+    MAX_LOGPROBS = 200000, /* in a reply; each takes hundreds of bytes as JSON */
 };
 
 enum tool_policy {

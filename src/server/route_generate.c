@@ -6,7 +6,7 @@
 
 #include "server/routes.h"
 
-/* What is done with a request once its prompt is known. */
+/* What is done with a request once it has its model. */
 typedef int errand_fn(struct visit *v, struct job *job, struct trit_error *err);
 
 static int parse(struct visit *v, struct exchange *x, struct trit_error *err)
@@ -34,23 +34,25 @@ static int run_errand(struct visit *v, errand_fn *errand, bool count_only, struc
     if (!rc) {
         channel_note(v->channel, "; %s", job.model->id);
         x.model = job.model->id;
-        rc = job_render(&job, err);
-        x.tally.prompt_tokens = job.prompt.tokens.count;
-    }
-    if (!rc)
         rc = errand(v, &job, err);
+    }
     job_free(&job);
     exchange_free(&x);
     models_release(job.models, job.model);
     return rc;
 }
 
-/* Generating */
-
-static double rate(size_t tokens, double seconds)
+static int render(struct visit *v, struct job *job, struct trit_error *err)
 {
-    return seconds > 0 ? (double)tokens / seconds : 0;
+    visit_begin_tokenizing(v);
+    int rc = job_render(job, err);
+    visit_end_tokenizing(v);
+    job->exchange->tally.prompt_tokens = job->n_tokens;
+    v->overflow = (struct failure){.prompt_tokens = job->n_tokens, .context = job->model->context};
+    return rc;
 }
+
+/* Generating */
 
 static void account(struct visit *v, const struct job *job)
 {
@@ -64,10 +66,12 @@ static void account(struct visit *v, const struct job *job)
     const struct tally *t = &x->tally;
     channel_note(v->channel, "; prompt %zu (%zu cached, %zu computed, %.1f tok/s)",
                  t->prompt_tokens, t->cached_tokens, job->computed,
-                 rate(job->computed, t->prefill_seconds));
+                 ratio((double)job->computed, t->prefill_seconds));
     channel_note(v->channel, "; reply %zu (%zu thinking, %.1f tok/s); %s", t->output_tokens,
-                 t->reasoning_tokens, rate(t->decoded_tokens, t->decode_seconds),
+                 t->reasoning_tokens, ratio((double)t->decoded_tokens, t->decode_seconds),
                  endings[x->choices[x->request.n - 1].ending]);
+    if (job->thought_looped)
+        channel_note(v->channel, "; the thinking was ended for repeating itself");
     if (job->grammar && grammar_warning(job->grammar))
         channel_note(v->channel, "; %s", grammar_warning(job->grammar));
 
@@ -118,9 +122,9 @@ static int generate_reply(struct visit *v, struct job *job, struct trit_error *e
 {
     struct exchange *x = job->exchange;
     struct relay relay;
-    v->overflow.prompt_tokens = job->prompt.tokens.count;
-    v->overflow.context = job->model->context;
     int rc = relay_open(&relay, x, v->channel, err);
+    if (!rc)
+        rc = render(v, job, err);
     if (!rc)
         rc = job_prepare(job, err);
     if (!rc)
@@ -158,7 +162,8 @@ int route_control(struct visit *v, struct trit_error *err)
 
 static int count_prompt(struct visit *v, struct job *job, struct trit_error *err)
 {
-    return visit_reply(v, v->adapter->count(job->prompt.tokens.count), err);
+    int rc = render(v, job, err);
+    return rc ? rc : visit_reply(v, v->adapter->count(job->n_tokens), err);
 }
 
 int route_count(struct visit *v, struct trit_error *err)
@@ -169,6 +174,9 @@ int route_count(struct visit *v, struct trit_error *err)
 static int show_prompt(struct visit *v, struct job *job, struct trit_error *err)
 {
     const struct bytes *text = &job->prompt.text;
+    int rc = render(v, job, err);
+    if (rc)
+        return rc;
     return visit_reply(v, json_pack("{so}", "prompt", json_text(text->data, text->size)), err);
 }
 

@@ -54,11 +54,6 @@ int route_slots(struct visit *v, struct trit_error *err)
 
 /* /metrics */
 
-static double ratio(double a, double b)
-{
-    return b > 0 ? a / b : 0;
-}
-
 /* How full the running request has made its context; what idle slots hold can be had back. */
 static double kv_usage(struct models *all, size_t *n_loaded)
 {

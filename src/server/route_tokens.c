@@ -6,6 +6,8 @@
 #include "server/body.h"
 #include "server/routes.h"
 
+enum { MAX_CONTENT_BYTES = 4 << 20 };
+
 struct tokenizing {
     struct span text;
     bool add_special, parse_special, with_pieces;
@@ -16,6 +18,9 @@ static int parse_tokenizing(struct tokenizing *t, const json_t *body, struct tri
     const json_t *content = field_get(body, "content");
     if (!json_is_string(content))
         return fail(err, TRIT_E_ARGUMENT, "content: must be a string");
+    if (json_string_length(content) > MAX_CONTENT_BYTES)
+        return fail(err, TRIT_E_ARGUMENT, "content: more than %d bytes; send it in parts",
+                    MAX_CONTENT_BYTES);
     *t = (struct tokenizing){
         .text = {json_string_value(content), json_string_length(content)},
         .parse_special = true,
@@ -39,8 +44,9 @@ static int encode(const struct tokenizer *tokenizer, const struct tokenizing *t,
     if (!rc)
         rc = tokenizer_encode(tokenizer, t->text, literal, out, err);
     free(literal);
-    if (!rc && out->count > MAX_JSON_VALUES)
-        rc = fail(err, TRIT_E_ARGUMENT, "content: more than %d tokens", MAX_JSON_VALUES);
+    size_t most = t->with_pieces ? MAX_JSON_CONTAINERS : MAX_JSON_VALUES;
+    if (!rc && out->count > most)
+        rc = fail(err, TRIT_E_ARGUMENT, "content: more than %zu tokens; send it in parts", most);
     return rc;
 }
 
@@ -63,8 +69,11 @@ int route_tokenize(struct visit *v, struct trit_error *err)
     int rc = parse_tokenizing(&t, v->body, err);
     if (!rc)
         rc = visit_model(v, false, &m, err);
-    if (!rc)
+    if (!rc) {
+        visit_begin_tokenizing(v);
         rc = encode(m->tokenizer, &t, &ids, err);
+        visit_end_tokenizing(v);
+    }
     if (!rc) {
         json_t *tokens = json_array();
         for (size_t i = 0; i < ids.count; i++)

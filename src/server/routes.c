@@ -6,6 +6,8 @@
 #include "server/body.h"
 #include "server/guard.h"
 
+enum { LARGE_BODY = 256 << 10 };
+
 enum {
     POST = 1 << 0,    /* else GET or HEAD */
     BODY = 1 << 1,    /* it must be a JSON object */
@@ -122,6 +124,18 @@ int visit_queue(struct visit *v, struct ticket *ticket, struct trit_error *err)
     return fail(err, TRIT_E_ARGUMENT,
                 "the queue is full: --max-queue is %zu; try again when a reply has ended",
                 v->server->settings->max_queue);
+}
+
+void visit_begin_tokenizing(struct visit *v)
+{
+    if (channel_body(v->channel).size > LARGE_BODY)
+        monitor_enter(&v->server->tokenizing);
+}
+
+void visit_end_tokenizing(struct visit *v)
+{
+    if (channel_body(v->channel).size > LARGE_BODY)
+        monitor_leave(&v->server->tokenizing);
 }
 
 int visit_model(struct visit *v, bool exact, struct served **out, struct trit_error *err)

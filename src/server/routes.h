@@ -24,6 +24,7 @@ struct server {
     bool has_loader;
     struct trit_error load_error;
 
+    struct monitor tokenizing;
     struct monitor monitor; /* guards the totals */
     struct totals totals;
 };
@@ -51,6 +52,9 @@ struct failure visit_failure(const struct visit *v, int rc, const struct trit_er
 int visit_fail(struct visit *v, int status, const char *message, struct trit_error *err);
 /* Joins the scheduler's queue; status 503 if it is full. */
 int visit_queue(struct visit *v, struct ticket *ticket, struct trit_error *err);
+/* Large bodies are tokenized one at a time, for that can take thirty times their size. */
+void visit_begin_tokenizing(struct visit *v);
+void visit_end_tokenizing(struct visit *v);
 /* Acquires the model that the body or the query names, as models_acquire() does. */
 int visit_model(struct visit *v, bool exact, struct served **out, struct trit_error *err);
 

@@ -51,6 +51,9 @@ static void on_start(void *server)
 {
     struct server *s = server;
     server_log(s->settings, "listening on %s", transport_url(s->transport));
+    if (!s->first)
+        server_log(s->settings,
+                   "no MODEL was given: a request must name one of those at /v1/models");
     scheduler_join(&s->scheduler, &s->first_turn);
     s->has_loader = s->first && !pthread_create(&s->loader, NULL, load_first, s);
     if (!s->has_loader)
@@ -66,6 +69,7 @@ int server_open(struct server **out, const struct server_settings *settings, str
         .settings = settings,
         .scheduler = {.monitor = MONITOR_INIT, .max_waiting = settings->max_queue},
         .models = {.settings = settings, .opening = MONITOR_INIT, .monitor = MONITOR_INIT},
+        .tokenizing = MONITOR_INIT,
         .monitor = MONITOR_INIT,
     };
     struct transport_options options = {
@@ -114,6 +118,7 @@ void server_close(struct server *s)
     monitor_destroy(&s->scheduler.monitor);
     monitor_destroy(&s->models.opening);
     monitor_destroy(&s->models.monitor);
+    monitor_destroy(&s->tokenizing);
     monitor_destroy(&s->monitor);
     free(s);
 }

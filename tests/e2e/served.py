@@ -6,8 +6,16 @@ import re
 import socket
 import subprocess
 import threading
+import time
 
 PATIENCE = 120  # seconds before a test gives up on something that should be at once
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 class Reply:
@@ -95,6 +103,13 @@ class Server:
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+    def metrics(self):
+        lines = [line.split() for line in self.get("/metrics").text.splitlines() if not line.startswith("#")]
+        return {name: float(value) for name, value in lines}
+
+    def wait_for_metric(self, name, value):
+        until(lambda: self.metrics()[name] == value)
 
     def wait(self):
         """Waits for the server to exit, which must be with status 0."""

@@ -44,6 +44,9 @@ static void test_cgroup_limits(void **state)
     put(root, "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
     put(root, "sys/fs/cgroup/pod/job/memory.max", "8589934592\n");
     assert_true(cgroup_limits(root).cpus == 2.5 && cgroup_limits(root).memory == 0x1p33);
+    put(root, "sys/fs/cgroup/pod/job/memory.current", "5000\n");
+    put(root, "sys/fs/cgroup/pod/job/memory.stat", "anon 9\ninactive_file 300\nactive_file 700\n");
+    assert_true(cgroup_limits(root).memory_left == 0x1p33 - 4000);
 
     /* Version 1 in a container, whose own group is mounted as the root. */
     put(root, "proc/self/cgroup", "5:memory:/docker/a\n4:cpu,cpuacct:/docker/a\n");
@@ -51,6 +54,9 @@ static void test_cgroup_limits(void **state)
     put(root, "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "50000\n");
     put(root, "sys/fs/cgroup/memory/memory.limit_in_bytes", "1048576\n");
     assert_true(cgroup_limits(root).cpus == 3 && cgroup_limits(root).memory == 0x1p20);
+    put(root, "sys/fs/cgroup/memory/memory.usage_in_bytes", "5000\n");
+    put(root, "sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 300\n");
+    assert_true(cgroup_limits(root).memory_left == 0x1p20 - 4700);
     put(root, "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
     assert_true(isinf(cgroup_limits(root).cpus));
     nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);

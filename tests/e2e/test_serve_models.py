@@ -1,0 +1,161 @@
+"""`trit serve` with many models, and with too little memory."""
+
+import contextlib
+import re
+import shutil
+from pathlib import Path
+
+import puppet
+import pytest
+import variants
+from conftest import DATA
+from fake_hub import FakeHub
+
+NAMES = ["ash", "birch", "grove/cedar"]
+USED = "trit:memory_used_bytes"
+MIB = 1 << 20
+KV_PER_TOKEN = 2 * 896 * 2  # a puppet's keys and values, as 16-bit floats
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """Puppets that say their names, among files that are not models. Another lies just outside."""
+    root = tmp_path_factory.mktemp("models") / "root"
+    (root / "grove").mkdir(parents=True)
+    for name in [*NAMES, "../outside"]:
+        puppet.write(root / f"{name}.gguf", DATA / "templates" / "smollm2.jinja", f"I am {Path(name).name}.")
+    (root / "mmproj-ash.gguf").touch()
+    (root / "notes.txt").touch()
+    return root
+
+
+@pytest.fixture(scope="module")
+def footprint(serve_module, root):
+    """The MiB that the server sets aside for one puppet."""
+    return serve_module(root / "ash.gguf").metrics()[USED] / MIB
+
+
+def speaker(server, name=None):
+    return server.ask("/completion", prompt="?", model=name)["content"]
+
+
+def loaded(server):
+    return sorted(m["id"] for m in server.get("/v1/models").json["data"] if m["status"]["value"] == "loaded")
+
+
+def test_models_load_on_first_use_and_switch(serve, root):
+    server = serve("--models-root", root, "--models-max", 2)
+    assert [model["id"] for model in server.get("/v1/models").json["data"]] == NAMES
+    unnamed = server.post("/completion", {"prompt": "?"})
+    assert unnamed.status == 404 and "/v1/models" in unnamed.text
+    server.ask("/tokenize", content="x", model="birch")
+    assert loaded(server) == []
+
+    assert [speaker(server, name) for name in ("ash", "Birch.GGUF", "ash")] == ["I am ash.", "I am birch.", "I am ash."]
+    assert loaded(server) == ["ash", "birch"]
+    assert speaker(server, "grove/cedar") == speaker(server, "gpt-4") == speaker(server) == "I am cedar."
+    assert loaded(server) == ["ash", "grove/cedar"]
+    assert server.get("/v1/models/grove%2Fcedar").json["context_length"] > 0
+
+    for _ in range(2):
+        assert server.ask("/models/unload", model="grove/cedar") == server.ask("/models/load", model="birch")
+    assert (loaded(server), speaker(server)) == (["ash", "birch"], "I am birch.")
+    assert server.post("/models/load", {"model": "oak"}).status == 404
+    assert server.post("/models/unload", {}).status == 400
+
+
+def test_requests_for_several_models_at_once(serve, root):
+    server = serve("--models-root", root, "--models-max", 1)
+    connections = [(name, server.send("POST", "/completion", {"prompt": "?", "model": name})) for name in NAMES * 2]
+    for name, connection in connections:
+        assert f'"I am {Path(name).name}."' in connection.getresponse().read().decode()
+        connection.close()
+
+
+def test_the_first_model_is_the_default_and_is_listed_once(serve, root):
+    server = serve(root / "birch.gguf", "--alias", "pet", "--models-root", root)
+    assert [model["id"] for model in server.get("/v1/models").json["data"]] == ["pet", "ash", "grove/cedar"]
+    assert [speaker(server, name) for name in ("ash", "gpt-4", "birch")] == ["I am ash.", "I am birch.", "I am birch."]
+    for name in ("pet", "ash"):
+        server.ask("/models/unload", model=name)
+    assert (server.metrics()[USED], server.get("/health").status, speaker(server)) == (0, 200, "I am birch.")
+
+
+def test_a_request_names_only_what_is_listed(serve, root, tmp_path):
+    snapshot = tmp_path / "models--someone--oak" / "snapshots" / ("a" * 40)
+    snapshot.mkdir(parents=True)
+    shutil.copy(root / "birch.gguf", snapshot / "oak-F16.gguf")
+    (snapshot.parents[1] / "refs").mkdir()
+    (snapshot.parents[1] / "refs" / "main").write_text("a" * 40)
+    with contextlib.closing(FakeHub()) as hub:
+        hub.publish("someone/else", {"else-F16.gguf": (root / "birch.gguf").read_bytes()})
+        online = {"HF_HUB_CACHE": tmp_path, "HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "", "no_proxy": "*"}
+        server = serve(root / "ash.gguf", "--models-root", root, env=online)
+        for name in ("../outside", "../outside.gguf", str(root.parent / "outside.gguf"), "bonsai-27b", "someone/else"):
+            assert speaker(server, name) == "I am ash."
+            assert server.post("/models/load", {"model": name}).status == 404
+        assert hub.seen == []
+    assert speaker(server, "someone/oak:F16") == "I am birch."
+
+
+def test_a_damaged_model_fails_only_its_own_requests(serve, root, tmp_path):
+    (tmp_path / "cut.gguf").write_bytes((root / "ash.gguf").read_bytes()[:99999])
+    variants.folder(tmp_path / "folder", "hf")
+    server = serve(root / "ash.gguf", "--models-root", tmp_path)
+    reply = server.post("/completion", {"prompt": "?", "model": "cut", "stream": True})
+    assert reply.status == 500 and "cut.gguf" in reply.text
+    assert server.ask("/completion", prompt="?", model="folder", n_predict=1)["model"] == "folder"
+    assert speaker(server) == "I am ash."
+
+
+def test_a_model_that_cannot_fit_is_refused_with_the_figures(serve, trit, root):
+    figures = r"ash: needs [\d.]+ MiB \(weights [\d.]+, .* KV [\d.]+ for 64 tokens\), and the server may use 2.0 MiB"
+    assert re.search(figures, trit.refuses("serve", root / "ash.gguf", "--port", 0, "--memory-limit", 2))
+    server = serve("--models-root", root, "--memory-limit", 2)
+    for path in ("/completion", "/models/load"):
+        reply = server.post(path, {"prompt": "?", "model": "ash", "stream": True})
+        assert reply.status == 507 and re.match(figures, reply.json["error"]["message"])
+
+
+def test_the_context_is_fitted_to_the_memory(serve, root, footprint):
+    server = serve(root / "ash.gguf", "--memory-limit", footprint + 200 * KV_PER_TOKEN / MIB)
+    assert server.get("/props").json["default_generation_settings"]["n_ctx"] == 192
+    server.wait_for_log(r"context of 192 \(as much as the memory holds\)")
+
+
+def test_a_context_larger_than_the_memory_is_used_as_far_as_it_fits(serve, root, footprint):
+    limit = footprint + 140 * KV_PER_TOKEN / MIB
+    server = serve(root / "ash.gguf", "-c", 4096, "--memory-limit", limit)
+    reply = server.post("/completion", {"prompt": "x" * 300, "stream": True})
+    assert reply.status == 507 and "KV 1.1 for 320 tokens" in reply.text
+    assert speaker(server) == "I am ash."
+    reply = server.ask("/completion", prompt="x" * 60, ignore_eos=True)
+    assert (reply["tokens_predicted"], reply["truncated"]) == (128 - 60, True)
+    assert sorted(slot["n_prompt_tokens"] for slot in server.get("/slots").json) == [0, 0, 0, 60]
+    assert server.metrics()[USED] <= limit * MIB
+
+
+def test_idle_models_make_way(serve, root, footprint):
+    server = serve("--models-root", root, "--memory-limit", 2 * footprint + 0.7)
+    for name in NAMES:
+        speaker(server, name)
+    assert loaded(server) == ["birch", "grove/cedar"]
+    server.ask("/completion", prompt="x" * 200, model="birch", n_predict=1)
+    assert loaded(server) == ["birch"]
+
+
+@pytest.mark.release
+def test_unloading_returns_the_memory(serve, root):
+    server = serve("--models-root", root)
+
+    def resident():
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) << 10
+
+    before = resident()
+    for name in NAMES:
+        server.ask("/completion", prompt="x" * 1000, model=name, n_predict=1)
+    taken = resident() - before
+    assert sum((root / f"{name}.gguf").stat().st_size for name in NAMES) < taken
+    for name in NAMES:
+        server.ask("/models/unload", model=name)
+    assert resident() - before < taken / 10
