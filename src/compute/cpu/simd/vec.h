@@ -9,6 +9,12 @@
 #include "base/lanes.h"
 #include "compute/cpu/kernels.h"
 
+/* Unrolled and instrumented, the kernels would take minutes to compile. */
+#ifdef __SANITIZE_ADDRESS__
+#undef UNROLL
+#define UNROLL
+#endif
+
 /* Arguments such as a layout or a count are constants where these functions are used. */
 #define INLINE static inline __attribute__((always_inline))
 
@@ -18,9 +24,6 @@ typedef uint32_t vu __attribute__((vector_size(VEC_BYTES)));
 typedef uint16_t vw __attribute__((vector_size(VEC_BYTES)));
 typedef uint8_t vb __attribute__((vector_size(VEC_BYTES)));
 
-#ifndef PF_DIST
-#define PF_DIST 1024
-#endif
 enum { LANES = VEC_BYTES / sizeof(float), CACHE_LINE = 64 };
 
 INLINE vf vf_set(float x);
@@ -45,6 +48,18 @@ INLINE vb vb_mean(vb a, vb b);
 INLINE vw vw_weigh(vb a, int8_t ka, vb b, int8_t kb, int upper);
 /* low | high << 16, for the lower or upper four words of every 128 bits. */
 INLINE vi vi_zip(vw low, vw high, int upper);
+
+/* Keeps later loads from being hoisted out of the loop around them, only to be spilled. */
+#define RELOAD() __asm__ volatile("" ::: "memory")
+
+/* Makes Clang compute a vector here, where it would put that off and spill the inputs. */
+#if defined(__clang__) && defined(__aarch64__)
+#define SETTLE(x) __asm__ volatile("" : "+w"(x))
+#elif defined(__clang__) && (VEC_BYTES == 32 || defined(__AVX512F__))
+#define SETTLE(x) __asm__ volatile("" : "+v"(x))
+#else
+#define SETTLE(x) (void)(x)
+#endif
 
 INLINE vf vf_load(const float *p)
 {
@@ -155,13 +170,31 @@ INLINE void prefetch_line(struct ahead a, size_t line)
 INLINE struct ahead slab_ahead(const struct slabs *s, enum layout layout, size_t number)
 {
     const size_t bytes = layout_info(layout).slab_bytes;
-    return (struct ahead){(const char *)s->banks + number * (bytes / BANKS) + bytes + PF_DIST,
-                          s->bank_bytes};
+    return (struct ahead){(const char *)s->banks + number * (bytes / BANKS) + bytes, s->bank_bytes};
+}
+
+/* The same for a kernel that goes through a panel's tiles side by side. Near its end, each tile
+ * looks ahead to the one that takes its place in the next panel. */
+INLINE struct ahead panel_ahead(const struct panel *p, enum layout layout, size_t tile, size_t s)
+{
+    const size_t skip = s + BANKS < p->slabs.per_tile ? 0 : p->n_tiles - 1;
+    return slab_ahead(&p->slabs, layout, slab_number(p, tile + skip, s));
 }
 
 INLINE size_t slab_lines(enum layout layout)
 {
     return round_up(layout_info(layout).slab_bytes / CACHE_LINE, BANKS);
+}
+
+/* Step `step` of `steps`, in work on `rows` of a slab's rows. */
+INLINE void prefetch_share(struct ahead a, enum layout layout, size_t rows, size_t step,
+                           size_t steps)
+{
+    const size_t lines = ceil_div(slab_lines(layout) * rows, TILE * BANKS) * BANKS;
+    const size_t end = lines * (step + 1) / steps;
+    UNROLL
+    for (size_t line = lines * step / steps; line < end; line++)
+        prefetch_line(a, line);
 }
 
 /* One line of each stream. */
