@@ -102,7 +102,7 @@ int server_run(struct server *s, const char *id, const char *path, struct trit_e
         rc = transport_run(s->transport, err);
     if (s->has_loader)
         pthread_join(s->loader, NULL);
-    if (!rc && s->load_error.status && s->load_error.status != TRIT_E_CANCELLED)
+    if (!rc && !s->ready && s->load_error.status && s->load_error.status != TRIT_E_CANCELLED)
         rc = fail(err, s->load_error.status, "%s", s->load_error.message);
     return rc;
 }
