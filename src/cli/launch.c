@@ -1,7 +1,6 @@
 /* trit launch: a server and a coding agent that uses it, which start and stop together. */
 #include <errno.h>
 #include <ftw.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -19,7 +18,7 @@ struct launch {
     struct texts arguments; /* the user's, for the agent */
     struct bytes program;
     char *folder;
-    sigset_t signals, outer_mask;
+    sigset_t signals;
     struct background server;
     int status;
 };
@@ -156,24 +155,6 @@ static char **command_line(const struct launch *l, const char *const *flags)
     return (char **)words;
 }
 
-/* The agent gets the signals as they were before main() and we changed them. */
-static int spawn(const struct launch *l, char **words, pid_t *pid, struct trit_error *err)
-{
-    sigset_t ignored;
-    sigemptyset(&ignored);
-    sigaddset(&ignored, SIGPIPE);
-    sigaddset(&ignored, SIGXFSZ);
-    posix_spawnattr_t attributes;
-    if (posix_spawnattr_init(&attributes))
-        return fail_nomem(err);
-    posix_spawnattr_setsigmask(&attributes, &l->outer_mask);
-    posix_spawnattr_setsigdefault(&attributes, &ignored);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    int code = posix_spawn(pid, words[0], NULL, &attributes, words, environ);
-    posix_spawnattr_destroy(&attributes);
-    return code ? fail(err, TRIT_E_IO, "%s: %s", words[0], strerror(code)) : 0;
-}
-
 /* Whether the terminal sent this signal, in which case the agent has it too. */
 static bool from_keyboard(int number)
 {
@@ -205,7 +186,7 @@ static int run_agent(struct launch *l, struct trit_error *err)
     char **words = rc ? NULL : command_line(l, setup.flags);
     pid_t pid;
     if (!rc)
-        rc = words ? spawn(l, words, &pid, err) : fail_nomem(err);
+        rc = words ? agent_spawn(&pid, words, NULL, err) : fail_nomem(err);
     if (!rc)
         l->status = wait_for_agent(l, pid);
     free(words);
@@ -228,7 +209,7 @@ static void block_signals(struct launch *l)
     sigemptyset(&l->signals);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         sigaddset(&l->signals, numbers[i]);
-    sigprocmask(SIG_BLOCK, &l->signals, &l->outer_mask);
+    sigprocmask(SIG_BLOCK, &l->signals, NULL);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = on_child, .sa_flags = SA_RESTART}, NULL);
 }
 

@@ -3,6 +3,7 @@
 #define TRIT_CLI_LAUNCH_H
 
 #include <signal.h>
+#include <spawn.h>
 #include <sys/types.h>
 
 #include "cli/cli.h"
@@ -54,5 +55,8 @@ struct agent {
 #define AGENT_NAMES "opencode, pi, claude or codex"
 
 const struct agent *agent_by_name(const char *name); /* or NULL */
+/* Starts words[0] without the signals that trit blocks or ignores. `actions` may be NULL. */
+int agent_spawn(pid_t *pid, char *const *words, const posix_spawn_file_actions_t *actions,
+                struct trit_error *err);
 
 #endif

@@ -1,7 +1,6 @@
 /* What each coding agent needs to be told, in order to use our server and no other. */
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -18,6 +17,25 @@ enum {
     CLAUDE_WINDOW = 65536,
     MAX_VERSION_SIZE = 4096,
 };
+
+int agent_spawn(pid_t *pid, char *const *words, const posix_spawn_file_actions_t *actions,
+                struct trit_error *err)
+{
+    sigset_t none, ignored;
+    sigemptyset(&none);
+    sigemptyset(&ignored);
+    sigaddset(&ignored, SIGPIPE);
+    sigaddset(&ignored, SIGXFSZ);
+    posix_spawnattr_t attributes;
+    if (posix_spawnattr_init(&attributes))
+        return fail_nomem(err);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &ignored);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    int code = posix_spawn(pid, words[0], actions, &attributes, words, environ);
+    posix_spawnattr_destroy(&attributes);
+    return code ? fail(err, TRIT_E_IO, "%s: %s", words[0], strerror(code)) : 0;
+}
 
 static json_int_t output_limit(const struct background *server)
 {
@@ -70,7 +88,7 @@ static unsigned long major_version(const char *program)
             !posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO) &&
             !posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) &&
             !posix_spawn_file_actions_addclose(&actions, ends[0]) &&
-            !posix_spawn(&pid, program, &actions, NULL, words, environ);
+            !agent_spawn(&pid, words, &actions, NULL);
         close(ends[1]);
         file_read_stream(ends[0], program, MAX_VERSION_SIZE, &text, NULL);
         close(ends[0]);

@@ -259,14 +259,16 @@ static void close_item(struct exchange *x, bool complete)
     struct responses_state *s = x->state;
     if (s->open.kind == ITEM_NONE)
         return;
-    const struct made_call *call =
-        s->open.kind == ITEM_CALL ? &x->choices[0].calls[s->open.call] : NULL;
-    json_t *item = item_json(x, &s->open, status_word(call ? call->complete : complete));
-    if (!call)
+    const struct made_call *calls = x->choices[0].calls;
+    bool is_call = s->open.kind == ITEM_CALL;
+    if (is_call)
+        complete = calls[s->open.call].complete;
+    json_t *item = item_json(x, &s->open, status_word(complete));
+    if (!is_call)
         send_text_done(x, &s->open);
-    else if (call->complete)
-        send_call_done(x, call);
-    if (!call || call->complete)
+    else if (complete)
+        send_call_done(x, &calls[s->open.call]);
+    if (!is_call || complete)
         send_item(x, "response.output_item.done", json_incref(item));
     s->output = json_push(s->output, item);
     s->open.kind = ITEM_NONE;

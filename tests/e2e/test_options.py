@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-COMMANDS = ["run", "serve", "pull", "list", "rm", "inspect", "tokenize", "logits", "bench"]
+COMMANDS = ["run", "serve", "launch", "pull", "list", "rm", "inspect", "tokenize", "logits", "bench"]
 
 
 def test_version(trit):
@@ -24,7 +24,7 @@ def test_help_for_each_command(trit, command):
     assert text.startswith(f"Usage: trit {command} ")
     assert text == trit("help", command).stdout == trit(command, "-h").stdout
     assert max(map(len, text.splitlines())) <= 80
-    assert ("--top-k" in text) == (command in ("run", "serve"))
+    assert ("--top-k" in text) == (command in ("run", "serve", "launch"))
     assert "--image" not in text
 
 
