@@ -55,8 +55,8 @@ struct request {
     size_t n_stop;
     struct number max_tokens; /* negative: all the room that is left */
     size_t n;                 /* choices; the server turns 0 into 1 */
-    bool logprobs;
     size_t top_logprobs;
+    bool logprobs;
     bool ignore_eos;
     bool no_cache; /* compute the whole prompt afresh */
 
