@@ -188,7 +188,7 @@ static int32_t random_token(struct matcher *m, uint64_t *random)
     for (int32_t token = 0; token < N_LOGITS; token++) {
         assert_int_equal(allowed[token], matcher_allows(m, token));
         struct span text = tokenizer_text(tokenizer, token);
-        size_t weight = !allowed[token] ? 0 : memchr("\"]}>\\", text.data[0], 5) ? 8 : 1;
+        size_t weight = !allowed[token] ? 0 : strchr("\"]}>\\", text.data[0]) ? 8 : 1;
         total += weight;
         if (weight && random_below(random, total) < weight)
             chosen = token;
@@ -435,7 +435,7 @@ static struct grammar *compile_calls(bool xml, bool parallel)
 #define XML_CALL(name, parameters) \
     "<tool_call>\n<function=" name ">\n" parameters "</function>\n</tool_call>"
 #define PARAMETER(name, value) "<parameter=" name ">\n" value "\n</parameter>\n"
-#define EDIT(path, more) XML_CALL("edit", PARAMETER("n", "1") PARAMETER("path", path) more)
+#define EDIT(path, more) XML_CALL("edit", PARAMETER("n", "1") more PARAMETER("path", path))
 
 static void test_json_calls(void **state)
 {
