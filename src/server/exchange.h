@@ -11,9 +11,9 @@
 enum { ID_SIZE = 48 };
 
 struct logprob {
-    int32_t token;
     struct span text; /* the token's bytes, which may be part of a character */
-    float logprob;    /* finite */
+    int32_t token;
+    float logprob; /* finite */
 };
 
 /* A token of the answer. The probabilities are there only if the request asked for them. */

@@ -96,13 +96,13 @@ static void count_token(struct run *run, const struct generate_step *step)
         return;
     struct logprob top[MAX_TOP_LOGPROBS];
     struct scored_token token = {
-        .chosen = {step->token, tokenizer_text(tokenizer, step->token), step->logprob},
+        .chosen = {tokenizer_text(tokenizer, step->token), step->token, step->logprob},
         .top = top,
         .n_top = min_size(step->n_top, MAX_TOP_LOGPROBS),
     };
     for (size_t i = 0; i < token.n_top; i++) {
         const struct token_score *t = &step->top[i];
-        top[i] = (struct logprob){t->token, tokenizer_text(tokenizer, t->token), t->logprob};
+        top[i] = (struct logprob){tokenizer_text(tokenizer, t->token), t->token, t->logprob};
     }
     exchange_record_token(x, run->choice, &token, &run->relay->error);
 }

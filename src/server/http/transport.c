@@ -124,10 +124,10 @@ static int listen_on_host(struct transport *t, struct trit_error *err)
     int error = getaddrinfo(t->options.host, port, &hints, &found);
     if (error)
         return fail(err, TRIT_E_NETWORK, "--host %s: %s", t->options.host, gai_strerror(error));
-    const struct addrinfo *four = found; /* clients of "localhost" all try IPv4 */
-    while (four && four->ai_family != AF_INET)
-        four = four->ai_next;
-    int rc = listen_at(t, four ? four : found, err);
+    const struct addrinfo *at = found; /* clients of "localhost" all try IPv4 */
+    while (at->ai_family != AF_INET && at->ai_next)
+        at = at->ai_next;
+    int rc = listen_at(t, at->ai_family == AF_INET ? at : found, err);
     freeaddrinfo(found);
     return rc;
 }

@@ -159,8 +159,8 @@ static int acquire_listed(struct models *all, const struct store *library, const
         *out = share_loaded(all);
         if (*out)
             return 0;
-        if (all->first_id || library->count == 1)
-            listed = &library->models[0];
+        if (library->count && (all->first_id || library->count == 1))
+            return share_or_open(all, &library->models[0], out, err);
     }
     if (listed)
         return share_or_open(all, listed, out, err);
