@@ -129,6 +129,7 @@ def test_random_walks_validate(walker, walks):
     assert ended > 0.75 * walks * len(CASES)
 
 
+@pytest.mark.release
 @pytest.mark.parametrize("server", ["walker", "xml_walker"])
 def test_random_calls_validate(request, server):
     server = request.getfixturevalue(server)
@@ -173,6 +174,7 @@ def trials(few):
     return [pytest.param(range(few), id="few"), pytest.param(range(few, 50), id="rest", marks=pytest.mark.slow)]
 
 
+@pytest.mark.release
 @pytest.mark.parametrize("seeds", trials(2))
 def test_smollm2_replies_validate(smol, seeds):
     for seed in seeds:
@@ -182,6 +184,7 @@ def test_smollm2_replies_validate(smol, seeds):
         validator(BOUNDED[index]).validate(load(answer["message"]["content"]))
 
 
+@pytest.mark.release
 @pytest.mark.parametrize("seeds", trials(1))
 def test_smollm2_forced_calls_validate(smol, seeds):
     for seed in seeds:
