@@ -124,11 +124,11 @@ static void ignore_free(const volatile void *p)
     (void)p;
 }
 
-static bool note_allocations(void *user, int32_t token, const struct reply_delta *delta)
+static enum generate_verdict note_allocations(void *user, const struct generate_step *step)
 {
-    (void)token, (void)delta;
+    (void)step;
     *(*(size_t **)user)++ = allocations;
-    return true;
+    return GENERATE_GO_ON;
 }
 
 static void test_decoding_allocates_nothing_within_a_page(void **state)

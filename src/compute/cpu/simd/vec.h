@@ -87,7 +87,7 @@ INLINE void vb_store(void *p, vb x)
 
 INLINE vb vb_nibble(vb x, size_t upper)
 {
-    return (upper ? (vb)((vw)x >> 4) : x) & 15;
+    return upper ? x >> 4 : x & 15;
 }
 
 INLINE vi vi_lane_numbers(void)
