@@ -4,7 +4,11 @@ project(trit VERSION 0.1.0 LANGUAGES C)
 option(TRIT_TESTS "Build the tests" OFF)
 option(TRIT_WERROR "Treat warnings as errors" OFF)
 set(TRIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
-set(TRIT_LAYERS base format text compute model engine hub server cli CACHE STRING "The layers to build")
+set(TRIT_LAYERS "" CACHE STRING "The layers to build; empty for all")
+
+if(NOT TRIT_LAYERS)
+  set(TRIT_LAYERS base format text compute model engine hub server cli)
+endif()
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
