@@ -92,9 +92,10 @@ struct trit_session;
 struct trit_prompt {
     const int32_t *tokens;
     size_t count;
-    /* How many leading tokens the next prompt is expected to repeat, or 0. A recurrent model
-     * cannot rewind, so the session keeps a copy of its state at this position. */
-    size_t stable;
+    /* How many leading tokens the next prompt is expected to repeat, and how many other
+     * conversations may, such as a system turn; 0 if not known. A recurrent model cannot rewind, so
+     * the session keeps a copy of its state at each of these positions. */
+    size_t stable, opening;
     struct trit_progress progress; /* tokens computed, of those that could not be reused */
 };
 

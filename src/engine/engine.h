@@ -18,6 +18,12 @@ struct trit_model *session_model(const struct trit_session *session);
 /* Adds the time of each later operation to *profile, until called with NULL. */
 void engine_profile(struct trit_model *model, struct profile *profile);
 
+/* Whether the session can be wound back to exactly the prompt's opening. If it can, another session
+ * of the same model may give up what it holds for a copy of that. */
+bool session_has_opening(const struct trit_session *s, const struct trit_prompt *prompt);
+int session_copy_opening(struct trit_session *to, const struct trit_session *from,
+                         const struct trit_prompt *prompt, struct trit_error *err);
+
 /* For timing at depth: makes the session `count` tokens long, with noise in its cache. */
 int session_fill(struct trit_session *session, size_t count, struct trit_error *err);
 

@@ -7,11 +7,13 @@
 #include "engine/engine.h"
 #include "model/sequence.h"
 
+enum { OPENING, STABLE, SNAPSHOTS };
+
 struct trit_session {
     struct trit_model *model;
     const struct trit_model_info *info;
     struct sequence sequence;
-    struct snapshot snapshot; /* of a prefix of `tokens` */
+    struct snapshot snapshots[SNAPSHOTS]; /* of prefixes of `tokens` */
     int32_t *tokens;
     struct output *outputs; /* room for one batch */
     float *logits;
@@ -43,7 +45,8 @@ void trit_session_free(struct trit_session *session)
 {
     if (!session)
         return;
-    sequence_free_snapshot(&session->sequence, &session->snapshot);
+    for (size_t i = 0; i < SNAPSHOTS; i++)
+        sequence_free_snapshot(&session->sequence, &session->snapshots[i]);
     sequence_free(&session->sequence);
     free(session->tokens);
     free(session->outputs);
@@ -53,9 +56,14 @@ void trit_session_free(struct trit_session *session)
 
 static void rewind_to(struct trit_session *s, size_t length)
 {
-    sequence_rewind(&s->sequence, length, &s->snapshot);
-    if (s->snapshot.length > s->sequence.length)
-        s->snapshot.length = 0;
+    const struct snapshot *deepest = s->snapshots;
+    for (struct snapshot *at = s->snapshots; at < s->snapshots + SNAPSHOTS; at++) {
+        if (at->length > length)
+            at->length = 0;
+        if (at->length > deepest->length)
+            deepest = at;
+    }
+    sequence_rewind(&s->sequence, length, deepest);
     s->has_logits = false;
 }
 
@@ -156,6 +164,22 @@ static void keep_common_prefix(struct trit_session *s, const struct trit_prompt 
         rewind_to(s, min_size(common, prompt->count - 1));
 }
 
+/* Takes the snapshots that are due here, and lowers *stop to where the next one is. */
+static int pass_marks(struct trit_session *s, const struct trit_prompt *prompt, size_t *stop,
+                      struct trit_error *err)
+{
+    const size_t marks[SNAPSHOTS] = {[OPENING] = prompt->opening, [STABLE] = prompt->stable};
+    const size_t at = s->sequence.length;
+    int rc = 0;
+    for (size_t i = 0; !rc && s->sequence.state && i < SNAPSHOTS; i++) {
+        if (marks[i] > at)
+            *stop = min_size(*stop, marks[i]);
+        else if (at && marks[i] == at && s->snapshots[i].length != at)
+            rc = sequence_save(&s->sequence, &s->snapshots[i], err);
+    }
+    return rc;
+}
+
 int trit_session_prefill(struct trit_session *session, const struct trit_prompt *prompt,
                          size_t *reused, struct trit_error *err)
 {
@@ -165,30 +189,45 @@ int trit_session_prefill(struct trit_session *session, const struct trit_prompt 
         return rc;
     keep_common_prefix(session, prompt);
     const size_t start = sequence->length, end = prompt->count;
-    const size_t stable = sequence->state && prompt->stable <= end ? prompt->stable : 0;
     if (reused)
         *reused = start;
 
     while (!rc) {
-        size_t at = sequence->length;
-        if (stable && at == stable && session->snapshot.length != stable)
-            rc = sequence_save(sequence, &session->snapshot, err);
+        size_t at = sequence->length, stop = end;
+        rc = pass_marks(session, prompt, &stop, err);
         if (!rc)
             rc = progress_report(&prompt->progress, at - start, end - start, err);
         if (rc || at == end)
             break;
-        size_t n = min_size(session->info->batch, (at < stable ? stable : end) - at);
+        size_t n = min_size(session->info->batch, stop - at);
         rc = step(session, prompt->tokens + at, n, session->logits, at + n == end, err);
         session->has_logits = !rc && at + n == end;
     }
     return rc;
 }
 
+bool session_has_opening(const struct trit_session *s, const struct trit_prompt *prompt)
+{
+    const size_t n = prompt->opening;
+    return n && n <= min_size(prompt->count, s->sequence.length) &&
+           (!s->sequence.state || s->snapshots[OPENING].length == n) &&
+           !memcmp(s->tokens, prompt->tokens, n * sizeof *s->tokens);
+}
+
+int session_copy_opening(struct trit_session *to, const struct trit_session *from,
+                         const struct trit_prompt *prompt, struct trit_error *err)
+{
+    const struct snapshot opening = {from->snapshots[OPENING].state, prompt->opening};
+    trit_session_clear(to);
+    memcpy(to->tokens, from->tokens, opening.length * sizeof *to->tokens);
+    return sequence_copy(&to->sequence, &to->snapshots[OPENING], &from->sequence, &opening, err);
+}
+
 int session_fill(struct trit_session *session, size_t count, struct trit_error *err)
 {
     struct sequence *sequence = &session->sequence;
     struct backend *b = sequence->model->backend;
-    const size_t bytes = KV_PAGE * hparams_kv_bytes_per_token(&sequence->model->checkpoint->hp);
+    const size_t bytes = sequence_page_bytes(sequence);
     struct segment unused;
     trit_session_clear(session);
     half *noise = malloc(bytes + 1);

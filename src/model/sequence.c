@@ -7,6 +7,11 @@ static size_t state_bytes(const struct sequence *s)
     return hparams_state_bytes(&s->model->checkpoint->hp);
 }
 
+size_t sequence_page_bytes(const struct sequence *s)
+{
+    return KV_PAGE * hparams_kv_bytes_per_token(&s->model->checkpoint->hp);
+}
+
 int sequence_init(struct sequence *s, struct model *model, size_t capacity, struct trit_error *err)
 {
     s->model = model;
@@ -32,9 +37,8 @@ int sequence_extend(struct sequence *s, struct segment *out, size_t row, size_t 
                     struct trit_error *err)
 {
     struct backend *b = s->model->backend;
-    size_t page_bytes = KV_PAGE * hparams_kv_bytes_per_token(&s->model->checkpoint->hp);
     for (; s->n_pages * KV_PAGE < s->length + count; s->n_pages++) {
-        s->pages[s->n_pages] = b->buffer_new(b, page_bytes);
+        s->pages[s->n_pages] = b->buffer_new(b, sequence_page_bytes(s));
         if (!s->pages[s->n_pages])
             return fail(err, TRIT_E_NOMEM, "out of memory for the KV cache at %zu tokens",
                         s->n_pages * KV_PAGE);
@@ -73,4 +77,25 @@ void sequence_rewind(struct sequence *s, size_t length, const struct snapshot *s
         b->copy(b, s->state, 0, length ? snapshot->state : NULL, 0, state_bytes(s));
     }
     s->length = length;
+}
+
+int sequence_copy(struct sequence *s, struct snapshot *to, const struct sequence *other,
+                  const struct snapshot *from, struct trit_error *err)
+{
+    struct backend *b = s->model->backend;
+    struct segment unused;
+    to->length = 0;
+    sequence_rewind(s, 0, to);
+    int rc = sequence_extend(s, &unused, 0, from->length, err);
+    if (rc)
+        return rc;
+    for (size_t i = 0; i < ceil_div(from->length, KV_PAGE); i++)
+        b->copy(b, s->pages[i], 0, other->pages[i], 0, sequence_page_bytes(s));
+    if (s->state)
+        b->copy(b, s->state, 0, from->state, 0, state_bytes(s));
+    s->length = from->length;
+    rc = sequence_save(s, to, err);
+    if (rc)
+        sequence_rewind(s, 0, to);
+    return rc;
 }

@@ -21,6 +21,7 @@ struct sequence {
 /* The sequence starts zeroed, and is freed even after a failure. */
 int sequence_init(struct sequence *s, struct model *model, size_t capacity, struct trit_error *err);
 void sequence_free(struct sequence *s);
+size_t sequence_page_bytes(const struct sequence *s);
 
 /* Takes pages for `count` more tokens, within the capacity, and describes them as the rows from
  * `row` of a batch. The caller adds `count` to the length once they have run. */
@@ -34,5 +35,10 @@ void sequence_free_snapshot(const struct sequence *s, struct snapshot *snapshot)
 /* Shortens the sequence to at most `length`. KV can be cut anywhere, but a recurrent state goes
  * back to the snapshot if that is early enough, and otherwise to the start. */
 void sequence_rewind(struct sequence *s, size_t length, const struct snapshot *snapshot);
+
+/* Makes `s`, and its snapshot `to`, the first `from->length` tokens of another sequence of the same
+ * model. After a failure `s` is empty. */
+int sequence_copy(struct sequence *s, struct snapshot *to, const struct sequence *other,
+                  const struct snapshot *from, struct trit_error *err);
 
 #endif

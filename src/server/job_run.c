@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "compute/backend.h"
 #include "server/job.h"
 
 /* One choice in the making. */
@@ -52,7 +53,11 @@ static struct trit_prompt prompt_of(const struct job *job)
 {
     const struct chat_prompt *p = &job->prompt;
     return (struct trit_prompt){
-        .tokens = p->tokens.ids, .count = p->tokens.count, .stable = p->stable};
+        .tokens = p->tokens.ids,
+        .count = p->tokens.count,
+        .stable = p->stable,
+        .opening = p->opening < KV_PAGE ? 0 : p->opening, /* a short one is not worth a snapshot */
+    };
 }
 
 static int prefill(struct run *run)

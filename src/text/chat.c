@@ -312,6 +312,20 @@ static void describe_reply(const struct chat *chat, const struct rendering *r,
     out->stable = tokens_before_tail(chat->tokenizer, &out->tokens, (size_t)(end - unstable));
 }
 
+/* Only the template can have written the stop token that ends a turn. */
+static size_t opening_of(const struct chat *chat, const struct chat_request *request,
+                         const struct token_list *tokens)
+{
+    const char *role =
+        json_string_value(json_object_get(json_array_get(request->messages, 0), "role"));
+    if (!json_array_size(request->tools) && (!role || strcmp(role, "system") != 0))
+        return 0;
+    for (size_t i = 0; i < tokens->count; i++)
+        if (tokenizer_is_stop(chat->tokenizer, tokens->ids[i]))
+            return i + 1;
+    return 0;
+}
+
 static int build_prompt(const struct chat *chat, const struct chat_request *request,
                         struct rendering *r, struct chat_prompt *out, struct trit_error *err)
 {
@@ -325,6 +339,7 @@ static int build_prompt(const struct chat *chat, const struct chat_request *requ
     if (rc)
         return rc;
     out->stable = out->tokens.count;
+    out->opening = opening_of(chat, request, &out->tokens);
     if (request->add_generation_prompt)
         describe_reply(chat, r, out);
     return 0;

@@ -32,8 +32,9 @@ struct chat_prompt {
     /* For struct trit_prompt: the tokens up to the end of the reply's header, before any <think>.
      * All of them if there is no generation prompt. */
     size_t stable;
-    bool in_think; /* the text ends inside an open <think> block */
-    bool thinks;   /* the reply will start with reasoning, whichever side opens the block */
+    size_t opening; /* likewise: the turn that holds the system message and the tools, or 0 */
+    bool in_think;  /* the text ends inside an open <think> block */
+    bool thinks;    /* the reply will start with reasoning, whichever side opens the block */
 };
 
 /* Compiles the template in the file at `path`, or the tokenizer's own if `path` is NULL.

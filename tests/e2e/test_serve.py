@@ -290,6 +290,25 @@ def test_title_requests_do_not_cost_the_conversation_its_cache(serve, fixtures, 
         assert held - len("<think>\n") <= usage(*history)["prompt_tokens_details"]["cached_tokens"] <= held
 
 
+@pytest.mark.parametrize("slots", [1, 3])
+@pytest.mark.parametrize("model", ["dense-1bit-Q1_0.gguf", "hybrid-1bit-Q1_0.gguf"])
+def test_a_new_conversation_reuses_the_system_turn_and_changes_no_bit(serve, fixtures, model, slots):
+    server = serve(fixtures / model, "-np", slots, "--chat-template-file", TEMPLATES / "smollm2.jinja")
+    system = "You write code. " * 5
+    opening = len(server.ask("/tokenize", content=f"<|im_start|>system\n{system}<|im_end|>")["tokens"])
+
+    def ask(text, **body):
+        messages = [{"role": "system", "content": system}, user(text)]
+        reply = server.ask("/v1/chat/completions", messages=messages, max_tokens=2, seed=1, logprobs=True, **body)
+        return reply["usage"]["prompt_tokens_details"]["cached_tokens"], reply["choices"][0]["logprobs"]
+
+    assert ask("A long first job. " * 8)[0] == 0
+    for text in ("Second.", "Third."):
+        cached, logprobs = ask(text)
+        assert cached >= opening > 64 and logprobs["content"]
+    assert ask("Third.", cache_prompt=False) == (0, logprobs)
+
+
 def test_cache_ram_bounds_the_other_conversations(serve, folder):
     server = serve(folder / "random.gguf", "--cache-ram", 0)
     cached = [server.ask("/completion", prompt=[n] * 9, n_predict=1)["tokens_cached"] for n in (1, 1, 2, 1)]

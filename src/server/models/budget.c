@@ -27,10 +27,10 @@ uint64_t budget_model(const struct models *all, const struct served *m)
     return m->checkpoint->memory_bytes + working_bytes(all, &m->checkpoint->hp);
 }
 
-/* The recurrent state and its snapshot, and the logits. */
+/* The recurrent state and its two snapshots, and the logits. */
 static uint64_t state_bytes(const struct hparams *hp)
 {
-    return 2 * hparams_state_bytes(hp) + hp->vocabulary * sizeof(float);
+    return 3 * hparams_state_bytes(hp) + hp->vocabulary * sizeof(float);
 }
 
 /* The KV, and the id in the session and in the slot. */
@@ -87,14 +87,15 @@ int budget_refuse(struct models *all, const struct served *m, size_t tokens, str
 {
     const struct hparams *hp = &m->checkpoint->hp;
     uint64_t slot = budget_slot(m, tokens), total = budget_total(all);
-    return fail(err, TRIT_E_NOMEM,
-                "%s: needs %.1f MiB (weights %.1f, working space %.1f, state and snapshot %.1f, KV "
-                "%.1f for %zu tokens), and the server may use %.1f MiB; %s, or %s",
-                m->id, in_mib(budget_model(all, m) + slot), in_mib(m->checkpoint->memory_bytes),
-                in_mib(working_bytes(all, hp)), in_mib(state_bytes(hp)),
-                in_mib(slot - state_bytes(hp)), round_up(tokens, KV_PAGE), in_mib(total),
-                tokens > KV_PAGE ? "shorten the prompt" : "choose a smaller model",
-                total == all->settings->memory_limit ? "raise --memory-limit" : "free some memory");
+    return fail(
+        err, TRIT_E_NOMEM,
+        "%s: needs %.1f MiB (weights %.1f, working space %.1f, state and snapshots %.1f, KV "
+        "%.1f for %zu tokens), and the server may use %.1f MiB; %s, or %s",
+        m->id, in_mib(budget_model(all, m) + slot), in_mib(m->checkpoint->memory_bytes),
+        in_mib(working_bytes(all, hp)), in_mib(state_bytes(hp)), in_mib(slot - state_bytes(hp)),
+        round_up(tokens, KV_PAGE), in_mib(total),
+        tokens > KV_PAGE ? "shorten the prompt" : "choose a smaller model",
+        total == all->settings->memory_limit ? "raise --memory-limit" : "free some memory");
 }
 
 void budget_return_freed(void)

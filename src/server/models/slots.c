@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "model/model.h"
+#include "engine/engine.h"
 #include "server/models/models.h"
 
 void slot_empty(struct models *all, struct slot *slot)
@@ -97,6 +97,18 @@ static int remember(struct models *all, struct slot *slot, const struct trit_pro
     return 0;
 }
 
+/* A new conversation starts from the system turn of any other that has the same. */
+static int borrow_opening(struct models *all, struct served *m, struct slot *slot,
+                          const struct trit_prompt *prompt, struct trit_error *err)
+{
+    if (affinity(m, slot, prompt) || session_has_opening(slot->session, prompt))
+        return 0;
+    for (struct slot *other = m->slots; other < m->slots + all->settings->slots; other++)
+        if (other->session && session_has_opening(other->session, prompt))
+            return session_copy_opening(slot->session, other->session, prompt, err);
+    return 0;
+}
+
 int slot_take(struct models *all, struct served *m, const struct trit_prompt *prompt,
               struct slot **out, struct trit_error *err)
 {
@@ -104,6 +116,8 @@ int slot_take(struct models *all, struct served *m, const struct trit_prompt *pr
     int rc = slot_reserve(all, m, slot, prompt->count, err);
     if (!rc && !slot->session)
         rc = trit_session_new(&slot->session, m->weights, err);
+    if (!rc)
+        rc = borrow_opening(all, m, slot, prompt, err);
     if (!rc)
         rc = remember(all, slot, prompt, err);
     if (rc && !slot->session)
