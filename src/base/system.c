@@ -2,6 +2,7 @@
 
 #include <hwloc.h>
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -138,6 +139,16 @@ size_t count_fast_cores(struct hwloc_topology *topology, const struct hwloc_bitm
     return fast ? fast : all;
 }
 
+size_t usable_cpus(void)
+{
+#ifdef CPU_COUNT
+    cpu_set_t set;
+    if (!sched_getaffinity(0, sizeof set, &set))
+        return (size_t)CPU_COUNT(&set);
+#endif
+    return (size_t)fmax(1, (double)sysconf(_SC_NPROCESSORS_ONLN));
+}
+
 size_t default_threads(void)
 {
     size_t cores = 0;
@@ -152,6 +163,6 @@ size_t default_threads(void)
         hwloc_topology_destroy(topology);
     }
     hwloc_bitmap_free(usable);
-    double found = cores ? (double)cores : (double)sysconf(_SC_NPROCESSORS_ONLN);
+    double found = (double)(cores ? cores : usable_cpus());
     return (size_t)fmax(1, fmin(found, round(cgroup_limits("").cpus)));
 }

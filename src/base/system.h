@@ -9,6 +9,9 @@ uint64_t memory_limit(void);
 /* How much more it could take now without swapping, given what other processes hold. */
 uint64_t memory_available(void);
 
+/* The CPUs in the affinity mask: no more threads than this can run at once. */
+size_t usable_cpus(void);
+
 /* One thread for each fast physical core in the affinity mask, within the control group's quota. */
 size_t default_threads(void);
 

@@ -1,7 +1,9 @@
 /* The public model: a checkpoint, its weights and its tokenizer. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/system.h"
 #include "engine/engine.h"
 
 struct trit_model {
@@ -9,6 +11,7 @@ struct trit_model {
     struct tokenizer *tokenizer;
     struct model *weights;
     struct trit_model_info info;
+    char notice[256];
 };
 
 const char *trit_version(void)
@@ -38,7 +41,22 @@ static int open_parts(struct trit_model *m, const char *path,
     if (!rc && tokenizer_size(m->tokenizer) > hp->vocabulary)
         rc = fail(err, TRIT_E_FORMAT, "%s: damaged: it has %zu tokens but embeddings for only %zu",
                   path, tokenizer_size(m->tokenizer), hp->vocabulary);
-    return rc ? rc : model_load(&m->weights, m->checkpoint, options, err);
+    /* Threads that have to take turns on a CPU only keep each other waiting. */
+    struct trit_model_options fitted = *options;
+    fitted.threads = min_size(options->threads, usable_cpus());
+    return rc ? rc : model_load(&m->weights, m->checkpoint, &fitted, err);
+}
+
+static const char *notice_of(struct trit_model *m, size_t threads)
+{
+    const char *slower = m->weights->notice;
+    size_t running = m->weights->backend->threads;
+    if (threads <= running)
+        return slower;
+    snprintf(m->notice, sizeof m->notice,
+             "%s%sof the %zu threads, only %zu can run on the CPUs at hand", slower ? slower : "",
+             slower ? "; " : "", threads, running);
+    return m->notice;
 }
 
 int trit_model_open(struct trit_model **out, const char *path,
@@ -58,10 +76,10 @@ int trit_model_open(struct trit_model **out, const char *path,
         .architecture = architecture_name(c->hp.arch),
         .packing = packing_info(c->packing)->name,
         .kernels = m->weights->backend->kernels,
-        .notice = m->weights->notice,
+        .notice = notice_of(m, options->threads),
         .vocabulary = c->hp.vocabulary,
         .context = options->context ? options->context : c->hp.context,
-        .threads = m->weights->backend->threads,
+        .threads = max_size(options->threads, m->weights->backend->threads),
         .batch = m->weights->batch,
         .parameters = c->parameters,
     };

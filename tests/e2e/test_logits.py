@@ -59,6 +59,12 @@ def test_the_choice_of_kernels_and_threads_is_honoured_and_told(trit, command):
     assert "mmx" in trit.refuses(*command, "--out", os.devnull, env={"TRIT_ISA": "mmx"})
 
 
+def test_threads_beyond_the_cpus_are_not_started(trit, command):
+    one = {min(os.sched_getaffinity(0))}
+    told = trit(*command, "--out", os.devnull, "-t", 4, preexec_fn=lambda: os.sched_setaffinity(0, one)).stderr
+    assert "of the 4 threads, only 1 can run" in told
+
+
 def test_a_pipe_or_a_link_gets_the_same_bytes(trit, command, tmp_path):
     real, link = tmp_path / "real", tmp_path / "link"
     real.write_bytes(b"old")
