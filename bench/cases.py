@@ -54,7 +54,7 @@ EIGHT_BIT = {"Q8_0": Targets(Target(llama=1.5), Target(0.75, best=1))}
 DEEP = {"Q1_0": Targets(decode=Target(0.55, llama=2))}
 FEW_ROWS = Targets(prefill=Target(0.55))
 
-# Rounds are as many as let a run with two peers end in about a quarter of an hour on two cores.
+# Rounds are as many as let a run with two peers end in under half an hour on two cores.
 CASES = {
     case.name: case
     for case in (
