@@ -118,7 +118,7 @@ static struct source mlx_source(struct planner *p, const char *stem, size_t widt
     s.tensor = require(p, stem, ".weight", width * p->mlx_bits / 32, rows);
     s.scales = float_source(p, stem, ".scales", width / 128, rows).tensor;
     s.biases = float_source(p, stem, ".biases", width / 128, rows).tensor;
-    if (!p->rc &&
+    if (s.tensor && s.scales && s.biases && !p->rc &&
         (width % 128 || s.tensor->packing != PACK_U32 || s.scales->packing != s.biases->packing))
         p->rc = fail(p->err, TRIT_E_FORMAT, "damaged: the parts of %s do not fit together", stem);
     return s;

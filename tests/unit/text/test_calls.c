@@ -155,7 +155,7 @@ static void expect_all(const struct trial *t, const struct example *examples, si
 
 static struct trial trial_of(void **state, enum ending ending)
 {
-    return (struct trial){{REPLY_CHAT, .tools = {*state, CALL_FORMAT_XML}}, ending};
+    return (struct trial){{REPLY_CHAT, .tools = {*state, CALL_FORMAT_XML, false}}, ending};
 }
 
 #define XML(body) "<tool_call>\n<function=f>\n" body "</function>\n</tool_call>"
