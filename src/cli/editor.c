@@ -26,6 +26,7 @@ struct editor {
     char *history_path; /* NULL: the history is not saved */
     FILE *screen;
     bool continues; /* the line before ended in a backslash */
+    bool abandoned; /* by Ctrl-C */
 };
 
 /* History */
@@ -97,6 +98,16 @@ static unsigned char insert_paste(EditLine *line, wint_t key)
     return inserted ? CC_REFRESH : CC_ERROR;
 }
 
+/* Ctrl-C is read as a key: as a signal it is lost if it comes between two reads. */
+static unsigned char abandon(EditLine *line, wint_t key)
+{
+    (void)key;
+    struct editor *e;
+    el_get(line, EL_CLIENTDATA, &e);
+    e->abandoned = true;
+    return CC_EOF;
+}
+
 static const char *prompt(EditLine *line)
 {
     struct editor *e;
@@ -111,16 +122,18 @@ static void configure(struct editor *e)
         {"\033\n", "trit-newline"},    {"^R", "em-inc-search-prev"},
         {"^W", "ed-delete-prev-word"}, {"\033[3~", "ed-delete-next-char"},
         {"\033[1;5C", "em-next-word"}, {"\033[1;5D", "ed-prev-word"},
-        {"\t", "ed-insert"},
+        {"\t", "ed-insert"},           {"^C", "trit-abandon"},
     };
     el_set(e->line, EL_CLIENTDATA, e);
     el_set(e->line, EL_PROMPT, prompt);
     el_set(e->line, EL_EDITOR, "emacs");
     el_set(e->line, EL_SIGNAL, 1); /* restores the terminal, and follows its size */
     el_set(e->line, EL_SETTY, "-d", "-icrnl", "-inlcr", NULL); /* else CR and LF are swapped */
+    el_set(e->line, EL_SETTY, "-d", "-intr", NULL);
     el_set(e->line, EL_HIST, history, e->history);
     el_wset(e->line, EL_ADDFN, L"trit-paste", L"Insert pasted text", insert_paste);
     el_wset(e->line, EL_ADDFN, L"trit-newline", L"Insert a line break", insert_newline);
+    el_wset(e->line, EL_ADDFN, L"trit-abandon", L"Drop the message", abandon);
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         el_set(e->line, EL_BIND, keys[i][0], keys[i][1], NULL);
 }
@@ -202,11 +215,11 @@ bool editor_read(struct editor *e, struct bytes *message)
     bytes_free(message);
     bytes_puts(message, "");
     cli_clear_interrupt();
-    e->continues = false;
+    e->continues = e->abandoned = false;
     do {
         if (!read_line(e, message)) {
             bytes_truncate(message, 0);
-            return cli_interrupted();
+            return e->abandoned || cli_interrupted();
         }
     } while (e->continues);
     cli_clear_interrupt(); /* one that did not end the line must not stop its reply */

@@ -147,10 +147,9 @@ def test_ctrl_c_stops_a_prefill_and_drops_its_message(chat, fixtures):
 
 def test_ctrl_c_drops_what_was_typed(mirror):
     c = mirror()
-    c.press("never mind")
-    c.until("never mind")
-    c.press(CTRL_C)
-    c.ready()
+    for _ in range(50):  # also while the editor is still busy with the keys before it
+        c.press("never mind" + CTRL_C)
+        c.ready()
     assert 'got "kept"' in c.say("kept")
     c.leave()
 

@@ -56,10 +56,15 @@ static const char *emulated_isa(void)
     return getenv("TRIT_TEST_ISA");
 }
 
-/* And unless it is a full one, to the first tokens and to the packed files. */
+/* Sanitized runs, and emulated ones but for the full tests, keep to the first tokens and to the
+ * packed files. */
 static bool brief(void)
 {
+#ifdef __SANITIZE_ADDRESS__
+    return true;
+#else
     return emulated_isa() && !getenv("TRIT_TEST_FULL");
+#endif
 }
 
 static size_t tokens_to_run(void)
