@@ -43,7 +43,7 @@ make_fixtures
 unit_tests build
 unit_tests build/sanitize
 if can_cross_build; then
-    TRIT_TEST_ISA=neon unit_tests build/aarch64 # emulation is slow: whole models run on one set
+    unit_tests build/aarch64
 else
     say "Skipped the aarch64 cross build, which needs Debian on x86-64"
 fi
