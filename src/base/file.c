@@ -83,18 +83,25 @@ int file_read_stream(int fd, const char *name, size_t limit, struct bytes *out,
     }
 }
 
+int file_read_text_stream(int fd, const char *name, size_t limit, struct bytes *out,
+                          struct trit_error *err)
+{
+    size_t start = out->size;
+    int rc = file_read_stream(fd, name, limit, out, err);
+    if (!rc && !strncmp(out->data + start, "\xef\xbb\xbf", 3)) {
+        memmove(out->data + start, out->data + start + 3, out->size - start - 3);
+        bytes_truncate(out, out->size - 3);
+    }
+    return rc;
+}
+
 int file_read_text(const char *path, size_t limit, struct bytes *out, struct trit_error *err)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno(err, path);
-    size_t start = out->size;
-    int rc = file_read_stream(fd, path, limit, out, err);
+    int rc = file_read_text_stream(fd, path, limit, out, err);
     close(fd);
-    if (!rc && !strncmp(out->data + start, "\xef\xbb\xbf", 3)) {
-        memmove(out->data + start, out->data + start + 3, out->size - start - 3);
-        bytes_truncate(out, out->size - 3);
-    }
     return rc;
 }
 

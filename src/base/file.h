@@ -24,7 +24,10 @@ int file_read_at(const struct file *file, uint64_t offset, void *out, size_t siz
  * refused. `name` is for errors. */
 int file_read_stream(int fd, const char *name, size_t limit, struct bytes *out,
                      struct trit_error *err);
-/* The same for a text file, without its byte order mark. TRIT_E_NOT_FOUND if there is none. */
+/* The same for text, without its byte order mark. */
+int file_read_text_stream(int fd, const char *name, size_t limit, struct bytes *out,
+                          struct trit_error *err);
+/* And for a text file. TRIT_E_NOT_FOUND if there is none. */
 int file_read_text(const char *path, size_t limit, struct bytes *out, struct trit_error *err);
 /* Parses a file that must hold a JSON object. TRIT_E_NOT_FOUND if there is none. */
 int file_read_json(const char *path, json_t **out, struct trit_error *err);

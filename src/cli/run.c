@@ -8,8 +8,6 @@
 
 enum { PROMPT_LIMIT = 16 << 20, PATIENCE_MS = 2000 };
 
-static const char BOM[] = "\xef\xbb\xbf";
-
 /* A parent may hand us a pipe that it never writes to or closes. */
 static int read_piped(struct bytes *out, bool required, struct trit_error *err)
 {
@@ -19,12 +17,7 @@ static int read_piped(struct bytes *out, bool required, struct trit_error *err)
         if (!required)
             return 0;
     }
-    int rc = file_read_stream(STDIN_FILENO, "standard input", PROMPT_LIMIT, out, err);
-    if (!rc && !strncmp(out->data, BOM, strlen(BOM))) {
-        memmove(out->data, out->data + strlen(BOM), out->size - strlen(BOM));
-        bytes_truncate(out, out->size - strlen(BOM));
-    }
-    return rc;
+    return file_read_text_stream(STDIN_FILENO, "standard input", PROMPT_LIMIT, out, err);
 }
 
 static void drop_last(struct bytes *text, char c)
