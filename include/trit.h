@@ -49,6 +49,25 @@ const char *trit_version(void);
 
 struct trit_model;
 
+enum trit_kv_type { TRIT_KV_F16, TRIT_KV_Q8_0, TRIT_KV_Q4_0 };
+
+/* Speculation never changes a result. AUTO takes the model's drafter, if it has one, and n-grams.
+ */
+enum trit_speculation {
+    TRIT_SPEC_AUTO,
+    TRIT_SPEC_OFF,
+    TRIT_SPEC_NGRAM,
+    TRIT_SPEC_MTP,
+    TRIT_SPEC_DSPARK,
+    TRIT_SPEC_DFLASH,
+};
+
+/* Takes a line about something that went wrong and was worked round. Any thread may call it. */
+struct trit_log {
+    void (*line)(void *user, const char *text);
+    void *user;
+};
+
 struct trit_model_options {
     size_t threads;   /* 0: the fast physical cores that the process may use */
     size_t context;   /* 0: the model's full context; memory is taken as it fills */
@@ -56,6 +75,19 @@ struct trit_model_options {
     bool no_quantize; /* keep a float checkpoint in floating point, not Q8_0 */
     const char *isa;  /* caps the CPU kernels, such as "avx2"; NULL: the best that the CPU has */
     struct trit_progress progress; /* bytes of weights loaded */
+    struct trit_log log;
+
+    const char *device; /* "cpu", "vulkan" or "vulkan:N"; NULL or "auto": a GPU if one will do */
+    enum trit_kv_type key_type, value_type;
+    const char *key_bias; /* a file of key means, for Q4_0 keys; NULL: trit measures them */
+    const char *mmproj;   /* the vision tower's file; NULL: the checkpoint's own, if any */
+    const char *drafter;  /* a drafter's file, or NULL */
+    enum trit_speculation speculation;
+
+    size_t parallel;       /* most sessions that compute at once; 0: no limit */
+    uint64_t cache_ram;    /* bytes for cached prompts besides the latest; 0: a default */
+    const char *cache_dir; /* where cached prompts outlive the model; NULL: nowhere */
+    uint64_t cache_disk;   /* bytes for that folder; 0: a default */
 };
 
 struct trit_model_info {
@@ -65,6 +97,8 @@ struct trit_model_info {
     const char *notice;  /* why a slower path was taken, for the user; NULL if none was */
     size_t vocabulary, context, threads, batch;
     uint64_t parameters;
+    const char *device;      /* "CPU", or the GPU's name */
+    const char *speculation; /* the drafters in use, such as "mtp+ngram"; "off" if none */
 };
 
 /* Opens a GGUF file or a safetensors folder. `options` may be NULL. Embedding rows are read from
@@ -89,6 +123,14 @@ const char *trit_token_text(const struct trit_model *model, int32_t token, size_
 
 struct trit_session;
 
+/* Pixels as the vision tower takes them: both sides are multiples of 32, and each 32 by 32 square
+ * takes the place of one of the prompt's tokens, from `position` on. */
+struct trit_image {
+    const uint8_t *rgb; /* row by row, three bytes to a pixel */
+    size_t width, height;
+    size_t position;
+};
+
 struct trit_prompt {
     const int32_t *tokens;
     size_t count;
@@ -97,6 +139,12 @@ struct trit_prompt {
      * the session keeps a copy of its state at each of these positions. */
     size_t stable, opening;
     struct trit_progress progress; /* tokens computed, of those that could not be reused */
+
+    const size_t *marks; /* more such positions, where a later prompt may part from this one */
+    size_t n_marks;
+    const struct trit_image *images; /* in order of position */
+    size_t n_images;
+    bool fresh; /* reuse nothing */
 };
 
 int trit_session_new(struct trit_session **out, struct trit_model *model, struct trit_error *err);

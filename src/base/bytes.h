@@ -2,6 +2,8 @@
 #ifndef TRIT_BASE_BYTES_H
 #define TRIT_BASE_BYTES_H
 
+#include <string.h>
+
 #include "base/common.h"
 
 /* Not owned, and not terminated. */
@@ -9,6 +11,11 @@ struct span {
     const char *data;
     size_t size;
 };
+
+static inline struct span span_of(const char *text)
+{
+    return (struct span){text, strlen(text)};
+}
 
 bool span_equals(struct span span, const char *text);
 
@@ -19,6 +26,11 @@ struct bytes {
     size_t size, capacity;
     bool failed;
 };
+
+static inline struct span bytes_span(const struct bytes *b)
+{
+    return (struct span){b->size ? b->data : "", b->size};
+}
 
 void bytes_append(struct bytes *b, const void *data, size_t size);
 void bytes_puts(struct bytes *b, const char *text);

@@ -58,6 +58,8 @@ struct counts {
 enum think { THINK_AUTO, THINK_OFF, THINK_ON, THINK_LOW, THINK_MEDIUM, THINK_HIGH };
 #define THINK_WORDS "auto|off|on|low|medium|high"
 
+#define KV_TYPES "f16|q8_0|q4_0"
+#define SPECULATIONS "auto|off|ngram|mtp|dspark|dflash"
 #define REASONING_FORMATS "auto|none|deepseek|deepseek-legacy"
 
 enum bench_output { BENCH_TABLE, BENCH_JSON };
@@ -73,6 +75,13 @@ struct options {
 
     size_t threads, context, batch;
     bool no_quantize;
+    unsigned key_type, value_type; /* each an enum trit_kv_type */
+    unsigned speculation;          /* an enum trit_speculation */
+    const char *device, *key_bias, *mmproj, *drafter, *cache_dir;
+    bool no_mmproj;
+    struct number cache_ram;
+    size_t cache_disk, image_max_tokens, image_min_tokens;
+    struct texts images;
 
     const char *prompt, *prompt_file, *system, *template_file;
     bool raw, ignore_eos;
@@ -94,7 +103,7 @@ struct options {
     struct {
         const char *host, *alias, *models_root, *template_kwargs, *budget_message;
         struct texts api_keys, origins, hostnames;
-        struct number port, timeout, max_queue, slots, memory_limit, cache_ram;
+        struct number port, timeout, max_queue, slots, memory_limit;
         size_t max_models;
         unsigned reasoning_format; /* an index into REASONING_FORMATS */
         bool no_api_key, no_warmup;

@@ -174,7 +174,8 @@ static void print_text(const struct report *r)
            r->context);
     printf("  weights     %s\n", human_bytes(c->memory_bytes).text);
     printf("  KV cache    %s, taken as the context fills (%s a token)\n",
-           human_bytes(r->kv_bytes).text, human_bytes(hparams_kv_bytes_per_token(&c->hp)).text);
+           human_bytes(r->kv_bytes).text,
+           human_bytes(hparams_kv_bytes_per_token(&c->hp, (struct kv_format){0})).text);
     if (r->state_bytes)
         printf("  state       %s\n", human_bytes(r->state_bytes).text);
 }
@@ -182,7 +183,7 @@ static void print_text(const struct report *r)
 static int describe(const struct checkpoint *c, const struct options *o, struct trit_error *err)
 {
     struct report r = {.c = c, .context = o->context ? o->context : c->hp.context};
-    r.kv_bytes = (uint64_t)r.context * hparams_kv_bytes_per_token(&c->hp);
+    r.kv_bytes = (uint64_t)r.context * hparams_kv_bytes_per_token(&c->hp, (struct kv_format){0});
     r.state_bytes = hparams_state_bytes(&c->hp);
     r.total_bytes = c->memory_bytes + r.kv_bytes + r.state_bytes;
     r.sidecars = find_sidecars(c);

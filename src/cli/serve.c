@@ -31,7 +31,7 @@ static struct names names_of(struct texts texts)
 
 static struct server_settings settings_of(const struct options *o)
 {
-    double cache_ram = number_or(o->serve.cache_ram, -1), slots = number_or(o->serve.slots, 0);
+    double cache_ram = number_or(o->cache_ram, -1), slots = number_or(o->serve.slots, 0);
     return (struct server_settings){
         .host = o->serve.host ? o->serve.host : "127.0.0.1",
         .port = (uint16_t)number_or(o->serve.port, DEFAULT_PORT),

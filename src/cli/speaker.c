@@ -51,11 +51,6 @@ static int read_biases(struct speaker *s, struct trit_error *err)
     return rc;
 }
 
-static struct span span_of(const struct bytes *b)
-{
-    return (struct span){b->size ? b->data : "", b->size};
-}
-
 /* Both texts are valid UTF-8. */
 static int add_message(struct speaker *s, const char *role, struct span content,
                        struct span reasoning, struct trit_error *err)
@@ -260,7 +255,7 @@ int speaker_reply(struct speaker *s, struct span text, struct trit_error *err)
         rc = stream_reply(s, &t, err);
     if (!rc) {
         print_timings(&t);
-        rc = add_message(s, "assistant", span_of(&t.answer), span_of(&t.reasoning), err);
+        rc = add_message(s, "assistant", bytes_span(&t.answer), bytes_span(&t.reasoning), err);
     }
     while (rc && json_array_size(s->messages) > before)
         json_array_remove(s->messages, before);

@@ -2,7 +2,7 @@
  * owns. The model never looks inside a buffer or a matrix.
  *
  * Every operation gives a row the same bits whatever rows come with it and however many threads
- * run. Operations cannot fail and allocate nothing.
+ * run. Operations cannot fail and allocate nothing. One thread at a time may call a back end.
  */
 #ifndef TRIT_COMPUTE_BACKEND_H
 #define TRIT_COMPUTE_BACKEND_H
@@ -12,10 +12,11 @@
 
 enum {
     KV_PAGE = 64,       /* tokens in a page of the KV cache */
-    HEAD_UNIT = 32,     /* every head size is a multiple of this */
+    HEAD_UNIT = 32,     /* the head sizes of a language model are multiples of this */
     MAX_HEAD_DIM = 512, /* and at most this */
     CONV_TAPS = 4,
     MAX_PRODUCTS = 4,
+    MAX_TENTATIVE = 16, /* rows in a tentative segment */
 };
 
 struct buffer;
@@ -46,11 +47,14 @@ struct linear {
     struct buffer *bias;             /* or NULL */
 };
 
+enum activation { ACTIVATION_NONE, ACTIVATION_GELU_TANH, ACTIVATION_GELU_ERF };
+
 struct product {
     const struct linear *weights;
     const struct linear *gate; /* if not NULL, the result is multiplied by silu(gate . x) */
     struct rows out;
-    bool accumulate; /* add to `out` */
+    bool accumulate;            /* add to `out` */
+    enum activation activation; /* of the result, before it is added */
 };
 
 /* Products that share an input, which is normed, rotated and quantised once. */
@@ -59,6 +63,23 @@ struct projection {
     const struct buffer *norm; /* RMS norm weights, or NULL for none */
     size_t n_products;
     struct product products[MAX_PRODUCTS]; /* with their gates, at most MAX_PRODUCTS matrices */
+    float eps;                             /* of the norm */
+};
+
+/* An RMS norm; with a bias, a layer norm, which takes the mean off first. `out` may be `in`. */
+struct normalization {
+    struct rows in, out;
+    const struct buffer *weights, *bias; /* the bias may be NULL */
+    float eps;
+};
+
+/* A convolution down the rows, whose taps depend on the row. With t = side * taps + j,
+ *     out[i][e] = sum over j <= i of (base[t][e] + delta[i][t][e / group]) * in[i - j][e] */
+struct row_mixing {
+    struct rows in, out, delta; /* `out` is not `in` */
+    const struct buffer *base;
+    size_t taps, group, side;
+    bool accumulate; /* add to `out` */
 };
 
 /* Consecutive tokens of one sequence, as consecutive rows of a batch. */
@@ -67,6 +88,12 @@ struct segment {
     size_t position;             /* of the first */
     struct buffer *const *pages; /* KV, through the last of them */
     struct buffer *state;        /* recurrent */
+
+    size_t start; /* attention sees no position before this, whose pages may be NULL */
+    size_t end;   /* 0: a row sees up to its own position. Else every row sees up to this one */
+    /* If not NULL the segment is tentative: delta_net leaves the state as it was. The buffer is for
+     * the model, which notes there what it needs to run some of the rows again. */
+    struct buffer *log;
 };
 
 struct batch {
@@ -74,14 +101,24 @@ struct batch {
     size_t n_segments, n_rows;
 };
 
-/* Norms q and k, turns them, stores k and v, and attends causally. */
+/* Quantised keys and values are rotated first if the head size allows, which spreads outliers. */
+struct kv_format {
+    enum trit_kv_type keys, values;
+};
+
+/* Norms q and k, turns them, stores k and v, and attends. If q has no buffer it only stores, and if
+ * k has none it only attends. With F16 KV the head size may be any multiple of 8. */
 struct attention {
-    struct rows q, k, v, out; /* q and k are overwritten */
+    struct rows q, k, v, out; /* q is overwritten, and k is left normed and turned */
     struct rows angles;       /* for each row, the cosines and then the sines of its pairs */
     const struct buffer *q_norm, *k_norm; /* or NULL */
     size_t heads, kv_heads, head_dim;
     bool gated;   /* each query is followed by the gate of its head's output */
     size_t index; /* among the attention layers: selects this one's part of each page */
+    float eps;
+    struct kv_format format;
+    const struct buffer *key_mean; /* [kv_heads][head_dim], taken off each turned key; or NULL */
+    size_t window;                 /* if not 0, position p sees position q only if p - q < window */
 };
 
 /* Gated DeltaNet, from the convolution to the gated norm. */
@@ -92,12 +129,19 @@ struct delta_net {
     size_t key_heads, value_heads, head_dim;
     bool grouped; /* write the heads in grouped order, not tiled */
     size_t index; /* among the recurrent layers: selects this one's part of the state */
+    float eps;
 };
 
-/* One attention layer's part of a page. */
-static inline size_t kv_layer_bytes(size_t kv_heads, size_t head_dim)
+/* What a type takes for KV_PAGE values: the quantised ones have an F16 scale for each 32. */
+static inline size_t kv_type_bytes(enum trit_kv_type type)
 {
-    return 2 * kv_heads * head_dim * KV_PAGE * sizeof(uint16_t);
+    return (size_t)KV_PAGE / 32 * (type == TRIT_KV_F16 ? 64 : type == TRIT_KV_Q8_0 ? 34 : 18);
+}
+
+/* One attention layer's part of a page. How it is laid out is the back end's business. */
+static inline size_t kv_layer_bytes(struct kv_format format, size_t kv_heads, size_t head_dim)
+{
+    return kv_heads * head_dim * (kv_type_bytes(format.keys) + kv_type_bytes(format.values));
 }
 
 /* One recurrent layer's part of a state: a matrix for each value head, then the last inputs of the
@@ -111,16 +155,30 @@ static inline size_t state_layer_floats(size_t key_heads, size_t value_heads, si
 struct workload {
     size_t rows, width; /* the most rows in a batch, and the widest input of a product */
     size_t heads, head_dim;
-    float eps; /* of every RMS norm */
+    size_t gdn_dim, gdn_channels;
 };
 
+static inline struct workload workload_union(const struct workload *a, const struct workload *b)
+{
+    return (struct workload){
+        max_size(a->rows, b->rows),       max_size(a->width, b->width),
+        max_size(a->heads, b->heads),     max_size(a->head_dim, b->head_dim),
+        max_size(a->gdn_dim, b->gdn_dim), max_size(a->gdn_channels, b->gdn_channels),
+    };
+}
+
 struct backend {
-    const char *kernels;
+    const char *device, *kernels;
     const char *notice; /* why this is slower than it might be, or NULL */
     size_t threads;
     struct profile *profile; /* if not NULL, operations add their time to it */
 
     void (*free)(struct backend *b);
+
+    /* Must come before any operation. Later calls only ever add room. */
+    int (*reserve)(struct backend *b, const struct workload *workload, struct trit_error *err);
+    /* Waits for what was asked so far. After a failure, which only a GPU has, all is lost. */
+    int (*finish)(struct backend *b, struct trit_error *err);
 
     /* Zeroed; NULL if memory ran out. Both destructors ignore NULL. */
     struct buffer *(*buffer_new)(struct backend *b, size_t bytes);
@@ -140,13 +198,14 @@ struct backend {
     /* The inverse of a rotation, in place. */
     void (*unrotate)(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r);
     void (*project)(struct backend *b, const struct projection *op, size_t n_rows);
+    void (*normalize)(struct backend *b, const struct normalization *op, size_t n_rows);
+    void (*mix_rows)(struct backend *b, const struct row_mixing *op, size_t n_rows);
     void (*attend)(struct backend *b, const struct attention *op, const struct batch *batch);
     void (*delta_net)(struct backend *b, const struct delta_net *op, const struct batch *batch);
 };
 
 /* `threads` may be 0 and `isa` NULL, as in trit_model_options. */
-int backend_open_cpu(struct backend **out, size_t threads, const char *isa,
-                     const struct workload *workload, struct trit_error *err);
+int backend_open_cpu(struct backend **out, size_t threads, const char *isa, struct trit_error *err);
 
 /* The memory that a matrix takes on the CPU. */
 size_t cpu_matrix_bytes(const struct source *source);

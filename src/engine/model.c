@@ -82,6 +82,8 @@ int trit_model_open(struct trit_model **out, const char *path,
         .threads = max_size(options->threads, m->weights->backend->threads),
         .batch = m->weights->batch,
         .parameters = c->parameters,
+        .device = m->weights->backend->device,
+        .speculation = "off",
     };
     *out = m;
     return 0;

@@ -13,7 +13,9 @@ struct trit_session {
     struct trit_model *model;
     const struct trit_model_info *info;
     struct sequence sequence;
-    struct snapshot snapshots[SNAPSHOTS]; /* of prefixes of `tokens` */
+    struct model *weights;
+    struct input_row *inputs;
+    struct sequence snapshots[SNAPSHOTS]; /* of prefixes of `tokens` */
     int32_t *tokens;
     struct output *outputs; /* room for one batch */
     float *logits;
@@ -30,9 +32,9 @@ int trit_session_new(struct trit_session **out, struct trit_model *model, struct
     s->tokens = malloc(s->info->context * sizeof *s->tokens);
     s->outputs = malloc(s->info->batch * sizeof *s->outputs);
     s->logits = malloc(s->info->vocabulary * sizeof *s->logits);
-    int rc = s->tokens && s->outputs && s->logits
-                 ? sequence_init(&s->sequence, engine_weights(model), s->info->context, err)
-                 : fail_nomem(err);
+    s->weights = engine_weights(model);
+    s->inputs = malloc(s->info->batch * sizeof *s->inputs);
+    int rc = s->tokens && s->outputs && s->logits && s->inputs ? 0 : fail_nomem(err);
     if (rc) {
         trit_session_free(s);
         return rc;
@@ -46,8 +48,9 @@ void trit_session_free(struct trit_session *session)
     if (!session)
         return;
     for (size_t i = 0; i < SNAPSHOTS; i++)
-        sequence_free_snapshot(&session->sequence, &session->snapshots[i]);
-    sequence_free(&session->sequence);
+        sequence_free(session->weights, &session->snapshots[i]);
+    sequence_free(session->weights, &session->sequence);
+    free(session->inputs);
     free(session->tokens);
     free(session->outputs);
     free(session->logits);
@@ -56,14 +59,17 @@ void trit_session_free(struct trit_session *session)
 
 static void rewind_to(struct trit_session *s, size_t length)
 {
-    const struct snapshot *deepest = s->snapshots;
-    for (struct snapshot *at = s->snapshots; at < s->snapshots + SNAPSHOTS; at++) {
+    const struct sequence *deepest = s->snapshots;
+    for (struct sequence *at = s->snapshots; at < s->snapshots + SNAPSHOTS; at++) {
         if (at->length > length)
-            at->length = 0;
+            sequence_free(s->weights, at);
         if (at->length > deepest->length)
             deepest = at;
     }
-    sequence_rewind(&s->sequence, length, deepest);
+    if (length < s->sequence.length && s->weights->state_bytes)
+        sequence_fork(s->weights, &s->sequence, deepest, deepest->length, NULL);
+    else
+        s->sequence.length = min_size(length, s->sequence.length);
     s->has_logits = false;
 }
 
@@ -114,14 +120,17 @@ static int check_tokens(const struct trit_session *s, size_t held, const int32_t
 static int step(struct trit_session *s, const int32_t *tokens, size_t count, float *logits,
                 size_t n_outputs, struct trit_error *err)
 {
-    struct segment segment;
+    for (size_t i = 0; i < count; i++)
+        s->inputs[i] = (struct input_row){tokens[i], NULL, text_place(s->sequence.length + i)};
     for (size_t i = 0; i < n_outputs; i++)
         s->outputs[i] = (struct output){count - n_outputs + i, logits + i * s->info->vocabulary};
     s->has_logits = false;
-    int rc = sequence_extend(&s->sequence, &segment, 0, count, err);
+    int rc = sequence_reserve(s->weights, &s->sequence, count, err);
+    struct segment segment = sequence_segment(&s->sequence, 0, count);
     if (!rc)
-        rc = model_forward(s->sequence.model, tokens, &(struct batch){&segment, 1, count},
-                           s->outputs, n_outputs, err);
+        rc = model_forward(
+            s->weights,
+            &(struct pass){{&segment, 1, count}, s->inputs, s->outputs, n_outputs, NULL}, err);
     if (rc)
         return rc;
     memcpy(s->tokens + s->sequence.length, tokens, count * sizeof *tokens);
@@ -175,7 +184,7 @@ static int pass_marks(struct trit_session *s, const struct trit_prompt *prompt, 
         if (marks[i] > at)
             *stop = min_size(*stop, marks[i]);
         else if (at && marks[i] == at && s->snapshots[i].length != at)
-            rc = sequence_save(&s->sequence, &s->snapshots[i], err);
+            rc = sequence_fork(s->weights, &s->snapshots[i], &s->sequence, at, err);
     }
     return rc;
 }
@@ -217,28 +226,28 @@ bool session_has_opening(const struct trit_session *s, const struct trit_prompt 
 int session_copy_opening(struct trit_session *to, const struct trit_session *from,
                          const struct trit_prompt *prompt, struct trit_error *err)
 {
-    const struct snapshot opening = {from->snapshots[OPENING].state, prompt->opening};
+    const struct sequence *opening =
+        from->sequence.state ? &from->snapshots[OPENING] : &from->sequence;
     trit_session_clear(to);
-    memcpy(to->tokens, from->tokens, opening.length * sizeof *to->tokens);
-    return sequence_copy(&to->sequence, &to->snapshots[OPENING], &from->sequence, &opening, err);
+    memcpy(to->tokens, from->tokens, prompt->opening * sizeof *to->tokens);
+    return sequence_fork(to->weights, &to->sequence, opening, prompt->opening, err);
 }
 
 int session_fill(struct trit_session *session, size_t count, struct trit_error *err)
 {
     struct sequence *sequence = &session->sequence;
-    struct backend *b = sequence->model->backend;
-    const size_t bytes = sequence_page_bytes(sequence);
-    struct segment unused;
+    struct backend *b = session->weights->backend;
+    const size_t bytes = session->weights->page_bytes;
     trit_session_clear(session);
     half *noise = malloc(bytes + 1);
     int rc = noise ? check_room(session, 0, count, err) : fail_nomem(err);
     if (!rc)
-        rc = sequence_extend(sequence, &unused, 0, count, err);
+        rc = sequence_reserve(session->weights, sequence, count, err);
     if (!rc) {
         for (uint32_t i = 0, x = 1; i < bytes / sizeof *noise; i++, x = x * 1664525 + 1013904223)
             noise[i] = half_from_float((float)(x >> 16) * 0x1p-15f - 1);
         for (size_t i = 0; i < ceil_div(count, KV_PAGE); i++)
-            b->write(b, sequence->pages[i], 0, noise, bytes);
+            b->write(b, sequence->kv.buffers[i], 0, noise, bytes);
         memset(session->tokens, 0, count * sizeof *session->tokens);
         sequence->length = count;
     }

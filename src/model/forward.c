@@ -13,29 +13,29 @@ static size_t byte_offset(struct rows r, size_t row)
     return rows_from(r, row).offset * sizeof(float);
 }
 
-static void write_row(struct model *m, struct rows to, size_t row)
+static void write_row(struct model *m, struct rows to, size_t row, const float *values)
 {
-    m->backend->write(m->backend, to.buffer, byte_offset(to, row), m->staging,
+    m->backend->write(m->backend, to.buffer, byte_offset(to, row), values,
                       to.width * sizeof(float));
 }
 
-static int embed(struct model *m, const int32_t *tokens, const struct batch *batch,
-                 struct trit_error *err)
+int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, struct rows x,
+                struct trit_error *err)
 {
     const struct source *table = &m->checkpoint->plan->weights[ROLE_EMBEDDING].source;
-    for (const struct segment *s = batch->segments; s < batch->segments + batch->n_segments; s++)
-        for (size_t i = 0, row = s->row; i < s->count; i++, row++) {
-            int rc =
-                source_read_floats(table, (size_t)tokens[row], 1, m->staging, m->read_buffer, err);
-            if (rc)
-                return rc;
-            write_row(m, m->a.x, row);
-            rope_angles(&m->rope, s->position + i, m->staging);
-            write_row(m, m->a.angles, row);
-        }
     const struct rotation *rotation = m->layers[0][ROLE_EMBEDDING].linear.rotation;
+    for (size_t row = 0; row < n_rows; row++) {
+        int rc = source_read_floats(table, (size_t)inputs[row].token, 1, m->staging, m->read_buffer,
+                                    err);
+        if (rc)
+            return rc;
+        write_row(m, x, row, m->staging);
+    }
     if (rotation)
-        m->backend->unrotate(m->backend, m->a.x, batch->n_rows, rotation);
+        m->backend->unrotate(m->backend, x, n_rows, rotation);
+    for (size_t row = 0; row < n_rows; row++)
+        if (inputs[row].embedding)
+            write_row(m, x, row, inputs[row].embedding);
     return 0;
 }
 
@@ -47,19 +47,21 @@ static struct product product(const struct weight *w, struct rows out)
 /* x += w . in */
 static void add_to_stream(struct model *m, const struct weight *w, struct rows in, size_t n_rows)
 {
-    struct projection op = {
-        in, NULL, 1, {{.weights = &w->linear, .out = m->a.x, .accumulate = true}}};
+    struct projection op = {.in = in, .n_products = 1, .products = {product(w, m->a.x)}};
+    op.products[0].accumulate = true;
     m->backend->project(m->backend, &op, n_rows);
 }
 
 static void attention(struct model *m, const struct weight *w, size_t index,
-                      const struct batch *batch)
+                      const struct pass *pass)
 {
     const struct hparams *hp = &m->checkpoint->hp;
+    const struct batch *batch = &pass->batch;
     const struct activations *a = &m->a;
     struct projection inputs = {
         .in = a->x,
         .norm = w[ROLE_MIXER_NORM].vector,
+        .eps = hp->eps,
         .n_products = 3,
         .products = {product(&w[ROLE_Q], a->q), product(&w[ROLE_K], a->k),
                      product(&w[ROLE_V], a->v)},
@@ -77,30 +79,26 @@ static void attention(struct model *m, const struct weight *w, size_t index,
         .head_dim = hp->head_dim,
         .gated = hp->arch == ARCH_QWEN35,
         .index = index,
+        .eps = hp->eps,
+        .format = m->kv,
+        .key_mean = m->key_means[index],
     };
     m->backend->project(m->backend, &inputs, batch->n_rows);
     m->backend->attend(m->backend, &op, batch);
+    if (pass->observer && pass->observer->keys)
+        pass->observer->keys(pass->observer->user, index, batch->n_rows);
     add_to_stream(m, &w[ROLE_ATTENTION_OUT], a->attended, batch->n_rows);
 }
 
-static void delta_net(struct model *m, const struct weight *w, size_t index,
-                      const struct batch *batch)
+static struct delta_net delta_net_op(const struct model *m, const struct weight *w, size_t index)
 {
     const struct hparams *hp = &m->checkpoint->hp;
-    const struct activations *a = &m->a;
-    struct projection inputs = {
-        .in = a->x,
-        .norm = w[ROLE_MIXER_NORM].vector,
-        .n_products = 4,
-        .products = {product(&w[ROLE_ALPHA], a->alpha), product(&w[ROLE_BETA], a->beta),
-                     product(&w[ROLE_QKV], a->qkv), product(&w[ROLE_Z], a->z)},
-    };
-    struct delta_net op = {
-        .qkv = a->qkv,
-        .z = a->z,
-        .alpha = a->alpha,
-        .beta = a->beta,
-        .out = a->recalled,
+    return (struct delta_net){
+        .qkv = m->a.qkv,
+        .z = m->a.z,
+        .alpha = m->a.alpha,
+        .beta = m->a.beta,
+        .out = m->a.recalled,
         .taps = w[ROLE_TAPS].vector,
         .a = w[ROLE_A].vector,
         .dt_bias = w[ROLE_DT_BIAS].vector,
@@ -110,37 +108,107 @@ static void delta_net(struct model *m, const struct weight *w, size_t index,
         .head_dim = hp->gdn_dim,
         .grouped = m->checkpoint->plan->grouped_heads && w[ROLE_GDN_OUT].linear.rotation,
         .index = index,
+        .eps = hp->eps,
+    };
+}
+
+/* A log holds, for each recurrent layer, the three inputs that change its state. */
+static size_t log_layer_floats(const struct model *m)
+{
+    return MAX_TENTATIVE * (m->a.qkv.stride + m->a.alpha.stride + m->a.beta.stride);
+}
+
+size_t model_log_bytes(const struct model *m)
+{
+    const struct hparams *hp = &m->checkpoint->hp;
+    return (hp->layers - hparams_attention_layers(hp)) * log_layer_floats(m) * sizeof(float);
+}
+
+/* The same operation, reading those inputs from a log. */
+static struct delta_net logged(const struct model *m, struct delta_net op, struct buffer *log)
+{
+    op.qkv.buffer = op.alpha.buffer = op.beta.buffer = log;
+    op.qkv.offset = op.index * log_layer_floats(m);
+    op.alpha.offset = rows_from(op.qkv, MAX_TENTATIVE).offset;
+    op.beta.offset = rows_from(op.alpha, MAX_TENTATIVE).offset;
+    return op;
+}
+
+static void copy_segment(struct model *m, struct rows to, struct rows from, const struct segment *s)
+{
+    m->backend->copy(m->backend, to.buffer, byte_offset(to, 0), from.buffer,
+                     byte_offset(from, s->row), s->count * from.stride * sizeof(float));
+}
+
+static void delta_net(struct model *m, const struct weight *w, size_t index,
+                      const struct batch *batch)
+{
+    const struct delta_net op = delta_net_op(m, w, index);
+    struct projection inputs = {
+        .in = m->a.x,
+        .norm = w[ROLE_MIXER_NORM].vector,
+        .eps = op.eps,
+        .n_products = 4,
+        .products = {product(&w[ROLE_ALPHA], op.alpha), product(&w[ROLE_BETA], op.beta),
+                     product(&w[ROLE_QKV], op.qkv), product(&w[ROLE_Z], op.z)},
     };
     m->backend->project(m->backend, &inputs, batch->n_rows);
+    for (const struct segment *s = batch->segments; s < batch->segments + batch->n_segments; s++)
+        if (s->log) {
+            const struct delta_net log = logged(m, op, s->log);
+            copy_segment(m, log.qkv, op.qkv, s);
+            copy_segment(m, log.alpha, op.alpha, s);
+            copy_segment(m, log.beta, op.beta, s);
+        }
     m->backend->delta_net(m->backend, &op, batch);
-    add_to_stream(m, &w[ROLE_GDN_OUT], a->recalled, batch->n_rows);
+    add_to_stream(m, &w[ROLE_GDN_OUT], op.out, batch->n_rows);
+}
+
+void model_replay(struct model *m, struct buffer *state, struct buffer *log, size_t count)
+{
+    const struct hparams *hp = &m->checkpoint->hp;
+    const struct segment segment = {.count = count, .state = state};
+    for (size_t i = 0, index = 0; i < hp->layers; i++)
+        if (hp->recurrent[i]) {
+            const struct delta_net op = logged(m, delta_net_op(m, m->layers[i], index++), log);
+            m->backend->delta_net(m->backend, &op, &(struct batch){&segment, 1, count});
+        }
 }
 
 static void feed_forward(struct model *m, const struct weight *w, size_t n_rows)
 {
-    struct projection op = {
-        m->a.x, w[ROLE_FFN_NORM].vector, 1, {product(&w[ROLE_UP], m->a.hidden)}};
+    struct projection op = {m->a.x,
+                            w[ROLE_FFN_NORM].vector,
+                            1,
+                            {product(&w[ROLE_UP], m->a.hidden)},
+                            m->checkpoint->hp.eps};
     op.products[0].gate = &w[ROLE_GATE].linear;
     m->backend->project(m->backend, &op, n_rows);
     add_to_stream(m, &w[ROLE_DOWN], m->a.hidden, n_rows);
 }
 
-/* After the last mixer no row affects another, so only those that give logits go on. */
-static void finish(struct model *m, const struct output *outputs, size_t n_outputs)
+/* Moves the rows that give logits to the front. */
+static void gather(struct model *m, const struct output *outputs, size_t n_outputs)
 {
-    struct backend *b = m->backend;
-    const struct rows x = m->a.x, logits = m->a.logits;
+    const struct rows x = m->a.x;
     for (size_t i = 0; i < n_outputs; i++)
         if (outputs[i].row != i)
-            b->copy(b, x.buffer, byte_offset(x, i), x.buffer, byte_offset(x, outputs[i].row),
-                    x.width * sizeof(float));
-    feed_forward(m, m->layers[m->checkpoint->hp.layers - 1], n_outputs);
+            m->backend->copy(m->backend, x.buffer, byte_offset(x, i), x.buffer,
+                             byte_offset(x, outputs[i].row), x.width * sizeof(float));
+}
 
+static void head(struct model *m, const struct output *outputs, size_t n_outputs)
+{
+    struct backend *b = m->backend;
+    const struct weight *w = m->layers[0];
+    const struct rows logits = m->a.logits;
     for (size_t first = 0; first < n_outputs; first += LOGIT_ROWS) {
         const size_t n = min_size(LOGIT_ROWS, n_outputs - first);
-        const struct weight *w = m->layers[0];
-        struct projection op = {
-            rows_from(x, first), w[ROLE_OUTPUT_NORM].vector, 1, {product(&w[ROLE_HEAD], logits)}};
+        struct projection op = {rows_from(m->a.x, first),
+                                w[ROLE_OUTPUT_NORM].vector,
+                                1,
+                                {product(&w[ROLE_HEAD], logits)},
+                                m->checkpoint->hp.eps};
         b->project(b, &op, n);
         for (size_t i = 0; i < n; i++)
             b->read(b, outputs[first + i].logits, logits.buffer, byte_offset(logits, i),
@@ -148,22 +216,37 @@ static void finish(struct model *m, const struct output *outputs, size_t n_outpu
     }
 }
 
-int model_forward(struct model *m, const int32_t *tokens, const struct batch *batch,
-                  const struct output *outputs, size_t n_outputs, struct trit_error *err)
+int model_forward(struct model *m, const struct pass *pass, struct trit_error *err)
 {
     const struct hparams *hp = &m->checkpoint->hp;
-    int rc = embed(m, tokens, batch, err);
+    const struct observer *observer = pass->observer;
+    const bool watched = observer && observer->stream;
+    const size_t n_rows = pass->batch.n_rows;
+    int rc = model_embed(m, pass->inputs, n_rows, m->a.x, err);
     if (rc)
         return rc;
-    for (size_t i = 0, attentions = 0; i < hp->layers; i++) {
-        if (hp->recurrent[i])
-            delta_net(m, m->layers[i], i - attentions, batch);
-        else
-            attention(m, m->layers[i], attentions++, batch);
-        if (i + 1 < hp->layers)
-            feed_forward(m, m->layers[i], batch->n_rows);
+    for (size_t row = 0; row < n_rows; row++) {
+        rope_angles(&m->rope, pass->inputs[row].place, m->staging);
+        write_row(m, m->a.angles, row, m->staging);
     }
-    if (n_outputs)
-        finish(m, outputs, n_outputs);
-    return 0;
+
+    for (size_t i = 0, attentions = 0; i < hp->layers; i++) {
+        if (watched)
+            observer->stream(observer->user, i, n_rows);
+        if (hp->recurrent[i])
+            delta_net(m, m->layers[i], i - attentions, &pass->batch);
+        else
+            attention(m, m->layers[i], attentions++, pass);
+        if (watched || i + 1 < hp->layers)
+            feed_forward(m, m->layers[i], n_rows);
+    }
+    if (watched)
+        observer->stream(observer->user, hp->layers, n_rows);
+
+    /* After the last mixer no row affects another, so only those that give logits need go on. */
+    gather(m, pass->outputs, pass->n_outputs);
+    if (!watched && pass->n_outputs)
+        feed_forward(m, m->layers[hp->layers - 1], pass->n_outputs);
+    head(m, pass->outputs, pass->n_outputs);
+    return m->backend->finish(m->backend, err);
 }

@@ -88,9 +88,10 @@ size_t hparams_gdn_channels(const struct hparams *hp)
     return (2 * hp->gdn_key_heads + hp->gdn_value_heads) * hp->gdn_dim;
 }
 
-size_t hparams_kv_bytes_per_token(const struct hparams *hp)
+size_t hparams_kv_bytes_per_token(const struct hparams *hp, struct kv_format format)
 {
-    return hparams_attention_layers(hp) * kv_layer_bytes(hp->kv_heads, hp->head_dim) / KV_PAGE;
+    return hparams_attention_layers(hp) * kv_layer_bytes(format, hp->kv_heads, hp->head_dim) /
+           KV_PAGE;
 }
 
 size_t hparams_state_bytes(const struct hparams *hp)

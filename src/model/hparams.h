@@ -2,6 +2,7 @@
 #ifndef TRIT_MODEL_HPARAMS_H
 #define TRIT_MODEL_HPARAMS_H
 
+#include "compute/backend.h"
 #include "format/gguf.h"
 
 enum { MAX_LAYERS = 512 };
@@ -55,7 +56,7 @@ size_t hparams_attention_layers(const struct hparams *hp);
 /* Of the convolution: queries, keys, then values. */
 size_t hparams_gdn_channels(const struct hparams *hp);
 /* What one sequence keeps: KV for each token, and a recurrent state of fixed size. */
-size_t hparams_kv_bytes_per_token(const struct hparams *hp);
+size_t hparams_kv_bytes_per_token(const struct hparams *hp, struct kv_format format);
 size_t hparams_state_bytes(const struct hparams *hp);
 
 #endif

@@ -2,70 +2,10 @@
 #include "model/model.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/system.h"
-
-/* Fixed up, and transposed if it is wider than 1. The caller frees *out. */
-static int read_vector(float **out, const struct source *s, enum fixup fixup,
-                       struct trit_error *err)
-{
-    size_t count = s->width * s->rows;
-    float *values = *out = malloc(2 * count * sizeof *values);
-    uint8_t *buffer = malloc(source_buffer_bytes(s, s->rows));
-    int rc = values && buffer ? source_read_floats(s, 0, s->rows, values + count, buffer, err)
-                              : fail_nomem(err);
-    for (size_t i = 0; !rc && i < count; i++) {
-        float x = values[count + i];
-        x = fixup == FIX_PLUS_ONE ? x + 1 : fixup == FIX_NEGATIVE_EXP ? -expf(x) : x;
-        values[i % s->width * s->rows + i / s->width] = x;
-        if (!isfinite(x))
-            rc = fail(err, TRIT_E_FORMAT, "%s: damaged: tensor %s holds %g; download it again",
-                      s->tensor->file->path, s->tensor->name, x);
-    }
-    free(buffer);
-    return rc;
-}
-
-static int upload(struct backend *b, struct buffer **out, const float *values, size_t count,
-                  struct trit_error *err)
-{
-    *out = b->buffer_new(b, count * sizeof *values);
-    if (!*out)
-        return fail_nomem(err);
-    b->write(b, *out, 0, values, count * sizeof *values);
-    return 0;
-}
-
-static int load_vector(struct backend *b, struct buffer **out, const struct source *s,
-                       enum fixup fixup, struct trit_error *err)
-{
-    float *values = NULL;
-    int rc = read_vector(&values, s, fixup, err);
-    if (!rc)
-        rc = upload(b, out, values, s->width * s->rows, err);
-    free(values);
-    return rc;
-}
-
-static int load_matrix(struct model *m, struct linear *out, const struct weight_plan *w,
-                       struct trit_error *err)
-{
-    struct backend *b = m->backend;
-    struct source source = w->source;
-    int rc = b->matrix_new(b, &out->matrix, &source, err);
-    if (rc == SOURCE_UNEVEN_SCALES) {
-        source.plain = PACK_Q4_0;
-        rc = b->matrix_new(b, &out->matrix, &source, err);
-    }
-    if (!m->notice && source.stored == PACK_Q2_0 && source.plain == PACK_Q4_0)
-        m->notice = "this Q2_0 file does not keep one scale for 128 weights, so it runs as Q4_0: "
-                    "exactly, but slower and in more memory";
-    if (!rc && w->bias.tensor)
-        rc = load_vector(b, &out->bias, &w->bias, FIX_NONE, err);
-    return rc;
-}
+#include "model/weights.h"
 
 static int load_weights(struct model *m, const struct trit_progress *progress,
                         struct trit_error *err)
@@ -76,7 +16,7 @@ static int load_weights(struct model *m, const struct trit_progress *progress,
     for (size_t i = 0; !rc && i < plan->n_rotations; i++) {
         const struct rotation_plan *r = &plan->rotations[i];
         m->rotations[i].block = r->block;
-        rc = upload(m->backend, &m->rotations[i].signs, r->signs, r->width, err);
+        rc = upload_floats(m->backend, &m->rotations[i].signs, r->signs, r->width, err);
     }
     for (size_t i = 0; !rc && i < plan->n_weights; i++) {
         const struct weight_plan *w = &plan->weights[i];
@@ -104,15 +44,6 @@ static int load_rope(struct model *m, struct trit_error *err)
         rope_init(&m->rope, &m->checkpoint->hp.rope, divisors);
     free(divisors);
     return rc;
-}
-
-/* Takes the next `n_rows` rows. A stride of an odd number of cache lines keeps the rows of a batch
- * out of each other's cache sets. */
-static struct rows take_rows(struct buffer *buffer, size_t *used, size_t width, size_t n_rows)
-{
-    struct rows r = {buffer, *used, width, round_up(width, 32) + 16};
-    *used += n_rows * r.stride;
-    return r;
 }
 
 /* Returns the floats needed. What a layer's mixer uses is free again by its feed-forward block. */
@@ -149,11 +80,15 @@ static int open_backend(struct model *m, const struct trit_model_options *option
         .width = max_size(max_size(hp->embd, hp->ff), max_size(m->a.attended.width, m->a.z.width)),
         .heads = hp->heads,
         .head_dim = hp->head_dim,
-        .eps = hp->eps,
+        .gdn_dim = hp->gdn_dim,
+        .gdn_channels = hparams_gdn_channels(hp),
     };
-    int rc = backend_open_cpu(&m->backend, options->threads, options->isa, &workload, err);
+    int rc = backend_open_cpu(&m->backend, options->threads, options->isa, err);
+    if (!rc)
+        rc = m->backend->reserve(m->backend, &workload, err);
     if (rc)
         return rc;
+    m->pool.backend = m->backend;
     m->notice = m->backend->notice;
     m->activation_memory = m->backend->buffer_new(m->backend, floats * sizeof(float));
     lay_out(&m->a, m->activation_memory, hp, m->batch);
@@ -186,6 +121,9 @@ int model_load(struct model **out, const struct checkpoint *checkpoint,
         return fail_nomem(err);
     m->checkpoint = checkpoint;
     m->batch = options->batch ? options->batch : default_batch(checkpoint);
+    m->kv = (struct kv_format){options->key_type, options->value_type};
+    m->page_bytes = KV_PAGE * hparams_kv_bytes_per_token(&checkpoint->hp, m->kv);
+    m->state_bytes = hparams_state_bytes(&checkpoint->hp);
     int rc = open_backend(m, options, err);
     if (!rc)
         rc = load_rope(m, err);
@@ -212,6 +150,8 @@ void model_free(struct model *m)
         }
         for (size_t i = 0; i < MAX_ROTATIONS; i++)
             b->buffer_free(b, m->rotations[i].signs);
+        for (size_t i = 0; i < MAX_LAYERS; i++)
+            b->buffer_free(b, m->key_means[i]);
         b->buffer_free(b, m->activation_memory);
         b->free(b);
     }

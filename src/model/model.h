@@ -2,6 +2,7 @@
 #ifndef TRIT_MODEL_MODEL_H
 #define TRIT_MODEL_MODEL_H
 
+#include "model/pages.h"
 #include "model/plan.h"
 #include "model/rope.h"
 
@@ -30,17 +31,29 @@ struct model {
     struct rotation rotations[MAX_ROTATIONS];
     struct rope rope;
 
+    struct kv_format kv;
+    struct buffer
+        *key_means[MAX_LAYERS];     /* for each attention layer, or NULL; the model frees them */
+    size_t page_bytes, state_bytes; /* of a sequence; either may be 0 */
+    struct page_pool pool;
+
     struct activations a;
     struct buffer *activation_memory;
     float *staging;       /* one row on its way to the back end */
     uint8_t *read_buffer; /* for a row of the embedding, which stays in its file */
 };
 
-/* The checkpoint must outlive the model. Of the options, the context and quantisation are not used.
- */
+/* The checkpoint must outlive the model. The options that count are those for the back end,
+ * the batch, the KV types and the progress. */
 int model_load(struct model **out, const struct checkpoint *checkpoint,
                const struct trit_model_options *options, struct trit_error *err);
 void model_free(struct model *m);
+
+struct input_row {
+    int32_t token;
+    const float *embedding; /* if not NULL, it stands in for the token's, and is not rotated */
+    struct place place;
+};
 
 /* The row of a batch that is to give logits, and where they go. */
 struct output {
@@ -48,9 +61,34 @@ struct output {
     float *logits;
 };
 
-/* Runs a batch of at most m->batch rows, one for each token; `outputs` are in rising order of row.
- * It can fail only before it has changed any sequence. */
-int model_forward(struct model *m, const int32_t *tokens, const struct batch *batch,
-                  const struct output *outputs, size_t n_outputs, struct trit_error *err);
+/* Looks at m->a in the course of a pass, and changes nothing there. Either function may be NULL. */
+struct observer {
+    /* m->a.k holds the turned keys of this attention layer, by its number among those. */
+    void (*keys)(void *user, size_t index, size_t n_rows);
+    /* m->a.x holds the stream after this many layers, from 0 to all of them. */
+    void (*stream)(void *user, size_t layers, size_t n_rows);
+    void *user;
+};
+
+struct pass {
+    struct batch batch;             /* of at most m->batch rows */
+    const struct input_row *inputs; /* one for each */
+    const struct output *outputs;   /* in rising order of row */
+    size_t n_outputs;
+    const struct observer *observer; /* or NULL */
+};
+
+/* Unless the device is lost, it can fail only before it has changed any sequence. */
+int model_forward(struct model *m, const struct pass *pass, struct trit_error *err);
+
+/* Writes the inputs' embeddings to `x`, as the first layer takes them. */
+int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, struct rows x,
+                struct trit_error *err);
+
+/* The size of a tentative segment's log; 0 if the model has no recurrent layer. */
+size_t model_log_bytes(const struct model *m);
+/* Brings the state to where the first `count` rows of a tentative segment would have, with the same
+ * bits. It reads no weights but the smallest, and uses the log up. */
+void model_replay(struct model *m, struct buffer *state, struct buffer *log, size_t count);
 
 #endif

@@ -35,10 +35,10 @@ void rope_init(struct rope *rope, const struct rope_params *params, const float 
     }
 }
 
-void rope_angles(const struct rope *rope, size_t position, float *out)
+void rope_angles(const struct rope *rope, struct place place, float *out)
 {
     for (size_t i = 0; i < rope->pairs; i++) {
-        float angle = (float)position * rope->frequencies[i]; /* in single precision, as trained */
+        float angle = (float)place.t * rope->frequencies[i]; /* in single precision, as trained */
         out[i] = rope->magnitude * cosf(angle);
         out[rope->pairs + i] = rope->magnitude * sinf(angle);
     }

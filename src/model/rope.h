@@ -5,6 +5,17 @@
 #include "compute/backend.h"
 #include "model/hparams.h"
 
+/* Where a token stands. In text all three are equal; in an image, y and x add the row and column.
+ */
+struct place {
+    uint32_t t, y, x;
+};
+
+static inline struct place text_place(size_t position)
+{
+    return (struct place){(uint32_t)position, (uint32_t)position, (uint32_t)position};
+}
+
 struct rope {
     size_t pairs;
     float magnitude;
@@ -15,6 +26,6 @@ struct rope {
 void rope_init(struct rope *rope, const struct rope_params *params, const float *divisors);
 
 /* The cosines of every pair, then the sines, all times the magnitude. */
-void rope_angles(const struct rope *rope, size_t position, float *out);
+void rope_angles(const struct rope *rope, struct place place, float *out);
 
 #endif

@@ -1,101 +1,105 @@
 #include "model/sequence.h"
 
-#include <stdlib.h>
-
-static size_t state_bytes(const struct sequence *s)
+static struct buffer *buffer_of(const struct page *page)
 {
-    return hparams_state_bytes(&s->model->checkpoint->hp);
+    return page ? page->buffer : NULL;
 }
 
-size_t sequence_page_bytes(const struct sequence *s)
+void sequence_free(struct model *m, struct sequence *s)
 {
-    return KV_PAGE * hparams_kv_bytes_per_token(&s->model->checkpoint->hp);
+    table_free(&m->pool, &s->kv);
+    page_drop(&m->pool, &s->state);
+    sequence_draft_restart(m, s, 0);
+    s->length = 0;
 }
 
-int sequence_init(struct sequence *s, struct model *model, size_t capacity, struct trit_error *err)
+int sequence_fork(struct model *m, struct sequence *to, const struct sequence *from, size_t length,
+                  struct trit_error *err)
 {
-    s->model = model;
-    s->pages = calloc(ceil_div(capacity, KV_PAGE), sizeof(struct buffer *));
-    if (state_bytes(s))
-        s->state = model->backend->buffer_new(model->backend, state_bytes(s));
-    return s->pages && (s->state || !state_bytes(s)) ? 0 : fail_nomem(err);
+    struct sequence fork = {
+        .length = length,
+        .state = length == from->length ? page_hold(from->state) : NULL,
+        .carry = page_hold(from->carry),
+        .draft_start = min_size(from->draft_start, length),
+    };
+    bool shared = table_share(&m->pool, &fork.kv, &from->kv, length) &&
+                  table_share(&m->pool, &fork.draft, &from->draft, length);
+    sequence_free(m, to);
+    *to = fork;
+    if (!shared)
+        sequence_free(m, to);
+    return shared ? 0 : fail_nomem(err);
 }
 
-void sequence_free(struct sequence *s)
+bool sequence_can_resume(const struct model *m, const struct sequence *s)
 {
-    if (!s->model)
-        return;
-    struct backend *b = s->model->backend;
-    while (s->n_pages)
-        b->buffer_free(b, s->pages[--s->n_pages]);
-    b->buffer_free(b, s->state);
-    free(s->pages);
-    *s = (struct sequence){0};
+    return s->state || !s->length || !m->state_bytes;
 }
 
-int sequence_extend(struct sequence *s, struct segment *out, size_t row, size_t count,
-                    struct trit_error *err)
+void sequence_mark(struct model *m, const struct sequence *s, bool mark)
 {
-    struct backend *b = s->model->backend;
-    for (; s->n_pages * KV_PAGE < s->length + count; s->n_pages++) {
-        s->pages[s->n_pages] = b->buffer_new(b, sequence_page_bytes(s));
-        if (!s->pages[s->n_pages])
-            return fail(err, TRIT_E_NOMEM, "out of memory for the KV cache at %zu tokens",
-                        s->n_pages * KV_PAGE);
-    }
-    *out = (struct segment){row, count, s->length, s->pages, s->state};
-    return 0;
+    for (size_t i = 0; i < s->kv.count; i++)
+        page_mark(&m->pool, s->kv.pages[i], mark);
+    for (size_t i = 0; i < s->draft.count; i++)
+        page_mark(&m->pool, s->draft.pages[i], mark);
+    page_mark(&m->pool, s->state, mark);
+    page_mark(&m->pool, s->carry, mark);
 }
 
-int sequence_save(const struct sequence *s, struct snapshot *to, struct trit_error *err)
+uint64_t sequence_reserve_cost(const struct model *m, const struct sequence *s, size_t count)
 {
-    struct backend *b = s->model->backend;
-    if (s->state && !to->state)
-        to->state = b->buffer_new(b, state_bytes(s));
-    if (s->state && !to->state)
-        return fail_nomem(err);
-    if (s->state)
-        b->copy(b, to->state, 0, s->state, 0, state_bytes(s));
-    to->length = s->length;
-    return 0;
+    return table_own_cost(&s->kv, s->length, s->length + count, m->page_bytes) +
+           page_own_cost(s->state, m->state_bytes);
 }
 
-void sequence_free_snapshot(const struct sequence *s, struct snapshot *snapshot)
+int sequence_reserve(struct model *m, struct sequence *s, size_t count, struct trit_error *err)
 {
-    if (snapshot->state)
-        s->model->backend->buffer_free(s->model->backend, snapshot->state);
-    *snapshot = (struct snapshot){0};
+    if (table_own(&m->pool, &s->kv, s->length, s->length + count, m->page_bytes) &&
+        page_own(&m->pool, &s->state, m->state_bytes))
+        return 0;
+    return fail(err, TRIT_E_NOMEM, "out of memory for the KV cache at %zu tokens",
+                s->length + count);
 }
 
-void sequence_rewind(struct sequence *s, size_t length, const struct snapshot *snapshot)
+struct segment sequence_segment(const struct sequence *s, size_t row, size_t count)
 {
-    struct backend *b = s->model->backend;
-    if (length >= s->length)
-        return;
-    if (s->state) {
-        length = snapshot->length <= length ? snapshot->length : 0;
-        b->copy(b, s->state, 0, length ? snapshot->state : NULL, 0, state_bytes(s));
-    }
-    s->length = length;
+    return (struct segment){.row = row,
+                            .count = count,
+                            .position = s->length,
+                            .pages = s->kv.buffers,
+                            .state = buffer_of(s->state)};
 }
 
-int sequence_copy(struct sequence *s, struct snapshot *to, const struct sequence *other,
-                  const struct snapshot *from, struct trit_error *err)
+uint64_t sequence_draft_cost(const struct sequence *s, const struct drafter *d, size_t count)
 {
-    struct backend *b = s->model->backend;
-    struct segment unused;
-    to->length = 0;
-    sequence_rewind(s, 0, to);
-    int rc = sequence_extend(s, &unused, 0, from->length, err);
-    if (rc)
-        return rc;
-    for (size_t i = 0; i < ceil_div(from->length, KV_PAGE); i++)
-        b->copy(b, s->pages[i], 0, other->pages[i], 0, sequence_page_bytes(s));
-    if (s->state)
-        b->copy(b, s->state, 0, from->state, 0, state_bytes(s));
-    s->length = from->length;
-    rc = sequence_save(s, to, err);
-    if (rc)
-        sequence_rewind(s, 0, to);
-    return rc;
+    return table_own_cost(&s->draft, s->length, s->length + count, d->page_bytes) +
+           page_own_cost(s->carry, d->carry_bytes);
+}
+
+int sequence_draft_reserve(struct model *m, struct sequence *s, const struct drafter *d,
+                           size_t count, struct trit_error *err)
+{
+    if (d->window && s->length > s->draft_start + d->window)
+        s->draft_start = s->length - d->window;
+    table_trim(&m->pool, &s->draft, s->draft_start, s->draft.count * KV_PAGE);
+    bool owned = table_own(&m->pool, &s->draft, s->length, s->length + count, d->page_bytes) &&
+                 page_own(&m->pool, &s->carry, d->carry_bytes);
+    return owned ? 0 : fail_nomem(err);
+}
+
+struct segment sequence_draft_segment(const struct sequence *s, size_t row, size_t count)
+{
+    return (struct segment){.row = row,
+                            .count = count,
+                            .position = s->length,
+                            .start = s->draft_start,
+                            .pages = s->draft.buffers,
+                            .state = buffer_of(s->carry)};
+}
+
+void sequence_draft_restart(struct model *m, struct sequence *s, size_t start)
+{
+    table_free(&m->pool, &s->draft);
+    page_drop(&m->pool, &s->carry);
+    s->draft_start = start;
 }

@@ -1,44 +1,46 @@
-/* What the model remembers of one sequence: KV pages, taken as it grows, and a recurrent state. */
+/* What the model remembers of a run of tokens: KV pages, a recurrent state, and a drafter's memory.
+ *
+ * A sequence is a value. A fork shares all of its memory, and whichever side then writes takes a
+ * copy of the pages that it touches. A zeroed sequence is empty.
+ */
 #ifndef TRIT_MODEL_SEQUENCE_H
 #define TRIT_MODEL_SEQUENCE_H
 
-#include "model/model.h"
-
-/* A recurrent state, and the length at which it holds. */
-struct snapshot {
-    struct buffer *state;
-    size_t length;
-};
+#include "model/drafter.h"
 
 struct sequence {
-    struct model *model;
     size_t length;
-    struct buffer **pages;
-    size_t n_pages;
-    struct buffer *state; /* NULL if the model has no recurrent layer */
+    struct page_table kv;
+    struct page *state; /* at `length`. NULL in a dense model, at the start, and once forgotten */
+
+    struct page_table draft;
+    struct page *carry;
+    size_t draft_start; /* the drafter has seen the positions from here to `length` */
 };
 
-/* The sequence starts zeroed, and is freed even after a failure. */
-int sequence_init(struct sequence *s, struct model *model, size_t capacity, struct trit_error *err);
-void sequence_free(struct sequence *s);
-size_t sequence_page_bytes(const struct sequence *s);
+void sequence_free(struct model *m, struct sequence *s);
 
-/* Takes pages for `count` more tokens, within the capacity, and describes them as the rows from
- * `row` of a batch. The caller adds `count` to the length once they have run. */
-int sequence_extend(struct sequence *s, struct segment *out, size_t row, size_t count,
-                    struct trit_error *err);
+/* Replaces `to` with the first `length` tokens of `from`. KV can be cut anywhere, but a recurrent
+ * state cannot: a shorter fork has none. After a failure `to` is empty. */
+int sequence_fork(struct model *m, struct sequence *to, const struct sequence *from, size_t length,
+                  struct trit_error *err);
+/* Whether more tokens can follow, which takes a state if the model is recurrent. */
+bool sequence_can_resume(const struct model *m, const struct sequence *s);
+/* page_mark, for all that it holds. */
+void sequence_mark(struct model *m, const struct sequence *s, bool mark);
 
-/* A snapshot starts zeroed, may be overwritten, and is of use while the tokens before it stand. */
-int sequence_save(const struct sequence *s, struct snapshot *to, struct trit_error *err);
-void sequence_free_snapshot(const struct sequence *s, struct snapshot *snapshot);
+/* Makes room for the model to run `count` more tokens, and says first what that would take. */
+uint64_t sequence_reserve_cost(const struct model *m, const struct sequence *s, size_t count);
+int sequence_reserve(struct model *m, struct sequence *s, size_t count, struct trit_error *err);
+/* Describes them as the rows from `row` of a batch. The caller adds to the length once they ran. */
+struct segment sequence_segment(const struct sequence *s, size_t row, size_t count);
 
-/* Shortens the sequence to at most `length`. KV can be cut anywhere, but a recurrent state goes
- * back to the snapshot if that is early enough, and otherwise to the start. */
-void sequence_rewind(struct sequence *s, size_t length, const struct snapshot *snapshot);
-
-/* Makes `s`, and its snapshot `to`, the first `from->length` tokens of another sequence of the same
- * model. After a failure `s` is empty. */
-int sequence_copy(struct sequence *s, struct snapshot *to, const struct sequence *other,
-                  const struct snapshot *from, struct trit_error *err);
+/* The same for a drafter. Reserving also lets go of what has left its window. */
+uint64_t sequence_draft_cost(const struct sequence *s, const struct drafter *d, size_t count);
+int sequence_draft_reserve(struct model *m, struct sequence *s, const struct drafter *d,
+                           size_t count, struct trit_error *err);
+struct segment sequence_draft_segment(const struct sequence *s, size_t row, size_t count);
+/* The drafter's memory starts again at `start`. */
+void sequence_draft_restart(struct model *m, struct sequence *s, size_t start);
 
 #endif

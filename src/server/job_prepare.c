@@ -45,7 +45,7 @@ int token_from_json(const struct served *m, const json_t *value, const char *key
     return 0;
 }
 
-static struct span span_of(const json_t *string)
+static struct span string_span(const json_t *string)
 {
     return (struct span){json_string_value(string), json_string_length(string)};
 }
@@ -59,7 +59,7 @@ static int add_raw_piece(struct job *job, const json_t *piece, struct trit_error
     if (!rc && (!json_is_string(piece) || (!tokens->count && tokenizer_adds_bos(tokenizer))))
         rc = token_list_push(tokens, id, err);
     if (!rc && json_is_string(piece))
-        rc = tokenizer_encode(tokenizer, span_of(piece), NULL, tokens, err);
+        rc = tokenizer_encode(tokenizer, string_span(piece), NULL, tokens, err);
     return rc;
 }
 
@@ -118,7 +118,7 @@ static int render_conversation(struct job *job, const struct request *r, struct 
     };
     if (r->continue_final) {
         size_t last = json_array_size(r->messages) - 1;
-        job->continued = span_of(json_object_get(json_array_get(r->messages, last), "content"));
+        job->continued = string_span(json_object_get(json_array_get(r->messages, last), "content"));
         json_array_remove(request.messages, last);
         if (job->continued.size)
             request.thinking = THINKING_OFF;

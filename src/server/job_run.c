@@ -19,11 +19,6 @@ struct run {
     struct trit_error *err;
 };
 
-static struct span span_of(const char *text)
-{
-    return (struct span){text, strlen(text)};
-}
-
 static void add(struct run *run, enum event_kind kind, struct span text)
 {
     relay_add(run->relay, (struct event){.kind = kind, .choice = run->choice, .text = text});

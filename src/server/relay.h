@@ -4,9 +4,9 @@
 #ifndef TRIT_SERVER_RELAY_H
 #define TRIT_SERVER_RELAY_H
 
+#include "base/monitor.h"
 #include "server/adapter.h"
 #include "server/http/channel.h"
-#include "server/monitor.h"
 
 struct relay {
     struct exchange *exchange;

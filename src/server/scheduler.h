@@ -5,8 +5,8 @@
 
 #include <stdatomic.h>
 
+#include "base/monitor.h"
 #include "server/http/channel.h"
-#include "server/monitor.h"
 
 /* A place in the queue. Starts zeroed. */
 struct ticket {

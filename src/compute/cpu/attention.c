@@ -66,7 +66,7 @@ static void norm_and_turn(const struct job *job, float *x, const struct buffer *
     const float *angles = row_at(job->op->angles, row);
     size_t pairs = job->op->angles.width / 2;
     if (norm)
-        cpu->k.norm(x, x, buffer_floats(norm), job->op->head_dim, cpu->workload.eps, 1);
+        cpu->k.norm(x, x, buffer_floats(norm), job->op->head_dim, job->op->eps, 1);
     cpu->k.rope(x, angles, angles + pairs, pairs);
 }
 

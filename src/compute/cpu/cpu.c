@@ -53,16 +53,46 @@ static void buffer_copy(struct backend *b, struct buffer *to, size_t to_offset,
         memset((char *)to + to_offset, 0, bytes);
 }
 
-static void cpu_free(struct backend *b)
+static void free_working_memory(struct cpu *cpu)
 {
-    struct cpu *cpu = (struct cpu *)b;
-    pool_free(cpu->pool);
-    heap_free(&cpu->matrices);
     for (size_t i = 0; i < MAX_PRODUCTS; i++)
         block_free(cpu->inputs[i]);
     block_free(cpu->rows);
     block_free(cpu->queries);
     block_free(cpu->partials);
+    block_free(cpu->spare_states);
+}
+
+static int reserve(struct backend *b, const struct workload *workload, struct trit_error *err)
+{
+    struct cpu *cpu = (struct cpu *)b;
+    struct cpu grown = {.backend = *b, .workload = workload_union(&cpu->workload, workload)};
+    if (!cpu_project_reserve(&grown) || !cpu_attend_reserve(&grown) ||
+        !cpu_delta_net_reserve(&grown)) {
+        free_working_memory(&grown);
+        return fail_nomem(err);
+    }
+    free_working_memory(cpu);
+    grown.k = cpu->k;
+    grown.pool = cpu->pool;
+    grown.matrices = cpu->matrices;
+    *cpu = grown;
+    return 0;
+}
+
+static int finish(struct backend *b, struct trit_error *err)
+{
+    (void)b;
+    (void)err;
+    return 0;
+}
+
+static void cpu_free(struct backend *b)
+{
+    struct cpu *cpu = (struct cpu *)b;
+    pool_free(cpu->pool);
+    heap_free(&cpu->matrices);
+    free_working_memory(cpu);
     free(cpu);
 }
 
@@ -74,8 +104,7 @@ static const char *slow_path_notice(unsigned present, unsigned used)
                    : "this CPU has neither AVX2 nor NEON, so the slow scalar kernels are in use";
 }
 
-int backend_open_cpu(struct backend **out, size_t threads, const char *isa,
-                     const struct workload *workload, struct trit_error *err)
+int backend_open_cpu(struct backend **out, size_t threads, const char *isa, struct trit_error *err)
 {
     unsigned present = cpu_features(), allowed = 0;
     int rc = kernels_cap(isa, &allowed, err);
@@ -85,12 +114,14 @@ int backend_open_cpu(struct backend **out, size_t threads, const char *isa,
     if (!cpu)
         return fail_nomem(err);
     kernels_init(&cpu->k, present & allowed);
-    cpu->workload = *workload;
     cpu->backend = (struct backend){
+        .device = "CPU",
         .kernels = cpu->k.name,
         .notice = slow_path_notice(present, present & allowed),
         .threads = threads ? threads : min_size(default_threads(), POOL_MAX_THREADS),
         .free = cpu_free,
+        .reserve = reserve,
+        .finish = finish,
         .buffer_new = buffer_new,
         .buffer_free = buffer_free,
         .write = buffer_write,
@@ -99,12 +130,12 @@ int backend_open_cpu(struct backend **out, size_t threads, const char *isa,
         .matrix_new = cpu_matrix_new,
         .unrotate = cpu_unrotate,
         .project = cpu_project,
+        .normalize = cpu_normalize,
+        .mix_rows = cpu_mix_rows,
         .attend = cpu_attend,
         .delta_net = cpu_delta_net,
     };
     rc = pool_new(&cpu->pool, cpu->backend.threads, err);
-    if (!rc && !(cpu_project_reserve(cpu) && cpu_attend_reserve(cpu)))
-        rc = fail_nomem(err);
     if (rc) {
         cpu_free(&cpu->backend);
         return rc;

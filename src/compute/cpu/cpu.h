@@ -18,6 +18,7 @@ struct cpu {
     void *inputs[MAX_PRODUCTS]; /* encoded, for project */
     float *rows;                /* two input rows for each thread */
     float *queries, *partials;  /* for attend */
+    float *spare_states;        /* for each thread, what a tentative segment changes of one head */
 };
 
 struct matrix {
@@ -42,11 +43,14 @@ void cpu_run(struct cpu *cpu, enum operation op, size_t count, pool_fn *fn, void
 /* Each sets aside its operation's working memory; false if memory ran out. */
 bool cpu_project_reserve(struct cpu *cpu);
 bool cpu_attend_reserve(struct cpu *cpu);
+bool cpu_delta_net_reserve(struct cpu *cpu);
 
 int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *source,
                    struct trit_error *err);
 void cpu_unrotate(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r);
 void cpu_project(struct backend *b, const struct projection *op, size_t n_rows);
+void cpu_normalize(struct backend *b, const struct normalization *op, size_t n_rows);
+void cpu_mix_rows(struct backend *b, const struct row_mixing *op, size_t n_rows);
 void cpu_attend(struct backend *b, const struct attention *op, const struct batch *batch);
 void cpu_delta_net(struct backend *b, const struct delta_net *op, const struct batch *batch);
 

@@ -24,14 +24,38 @@ static float *layer_state(const struct delta_net *op, const struct segment *s)
            op->index * state_layer_floats(op->key_heads, op->value_heads, op->head_dim);
 }
 
+static size_t spare_floats(const struct workload *w)
+{
+    return max_size(w->gdn_dim * w->gdn_dim, (CONV_TAPS - 1) * w->gdn_channels);
+}
+
+bool cpu_delta_net_reserve(struct cpu *cpu)
+{
+    cpu->spare_states =
+        block_alloc(cpu->backend.threads * spare_floats(&cpu->workload) * sizeof(float));
+    return cpu->spare_states;
+}
+
+/* The part of a state to work on, which for a tentative segment is this thread's copy. */
+static float *working_state(const struct job *job, const struct segment *s, size_t thread,
+                            float *state, size_t n_runs, size_t run, size_t stride)
+{
+    if (!s->log)
+        return state;
+    float *spare = job->cpu->spare_states + thread * spare_floats(&job->cpu->workload);
+    for (size_t i = 0; i < n_runs; i++)
+        memcpy(spare + i * stride, state + i * stride, run * sizeof *state);
+    return spare;
+}
+
 static void convolve_head(void *arg, size_t item, size_t thread)
 {
-    (void)thread;
     const struct job *job = arg;
     const struct delta_net *op = job->op;
     const struct kernels *k = &job->cpu->k;
     const struct segment *s = &job->segments[item / heads_in_qkv(op)];
     const size_t head = item % heads_in_qkv(op), dim = op->head_dim;
+    float *history = layer_state(op, s) + (op->value_heads * dim + head) * dim;
 
     k->convolve(&(struct convolution){
         .x = row_at(op->qkv, s->row) + head * dim,
@@ -39,7 +63,7 @@ static void convolve_head(void *arg, size_t item, size_t thread)
         .n_tokens = s->count,
         .width = dim,
         .taps = buffer_floats(op->taps) + head * dim,
-        .history = layer_state(op, s) + (op->value_heads * dim + head) * dim,
+        .history = working_state(job, s, thread, history, CONV_TAPS - 1, dim, op->qkv.width),
         .channels = op->qkv.width,
     });
     /* The L2 norm is the RMS norm over sqrt(dim), and queries are divided by that once more. */
@@ -57,7 +81,6 @@ static float softplus(float x)
 
 static void update_head(void *arg, size_t item, size_t thread)
 {
-    (void)thread;
     const struct job *job = arg;
     const struct delta_net *op = job->op;
     const struct kernels *k = &job->cpu->k;
@@ -66,6 +89,8 @@ static void update_head(void *arg, size_t item, size_t thread)
     const size_t ratio = op->value_heads / op->key_heads;
     const size_t place = op->grouped ? key_head * ratio + head / op->key_heads : head;
     const float a = buffer_floats(op->a)[head], dt_bias = buffer_floats(op->dt_bias)[head];
+    float *state =
+        working_state(job, s, thread, layer_state(op, s) + head * dim * dim, 1, dim * dim, 0);
 
     for (size_t row = s->row, end = row + s->count; row < end; row += RUN) {
         const size_t n = min_size(RUN, end - row);
@@ -76,7 +101,7 @@ static void update_head(void *arg, size_t item, size_t thread)
         }
         const float *qkv = row_at(op->qkv, row);
         k->delta_rule(&(struct delta_rule){
-            .state = layer_state(op, s) + head * dim * dim,
+            .state = state,
             .q = qkv + key_head * dim,
             .k = qkv + (op->key_heads + key_head) * dim,
             .v = qkv + (2 * op->key_heads + head) * dim,
@@ -90,7 +115,7 @@ static void update_head(void *arg, size_t item, size_t thread)
         });
         for (size_t t = 0; t < n; t++) {
             float *y = row_at(op->out, row + t) + place * dim;
-            k->norm(y, y, buffer_floats(op->norm), dim, job->cpu->workload.eps, 1);
+            k->norm(y, y, buffer_floats(op->norm), dim, op->eps, 1);
             k->silu_gate(y, y, row_at(op->z, row + t) + head * dim, dim);
         }
     }

@@ -1,4 +1,6 @@
 /* Matrix products: prepare each distinct input once, then share out panels of every matrix. */
+#include <math.h>
+
 #include "compute/cpu/cpu.h"
 
 /* The input in one form and rotation: for each PANEL_TOKENS rows, cells by slab and then by row. */
@@ -78,7 +80,7 @@ static void prepare_row(void *arg, size_t row, size_t thread)
 
     const float *x = row_at(job->op->in, row);
     if (job->op->norm) {
-        cpu->k.norm(normed, x, buffer_floats(job->op->norm), width, cpu->workload.eps, 1);
+        cpu->k.norm(normed, x, buffer_floats(job->op->norm), width, job->op->eps, 1);
         x = normed;
     }
     for (const struct input *input = job->inputs; input < job->inputs + job->n_inputs; input++) {
@@ -114,6 +116,21 @@ static void multiply(const struct job *job, const struct factor *f, float (*out)
         job->cpu->k.blend(out[t], out[t], 1, buffer_floats(f->weights->bias) + row, 1, n_rows);
 }
 
+/* The tanh form is x sigmoid(2 sqrt(2 / pi) (x + 0.044715 x^3)). */
+static void activate(const struct kernels *k, enum activation activation, float *x, size_t n)
+{
+    static const float slope = 1.5957691216f;
+    if (activation == ACTIVATION_GELU_TANH) {
+        float y[PANEL_ROWS];
+        k->multiply(y, x, x, n);
+        k->multiply(y, y, x, n);
+        k->blend(y, x, slope, y, slope * 0.044715f, n);
+        k->sigmoid_gate(x, x, y, n);
+    }
+    for (size_t i = 0; activation == ACTIVATION_GELU_ERF && i < n; i++)
+        x[i] *= 0.5f * (1 + erff(x[i] * (float)M_SQRT1_2));
+}
+
 /* Items go through every matrix for one run of tokens before the next, so that its cells stay in
  * the cache while the weights stream past. */
 static void multiply_panel(void *arg, size_t item, size_t thread)
@@ -137,6 +154,7 @@ static void multiply_panel(void *arg, size_t item, size_t thread)
         float *out = row_at(product->out, first + t) + row;
         if (product->gate)
             k->silu_gate(result[t], result[t], gate[t], n);
+        activate(k, product->activation, result[t], n);
         if (product->accumulate)
             k->blend(out, out, 1, result[t], 1, n);
         else

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/monitor.h"
 #include "server/http/parts.h"
-#include "server/monitor.h"
 
 enum {
     MAX_UNSENT = 256 << 10,

@@ -36,7 +36,7 @@ static uint64_t state_bytes(const struct hparams *hp)
 /* The KV, and the id in the session and in the slot. */
 static uint64_t token_bytes(const struct hparams *hp)
 {
-    return hparams_kv_bytes_per_token(hp) + 2 * sizeof(int32_t);
+    return hparams_kv_bytes_per_token(hp, (struct kv_format){0}) + 2 * sizeof(int32_t);
 }
 
 uint64_t budget_slot(const struct served *m, size_t tokens)

@@ -6,8 +6,8 @@
 #ifndef TRIT_SERVER_MODELS_MODELS_H
 #define TRIT_SERVER_MODELS_MODELS_H
 
+#include "base/monitor.h"
 #include "hub/store.h"
-#include "server/monitor.h"
 #include "server/settings.h"
 
 /* A session that keeps one conversation's tokens from request to request. A zeroed one is empty. */

@@ -48,11 +48,6 @@ struct compiler {
     bool has_inner_id, has_ref;
 };
 
-static inline struct span span_of(const char *text)
-{
-    return (struct span){text, strlen(text)};
-}
-
 /* schema.c */
 
 /* The shape of the root schema, limited to `types`. Refuses a schema that nothing satisfies. */

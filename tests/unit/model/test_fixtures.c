@@ -108,28 +108,28 @@ static float *run(struct model *m, const int32_t *tokens, size_t count, size_t c
     struct sequence sequences[3] = {0};
     float *logits = malloc(count * VOCABULARY * sizeof *logits);
     assert_non_null(logits);
-    for (size_t i = 0; i < n_sequences; i++)
-        check(sequence_init(&sequences[i], m, count, &err));
     while (sequences[n_sequences - 1].length < count) {
         struct segment segments[3];
         struct output outputs[DEFAULT_BATCH];
-        int32_t rows[DEFAULT_BATCH];
+        struct input_row rows[DEFAULT_BATCH];
         struct batch batch = {segments, n_sequences, 0};
         size_t n = 0;
         for (size_t i = 0; i < n_sequences; i++) {
             struct sequence *s = &sequences[i];
             n = min_size(chunk + i, count - s->length);
-            check(sequence_extend(s, &segments[i], batch.n_rows, n, &err));
+            check(sequence_reserve(m, s, n, &err));
+            segments[i] = sequence_segment(s, batch.n_rows, n);
             for (size_t j = 0; j < n; j++, s->length++, batch.n_rows++) {
-                rows[batch.n_rows] =
-                    (tokens[s->length] + (int32_t)(n_sequences - 1 - i)) % VOCABULARY;
+                rows[batch.n_rows] = (struct input_row){
+                    (tokens[s->length] + (int32_t)(n_sequences - 1 - i)) % VOCABULARY, NULL,
+                    text_place(s->length)};
                 outputs[j] = (struct output){batch.n_rows, logits + s->length * VOCABULARY};
             }
         }
-        check(model_forward(m, rows, &batch, outputs, n, &err));
+        check(model_forward(m, &(struct pass){batch, rows, outputs, n, NULL}, &err));
     }
     for (size_t i = 0; i < n_sequences; i++)
-        sequence_free(&sequences[i]);
+        sequence_free(m, &sequences[i]);
     return logits;
 }
 

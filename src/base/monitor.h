@@ -1,6 +1,6 @@
 /* A mutex with its condition variable. */
-#ifndef TRIT_SERVER_MONITOR_H
-#define TRIT_SERVER_MONITOR_H
+#ifndef TRIT_BASE_MONITOR_H
+#define TRIT_BASE_MONITOR_H
 
 #include <pthread.h>
 #include <time.h>

@@ -1,0 +1,64 @@
+#include "base/digest.h"
+
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+
+enum { CHUNK = 1 << 20 };
+
+void hasher_add(struct hasher *h, const void *data, size_t size)
+{
+    if (!h->context && !h->failed) {
+        h->context = EVP_MD_CTX_new();
+        h->failed = !h->context || !EVP_DigestInit_ex(h->context, EVP_sha256(), NULL);
+    }
+    h->failed = h->failed || !EVP_DigestUpdate(h->context, data, size);
+}
+
+int hasher_finish(struct hasher *h, struct digest *out, struct trit_error *err)
+{
+    hasher_add(h, "", 0);
+    bool done = !h->failed && EVP_DigestFinal_ex(h->context, out->bytes, NULL);
+    EVP_MD_CTX_free(h->context);
+    *h = (struct hasher){0};
+    return done ? 0 : fail_nomem(err);
+}
+
+int digest_bytes(struct digest *out, const void *data, size_t size, struct trit_error *err)
+{
+    struct hasher h = {0};
+    hasher_add(&h, data, size);
+    return hasher_finish(&h, out, err);
+}
+
+int digest_file(struct digest *out, const char *path, const struct trit_progress *progress,
+                struct trit_error *err)
+{
+    struct file file = {0};
+    struct hasher h = {0};
+    char *chunk = malloc(CHUNK);
+    int rc = chunk ? file_open(&file, path, err) : fail_nomem(err);
+    for (uint64_t done = 0; !rc && done < file.size;) {
+        size_t size = file.size - done < CHUNK ? (size_t)(file.size - done) : CHUNK;
+        rc = file_read_at(&file, done, chunk, size, err);
+        if (rc)
+            break;
+        hasher_add(&h, chunk, size);
+        done += size;
+        rc = progress ? progress_report(progress, done, file.size, err) : 0;
+    }
+    int finished = hasher_finish(&h, out, rc ? NULL : err);
+    file_close(&file);
+    free(chunk);
+    return rc ? rc : finished;
+}
+
+struct digest_text digest_hex(const struct digest *digest)
+{
+    struct digest_text hex;
+    for (size_t i = 0; i < DIGEST_BYTES; i++)
+        snprintf(hex.text + 2 * i, 3, "%02x", digest->bytes[i]);
+    return hex;
+}

@@ -1,0 +1,34 @@
+/* SHA-256. */
+#ifndef TRIT_BASE_DIGEST_H
+#define TRIT_BASE_DIGEST_H
+
+#include "base/error.h"
+
+enum { DIGEST_BYTES = 32 };
+
+struct digest {
+    uint8_t bytes[DIGEST_BYTES];
+};
+
+/* Starts zeroed. A failure is remembered, so a caller checks once, at the end. */
+struct hasher {
+    struct evp_md_ctx_st *context;
+    bool failed;
+};
+
+void hasher_add(struct hasher *h, const void *data, size_t size);
+/* Must follow hasher_add(), and leaves the hasher as new. */
+int hasher_finish(struct hasher *h, struct digest *out, struct trit_error *err);
+
+int digest_bytes(struct digest *out, const void *data, size_t size, struct trit_error *err);
+/* `progress` counts bytes, and may be NULL. */
+int digest_file(struct digest *out, const char *path, const struct trit_progress *progress,
+                struct trit_error *err);
+
+struct digest_text {
+    char text[2 * DIGEST_BYTES + 1];
+};
+
+struct digest_text digest_hex(const struct digest *digest);
+
+#endif

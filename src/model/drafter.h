@@ -1,0 +1,44 @@
+/* A drafter proposes the tokens that come next, for the model to check in one pass. A wrong draft
+ * costs time and nothing else.
+ *
+ * What a drafter remembers of a sequence is that sequence's to keep, so that it is shared and
+ * cached with it: a page for each KV_PAGE positions, and one more buffer, the carry. The drafter
+ * gets both as a segment, in which only the positions from `start` were ever shown to it. After a
+ * rollback the same positions are shown again, with other tokens.
+ */
+#ifndef TRIT_MODEL_DRAFTER_H
+#define TRIT_MODEL_DRAFTER_H
+
+#include "model/model.h"
+
+struct draft_request {
+    const int32_t *tokens; /* the sequence, ending in the anchor, which the model has not yet run */
+    size_t count;
+    struct place place; /* of the anchor */
+    /* At the anchor's position, with `count` set to the drafter's scratch_rows. The carry is to be
+     * left as it is. */
+    struct segment memory;
+    size_t most; /* from 1 to max_drafts */
+};
+
+struct drafter {
+    const char *kind; /* as --spec spells it */
+    size_t max_drafts;
+
+    size_t page_bytes, carry_bytes; /* either may be 0 */
+    size_t window;                  /* the positions before the anchor that it reads; 0: all */
+    size_t scratch_rows;            /* the positions from the anchor on that it writes to propose */
+
+    /* Both are NULL if it needs only the tokens. `observer` is given to a pass of the model, and
+     * `ingest` is then called for segments of that pass, before any other pass or proposal. The
+     * inputs are the whole batch's. */
+    const struct observer *observer;
+    int (*ingest)(struct drafter *d, const struct input_row *inputs, const struct segment *memory,
+                  struct trit_error *err);
+    /* May propose fewer than asked for, or none. */
+    int (*propose)(struct drafter *d, const struct draft_request *request, int32_t *drafts,
+                   size_t *count, struct trit_error *err);
+    void (*free)(struct drafter *d);
+};
+
+#endif

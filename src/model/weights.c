@@ -1,0 +1,69 @@
+#include "model/weights.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+int read_vector(float **out, const struct source *s, enum fixup fixup, struct trit_error *err)
+{
+    size_t count = s->width * s->rows;
+    float *values = *out = malloc(2 * count * sizeof *values);
+    uint8_t *buffer = malloc(source_buffer_bytes(s, s->rows));
+    int rc = values && buffer ? source_read_floats(s, 0, s->rows, values + count, buffer, err)
+                              : fail_nomem(err);
+    for (size_t i = 0; !rc && i < count; i++) {
+        float x = values[count + i];
+        x = fixup == FIX_PLUS_ONE ? x + 1 : fixup == FIX_NEGATIVE_EXP ? -expf(x) : x;
+        values[i % s->width * s->rows + i / s->width] = x;
+        if (!isfinite(x))
+            rc = fail(err, TRIT_E_FORMAT, "%s: damaged: tensor %s holds %g; download it again",
+                      s->tensor->file->path, s->tensor->name, x);
+    }
+    free(buffer);
+    return rc;
+}
+
+int upload_floats(struct backend *b, struct buffer **out, const float *values, size_t count,
+                  struct trit_error *err)
+{
+    *out = b->buffer_new(b, count * sizeof *values);
+    if (!*out)
+        return fail_nomem(err);
+    b->write(b, *out, 0, values, count * sizeof *values);
+    return 0;
+}
+
+int load_vector(struct backend *b, struct buffer **out, const struct source *s, enum fixup fixup,
+                struct trit_error *err)
+{
+    float *values = NULL;
+    int rc = read_vector(&values, s, fixup, err);
+    if (!rc)
+        rc = upload_floats(b, out, values, s->width * s->rows, err);
+    free(values);
+    return rc;
+}
+
+int load_matrix(struct model *m, struct linear *out, const struct weight_plan *w,
+                struct trit_error *err)
+{
+    struct backend *b = m->backend;
+    struct source source = w->source;
+    int rc = b->matrix_new(b, &out->matrix, &source, err);
+    if (rc == SOURCE_UNEVEN_SCALES) {
+        source.plain = PACK_Q4_0;
+        rc = b->matrix_new(b, &out->matrix, &source, err);
+    }
+    if (!m->notice && source.stored == PACK_Q2_0 && source.plain == PACK_Q4_0)
+        m->notice = "this Q2_0 file does not keep one scale for 128 weights, so it runs as Q4_0: "
+                    "exactly, but slower and in more memory";
+    if (!rc && w->bias.tensor)
+        rc = load_vector(b, &out->bias, &w->bias, FIX_NONE, err);
+    return rc;
+}
+
+struct rows take_rows(struct buffer *buffer, size_t *used, size_t width, size_t n_rows)
+{
+    struct rows r = {buffer, *used, width, round_up(width, 32) + 16};
+    *used += n_rows * r.stride;
+    return r;
+}
