@@ -1,0 +1,28 @@
+/* The neural drafters: DSpark, DFlash and DFlash2, which come in a file of their own, and the MTP
+ * head that some Qwen3.5 checkpoints hold. docs/drafters.md describes them. */
+#ifndef TRIT_MODEL_DRAFT_DRAFT_H
+#define TRIT_MODEL_DRAFT_DRAFT_H
+
+#include "model/drafter.h"
+
+struct drafter_info {
+    enum trit_speculation speculation; /* MTP, DSPARK or DFLASH; OFF, and all else 0, if none */
+    const char *name;                  /* for people: "DSpark", "DFlash", "DFlash2" or "MTP" */
+    size_t max_drafts;
+    uint64_t memory_bytes;  /* the weights once loaded, without what is borrowed */
+    size_t bytes_per_token; /* of a sequence, for the positions in the window */
+    size_t window;          /* 0: all positions */
+};
+
+/* Both choose alike. AUTO takes the file at `path` if that is not NULL, else the target's MTP head,
+ * else none, which is no error. A kind that is named must be there. OFF and NGRAM give none. A file
+ * that was made for another target is refused with TRIT_E_ARGUMENT. */
+
+/* Checks all that can be checked without reading weights. */
+int drafter_probe(struct drafter_info *out, const struct checkpoint *target, const char *path,
+                  enum trit_speculation wanted, struct trit_error *err);
+/* *out is NULL if there is none. Free it before the target, whose back end keeps its matrices. */
+int drafter_open(struct drafter **out, struct model *target, const char *path,
+                 enum trit_speculation wanted, struct trit_error *err);
+
+#endif
