@@ -1,0 +1,68 @@
+/* Pictures on their way into a prompt: from a file's bytes to the pixels that the tower takes.
+ *
+ * Every function that makes a trit_image leaves `position` 0 and, after a failure, nothing to free.
+ * Errors do not say which picture they mean; the caller adds that with error_prefix(). Threads may
+ * call these at once.
+ */
+#ifndef TRIT_IMAGE_IMAGE_H
+#define TRIT_IMAGE_IMAGE_H
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+enum {
+    IMAGE_UNIT = 32, /* a token covers a square of this many pixels a side */
+    IMAGE_DEFAULT_TOKENS = 1024,
+    IMAGE_MAX_TOKENS = 16384,
+    IMAGE_MAX_BYTES = 64 << 20,   /* of a file */
+    IMAGE_MAX_PIXELS = 120000000, /* in a file; phones go up to 108 million */
+    IMAGE_MAX_SIDE = 65535,
+    IMAGE_MAX_ASPECT = 200,
+};
+
+#define IMAGE_PAD "<|image_pad|>"
+
+/* 0 stands for a default. The checkpoint gives the first two, and the user the third, which wins.
+ */
+struct image_limits {
+    size_t min_pixels, max_pixels;
+    size_t max_tokens;
+};
+
+/* JPEG, PNG, WebP or GIF, told apart by content. The result is upright, with anything transparent
+ * over white; of an animation it is the first frame. */
+int image_decode(struct trit_image *out, struct span file, struct trit_error *err);
+
+/* A copy, stretched as Qwen's processor would to a whole number of tokens within the limits. */
+int image_fit(struct trit_image *out, const struct trit_image *image,
+              const struct image_limits *limits, struct trit_error *err);
+
+/* Both of those. */
+int image_load(struct trit_image *out, struct span file, const struct image_limits *limits,
+               struct trit_error *err);
+/* The same for a file or a pipe. These errors do name the path. */
+int image_load_path(struct trit_image *out, const char *path, const struct image_limits *limits,
+                    struct trit_error *err);
+/* And for base64, bare or as a data: URL, whose media type is ignored. It may be URL-safe, broken
+ * into lines or short of its padding. */
+int image_load_base64(struct trit_image *out, struct span text, const struct image_limits *limits,
+                      struct trit_error *err);
+bool is_data_url(struct span text);
+
+/* Frees the pixels, and zeroes the struct. */
+void image_free(struct trit_image *image);
+
+static inline size_t image_tokens(const struct trit_image *image)
+{
+    return image->width / IMAGE_UNIT * (image->height / IMAGE_UNIT);
+}
+
+/* Repeats each `pad` in *tokens, which is from malloc(), once for every token of the next image,
+ * and sets that image's position. Fails, changing nothing, unless there is one pad for each image.
+ */
+int image_expand(int32_t **tokens, size_t *count, int32_t pad, struct trit_image *images,
+                 size_t n_images, struct trit_error *err);
+/* After that: how long the first `count` of the original tokens have become. */
+size_t image_expanded_count(const struct trit_image *images, size_t n_images, size_t count);
+
+#endif
