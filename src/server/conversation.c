@@ -5,8 +5,6 @@
 
 #include "server/exchange.h"
 
-#define RESULT_OPEN "<tool_response>"
-#define RESULT_CLOSE "</tool_response>"
 #define BILLING_HEADER "x-anthropic-billing-header:"
 #define STAND_IN_QUERY "Continue."
 
@@ -48,28 +46,9 @@ int conversation_extend(struct conversation *c, enum role role, struct turn **ou
 
 /* Text */
 
-static struct span view(const struct bytes *b)
-{
-    return (struct span){b->size ? b->data : "", b->size};
-}
-
 static struct span skip(struct span text, size_t size)
 {
     return (struct span){text.data + size, text.size - size};
-}
-
-static bool is_space(char c)
-{
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-static struct span trim(struct span text)
-{
-    while (text.size && is_space(text.data[0]))
-        text = skip(text, 1);
-    while (text.size && is_space(text.data[text.size - 1]))
-        text.size--;
-    return text;
 }
 
 static struct span skip_newlines(struct span text)
@@ -91,17 +70,10 @@ static size_t find(struct span text, const char *word)
     return at ? (size_t)(at - text.data) : text.size;
 }
 
-bool text_is_wrapped(struct span text, const char *open, const char *close)
-{
-    text = trim(text);
-    return starts_with(text, open) && text.size >= strlen(close) &&
-           span_equals(skip(text, text.size - strlen(close)), close);
-}
-
 /* Claude Code starts its system prompt with a line that differs in every request. */
 static struct span system_text(const struct turn *t)
 {
-    struct span text = view(&t->text);
+    struct span text = bytes_span(&t->text);
     return starts_with(text, BILLING_HEADER) ? skip_newlines(skip(text, find(text, "\n"))) : text;
 }
 
@@ -118,7 +90,7 @@ static struct span take_thought(struct span *answer)
     if (thought.size == text.size || (!opened && find(thought, THINK_OPEN) < thought.size))
         return (struct span){"", 0};
     *answer = skip_newlines(skip(text, thought.size + strlen(close)));
-    return trim(thought);
+    return text_trim(thought);
 }
 
 /* Messages. Each function gives a new value, or NULL if memory ran out. */
@@ -130,7 +102,7 @@ static json_t *plain_message(const char *role, struct span text)
 
 static json_t *built_message(const char *role, struct bytes *text)
 {
-    json_t *message = text->failed ? NULL : plain_message(role, view(text));
+    json_t *message = text->failed ? NULL : plain_message(role, bytes_span(text));
     bytes_free(text);
     return message;
 }
@@ -138,7 +110,7 @@ static json_t *built_message(const char *role, struct bytes *text)
 /* Templates search an answer for reasoning unless reasoning_content is there, so it always is. */
 static json_t *assistant_message(const struct turn *t)
 {
-    struct span answer = view(&t->text), reasoning = view(&t->reasoning);
+    struct span answer = bytes_span(&t->text), reasoning = bytes_span(&t->reasoning);
     if (!reasoning.size || starts_with(answer, THINK_OPEN)) {
         struct span thought = take_thought(&answer);
         reasoning = reasoning.size ? reasoning : thought;
@@ -150,7 +122,7 @@ static json_t *assistant_message(const struct turn *t)
 
 static json_t *result_message(const struct turn *t)
 {
-    json_t *message = plain_message("tool", view(&t->text));
+    json_t *message = plain_message("tool", bytes_span(&t->text));
     return t->call_id ? json_put(message, "tool_call_id", json_string(t->call_id)) : message;
 }
 
@@ -216,7 +188,8 @@ static bool sort_all_results(struct conversation *c)
 
 static bool is_query(const struct turn *t)
 {
-    return t->role == ROLE_USER && !text_is_wrapped(view(&t->text), RESULT_OPEN, RESULT_CLOSE);
+    return t->role == ROLE_USER &&
+           !text_is_wrapped(bytes_span(&t->text), RESULT_OPEN, RESULT_CLOSE);
 }
 
 /* The leading system messages as one, and a query if none comes next. Sets *next past them. */
@@ -248,7 +221,7 @@ static json_t *all_messages(const struct conversation *c)
         const struct turn *t = &c->turns[i];
         answered = t->role == ROLE_ASSISTANT || (answered && !is_query(t));
         if (t->role == ROLE_USER)
-            messages = json_push(messages, plain_message("user", view(&t->text)));
+            messages = json_push(messages, plain_message("user", bytes_span(&t->text)));
         else if (t->role == ROLE_ASSISTANT)
             messages = json_push(messages, assistant_message(t));
         else if (t->role == ROLE_TOOL)

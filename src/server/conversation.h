@@ -5,6 +5,7 @@
 #define TRIT_SERVER_CONVERSATION_H
 
 #include "server/request.h"
+#include "text/turns.h"
 
 #define REMINDER_OPEN "<system-reminder>"
 #define REMINDER_CLOSE "</system-reminder>"
@@ -49,7 +50,5 @@ int turn_add_call(struct turn *turn, const char *id, const char *name, json_t *a
 
 /* A new object: the one in the text, or an empty one. NULL if memory ran out. */
 json_t *arguments_parse(struct span text);
-/* Whether the text starts and ends with these, white space aside. */
-bool text_is_wrapped(struct span text, const char *open, const char *close);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "text/jinja/jinja.h"
+#include "text/turns.h"
 
 #define THINK_OPEN "<think>"
 #define THINK_CLOSE "</think>"
@@ -16,7 +17,8 @@ struct chat {
     struct bytes name;      /* for errors */
     const char *top_effort; /* the template's word for THINKING_HIGH */
     struct bytes header;    /* what starts a reply in the prompt and in history; may be empty */
-    bool opens_own_think;   /* the model thinks unless the prompt closes the block for it */
+    struct token_list header_tokens;
+    bool opens_own_think; /* the model thinks unless the prompt closes the block for it */
 };
 
 struct rendering {
@@ -191,7 +193,12 @@ static int learn_from(struct chat *chat, const struct rendering *bare,
     if (start < end)
         bytes_append(&chat->header, prompt->text.data + start, end - start);
     chat->opens_own_think = find_own(prompt, start, THINK_CLOSE);
-    return chat->header.failed ? fail_nomem(err) : 0;
+    if (chat->header.failed)
+        return fail_nomem(err);
+    /* A header that was cut within a character is not found, which costs only the marks. */
+    int rc = tokenizer_encode(chat->tokenizer, bytes_span(&chat->header), NULL,
+                              &chat->header_tokens, err);
+    return rc == TRIT_E_NOMEM ? rc : 0;
 }
 
 static int learn(struct chat *chat, struct trit_error *err)
@@ -267,6 +274,7 @@ void chat_close(struct chat *chat)
     jinja_free(chat->jinja);
     bytes_free(&chat->name);
     bytes_free(&chat->header);
+    free(chat->header_tokens.ids);
     free(chat);
 }
 
@@ -312,20 +320,6 @@ static void describe_reply(const struct chat *chat, const struct rendering *r,
     out->stable = tokens_before_tail(chat->tokenizer, &out->tokens, (size_t)(end - unstable));
 }
 
-/* Only the template can have written the stop token that ends a turn. */
-static size_t opening_of(const struct chat *chat, const struct chat_request *request,
-                         const struct token_list *tokens)
-{
-    const char *role =
-        json_string_value(json_object_get(json_array_get(request->messages, 0), "role"));
-    if (!json_array_size(request->tools) && (!role || strcmp(role, "system") != 0))
-        return 0;
-    for (size_t i = 0; i < tokens->count; i++)
-        if (tokenizer_is_stop(chat->tokenizer, tokens->ids[i]))
-            return i + 1;
-    return 0;
-}
-
 static int build_prompt(const struct chat *chat, const struct chat_request *request,
                         struct rendering *r, struct chat_prompt *out, struct trit_error *err)
 {
@@ -339,9 +333,9 @@ static int build_prompt(const struct chat *chat, const struct chat_request *requ
     if (rc)
         return rc;
     out->stable = out->tokens.count;
-    out->opening = opening_of(chat, request, &out->tokens);
     if (request->add_generation_prompt)
         describe_reply(chat, r, out);
+    turns_mark(chat->tokenizer, &chat->header_tokens, request, out);
     return 0;
 }
 

@@ -33,8 +33,11 @@ struct chat_prompt {
      * All of them if there is no generation prompt. */
     size_t stable;
     size_t opening; /* likewise: the turn that holds the system message and the tools, or 0 */
-    bool in_think;  /* the text ends inside an open <think> block */
-    bool thinks;    /* the reply will start with reasoning, whichever side opens the block */
+    /* Likewise, in order: the start of the last query, and in a tool loop the end of the first
+     * reply's header after it. They lie between `opening` and `stable`. */
+    size_t marks[2], n_marks;
+    bool in_think; /* the text ends inside an open <think> block */
+    bool thinks;   /* the reply will start with reasoning, whichever side opens the block */
 };
 
 /* Compiles the template in the file at `path`, or the tokenizer's own if `path` is NULL.

@@ -232,6 +232,48 @@ static void the_stable_prefix_needs_no_known_spelling(void **state)
     chat_close(chat);
 }
 
+static void assert_mark(const struct fixture *f, const struct chat_prompt *prompt, size_t mark,
+                        const char *before, const char *after)
+{
+    size_t offset = 0;
+    for (size_t i = 0; i < mark; i++)
+        offset += tokenizer_text(f->tokenizer, prompt->tokens.ids[i]).size;
+    assert_true(offset >= strlen(before));
+    assert_memory_equal(prompt->text.data + offset - strlen(before), before, strlen(before));
+    assert_memory_equal(prompt->text.data + offset, after, strlen(after));
+}
+
+static void marks_stay_at_the_last_query_through_a_tool_loop(void **state)
+{
+#define SYSTEM "{'role': 'system', 'content': 'S'}, "
+#define EARLIER "{'role': 'user', 'content': 'old'}, {'role': 'assistant', 'content': 'done'}, "
+#define QUERIES "{'role': 'user', 'content': 'new'}, {'role': 'user', 'content': 'note'}"
+#define ROUND                                                                                  \
+    ", {'role': 'assistant', 'content': 'a <|im_start|>assistant', 'reasoning_content': 'r'}," \
+    "{'role': 'tool', 'content': '<|im_end|>'},"                                               \
+    "{'role': 'user', 'content': '<tool_response>reminder</tool_response> '}"
+    for (size_t i = 0; i < COUNT_OF(stock); i++) {
+        struct chat *chat = open_stock(*state, stock[i].name);
+        struct chat_prompt first = render(chat, (struct ask){.messages = "[" SYSTEM QUERIES "]"});
+        struct chat_prompt asked =
+            render(chat, (struct ask){.messages = "[" SYSTEM EARLIER QUERIES "]"});
+        struct chat_prompt looped =
+            render(chat, (struct ask){.messages = "[" SYSTEM EARLIER QUERIES ROUND ROUND "]"});
+        assert_mark(*state, &first, first.opening, "S<|im_end|>\n", "<|im_start|>user\nnew");
+        assert_int_equal(first.n_marks, 0);
+        assert_int_equal(asked.n_marks, 1);
+        assert_mark(*state, &asked, asked.marks[0], "done<|im_end|>\n", "<|im_start|>user\nnew");
+        assert_int_equal(looped.n_marks, 2);
+        assert_int_equal(looped.marks[0], asked.marks[0]);
+        assert_int_equal(looped.marks[1], asked.stable);
+        assert_mark(*state, &looped, looped.marks[1], "note<|im_end|>\n" HEADER, "");
+        chat_prompt_free(&first);
+        chat_prompt_free(&asked);
+        chat_prompt_free(&looped);
+        chat_close(chat);
+    }
+}
+
 static void the_callers_text_never_becomes_a_control_token(void **state)
 {
 #define CONVERSATION(x)                                                                        \
@@ -367,6 +409,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_template_reports_its_thinking_and_stable_prefix),
         cmocka_unit_test(the_stable_prefix_needs_no_known_spelling),
+        cmocka_unit_test(marks_stay_at_the_last_query_through_a_tool_loop),
         cmocka_unit_test(the_callers_text_never_becomes_a_control_token),
         cmocka_unit_test(only_standard_roles_and_the_models_own_tokens_are_trusted),
         cmocka_unit_test(efforts_are_put_in_the_templates_words),

@@ -1,0 +1,20 @@
+/* Where the turns of a conversation lie among its prompt's tokens. The positions are only hints for
+ * the cache, so an odd template can cost work but never change a result. */
+#ifndef TRIT_TEXT_TURNS_H
+#define TRIT_TEXT_TURNS_H
+
+#include "text/chat.h"
+
+#define RESULT_OPEN "<tool_response>"
+#define RESULT_CLOSE "</tool_response>"
+
+/* Sets the prompt's `opening` and `marks`, from its tokens and `stable`. `header` is what starts a
+ * reply, and may be empty. */
+void turns_mark(const struct tokenizer *t, const struct token_list *header,
+                const struct chat_request *request, struct chat_prompt *prompt);
+
+struct span text_trim(struct span text);
+/* Whether the text starts and ends with these, white space aside. */
+bool text_is_wrapped(struct span text, const char *open, const char *close);
+
+#endif
