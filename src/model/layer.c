@@ -1,0 +1,89 @@
+#include "model/layer.h"
+
+static struct product product(const struct weight *w, struct rows out)
+{
+    return (struct product){.weights = &w->linear, .out = out};
+}
+
+void multiply_rows(struct backend *b, const struct weight *w, struct wiring io, float eps,
+                   size_t n_rows)
+{
+    struct projection op = {io.in, io.norm, 1, {product(w, io.out)}, eps};
+    op.products[0].accumulate = io.accumulate;
+    b->project(b, &op, n_rows);
+}
+
+/* The last product of a half. */
+static void put_out(const struct layer *l, enum role role, struct rows in, struct wiring io,
+                    size_t n_rows)
+{
+    multiply_rows(l->backend, &l->w[role], (struct wiring){in, io.out, NULL, io.accumulate}, 0,
+                  n_rows);
+}
+
+struct attention layer_attention_op(const struct layer *l, size_t index)
+{
+    return (struct attention){
+        .q = l->a->q,
+        .k = l->a->k,
+        .v = l->a->v,
+        .out = l->a->attended,
+        .angles = l->a->angles,
+        .q_norm = l->w[ROLE_Q_NORM].vector,
+        .k_norm = l->w[ROLE_K_NORM].vector,
+        .heads = l->hp->heads,
+        .kv_heads = l->hp->kv_heads,
+        .head_dim = l->hp->head_dim,
+        .gated = l->hp->arch == ARCH_QWEN35,
+        .index = index,
+        .eps = l->hp->eps,
+        .format = {TRIT_KV_F16, TRIT_KV_F16},
+    };
+}
+
+void layer_attend(const struct layer *l, struct wiring io, const struct attention *op,
+                  const struct batch *batch)
+{
+    const struct weight *w = l->w;
+    const struct projection inputs = {
+        .in = io.in,
+        .norm = io.norm,
+        .eps = l->hp->eps,
+        .n_products = op->q.buffer ? 3 : 2,
+        .products = {product(&w[ROLE_K], op->k), product(&w[ROLE_V], op->v),
+                     product(&w[ROLE_Q], op->q)},
+    };
+    l->backend->project(l->backend, &inputs, batch->n_rows);
+    l->backend->attend(l->backend, op, batch);
+    if (op->q.buffer)
+        put_out(l, ROLE_ATTENTION_OUT, op->out, io, batch->n_rows);
+}
+
+void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows)
+{
+    struct projection op = {io.in, io.norm, 1, {product(&l->w[ROLE_UP], l->a->hidden)}, l->hp->eps};
+    op.products[0].gate = &l->w[ROLE_GATE].linear;
+    l->backend->project(l->backend, &op, n_rows);
+    put_out(l, ROLE_DOWN, l->a->hidden, io, n_rows);
+}
+
+static size_t byte_offset(struct rows r, size_t row)
+{
+    return rows_from(r, row).offset * sizeof(float);
+}
+
+void write_row(struct backend *b, struct rows to, size_t row, const float *values)
+{
+    b->write(b, to.buffer, byte_offset(to, row), values, to.width * sizeof(float));
+}
+
+void read_row(struct backend *b, float *values, struct rows from, size_t row)
+{
+    b->read(b, values, from.buffer, byte_offset(from, row), from.width * sizeof(float));
+}
+
+void copy_row(struct backend *b, struct rows to, size_t to_row, struct rows from, size_t from_row)
+{
+    b->copy(b, to.buffer, byte_offset(to, to_row), from.buffer, byte_offset(from, from_row),
+            from.width * sizeof(float));
+}

@@ -1,0 +1,43 @@
+/* The two halves of a transformer layer, as the model and its drafters run them. */
+#ifndef TRIT_MODEL_LAYER_H
+#define TRIT_MODEL_LAYER_H
+
+#include "model/model.h"
+
+struct layer {
+    struct backend *backend;
+    const struct hparams *hp;
+    const struct activations *a; /* where it works */
+    const struct weight *w;      /* by role */
+};
+
+/* What one half reads and writes. */
+struct wiring {
+    struct rows in, out;
+    const struct buffer *norm; /* of the input, or NULL */
+    bool accumulate;           /* add to `out` */
+};
+
+/* The usual one: x += half(norm(x)). */
+static inline struct wiring layer_residual(const struct layer *l, enum role norm)
+{
+    return (struct wiring){l->a->x, l->a->x, l->w[norm].vector, true};
+}
+
+/* Causal attention with F16 keys and values, for the caller to adjust. */
+struct attention layer_attention_op(const struct layer *l, size_t index);
+/* If op->q has no buffer, it only stores the keys and values, and writes no output. */
+void layer_attend(const struct layer *l, struct wiring io, const struct attention *op,
+                  const struct batch *batch);
+void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows);
+
+/* out = w . norm(in). `eps` is for the norm. */
+void multiply_rows(struct backend *b, const struct weight *w, struct wiring io, float eps,
+                   size_t n_rows);
+
+/* One row of the back end's, to or from the host, or to another of at least its width. */
+void write_row(struct backend *b, struct rows to, size_t row, const float *values);
+void read_row(struct backend *b, float *values, struct rows from, size_t row);
+void copy_row(struct backend *b, struct rows to, size_t to_row, struct rows from, size_t from_row);
+
+#endif
