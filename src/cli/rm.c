@@ -25,8 +25,9 @@ const struct command command_rm = {
     .name = "rm",
     .arguments = "MODEL...",
     .summary = "Remove downloaded models",
-    .details = "MODEL is a name from `trit list`, never a path. Other packings stay, and so\n"
-               "does any file that another snapshot in the Hugging Face cache still uses.\n",
+    .details = "MODEL is a name from `trit list`, never a path. Other packings stay, and so do\n"
+               "sidecars (NAME:mmproj, NAME:drafter) and any file that another snapshot in the\n"
+               "Hugging Face cache still uses.\n",
     .groups = TAKES_MODEL,
     .max_arguments = SIZE_MAX,
     .main = rm_main,

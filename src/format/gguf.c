@@ -245,6 +245,28 @@ int gguf_open(struct gguf *g, const char *path, struct trit_error *err)
     return rc;
 }
 
+struct gguf_architecture gguf_peek(const char *path)
+{
+    struct gguf g = {0};
+    uint8_t head[256] = {0};
+    struct cursor c = {head + 24, head + sizeof head, false};
+    struct span name = {0};
+    /* Writers put this key first, as a rule. */
+    if (!file_open(&g.file, path, NULL) &&
+        !file_read_at(&g.file, 0, head, min_size(sizeof head, g.file.size), NULL) &&
+        !memcmp(head, "GGUF", 4)) {
+        if (span_equals(take_string(&c), "general.architecture") && take_uint(&c, 4) == GGUF_STRING)
+            name = take_string(&c);
+        else if (!read_header(&g, &(size_t){0}, NULL))
+            name = gguf_string(gguf_find(&g, "general.architecture"));
+    }
+    struct gguf_architecture found = {""};
+    if (name.size)
+        memcpy(found.name, name.data, min_size(name.size, sizeof found.name - 1));
+    gguf_close(&g);
+    return found;
+}
+
 void gguf_close(struct gguf *g)
 {
     forget_header(g);

@@ -40,6 +40,13 @@ struct gguf {
 int gguf_open(struct gguf *g, const char *path, struct trit_error *err);
 void gguf_close(struct gguf *g);
 
+struct gguf_architecture {
+    char name[32];
+};
+
+/* general.architecture, from no more of the file than it takes; "" for anything but a GGUF. */
+struct gguf_architecture gguf_peek(const char *path);
+
 /* NULL if the key is absent. The accessors below take NULL, and treat it as a value of no type. */
 const struct gguf_value *gguf_find(const struct gguf *g, const char *key);
 

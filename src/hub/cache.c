@@ -41,6 +41,26 @@ struct path cache_path(const struct cache *cache, const char *format, ...)
     return path;
 }
 
+bool cache_place_of(struct cache_place *out, const char *path)
+{
+    static const char prefix[] = "models--", middle[] = "/snapshots/";
+    for (const char *at = path; (at = strstr(at, prefix)); at++) {
+        const char *owner = at + strlen(prefix), *end = owner + strcspn(owner, "/");
+        const char *dashes = strstr(owner, "--");
+        if (!dashes || dashes > end || end - owner >= REPO_LIMIT ||
+            strncmp(end, middle, strlen(middle)) != 0)
+            continue;
+        const char *commit = end + strlen(middle);
+        size_t size = strcspn(commit, "/");
+        snprintf(out->repo, sizeof out->repo, "%.*s/%.*s", (int)(dashes - owner), owner,
+                 (int)(end - dashes - 2), dashes + 2);
+        snprintf(out->commit.id, sizeof out->commit.id, "%s", commit);
+        out->file = commit + size + strspn(commit + size, "/");
+        return size == SHA1_DIGITS && is_commit(out->commit.id);
+    }
+    return false;
+}
+
 /* Reading */
 
 int cache_read_folder(const char *folder, struct listing *out, struct trit_error *err)
@@ -73,9 +93,9 @@ bool cache_read_main(const struct cache *cache, struct commit *out)
     return found;
 }
 
-struct digest cache_linked_digest(const char *path)
+struct blob_name cache_linked_digest(const char *path)
 {
-    struct digest digest = {""};
+    struct blob_name digest = {""};
     struct path target;
     ssize_t size = readlink(path, target.text, sizeof target.text - 1);
     target.text[size < 0 ? 0 : size] = '\0';
@@ -153,7 +173,7 @@ int cache_read_listing(const struct cache *cache, const char *commit, struct lis
 bool cache_holds(const struct cache *cache, const char *commit, const struct repo_file *file)
 {
     struct path path = cache_path(cache, "snapshots/%s/%s", commit, file->path);
-    struct digest linked = cache_linked_digest(path.text);
+    struct blob_name linked = cache_linked_digest(path.text);
     struct stat st;
     return !stat(path.text, &st) && S_ISREG(st.st_mode) && (uint64_t)st.st_size == file->size &&
            (!*linked.hex || !*file->digest || !strcmp(linked.hex, file->digest));

@@ -25,7 +25,7 @@ struct commit {
     char id[SHA1_DIGITS + 1];
 };
 
-struct digest {
+struct blob_name {
     char hex[SHA256_DIGITS + 1];
 };
 
@@ -38,6 +38,16 @@ struct cache {
 int cache_init(struct cache *cache, const char *repo, struct trit_error *err);
 /* A path below the repository's folder. */
 struct path cache_path(const struct cache *cache, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Where in the cache a path lies. */
+struct cache_place {
+    char repo[REPO_LIMIT];
+    struct commit commit;
+    const char *file; /* the rest of the path; "" for the snapshot itself */
+};
+
+/* False unless the path goes through models--OWNER--NAME/snapshots/COMMIT. */
+bool cache_place_of(struct cache_place *out, const char *path);
 
 /* Reading */
 
@@ -52,7 +62,7 @@ int cache_scan(const struct cache *cache, const char *commit, struct listing *ou
 int cache_read_listing(const struct cache *cache, const char *commit, struct listing *out,
                        struct trit_error *err);
 /* The blob that `path` links to; "" if it is no such link. */
-struct digest cache_linked_digest(const char *path);
+struct blob_name cache_linked_digest(const char *path);
 /* Whether the snapshot has this file, with its size and no other digest. */
 bool cache_holds(const struct cache *cache, const char *commit, const struct repo_file *file);
 /* How many of the file's bytes have arrived. */

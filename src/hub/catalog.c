@@ -74,6 +74,18 @@ const struct catalog_file *catalog_file(const struct catalog_model *model, const
     for (size_t i = 0; i < model->n_files; i++)
         if (!packing || !strcasecmp(model->files[i].packing, packing))
             return &model->files[i];
+    for (size_t i = 0; i < model->n_sidecars; i++)
+        if (packing && !strcasecmp(model->sidecars[i].packing, packing))
+            return &model->sidecars[i];
+    return NULL;
+}
+
+const struct catalog_file *catalog_sidecar_by_path(const char *path)
+{
+    for (const struct catalog_model *m = models; m < models + COUNT_OF(models); m++)
+        for (size_t i = 0; i < m->n_sidecars; i++)
+            if (is_last_part(path, m->sidecars[i].name))
+                return &m->sidecars[i];
     return NULL;
 }
 

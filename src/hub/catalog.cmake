@@ -36,25 +36,38 @@ function(catalog_file out file)
    .sha256 = \"${sha256}\", .revision = \"${revision}\", .size = ${size}},\n" PARENT_SCOPE)
 endfunction()
 
+# The members n_NAME and NAME, from the JSON array `files`.
+function(catalog_files out member files)
+  set(${out} ".n_${member} = 0" PARENT_SCOPE)
+  string(JSON count LENGTH "${files}")
+  if(count)
+    set(rows "")
+    math(EXPR last "${count} - 1")
+    foreach(i RANGE ${last})
+      string(JSON file GET "${files}" ${i})
+      catalog_file(rows "${file}")
+    endforeach()
+    set(${out} ".n_${member} = ${count}, .${member} = (const struct catalog_file[]){\n${rows}}"
+        PARENT_SCOPE)
+  endif()
+endfunction()
+
 function(catalog_model out model)
+  set(sidecars "[]")
   set(thinking "")
   set(non_thinking "")
-  catalog_read(model name repo revision mlx_repo thinks thinking non_thinking files)
+  catalog_read(model name repo revision mlx_repo thinks thinking non_thinking files sidecars)
   catalog_sampling(thinking "${thinking}")
   catalog_sampling(non_thinking "${non_thinking}")
   string(REPLACE ON true thinks ${thinks})
   string(REPLACE OFF false thinks ${thinks})
-  set(rows "")
-  string(JSON count LENGTH "${files}")
-  math(EXPR last "${count} - 1")
-  foreach(i RANGE ${last})
-    string(JSON file GET "${files}" ${i})
-    catalog_file(rows "${file}")
-  endforeach()
+  catalog_files(files files "${files}")
+  catalog_files(sidecars sidecars "${sidecars}")
   set(${out} "${${out}}{.name = \"${name}\", .mlx_repo = \"${mlx_repo}\", .thinks = ${thinks},
  .thinking = ${thinking},
  .non_thinking = ${non_thinking},
- .n_files = ${count}, .files = (const struct catalog_file[]){\n${rows}}},\n" PARENT_SCOPE)
+ ${files},
+ ${sidecars}},\n" PARENT_SCOPE)
 endfunction()
 
 function(catalog_to_c source target)

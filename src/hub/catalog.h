@@ -12,7 +12,11 @@ struct catalog_sampling {
     int penalty_last_n; /* 0: not stated */
 };
 
-/* One GGUF file that holds a whole model. */
+/* The packings that name a model's sidecars, in the catalog and in any repository. */
+#define TOWER_PACKING "mmproj"
+#define DRAFTER_PACKING "drafter"
+
+/* One GGUF file: a whole model, or a sidecar. */
 struct catalog_file {
     const char *packing, *repo, *name, *sha256;
     const char *revision; /* a commit, or "main" where none is known */
@@ -22,7 +26,8 @@ struct catalog_file {
 struct catalog_model {
     const char *name;
     const struct catalog_file *files; /* the first is the default */
-    size_t n_files;
+    const struct catalog_file *sidecars;
+    size_t n_files, n_sidecars;
     const char *mlx_repo;
     bool thinks;                                            /* by default */
     const struct catalog_sampling *thinking, *non_thinking; /* NULL: none is published */
@@ -37,8 +42,10 @@ const struct catalog_model *catalog_by_repo(const char *repo);
 /* By the name of a published file or repository at the end of a local path, or by the repository
  * of a path in the cache. Good for defaults such as sampling; it proves nothing of the content. */
 const struct catalog_model *catalog_by_path(const char *path);
-/* A NULL packing means the default. */
+/* A NULL packing means the default. Finds sidecars too. */
 const struct catalog_file *catalog_file(const struct catalog_model *model, const char *packing);
+/* The sidecar that is published under the name at the end of `path`, for whichever model. */
+const struct catalog_file *catalog_sidecar_by_path(const char *path);
 
 /* Appends the names that `name` may be a misspelling of, separated by commas. */
 void catalog_near_names(const char *name, struct bytes *out);

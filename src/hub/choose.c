@@ -87,13 +87,36 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+const char *choose_sidecar_kind(const char *path)
+{
+    const char *name = base_name(path);
+    if (!name_ends_with(name, ".gguf"))
+        return NULL;
+    if (strcasestr(name, "mmproj"))
+        return TOWER_PACKING;
+    return strcasestr(name, "dspark") || strcasestr(name, "dflash") ? DRAFTER_PACKING : NULL;
+}
+
 bool choose_is_model(const char *path)
 {
-    static const char *const sidecars[] = {"mmproj", "dspark", "dflash", "imatrix.gguf"};
-    for (size_t i = 0; i < COUNT_OF(sidecars); i++)
-        if (strcasestr(base_name(path), sidecars[i]))
-            return false;
-    return name_ends_with(path, ".gguf");
+    return name_ends_with(path, ".gguf") && !choose_sidecar_kind(path) &&
+           !name_ends_with(path, "imatrix.gguf");
+}
+
+/* Sidecars of one kind differ only in precision, so the first type that trit runs well will do. */
+static int choose_sidecar(struct choice *out, const struct listing *listing, const char *kind,
+                          struct trit_error *err)
+{
+    static const char *const types[] = {"Q8_0", "Q4_1", "Q4_0", "F16", ""};
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        for (size_t i = 0; i < listing->count; i++) {
+            const struct repo_file *file = &listing->files[i];
+            const char *its = choose_sidecar_kind(file->path);
+            if (its && !strcasecmp(its, kind) && strcasestr(base_name(file->path), types[t]))
+                return add(out, file, err);
+        }
+    }
+    return fail(err, TRIT_E_NOT_FOUND, "the repository has no %s file", kind);
 }
 
 static bool starts_with_type(const char *word)
@@ -217,6 +240,9 @@ int choose_files(struct choice *out, const struct listing *listing, const struct
         return add(out, file, err);
     if (name->file)
         return fail_with_choices(listing, TRIT_E_NOT_FOUND, "the usual file is not there", err);
+
+    if (!strcasecmp(packing, TOWER_PACKING) || !strcasecmp(packing, DRAFTER_PACKING))
+        return choose_sidecar(out, listing, packing, err);
 
     size_t count = best_matches(listing, (struct span){packing, strlen(packing)}, &file);
     if (!count && !*packing && has_checkpoint(listing))

@@ -22,6 +22,8 @@ int choose_files(struct choice *out, const struct listing *listing, const struct
 
 /* Whether this is a GGUF of a language model, as opposed to a projector or a drafter. */
 bool choose_is_model(const char *path);
+/* TOWER_PACKING or DRAFTER_PACKING if the file's name says that it is one; else NULL. */
+const char *choose_sidecar_kind(const char *path);
 /* Appends the shortest packing that chooses `file`: "Q8_0", or else its path. */
 void choose_packing_of(const struct listing *listing, const struct repo_file *file,
                        struct bytes *out);

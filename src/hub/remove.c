@@ -50,7 +50,7 @@ static int remove_file(struct removal *r, const char *commit, const struct repo_
                        struct trit_error *err)
 {
     struct path link = cache_path(r->cache, "snapshots/%s/%s", commit, file->path);
-    struct digest linked = cache_linked_digest(link.text);
+    struct blob_name linked = cache_linked_digest(link.text);
     const char *digest = *file->digest ? file->digest : linked.hex;
     if (!*digest)
         return remove_path(r, link, err);

@@ -8,6 +8,7 @@
 
 struct survey {
     struct store *store;
+    bool sidecars;       /* in place of models */
     struct listing seen; /* a key for each model, so that none appears under two names */
 };
 
@@ -70,6 +71,24 @@ static int survey_name(struct survey *s, const char *base, const char *packing,
     return rc;
 }
 
+static int survey_sidecars(struct survey *s, const struct cache *cache, const char *repo,
+                           const char *commit, struct trit_error *err)
+{
+    struct listing listing = {0};
+    int rc = cache_read_listing(cache, commit, &listing, err);
+    for (size_t i = 0; i < listing.count && !rc; i++) {
+        const struct repo_file *file = &listing.files[i];
+        const char *kind = choose_sidecar_kind(file->path);
+        if (!kind || !cache_bytes(cache, commit, file))
+            continue;
+        rc = survey_name(s, repo, kind, err);
+        if (!rc) /* where that name means another of them */
+            rc = survey_name(s, repo, file->path, err);
+    }
+    listing_free(&listing);
+    return rc;
+}
+
 static int survey_snapshot(struct survey *s, const struct cache *cache, const char *repo,
                            const char *commit, struct trit_error *err)
 {
@@ -108,33 +127,34 @@ static int survey_folder(struct survey *s, const char *folder, struct trit_error
     if (!rc)
         rc = local_commits(&cache, &commits, err);
     for (size_t i = 0; i < commits.count && !rc; i++)
-        rc = survey_snapshot(s, &cache, repo.data, commits.files[i].path, err);
+        rc = (s->sidecars ? survey_sidecars : survey_snapshot)(s, &cache, repo.data,
+                                                               commits.files[i].path, err);
     listing_free(&commits);
     bytes_free(&repo);
     return rc;
 }
 
-static int survey_catalog(struct survey *s, struct trit_error *err)
+static int survey_entry(struct survey *s, const struct catalog_model *model, struct trit_error *err)
 {
     int rc = 0;
-    for (size_t i = 0; catalog_at(i) && !rc; i++) {
-        const struct catalog_model *model = catalog_at(i);
-        for (size_t j = 0; j < model->n_files && !rc; j++)
-            rc = survey_name(s, model->name, j ? model->files[j].packing : NULL, err);
-        if (!rc)
-            rc = survey_name(s, model->name, "mlx", err);
+    if (s->sidecars) {
+        for (size_t i = 0; i < model->n_sidecars && !rc; i++)
+            rc = survey_name(s, model->name, model->sidecars[i].packing, err);
+        return rc;
     }
-    return rc;
+    for (size_t i = 0; i < model->n_files && !rc; i++)
+        rc = survey_name(s, model->name, i ? model->files[i].packing : NULL, err);
+    return rc ? rc : survey_name(s, model->name, "mlx", err);
 }
 
-int store_list(struct store *out, struct trit_error *err)
+static int survey(struct store *out, bool sidecars, struct trit_error *err)
 {
-    struct survey s = {.store = out};
+    struct survey s = {.store = out, .sidecars = sidecars};
     struct cache cache;
     struct listing folders = {0};
     int rc = cache_init(&cache, "", err);
-    if (!rc)
-        rc = survey_catalog(&s, err);
+    for (size_t i = 0; catalog_at(i) && !rc; i++)
+        rc = survey_entry(&s, catalog_at(i), err);
     if (!rc)
         rc = cache_read_folder(cache.root, &folders, err);
     for (size_t i = 0; i < folders.count && !rc; i++)
@@ -142,6 +162,16 @@ int store_list(struct store *out, struct trit_error *err)
     listing_free(&folders);
     listing_free(&s.seen);
     return rc;
+}
+
+int store_list(struct store *out, struct trit_error *err)
+{
+    return survey(out, false, err);
+}
+
+int store_list_sidecars(struct store *out, struct trit_error *err)
+{
+    return survey(out, true, err);
 }
 
 void store_free(struct store *store)

@@ -18,6 +18,8 @@ struct store {
 
 /* Catalog models first, then every other GGUF model and checkpoint, whoever downloaded it. */
 int store_list(struct store *out, struct trit_error *err);
+/* The same for vision towers and drafters. */
+int store_list_sidecars(struct store *out, struct trit_error *err);
 void store_free(struct store *store);
 
 /* Removes the files that `model` means, partial ones too, and each blob that no snapshot uses any

@@ -1,0 +1,276 @@
+#include "hub/sidecars.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hub/local.h"
+#include "model/draft/draft.h"
+#include "model/vision.h"
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Gathering */
+
+/* By content, never by name. False for anything else, a damaged file included. */
+static bool kind_of(enum sidecar_kind *out, const char *path)
+{
+    struct gguf_architecture architecture = gguf_peek(path);
+    *out = strcmp(architecture.name, "clip") ? SIDECAR_DRAFTER : SIDECAR_TOWER;
+    return *out == SIDECAR_TOWER || !strcmp(architecture.name, "dspark") ||
+           !strcmp(architecture.name, "dflash");
+}
+
+static size_t common_start(const char *a, const char *b)
+{
+    size_t size = 0;
+    while (a[size] && tolower((unsigned char)a[size]) == tolower((unsigned char)b[size]))
+        size++;
+    return size;
+}
+
+/* Takes over `path`, which is NULL if memory ran out. */
+static int add_if_sidecar(struct sidecar_list *list, char *path, const char *model,
+                          struct trit_error *err)
+{
+    if (!path)
+        return fail_nomem(err);
+    struct sidecar found = {.path = path};
+    bool wanted = kind_of(&found.kind, path);
+    for (size_t i = 0; i < list->count; i++)
+        wanted &= strcmp(base_name(list->items[i].path), base_name(path)) != 0;
+    struct sidecar *items = wanted ? realloc(list->items, (list->count + 1) * sizeof *items) : NULL;
+    if (!items) {
+        free(path);
+        return wanted ? fail_nomem(err) : 0;
+    }
+    found.likeness = common_start(base_name(path), base_name(model));
+    list->items = items;
+    items[list->count++] = found;
+    return 0;
+}
+
+/* A folder that cannot be listed has none. */
+static int gather_beside(struct sidecar_list *list, const char *model, struct trit_error *err)
+{
+    const char *slash = strrchr(model, '/');
+    char *folder = path_is_folder(model) ? strdup(model)
+                   : slash               ? strndup(model, max_size((size_t)(slash - model), 1))
+                                         : strdup(".");
+    struct listing names = {0};
+    int rc = 0;
+    if (!folder || cache_read_folder(folder, &names, NULL) == TRIT_E_NOMEM)
+        rc = fail_nomem(err);
+    for (size_t i = 0; !rc && i < names.count; i++)
+        if (name_ends_with(names.files[i].path, ".gguf"))
+            rc = add_if_sidecar(list, path_join(folder, names.files[i].path), model, err);
+    listing_free(&names);
+    free(folder);
+    return rc;
+}
+
+int sidecars_hub_name(char **out, const char *model_path, const char *kind, struct trit_error *err)
+{
+    struct cache_place place;
+    if (!cache_place_of(&place, model_path))
+        return fail(err, TRIT_E_NOT_FOUND,
+                    "%s: not a download, so trit cannot tell where its %s is published", model_path,
+                    kind);
+    const struct catalog_model *entry = catalog_by_repo(place.repo);
+    if (asprintf(out, "%s:%s", entry ? entry->name : place.repo, kind) >= 0)
+        return 0;
+    *out = NULL;
+    return fail_nomem(err);
+}
+
+/* A later download may lie in another snapshot than the model's. */
+static int gather_download(struct sidecar_list *list, const char *model, const char *kind,
+                           struct trit_error *err)
+{
+    char *name = NULL;
+    struct hub_model found = {0};
+    int rc = sidecars_hub_name(&name, model, kind, err);
+    if (!rc)
+        rc = hub_find(&found, name, err);
+    free(name);
+    return !rc ? add_if_sidecar(list, found.path, model, err) : rc == TRIT_E_NOMEM ? rc : 0;
+}
+
+/* Judging */
+
+/* Generations of Bonsai have the same shapes, so that only a name tells their sidecars apart. */
+static int check_publisher(const struct sidecar *s, const char *model, struct trit_error *err)
+{
+    const struct catalog_model *entry = catalog_by_path(model);
+    const struct catalog_file *published = catalog_sidecar_by_path(s->path);
+    if (!entry || !published)
+        return 0;
+    for (size_t i = 0; i < entry->n_sidecars; i++)
+        if (!strcmp(entry->sidecars[i].sha256, published->sha256))
+            return 0;
+    return fail(err, TRIT_E_ARGUMENT, "%s: published for another model than %s", s->path,
+                entry->name);
+}
+
+static void probe(struct sidecar *s, const struct checkpoint *c)
+{
+    struct vision_info tower;
+    struct drafter_info drafter;
+    if (check_publisher(s, c->path, &s->misfit))
+        return;
+    if (s->kind == SIDECAR_TOWER && !vision_probe(&tower, c, s->path, true, &s->misfit))
+        s->memory_bytes = tower.memory_bytes;
+    if (s->kind == SIDECAR_DRAFTER &&
+        !drafter_probe(&drafter, c, s->path, TRIT_SPEC_AUTO, &s->misfit)) {
+        s->memory_bytes = drafter.memory_bytes;
+        s->speculation = drafter.speculation;
+    }
+}
+
+static int best_first(const void *a, const void *b)
+{
+    const struct sidecar *x = a, *y = b;
+    if (x->kind != y->kind)
+        return x->kind < y->kind ? -1 : 1;
+    if (x->likeness != y->likeness)
+        return x->likeness > y->likeness ? -1 : 1;
+    if (x->memory_bytes != y->memory_bytes)
+        return x->memory_bytes < y->memory_bytes ? -1 : 1;
+    return strcmp(x->path, y->path);
+}
+
+int sidecars_list(struct sidecar_list *out, const char *model_path, struct trit_error *err)
+{
+    int rc = gather_beside(out, model_path, err);
+    if (!rc)
+        rc = gather_download(out, model_path, TOWER_PACKING, err);
+    if (!rc)
+        rc = gather_download(out, model_path, DRAFTER_PACKING, err);
+    if (rc || !out->count)
+        return rc;
+    struct checkpoint *c = NULL;
+    rc = checkpoint_open(&c, model_path, true, err);
+    if (rc)
+        return rc;
+    for (size_t i = 0; i < out->count; i++)
+        probe(&out->items[i], c);
+    qsort(out->items, out->count, sizeof *out->items, best_first);
+    out->own_tower = !vision_probe(&(struct vision_info){0}, c, NULL, true, NULL);
+    checkpoint_close(c);
+    return 0;
+}
+
+void sidecar_list_free(struct sidecar_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i].path);
+    free(list->items);
+    *list = (struct sidecar_list){0};
+}
+
+/* Choosing */
+
+const struct sidecar *sidecars_best(const struct sidecar_list *list, enum sidecar_kind kind,
+                                    enum trit_speculation wanted)
+{
+    for (size_t i = 0; i < list->count && !(kind == SIDECAR_TOWER && list->own_tower); i++) {
+        const struct sidecar *s = &list->items[i];
+        if (s->kind == kind && !s->misfit.status &&
+            (kind == SIDECAR_TOWER || wanted == TRIT_SPEC_AUTO || wanted == s->speculation))
+            return s;
+    }
+    return NULL;
+}
+
+/* A folder of several models has several sidecars, so a misfit is news only if none fits. */
+static int choose(char **out, const struct sidecar_list *list, enum sidecar_kind kind,
+                  const struct trit_model_options *options, struct trit_error *err)
+{
+    const struct sidecar *best = sidecars_best(list, kind, options->speculation);
+    if (best)
+        return (*out = strdup(best->path)) ? 0 : fail_nomem(err);
+    for (size_t i = 0; i < list->count && options->log.line; i++) {
+        const struct sidecar *s = &list->items[i];
+        char line[sizeof s->misfit.message + 32];
+        snprintf(line, sizeof line, "note: passed over %s", s->misfit.message);
+        if (s->kind == kind && s->misfit.status)
+            options->log.line(options->log.user, line);
+    }
+    return 0;
+}
+
+/* Whether the catalog, or the listing that came with the model, knows of this file. */
+static bool is_published(const char *hub_name)
+{
+    struct model_name name;
+    struct copies copies = {0};
+    bool known = !name_parse_remote(&name, hub_name, NULL) &&
+                 !local_copies(&copies, &name, false, NULL) && copies.count &&
+                 !local_complete(&copies);
+    local_free(&copies);
+    return known;
+}
+
+static int find_remote_tower(struct sidecars *out, const char *model, struct trit_error *err)
+{
+    int rc = path_is_folder(model)
+                 ? TRIT_E_NOT_FOUND
+                 : sidecars_hub_name(&out->remote_mmproj, model, TOWER_PACKING, err);
+    if (!rc && !is_published(out->remote_mmproj)) {
+        free(out->remote_mmproj);
+        out->remote_mmproj = NULL;
+    }
+    return rc == TRIT_E_NOMEM ? rc : 0;
+}
+
+int sidecars_find(struct sidecars *out, const char *model_path,
+                  const struct trit_model_options *options, bool vision, struct trit_error *err)
+{
+    enum trit_speculation wanted = options->speculation;
+    bool seek_tower = vision && !options->mmproj;
+    bool seek_drafter =
+        !options->drafter &&
+        (wanted == TRIT_SPEC_AUTO || wanted == TRIT_SPEC_DSPARK || wanted == TRIT_SPEC_DFLASH);
+    if ((vision && options->mmproj && !(out->mmproj = strdup(options->mmproj))) ||
+        (options->drafter && !(out->drafter = strdup(options->drafter))))
+        return fail_nomem(err);
+
+    struct sidecar_list list = {0};
+    int rc = seek_tower || seek_drafter ? sidecars_list(&list, model_path, err) : 0;
+    if (!rc && seek_tower)
+        rc = choose(&out->mmproj, &list, SIDECAR_TOWER, options, err);
+    if (!rc && seek_tower && !out->mmproj)
+        rc = find_remote_tower(out, model_path, err);
+    if (!rc && seek_drafter)
+        rc = choose(&out->drafter, &list, SIDECAR_DRAFTER, options, err);
+    sidecar_list_free(&list);
+    return rc;
+}
+
+void sidecars_free(struct sidecars *s)
+{
+    free(s->mmproj);
+    free(s->drafter);
+    free(s->remote_mmproj);
+    *s = (struct sidecars){0};
+}
+
+int sidecars_fetch_tower(struct sidecars *s, const struct hub_options *options,
+                         struct trit_error *err)
+{
+    if (!s->remote_mmproj)
+        return 0;
+    struct hub_model tower;
+    int rc = hub_resolve(&tower, s->remote_mmproj, options, err);
+    if (rc)
+        return rc;
+    s->mmproj = tower.path;
+    free(s->remote_mmproj);
+    s->remote_mmproj = NULL;
+    return 0;
+}
