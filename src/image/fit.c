@@ -1,0 +1,127 @@
+/* Choosing the size at which the tower sees an image, and stretching it to that with the same
+ * arithmetic as Pillow's bicubic filter, on which the model was trained. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "image/image.h"
+
+enum {
+    TOKEN_PIXELS = IMAGE_UNIT * IMAGE_UNIT,
+    DEFAULT_MIN_TOKENS = 64,
+    WEIGHT_BITS = 22,
+};
+
+/* In tokens. */
+struct grid {
+    double columns, rows;
+};
+
+static struct grid shrink(double width, double height, double pixels)
+{
+    const double by = sqrt(width * height / pixels), tokens = floor(pixels / TOKEN_PIXELS);
+    /* A thin image is one token across, however thin, and so may need cutting in length too. */
+    return (struct grid){fmax(1, fmin(floor(width / by / IMAGE_UNIT), tokens)),
+                         fmax(1, fmin(floor(height / by / IMAGE_UNIT), tokens))};
+}
+
+/* As Qwen's processor chooses, except where that would pass the upper limit. */
+static struct grid choose_grid(double width, double height, const struct image_limits *limits)
+{
+    const size_t tokens = limits->max_tokens ? limits->max_tokens : IMAGE_DEFAULT_TOKENS;
+    size_t most = min_size(tokens, IMAGE_MAX_TOKENS) * TOKEN_PIXELS;
+    if (limits->max_pixels && !limits->max_tokens)
+        most = min_size(most, limits->max_pixels);
+    const size_t least =
+        min_size(most, limits->min_pixels ? limits->min_pixels : DEFAULT_MIN_TOKENS * TOKEN_PIXELS);
+
+    struct grid g = {nearbyint(width / IMAGE_UNIT), nearbyint(height / IMAGE_UNIT)};
+    if (g.columns * g.rows * TOKEN_PIXELS < (double)least) {
+        const double by = sqrt((double)least / (width * height));
+        g = (struct grid){ceil(width * by / IMAGE_UNIT), ceil(height * by / IMAGE_UNIT)};
+    }
+    return g.columns * g.rows * TOKEN_PIXELS > (double)most ? shrink(width, height, (double)most)
+                                                            : g;
+}
+
+/* Keys's, with a = -0.5. */
+static double cubic(double x)
+{
+    x = fabs(x);
+    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+}
+
+/* The inputs along an axis that make one output, and their weights in fixed point. */
+struct window {
+    size_t first, count;
+    int32_t *weights; /* room for the whole axis */
+};
+
+static void place_window(struct window *w, size_t index, size_t from, size_t to)
+{
+    const double ratio = (double)from / (double)to, spread = fmax(ratio, 1), inverse = 1 / spread;
+    const double centre = ((double)index + 0.5) * ratio;
+    w->first = (size_t)fmax(0, centre - 2 * spread + 0.5);
+    w->count = min_size(from, (size_t)(centre + 2 * spread + 0.5)) - w->first;
+    double total = 0;
+    for (size_t i = 0; i < w->count; i++)
+        total += cubic(((double)(w->first + i) - centre + 0.5) * inverse);
+    for (size_t i = 0; i < w->count; i++) {
+        const double weight = cubic(((double)(w->first + i) - centre + 0.5) * inverse) / total;
+        w->weights[i] = (int32_t)lround(weight * (1 << WEIGHT_BITS));
+    }
+}
+
+/* `step` is the distance in bytes between the window's pixels. */
+static void blend_pixel(uint8_t *out, const uint8_t *in, size_t step, const struct window *w)
+{
+    int32_t red = 1 << (WEIGHT_BITS - 1), green = red, blue = red;
+    in += w->first * step;
+    for (size_t i = 0; i < w->count; i++, in += step) {
+        red += in[0] * w->weights[i];
+        green += in[1] * w->weights[i];
+        blue += in[2] * w->weights[i];
+    }
+    const int32_t sums[] = {red, green, blue};
+    for (size_t c = 0; c < 3; c++)
+        out[c] = sums[c] < 0 ? 0 : (uint8_t)min_size(255, (size_t)sums[c] >> WEIGHT_BITS);
+}
+
+/* Stretches `lines` columns from `from` pixels to `to`, or else as many rows. */
+static void stretch(uint8_t *out, const uint8_t *in, size_t lines, size_t from, size_t to,
+                    bool columns, struct window *w)
+{
+    for (size_t i = 0; i < to; i++) {
+        place_window(w, i, from, to);
+        for (size_t line = 0; line < lines; line++)
+            if (columns)
+                blend_pixel(out + 3 * (i * lines + line), in + 3 * line, 3 * lines, w);
+            else
+                blend_pixel(out + 3 * (line * to + i), in + 3 * line * from, 3, w);
+    }
+}
+
+int image_fit(struct trit_image *out, const struct trit_image *image,
+              const struct image_limits *limits, struct trit_error *err)
+{
+    const size_t longer = max_size(image->width, image->height);
+    if (!longer || longer > IMAGE_MAX_ASPECT * min_size(image->width, image->height))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "image of %zu x %zu pixels: one side is over %d times the other; crop it",
+                    image->width, image->height, IMAGE_MAX_ASPECT);
+    const struct grid g = choose_grid((double)image->width, (double)image->height, limits);
+    const size_t width = (size_t)g.columns * IMAGE_UNIT, height = (size_t)g.rows * IMAGE_UNIT;
+
+    struct window w = {.weights = malloc(longer * sizeof *w.weights)};
+    uint8_t *half_way = calloc(width * image->height, 3), *rgb = malloc(width * height * 3);
+    const bool ok = w.weights && half_way && rgb;
+    if (ok) {
+        stretch(half_way, image->rgb, image->height, image->width, width, false, &w);
+        stretch(rgb, half_way, width, image->height, height, true, &w);
+        *out = (struct trit_image){rgb, width, height, 0};
+    } else {
+        free(rgb);
+    }
+    free(half_way);
+    free(w.weights);
+    return ok ? 0 : fail_nomem(err);
+}

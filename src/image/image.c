@@ -1,0 +1,111 @@
+/* Telling formats apart, and the way from a file to fitted pixels. */
+#include "image/image.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "image/raster.h"
+
+enum { HEAD_BYTES = 1024 }; /* where an SVG's first element or an AVIF's brand is looked for */
+
+static const struct format {
+    const char *name;
+    struct span magic; /* '?' matches any byte */
+    const char *later; /* must also be in the head, if not NULL */
+    int (*decode)(struct raster *r, struct span file, struct trit_error *err);
+} FORMATS[] = {
+    {"JPEG", {"\xff\xd8\xff", 3}, NULL, decode_jpeg},
+    {"PNG", {"\x89PNG", 4}, NULL, decode_png},
+    {"WebP", {"RIFF????WEBP", 12}, NULL, decode_webp},
+    {"GIF", {"GIF8?a", 6}, NULL, decode_gif},
+    {"AVIF", {"????ftypavi", 11}, NULL, NULL},
+    {"AVIF", {"????ftypm?f1", 12}, "avif", NULL},
+    {"HEIC", {"????ftyphe", 10}, NULL, NULL},
+    {"HEIC", {"????ftypm?f1", 12}, NULL, NULL},
+    {"video", {"????ftyp", 8}, NULL, NULL},
+    {"JPEG XL", {"\xff\x0a", 2}, NULL, NULL},
+    {"JPEG XL", {"????JXL ", 8}, NULL, NULL},
+    {"JPEG 2000", {"????jP  ", 8}, NULL, NULL},
+    {"BMP", {"BM????\0\0\0\0", 10}, NULL, NULL},
+    {"TIFF", {"II*\0", 4}, NULL, NULL},
+    {"TIFF", {"MM\0*", 4}, NULL, NULL},
+    {"Photoshop", {"8BPS", 4}, NULL, NULL},
+    {"PDF", {"%PDF", 4}, NULL, NULL},
+    {"HTML", {"", 0}, "<html", NULL},
+    {"SVG", {"", 0}, "<svg", NULL},
+};
+
+static bool matches(const struct format *f, struct span file)
+{
+    if (file.size < f->magic.size)
+        return false;
+    for (size_t i = 0; i < f->magic.size; i++)
+        if (f->magic.data[i] != '?' && f->magic.data[i] != file.data[i])
+            return false;
+    return !f->later ||
+           memmem(file.data, min_size(file.size, HEAD_BYTES), f->later, strlen(f->later));
+}
+
+int image_decode(struct trit_image *out, struct span file, struct trit_error *err)
+{
+    if (!file.size)
+        return fail(err, TRIT_E_FORMAT, "not an image: it is empty");
+    if (file.size > IMAGE_MAX_BYTES)
+        return fail(err, TRIT_E_ARGUMENT, "image file above the limit of %d MiB; scale it down",
+                    IMAGE_MAX_BYTES >> 20);
+    const struct format *f = FORMATS, *end = FORMATS + COUNT_OF(FORMATS);
+    while (f < end && !matches(f, file))
+        f++;
+    if (f == end)
+        return fail(err, TRIT_E_FORMAT,
+                    "not an image that trit knows; give JPEG, PNG, WebP or GIF");
+    if (!f->decode)
+        return fail(err, TRIT_E_UNSUPPORTED,
+                    "trit cannot read %s files; give a picture as JPEG, PNG, WebP or GIF", f->name);
+
+    struct raster r = {0};
+    int rc = f->decode(&r, file, err);
+    if (!rc)
+        rc = raster_finish(out, &r, err);
+    free(r.pixels);
+    return rc;
+}
+
+int image_load(struct trit_image *out, struct span file, const struct image_limits *limits,
+               struct trit_error *err)
+{
+    struct trit_image whole = {0};
+    int rc = image_decode(&whole, file, err);
+    if (!rc)
+        rc = image_fit(out, &whole, limits, err);
+    image_free(&whole);
+    return rc;
+}
+
+int image_load_path(struct trit_image *out, const char *path, const struct image_limits *limits,
+                    struct trit_error *err)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC), cause = errno;
+    if (fd < 0)
+        return fail(err, cause == ENOENT ? TRIT_E_NOT_FOUND : TRIT_E_IO, "%s: %s", path,
+                    strerror(cause));
+    struct bytes file = {0};
+    int rc = file_read_stream(fd, path, IMAGE_MAX_BYTES, &file, err);
+    close(fd);
+    if (!rc) {
+        rc = image_load(out, bytes_span(&file), limits, err);
+        if (rc)
+            error_prefix(err, path);
+    }
+    bytes_free(&file);
+    return rc;
+}
+
+void image_free(struct trit_image *image)
+{
+    free((void *)image->rgb);
+    *image = (struct trit_image){0};
+}
