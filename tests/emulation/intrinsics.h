@@ -40,6 +40,12 @@ union halves {
 #define _mm512_cvtepu16_epi32(x) \
     ((union halves){.si256 = {_mm256_cvtepu16_epi32(LOW(x)), _mm256_cvtepu16_epi32(HIGH(x))}}.si)
 
+#undef _mm512_cvtepi8_epi32
+#define _mm512_cvtepi8_epi32(x)                                                         \
+    ((union halves){                                                                    \
+        .si256 = {_mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_srli_si128(x, 8))}} \
+         .si)
+
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(x, mode) \
     _mm256_setr_m128i(_mm256_cvtps_ph(HALF(x, 0), mode), _mm256_cvtps_ph(HALF(x, 1), mode))

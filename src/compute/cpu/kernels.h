@@ -8,6 +8,7 @@
 #define TRIT_COMPUTE_CPU_KERNELS_H
 
 #include "compute/backend.h"
+#include "compute/cpu/kv_page.h"
 #include "compute/cpu/layout.h"
 
 enum {
@@ -66,16 +67,22 @@ struct matmul_kernel {
     (SET_KERNEL(table, f, F32, FORM_FLOAT), SET_KERNEL(table, f, F16, FORM_FLOAT), \
      SET_KERNEL(table, f, BF16, FORM_FLOAT))
 
-/* One page of one KV head, folded into the running softmax of some queries. `keys` is
- * [dim][KV_PAGE] and `values` [KV_PAGE][dim]. */
+/* The positions of a page that a query sees: at least one. */
+struct visible {
+    uint8_t begin, end;
+};
+
+/* One page of one KV head (see kv_page.h), folded into the running softmax of some queries. What no
+ * query sees may hold any bytes. */
 struct page_attention {
-    const float *queries;    /* [n_queries][dim], scaled already */
-    const uint32_t *visible; /* leading tokens that each query sees: at least 1, and rising */
+    const float *queries;          /* [n_queries][dim], scaled already */
+    const struct visible *visible; /* for each; the bounds never fall, and leave no gap */
     size_t n_queries, dim;
-    const half *keys, *values;
-    const void *next;   /* the keys and values that are likely to follow */
-    float *top, *total; /* the largest score so far, and the sum of exp(score - top) */
-    float *out;         /* [n_queries][dim]: the values, weighted likewise */
+    struct kv_format format;
+    const uint8_t *keys, *values; /* the values follow the keys */
+    const uint8_t *next;          /* the keys of the page that is likely to follow */
+    float *top, *total;           /* the largest score so far, and the sum of exp(score - top) */
+    float *out;                   /* [n_queries][dim]: the values, weighted likewise */
 };
 
 /* A causal convolution and SiLU, in place, on `width` channels (a multiple of HEAD_UNIT). */

@@ -151,36 +151,46 @@ static void test_to_half(void **state)
 
 /* Attention. */
 
-static half *random_halves(size_t n)
+/* Positions that no query sees keep the filler, whose halves are NaN. */
+static void fill_page(struct page_attention *a)
 {
-    half *x = allot(n * sizeof *x, 0);
-    for (size_t i = 0; i < n; i++)
-        x[i] = half_from_float(random_unit());
-    return x;
+    const size_t dim = a->dim, key_bytes = dim * kv_type_bytes(a->format.keys);
+    uint8_t *page = allot(kv_layer_bytes(a->format, 1, dim), 0);
+    for (size_t t = a->visible[0].begin; t < a->visible[a->n_queries - 1].end; t++) {
+        float x[2 * MAX_HEAD_DIM];
+        for (size_t j = 0; j < 2 * dim; j++)
+            x[j] = random_unit();
+        kv_store_key(&scalar, a->format.keys, page, t, x, dim);
+        kv_store_value(&scalar, a->format.values, page + key_bytes, t, x + dim, dim);
+    }
+    a->next = a->keys = page;
+    a->values = page + key_bytes;
 }
 
 /* Scores are about `size`. A fresh page is its queries' first; others follow earlier pages. */
-static struct page_attention make_page(size_t n_queries, size_t dim, float size, bool fresh)
+static struct page_attention make_page(struct kv_format format, size_t n_queries, size_t dim,
+                                       float size, bool fresh)
 {
-    uint32_t *visible = allot(n_queries * sizeof *visible, 0);
+    struct visible *visible = allot(n_queries * sizeof *visible, 0);
     size_t seen = random_bits() % 3 ? random_between(1, KV_PAGE) : KV_PAGE;
+    const size_t window = random_bits() % 2 ? random_between(2, KV_PAGE) : KV_PAGE;
     struct page_attention a = {
         .queries = random_floats(n_queries * dim, 3 * size / sqrtf((float)dim)),
         .visible = visible,
         .n_queries = n_queries,
         .dim = dim,
-        .keys = random_halves(dim * KV_PAGE),
-        .values = random_halves(dim * KV_PAGE),
+        .format = format,
         .top = random_floats(n_queries, 3 * size),
         .total = random_floats(n_queries, 1),
         .out = random_floats(n_queries * dim, fresh ? 0 : 1),
     };
-    a.next = a.keys;
     for (size_t i = 0; i < n_queries; i++, seen += random_between(0, 2)) {
-        visible[i] = (uint32_t)min_size(seen, KV_PAGE);
+        const size_t end = min_size(seen, KV_PAGE);
+        visible[i] = (struct visible){(uint8_t)(end - min_size(end, window)), (uint8_t)end};
         a.top[i] = fresh ? -INFINITY : a.top[i];
         a.total[i] = fresh ? 0 : 2 + a.total[i];
     }
+    fill_page(&a);
     return a;
 }
 
@@ -198,15 +208,16 @@ static struct page_attention attend(const struct kernels *k, struct page_attenti
     return a;
 }
 
-static void test_attend(void **state)
+static void check_attend(struct kv_format format, size_t most_queries, size_t dim_unit)
 {
-    (void)state;
     static const float sizes[] = {1, 0, 8, 1000, 1};
-    for (size_t n = 1; n <= MAX_QUERIES; n++) {
-        const size_t dim = n == 7 ? MAX_HEAD_DIM : HEAD_UNIT * random_between(1, rounds(8));
+    for (size_t n = 1; n <= most_queries; n++) {
+        const size_t dim =
+            n == 7 ? MAX_HEAD_DIM : dim_unit * random_between(1, rounds(256 / dim_unit));
         const float size = sizes[n % COUNT_OF(sizes)];
-        describe("%zu queries of %zu, scores near %g", n, dim, size);
-        struct page_attention page = make_page(n, dim, size, n % 3 == 0);
+        describe("types %d and %d, %zu queries of %zu, scores near %g", format.keys, format.values,
+                 n, dim, size);
+        struct page_attention page = make_page(format, n, dim, size, n % 3 == 0);
         struct page_attention got = attend(&tested, page, 0, n), want = attend(&scalar, page, 0, n);
 
         /* An error in a score is a relative error in its weight. */
@@ -225,6 +236,14 @@ static void test_attend(void **state)
         }
         check_guards();
     }
+}
+
+static void test_attend(void **state)
+{
+    (void)state;
+    check_attend((struct kv_format){TRIT_KV_F16, TRIT_KV_F16}, MAX_QUERIES, NARROW_STRIP);
+    check_attend((struct kv_format){TRIT_KV_Q8_0, TRIT_KV_Q4_0}, 14, HEAD_UNIT);
+    check_attend((struct kv_format){TRIT_KV_Q4_0, TRIT_KV_Q8_0}, 14, HEAD_UNIT);
 }
 
 /* The recurrent kernels, whose tokens must give the same bits together and one at a time. What

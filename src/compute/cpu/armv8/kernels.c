@@ -13,6 +13,7 @@ INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
     return vpadalq_s16(sums, pairs);
 }
 
+#include "compute/cpu/simd/attention.h"
 #include "compute/cpu/simd/elementwise.h"
 #include "compute/cpu/simd/encode.h"
 #include "compute/cpu/simd/matmul_dot.h"
@@ -23,6 +24,7 @@ INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
 void kernels_init_armv8(struct kernels *k)
 {
     k->name = "armv8";
+    set_attention_kernels(k);
     set_elementwise_kernels(k);
     set_encode_kernels(k);
     set_float_kernels(k);

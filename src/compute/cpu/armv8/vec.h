@@ -40,6 +40,13 @@ INLINE vf vf_load_bfloat(const uint16_t *p)
     return (vf)vshll_n_u16(vld1_u16(p), 16);
 }
 
+INLINE vi vi_load_bytes(const uint8_t *p)
+{
+    int32_t four;
+    memcpy(&four, p, sizeof four);
+    return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four)))));
+}
+
 INLINE void vf_store_half(half *p, vf x)
 {
     vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(x)));

@@ -1,5 +1,6 @@
 #include "compute/cpu/avx512/vec.h"
 
+#include "compute/cpu/simd/attention.h"
 #include "compute/cpu/simd/elementwise.h"
 #include "compute/cpu/simd/encode.h"
 #include "compute/cpu/simd/matmul_dot.h"
@@ -10,6 +11,7 @@
 void kernels_init_avx512(struct kernels *k)
 {
     k->name = "avx512";
+    set_attention_kernels(k);
     set_elementwise_kernels(k);
     set_encode_kernels(k);
     set_float_kernels(k);

@@ -71,21 +71,36 @@ static void to_half(half *out, const float *x, size_t n)
         out[i] = half_from_float(fabsf(x[i]) > HALF_MAX ? copysignf(HALF_MAX, x[i]) : x[i]);
 }
 
+/* `part` is the keys or the values, and `element` where that position and channel lie in it. */
+static float stored(enum trit_kv_type type, const uint8_t *part, size_t dim, size_t position,
+                    size_t channel, size_t element)
+{
+    if (type == TRIT_KV_F16)
+        return half_to_float(((const half *)part)[element]);
+    const half *scales = (const half *)(part + kv_scales_offset(type, dim, channel));
+    const int code = type == TRIT_KV_Q8_0
+                         ? (part[element] ^ 128) - 128
+                         : ((part[nibble_byte(element)] >> nibble_shift(element) & 15) ^ 8) - 8;
+    return half_to_float(scales[position]) * (float)code;
+}
+
 static void attend(const struct page_attention *a)
 {
+    const size_t dim = a->dim;
     for (size_t i = 0; i < a->n_queries; i++) {
-        const float *q = a->queries + i * a->dim;
-        float *out = a->out + i * a->dim;
-        for (size_t t = 0; t < a->visible[i]; t++) {
+        const float *q = a->queries + i * dim;
+        float *out = a->out + i * dim;
+        for (size_t t = a->visible[i].begin; t < a->visible[i].end; t++) {
             float score = 0;
-            for (size_t j = 0; j < a->dim; j++)
-                score += q[j] * half_to_float(a->keys[j * KV_PAGE + t]);
+            for (size_t j = 0; j < dim; j++)
+                score += q[j] * stored(a->format.keys, a->keys, dim, t, j, key_element(dim, t, j));
             float top = fmaxf(a->top[i], score);
             float fade = expf(a->top[i] - top), weight = expf(score - top);
             a->top[i] = top;
             a->total[i] = a->total[i] * fade + weight;
-            for (size_t j = 0; j < a->dim; j++)
-                out[j] = out[j] * fade + weight * half_to_float(a->values[t * a->dim + j]);
+            for (size_t j = 0; j < dim; j++)
+                out[j] = out[j] * fade + weight * stored(a->format.values, a->values, dim, t, j,
+                                                         value_element(dim, t, j));
         }
     }
 }

@@ -1,19 +1,6 @@
 /* Kernels on one row of floats. */
 #include <math.h>
 
-/* The first `n` lanes, then zeros: tails take the same arithmetic as whole vectors. */
-INLINE vf load_some(const float *p, size_t n)
-{
-    vf x = {0};
-    memcpy(&x, p, n * sizeof *p);
-    return x;
-}
-
-INLINE void store_some(float *p, vf x, size_t n)
-{
-    memcpy(p, &x, n * sizeof *p);
-}
-
 /* Runs the statement for each vector of `count` floats, which has `n` of them from index `i`. */
 #define FOR_VECTORS(count, ...)                    \
     do {                                           \

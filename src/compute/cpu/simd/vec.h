@@ -32,6 +32,7 @@ INLINE vf vf_max(vf a, vf b);       /* NaN if b is */
 INLINE vf vf_min(vf a, vf b);
 INLINE vf vf_load_half(const half *p);
 INLINE vf vf_load_bfloat(const uint16_t *p);
+INLINE vi vi_load_bytes(const uint8_t *p); /* signed, one to a lane */
 INLINE void vf_store_half(half *p, vf x);
 /* Lane i gets lane i ^ distance, which is a power of two. */
 INLINE vf vf_swap(vf x, int distance);
@@ -71,6 +72,28 @@ INLINE vf vf_load(const float *p)
 INLINE void vf_store(float *p, vf x)
 {
     memcpy(p, &x, sizeof x);
+}
+
+/* The first `n` lanes, then zeros: tails take the same arithmetic as whole vectors. */
+INLINE vf load_some(const float *p, size_t n)
+{
+    vf x = {0};
+    memcpy(&x, p, n * sizeof *p);
+    return x;
+}
+
+INLINE void store_some(float *p, vf x, size_t n)
+{
+    memcpy(p, &x, n * sizeof *p);
+}
+
+INLINE vf load_few_halves(const half *p, size_t n)
+{
+    half x[LANES] = {0};
+    if (n == LANES)
+        return vf_load_half(p);
+    memcpy(x, p, n * sizeof *p);
+    return vf_load_half(x);
 }
 
 INLINE vb vb_load(const void *p)
