@@ -19,6 +19,7 @@ struct rope_params {
     double original_context;
     double beta_fast, beta_slow; /* the ends of the blend, in turns over the original context */
     double magnitude;            /* scales queries and keys */
+    size_t y_pairs, x_pairs;     /* that follow an image's rows and columns; 0 in a text model */
 };
 
 struct hparams {
@@ -47,6 +48,8 @@ struct reading {
 /* `value` as a count from `least`, or as a positive number. NaN stands for an absent key. */
 size_t reading_count(struct reading *r, const char *key, double value, size_t least);
 double reading_positive(struct reading *r, const char *key, double value);
+/* Of Qwen3.5, where a file leaves them out. */
+enum { DEFAULT_Y_PAIRS = 11, DEFAULT_X_PAIRS = 10 };
 /* Sets the defaults of `scaling`, once the factor is known. */
 void rope_set_scaling(struct rope_params *rope, enum rope_scaling scaling);
 /* Refuses a shape that is inconsistent, or that the kernels cannot run. */

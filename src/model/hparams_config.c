@@ -52,6 +52,13 @@ static int read_architecture(enum architecture *arch, const json_t *config, stru
                 "unsupported architecture %.64s; trit runs qwen3, qwen3_5, qwen2 and llama", type);
 }
 
+static size_t section(struct reading *r, const json_t *p, size_t axis, double fallback)
+{
+    const json_t *v = json_array_get(json_object_get(p, "mrope_section"), axis);
+    return reading_count(r, "mrope_section", json_is_number(v) ? json_number_value(v) : fallback,
+                         0);
+}
+
 /* transformers 5 keeps everything in rope_parameters; before, part was beside rope_scaling. */
 static void read_rope(struct hparams *hp, struct reading *r, const json_t *text)
 {
@@ -65,6 +72,10 @@ static void read_rope(struct hparams *hp, struct reading *r, const json_t *text)
     rope->base = positive(r, p, "rope_theta", number(text, "rope_theta", 10000));
     rope->original_context =
         positive(r, p, "original_max_position_embeddings", (double)hp->context);
+    if (hp->arch == ARCH_QWEN35) {
+        rope->y_pairs = section(r, p, 1, DEFAULT_Y_PAIRS);
+        rope->x_pairs = section(r, p, 2, DEFAULT_X_PAIRS);
+    }
 
     const char *type = string(p, "rope_type", string(p, "type", "default"));
     rope->factor = strcmp(type, "default") ? positive(r, p, "factor", 1) : 1;

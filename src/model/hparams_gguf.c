@@ -73,8 +73,16 @@ static void read_rope(struct hparams *hp, struct keys *k)
     rope->magnitude *= positive(k, "rope.scaling.attn_factor", 1);
 }
 
+static size_t section(struct keys *k, size_t axis, double value)
+{
+    gguf_number(find(k, "rope.dimension_sections"), axis, &value);
+    return reading_count(&k->r, "rope.dimension_sections", value, 0);
+}
+
 static void read_hybrid(struct hparams *hp, struct keys *k)
 {
+    hp->rope.y_pairs = section(k, 1, DEFAULT_Y_PAIRS);
+    hp->rope.x_pairs = section(k, 2, DEFAULT_X_PAIRS);
     hp->gdn_key_heads = count(k, "ssm.group_count", NAN);
     hp->gdn_value_heads = count(k, "ssm.time_step_rank", NAN);
     hp->gdn_dim = count(k, "ssm.state_size", NAN);

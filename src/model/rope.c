@@ -26,6 +26,8 @@ static double slowing(const struct rope_params *p, size_t pair, double frequency
 void rope_init(struct rope *rope, const struct rope_params *params, const float *divisors)
 {
     rope->pairs = params->dims / 2;
+    rope->y_pairs = params->y_pairs;
+    rope->x_pairs = params->x_pairs;
     rope->magnitude = (float)params->magnitude;
     for (size_t i = 0; i < rope->pairs; i++) {
         double frequency = pow(params->base, -(double)i / (double)rope->pairs);
@@ -35,10 +37,19 @@ void rope_init(struct rope *rope, const struct rope_params *params, const float 
     }
 }
 
+/* The three axes take the pairs in turn, and t takes those that are left over. */
+static uint32_t coordinate(const struct rope *rope, struct place place, size_t pair)
+{
+    if (pair % 3 == 1 && pair / 3 < rope->y_pairs)
+        return place.y;
+    return pair % 3 == 2 && pair / 3 < rope->x_pairs ? place.x : place.t;
+}
+
 void rope_angles(const struct rope *rope, struct place place, float *out)
 {
     for (size_t i = 0; i < rope->pairs; i++) {
-        float angle = (float)place.t * rope->frequencies[i]; /* in single precision, as trained */
+        /* In single precision, as trained. */
+        float angle = (float)coordinate(rope, place, i) * rope->frequencies[i];
         out[i] = rope->magnitude * cosf(angle);
         out[rope->pairs + i] = rope->magnitude * sinf(angle);
     }

@@ -17,7 +17,7 @@ static inline struct place text_place(size_t position)
 }
 
 struct rope {
-    size_t pairs;
+    size_t pairs, y_pairs, x_pairs;
     float magnitude;
     float frequencies[MAX_HEAD_DIM / 2];
 };
