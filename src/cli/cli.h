@@ -25,6 +25,10 @@ enum option_group {
     TAKES_SERVE = 1 << 7,   /* MODEL is optional */
     TAKES_ADDRESS = 1 << 8, /* where a server listens, and to whom */
     TAKES_AGENT = 1 << 9,   /* the command sorts its arguments out itself */
+    TAKES_PULL = 1 << 14,
+    TAKES_VALIDATE = 1 << 15,
+    TAKES_CONVERT = 1 << 16,
+    TAKES_PERPLEXITY = 1 << 17,
 };
 
 struct options;
@@ -92,6 +96,27 @@ struct options {
 
     struct counts tokens;
     const char *out;
+
+    struct {
+        bool mmproj, drafter;
+    } pull;
+
+    struct {
+        const char *sha256;
+        bool only; /* of serve */
+    } validate;
+
+    struct {
+        const char *type;
+        bool lossy;
+    } convert;
+
+    struct {
+        size_t chunks;
+        const char *base;
+        unsigned base_key_type, base_value_type; /* each an enum trit_kv_type */
+        bool compare, base_no_quantize;
+    } perplexity;
 
     struct {
         struct counts threads, batch, prompt, gen, depth;

@@ -58,6 +58,8 @@ const struct option_spec option_table[] = {
      "How long a client may take to send a request, or to read a reply (default 30)"},
     {"--no-warmup", NULL, TAKES_SERVE, FLAG(serve.no_warmup),
      "Do not run a token through a model on loading it"},
+    {"--validate", NULL, TAKES_SERVE, FLAG(validate.only),
+     "Check the options, the address and MODEL, then exit without serving"},
     {"--chat-template-kwargs", "JSON", TAKES_SERVE, TEXT(serve.template_kwargs),
      "An object of further variables for the template"},
     {"--reasoning-format", REASONING_FORMATS, TAKES_SERVE, CHOICE(serve.reasoning_format),
@@ -109,6 +111,32 @@ const struct option_spec option_table[] = {
 
     {"--tokens", "ID,...", TAKES_LOGITS, SIZES(tokens, 0, MAX_TOKENS), "The input; repeatable"},
     {"-o, --out", "FILE", TAKES_LOGITS, TEXT(out), "Where the logits go; - is standard output"},
+
+    {"--mmproj", NULL, TAKES_PULL, FLAG(pull.mmproj),
+     "Also fetch the vision tower, which otherwise comes with the first image"},
+    {"--drafter", NULL, TAKES_PULL, FLAG(pull.drafter), "Also fetch the model's drafter"},
+
+    {"--sha256", "DIGEST", TAKES_VALIDATE, TEXT(validate.sha256),
+     "What the file's SHA-256 must be (default: the hub's or the catalog's)"},
+
+    {"--type", "TYPE", TAKES_CONVERT, TEXT(convert.type),
+     "Q1_0, Q2_0, PQ2_0, PTQ1_0, TQ1_0, TQ2_0, Q8_0, F16, BF16 or F32 (default: the input's own)"},
+    {"--lossy", NULL, TAKES_CONVERT, FLAG(convert.lossy),
+     "Round what the type cannot hold, and leave out what the file has no place for"},
+
+    {"-f, --file", "FILE", TAKES_PERPLEXITY, TEXT(prompt_file), "The text; - is standard input"},
+    {"--chunks", "N", TAKES_PERPLEXITY, SIZE(perplexity.chunks, 1, MAX_TOKENS),
+     "Score only the first N windows of the text"},
+    {"--compare", NULL, TAKES_PERPLEXITY, FLAG(perplexity.compare),
+     "Measure the divergence from a base: by default MODEL with an f16 cache"},
+    {"--base", "MODEL", TAKES_PERPLEXITY, TEXT(perplexity.base),
+     "Compare with this model, which must have the same vocabulary"},
+    {"--base-ctk", KV_TYPES, TAKES_PERPLEXITY, CHOICE(perplexity.base_key_type),
+     "The type of the base's K cache (default f16)"},
+    {"--base-ctv", KV_TYPES, TAKES_PERPLEXITY, CHOICE(perplexity.base_value_type),
+     "The type of the base's V cache (default f16)"},
+    {"--base-no-quantize", NULL, TAKES_PERPLEXITY, FLAG(perplexity.base_no_quantize),
+     "Compare with a base whose float checkpoint stays in floating point"},
 
     {"-p, --n-prompt", "N,...", TAKES_BENCH, SIZES(bench.prompt, 0, MAX_TOKENS),
      "Tokens of prefill to time; 0 is none (default 512)"},
