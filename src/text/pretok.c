@@ -49,13 +49,16 @@ int pretok_add(struct pretok *p, struct span pattern, bool regex, struct trit_er
         return fail_pcre2(why, "does not compile", err);
     pcre2_jit_compile(code, PCRE2_JIT_COMPLETE); /* where it fails, matching interprets */
     p->patterns[p->count++] = code;
-    return 0;
+    bytes_append(&p->sources, pattern.data, pattern.size);
+    bytes_append(&p->sources, "", 1);
+    return p->sources.failed ? fail_nomem(err) : 0;
 }
 
 void pretok_free(struct pretok *p)
 {
     for (size_t i = 0; i < p->count; i++)
         pcre2_code_free(p->patterns[i]);
+    bytes_free(&p->sources);
     *p = (struct pretok){0};
 }
 

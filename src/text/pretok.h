@@ -18,6 +18,7 @@
 struct pretok {
     pcre2_code *patterns[8];
     size_t count;
+    struct bytes sources; /* the patterns as they were given, each with a NUL after it */
 };
 
 /* Adds a regular expression as tokenizer.json writes it, or with `regex` false, plain text. */

@@ -39,6 +39,26 @@ static int use_family(struct tokenizer *t, const struct family *family, struct t
     return rc;
 }
 
+static bool is_of_family(const struct tokenizer *t, const struct family *family)
+{
+    const char *source = t->pretok.sources.data;
+    size_t count = family->patterns[1] ? 2 : 1;
+    if (t->pretok.count != count)
+        return false;
+    for (size_t i = 0; i < count; i++, source += strlen(source) + 1)
+        if (strcmp(source, family->patterns[i]) != 0)
+            return false;
+    return t->nfc == family->nfc && t->bpe.ignore_merges == family->ignore_merges;
+}
+
+const char *tokenizer_family(const struct tokenizer *t)
+{
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
+        if (is_of_family(t, &FAMILIES[i]))
+            return FAMILIES[i].name;
+    return NULL;
+}
+
 static int read_family(struct tokenizer *t, const struct gguf *g, struct trit_error *err)
 {
     struct span model = gguf_string(gguf_find(g, "tokenizer.ggml.model"));

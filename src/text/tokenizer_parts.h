@@ -39,6 +39,8 @@ int tokenizer_build(struct tokenizer **out, tokenizer_reader *read, const void *
 /* Turns the number stored under `name` into an id. A negative one leaves *id as it is. */
 int tokenizer_check_id(const struct tokenizer *t, double number, const char *name, int32_t *id,
                        struct trit_error *err);
+/* GGUF's name for the way this tokenizer normalises, splits and merges; NULL if it has none. */
+const char *tokenizer_family(const struct tokenizer *t);
 /* Fills in what tokenizer.json holds. */
 int tokenizer_read_json(struct tokenizer *t, const json_t *root, struct trit_error *err);
 
