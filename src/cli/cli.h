@@ -127,11 +127,11 @@ struct options {
 
     struct {
         const char *host, *alias, *models_root, *template_kwargs, *budget_message;
-        struct texts api_keys, origins, hostnames;
-        struct number port, timeout, max_queue, slots, memory_limit;
+        struct texts api_keys, origins, hostnames, peers;
+        struct number port, timeout, max_queue, slots, memory_limit, resume_window;
         size_t max_models;
         unsigned reasoning_format; /* an index into REASONING_FORMATS */
-        bool no_api_key, no_warmup;
+        bool no_api_key, no_warmup, no_page;
     } serve;
 };
 

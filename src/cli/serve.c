@@ -10,6 +10,7 @@
 enum {
     DEFAULT_PORT = 8080,
     DEFAULT_TIMEOUT = 30,
+    DEFAULT_RESUME_WINDOW = 600,
     DEFAULT_QUEUE = 64,
     DEFAULT_MODELS = 4,
     DEFAULT_SLOTS = 4,
@@ -39,6 +40,9 @@ static struct server_settings settings_of(const struct options *o)
         .no_api_key = o->serve.no_api_key,
         .origins = names_of(o->serve.origins),
         .hostnames = names_of(o->serve.hostnames),
+        .no_page = o->serve.no_page,
+        .peers = names_of(o->serve.peers),
+        .resume_window = number_or(o->serve.resume_window, DEFAULT_RESUME_WINDOW),
         .timeout = number_or(o->serve.timeout, DEFAULT_TIMEOUT),
         .max_queue = (size_t)number_or(o->serve.max_queue, DEFAULT_QUEUE),
         .memory_limit = (uint64_t)(number_or(o->serve.memory_limit, 0) * MIB),

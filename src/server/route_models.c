@@ -28,6 +28,13 @@ static json_t *add_shape(json_t *entry, const struct served *m)
                               (json_int_t)c->parameters, "size", (json_int_t)c->file_bytes));
 }
 
+/* The chat page shows these. The packing is the one that runs, which may not be the file's. */
+static json_t *add_cost(json_t *entry, const struct models *all, const struct served *m)
+{
+    entry = json_put(entry, "packing", json_string(packing_info(m->checkpoint->packing)->name));
+    return json_put(entry, "memory_bytes", json_integer((json_int_t)budget_model(all, m)));
+}
+
 static json_t *model_json(struct models *all, const struct stored_model *listed, bool *resident)
 {
     static const char *const residences[] = {
@@ -43,7 +50,7 @@ static json_t *model_json(struct models *all, const struct stored_model *listed,
                               "model", "created", (json_int_t)file.st_mtime, "owned_by", "trit",
                               "status", "value", residences[residence]);
     if (m)
-        entry = add_shape(entry, m);
+        entry = add_cost(add_shape(entry, m), all, m);
     monitor_leave(&all->monitor);
     *resident = residence != MODEL_UNLOADED;
     return entry;

@@ -18,6 +18,11 @@ struct server_settings {
     struct names origins;   /* of web pages; "*" is any */
     struct names hostnames; /* by which the server may be reached; "*" is any */
 
+    /* The chat page */
+    bool no_page;
+    struct names peers;   /* other servers, as NAME=URL */
+    double resume_window; /* seconds that a resumable reply goes on with no client */
+
     /* Limits */
     double timeout;        /* seconds, for a slow client */
     size_t max_queue;      /* requests that may wait for their turn */
