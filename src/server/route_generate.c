@@ -88,6 +88,16 @@ static void account(struct visit *v, const struct job *job)
     monitor_leave(&v->server->monitor);
 }
 
+static int visit_queue(struct visit *v, struct ticket *ticket, struct trit_error *err)
+{
+    if (scheduler_join(&v->server->scheduler, ticket))
+        return 0;
+    v->status = 503;
+    return fail(err, TRIT_E_ARGUMENT,
+                "the queue is full: --max-queue is %zu; try again when a reply has ended",
+                v->server->settings->max_queue);
+}
+
 static int take_turn(struct visit *v, struct job *job, struct relay *relay, struct trit_error *err)
 {
     struct scheduler *scheduler = &v->server->scheduler;

@@ -171,8 +171,8 @@ static int change_residence(struct visit *v, bool load, struct trit_error *err)
     struct served *m = NULL;
     struct ticket ticket = {0};
     int rc = visit_model(v, true, &m, err);
-    if (!rc)
-        rc = visit_queue(v, &ticket, err);
+    if (!rc && !scheduler_join(&s->scheduler, &ticket))
+        rc = visit_fail(v, 503, "the queue is full; try again when a reply has ended", err);
     if (!rc) {
         channel_note(v->channel, "; %s", m->id);
         if (!scheduler_wait(&s->scheduler, &ticket, v->channel))

@@ -116,16 +116,6 @@ int visit_fail(struct visit *v, int status, const char *message, struct trit_err
     return fail(err, TRIT_E_ARGUMENT, "%s", message);
 }
 
-int visit_queue(struct visit *v, struct ticket *ticket, struct trit_error *err)
-{
-    if (scheduler_join(&v->server->scheduler, ticket))
-        return 0;
-    v->status = 503;
-    return fail(err, TRIT_E_ARGUMENT,
-                "the queue is full: --max-queue is %zu; try again when a reply has ended",
-                v->server->settings->max_queue);
-}
-
 void visit_begin_tokenizing(struct visit *v)
 {
     if (channel_body(v->channel).size > LARGE_BODY)

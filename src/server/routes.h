@@ -1,33 +1,8 @@
-/* The server's state, its routes, and the ways in which they answer. */
+/* The server's routes, and the ways in which they answer. */
 #ifndef TRIT_SERVER_ROUTES_H
 #define TRIT_SERVER_ROUTES_H
 
-#include "server/http/transport.h"
-#include "server/job.h"
-
-/* Since the start. */
-struct totals {
-    struct tally tally; /* prompt_tokens counts only those that were computed */
-    size_t replies, hang_ups;
-};
-
-struct server {
-    const struct server_settings *settings;
-    struct transport *transport;
-    struct scheduler scheduler;
-    struct models models;
-    atomic_bool ready; /* the first model is loaded */
-
-    struct served *first; /* held while it loads */
-    struct ticket first_turn;
-    pthread_t loader;
-    bool has_loader;
-    struct trit_error load_error;
-
-    struct monitor tokenizing;
-    struct monitor monitor; /* guards the totals */
-    struct totals totals;
-};
+#include "server/state.h"
 
 /* A request on its way through a route. */
 struct visit {
@@ -50,8 +25,6 @@ int visit_reply(struct visit *v, json_t *body, struct trit_error *err);
 struct failure visit_failure(const struct visit *v, int rc, const struct trit_error *err);
 /* Fills *err, and returns an error that is answered with `status`. */
 int visit_fail(struct visit *v, int status, const char *message, struct trit_error *err);
-/* Joins the scheduler's queue; status 503 if it is full. */
-int visit_queue(struct visit *v, struct ticket *ticket, struct trit_error *err);
 /* Large bodies are tokenized one at a time, for that can take thirty times their size. */
 void visit_begin_tokenizing(struct visit *v);
 void visit_end_tokenizing(struct visit *v);

@@ -1,0 +1,32 @@
+/* All that a running server holds. */
+#ifndef TRIT_SERVER_STATE_H
+#define TRIT_SERVER_STATE_H
+
+#include "server/http/transport.h"
+#include "server/job.h"
+
+/* Since the start. */
+struct totals {
+    struct tally tally; /* prompt_tokens counts only those that were computed */
+    size_t replies, hang_ups;
+};
+
+struct server {
+    const struct server_settings *settings;
+    struct transport *transport;
+    struct scheduler scheduler;
+    struct models models;
+    atomic_bool ready; /* the first model is loaded */
+
+    struct served *first; /* held while it loads */
+    struct ticket first_turn;
+    pthread_t loader;
+    bool has_loader;
+    struct trit_error load_error;
+
+    struct monitor tokenizing;
+    struct monitor monitor; /* guards the totals */
+    struct totals totals;
+};
+
+#endif
