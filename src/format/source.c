@@ -76,6 +76,18 @@ static int read_mlx(const struct source *s, size_t first, size_t rows, uint8_t *
     return rc;
 }
 
+static void quantise_rows(const struct source *s, size_t rows, uint8_t *out, const uint8_t *in)
+{
+    const size_t in_bytes = stored_bytes(s->tensor, s, 1), whole = s->width - 32;
+    const size_t whole_bytes = packing_row_bytes(s->stored, whole);
+    for (; rows--; in += in_bytes, out += packing_row_bytes(PACK_Q8_0, s->width)) {
+        uint8_t last[32 * sizeof(float)] = {0};
+        memcpy(last, in + whole_bytes, in_bytes - whole_bytes);
+        codec_to_q8(out, in, s->stored, whole);
+        codec_to_q8(out + packing_row_bytes(PACK_Q8_0, whole), last, s->stored, 32);
+    }
+}
+
 static int read_plain(const struct source *s, size_t first, size_t rows, uint8_t *out,
                       uint8_t *work, struct trit_error *err)
 {
@@ -87,7 +99,7 @@ static int read_plain(const struct source *s, size_t first, size_t rows, uint8_t
     if (rc)
         return rc;
     if (s->plain == PACK_Q8_0)
-        codec_to_q8(out, work, s->stored, rows * s->width);
+        quantise_rows(s, rows, out, work);
     else if (s->plain == PACK_Q4_0)
         codec_q2_to_q4(out, work, rows * s->width);
     else if (!codec_to_pq2(out, work, s->stored, rows * s->width))

@@ -16,7 +16,7 @@ size_t reorder_index(const struct reorder *order, size_t index);
 struct source {
     const struct tensor *tensor;
     const struct tensor *scales, *biases; /* of an MLX pack */
-    size_t width, rows;
+    size_t width, rows;  /* floats read as Q8_0 may be padded with zeros to a whole block */
     enum packing stored; /* for MLX, the GGUF type with the same codes */
     enum packing plain;  /* what reading gives */
     struct reorder row_order, column_order;
