@@ -14,7 +14,7 @@ struct vision_info {
 
 /* Checks, without reading weights, that the file `mmproj` holds a tower that fits the checkpoint.
  * With `mmproj` NULL the checkpoint must have its own, or else the result is TRIT_E_UNSUPPORTED.
- * `quantize` plans the float matrices of a folder, and those left in a Q8_0 file, as Q8_0. */
+ * `quantize` plans float matrices as Q8_0, whichever kind of file holds them. */
 int vision_probe(struct vision_info *out, const struct checkpoint *checkpoint, const char *mmproj,
                  bool quantize, struct trit_error *err);
 

@@ -161,6 +161,27 @@ def add_tower(folder: Path, t: Tower, mlx: bool = False) -> None:
     update_json(folder / "preprocessor_config.json", patches | processor)
 
 
+def write_faulty(out: Path, good: bytes) -> None:
+    """Copies of an mmproj file, each with one value changed."""
+
+    def entry(key: str, v: object) -> bytes:
+        tag, data = synth.value(v)
+        return synth.string(f"clip.{key}") + struct.pack("<I", tag) + data
+
+    flags = synth.string("clip.vision.is_deepstack_layers") + struct.pack("<IIQ", 9, 7, SMALL.layers)
+    changes = {"deepstack": (flags + b"\0\0", flags + b"\0\1"), "projector": (b"qwen3vl_merger", b"qwen2vl_merger")}
+    for name, key, right, wrong in (
+        ("patch", "patch_size", 16, 14),
+        ("heads", "attention.head_count", SMALL.heads, 5),
+        ("shape", "feed_forward_length", SMALL.ff, 128),
+        ("missing", "block_count", SMALL.layers, 3),
+        ("stray", "block_count", SMALL.layers, 1),
+    ):
+        changes[name] = entry(f"vision.{key}", right), entry(f"vision.{key}", wrong)
+    for name, (old, new) in changes.items():
+        (out / f"bad-{name}.gguf").write_bytes(good.replace(old, new, 1))
+
+
 def write(out: Path) -> Path:
     out.mkdir(parents=True, exist_ok=True)
     model = fixtures.Model("vision", TEXT)
@@ -174,6 +195,8 @@ def write(out: Path) -> Path:
     add_tower(out / "mlx", SMALL, mlx=True)
     for packed in DATA.glob("mmproj-*.gguf.xz"):
         (out / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+        if "Q8_0" in packed.name:
+            write_faulty(out, (out / packed.stem).read_bytes())
     for name, size in PICTURES.items():
         (out / f"{name}.png").write_bytes(png(picture(*size)))
         picture(*size).tofile(out / f"{name}.rgb")
