@@ -25,6 +25,7 @@ enum option_group {
     TAKES_SERVE = 1 << 7,   /* MODEL is optional */
     TAKES_ADDRESS = 1 << 8, /* where a server listens, and to whom */
     TAKES_AGENT = 1 << 9,   /* the command sorts its arguments out itself */
+    TAKES_EVAL = 1 << 10,
     TAKES_PULL = 1 << 14,
     TAKES_VALIDATE = 1 << 15,
     TAKES_CONVERT = 1 << 16,
@@ -126,8 +127,17 @@ struct options {
     } bench;
 
     struct {
-        const char *host, *alias, *models_root, *template_kwargs, *budget_message;
-        struct texts api_keys, origins, hostnames, peers;
+        const char *url, *api_key, *request, *problems, *html;
+        struct counts lengths, depths;
+        struct number timeout;
+        size_t limit, max_tokens, repetitions;
+        unsigned think; /* an enum think */
+        bool run_code;
+    } eval;
+
+    struct {
+        const char *host, *alias, *models_root, *template_kwargs, *budget_message, *media_path;
+        struct texts api_keys, origins, hostnames, peers, image_hosts;
         struct number port, timeout, max_queue, slots, memory_limit, resume_window;
         size_t max_models;
         unsigned reasoning_format; /* an index into REASONING_FORMATS */
@@ -173,7 +183,7 @@ struct human human_count(uint64_t count); /* "135M", "1.72B" */
 
 /* Progress (progress.c) */
 
-enum progress_unit { PROGRESS_BYTES, PROGRESS_TOKENS };
+enum progress_unit { PROGRESS_BYTES, PROGRESS_TOKENS, PROGRESS_CASES };
 
 /* Shows nothing for work that ends quickly. On a terminal it is one line, redrawn and erased at the
  * end; elsewhere it is a plain line now and then. Set `label` and `unit`; the rest starts zeroed.

@@ -26,7 +26,7 @@ enum {
 };
 
 const struct option_spec option_table[] = {
-    {"-m, --model, -hf", "MODEL", TAKES_MODEL | TAKES_SERVE, TEXT(model),
+    {"-m, --model, -hf", "MODEL", TAKES_MODEL | TAKES_SERVE | TAKES_EVAL, TEXT(model),
      "A catalog name, a Hugging Face repository (owner/name[:TYPE]), a .gguf file or a "
      "safetensors folder; may also be the first argument"},
 
@@ -43,6 +43,10 @@ const struct option_spec option_table[] = {
      "Let web pages of this origin call the server; * is any; repeatable"},
     {"--allow-host", "NAME", TAKES_ADDRESS, TEXTS(serve.hostnames),
      "Answer to this host name, besides addresses and localhost; * is any; repeatable"},
+    {"--allow-image-host", "NAME", TAKES_SERVE, TEXTS(serve.image_hosts),
+     "Fetch the images that requests link to on this host; * is any; repeatable"},
+    {"--media-path", "DIR", TAKES_SERVE, TEXT(serve.media_path),
+     "Let requests name images in this folder, as file://NAME"},
     {"-a, --alias", "NAME", TAKES_SERVE, TEXT(serve.alias), "The name that clients see for MODEL"},
     {"--models-root, --models-dir", "DIR", TAKES_SERVE, TEXT(serve.models_root),
      "Also serve the models in this folder, each loaded when it is first named"},
@@ -81,7 +85,7 @@ const struct option_spec option_table[] = {
     {"-f, --file", "FILE", TAKES_RUN, TEXT(prompt_file), "Read the prompt from a file"},
     {"-sys, --system, --system-prompt", "TEXT", TAKES_RUN, TEXT(system), "The system message"},
     {"--raw", NULL, TAKES_RUN, FLAG(raw), "Continue the prompt as it is, with no chat template"},
-    {"--chat-template-file", "FILE", REPLIES, TEXT(template_file),
+    {"--chat-template-file", "FILE", REPLIES | TAKES_EVAL, TEXT(template_file),
      "A Jinja template to use in place of the model's"},
     {"--think, --reasoning", THINK_WORDS, REPLIES, CHOICE(think),
      "Thinking, and its budget: 512 tokens for low, 8192 for high, else 2048 (default auto: as "
@@ -159,6 +163,34 @@ const struct option_spec option_table[] = {
      "Threads (default 0: the fast physical cores)"},
     {"-b, --batch-size", "N,...", TAKES_BENCH, SIZES(bench.batch, 1, MAX_TOKENS),
      "Most tokens in one forward pass"},
+
+    {"--url", "URL", TAKES_EVAL, TEXT(eval.url),
+     "An OpenAI-compatible server, such as http://127.0.0.1:8080/v1; MODEL is then its name for "
+     "the model (default: the first that it lists)"},
+    {"--api-key", "KEY", TAKES_EVAL, TEXT(eval.api_key),
+     "That server's key (default $TRIT_API_KEY)"},
+    {"-o, --out", "FILE", TAKES_EVAL, TEXT(out),
+     "The receipt, which is resumed if it exists (default SUITE-MODEL-HASH.jsonl)"},
+    {"--html", "FILE", TAKES_EVAL, TEXT(eval.html), "Also write the results as one web page"},
+    {"--run-code", NULL, TAKES_EVAL, FLAG(eval.run_code),
+     "Let the model's and the suite's Python run, in a sandbox"},
+    {"--limit", "N", TAKES_EVAL, SIZE(eval.limit, 1, MAX_TOKENS), "Stop after the first N cases"},
+    {"-n, --predict, --n-predict", "N", TAKES_EVAL, SIZE(eval.max_tokens, 1, MAX_TOKENS),
+     "Most tokens in a reply (default: the suite's, or 4096)"},
+    {"--think, --reasoning", THINK_WORDS, TAKES_EVAL, CHOICE(eval.think),
+     "Thinking (default auto: as the server has it)"},
+    {"--request", "JSON", TAKES_EVAL, TEXT(eval.request),
+     "Fields for every request, such as {\"temperature\":0.7}; null removes one"},
+    {"-to, --timeout", "SECONDS", TAKES_EVAL, REAL(eval.timeout, 0.1, 86400),
+     "How long a request may take (default 3600)"},
+    {"--problems", "FILE", TAKES_EVAL, TEXT(eval.problems),
+     "humaneval: the published HumanEval or HumanEval+ file, gzipped or not"},
+    {"--lengths", "N,...", TAKES_EVAL, SIZES(eval.lengths, 256, 1 << 20),
+     "needle: tokens in the prompt (default 1024,4096,16384)"},
+    {"--depths", "PERCENT,...", TAKES_EVAL, SIZES(eval.depths, 0, 100),
+     "needle: how far into the text (default 0,25,50,75,100)"},
+    {"-r, --repetitions", "N", TAKES_EVAL, SIZE(eval.repetitions, 1, 100),
+     "throughput: runs after the warm-up (default 5)"},
 
     {"-t, --threads", "N", TAKES_ENGINE, SIZE(threads, 0, MAX_THREADS),
      "Threads (default 0: the fast physical cores)"},

@@ -22,8 +22,9 @@ static void put_figures(struct bytes *out, const struct progress_bar *bar, doubl
 {
     if (bar->total)
         bytes_printf(out, "%3d%%  ", (int)(100.0 * (double)bar->done / (double)bar->total));
-    if (bar->unit == PROGRESS_TOKENS)
-        bytes_printf(out, "%zu of %zu tokens", (size_t)bar->done, (size_t)bar->total);
+    if (bar->unit != PROGRESS_BYTES)
+        bytes_printf(out, "%zu of %zu %s", (size_t)bar->done, (size_t)bar->total,
+                     bar->unit == PROGRESS_TOKENS ? "tokens" : "cases");
     else if (bar->total)
         bytes_printf(out, "%s of %s", human_bytes(bar->done).text, human_bytes(bar->total).text);
     else
@@ -34,7 +35,7 @@ static void put_figures(struct bytes *out, const struct progress_bar *bar, doubl
         return;
     if (bar->unit == PROGRESS_TOKENS)
         bytes_printf(out, ", %.1f tok/s", rate);
-    else
+    else if (bar->unit == PROGRESS_BYTES)
         bytes_printf(out, ", %s/s", human_bytes((uint64_t)rate).text);
     if (bar->done < bar->total) {
         unsigned long long left = (unsigned long long)((double)(bar->total - bar->done) / rate);
