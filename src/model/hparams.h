@@ -25,7 +25,7 @@ struct rope_params {
 struct hparams {
     enum architecture arch;
     size_t layers;     /* in the forward pass */
-    size_t mtp_layers; /* after them, and skipped */
+    size_t mtp_layers; /* after them, and only for drafting */
     size_t context, vocabulary, embd, ff;
     size_t heads, kv_heads, head_dim;
     float eps;
@@ -37,6 +37,10 @@ struct hparams {
 const char *architecture_name(enum architecture arch);
 
 int hparams_from_gguf(struct hparams *hp, const struct gguf *g, struct trit_error *err);
+/* The part of that which a drafter's file shares: all but hp->arch, which is set, and the
+ * vocabulary, from the keys under `prefix`. */
+int hparams_from_keys(struct hparams *hp, const struct gguf *g, const char *prefix,
+                      struct trit_error *err);
 int hparams_from_config(struct hparams *hp, const json_t *config, struct trit_error *err);
 
 /* For those two: each step does nothing once one has failed, so a reader checks once. */

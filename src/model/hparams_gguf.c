@@ -7,14 +7,14 @@
 
 struct keys {
     const struct gguf *g;
-    enum architecture arch;
+    const char *prefix;
     struct reading r;
 };
 
 static const struct gguf_value *find(const struct keys *k, const char *key)
 {
     char name[96];
-    snprintf(name, sizeof name, "%s.%s", architecture_name(k->arch), key);
+    snprintf(name, sizeof name, "%s.%s", k->prefix, key);
     return gguf_find(k->g, name);
 }
 
@@ -95,16 +95,14 @@ static void read_hybrid(struct hparams *hp, struct keys *k)
     }
 }
 
-int hparams_from_gguf(struct hparams *hp, const struct gguf *g, struct trit_error *err)
+int hparams_from_keys(struct hparams *hp, const struct gguf *g, const char *prefix,
+                      struct trit_error *err)
 {
-    int rc = read_architecture(&hp->arch, g, err);
-    if (rc)
-        return rc;
     double parts = 1;
     if (gguf_number(gguf_find(g, "split.count"), 0, &parts) && parts > 1)
         return fail(err, TRIT_E_UNSUPPORTED, "this is one part of a split model; merge the parts");
 
-    struct keys k = {g, hp->arch, {.err = err}};
+    struct keys k = {g, prefix, {.err = err}};
     hp->mtp_layers = count(&k, "nextn_predict_layers", 0);
     hp->layers = reading_count(&k.r, "block_count",
                                number(&k, "block_count", NAN) - (double)hp->mtp_layers, 1);
@@ -118,8 +116,16 @@ int hparams_from_gguf(struct hparams *hp, const struct gguf *g, struct trit_erro
     read_rope(hp, &k);
     if (hp->arch == ARCH_QWEN35)
         read_hybrid(hp, &k);
-    const struct tensor *table = tensor_find(&g->tensors, "token_embd.weight");
-    hp->vocabulary = reading_count(&k.r, "the size of tensor token_embd.weight",
-                                   table ? (double)table->rows : NAN, 1);
     return k.r.rc ? k.r.rc : hparams_check(hp, err);
+}
+
+int hparams_from_gguf(struct hparams *hp, const struct gguf *g, struct trit_error *err)
+{
+    struct reading r = {read_architecture(&hp->arch, g, err), err};
+    if (!r.rc)
+        r.rc = hparams_from_keys(hp, g, architecture_name(hp->arch), err);
+    const struct tensor *table = tensor_find(&g->tensors, "token_embd.weight");
+    hp->vocabulary = reading_count(&r, "the size of tensor token_embd.weight",
+                                   table ? (double)table->rows : NAN, 1);
+    return r.rc;
 }
