@@ -6,17 +6,11 @@
  *         x += down(silu(gate(norm(x))) * up(norm(x)))
  *     logits = head(norm(x))
  */
-#include "model/model.h"
+#include "model/layer.h"
 
 static size_t byte_offset(struct rows r, size_t row)
 {
     return rows_from(r, row).offset * sizeof(float);
-}
-
-static void write_row(struct model *m, struct rows to, size_t row, const float *values)
-{
-    m->backend->write(m->backend, to.buffer, byte_offset(to, row), values,
-                      to.width * sizeof(float));
 }
 
 int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, struct rows x,
@@ -29,13 +23,13 @@ int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, 
                                     err);
         if (rc)
             return rc;
-        write_row(m, x, row, m->staging);
+        write_row(m->backend, x, row, m->staging);
     }
     if (rotation)
         m->backend->unrotate(m->backend, x, n_rows, rotation);
     for (size_t row = 0; row < n_rows; row++)
         if (inputs[row].embedding)
-            write_row(m, x, row, inputs[row].embedding);
+            write_row(m->backend, x, row, inputs[row].embedding);
     return 0;
 }
 
@@ -44,50 +38,21 @@ static struct product product(const struct weight *w, struct rows out)
     return (struct product){.weights = &w->linear, .out = out};
 }
 
-/* x += w . in */
-static void add_to_stream(struct model *m, const struct weight *w, struct rows in, size_t n_rows)
+static struct layer layer_of(const struct model *m, const struct weight *w)
 {
-    struct projection op = {.in = in, .n_products = 1, .products = {product(w, m->a.x)}};
-    op.products[0].accumulate = true;
-    m->backend->project(m->backend, &op, n_rows);
+    return (struct layer){m->backend, &m->checkpoint->hp, &m->a, w};
 }
 
 static void attention(struct model *m, const struct weight *w, size_t index,
                       const struct pass *pass)
 {
-    const struct hparams *hp = &m->checkpoint->hp;
-    const struct batch *batch = &pass->batch;
-    const struct activations *a = &m->a;
-    struct projection inputs = {
-        .in = a->x,
-        .norm = w[ROLE_MIXER_NORM].vector,
-        .eps = hp->eps,
-        .n_products = 3,
-        .products = {product(&w[ROLE_Q], a->q), product(&w[ROLE_K], a->k),
-                     product(&w[ROLE_V], a->v)},
-    };
-    struct attention op = {
-        .q = a->q,
-        .k = a->k,
-        .v = a->v,
-        .out = a->attended,
-        .angles = a->angles,
-        .q_norm = w[ROLE_Q_NORM].vector,
-        .k_norm = w[ROLE_K_NORM].vector,
-        .heads = hp->heads,
-        .kv_heads = hp->kv_heads,
-        .head_dim = hp->head_dim,
-        .gated = hp->arch == ARCH_QWEN35,
-        .index = index,
-        .eps = hp->eps,
-        .format = m->kv,
-        .key_mean = m->key_means[index],
-    };
-    m->backend->project(m->backend, &inputs, batch->n_rows);
-    m->backend->attend(m->backend, &op, batch);
+    const struct layer l = layer_of(m, w);
+    struct attention op = layer_attention_op(&l, index);
+    op.format = m->kv;
+    op.key_mean = m->key_means[index];
+    layer_attend(&l, layer_residual(&l, ROLE_MIXER_NORM), &op, &pass->batch);
     if (pass->observer && pass->observer->keys)
-        pass->observer->keys(pass->observer->user, index, batch->n_rows);
-    add_to_stream(m, &w[ROLE_ATTENTION_OUT], a->attended, batch->n_rows);
+        pass->observer->keys(pass->observer->user, index, pass->batch.n_rows);
 }
 
 static struct delta_net delta_net_op(const struct model *m, const struct weight *w, size_t index)
@@ -161,7 +126,8 @@ static void delta_net(struct model *m, const struct weight *w, size_t index,
             copy_segment(m, log.beta, op.beta, s);
         }
     m->backend->delta_net(m->backend, &op, batch);
-    add_to_stream(m, &w[ROLE_GDN_OUT], op.out, batch->n_rows);
+    multiply_rows(m->backend, &w[ROLE_GDN_OUT], (struct wiring){op.out, m->a.x, NULL, true}, 0,
+                  batch->n_rows);
 }
 
 void model_replay(struct model *m, struct buffer *state, struct buffer *log, size_t count)
@@ -177,24 +143,16 @@ void model_replay(struct model *m, struct buffer *state, struct buffer *log, siz
 
 static void feed_forward(struct model *m, const struct weight *w, size_t n_rows)
 {
-    struct projection op = {m->a.x,
-                            w[ROLE_FFN_NORM].vector,
-                            1,
-                            {product(&w[ROLE_UP], m->a.hidden)},
-                            m->checkpoint->hp.eps};
-    op.products[0].gate = &w[ROLE_GATE].linear;
-    m->backend->project(m->backend, &op, n_rows);
-    add_to_stream(m, &w[ROLE_DOWN], m->a.hidden, n_rows);
+    const struct layer l = layer_of(m, w);
+    layer_feed_forward(&l, layer_residual(&l, ROLE_FFN_NORM), n_rows);
 }
 
 /* Moves the rows that give logits to the front. */
 static void gather(struct model *m, const struct output *outputs, size_t n_outputs)
 {
-    const struct rows x = m->a.x;
     for (size_t i = 0; i < n_outputs; i++)
         if (outputs[i].row != i)
-            m->backend->copy(m->backend, x.buffer, byte_offset(x, i), x.buffer,
-                             byte_offset(x, outputs[i].row), x.width * sizeof(float));
+            copy_row(m->backend, m->a.x, i, m->a.x, outputs[i].row);
 }
 
 static void head(struct model *m, const struct output *outputs, size_t n_outputs)
@@ -204,15 +162,11 @@ static void head(struct model *m, const struct output *outputs, size_t n_outputs
     const struct rows logits = m->a.logits;
     for (size_t first = 0; first < n_outputs; first += LOGIT_ROWS) {
         const size_t n = min_size(LOGIT_ROWS, n_outputs - first);
-        struct projection op = {rows_from(m->a.x, first),
-                                w[ROLE_OUTPUT_NORM].vector,
-                                1,
-                                {product(&w[ROLE_HEAD], logits)},
-                                m->checkpoint->hp.eps};
-        b->project(b, &op, n);
+        const struct wiring io = {rows_from(m->a.x, first), logits, w[ROLE_OUTPUT_NORM].vector,
+                                  false};
+        multiply_rows(b, &w[ROLE_HEAD], io, m->checkpoint->hp.eps, n);
         for (size_t i = 0; i < n; i++)
-            b->read(b, outputs[first + i].logits, logits.buffer, byte_offset(logits, i),
-                    logits.width * sizeof(float));
+            read_row(b, outputs[first + i].logits, logits, i);
     }
 }
 
@@ -227,7 +181,7 @@ int model_forward(struct model *m, const struct pass *pass, struct trit_error *e
         return rc;
     for (size_t row = 0; row < n_rows; row++) {
         rope_angles(&m->rope, pass->inputs[row].place, m->staging);
-        write_row(m, m->a.angles, row, m->staging);
+        write_row(m->backend, m->a.angles, row, m->staging);
     }
 
     for (size_t i = 0, attentions = 0; i < hp->layers; i++) {
