@@ -1,1 +1,1 @@
-trit_layer(server USES engine hub PACKAGES libevent libevent_pthreads libcrypto)
+trit_layer(server USES engine hub image PACKAGES libevent libevent_pthreads libcrypto)
