@@ -22,4 +22,6 @@ endforeach()
 
 if(TARGET trit_model)
   add_subdirectory(emulation)
+  add_executable(bench_vision ../bench/vision.c)
+  target_link_libraries(bench_vision PRIVATE trit_model)
 endif()

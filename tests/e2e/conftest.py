@@ -87,6 +87,7 @@ def fixtures(tmp_path_factory):
         return Path(folder).resolve()
     folder = tmp_path_factory.mktemp("fixtures")
     subprocess.run([sys.executable, TOOLS / "fixtures.py", folder], check=True)
+    subprocess.run([sys.executable, TOOLS / "vision_fixture.py", folder / "vision"], check=True)
     return folder
 
 
