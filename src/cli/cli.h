@@ -140,8 +140,6 @@ struct options {
         struct texts api_keys, origins, hostnames, peers, image_hosts;
         struct number port, timeout, max_queue, slots, memory_limit, resume_window;
         size_t max_models;
-        struct texts image_hosts;
-        const char *media_path;
         unsigned reasoning_format; /* an index into REASONING_FORMATS */
         bool no_api_key, no_warmup, no_page;
     } serve;
