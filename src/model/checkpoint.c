@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compute/backend.h"
 #include "model/plan.h"
 
 static int open_folder(struct checkpoint *c, struct trit_error *err)
@@ -31,7 +30,7 @@ static void summarise(struct checkpoint *c)
             c->parameters += values + w->bias.rows;
         by_packing[c->container == CONTAINER_HF ? w->source.plain : w->source.stored] += values;
         if (i != ROLE_EMBEDDING)
-            c->memory_bytes += w->is_matrix ? cpu_matrix_bytes(&w->source) : values * sizeof(float);
+            c->memory_bytes += plan_bytes(w, 1);
     }
     for (enum packing p = 0; p < PACK_COUNT; p++)
         if (by_packing[p] > by_packing[c->packing])

@@ -1,4 +1,4 @@
-#include "model/plan.h"
+#include "model/planner.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,16 +38,6 @@ static const struct {
     [ROLE_GDN_NORM] = {"ssm_norm", "linear_attn.norm", false},
 };
 
-/* Each step does nothing once one has failed. */
-struct planner {
-    struct checkpoint *c;
-    bool quantize;
-    size_t mlx_bits; /* 0 if this is no MLX pack */
-    size_t layer;
-    int rc;
-    struct trit_error *err;
-};
-
 const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix)
 {
     char name[2 * NAME_SIZE];
@@ -60,7 +50,7 @@ const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const
 
 static void stem_of(char stem[NAME_SIZE], const struct planner *p, enum role role)
 {
-    const char *prefix = p->c->plan->prefix, *name = prefix ? NAMES[role].folder : NAMES[role].gguf;
+    const char *prefix = p->prefix, *name = prefix ? NAMES[role].folder : NAMES[role].gguf;
     if (!prefix && role == ROLE_FFN_NORM && p->c->hp.arch == ARCH_QWEN35)
         name = "post_attention_norm";
     if (prefix && role == ROLE_HEAD)
@@ -98,8 +88,8 @@ static const struct tensor *require(struct planner *p, const char *stem, const c
     return p->rc ? NULL : t;
 }
 
-static struct source float_source(struct planner *p, const char *stem, const char *suffix,
-                                  size_t width, size_t rows)
+struct source planner_floats(struct planner *p, const char *stem, const char *suffix, size_t width,
+                             size_t rows)
 {
     const struct tensor *t = require(p, stem, suffix, width, rows);
     if (!t)
@@ -116,20 +106,20 @@ static struct source mlx_source(struct planner *p, const char *stem, size_t widt
     struct source s = {.width = width, .rows = rows};
     s.stored = s.plain = p->mlx_bits == 1 ? PACK_Q1_0 : PACK_PQ2_0;
     s.tensor = require(p, stem, ".weight", width * p->mlx_bits / 32, rows);
-    s.scales = float_source(p, stem, ".scales", width / 128, rows).tensor;
-    s.biases = float_source(p, stem, ".biases", width / 128, rows).tensor;
+    s.scales = planner_floats(p, stem, ".scales", width / 128, rows).tensor;
+    s.biases = planner_floats(p, stem, ".biases", width / 128, rows).tensor;
     if (s.tensor && s.scales && s.biases && !p->rc &&
         (width % 128 || s.tensor->packing != PACK_U32 || s.scales->packing != s.biases->packing))
         p->rc = fail(p->err, TRIT_E_FORMAT, "damaged: the parts of %s do not fit together", stem);
     return s;
 }
 
-static struct source matrix_source(struct planner *p, const char *stem, size_t width, size_t rows)
+struct source planner_matrix(struct planner *p, const char *stem, size_t width, size_t rows)
 {
     if (p->mlx_bits && plan_claim(p->c->plan, stem, ".scales"))
         return mlx_source(p, stem, width, rows);
     if (p->c->container != CONTAINER_GGUF)
-        return float_source(p, stem, ".weight", width, rows);
+        return planner_floats(p, stem, ".weight", width, rows);
     struct source s = {require(p, stem, ".weight", width, rows), .width = width, .rows = rows};
     if (s.tensor) {
         s.stored = s.tensor->packing;
@@ -140,7 +130,16 @@ static struct source matrix_source(struct planner *p, const char *stem, size_t w
 
 static struct weight_plan *weight_of(const struct planner *p, enum role role)
 {
-    return &p->c->plan->weights[p->layer * ROLE_COUNT + role];
+    return &p->weights[role];
+}
+
+static struct weight_plan named_matrix(struct planner *p, const char *stem, size_t width,
+                                       size_t rows)
+{
+    struct weight_plan w = {.source = planner_matrix(p, stem, width, rows), .is_matrix = true};
+    if (p->quantize && p->c->container == CONTAINER_HF && width % 32 == 0)
+        w.source.plain = PACK_Q8_0;
+    return w;
 }
 
 static void matrix(struct planner *p, enum role role, size_t width, size_t rows)
@@ -148,15 +147,13 @@ static void matrix(struct planner *p, enum role role, size_t width, size_t rows)
     char stem[NAME_SIZE];
     stem_of(stem, p, role);
     struct weight_plan *w = weight_of(p, role);
-    w->is_matrix = true;
-    w->source = matrix_source(p, stem, width, rows);
+    *w = named_matrix(p, stem, width, rows);
     /* The two gates are tiny, and their errors add up along the sequence. */
-    if (p->quantize && p->c->container == CONTAINER_HF && width % 32 == 0 && role != ROLE_ALPHA &&
-        role != ROLE_BETA)
-        w->source.plain = PACK_Q8_0;
+    if (p->c->container == CONTAINER_HF && (role == ROLE_ALPHA || role == ROLE_BETA))
+        w->source.plain = w->source.stored;
     bool needs_bias = p->c->hp.arch == ARCH_QWEN2 && role >= ROLE_Q && role <= ROLE_V;
     if (needs_bias || (role != ROLE_EMBEDDING && plan_claim(p->c->plan, stem, ".bias")))
-        w->bias = float_source(p, stem, ".bias", 1, rows);
+        w->bias = planner_floats(p, stem, ".bias", 1, rows);
 }
 
 static void vector(struct planner *p, enum role role, size_t width, size_t rows)
@@ -164,7 +161,7 @@ static void vector(struct planner *p, enum role role, size_t width, size_t rows)
     char stem[NAME_SIZE];
     stem_of(stem, p, role);
     weight_of(p, role)->source =
-        float_source(p, stem, NAMES[role].bare ? "" : ".weight", width, rows);
+        planner_floats(p, stem, NAMES[role].bare ? "" : ".weight", width, rows);
 }
 
 static void reorder_rows(struct planner *p, enum role role, struct reorder order)
@@ -229,6 +226,26 @@ static bool is_tied(struct planner *p)
     return json_is_boolean(key) ? json_is_true(key) : !has(p, ROLE_HEAD);
 }
 
+static void plan_layer(struct planner *p, const struct hparams *hp, bool recurrent)
+{
+    vector(p, ROLE_MIXER_NORM, 1, hp->embd);
+    (recurrent ? plan_recurrent : plan_attention)(p, hp);
+    vector(p, ROLE_FFN_NORM, 1, hp->embd);
+    matrix(p, ROLE_GATE, hp->embd, hp->ff);
+    matrix(p, ROLE_UP, hp->embd, hp->ff);
+    matrix(p, ROLE_DOWN, hp->ff, hp->embd);
+}
+
+void planner_trunk(struct planner *p)
+{
+    const struct hparams *hp = &p->c->hp;
+    vector(p, ROLE_OUTPUT_NORM, 1, hp->embd);
+    for (p->layer = 0; p->layer < hp->layers && !p->rc; p->layer++) {
+        p->weights = &p->c->plan->weights[p->layer * ROLE_COUNT];
+        plan_layer(p, hp, hp->recurrent[p->layer]);
+    }
+}
+
 static void plan_weights(struct planner *p, const struct hparams *hp)
 {
     matrix(p, ROLE_EMBEDDING, hp->embd, hp->vocabulary);
@@ -237,18 +254,74 @@ static void plan_weights(struct planner *p, const struct hparams *hp)
         *weight_of(p, ROLE_HEAD) = *weight_of(p, ROLE_EMBEDDING);
     else
         matrix(p, ROLE_HEAD, hp->embd, hp->vocabulary);
-    vector(p, ROLE_OUTPUT_NORM, 1, hp->embd);
     if (has(p, ROLE_ROPE_DIVISORS))
         vector(p, ROLE_ROPE_DIVISORS, 1, hp->rope.dims / 2);
+    planner_trunk(p);
+}
 
-    for (p->layer = 0; p->layer < hp->layers && !p->rc; p->layer++) {
-        vector(p, ROLE_MIXER_NORM, 1, hp->embd);
-        (hp->recurrent[p->layer] ? plan_recurrent : plan_attention)(p, hp);
-        vector(p, ROLE_FFN_NORM, 1, hp->embd);
-        matrix(p, ROLE_GATE, hp->embd, hp->ff);
-        matrix(p, ROLE_UP, hp->embd, hp->ff);
-        matrix(p, ROLE_DOWN, hp->ff, hp->embd);
+/* Returns the prefix of the head's tensors in a folder, or NULL. */
+static const char *find_mtp(const struct planner *p)
+{
+    static const char *const prefixes[] = {"mtp.", "model.mtp.", "language_model.mtp."};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (plan_claim(p->c->plan, prefixes[i], "fc.weight"))
+            return prefixes[i];
+    return NULL;
+}
+
+/* The weights of the head that are outside its layer. Only a GGUF has the optional ones. */
+static void plan_mtp_ends(struct planner *p, const struct hparams *hp)
+{
+    const struct {
+        size_t role;
+        const char *gguf, *folder;
+        size_t width, rows;
+        bool optional;
+    } ends[] = {
+        {MTP_JOIN, "eh_proj", "fc", 2 * hp->embd, hp->embd, false},
+        {MTP_EMBEDDING_NORM, "enorm", "pre_fc_norm_embedding", 1, hp->embd, false},
+        {MTP_HIDDEN_NORM, "hnorm", "pre_fc_norm_hidden", 1, hp->embd, false},
+        {ROLE_OUTPUT_NORM, "shared_head_norm", "norm", 1, hp->embd, true},
+        {ROLE_EMBEDDING, "embed_tokens", "embed_tokens", hp->embd, hp->vocabulary, true},
+        {ROLE_HEAD, "shared_head_head", "lm_head", hp->embd, hp->vocabulary, true},
+    };
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        char stem[NAME_SIZE];
+        if (p->prefix)
+            snprintf(stem, sizeof stem, "%s%s", p->prefix, ends[i].folder);
+        else
+            snprintf(stem, sizeof stem, "blk.%zu.nextn.%s", p->layer, ends[i].gguf);
+        if (ends[i].optional && !plan_claim(p->c->plan, stem, ".weight"))
+            continue;
+        struct weight_plan *w = &p->weights[ends[i].role];
+        if (ends[i].width > 1)
+            *w = named_matrix(p, stem, ends[i].width, ends[i].rows);
+        else
+            w->source = planner_floats(p, stem, ".weight", 1, ends[i].rows);
     }
+}
+
+/* Of several heads, the first is used for every step. */
+static void plan_mtp(struct planner p, const struct hparams *hp)
+{
+    const bool folder = p.prefix != NULL;
+    p.err = &p.c->plan->mtp_fault;
+    p.weights = p.c->plan->mtp;
+    p.prefix = folder ? find_mtp(&p) : NULL;
+    p.layer = folder ? 0 : hp->layers;
+    if (hp->arch != ARCH_QWEN35 || (folder ? !p.prefix : !hp->mtp_layers)) {
+        error_set(p.err, TRIT_E_NOT_FOUND, "it has no MTP head");
+        return;
+    }
+    plan_layer(&p, hp, false);
+    plan_mtp_ends(&p, hp);
+}
+
+static bool is_offset_norm(size_t role)
+{
+    return role == ROLE_OUTPUT_NORM || role == ROLE_MIXER_NORM || role == ROLE_FFN_NORM ||
+           role == ROLE_Q_NORM || role == ROLE_K_NORM || role == MTP_EMBEDDING_NORM ||
+           role == MTP_HIDDEN_NORM;
 }
 
 /* Raw Qwen3.5 checkpoints store most norm weights less one. MLX's conversion adds it back, and
@@ -261,12 +334,12 @@ static void plan_norm_offsets(struct checkpoint *c)
          i += ROLE_COUNT)
         if (plan->weights[i].source.tensor)
             raw = plan->weights[i].source.tensor->width == CONV_TAPS;
-    for (size_t i = 0; raw && i < plan->n_weights; i++) {
-        size_t role = i % ROLE_COUNT;
-        if (role == ROLE_OUTPUT_NORM || role == ROLE_MIXER_NORM || role == ROLE_FFN_NORM ||
-            role == ROLE_Q_NORM || role == ROLE_K_NORM)
+    for (size_t i = 0; raw && i < plan->n_weights; i++)
+        if (is_offset_norm(i % ROLE_COUNT))
             plan->weights[i].fixup = FIX_PLUS_ONE;
-    }
+    for (size_t role = 0; raw && role < MTP_ROLE_COUNT; role++)
+        if (is_offset_norm(role))
+            plan->mtp[role].fixup = FIX_PLUS_ONE;
 }
 
 /* Running without a tensor that the model was trained with would give wrong answers quietly. */
@@ -295,7 +368,7 @@ static void read_folder_style(struct planner *p)
                                            "model."};
     struct model_plan *plan = p->c->plan;
     for (size_t i = 0; i < COUNT_OF(prefixes) && (!i || !has(p, ROLE_EMBEDDING)); i++)
-        plan->prefix = prefixes[i];
+        p->prefix = plan->prefix = prefixes[i];
     if (p->c->container != CONTAINER_MLX)
         return;
     const json_t *q = json_object_get(p->c->config, "quantization");
@@ -311,27 +384,45 @@ static void read_folder_style(struct planner *p)
                  bits, group, mode ? mode : "affine");
 }
 
-int plan_new(struct checkpoint *c, bool quantize, struct trit_error *err)
+void planner_start(struct planner *p)
 {
+    struct checkpoint *c = p->c;
     size_t n_weights = c->hp.layers * ROLE_COUNT;
     struct model_plan *plan = c->plan = calloc(1, sizeof *plan + n_weights * sizeof *plan->weights);
-    if (!plan)
-        return fail_nomem(err);
-    plan->n_weights = n_weights;
-    plan->tensors = c->container == CONTAINER_GGUF ? &c->gguf.tensors : &c->safetensors.tensors;
-    plan->claimed = calloc(plan->tensors->count + 1, sizeof *plan->claimed);
-    if (!plan->claimed)
-        return fail_nomem(err);
+    if (plan) {
+        plan->n_weights = n_weights;
+        plan->tensors = c->container == CONTAINER_GGUF ? &c->gguf.tensors : &c->safetensors.tensors;
+        plan->claimed = calloc(plan->tensors->count + 1, sizeof *plan->claimed);
+        p->weights = plan->weights;
+    }
+    if (!plan || !plan->claimed)
+        p->rc = fail_nomem(p->err);
+}
 
+int plan_new(struct checkpoint *c, bool quantize, struct trit_error *err)
+{
     struct planner p = {.c = c, .quantize = quantize, .err = err};
+    planner_start(&p);
+    if (p.rc)
+        return p.rc;
     if (c->container != CONTAINER_GGUF)
         read_folder_style(&p);
     plan_weights(&p, &c->hp);
     if (p.rc)
         return p.rc;
+    plan_mtp(p, &c->hp);
     plan_norm_offsets(c);
     int rc = plan_rotation(c, err);
     return rc ? rc : refuse_strays(c, err);
+}
+
+uint64_t plan_bytes(const struct weight_plan *weights, size_t count)
+{
+    uint64_t bytes = 0;
+    for (const struct weight_plan *w = weights; w < weights + count; w++)
+        bytes += w->is_matrix ? cpu_matrix_bytes(&w->source)
+                              : (uint64_t)w->source.width * w->source.rows * sizeof(float);
+    return bytes;
 }
 
 void plan_free(struct model_plan *plan)

@@ -38,6 +38,9 @@ enum role {
     ROLE_COUNT,
 };
 
+/* The MTP head is an attention layer, a ROLE_OUTPUT_NORM, perhaps an embedding and a head, and: */
+enum { MTP_JOIN = ROLE_COUNT, MTP_EMBEDDING_NORM, MTP_HIDDEN_NORM, MTP_ROLE_COUNT };
+
 enum { MAX_ROTATIONS = 64 };
 
 /* What happens to a vector's values. */
@@ -63,6 +66,11 @@ struct model_plan {
     struct rotation_plan rotations[MAX_ROTATIONS];
     size_t n_rotations;
     bool grouped_heads; /* a rotated ROLE_GDN_OUT wants its input in grouped order */
+
+    /* A fault in the MTP head stops only those who draft with it. */
+    struct weight_plan mtp[MTP_ROLE_COUNT];
+    struct trit_error mtp_fault; /* TRIT_E_NOT_FOUND if there is no head */
+
     size_t n_weights;
     struct weight_plan weights[]; /* [layer][role]; the model's own are in layer 0 */
 };
@@ -70,6 +78,9 @@ struct model_plan {
 /* Makes c->plan, which the caller frees even after a failure. */
 int plan_new(struct checkpoint *c, bool quantize, struct trit_error *err);
 void plan_free(struct model_plan *plan);
+
+/* What these weights take once loaded. */
+uint64_t plan_bytes(const struct weight_plan *weights, size_t count);
 
 /* Finds a tensor and marks it as accounted for. */
 const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix);

@@ -61,6 +61,26 @@ int load_matrix(struct model *m, struct linear *out, const struct weight_plan *w
     return rc;
 }
 
+int load_planned(struct model *m, struct weight *out, const struct weight_plan *plans, size_t count,
+                 struct trit_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; !rc && i < count; i++)
+        if (plans[i].is_matrix)
+            rc = load_matrix(m, &out[i].linear, &plans[i], err);
+        else if (plans[i].source.tensor)
+            rc = load_vector(m->backend, &out[i].vector, &plans[i].source, plans[i].fixup, err);
+    return rc;
+}
+
+void free_weights(struct backend *b, struct weight *weights, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        b->buffer_free(b, weights[i].linear.bias);
+        b->buffer_free(b, weights[i].vector);
+    }
+}
+
 struct rows take_rows(struct buffer *buffer, size_t *used, size_t width, size_t n_rows)
 {
     struct rows r = {buffer, *used, width, round_up(width, 32) + 16};

@@ -15,6 +15,13 @@ int load_vector(struct backend *b, struct buffer **out, const struct source *s, 
 int load_matrix(struct model *m, struct linear *out, const struct weight_plan *w,
                 struct trit_error *err);
 
+/* Loads those of `count` weights that have a tensor. The caller frees them, even after a failure.
+ */
+int load_planned(struct model *m, struct weight *out, const struct weight_plan *plans, size_t count,
+                 struct trit_error *err);
+/* All but the matrices, which last as long as the back end. */
+void free_weights(struct backend *b, struct weight *weights, size_t count);
+
 /* Takes the next `n_rows` rows, of a buffer that may be NULL while its size is being found. A
  * stride of an odd number of cache lines keeps the rows of a batch out of each other's cache sets.
  */

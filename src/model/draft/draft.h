@@ -25,4 +25,16 @@ int drafter_probe(struct drafter_info *out, const struct checkpoint *target, con
 int drafter_open(struct drafter **out, struct model *target, const char *path,
                  enum trit_speculation wanted, struct trit_error *err);
 
+/* How a draft was chosen, for those who check a drafter: no output of the model can show that. */
+struct draft_step {
+    size_t index;
+    const float *logits; /* with DSpark's Markov term, and without DFlash2's selector */
+    float confidence;    /* that the draft will be accepted; 1 if the drafter cannot tell */
+};
+
+/* Calls `watch` for each draft from now on, and cuts none for low confidence. `d` must come from
+ * drafter_open. */
+void drafter_watch(struct drafter *d, void (*watch)(void *user, const struct draft_step *step),
+                   void *user);
+
 #endif

@@ -1,0 +1,209 @@
+/* DSpark, DFlash and DFlash2 are the same few Qwen3 layers. The sequence reaches them only as keys
+ * and values, made from the target's stream at some of its layers:
+ *
+ *     c = norm(fuse [tap 1; tap 2; ...])          k, v = Wk c, Wv c    in every layer
+ *
+ * To draft, the anchor and a run of masks go through the layers once, and see those and each other.
+ * What they store is written over by the next positions to be ingested.
+ *
+ * Positions count tokens. The drafters know nothing of the places that the target gives an image.
+ */
+#include "model/draft/block.h"
+
+#include <stdlib.h>
+
+static void observe(void *user, size_t layers, size_t n_rows)
+{
+    const struct block *d = user;
+    const struct rows x = d->net.target->a.x;
+    struct rows tap = d->taps;
+    for (size_t i = 0; i < d->file.n_taps; i++, tap.offset += x.width)
+        for (size_t row = 0; d->file.taps[i] == layers && row < n_rows; row++)
+            copy_row(d->net.backend, tap, row, x, row);
+}
+
+/* The same positions, as the first rows of the drafter's own batch. */
+static struct segment place_rows(struct block *d, struct segment s)
+{
+    for (size_t i = 0; i < s.count; i++)
+        network_place(&d->net, i, text_place(s.position + i));
+    s.row = 0;
+    return s;
+}
+
+static int ingest(struct drafter *drafter, const struct input_row *inputs,
+                  const struct segment *memory, struct trit_error *err)
+{
+    (void)inputs;
+    struct block *d = (struct block *)drafter;
+    struct network *n = &d->net;
+    const struct weight *parts = d->layers[0].parts;
+    const struct segment s = place_rows(d, *memory);
+    const struct wiring fusing = {.in = rows_from(d->taps, memory->row), .out = n->a.x};
+    multiply_rows(n->backend, &parts[PART_FUSE], fusing, 0, s.count);
+    network_normalize(n, n->a.x, n->a.x, &parts[PART_FUSED_NORM], s.count);
+    for (size_t i = 0; i < n->hp->layers; i++) {
+        const struct layer l = network_layer(n, d->layers[i].roles);
+        struct attention op = layer_attention_op(&l, i);
+        op.q.buffer = NULL;
+        layer_attend(&l, (struct wiring){.in = n->a.x}, &op, &(struct batch){&s, 1, s.count});
+    }
+    return n->backend->finish(n->backend, err);
+}
+
+/* In DFlash2 each half of a layer stands between two convolutions down the block:
+ *
+ *     u = norm(x)        delta = Wc u        x += conv[1](half(conv[0](u)))
+ */
+static void convolve(const struct block *d, const struct weight *base, size_t side)
+{
+    const struct row_mixing op = {
+        .in = d->normed,
+        .out = side ? d->net.a.x : d->mixed,
+        .delta = d->delta,
+        .base = base->vector,
+        .taps = d->file.conv_taps,
+        .group = d->file.conv_group,
+        .side = side,
+        .accumulate = side == 1,
+    };
+    d->net.backend->mix_rows(d->net.backend, &op, d->file.block);
+}
+
+/* `conv` is the half's base, and is followed by its delta. */
+static struct wiring enter(const struct block *d, const struct layer *l, enum role norm,
+                           const struct weight *conv)
+{
+    if (!conv->vector)
+        return layer_residual(l, norm);
+    network_normalize(&d->net, d->normed, l->a->x, &l->w[norm], d->file.block);
+    multiply_rows(l->backend, &conv[1], (struct wiring){.in = d->normed, .out = d->delta}, 0,
+                  d->file.block);
+    convolve(d, conv, 0);
+    return (struct wiring){.in = d->mixed, .out = d->normed};
+}
+
+static void leave(const struct block *d, const struct weight *conv)
+{
+    if (conv->vector)
+        convolve(d, conv, 1);
+}
+
+static void run_layer(const struct block *d, size_t index, const struct batch *batch)
+{
+    const struct weight *parts = d->layers[index].parts;
+    const struct layer l = network_layer(&d->net, d->layers[index].roles);
+    struct attention op = layer_attention_op(&l, index);
+    op.window = d->file.windows[index];
+    layer_attend(&l, enter(d, &l, ROLE_MIXER_NORM, &parts[PART_ATTENTION_BASE]), &op, batch);
+    leave(d, &parts[PART_ATTENTION_BASE]);
+    layer_feed_forward(&l, enter(d, &l, ROLE_FFN_NORM, &parts[PART_FFN_BASE]), batch->n_rows);
+    leave(d, &parts[PART_FFN_BASE]);
+}
+
+/* The whole block runs however few drafts are wanted, since its rows see each other. */
+static int propose(struct drafter *drafter, const struct draft_request *request, int32_t *drafts,
+                   size_t *count, struct trit_error *err)
+{
+    struct block *d = (struct block *)drafter;
+    struct network *n = &d->net;
+    const int32_t anchor = request->tokens[request->count - 1];
+    struct segment s = place_rows(d, request->memory);
+    if (drafter->window && s.position > s.start + drafter->window)
+        s.start = s.position - drafter->window;
+    s.end = d->file.causal ? 0 : s.position + s.count;
+    *count = 0;
+    int rc = block_input(d, anchor, err);
+    if (rc)
+        return rc;
+    for (size_t i = 0; i < n->hp->layers; i++)
+        run_layer(d, i, &(struct batch){&s, 1, s.count});
+
+    const struct rows h = rows_from(n->a.x, d->file.first_row);
+    network_normalize(n, h, h, &d->layers[0].roles[ROLE_OUTPUT_NORM], request->most);
+    rc = block_heads(d, h, anchor, request->most, drafts, count, err);
+    return rc ? rc : n->backend->finish(n->backend, err);
+}
+
+static void destroy(struct drafter *drafter)
+{
+    struct block *d = (struct block *)drafter;
+    for (size_t i = 0; d->layers && i < d->net.hp->layers; i++) {
+        free_weights(d->net.target->backend, d->layers[i].roles, ROLE_COUNT);
+        free_weights(d->net.target->backend, d->layers[i].parts, PART_COUNT);
+    }
+    free(d->layers);
+    free(d->noise_levels);
+    free(d->confidence);
+    free(d->confidence_bias);
+    free(d->gate);
+    lookup_close(&d->predecessors);
+    lookup_close(&d->successors);
+    network_free(&d->net);
+    block_file_close(&d->file);
+    free(d);
+}
+
+static void lay_out(struct network *n, struct buffer *buffer, size_t *used)
+{
+    struct block *d = (struct block *)n;
+    const struct block_file *f = &d->file;
+    d->taps = take_rows(buffer, used, f->n_taps * n->hp->embd, n->target->batch);
+    d->low = take_rows(buffer, used, f->rank, f->block);
+    if (f->variant != VARIANT_DFLASH2)
+        return;
+    d->normed = take_rows(buffer, used, n->hp->embd, f->block);
+    d->mixed = take_rows(buffer, used, n->hp->embd, f->block);
+    d->delta = take_rows(buffer, used, f->parts[0][PART_FFN_DELTA].source.rows, f->block);
+}
+
+static int load(struct block *d, struct trit_error *err)
+{
+    struct network *n = &d->net;
+    const struct block_file *f = &d->file;
+    const struct network_size size = {n->target->batch, f->block, n->drafter.max_drafts,
+                                      max_size(f->n_taps * n->hp->embd, f->rank), lay_out};
+    rope_init(&d->rope, &n->hp->rope, NULL);
+    d->layers = calloc(n->hp->layers, sizeof *d->layers);
+    int rc = d->layers ? network_init(n, &size, err) : fail_nomem(err);
+    for (size_t i = 0; !rc && i < n->hp->layers; i++) {
+        rc = load_planned(n->target, d->layers[i].roles, &f->c->plan->weights[i * ROLE_COUNT],
+                          ROLE_COUNT, err);
+        if (!rc)
+            rc = load_planned(n->target, d->layers[i].parts, f->parts[i], PART_COUNT, err);
+    }
+    if (!rc)
+        rc = block_load_input(d, err);
+    return rc ? rc : block_load_heads(d, err);
+}
+
+int block_open(struct drafter **out, struct model *target, struct block_file *file,
+               struct trit_error *err)
+{
+    const struct drafter_info info = block_file_info(file);
+    struct block *d = calloc(1, sizeof *d);
+    if (!d) {
+        block_file_close(file);
+        return fail_nomem(err);
+    }
+    d->file = *file;
+    *file = (struct block_file){0};
+    d->net = (struct network){
+        .observer.stream = observe, .target = target, .hp = &d->file.c->hp, .rope = &d->rope};
+    d->net.drafter = (struct drafter){
+        .kind = info.speculation == TRIT_SPEC_DSPARK ? "dspark" : "dflash",
+        .max_drafts = info.max_drafts,
+        .page_bytes = KV_PAGE * info.bytes_per_token,
+        .window = info.window,
+        .scratch_rows = d->file.block,
+        .ingest = ingest,
+        .propose = propose,
+        .free = destroy,
+    };
+    int rc = load(d, err);
+    if (rc)
+        destroy(&d->net.drafter);
+    else
+        *out = &d->net.drafter;
+    return rc;
+}

@@ -1,0 +1,65 @@
+/* What every neural drafter is built on: its rows on the target's back end, and choosing a draft.
+ */
+#ifndef TRIT_MODEL_DRAFT_NETWORK_H
+#define TRIT_MODEL_DRAFT_NETWORK_H
+
+#include "model/draft/draft.h"
+#include "model/layer.h"
+#include "model/weights.h"
+
+struct network {
+    struct drafter drafter; /* first, so that a pointer to either is one to both */
+    struct observer observer;
+    struct model *target;
+    struct backend *backend;
+    const struct hparams *hp; /* of its own layers */
+    const struct rope *rope;
+
+    struct activations a; /* without those of a recurrent layer */
+    struct buffer *memory;
+    float *logits, *staging; /* one row of each, on the host; the second is as wide as the stream */
+
+    void (*watch)(void *user, const struct draft_step *step);
+    void *user;
+};
+
+struct network_size {
+    size_t ingested, run, logits; /* the most rows that are stored, run in full, and given logits */
+    size_t width;                 /* of the widest input of a product outside the layers */
+    /* Takes the rows that only this drafter needs, as take_rows does. */
+    void (*lay_out)(struct network *n, struct buffer *buffer, size_t *used);
+};
+
+/* `n` has its target, hp and rope. It is to be freed even after a failure. */
+int network_init(struct network *n, const struct network_size *size, struct trit_error *err);
+void network_free(struct network *n);
+
+static inline struct layer network_layer(const struct network *n, const struct weight *w)
+{
+    return (struct layer){n->backend, n->hp, &n->a, w};
+}
+
+void network_normalize(const struct network *n, struct rows out, struct rows in,
+                       const struct weight *norm, size_t n_rows);
+void network_place(struct network *n, size_t row, struct place place);
+
+/* The token with the largest of n->logits. */
+int32_t network_best(const struct network *n);
+/* Whether draft number `index`, chosen from n->logits, is worth the model's time. */
+bool network_keeps(const struct network *n, size_t index, float confidence);
+
+float host_dot(const float *a, const float *b, size_t count);
+
+/* A matrix that stays in its file, because it is read a row at a time. A zeroed one is closed. */
+struct lookup {
+    const struct source *source;
+    float *row; /* the last that was read */
+    uint8_t *buffer;
+};
+
+/* Does nothing if the source has no tensor. It is to be closed even after a failure. */
+int lookup_open(struct lookup *t, const struct source *source, struct trit_error *err);
+int lookup_read(struct lookup *t, size_t row, struct trit_error *err);
+void lookup_close(struct lookup *t);
+
+#endif
