@@ -1,0 +1,248 @@
+#!/usr/bin/env python3
+"""Write the small random-weight drafters of docs/drafters.md, for the models of fixtures.py. Needs numpy.
+
+    drafters.py OUT
+
+OUT/refused holds files that trit must refuse as drafters for dense-1bit.
+"""
+
+import argparse
+import copy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from fixtures import SPECS, Model, Spec
+from packing import Array, Matrix, Metadata, Tensors, write_gguf
+from synth import vocabulary
+
+RANK, SNR_FEATURES = 32, 128
+PRISM_NAMES = {
+    "fc.": "dspark.fc.",
+    "enc.output_norm.": "dspark.hidden_norm.",
+    "log_snr_": "dspark.log_snr_",
+    "markov_w1.": "dspark.markov_head_a.",
+    "markov_w2.": "dspark.markov_head_b.",
+    "conf_proj.": "dspark.confidence_head.",
+}
+YARN = {"rope.scaling.type": "yarn", "rope.scaling.factor": 16.0, "rope.scaling.original_context_length": 128}
+
+
+@dataclass(frozen=True)
+class Block:
+    target: str
+    kind: str  # dspark, dflash or dflash2
+    type: str  # of the matrices
+    size: int
+    taps: tuple[int, ...]  # each is the stream after so many layers
+    keys: Metadata = field(default_factory=dict)
+    prism: bool = False  # PrismML's layout
+    snr: bool = False
+    confidence_with_markov: bool = True
+
+    @property
+    def name(self) -> str:
+        return f"{self.target}-{self.kind}"
+
+
+BLOCKS = [
+    Block("dense-ternary", "dspark", "BF16", 4, (2, 1), {"context_length": 40}, prism=True, snr=True),
+    Block("dense-1bit", "dspark", "BF16", 5, (1,), snr=True, confidence_with_markov=False),
+    Block("hybrid-1bit", "dspark", "Q4_1", 4, (2, 5, 7)),
+    Block("rotated-v1", "dspark", "BF16", 6, (0, 3), {"sample_from_anchor": False}),
+    Block("dense-ternary", "dflash", "F16", 8, (0, 1), {"attention.causal": True, "embedding_scale": 0.5}),
+    Block(
+        "hybrid-1bit",
+        "dflash2",
+        "BF16",
+        16,
+        (1, 4, 6),
+        YARN
+        | {"attention.sliding_window": 12, "attention.sliding_window_pattern": [1, 0]}
+        | {"rope.dimension_sections": [32, 0, 0, 0], "conv_kernel_size": 2},
+    ),
+    Block(
+        "rotated-v2",
+        "dflash2",
+        "Q8_0",
+        6,
+        (1,),
+        {"attention.sliding_window": 24, "attention.sliding_window_pattern": [1, 1], "conv_kernel_size": 3}
+        | {"logit_scale": 2.0, "final_logit_softcapping": 8.0},
+    ),
+]
+
+
+class BlockDrafter(Model):
+    """Its layers are those of a Qwen3. Its other tensors have the names of the dflash layout."""
+
+    def __init__(self, block: Block) -> None:
+        target = SPECS[block.target]
+        embd, vocab = target.embd, target.vocab
+        super().__init__(block.name, Spec("qwen3", (block.type,), (), embd, ff=288, head_dim=64, tied=True))
+        del self.tensors["model.embed_tokens.weight"]
+        self.block = block
+        self.matrix("fc", embd, len(block.taps) * embd)
+        self.norm("enc.output_norm", embd)
+        if block.kind == "dspark":
+            self.matrix("markov_w1", vocab, RANK, RANK**0.5, "BF16")
+            self.matrix("markov_w2", vocab, RANK)
+            self.matrix("conf_proj", 1, embd + RANK * block.confidence_with_markov)
+            self.tensors["conf_proj.bias"] = self.grid(0.5, 1, 1)
+        for i, width in enumerate((SNR_FEATURES, embd) if block.snr else (), 1):
+            self.matrix(f"log_snr_fc{i}", embd, width, 1.5, "BF16")
+            self.tensors[f"log_snr_fc{i}.bias"] = self.grid(-0.5, 0.5, embd)
+        if block.kind == "dflash2":
+            self.matrix("selector_hidden", RANK, embd)
+            self.matrix("selector_predecessor", vocab, RANK, RANK**0.5)
+            self.matrix("selector_successor", vocab, RANK, 2)
+            taps = block.keys["conv_kernel_size"]
+            for at in (f"blk.{i}.{half}" for i in range(self.spec.layers) for half in ("attn", "ffn")):
+                self.tensors[f"{at}_conv_base"] = self.grid(-1, 1, 2, taps, embd)
+                self.matrix(f"{at}_conv_proj", 2 * taps * embd // 16, embd, 0.3)
+
+    def metadata(self, prism: bool) -> Metadata:
+        s, b, mask = self.spec, self.block, self.spec.vocab - 5
+        keys: Metadata = {
+            "block_count": s.layers,
+            "context_length": 32768,
+            "embedding_length": s.embd,
+            "feed_forward_length": s.ff,
+            "attention.head_count": s.heads,
+            "attention.head_count_kv": s.kv_heads,
+            "attention.key_length": s.head_dim,
+            "attention.value_length": s.head_dim,
+            "attention.layer_norm_rms_epsilon": 1e-6,
+            "rope.freq_base": 1e3,
+        }
+        own: Metadata = {"block_size": b.size, "target_layers": [tap - prism for tap in b.taps]}
+        if b.kind == "dspark":
+            own |= {"markov_rank": RANK, "confidence_head": True}
+            own |= {"confidence_head_with_markov": b.confidence_with_markov}
+        if b.snr:
+            own |= {"log_snr_conditioning": True, "min_log_snr": -9.0, "max_log_snr": 9.0}
+        if b.kind == "dflash2":
+            own |= {"conv_group_size": 16, "selector_rank": RANK, "selector_top_k": 8}
+        if prism:
+            keys["vocab_size"] = s.vocab
+            own = {f"dspark.{key}": v for key, v in (own | {"mask_token_id": mask}).items()}
+            tokenizer = {"tokenizer.ggml.model": "none"}
+        else:
+            tokenizer = vocabulary(s.vocab, "qwen2") | {"tokenizer.ggml.mask_token_id": mask}
+        arch = "dspark" if prism else "dflash"
+        general = {"general.architecture": arch, "general.name": f"{self.name} (random weights)"}
+        return general | {f"{arch}.{key}": v for key, v in (keys | own | b.keys).items()} | tokenizer
+
+    def table(self, prism: bool) -> Tensors:
+        tensors: Tensors = {}
+        for name, tensor in self.tensors.items():
+            ours = self.gguf_name(name)
+            for start, theirs in PRISM_NAMES.items() if prism else ():
+                ours = theirs + ours.removeprefix(start) if ours.startswith(start) else ours
+            tensors[ours] = tensor, self.types.get(name, "F32")
+        return tensors
+
+    def write(self, out: Path) -> None:
+        prism = self.block.prism
+        tensors = self.table(prism)
+        if prism:  # like the published files, it has copies of the target's embedding and head
+            target = Model(self.block.target, SPECS[self.block.target]).tensors
+            tensors["token_embd.weight"] = target["model.embed_tokens.weight"], "Q2_0_legacy"
+            tensors["output.weight"] = values(target["lm_head.weight"]), "F16"
+        write_gguf(out / f"{self.name}.gguf", self.metadata(prism), tensors)
+
+
+def values(tensor: Array | Matrix) -> Array:
+    return tensor.values() if isinstance(tensor, Matrix) else tensor
+
+
+class MtpModel(Model):
+    """A small Qwen3.5 in floats, with an MTP head. That of mtp-own has its own embedding and head, and no final norm."""
+
+    FOLDER_NAMES = (
+        ("nextn.eh_proj", "fc"),
+        ("nextn.enorm", "pre_fc_norm_embedding"),
+        ("nextn.hnorm", "pre_fc_norm_hidden"),
+        ("nextn.shared_head_norm", "norm"),
+    )
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, Spec("qwen35", ("F16",), (), ff=256, key_heads=1, value_heads=1, mtp=True))
+        trunk, self.tensors = self.tensors, {}
+        s, at = self.spec, f"model.layers.{self.spec.layers}"
+        self.layer(at, False)
+        self.matrix(f"{at}.nextn.eh_proj", s.embd, 2 * s.embd)
+        for norm in ("enorm", "hnorm") if name == "mtp-own" else ("enorm", "hnorm", "shared_head_norm"):
+            self.norm(f"{at}.nextn.{norm}", s.embd)
+        for table in ("embed_tokens", "shared_head_head") if name == "mtp-own" else ():
+            self.matrix(f"{at}.nextn.{table}", s.vocab, s.embd, 2)
+        self.head, self.tensors = self.tensors, trunk
+
+    def mtp_block(self) -> Tensors:
+        return {self.gguf_name(name): (t, self.types.get(name, "F32")) for name, t in self.head.items()}
+
+    def write(self, out: Path) -> None:
+        self.write_gguf(out / f"{self.name}-F16.gguf", "F16")
+        (out / f"{self.name}.tokens").write_text(",".join(map(str, self.tokens)))
+        if self.name == "mtp-own":
+            return
+        whole = copy.copy(self)
+        whole.tensors = dict(self.tensors)
+        for name, tensor in self.head.items():
+            name = name.removeprefix(f"model.layers.{self.spec.layers}.")
+            for ours, theirs in self.FOLDER_NAMES:
+                name = name.replace(ours, theirs)
+            outside = name.startswith(tuple(theirs for _, theirs in self.FOLDER_NAMES))
+            whole.tensors[f"mtp.{name}" if outside else f"mtp.layers.0.{name}"] = tensor
+        whole.write_hf(out / f"{self.name}-hf")
+
+
+def write_refused(out: Path) -> None:
+    """One fault each, in a DFlash2 drafter; and a model whose MTP head lacks a tensor."""
+    good = BlockDrafter(replace(BLOCKS[-1], target="dense-1bit"))
+    spare = np.zeros(128, np.float32), "F32"
+    keys: dict[str, Metadata] = {
+        "lilicorr": {"lilicorr.hidden_size": 64},
+        "rotation": {"prism.hadamard.version": 1},
+        "gelu": {"dflash.hidden_activation": "gelu"},
+        "partial-rope": {"dflash.rope.dimension_count": 32},
+        "scale": {"dflash.attention.scale": 1.0},
+        "value-scale": {"dflash.attention.value_scale": 2.0},
+        "rope-pattern": {"dflash.attention.rope_pattern": [1, 0]},
+        "latent": {"dflash.attention.kv_lora_rank": 64},
+        "hyper": {"dflash.hyper_connection.count": 4},
+        "deep-tap": {"dflash.target_layers": [3]},
+        "mask": {"tokenizer.ggml.mask_token_id": 293},
+        "block": {"dflash.block_size": 1},
+        "group": {"dflash.conv_group_size": 24},
+        "pattern": {"dflash.attention.sliding_window_pattern": [1]},
+    }
+    tensors: dict[str, Tensors] = {
+        "d2t": {"d2t": spare},
+        "joint": {"joint_proj.weight": spare},
+        "bias": {"blk.1.attn_k.bias": spare},
+        "vocabulary": {"token_embd.weight": (np.zeros((300, 256), np.float32), "F16")},
+    }
+    out.mkdir(exist_ok=True)
+    metadata, table = good.metadata(False), good.table(False)
+    for name in (*keys, *tensors):
+        write_gguf(out / f"{name}.gguf", metadata | keys.get(name, {}), table | tensors.get(name, {}))
+    del table["blk.0.attn_v.weight"]
+    write_gguf(out / "no-values.gguf", metadata, table)
+    model = MtpModel("mtp")
+    del model.head["model.layers.2.nextn.hnorm.weight"]
+    model.write_gguf(out / "mtp.gguf", "F16")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("out", type=Path)
+    out = parser.parse_args().out
+    out.mkdir(parents=True, exist_ok=True)
+    for model in (*map(BlockDrafter, BLOCKS), MtpModel("mtp"), MtpModel("mtp-own")):
+        model.write(out)
+    write_refused(out / "refused")
+
+
+if __name__ == "__main__":
+    main()
