@@ -48,8 +48,8 @@ static void on_message(j_common_ptr jpeg, int level)
     (void)level;
     struct reader *reader = (struct reader *)jpeg;
     reader->at_end |= jpeg->err->msg_code == JWRN_JPEG_EOF;
-    if (jpeg->err->msg_code == JWRN_HIT_MARKER || (reader->at_end && reader->jpeg.progressive_mode))
-        give_up(reader, "part of the picture is missing");
+    if (reader->at_end && (jpeg->err->msg_code == JWRN_HIT_MARKER || reader->jpeg.progressive_mode))
+        give_up(reader, CUT_SHORT);
 }
 
 static void on_progress(j_common_ptr jpeg)
