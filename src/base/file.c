@@ -141,3 +141,9 @@ bool path_is_folder(const char *path)
     struct stat st;
     return !stat(path, &st) && S_ISDIR(st.st_mode);
 }
+
+bool path_same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+    return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}

@@ -35,5 +35,7 @@ int file_read_json(const char *path, json_t **out, struct trit_error *err);
 /* "folder/name", for the caller to free; NULL if memory ran out. */
 char *path_join(const char *folder, const char *name);
 bool path_is_folder(const char *path);
+/* Whether both exist and, through any links, are one file. */
+bool path_same_file(const char *a, const char *b);
 
 #endif

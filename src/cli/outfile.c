@@ -40,6 +40,49 @@ static int fail_write(const struct outfile *f, struct trit_error *err)
     return fail(err, TRIT_E_IO, "%s: cannot be written: %s", f->name, strerror(errno));
 }
 
+struct descriptor_path {
+    char text[32];
+};
+
+static struct descriptor_path path_of(int fd)
+{
+    struct descriptor_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+/* In the folder that the first `size` bytes of the target name; -1 where that cannot be done. */
+static int create_nameless(const struct outfile *f, int size)
+{
+    int fd = -1;
+#ifdef O_TMPFILE
+    char *folder = size ? strndup(f->target, (size_t)size) : strdup(".");
+    fd = folder ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600) : -1;
+    free(folder);
+    if (fd >= 0 && access(path_of(fd).text, F_OK)) {
+        close(fd);
+        fd = -1;
+    }
+#endif
+    return fd;
+}
+
+/* A link cannot replace a file, so it goes to the target only if there is none. */
+static int give_name(struct outfile *f)
+{
+    struct descriptor_path path = path_of(fileno(f->stream));
+    if (!linkat(AT_FDCWD, path.text, AT_FDCWD, f->target, AT_SYMLINK_FOLLOW))
+        return 0;
+    int unused = errno == EEXIST ? mkstemp(f->temporary.data) : -1;
+    if (unused < 0)
+        return -1;
+    close(unused);
+    f->nameless = false;
+    remove_on_signals(f->temporary.data);
+    unlink(f->temporary.data);
+    return linkat(AT_FDCWD, path.text, AT_FDCWD, f->temporary.data, AT_SYMLINK_FOLLOW);
+}
+
 /* `old` describes the file that is to be replaced, if there is one. */
 static int create_temporary(struct outfile *f, const struct stat *old, mode_t mode)
 {
@@ -49,12 +92,16 @@ static int create_temporary(struct outfile *f, const struct stat *old, mode_t mo
     const char *slash = strrchr(f->target, '/');
     int folder = slash ? (int)(slash + 1 - f->target) : 0;
     bytes_printf(&f->temporary, "%.*s.trit-XXXXXX", folder, f->target);
-    int fd = f->temporary.failed ? -1 : mkstemp(f->temporary.data);
+    int fd = f->temporary.failed ? -1 : create_nameless(f, folder);
+    f->nameless = fd >= 0;
+    if (!f->nameless && !f->temporary.failed)
+        fd = mkstemp(f->temporary.data);
     if (fd < 0) {
         bytes_truncate(&f->temporary, 0);
         return -1;
     }
-    remove_on_signals(f->temporary.data);
+    if (!f->nameless)
+        remove_on_signals(f->temporary.data);
     mode_t mask = umask(0);
     umask(mask);
     fchmod(fd, old ? old->st_mode & 0777 : mode & ~mask); /* not every file system has modes */
@@ -98,6 +145,9 @@ int outfile_close(struct outfile *f, int rc, struct trit_error *err)
     bool renames = f->temporary.size;
     if (!rc && (fflush(f->stream) || ferror(f->stream) || (renames && fsync(fileno(f->stream)))))
         rc = fail_write(f, err);
+    if (!rc && f->nameless && give_name(f))
+        rc = fail_write(f, err);
+    renames &= !f->nameless;
     if (f->stream && fclose(f->stream) && !rc)
         rc = fail_write(f, err);
     if (!rc && renames && rename(f->temporary.data, f->target))

@@ -1,5 +1,6 @@
-/* A file that appears whole or not at all: it is written under another name, then renamed.
- * A device or a pipe is written directly. Only one may be open at a time. */
+/* A file that appears whole or not at all: it is written with no name, or where the system cannot
+ * do that under another, and then put in place. A device or a pipe is written directly. Only one
+ * may be open at a time. */
 #ifndef TRIT_CLI_OUTFILE_H
 #define TRIT_CLI_OUTFILE_H
 
@@ -12,6 +13,7 @@ struct outfile {
     const char *name;       /* as the user gave it */
     char *target;           /* the same, through any links */
     struct bytes temporary; /* empty when writing directly */
+    bool nameless;          /* so far `temporary` is only a pattern, and a kill leaves nothing */
 };
 
 /* "-" is standard output. A new file gets `mode`, less the umask; an old one keeps its own. */
