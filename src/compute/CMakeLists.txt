@@ -1,4 +1,5 @@
 trit_layer(compute USES format)
+include(vulkan/build.cmake)
 
 # Tracking the variables of unrolled kernels would take several times as long as compiling them.
 set(lines_only $<$<CONFIG:Release>:-g1>)

@@ -1,0 +1,144 @@
+/* Matrix products: one dispatch prepares each distinct form of the input, and one multiplies. */
+#include <assert.h>
+
+#include "compute/vulkan/gpu.h"
+
+enum {
+    FEW_TOKENS = 16, /* up to here, reading the weights again from the cache beats a tile */
+    TOKENS_AT_ONCE = 4,
+};
+
+static_assert(MAX_PRODUCTS == 4, "the shaders' parameters have room for four");
+static_assert(ACTIVATION_GELU_TANH == GELU_TANH && ACTIVATION_GELU_ERF == GELU_ERF, "");
+
+/* RUN_ROWS rows of a projection, or fewer. */
+struct job {
+    struct gpu *g;
+    size_t first, n_rows;
+    struct prepare_params prepare;
+    size_t n_forms;
+};
+
+/* Products that go in one dispatch. A pipeline reads two kinds of slab, as when a layer's gates
+ * are floats and its other matrices are packed. */
+struct bundle {
+    struct product_params params;
+    uint32_t kinds[2];
+    size_t groups;
+    double work;
+};
+
+static const struct prepared *form_for(struct job *job, const struct linear *weights)
+{
+    const struct matrix *m = weights->matrix;
+    const struct rotation *r = weights->rotation;
+    struct prepared want = {.signs = r ? address_of(r->signs) : 0,
+                            .block = r ? (uint32_t)r->block : 0,
+                            .spread = SLAB_SPREAD(m->kind),
+                            .columns = SLAB_COLUMNS(m->kind),
+                            .slabs = m->per_tile};
+    struct prepared *forms = job->prepare.forms;
+    for (size_t i = 0; i < job->n_forms; i++)
+        if (forms[i].signs == want.signs && forms[i].block == want.block &&
+            forms[i].spread == want.spread)
+            return &forms[i];
+
+    const size_t room = scratch_bytes(&job->g->workload, SCRATCH_INPUTS) / MAX_PRODUCTS;
+    want.values = address_of(job->g->scratch[SCRATCH_INPUTS]) + job->n_forms * room;
+    want.cells = want.values + room / 2; /* bytes take a quarter of the room that floats do */
+    if (want.block > job->prepare.columns)
+        job->prepare.columns = want.block;
+    forms[job->n_forms] = want;
+    return &forms[job->n_forms++];
+}
+
+static struct factor_params factor_for(struct job *job, const struct linear *weights)
+{
+    const struct matrix *m = weights->matrix;
+    const struct prepared *form = form_for(job, weights);
+    return (struct factor_params){address_of(m->slabs),      form->values, form->cells,
+                                  address_of(weights->bias), m->kind,      m->per_tile};
+}
+
+/* Gives the bundle the product's kinds, unless that would make more than two. */
+static bool admit(struct bundle *bundle, const struct product *product)
+{
+    const uint32_t own = product->weights->matrix->kind;
+    const uint32_t kinds[] = {own, product->gate ? product->gate->matrix->kind : own};
+    const uint32_t a = bundle->params.n_results ? bundle->kinds[0] : own;
+    uint32_t b = bundle->params.n_results ? bundle->kinds[1] : own;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (kinds[i] == a || kinds[i] == b)
+            continue;
+        if (a != b)
+            return false;
+        b = kinds[i];
+    }
+    bundle->kinds[0] = a < b ? a : b;
+    bundle->kinds[1] = a < b ? b : a;
+    return true;
+}
+
+static void add_product(struct job *job, struct bundle *bundle, const struct product *product)
+{
+    const size_t i = bundle->params.n_results++, rows = product->out.width;
+    bundle->params.n_tokens = (uint32_t)job->n_rows;
+    bundle->params.factors[2 * i] = factor_for(job, product->weights);
+    if (product->gate)
+        bundle->params.factors[2 * i + 1] = factor_for(job, product->gate);
+    bundle->params.results[i] = (struct result_params){
+        view_of(rows_from(product->out, job->first)), (uint32_t)bundle->groups,
+        product->gate != NULL, product->accumulate, product->activation};
+    bundle->groups += ceil_div(rows, job->n_rows > FEW_TOKENS ? TILED_SIDE : SLAB_ROWS);
+    bundle->work += (double)(job->n_rows * rows * job->prepare.x.width) * (product->gate ? 2 : 1) *
+                    (SLAB_IS_FLOAT(product->weights->matrix->kind) ? 4 : 1);
+}
+
+static void multiply(const struct job *job, const struct bundle *bundle)
+{
+    struct gpu *g = job->g;
+    struct kernel kernel = {g->dot_product ? SHADER_PRODUCT_TILED_DOT : SHADER_PRODUCT_TILED,
+                            {bundle->kinds[0], bundle->kinds[1]}};
+    size_t tokens = TILED_SIDE;
+    if (job->n_rows <= FEW_TOKENS) {
+        kernel.shader = g->dot_product ? SHADER_PRODUCT_FEW_DOT : SHADER_PRODUCT_FEW;
+        tokens = kernel.constants[2] = job->n_rows == 1 ? 1 : TOKENS_AT_ONCE;
+    }
+    const struct dispatch d = {
+        kernel, {ceil_div(job->n_rows, tokens), bundle->groups, 1}, OP_MATMUL, bundle->work};
+    gpu_dispatch(g, &d, &bundle->params, sizeof bundle->params);
+}
+
+static void project_run(struct gpu *g, const struct projection *op, size_t first, size_t n_rows)
+{
+    struct job job = {.g = g, .first = first, .n_rows = n_rows};
+    job.prepare = (struct prepare_params){.x = view_of(rows_from(op->in, first)),
+                                          .norm = address_of(op->norm),
+                                          .columns = PREPARE_COLUMNS,
+                                          .eps = op->eps};
+    struct bundle bundles[MAX_PRODUCTS] = {0}, *last = bundles;
+    for (size_t i = 0; i < op->n_products; i++) {
+        while (!admit(last, &op->products[i]))
+            last++;
+        add_product(&job, last, &op->products[i]);
+    }
+    const struct dispatch prepare = {
+        .kernel = {.shader = SHADER_PREPARE},
+        .groups = {ceil_div(op->in.width, job.prepare.columns), n_rows, job.n_forms},
+        .operation = OP_PREPARE};
+    gpu_dispatch(g, &prepare, &job.prepare, sizeof job.prepare);
+    for (const struct bundle *bundle = bundles; bundle <= last; bundle++)
+        multiply(&job, bundle);
+}
+
+void gpu_project(struct backend *b, const struct projection *op, size_t n_rows)
+{
+    struct gpu *g = gpu_of(b);
+    if (!n_rows || !op->n_products)
+        return;
+    for (size_t first = 0; first < n_rows; first += RUN_ROWS)
+        project_run(g, op, first, min_size(RUN_ROWS, n_rows - first));
+    const struct rows out = op->products[0].out;
+    g->results = (struct extent){view_of(out).at, view_of(rows_from(out, n_rows - 1)).at +
+                                                      out.width * sizeof(float)};
+}

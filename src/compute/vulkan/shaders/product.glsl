@@ -1,0 +1,179 @@
+// What the two product kernels share: all of the arithmetic. They differ only in which thread does
+// it, so they give the same bits.
+//
+// Within a slab, integers are summed exactly and floats in order. Slab i is added to sum
+// i % SLICES, and those sums are added in order.
+TAKES(product_params);
+
+// The kinds of slab that this pipeline reads; they may be the same.
+layout(constant_id = 0) const uint KIND_A = 0;
+layout(constant_id = 1) const uint KIND_B = 0;
+
+#ifdef DOT_PRODUCT
+// OpSDot on packed bytes, spelled out for compilers that lack GL_EXT_integer_dot_product.
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
+int packed_dot(uint a, uint b, spirv_literal int format);
+
+int dot_bytes(uint a, uint b)
+{
+    return packed_dot(a, b, 0);
+}
+#else
+int dot_bytes(uint a, uint b)
+{
+    ivec4 shifts = ivec4(24, 16, 8, 0);
+    ivec4 terms = (ivec4(a) << shifts >> 24) * (ivec4(b) << shifts >> 24);
+    return terms.x + terms.y + terms.z + terms.w;
+}
+#endif
+
+// One row of a slab, unpacked to operands: vectors of sixteen bytes or of four floats.
+struct slab_row {
+    uvec4 operands[8];
+    vec2 scale; // and offset
+};
+
+uint operand_count(uint kind)
+{
+    return SLAB_IS_FLOAT(kind) ? 8 : SLAB_COLUMNS(kind) / 16;
+}
+
+// A byte is a fraction in base 3: times three, its next digit spills into the byte above.
+void unpack_trits(inout slab_row w, uvec4 first, device_address rest, uint lane)
+{
+    uint words[7] = {first.x, first.y, first.z, first.w, 0, 0, 0};
+    [[unroll]] for (uint i = 0; i < 3; i++)
+        words[4 + i] = InWords(rest).at[i * SLAB_ROWS + lane];
+    [[unroll]] for (uint i = 0; i < 6; i++) {
+        uint even = words[i], odd = words[i] >> 8;
+        [[unroll]] for (uint n = 5 * i; n < 5 * i + 5; n++) {
+            even = (even & 0x00ff00ffu) * 3;
+            odd = (odd & 0x00ff00ffu) * 3;
+            w.operands[n / 4][n % 4] = (even >> 8 & 0x00030003u) | (odd & 0x03000300u);
+        }
+    }
+    uint last = (words[6] & 0x0f0fu) | (words[6] & 0xf0f0u) << 12;
+    w.operands[7].zw = uvec2(last, last >> 2) & 0x03030303u;
+    w.scale.x = unpackHalf2x16(words[6]).y;
+}
+
+uvec4 unpack_halves(uint kind, uvec2 words)
+{
+    if (kind == SLAB_BF16)
+        return words.xxyy << uvec4(16, 0, 16, 0) & 0xffff0000u;
+    return floatBitsToUint(vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)));
+}
+
+slab_row load_slab(uint kind, factor_params f, uint row, uint slab)
+{
+    uint lane = row % SLAB_ROWS;
+    device_address at = advance(f.slabs, (row / SLAB_ROWS * f.per_tile + slab) * SLAB_BYTES(kind));
+    device_address rest = advance(at, SLAB_VECTORS(kind) * SLAB_ROWS * 16);
+    uvec4 v[8];
+    [[unroll]] for (uint i = 0; i < 8; i++)
+        v[i] = i < SLAB_VECTORS(kind) ? InWords4(at).at[i * SLAB_ROWS + lane] : uvec4(0);
+
+    slab_row w = slab_row(v, vec2(0));
+    if (kind == SLAB_BITS1) {
+        [[unroll]] for (uint i = 0; i < 8; i++)
+            w.operands[i] = uvec4(v[0][i / 2]) >> uvec4(0, 1, 2, 3) + i % 2 * 4 & 0x01010101u;
+    } else if (kind == SLAB_BITS2) {
+        [[unroll]] for (uint i = 0; i < 8; i++)
+            w.operands[i] = uvec4(v[i / 4][i % 4]) >> uvec4(0, 2, 4, 6) & 0x03030303u;
+    } else if (kind == SLAB_TRITS) {
+        unpack_trits(w, v[0], rest, lane);
+    } else if (kind == SLAB_Q4 || kind == SLAB_Q4M) {
+        w.operands[0] = v[0] & 0x0f0f0f0fu;
+        w.operands[1] = v[0] >> 4 & 0x0f0f0f0fu;
+    } else if (kind == SLAB_F16 || kind == SLAB_BF16) {
+        [[unroll]] for (uint i = 0; i < 8; i++)
+            w.operands[i] = unpack_halves(kind, i % 2 == 0 ? v[i / 2].xy : v[i / 2].zw);
+    }
+    if (SLAB_REST(kind) == 2)
+        w.scale.x = half_at(rest, lane);
+    else if (kind == SLAB_Q4M)
+        w.scale = unpackHalf2x16(InWords(rest).at[lane]);
+    return w;
+}
+
+uvec4 load_input(uint kind, factor_params f, uint token, uint slab, uint i)
+{
+    return InWords4(f.values).at[(token * f.per_tile + slab) * operand_count(kind) + i];
+}
+
+vec2 load_cell(uint kind, factor_params f, uint token, uint slab)
+{
+    return SLAB_IS_FLOAT(kind) ? vec2(0) : InFloats2(f.cells).at[token * f.per_tile + slab];
+}
+
+// The sum within a slab is an integer, or the bits of a float. Either way it starts as 0.
+int multiply_add(uint kind, int sum, uvec4 w, uvec4 x)
+{
+    if (!SLAB_IS_FLOAT(kind))
+        return sum + dot_bytes(w.x, x.x) + dot_bytes(w.y, x.y) + dot_bytes(w.z, x.z) +
+               dot_bytes(w.w, x.w);
+    vec4 a = uintBitsToFloat(w), b = uintBitsToFloat(x);
+    precise float y = fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, intBitsToFloat(sum)))));
+    return floatBitsToInt(y);
+}
+
+// Codes are unsigned, so the input's sum times the code of zero comes off; that is exact.
+float add_slab(uint kind, float total, int sum, vec2 scale, vec2 cell)
+{
+    precise float y = intBitsToFloat(sum);
+    if (!SLAB_IS_FLOAT(kind)) {
+        y = kind == SLAB_BITS1 ? 2 * float(sum) : float(sum);
+        if (kind <= SLAB_TRITS || kind == SLAB_Q4)
+            y -= kind == SLAB_Q4 ? 8 * cell.y : cell.y;
+        y *= scale.x;
+        if (kind == SLAB_Q4M)
+            y += scale.y * cell.y;
+        y *= cell.x;
+    }
+    y += total;
+    return y;
+}
+
+// The result that a workgroup works on.
+uint find_result(uint group)
+{
+    uint index = 0;
+    while (index + 1 < p.n_results && group >= p.results[index + 1].first_group)
+        index++;
+    return index;
+}
+
+// The normal distribution function, from formula 7.1.26 of Abramowitz and Stegun: within 1e-7.
+float normal_cdf(float x)
+{
+    precise float z = abs(x) * 0.70710678, t = 1 / (1 + 0.3275911 * z);
+    precise float series =
+        0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
+    precise float tail = 0.5 * t * series * exp(-z * z), y = x < 0 ? tail : 1 - tail;
+    return y;
+}
+
+float with_bias(device_address bias, uint row, float x)
+{
+    precise float y = present(bias) ? x + InFloats(bias).at[row] : x;
+    return y;
+}
+
+void store_result(uint index, uint token, uint row, float sum, float gate_sum)
+{
+    result_params r = p.results[index];
+    if (token >= p.n_tokens || row >= r.y.width)
+        return;
+    precise float y = with_bias(p.factors[2 * index].bias, row, sum);
+    if (r.gated != 0) {
+        float gate = with_bias(p.factors[2 * index + 1].bias, row, gate_sum);
+        y *= gate * sigmoid(gate);
+    }
+    if (r.activation == GELU_TANH)
+        y *= sigmoid(1.5957691216 * (y + 0.044715 * y * y * y));
+    else if (r.activation == GELU_ERF)
+        y *= normal_cdf(y);
+    if (r.accumulate != 0)
+        y += row_at(r.y, token).at[row];
+    row_at(r.y, token).at[row] = y;
+}

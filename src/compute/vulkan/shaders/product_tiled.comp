@@ -1,0 +1,96 @@
+// Products for many tokens, where arithmetic sets the pace. A workgroup unpacks a slab of 64 rows
+// to shared memory once for 64 tokens, and each thread multiplies four rows by four tokens.
+// Workgroups: runs of TILED_SIDE tokens, runs of TILED_SIDE rows.
+#version 450
+#extension GL_EXT_spirv_intrinsics : enable
+#include "common.glsl"
+#include "product.glsl"
+
+// A thread's rows, and its tokens, are this far apart, so that neighbours read neighbouring words.
+const uint APART = TILED_SIDE / 4;
+
+shared uvec4 weights[8][TILED_SIDE], inputs[8][TILED_SIDE];
+shared vec2 scales[TILED_SIDE], cells[TILED_SIDE];
+
+// A quarter of the threads unpack weights while the others fetch inputs.
+void fill_tiles(uint kind, factor_params f, uint row, uint first_token, uint slab)
+{
+    if (thread < TILED_SIDE) {
+        slab_row w = load_slab(kind, f, row, slab);
+        [[unroll]] for (uint i = 0; i < 8; i++)
+            if (i < operand_count(kind))
+                weights[i][thread] = w.operands[i];
+        scales[thread] = w.scale;
+        cells[thread] = load_cell(kind, f, min(first_token + thread, p.n_tokens - 1), slab);
+        return;
+    }
+    uint count = operand_count(kind);
+    for (uint i = thread - TILED_SIDE; i < count * TILED_SIDE; i += THREADS - TILED_SIDE)
+        inputs[i % count][i / count] =
+            load_input(kind, f, min(first_token + i / count, p.n_tokens - 1), slab, i % count);
+}
+
+void add_tiles(uint kind, inout mat4 totals)
+{
+    uint row = thread % APART, token = thread / APART;
+    ivec4 sums[4] = {ivec4(0), ivec4(0), ivec4(0), ivec4(0)};
+    for (uint i = 0; i < operand_count(kind); i++) {
+        uvec4 w[4];
+        [[unroll]] for (uint r = 0; r < 4; r++)
+            w[r] = weights[i][row + r * APART];
+        [[unroll]] for (uint t = 0; t < 4; t++) {
+            uvec4 x = inputs[i][token + t * APART];
+            [[unroll]] for (uint r = 0; r < 4; r++)
+                sums[t][r] = multiply_add(kind, sums[t][r], w[r], x);
+        }
+    }
+    vec2 scale[4];
+    [[unroll]] for (uint r = 0; r < 4; r++)
+        scale[r] = scales[row + r * APART];
+    [[unroll]] for (uint t = 0; t < 4; t++) {
+        vec2 cell = cells[token + t * APART];
+        [[unroll]] for (uint r = 0; r < 4; r++)
+            totals[t][r] = add_slab(kind, totals[t][r], sums[t][r], scale[r], cell);
+    }
+}
+
+// `row` is the one that this thread unpacks.
+mat4 multiply(uint kind, factor_params f, uint row, uint first_token)
+{
+    precise mat4 totals = mat4(0);
+    for (uint slice = 0; slice < SLICES; slice++) {
+        mat4 sums = mat4(0);
+        for (uint slab = slice; slab < f.per_tile; slab += SLICES) {
+            fill_tiles(kind, f, row, first_token, slab);
+            barrier();
+            add_tiles(kind, sums);
+            barrier();
+        }
+        [[unroll]] for (uint t = 0; t < 4; t++)
+            totals[t] += sums[t];
+    }
+    return totals;
+}
+
+void main()
+{
+    uint index = find_result(gl_WorkGroupID.y), first_token = gl_WorkGroupID.x * TILED_SIDE;
+    uint first_row = (gl_WorkGroupID.y - p.results[index].first_group) * TILED_SIDE;
+    uint row = min(first_row + thread, p.results[index].y.width - 1);
+    mat4 sums = mat4(0), gates;
+    for (int side = int(p.results[index].gated); side >= 0; side--) {
+        factor_params f = p.factors[2 * index + side];
+        gates = sums;
+        if (KIND_A == KIND_B || f.kind == KIND_A)
+            sums = multiply(KIND_A, f, row, first_token);
+        else
+            sums = multiply(KIND_B, f, row, first_token);
+    }
+    // The results move up to the front in turn: indexed, they could not stay in registers.
+    [[dont_unroll]] for (uint i = 0; i < 16; i++) {
+        store_result(index, first_token + thread / APART + i % 4 * APART,
+                     first_row + thread % APART + i / 4 * APART, sums[0].x, gates[0].x);
+        sums = mat4(sums[1], sums[2], sums[3], sums[0].yzwx);
+        gates = mat4(gates[1], gates[2], gates[3], gates[0].yzwx);
+    }
+}
