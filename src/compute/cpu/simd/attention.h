@@ -1,147 +1,96 @@
 /* Attention on one page: scores, weights, and the weighted values.
  *
- * Both products read a strip (see kv_page.h) as it is stored, for a few queries at a time. Codes
- * are multiplied as they are: the scale of a key goes into its block's sum, and that of a value
- * into its weight. Every sum runs in one order however the queries are grouped.
+ * Both products run in tiles of a few queries. The scale of a quantised key goes into its block's
+ * sum, and that of a value into its weight. Many queries share the unpacking of each strip, which
+ * leaves the arithmetic as it is.
  */
 #include <math.h>
 
-enum { TILE_QUERIES = 6, STRIP_VECTORS = STRIP / LANES };
+#include "compute/cpu/simd/strips.h"
+
+enum { MANY_QUERIES = 2 * TILE_QUERIES };
 
 typedef float page_row[KV_PAGE];
 
-/* A tile is the sums of some queries over some vectors of a strip. Vectors go in pairs, half a
- * strip apart, since those share their bytes in Q4_0. */
-INLINE size_t tile_vectors(size_t queries)
+/* What one of these queries sees. */
+INLINE struct visible seen_by(const struct page_attention *a, size_t first, size_t count)
 {
-    return queries * STRIP_VECTORS <= VEC_REGISTERS * 3 / 4 ? STRIP_VECTORS : STRIP_VECTORS / 2;
+    return (struct visible){a->visible[first].begin, a->visible[first + count - 1].end};
 }
 
-INLINE size_t tile_column(size_t vector)
+INLINE const uint8_t *in_next_page(const struct page_attention *a, const uint8_t *p)
 {
-    return vector / 2 * LANES + vector % 2 * (STRIP / 2);
+    return a->next + (p - a->keys);
 }
 
-/* What load_pair leaves a vector multiplied by. Being a power of two, it changes no rounding. */
-INLINE float tile_gain(enum trit_kv_type type, size_t vector)
-{
-    return type == TRIT_KV_Q4_0 && vector % 2 == 0 ? 0x1p28f : 1;
-}
-
-INLINE void load_pair(vf *pair, enum trit_kv_type type, const uint8_t *row, size_t column)
-{
-    if (type == TRIT_KV_F16) {
-        pair[0] = vf_load_half((const half *)row + column);
-        pair[1] = vf_load_half((const half *)row + column + STRIP / 2);
-    } else if (type == TRIT_KV_Q8_0) {
-        pair[0] = vf_from_int(vi_load_bytes(row + column));
-        pair[1] = vf_from_int(vi_load_bytes(row + column + STRIP / 2));
-    } else {
-        const vi both = vi_load_bytes(row + column);
-        pair[0] = vf_from_int((vi)((vu)both << 28));
-        pair[1] = vf_from_int(both >> 4);
-    }
-}
-
-/* One side of a product: a row of factors for each query, and the strip's rows to go with them. */
-struct strip_product {
-    const float *factors;
-    size_t stride, depth;
-    const uint8_t *strip;
-    size_t column; /* where the tile begins */
-};
-
-INLINE void add_row(vf *sums, size_t queries, enum trit_kv_type type, struct strip_product p,
-                    size_t j)
-{
-    const size_t vectors = tile_vectors(queries);
-    UNROLL
-    for (size_t v = 0; v < vectors; v += 2) {
-        vf pair[2];
-        load_pair(pair, type, p.strip + j * kv_bytes(type, STRIP), p.column + tile_column(v));
-        UNROLL
-        for (size_t i = 0; i < queries; i++) {
-            const vf factor = vf_set(p.factors[i * p.stride + j]);
-            sums[i * vectors + v] = vf_fma(factor, pair[0], sums[i * vectors + v]);
-            sums[i * vectors + v + 1] = vf_fma(factor, pair[1], sums[i * vectors + v + 1]);
-        }
-        RELOAD();
-    }
-}
-
-/* Prefetches as much as it reads, and moves `ahead` on by that. */
-INLINE void add_rows(vf *sums, size_t queries, enum trit_kv_type type, struct strip_product p,
-                     struct ahead *ahead)
-{
-    size_t j = 0;
-    for (; j + BANKS <= p.depth; j += BANKS) {
-        UNROLL
-        for (size_t bank = 0; bank < BANKS; bank++) {
-            __builtin_prefetch(ahead->start + bank * ahead->stride);
-            add_row(sums, queries, type, p, j + bank);
-        }
-        ahead->start += kv_bytes(type, tile_vectors(queries) * LANES);
-    }
-    for (; j < p.depth; j++)
-        add_row(sums, queries, type, p, j);
-}
-
-/* The first queries find the page in memory, and prefetch the same part of the next one. */
+/* The first queries find the keys or values in memory, and prefetch those of the next page. */
 INLINE struct ahead part_ahead(const struct page_attention *a, enum trit_kv_type type,
                                const uint8_t *part, size_t first)
 {
-    const uint8_t *next = first ? part : a->next + (part - a->keys);
-    return (struct ahead){(const char *)next, kv_bytes(type, KV_PAGE * a->dim) / BANKS};
+    return (struct ahead){(const char *)(first ? part : in_next_page(a, part)),
+                          kv_bytes(type, KV_PAGE * a->dim) / BANKS};
 }
 
-/* The scales of a block, whose like in the next page are prefetched. */
-INLINE const half *scales_at(const struct page_attention *a, enum trit_kv_type type,
-                             const uint8_t *part, size_t channel, size_t position)
+INLINE vf load_scales(const struct page_attention *a, enum trit_kv_type type, const uint8_t *part,
+                      size_t channel, size_t position)
 {
-    const uint8_t *scales =
-        part + kv_scales_offset(type, a->dim, channel) + position * sizeof(half);
-    __builtin_prefetch(a->next + (scales - a->keys));
-    return (const half *)scales;
+    const uint8_t *p = part + kv_scales_offset(type, a->dim, channel) + position * sizeof(half);
+    __builtin_prefetch(in_next_page(a, p));
+    return vf_load_half((const half *)p);
 }
 
-INLINE void score_tile(const struct page_attention *a, page_row *scores, size_t first,
-                       size_t queries, enum trit_kv_type type, size_t t, size_t column,
-                       struct ahead *ahead)
+/* The part of the scores at the strip from position t that comes from channel j on: one block, or
+ * in F16 all of the head. */
+INLINE void score_strip(const struct page_attention *a, page_row *scores, size_t first,
+                        struct tiling tile, size_t t, size_t j, const void *strip,
+                        struct ahead *ahead)
 {
-    const size_t dim = a->dim, vectors = tile_vectors(queries);
-    const size_t run = type == TRIT_KV_F16 ? dim : KV_BLOCK;
-    for (size_t j = 0; j < dim; j += run) {
+    const bool scaled = tile.type != TRIT_KV_F16;
+    const size_t dim = a->dim, vectors = tile_vectors(tile.queries);
+    struct strip_product p = {a->queries + first * dim + j, dim, scaled ? KV_BLOCK : dim, strip, 0};
+    for (; p.column < STRIP / 2; p.column += tile_step(tile)) {
         vf sums[TILE_QUERIES * STRIP_VECTORS] = {0};
-        const uint8_t *strip = a->keys + kv_bytes(type, key_element(dim, t, j));
-        add_rows(sums, queries, type,
-                 (struct strip_product){a->queries + first * dim + j, dim, run, strip, column},
-                 ahead);
+        add_rows(sums, tile, p, ahead);
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
-            const size_t at = t + column + tile_column(v);
+            const size_t at = t + p.column + tile_column(v);
             vf scale = {0};
-            if (type != TRIT_KV_F16)
-                scale = vf_load_half(scales_at(a, type, a->keys, j, at)) * (1 / tile_gain(type, v));
+            if (scaled)
+                scale = load_scales(a, tile.type, a->keys, j, at) * (1 / tile_gain(tile.type, v));
             UNROLL
-            for (size_t i = 0; i < queries; i++) {
+            for (size_t i = 0; i < tile.queries; i++) {
                 float *score = scores[first + i] + at;
                 const vf sum = sums[i * vectors + v];
-                vf_store(score, type == TRIT_KV_F16 ? sum
-                                : j                 ? vf_fma(sum, scale, vf_load(score))
-                                                    : sum * scale);
+                vf_store(score, scaled ? vf_fma(sum, scale, vf_load(score)) : sum);
             }
         }
     }
 }
 
-INLINE void score(const struct page_attention *a, page_row *scores, size_t first, size_t queries,
-                  enum trit_kv_type type)
+INLINE void score_few(const struct page_attention *a, page_row *scores, size_t first,
+                      struct tiling tile)
 {
-    const size_t begin = a->visible[first].begin, end = a->visible[first + queries - 1].end;
-    struct ahead ahead = part_ahead(a, type, a->keys, first);
-    for (size_t t = begin / STRIP * STRIP; t < end; t += STRIP)
-        for (size_t column = 0; column < STRIP / 2; column += tile_vectors(queries) / 2 * LANES)
-            score_tile(a, scores, first, queries, type, t, column, &ahead);
+    const struct visible seen = seen_by(a, first, tile.queries);
+    struct ahead ahead = part_ahead(a, tile.type, a->keys, first);
+    for (size_t t = (size_t)seen.begin / STRIP * STRIP; t < seen.end; t += STRIP)
+        for (size_t j = 0; j < a->dim; j += tile.type == TRIT_KV_F16 ? a->dim : KV_BLOCK)
+            score_strip(a, scores, first, tile, t, j,
+                        a->keys + kv_bytes(tile.type, key_element(a->dim, t, j)), &ahead);
+}
+
+/* The first `count` queries, which are whole tiles. */
+INLINE void score_many(const struct page_attention *a, page_row *scores, size_t count,
+                       struct tiling tile)
+{
+    const struct visible seen = seen_by(a, 0, count);
+    alignas(CACHE_LINE) float unpacked[KV_BLOCK][STRIP];
+    for (size_t t = (size_t)seen.begin / STRIP * STRIP; t < seen.end; t += STRIP)
+        for (size_t j = 0; j < a->dim; j += KV_BLOCK) {
+            const uint8_t *strip = a->keys + kv_bytes(tile.type, key_element(a->dim, t, j));
+            unpack_strip(unpacked, tile.type, strip, KV_BLOCK, in_next_page(a, strip));
+            for (size_t first = 0; first < count; first += tile.queries)
+                score_strip(a, scores, first, tile, t, j, unpacked, NULL);
+        }
 }
 
 /* Turns scores into weights, and gives the factor by which each query's earlier sums fade. */
@@ -162,13 +111,13 @@ static void soften(const struct page_attention *a, page_row *scores, float *fade
         a->top[i] = top;
     }
     for (size_t i = 0; i < n; i += LANES)
-        vf_store(fade + i, vf_exp(vf_load(fade + i)));
+        vf_store(fade + i, vf_exp_unchecked(vf_load(fade + i)));
     for (size_t i = 0; i < n; i++) {
         const vf top = vf_set(a->top[i]);
         vf sum = {0};
         UNROLL
         for (size_t t = 0; t < KV_PAGE; t += LANES) {
-            const vf weight = vf_exp(vf_load(scores[i] + t) - top);
+            const vf weight = vf_exp_unchecked(vf_load(scores[i] + t) - top);
             vf_store(scores[i] + t, weight);
             sum += weight;
         }
@@ -177,20 +126,20 @@ static void soften(const struct page_attention *a, page_row *scores, float *fade
 }
 
 /* `out` is at the strip's first channel. */
-INLINE void weigh_tile(float *out, size_t dim, const float *fade, size_t queries,
-                       enum trit_kv_type type, struct strip_product p, struct ahead *ahead)
+INLINE void weigh_tile(float *out, size_t dim, const float *fade, struct tiling tile,
+                       struct strip_product p, struct ahead *ahead)
 {
-    const size_t vectors = tile_vectors(queries);
+    const size_t vectors = tile_vectors(tile.queries);
     vf sums[TILE_QUERIES * STRIP_VECTORS];
     UNROLL
-    for (size_t i = 0; i < queries * vectors; i++)
-        sums[i] = fade[i / vectors] * tile_gain(type, i) *
+    for (size_t i = 0; i < tile.queries * vectors; i++)
+        sums[i] = fade[i / vectors] * tile_gain(tile.type, i) *
                   vf_load(out + i / vectors * dim + p.column + tile_column(i % vectors));
-    add_rows(sums, queries, type, p, ahead);
+    add_rows(sums, tile, p, ahead);
     UNROLL
-    for (size_t i = 0; i < queries * vectors; i++)
+    for (size_t i = 0; i < tile.queries * vectors; i++)
         vf_store(out + i / vectors * dim + p.column + tile_column(i % vectors),
-                 sums[i] * (1 / tile_gain(type, i)));
+                 sums[i] * (1 / tile_gain(tile.type, i)));
 }
 
 /* The same for a narrow strip, which may not fill a vector. */
@@ -215,58 +164,93 @@ INLINE void weigh_narrow(float *out, size_t dim, const float *fade, size_t queri
     }
 }
 
-/* Reads only positions that one of the queries sees: a weight of 0 would not hide a NaN. */
-INLINE void weigh(const struct page_attention *a, page_row *weights, const float *fade,
-                  size_t first, size_t queries, enum trit_kv_type type)
+/* The strip from channel j, given from the first position that one of the queries sees. No others
+ * are read: a weight of 0 would not hide a NaN. */
+INLINE void weigh_strip(const struct page_attention *a, page_row *weights, const float *fade,
+                        size_t first, struct tiling tile, size_t j, const void *strip,
+                        struct ahead *ahead)
 {
-    const size_t begin = a->visible[first].begin, end = a->visible[first + queries - 1].end;
-    const size_t dim = a->dim;
-    struct ahead ahead = part_ahead(a, type, a->values, first);
+    const struct visible seen = seen_by(a, first, tile.queries);
+    struct strip_product p = {weights[first] + seen.begin, KV_PAGE, (size_t)(seen.end - seen.begin),
+                              strip, 0};
+    float *out = a->out + first * a->dim + j;
     alignas(VEC_BYTES) page_row scaled[TILE_QUERIES];
-    struct strip_product p = {.factors = (type == TRIT_KV_F16 ? weights[first] : scaled[0]) + begin,
-                              .stride = KV_PAGE,
-                              .depth = end - begin};
 
-    for (size_t j = 0; j < dim; j += value_strip_width(dim, j)) {
-        float *out = a->out + first * dim + j;
-        p.strip = a->values + kv_bytes(type, value_element(dim, begin, j));
-        if (type == TRIT_KV_F16 && value_strip_width(dim, j) < STRIP) {
-            weigh_narrow(out, dim, fade + first, queries, p);
-            continue;
-        }
-        for (size_t t = 0; type != TRIT_KV_F16 && t < KV_PAGE; t += LANES) {
-            const vf scale = vf_load_half(scales_at(a, type, a->values, j, t));
+    if (tile.type != TRIT_KV_F16) {
+        for (size_t t = 0; t < KV_PAGE; t += LANES) {
+            const vf scale = load_scales(a, tile.type, a->values, j, t);
             UNROLL
-            for (size_t i = 0; i < queries; i++)
+            for (size_t i = 0; i < tile.queries; i++)
                 vf_store(scaled[i] + t, vf_load(weights[first + i] + t) * scale);
         }
-        for (p.column = 0; p.column < STRIP / 2; p.column += tile_vectors(queries) / 2 * LANES)
-            weigh_tile(out, dim, fade + first, queries, type, p, &ahead);
+        p.factors = scaled[0] + seen.begin;
+    } else if (value_strip_width(a->dim, j) < STRIP) {
+        weigh_narrow(out, a->dim, fade + first, tile.queries, p);
+        return;
+    }
+    for (; p.column < STRIP / 2; p.column += tile_step(tile))
+        weigh_tile(out, a->dim, fade + first, tile, p, ahead);
+}
+
+INLINE void weigh_few(const struct page_attention *a, page_row *weights, const float *fade,
+                      size_t first, struct tiling tile)
+{
+    const size_t begin = a->visible[first].begin;
+    struct ahead ahead = part_ahead(a, tile.type, a->values, first);
+    for (size_t j = 0; j < a->dim; j += value_strip_width(a->dim, j))
+        weigh_strip(a, weights, fade, first, tile, j,
+                    a->values + kv_bytes(tile.type, value_element(a->dim, begin, j)), &ahead);
+}
+
+INLINE void weigh_many(const struct page_attention *a, page_row *weights, const float *fade,
+                       size_t count, struct tiling tile)
+{
+    alignas(CACHE_LINE) float unpacked[KV_PAGE][STRIP];
+    for (size_t j = 0; j < a->dim; j += STRIP) {
+        const uint8_t *strip = a->values + kv_bytes(tile.type, value_element(a->dim, 0, j));
+        unpack_strip(unpacked, tile.type, strip, seen_by(a, 0, count).end, in_next_page(a, strip));
+        for (size_t first = 0; first < count; first += tile.queries)
+            weigh_strip(a, weights, fade, first, tile, j, unpacked[a->visible[first].begin], NULL);
     }
 }
 
-/* Both products are compiled for each type and each number of queries. */
-struct attention_tiles {
-    void (*score)(const struct page_attention *a, page_row *scores, size_t first);
-    void (*weigh)(const struct page_attention *a, page_row *weights, const float *fade,
-                  size_t first);
+/* Both products are compiled for each tiling. `i` is the first of a few queries, or the number of
+ * many. */
+struct attention_products {
+    void (*score)(const struct page_attention *a, page_row *scores, size_t i);
+    void (*weigh)(const struct page_attention *a, page_row *weights, const float *fade, size_t i);
 };
 
-#define DEFINE_TILES(type, n)                                                                      \
-    static void score_##type##_##n(const struct page_attention *a, page_row *scores, size_t first) \
+#define DEFINE_PRODUCTS(name, kind, ...)                                                           \
+    static void score_##name(const struct page_attention *a, page_row *scores, size_t i)           \
     {                                                                                              \
-        score(a, scores, first, n, TRIT_KV_##type);                                                \
+        score_##kind(a, scores, i, (struct tiling){__VA_ARGS__});                                  \
     }                                                                                              \
-    static void weigh_##type##_##n(const struct page_attention *a, page_row *weights,              \
-                                   const float *fade, size_t first)                                \
+    static void weigh_##name(const struct page_attention *a, page_row *weights, const float *fade, \
+                             size_t i)                                                             \
     {                                                                                              \
-        weigh(a, weights, fade, first, n, TRIT_KV_##type);                                         \
+        weigh_##kind(a, weights, fade, i, (struct tiling){__VA_ARGS__});                           \
     }
-#define LIST_TILES(type, n) [TRIT_KV_##type][(n)-1] = {score_##type##_##n, weigh_##type##_##n},
+#define DEFINE_FEW(type, n) DEFINE_PRODUCTS(type##_##n, few, TRIT_KV_##type, n, false)
+#define LIST_FEW(type, n) [TRIT_KV_##type][n] = {score_##type##_##n, weigh_##type##_##n},
 #define FOR_COUNTS(f, type) f(type, 1) f(type, 2) f(type, 3) f(type, 4) f(type, 5) f(type, 6)
-#define FOR_TILES(f) FOR_COUNTS(f, F16) FOR_COUNTS(f, Q8_0) FOR_COUNTS(f, Q4_0)
+#define FOR_FEW(f) FOR_COUNTS(f, F16) FOR_COUNTS(f, Q8_0) FOR_COUNTS(f, Q4_0)
 
-FOR_TILES(DEFINE_TILES)
+FOR_FEW(DEFINE_FEW)
+DEFINE_PRODUCTS(Q8_0, many, TRIT_KV_Q8_0, TILE_QUERIES, true)
+DEFINE_PRODUCTS(Q4_0, many, TRIT_KV_Q4_0, TILE_QUERIES, true)
+
+static const struct attention_products FEW[][TILE_QUERIES + 1] = {FOR_FEW(LIST_FEW)};
+static const struct attention_products MANY[] = {
+    [TRIT_KV_Q8_0] = {score_Q8_0, weigh_Q8_0},
+    [TRIT_KV_Q4_0] = {score_Q4_0, weigh_Q4_0},
+};
+
+/* How many of the queries share the unpacking. F16 needs next to none. */
+static size_t sharing(enum trit_kv_type type, size_t n)
+{
+    return type == TRIT_KV_F16 || n < MANY_QUERIES ? 0 : n - n % TILE_QUERIES;
+}
 
 /* Full tiles, but two middling ones in place of a full one and a small one. */
 static size_t tile_queries(size_t left)
@@ -274,19 +258,36 @@ static size_t tile_queries(size_t left)
     return left <= TILE_QUERIES ? left : left <= TILE_QUERIES + 2 ? 4 : TILE_QUERIES;
 }
 
+static void score_page(const struct page_attention *a, page_row *scores)
+{
+    const enum trit_kv_type type = a->format.keys;
+    const size_t n = a->n_queries, many = sharing(type, n);
+    if (type != TRIT_KV_F16)
+        memset(scores, 0, n * sizeof *scores);
+    if (many)
+        MANY[type].score(a, scores, many);
+    for (size_t i = many; i < n; i += tile_queries(n - i))
+        FEW[type][tile_queries(n - i)].score(a, scores, i);
+}
+
+static void weigh_page(const struct page_attention *a, page_row *weights, const float *fade)
+{
+    const enum trit_kv_type type = a->format.values;
+    const size_t n = a->n_queries, many = sharing(type, n);
+    if (many)
+        MANY[type].weigh(a, weights, fade, many);
+    for (size_t i = many; i < n; i += tile_queries(n - i))
+        FEW[type][tile_queries(n - i)].weigh(a, weights, fade, i);
+}
+
 static void attend(const struct page_attention *a)
 {
-    static const struct attention_tiles tiles[][TILE_QUERIES] = {FOR_TILES(LIST_TILES)};
     static_assert(MAX_QUERIES % LANES == 0, "fades are worked on in whole vectors");
-    alignas(VEC_BYTES) page_row scores[MAX_QUERIES];
-    alignas(VEC_BYTES) float fade[MAX_QUERIES] = {0};
-    const size_t n = a->n_queries;
-
-    for (size_t i = 0; i < n; i += tile_queries(n - i))
-        tiles[a->format.keys][tile_queries(n - i) - 1].score(a, scores, i);
+    alignas(CACHE_LINE) page_row scores[MAX_QUERIES];
+    alignas(CACHE_LINE) float fade[MAX_QUERIES] = {0};
+    score_page(a, scores);
     soften(a, scores, fade);
-    for (size_t i = 0; i < n; i += tile_queries(n - i))
-        tiles[a->format.values][tile_queries(n - i) - 1].weigh(a, scores, fade, i);
+    weigh_page(a, scores, fade);
 }
 
 static void set_attention_kernels(struct kernels *k)

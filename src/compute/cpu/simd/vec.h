@@ -62,6 +62,18 @@ INLINE vi vi_zip(vw low, vw high, int upper);
 #define SETTLE(x) (void)(x)
 #endif
 
+/* *sum += a * b. In an unrolled loop with no register to spare, GCC would move the sums about. */
+INLINE void vf_accumulate(vf *sum, vf a, vf b)
+{
+#if VEC_BYTES == 32
+    vf x = *sum;
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(x) : "x"(a), "x"(b));
+    *sum = x;
+#else
+    *sum = vf_fma(a, b, *sum);
+#endif
+}
+
 INLINE vf vf_load(const float *p)
 {
     vf x;
@@ -153,12 +165,12 @@ INLINE vi vi_round(vf x)
     return (vi)((vu)(x + ROUNDER) - float_bits(ROUNDER));
 }
 
-/* Within two units in the last place. Saturates above 80. Below -60 it gives 0, so that products
- * with it stay clear of subnormals, which are slow. */
-INLINE vf vf_exp(vf x)
+/* For x up to 80, within two units in the last place. Below -60 it gives 0, so that products with
+ * it stay clear of subnormals, which are slow. */
+INLINE vf vf_exp_unchecked(vf x)
 {
     vi negligible = x < -60.0f;
-    x = vf_min(vf_set(80), vf_max(vf_set(-60), x));
+    x = vf_max(vf_set(-60), x);
     vf shifted = vf_fma(x, vf_set(0x1.715476p0f), vf_set(ROUNDER)), n = shifted - ROUNDER;
     vf r = vf_fma(n, vf_set(-0x1.7f7d1cp-20f), vf_fma(n, vf_set(-0x1.62e4p-1f), x));
     vf series = vf_fma(vf_set(1.0f / 720), r, vf_set(1.0f / 120));
@@ -168,6 +180,12 @@ INLINE vf vf_exp(vf x)
     series = vf_fma(vf_fma(series, r, vf_set(1)), r, vf_set(1));
     vf power = (vf)(((vu)shifted + 127) << 23);
     return (vf)((vi)(series * power) & ~negligible);
+}
+
+/* Saturates above 80. */
+INLINE vf vf_exp(vf x)
+{
+    return vf_exp_unchecked(vf_min(vf_set(80), x));
 }
 
 /* x * sigmoid(y) */
