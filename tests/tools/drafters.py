@@ -46,11 +46,11 @@ class Block:
 
 
 BLOCKS = [
-    Block("dense-ternary", "dspark", "BF16", 4, (2, 1), {"context_length": 40}, prism=True, snr=True),
+    Block("dense-ternary", "dspark", "BF16", 4, (1, 2), {"context_length": 40}, prism=True, snr=True),
     Block("dense-1bit", "dspark", "BF16", 5, (1,), snr=True, confidence_with_markov=False),
     Block("hybrid-1bit", "dspark", "Q4_1", 4, (2, 5, 7)),
     Block("rotated-v1", "dspark", "BF16", 6, (0, 3), {"sample_from_anchor": False}),
-    Block("dense-ternary", "dflash", "F16", 8, (0, 1), {"attention.causal": True, "embedding_scale": 0.5}),
+    Block("dense-ternary", "dflash", "F16", 8, (1, 0), {"attention.causal": True, "embedding_scale": 0.5}),
     Block(
         "hybrid-1bit",
         "dflash2",
@@ -64,7 +64,7 @@ BLOCKS = [
     Block(
         "rotated-v2",
         "dflash2",
-        "Q8_0",
+        "BF16",
         6,
         (1,),
         {"attention.sliding_window": 24, "attention.sliding_window_pattern": [1, 1], "conv_kernel_size": 3}
@@ -87,15 +87,15 @@ class BlockDrafter(Model):
         if block.kind == "dspark":
             self.matrix("markov_w1", vocab, RANK, RANK**0.5, "BF16")
             self.matrix("markov_w2", vocab, RANK)
-            self.matrix("conf_proj", 1, embd + RANK * block.confidence_with_markov)
+            self.matrix("conf_proj", 1, embd + RANK * block.confidence_with_markov, 2)
             self.tensors["conf_proj.bias"] = self.grid(0.5, 1, 1)
         for i, width in enumerate((SNR_FEATURES, embd) if block.snr else (), 1):
             self.matrix(f"log_snr_fc{i}", embd, width, 1.5, "BF16")
             self.tensors[f"log_snr_fc{i}.bias"] = self.grid(-0.5, 0.5, embd)
         if block.kind == "dflash2":
             self.matrix("selector_hidden", RANK, embd)
-            self.matrix("selector_predecessor", vocab, RANK, RANK**0.5)
-            self.matrix("selector_successor", vocab, RANK, 2)
+            self.matrix("selector_predecessor", vocab, RANK, RANK**0.5, "Q8_0")
+            self.matrix("selector_successor", vocab, RANK, 2, "Q8_0")
             taps = block.keys["conv_kernel_size"]
             for at in (f"blk.{i}.{half}" for i in range(self.spec.layers) for half in ("attn", "ffn")):
                 self.tensors[f"{at}_conv_base"] = self.grid(-1, 1, 2, taps, embd)
@@ -199,7 +199,7 @@ class MtpModel(Model):
 
 def write_refused(out: Path) -> None:
     """One fault each, in a DFlash2 drafter; and a model whose MTP head lacks a tensor."""
-    good = BlockDrafter(replace(BLOCKS[-1], target="dense-1bit"))
+    good = BlockDrafter(replace(BLOCKS[-1], target="dense-1bit", type="Q4_0"))
     spare = np.zeros(128, np.float32), "F32"
     keys: dict[str, Metadata] = {
         "lilicorr": {"lilicorr.hidden_size": 64},

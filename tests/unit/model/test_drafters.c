@@ -1,0 +1,445 @@
+/* Each drafter's logits, confidence and drafts against another implementation's, and the promise
+ * that they do not depend on how the sequence reached the drafter. See docs/drafters.md. */
+#include "unit.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/draft/draft.h"
+#include "model/sequence.h"
+
+enum { TOKENS = 100, VOCABULARY = 293, MOST = MAX_TENTATIVE - 1, PATH_SIZE = 1024 };
+
+static const size_t ANCHORS[] = {3, 62, 99};
+
+/* Those of the models' own logits. */
+static const double INT8_BOUND = 0.06, FLOAT_BOUND = 0.005;
+
+/* As the references hold it. */
+struct step {
+    float draft, confidence, logits[VOCABULARY];
+};
+
+struct proposal {
+    struct step steps[MOST];
+    size_t count;
+};
+
+struct pair {
+    const char *target, *file; /* the fixture TARGET-FILE */
+    const char *drafter;       /* TARGET-DRAFTER.gguf, or NULL for the MTP head */
+    bool floats;               /* nothing is multiplied in integers */
+    bool always;               /* also in sanitized and emulated runs */
+};
+
+static const struct pair PAIRS[] = {
+    {"dense-ternary", "hf", "dspark", true, true},
+    {"dense-1bit", "hf", "dspark", true, false},
+    {"rotated-v1", "hf", "dspark", true, false},
+    {"dense-ternary", "hf", "dflash", true, true},
+    {"hybrid-1bit", "hf", "dflash2", true, false},
+    {"rotated-v2", "hf", "dflash2", true, false},
+    {"mtp", "F16.gguf", NULL, true, false},
+    {"mtp", "hf", NULL, true, true},
+    {"mtp-own", "F16.gguf", NULL, true, false},
+    {"dense-ternary", "PQ2_0.gguf", "dspark", false, false},
+    {"hybrid-1bit", "Q1_0.gguf", "dspark", false, false},
+    {"rotated-v1", "PQ2_0.gguf", "dspark", false, false},
+    {"rotated-v2", "mlx", "dflash2", false, true},
+    {"rotated-v2", "PQ2_0.gguf", NULL, false, false},
+};
+
+struct rig {
+    struct checkpoint *checkpoint;
+    struct model *model;
+    struct drafter *drafter;
+    int32_t tokens[TOKENS];
+    struct proposal *watched;
+};
+
+#define check(call)                      \
+    do {                                 \
+        struct trit_error err = {0};     \
+        if (call)                        \
+            fail_msg("%s", err.message); \
+    } while (0)
+
+static bool brief(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    return true;
+#else
+    return getenv("TRIT_TEST_ISA") != NULL;
+#endif
+}
+
+static const char *fixture(char path[PATH_SIZE], const char *stem, const char *rest)
+{
+    const char *folder = getenv("TRIT_FIXTURES");
+    if (!folder)
+        fail_msg("set TRIT_FIXTURES to the output of tests/tools/fixtures.py and drafters.py");
+    snprintf(path, PATH_SIZE, "%s/%s%s", folder, stem, rest);
+    return path;
+}
+
+static void watch(void *user, const struct draft_step *step)
+{
+    struct step *out = &((struct rig *)user)->watched->steps[step->index];
+    out->confidence = step->confidence;
+    memcpy(out->logits, step->logits, sizeof out->logits);
+}
+
+static void open_rig(struct rig *r, const struct pair *p, size_t batch)
+{
+    char path[PATH_SIZE], rest[32];
+    struct bytes text = {0};
+    check(file_read_text(fixture(path, p->target, ".tokens"), 4096, &text, &err));
+    char *at = text.data;
+    for (size_t i = 0; i < TOKENS; i++)
+        r->tokens[i] = (int32_t)strtol(at + (i > 0), &at, 10);
+    bytes_free(&text);
+
+    snprintf(rest, sizeof rest, "-%s", p->file);
+    check(checkpoint_open(&r->checkpoint, fixture(path, p->target, rest), false, &err));
+    check(model_load(&r->model, r->checkpoint,
+                     &(struct trit_model_options){.batch = batch, .threads = 1}, &err));
+    snprintf(rest, sizeof rest, "-%s.gguf", p->drafter ? p->drafter : "");
+    check(drafter_open(&r->drafter, r->model, p->drafter ? fixture(path, p->target, rest) : NULL,
+                       TRIT_SPEC_AUTO, &err));
+    assert_non_null(r->drafter);
+}
+
+static void close_rig(struct rig *r)
+{
+    r->drafter->free(r->drafter);
+    model_free(r->model);
+    checkpoint_close(r->checkpoint);
+}
+
+/* One sequence's rows of a pass. */
+struct feed {
+    struct sequence *s;
+    const int32_t *tokens;
+    size_t count;
+    struct buffer *log;     /* if the rows are tentative */
+    bool hidden;            /* from the drafter */
+    const float *embedding; /* of the first row, or NULL */
+};
+
+static void run_pass(struct rig *r, const struct feed *feeds, size_t n_feeds)
+{
+    struct input_row inputs[DEFAULT_BATCH];
+    struct segment segments[2];
+    struct batch batch = {segments, n_feeds, 0};
+    for (size_t i = 0; i < n_feeds; i++) {
+        const struct feed *f = &feeds[i];
+        check(sequence_reserve(r->model, f->s, f->count, &err));
+        segments[i] = sequence_segment(f->s, batch.n_rows, f->count);
+        segments[i].log = f->log;
+        for (size_t j = 0; j < f->count; j++)
+            inputs[batch.n_rows++] = (struct input_row){f->tokens[j], j ? NULL : f->embedding,
+                                                        text_place(f->s->length + j)};
+    }
+    check(model_forward(r->model, &(struct pass){batch, inputs, NULL, 0, r->drafter->observer},
+                        &err));
+    for (size_t i = 0; i < n_feeds; i++) {
+        const struct feed *f = &feeds[i];
+        if (f->hidden) {
+            sequence_draft_restart(r->model, f->s, f->s->length + f->count);
+        } else {
+            check(sequence_draft_reserve(r->model, f->s, r->drafter, f->count, &err));
+            const struct segment memory = sequence_draft_segment(f->s, segments[i].row, f->count);
+            check(r->drafter->ingest(r->drafter, inputs, &memory, &err));
+        }
+        f->s->length += f->count;
+    }
+}
+
+static void advance(struct rig *r, struct sequence *s, size_t length, bool hidden)
+{
+    while (s->length < length) {
+        const size_t count = min_size(r->model->batch, length - s->length);
+        run_pass(r, &(struct feed){s, r->tokens + s->length, count, .hidden = hidden}, 1);
+    }
+}
+
+static struct proposal *propose(struct rig *r, struct sequence *s, size_t most)
+{
+    struct drafter *d = r->drafter;
+    struct proposal *p = r->watched = calloc(1, sizeof *p);
+    int32_t drafts[MOST];
+    assert_non_null(p);
+    check(sequence_draft_reserve(r->model, s, d, d->scratch_rows, &err));
+    const struct draft_request request = {r->tokens, s->length + 1, text_place(s->length),
+                                          sequence_draft_segment(s, 0, d->scratch_rows), most};
+    check(d->propose(d, &request, drafts, &p->count, &err));
+    for (size_t i = 0; i < p->count; i++)
+        p->steps[i].draft = (float)drafts[i];
+    return p;
+}
+
+static double relative_error(const struct step *got, const struct step *want)
+{
+    double error = 0, size = 0;
+    for (size_t i = 0; i < VOCABULARY; i++) {
+        error += pow(got->logits[i] - want->logits[i], 2);
+        size += pow(want->logits[i], 2);
+    }
+    return sqrt(error / size);
+}
+
+struct tally {
+    size_t agreed, proposed;
+    double logits, confidence; /* the worst errors */
+};
+
+/* Rounding to integers can change a draft, and the later steps then answer another question. */
+static void compare(struct tally *t, const struct proposal *got, const struct step *want)
+{
+    t->proposed += got->count;
+    for (size_t i = 0; i < got->count; i++, t->agreed++) {
+        const double error = relative_error(&got->steps[i], &want[i]);
+        assert_true(isfinite(error) && isfinite(got->steps[i].confidence));
+        t->logits = fmax(t->logits, error);
+        if (got->steps[i].draft != want[i].draft)
+            break;
+        t->confidence = fmax(t->confidence, fabsf(got->steps[i].confidence - want[i].confidence));
+    }
+}
+
+static void check_against_reference(const struct pair *p)
+{
+    static struct step want[MOST];
+    char path[PATH_SIZE];
+    struct rig r;
+    struct sequence s = {0};
+    struct file reference = {0};
+    struct tally t = {0};
+    open_rig(&r, p, 0);
+    drafter_watch(r.drafter, watch, &r);
+    const size_t most = r.drafter->max_drafts, bytes = most * sizeof *want;
+    snprintf(path, sizeof path, TEST_DATA "/drafters/%s%s%s.drafts", p->target,
+             p->drafter ? "-" : "", p->drafter ? p->drafter : "");
+    check(file_open(&reference, path, &err));
+    assert_int_equal(reference.size, COUNT_OF(ANCHORS) * bytes);
+    for (size_t i = 0; i < (brief() ? 1 : COUNT_OF(ANCHORS)); i++) {
+        check(file_read_at(&reference, i * bytes, want, bytes, &err));
+        advance(&r, &s, ANCHORS[i], false);
+        struct proposal *got = propose(&r, &s, most);
+        assert_int_equal(got->count, most);
+        compare(&t, got, want);
+        free(got);
+    }
+    print_message("%s-%s, %s: logits within %.3f%%, confidence within %.4f, %zu of %zu drafts\n",
+                  p->target, p->file, p->drafter ? p->drafter : "mtp", 100 * t.logits, t.confidence,
+                  t.agreed, t.proposed);
+    assert_true(t.logits < (p->floats ? FLOAT_BOUND : INT8_BOUND));
+    if (p->floats) /* a softmax magnifies the rounding of the others */
+        assert_true(t.confidence < FLOAT_BOUND && t.agreed == t.proposed);
+    assert_true(2 * t.agreed >= t.proposed);
+    file_close(&reference);
+    sequence_free(r.model, &s);
+    close_rig(&r);
+}
+
+static void test_drafters_match_their_oracles(void **state)
+{
+    (void)state;
+    for (const struct pair *p = PAIRS; p < PAIRS + COUNT_OF(PAIRS); p++)
+        if (p->always || !brief())
+            check_against_reference(p);
+}
+
+/* Takes over `got`. */
+static void expect_same(struct proposal *got, const struct proposal *want, size_t count)
+{
+    assert_int_equal(got->count, count);
+    assert_true(!memcmp((void *)got->steps, (const void *)want->steps, count * sizeof *got->steps));
+    free(got);
+}
+
+/* Rounds of 16 rows behind another sequence's, of which 1, 16, 4, 7... are right and are kept. */
+static void advance_by_rounds(struct rig *r, struct sequence *s, size_t length)
+{
+    struct backend *b = r->model->backend;
+    struct buffer *log = r->model->state_bytes ? b->buffer_new(b, model_log_bytes(r->model)) : NULL;
+    struct sequence other = {0};
+    for (size_t round = 0; s->length < length; round++) {
+        const size_t start = s->length;
+        const size_t kept =
+            min_size(round == 1 ? MAX_TENTATIVE : 1 + round * 3 / 2, length - start);
+        int32_t tokens[MAX_TENTATIVE];
+        for (size_t i = 0; i < MAX_TENTATIVE; i++)
+            tokens[i] = i < kept ? r->tokens[start + i] : (int32_t)(round + i);
+        free(propose(r, s, 1));
+        const struct feed feeds[] = {{&other, r->tokens + 50, .count = 2},
+                                     {s, tokens, MAX_TENTATIVE, .log = log}};
+        run_pass(r, feeds, COUNT_OF(feeds));
+        if (log)
+            model_replay(r->model, s->state->buffer, log, kept);
+        s->length = start + kept;
+    }
+    sequence_free(r->model, &other);
+    b->buffer_free(b, log);
+}
+
+static void check_same_bits(const struct pair *p)
+{
+    const size_t length = brief() ? 18 : 70;
+    struct rig r;
+    struct sequence s = {0};
+    open_rig(&r, p, 0);
+    drafter_watch(r.drafter, watch, &r);
+    const size_t most = r.drafter->max_drafts;
+    advance(&r, &s, length, false);
+    struct proposal *want = propose(&r, &s, most);
+    expect_same(propose(&r, &s, 2), want, 2);
+    sequence_free(r.model, &s);
+
+    advance_by_rounds(&r, &s, length);
+    expect_same(propose(&r, &s, most), want, most);
+    sequence_free(r.model, &s);
+    close_rig(&r);
+
+    open_rig(&r, p, 3); /* fewer rows than any block */
+    drafter_watch(r.drafter, watch, &r);
+    advance(&r, &s, length, false);
+    expect_same(propose(&r, &s, most), want, most);
+    sequence_free(r.model, &s);
+    close_rig(&r);
+    free(want);
+}
+
+static void test_bits_do_not_depend_on_chunks_neighbours_or_rollbacks(void **state)
+{
+    (void)state;
+    check_same_bits(&(struct pair){"dense-ternary", "PQ2_0.gguf", .drafter = "dspark"});
+    check_same_bits(&(struct pair){"mtp", "F16.gguf", .drafter = NULL});
+    if (!brief())
+        check_same_bits(&(struct pair){"hybrid-1bit", "Q1_0.gguf", .drafter = "dflash2"});
+}
+
+static struct proposal *propose_from(struct rig *r, size_t first_shown, size_t length)
+{
+    struct sequence s = {0};
+    advance(r, &s, first_shown, true);
+    advance(r, &s, length, false);
+    struct proposal *p = propose(r, &s, r->drafter->max_drafts);
+    sequence_free(r->model, &s);
+    return p;
+}
+
+static void check_window(const struct pair *p, size_t window, size_t length)
+{
+    struct rig r;
+    open_rig(&r, p, 0);
+    drafter_watch(r.drafter, watch, &r);
+    assert_int_equal(r.drafter->window, window);
+    struct proposal *want = propose_from(&r, 0, length);
+    expect_same(propose_from(&r, length - window, length), want, want->count);
+    struct proposal *short_of_it = propose_from(&r, length - window + 2, length);
+    assert_true(relative_error(short_of_it->steps, want->steps) > 0);
+    free(short_of_it);
+    free(want);
+    close_rig(&r);
+}
+
+static void test_a_prompt_is_needed_only_within_the_window(void **state)
+{
+    (void)state;
+    check_window(&(struct pair){"dense-ternary", "PQ2_0.gguf", .drafter = "dspark"}, 36,
+                 brief() ? 38 : TOKENS - 1);
+}
+
+/* A shorter fork has the carry of the longer one, which may have moved on. */
+static void test_mtp_takes_a_lost_state_as_zeros(void **state)
+{
+    (void)state;
+    struct rig r;
+    struct sequence s = {0}, fork = {0};
+    open_rig(&r, &(struct pair){"mtp", "F16.gguf", .drafter = NULL}, 0);
+    drafter_watch(r.drafter, watch, &r);
+    advance(&r, &s, 4, false);
+    struct proposal *known = propose(&r, &s, 1);
+    advance(&r, &s, 3 + MAX_TENTATIVE, false);
+    check(sequence_fork(r.model, &fork, &s, 4, &err));
+    expect_same(propose(&r, &fork, 1), known, 1);
+
+    advance(&r, &s, 4 + MAX_TENTATIVE, false);
+    check(sequence_fork(r.model, &fork, &s, 4, &err));
+    struct proposal *lost = propose(&r, &fork, 1);
+    assert_true(relative_error(lost->steps, known->steps) > FLOAT_BOUND);
+    page_drop(&r.model->pool, &fork.carry);
+    expect_same(propose(&r, &fork, 1), lost, 1);
+    free(lost);
+    free(known);
+    sequence_free(r.model, &fork);
+    sequence_free(r.model, &s);
+    close_rig(&r);
+}
+
+static void test_mtp_reads_the_embedding_of_an_image_row(void **state)
+{
+    (void)state;
+    struct rig r;
+    struct sequence s = {0};
+    float row[256];
+    uint8_t buffer[4096];
+    open_rig(&r, &(struct pair){"mtp", "F16.gguf", .drafter = NULL}, 0);
+    drafter_watch(r.drafter, watch, &r);
+    const struct source *table = &r.checkpoint->plan->weights[ROLE_EMBEDDING].source;
+    assert_true(table->width == COUNT_OF(row) && source_buffer_bytes(table, 1) <= sizeof buffer);
+    check(source_read_floats(table, (size_t)r.tokens[2], 1, row, buffer, &err));
+    struct proposal *want = propose_from(&r, 0, 3);
+    advance(&r, &s, 2, false);
+    run_pass(&r, &(struct feed){&s, &(int32_t){VOCABULARY - 1}, 1, .embedding = row}, 1);
+    expect_same(propose(&r, &s, want->count), want, want->count);
+    free(want);
+    sequence_free(r.model, &s);
+    close_rig(&r);
+}
+
+static void test_drafts_end_before_the_first_doubtful_one(void **state)
+{
+    (void)state;
+    const struct pair pair = {"dense-1bit", "Q1_0.gguf", .drafter = "dspark"};
+    struct rig r;
+    struct sequence s = {0};
+    size_t counts[TOKENS], cut = 0, whole = 0;
+    open_rig(&r, &pair, 0);
+    const size_t most = r.drafter->max_drafts, length = 12;
+    for (size_t watching = 0; watching < 2; watching++) {
+        for (size_t i = 1; i < length; i++) {
+            advance(&r, &s, i, false);
+            struct proposal *p = propose(&r, &s, most);
+            size_t confident = 0;
+            while (confident < p->count && p->steps[confident].confidence >= 0.2f)
+                confident++;
+            if (watching)
+                assert_int_equal(counts[i], confident);
+            counts[i] = p->count;
+            cut += watching && confident < most;
+            whole += watching && confident == most;
+            free(p);
+        }
+        sequence_free(r.model, &s);
+        drafter_watch(r.drafter, watch, &r);
+    }
+    assert_true(cut && whole);
+    close_rig(&r);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_drafters_match_their_oracles),
+        cmocka_unit_test(test_bits_do_not_depend_on_chunks_neighbours_or_rollbacks),
+        cmocka_unit_test(test_a_prompt_is_needed_only_within_the_window),
+        cmocka_unit_test(test_mtp_takes_a_lost_state_as_zeros),
+        cmocka_unit_test(test_mtp_reads_the_embedding_of_an_image_row),
+        cmocka_unit_test(test_drafts_end_before_the_first_doubtful_one),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
