@@ -52,6 +52,7 @@ static int damaged(const struct gguf *g, const char *why, struct trit_error *err
 
 static int parse_value(struct gguf *g, struct cursor *c, struct trit_error *err)
 {
+    const uint8_t *start = c->at;
     struct span key = take_string(c);
     uint64_t type = take_uint(c, 4), count = 1;
     if (type == GGUF_ARRAY) {
@@ -60,11 +61,13 @@ static int parse_value(struct gguf *g, struct cursor *c, struct trit_error *err)
     }
     if (type >= COUNT_OF(TYPE_BYTES) || type == GGUF_ARRAY)
         return damaged(g, "a metadata value has an unknown type", err);
-    g->values[g->n_values++] = (struct gguf_value){key, (enum gguf_type)type, count, c->at};
+    const uint8_t *data = c->at;
     if (type != GGUF_STRING)
         skip(c, count, TYPE_BYTES[type]);
     for (uint64_t i = 0; type == GGUF_STRING && i < count && !c->exhausted; i++)
         take_string(c);
+    struct span entry = {(const char *)start, (size_t)(c->at - start)};
+    g->values[g->n_values++] = (struct gguf_value){key, (enum gguf_type)type, count, data, entry};
     return 0;
 }
 

@@ -26,6 +26,7 @@ struct gguf_value {
     enum gguf_type type; /* of the elements */
     size_t count;
     const uint8_t *data;
+    struct span entry; /* all of it, from the key's length on */
 };
 
 /* Starts zeroed. Values and spans point into `header`, and last until the file is closed. */

@@ -36,6 +36,12 @@ static inline bool packing_is_float(enum packing packing)
     return packing <= PACK_BF16;
 }
 
+/* One bit or ternary. */
+static inline bool packing_is_low_bit(enum packing packing)
+{
+    return packing >= PACK_Q1_0 && packing <= PACK_TQ2_0;
+}
+
 /* `width` is a multiple of the block's values. */
 size_t packing_row_bytes(enum packing packing, size_t width);
 

@@ -1,0 +1,94 @@
+#include "hub/verify.h"
+
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/file.h"
+#include "hub/cache.h"
+
+/* A link names its blob; where there are no links, the saved listing tells. */
+static struct blob_name hub_digest(const char *path)
+{
+    struct cache_place place;
+    struct cache cache;
+    struct listing listing = {0};
+    struct blob_name name = {""};
+    if (!cache_place_of(&place, path))
+        return name;
+    name = cache_linked_digest(path);
+    if (!*name.hex && !cache_init(&cache, place.repo, NULL) &&
+        !cache_read_listing(&cache, place.commit.id, &listing, NULL) &&
+        listing_find(&listing, place.file))
+        memcpy(name.hex, listing_find(&listing, place.file)->digest, sizeof name.hex);
+    listing_free(&listing);
+    return name;
+}
+
+static const struct catalog_file *published_as(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    const struct catalog_model *entry = catalog_by_path(path);
+    for (size_t i = 0; entry && i < entry->n_files; i++)
+        if (!strcasecmp(entry->files[i].name, slash ? slash + 1 : path))
+            return &entry->files[i];
+    return catalog_sidecar_by_path(path);
+}
+
+/* The hub knows a small file by git's name for it. */
+static int git_digest(struct blob_name *out, const char *path, struct trit_error *err)
+{
+    struct file file = {0};
+    char chunk[1 << 14];
+    uint8_t digest[EVP_MAX_MD_SIZE] = {0};
+    int rc = file_open(&file, path, err);
+    int size = snprintf(chunk, sizeof chunk, "blob %llu", (unsigned long long)file.size) + 1;
+    EVP_MD_CTX *hash = EVP_MD_CTX_new();
+    bool sound = hash && EVP_DigestInit_ex(hash, EVP_sha1(), NULL) &&
+                 EVP_DigestUpdate(hash, chunk, (size_t)size);
+    for (uint64_t at = 0; !rc && sound && at < file.size; at += sizeof chunk) {
+        size_t count = min_size(sizeof chunk, file.size - at);
+        rc = file_read_at(&file, at, chunk, count, err);
+        sound = !rc && EVP_DigestUpdate(hash, chunk, count);
+    }
+    if (!rc && !(sound && EVP_DigestFinal_ex(hash, digest, NULL)))
+        rc = fail_nomem(err);
+    for (size_t i = 0; i < SHA1_DIGITS / 2; i++)
+        snprintf(out->hex + 2 * i, 3, "%02x", digest[i]);
+    EVP_MD_CTX_free(hash);
+    file_close(&file);
+    return rc;
+}
+
+int verify_file(struct verdict *out, const char *path, const char *expected,
+                const struct trit_progress *progress, struct trit_error *err)
+{
+    struct blob_name hub = hub_digest(path), git = {""};
+    const struct catalog_file *published = published_as(path);
+    const char *advice = "download it again";
+    *out = (struct verdict){0};
+    if (expected) {
+        out->witness = "the given";
+    } else if (*hub.hex) {
+        out->witness = "the hub's";
+        expected = hub.hex;
+        advice = "`trit rm` it and pull it again";
+    } else if (published) {
+        out->witness = "the catalog's";
+        expected = published->sha256;
+    }
+
+    struct digest digest;
+    bool by_git = expected && strlen(expected) == SHA1_DIGITS;
+    int rc = digest_file(&digest, path, progress, err);
+    if (!rc && by_git)
+        rc = git_digest(&git, path, err);
+    if (rc)
+        return rc;
+    out->sha256 = digest_hex(&digest);
+    const char *actual = by_git ? git.hex : out->sha256.text;
+    if (expected && strcasecmp(actual, expected) != 0)
+        return fail(err, TRIT_E_FORMAT, "%s: damaged or replaced: its checksum is %s, not %s %s; %s",
+                    path, actual, out->witness, expected, advice);
+    return 0;
+}
