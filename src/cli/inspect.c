@@ -1,79 +1,66 @@
 /* trit inspect: what a model is and what it needs, from its headers alone. */
-#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "cli/json.h"
 #include "cli/load.h"
-#include "model/checkpoint.h"
+#include "model/draft/draft.h"
+#include "model/vision.h"
 
 struct report {
     const struct checkpoint *c;
     size_t context;
+    struct kv_format kv;
     uint64_t kv_bytes, state_bytes, total_bytes;
-    json_t *sidecars; /* objects with "kind" and "file" */
+    uint64_t drafter_bytes, tower_bytes; /* not in the total, since they may never be loaded */
+    struct sidecar_list sidecars;
+    struct drafter_info drafter;
+    bool own_tower, published_tower;
 };
+
+static const char *const kv_names[] = {
+    [TRIT_KV_F16] = "f16", [TRIT_KV_Q8_0] = "q8_0", [TRIT_KV_Q4_0] = "q4_0"};
 
 static const char *const container_names[] = {
     [CONTAINER_GGUF] = "gguf", [CONTAINER_MLX] = "mlx", [CONTAINER_HF] = "safetensors"};
 
-/* By content, never by name. NULL for anything else, a damaged file included. */
-static const char *sidecar_kind(const char *path)
+static const char *const kind_names[] = {
+    [SIDECAR_TOWER] = "projector", [SIDECAR_DRAFTER] = "drafter"};
+
+static const char *base_name(const char *path)
 {
-    struct gguf g = {0};
-    const char *kind = NULL;
-    if (!gguf_open(&g, path, NULL)) {
-        struct span architecture = gguf_string(gguf_find(&g, "general.architecture"));
-        if (span_equals(architecture, "clip"))
-            kind = "projector";
-        else if (span_equals(architecture, "dspark") || span_equals(architecture, "dflash"))
-            kind = "drafter";
-        else if (gguf_find(&g, "kv_mean_center.k_rot"))
-            kind = "kv-bias";
-    }
-    gguf_close(&g);
-    return kind;
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }
 
-static int named_gguf(const struct dirent *entry)
+static bool is_used(const struct report *r, const struct sidecar *s)
 {
-    const char *extension = strrchr(entry->d_name, '.');
-    return extension && !strcasecmp(extension, ".gguf");
+    return s == sidecars_best(&r->sidecars, s->kind, TRIT_SPEC_AUTO);
 }
 
-static bool add_if_sidecar(json_t *list, const char *folder, const char *name)
+static json_t *sidecar_json(const struct report *r, const struct sidecar *s)
 {
-    char *path = path_join(folder, name);
-    if (!path)
-        return false;
-    const char *kind = sidecar_kind(path);
-    free(path);
-    return !kind || !json_array_append_new(
-                        list, json_pack("{s:s,s:o}", "kind", kind, "file", cli_json_string(name)));
+    const struct json_field fields[] = {
+        {"kind", json_string(kind_names[s->kind])},
+        {"file", cli_json_string(base_name(s->path))},
+        {"path", cli_json_string(s->path)},
+        {"used", json_boolean(is_used(r, s))},
+        {"misfit", s->misfit.status ? cli_json_string(s->misfit.message) : json_null()},
+        {"memory_bytes", json_size(s->memory_bytes)},
+    };
+    return cli_json_object(fields, COUNT_OF(fields));
 }
 
-/* NULL if memory ran out. A folder that cannot be listed has none. */
-static json_t *find_sidecars(const struct checkpoint *c)
+static json_t *sidecars_json(const struct report *r)
 {
-    const char *slash = strrchr(c->path, '/');
-    char *folder = c->container != CONTAINER_GGUF ? strdup(c->path)
-                   : slash                        ? strndup(c->path, (size_t)(slash + 1 - c->path))
-                                                  : strdup(".");
     json_t *list = json_array();
-    bool ok = folder && list;
-    struct dirent **entries = NULL;
-    int count = ok ? scandir(folder, &entries, named_gguf, alphasort) : 0;
-    for (int i = 0; i < count; i++) {
-        ok = ok && add_if_sidecar(list, folder, entries[i]->d_name);
-        free(entries[i]);
+    for (size_t i = 0; i < r->sidecars.count; i++) {
+        if (json_array_append_new(list, sidecar_json(r, &r->sidecars.items[i]))) {
+            json_decref(list);
+            return NULL;
+        }
     }
-    free(entries);
-    free(folder);
-    if (ok)
-        return list;
-    json_decref(list);
-    return NULL;
+    return list;
 }
 
 static json_t *rotation_json(const struct checkpoint *c)
@@ -86,10 +73,11 @@ static json_t *rotation_json(const struct checkpoint *c)
 
 static json_t *memory_json(const struct report *r)
 {
-    return json_pack("{s:I,s:I,s:I,s:I,s:I}", "context", (json_int_t)r->context, "weights_bytes",
-                     (json_int_t)r->c->memory_bytes, "kv_bytes", (json_int_t)r->kv_bytes,
-                     "state_bytes", (json_int_t)r->state_bytes, "total_bytes",
-                     (json_int_t)r->total_bytes);
+    return json_pack("{s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "context", (json_int_t)r->context,
+                     "weights_bytes", (json_int_t)r->c->memory_bytes, "kv_bytes",
+                     (json_int_t)r->kv_bytes, "state_bytes", (json_int_t)r->state_bytes,
+                     "total_bytes", (json_int_t)r->total_bytes, "drafter_bytes",
+                     (json_int_t)r->drafter_bytes, "tower_bytes", (json_int_t)r->tower_bytes);
 }
 
 static int print_json(const struct report *r, struct trit_error *err)
@@ -115,7 +103,10 @@ static int print_json(const struct report *r, struct trit_error *err)
         {"vocabulary", json_size(hp->vocabulary)},
         {"tied_head", json_boolean(c->tied)},
         {"context_length", json_size(hp->context)},
-        {"sidecars", json_incref(r->sidecars)},
+        {"mtp_head", json_boolean(!c->plan->mtp_fault.status)},
+        {"drafter", r->drafter.name ? json_string(r->drafter.name) : json_null()},
+        {"vision", json_boolean(r->tower_bytes || r->published_tower)},
+        {"sidecars", sidecars_json(r)},
         {"memory", memory_json(r)},
     };
     json_t *object = cli_json_object(fields, COUNT_OF(fields));
@@ -134,7 +125,7 @@ static void print_shape(const struct checkpoint *c)
     if (attention < hp->layers)
         printf(" (%zu attention, %zu Gated DeltaNet)", attention, hp->layers - attention);
     if (hp->mtp_layers)
-        printf(", and %zu for multi-token prediction (skipped)", hp->mtp_layers);
+        printf(", and %zu for multi-token prediction", hp->mtp_layers);
     printf("\nwidth         %zu, feed-forward %zu\n", hp->embd, hp->ff);
     printf("heads         %zu of size %zu, sharing %zu KV heads\n", hp->heads, hp->head_dim,
            hp->kv_heads);
@@ -142,17 +133,55 @@ static void print_shape(const struct checkpoint *c)
     printf("context       %zu\n", hp->context);
 }
 
-static void print_sidecars(const json_t *sidecars)
+static void print_sidecar(const struct report *r, const struct sidecar *s)
 {
-    if (!json_array_size(sidecars))
-        puts("sidecars      none");
-    for (size_t i = 0; i < json_array_size(sidecars); i++) {
-        const json_t *sidecar = json_array_get(sidecars, i);
-        const char *file = json_string_value(json_object_get(sidecar, "file"));
-        printf("%-14s", i ? "" : "sidecars");
-        cli_write(stdout, (struct span){file, strlen(file)}, false);
-        printf(" (%s, not used)\n", json_string_value(json_object_get(sidecar, "kind")));
+    const char *why = s->misfit.message;
+    if (!strncmp(why, s->path, strlen(s->path)) && why[strlen(s->path)])
+        why += strlen(s->path) + 1;
+    cli_write(stdout, span_of(base_name(s->path)), false);
+    printf(" (%s, %s", kind_names[s->kind],
+           s->misfit.status ? "does not fit:"
+           : is_used(r, s)  ? "used"
+                            : "not used");
+    cli_write(stdout, span_of(why), false);
+    puts(")");
+}
+
+static void print_sidecars(const struct report *r)
+{
+    const struct trit_error *fault = &r->c->plan->mtp_fault;
+    if (r->own_tower || r->published_tower)
+        printf("vision tower  %s\n",
+               r->own_tower ? "its own" : "published, and downloaded with the first image");
+    if (fault->status != TRIT_E_NOT_FOUND) {
+        printf("MTP head      %s", fault->status ? "unusable: " : "its own");
+        cli_write(stdout, span_of(fault->message), false);
+        putchar('\n');
     }
+    if (!r->sidecars.count)
+        puts("sidecars      none");
+    for (size_t i = 0; i < r->sidecars.count; i++) {
+        printf("%-14s", i ? "" : "sidecars");
+        print_sidecar(r, &r->sidecars.items[i]);
+    }
+}
+
+static void print_memory(const struct report *r)
+{
+    printf("memory        %s with %zu tokens in the context\n", human_bytes(r->total_bytes).text,
+           r->context);
+    printf("  weights     %s\n", human_bytes(r->c->memory_bytes).text);
+    printf("  KV cache    %s, taken as the context fills (%s a token, as %s and %s)\n",
+           human_bytes(r->kv_bytes).text, human_bytes(r->kv_bytes / r->context).text,
+           kv_names[r->kv.keys], kv_names[r->kv.values]);
+    if (r->state_bytes)
+        printf("  state       %s\n", human_bytes(r->state_bytes).text);
+    if (r->drafter_bytes)
+        printf("  and         %s for the %s drafter, unless --spec is off or ngram\n",
+               human_bytes(r->drafter_bytes).text, r->drafter.name);
+    if (r->tower_bytes)
+        printf("  and         %s for the vision tower, from the first image on\n",
+               human_bytes(r->tower_bytes).text);
 }
 
 static void print_text(const struct report *r)
@@ -169,30 +198,50 @@ static void print_text(const struct report *r)
                c->rotation_block);
     else
         puts("rotation      none");
-    print_sidecars(r->sidecars);
-    printf("memory        %s with %zu tokens in the context\n", human_bytes(r->total_bytes).text,
-           r->context);
-    printf("  weights     %s\n", human_bytes(c->memory_bytes).text);
-    printf("  KV cache    %s, taken as the context fills (%s a token)\n",
-           human_bytes(r->kv_bytes).text,
-           human_bytes(hparams_kv_bytes_per_token(&c->hp, (struct kv_format){0})).text);
-    if (r->state_bytes)
-        printf("  state       %s\n", human_bytes(r->state_bytes).text);
+    print_sidecars(r);
+    print_memory(r);
+}
+
+static int survey_drafter(struct report *r, struct trit_error *err)
+{
+    const struct sidecar *file = sidecars_best(&r->sidecars, SIDECAR_DRAFTER, TRIT_SPEC_AUTO);
+    if (!file && r->c->plan->mtp_fault.status)
+        return 0;
+    int rc = drafter_probe(&r->drafter, r->c, file ? file->path : NULL, TRIT_SPEC_AUTO, err);
+    size_t positions = r->drafter.window ? min_size(r->drafter.window, r->context) : r->context;
+    r->drafter_bytes = r->drafter.memory_bytes + (uint64_t)positions * r->drafter.bytes_per_token;
+    return rc;
+}
+
+static void survey_tower(struct report *r, bool quantize)
+{
+    const struct sidecar *file = sidecars_best(&r->sidecars, SIDECAR_TOWER, TRIT_SPEC_AUTO);
+    struct vision_info tower;
+    bool sees = !vision_probe(&tower, r->c, file ? file->path : NULL, quantize, NULL);
+    r->tower_bytes = sees ? tower.memory_bytes : 0;
+    r->own_tower = sees && !file;
+    r->published_tower = !sees && sidecars_tower_is_published(r->c->path);
 }
 
 static int describe(const struct checkpoint *c, const struct options *o, struct trit_error *err)
 {
-    struct report r = {.c = c, .context = o->context ? o->context : c->hp.context};
-    r.kv_bytes = (uint64_t)r.context * hparams_kv_bytes_per_token(&c->hp, (struct kv_format){0});
+    struct report r = {
+        .c = c,
+        .context = o->context ? o->context : c->hp.context,
+        .kv = {(enum trit_kv_type)o->key_type, (enum trit_kv_type)o->value_type},
+    };
+    r.kv_bytes = (uint64_t)r.context * hparams_kv_bytes_per_token(&c->hp, r.kv);
     r.state_bytes = hparams_state_bytes(&c->hp);
     r.total_bytes = c->memory_bytes + r.kv_bytes + r.state_bytes;
-    r.sidecars = find_sidecars(c);
-    int rc = r.sidecars ? 0 : fail_nomem(err);
+    int rc = sidecars_list(&r.sidecars, c->path, err);
+    if (!rc)
+        rc = survey_drafter(&r, err);
+    survey_tower(&r, !o->no_quantize);
     if (!rc && o->json)
         rc = print_json(&r, err);
     else if (!rc)
         print_text(&r);
-    json_decref(r.sidecars);
+    sidecar_list_free(&r.sidecars);
     return rc;
 }
 

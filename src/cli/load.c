@@ -2,16 +2,23 @@
 
 #include <stdlib.h>
 
+#include "hub/name.h"
+
 static void on_hub_notice(void *user, const char *line)
 {
     progress_bar_end(user);
     cli_note("%s", line);
 }
 
+static struct hub_options shown_on(struct progress_bar *bar)
+{
+    return (struct hub_options){.progress = progress_bar_callback(bar), .notice = on_hub_notice};
+}
+
 int load_resolve(struct hub_model *out, const char *model, struct trit_error *err)
 {
     struct progress_bar bar = {.label = "downloading", .unit = PROGRESS_BYTES};
-    struct hub_options options = {.progress = progress_bar_callback(&bar), .notice = on_hub_notice};
+    struct hub_options options = shown_on(&bar);
     int rc = hub_resolve(out, model, &options, err);
     progress_bar_end(&bar);
     return rc;
@@ -50,14 +57,73 @@ struct trit_model_options load_options(const struct options *o)
     };
 }
 
-int load_model(struct trit_model **out, const char *path, const struct options *o,
-               struct trit_error *err)
+/* A model's bare name stands for its sidecar of this kind. */
+static int resolve_sidecar(struct hub_model *out, const char *given, const char *kind,
+                           struct trit_error *err)
+{
+    struct model_name name;
+    struct bytes text = {0};
+    int rc = name_parse(&name, given, err);
+    if (rc)
+        return rc;
+    bytes_puts(&text, given);
+    if (name.kind != NAME_PATH && !strchr(given, ':'))
+        bytes_printf(&text, ":%s", kind);
+    rc = text.failed ? fail_nomem(err) : load_resolve(out, text.data, err);
+    bytes_free(&text);
+    return rc;
+}
+
+int load_tower(struct sidecars *sidecars, struct trit_error *err)
+{
+    struct progress_bar bar = {.label = "downloading the vision tower", .unit = PROGRESS_BYTES};
+    struct hub_options options = shown_on(&bar);
+    int rc = sidecars_fetch_tower(sidecars, &options, err);
+    progress_bar_end(&bar);
+    return rc;
+}
+
+int load_sidecars(struct sidecars *out, const char *path, const struct options *o,
+                  struct trit_error *err)
+{
+    if (o->no_mmproj && o->images.count)
+        return fail(err, TRIT_E_ARGUMENT, "--no-mmproj: an image was also given");
+    struct hub_model tower = {0}, drafter = {0};
+    int rc =
+        o->mmproj && !o->no_mmproj ? resolve_sidecar(&tower, o->mmproj, TOWER_PACKING, err) : 0;
+    if (!rc && o->drafter)
+        rc = resolve_sidecar(&drafter, o->drafter, DRAFTER_PACKING, err);
+    struct trit_model_options options = load_options(o);
+    options.mmproj = tower.path;
+    options.drafter = drafter.path;
+    if (!rc)
+        rc = sidecars_find(out, path, &options, !o->no_mmproj, err);
+    free(tower.path);
+    free(drafter.path);
+    return rc || !o->images.count ? rc : load_tower(out, err);
+}
+
+int load_model_with(struct trit_model **out, const char *path, const struct sidecars *sidecars,
+                    const struct options *o, struct trit_error *err)
 {
     struct progress_bar bar = {.label = "loading", .unit = PROGRESS_BYTES};
     struct trit_model_options options = load_options(o);
     options.progress = progress_bar_callback(&bar);
+    options.mmproj = sidecars->mmproj;
+    options.drafter = sidecars->drafter;
     int rc = trit_model_open(out, path, &options, err);
     progress_bar_end(&bar);
+    return rc;
+}
+
+int load_model(struct trit_model **out, const char *path, const struct options *o,
+               struct trit_error *err)
+{
+    struct sidecars sidecars = {0};
+    int rc = load_sidecars(&sidecars, path, o, err);
+    if (!rc)
+        rc = load_model_with(out, path, &sidecars, o, err);
+    sidecars_free(&sidecars);
     return rc;
 }
 
@@ -66,8 +132,8 @@ void load_announce(const struct trit_model *model)
     const struct trit_model_info *info = trit_model_info(model);
     if (info->notice)
         cli_note("note: %s", info->notice);
-    cli_note("%s %s %s on %s%s: %s kernels, %zu thread%s, context of %zu", info->architecture,
-             human_count(info->parameters).text, info->packing,
+    cli_note("%s %s %s on %s%s: %s kernels, %zu thread%s, context of %zu, speculation %s",
+             info->architecture, human_count(info->parameters).text, info->packing,
              strcmp(info->device, "CPU") ? "" : "the ", info->device, info->kernels, info->threads,
-             info->threads == 1 ? "" : "s", info->context);
+             info->threads == 1 ? "" : "s", info->context, info->speculation);
 }

@@ -3,17 +3,27 @@
 #define TRIT_CLI_LOAD_H
 
 #include "cli/cli.h"
-#include "hub/hub.h"
+#include "hub/sidecars.h"
 
 /* Downloads what is missing. The caller frees out->path. */
 int load_resolve(struct hub_model *out, const char *model, struct trit_error *err);
 /* What the options and TRIT_ISA say. */
 struct trit_model_options load_options(const struct options *o);
-/* Opens the model with those. */
+/* The sidecars that the options name, by path or by a name of the hub, and else those beside the
+ * model. A published tower is downloaded now only if the options hold an image. The caller frees
+ * *out, even after a failure. */
+int load_sidecars(struct sidecars *out, const char *path, const struct options *o,
+                  struct trit_error *err);
+/* For an image that comes later: downloads the tower, if that is still to do. */
+int load_tower(struct sidecars *sidecars, struct trit_error *err);
+/* Opens the model with the options and the sidecars. */
+int load_model_with(struct trit_model **out, const char *path, const struct sidecars *sidecars,
+                    const struct options *o, struct trit_error *err);
+/* load_sidecars(), and then that. */
 int load_model(struct trit_model **out, const char *path, const struct options *o,
                struct trit_error *err);
-/* Says which kernels and threads were chosen, and why if they are not the fastest. Call it once
- * the input has been accepted, so that a refusal is the only line. */
+/* Says which kernels, threads and drafters were chosen, and why if they are not the fastest. Call
+ * it once the input has been accepted, so that a refusal is the only line. */
 void load_announce(const struct trit_model *model);
 
 #endif

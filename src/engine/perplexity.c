@@ -138,7 +138,8 @@ static int check_vocabularies(const struct trit_model *model, const struct trit_
         size_t a, b;
         const char *ours = trit_token_text(model, id, &a), *theirs = trit_token_text(base, id, &b);
         if (a && b && (a != b || memcmp(ours, theirs, a) != 0))
-            return fail(err, TRIT_E_ARGUMENT, "the base has another vocabulary: token %d differs", id);
+            return fail(err, TRIT_E_ARGUMENT, "the base has another vocabulary: token %d differs",
+                        id);
     }
     return 0;
 }

@@ -25,9 +25,9 @@ struct perplexity_job {
     struct trit_model *model, *base; /* the base may be NULL */
     const int32_t *tokens;
     size_t count;
-    size_t window;      /* tokens that a session holds at most; from 2 */
-    size_t max_windows; /* 0: no limit */
-    int32_t bos;        /* starts each window, unless it is negative */
+    size_t window;                 /* tokens that a session holds at most; from 2 */
+    size_t max_windows;            /* 0: no limit */
+    int32_t bos;                   /* starts each window, unless it is negative */
     struct trit_progress progress; /* tokens of the text */
 };
 

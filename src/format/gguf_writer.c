@@ -43,6 +43,11 @@ void gguf_put_number(struct gguf_writer *w, const char *key, enum gguf_type type
     gguf_add_number(w, type, value);
 }
 
+void gguf_put_count(struct gguf_writer *w, const char *key, size_t count)
+{
+    gguf_put_number(w, key, GGUF_U32, (double)count);
+}
+
 void gguf_put_string(struct gguf_writer *w, const char *key, struct span text)
 {
     put_key(w, key, GGUF_STRING);

@@ -16,6 +16,7 @@ struct gguf_writer {
 
 /* `type` is GGUF_U32, GGUF_I32, GGUF_F32 or GGUF_BOOL, and holds the value. */
 void gguf_put_number(struct gguf_writer *w, const char *key, enum gguf_type type, double value);
+void gguf_put_count(struct gguf_writer *w, const char *key, size_t count);
 void gguf_put_string(struct gguf_writer *w, const char *key, struct span text);
 /* Exactly `count` elements must follow. */
 void gguf_put_array(struct gguf_writer *w, const char *key, enum gguf_type type, size_t count);

@@ -59,8 +59,9 @@ static int choose_folder(struct choice *out, const struct listing *listing, cons
                          struct trit_error *err)
 {
     static const char *const optional[] = {
-        "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-        "chat_template.jinja",    "chat_template.json",    "hadamard.json",
+        "generation_config.json",   "tokenizer_config.json", "special_tokens_map.json",
+        "chat_template.jinja",      "chat_template.json",    "hadamard.json",
+        "preprocessor_config.json", "processor_config.json",
     };
     out->folder = true;
     int rc = listing_find(listing, WEIGHTS) || !listing_find(listing, INDEX)

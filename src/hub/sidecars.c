@@ -204,28 +204,18 @@ static int choose(char **out, const struct sidecar_list *list, enum sidecar_kind
     return 0;
 }
 
-/* Whether the catalog, or the listing that came with the model, knows of this file. */
-static bool is_published(const char *hub_name)
+bool sidecars_tower_is_published(const char *model_path)
 {
+    char *text = NULL;
     struct model_name name;
     struct copies copies = {0};
-    bool known = !name_parse_remote(&name, hub_name, NULL) &&
-                 !local_copies(&copies, &name, false, NULL) && copies.count &&
-                 !local_complete(&copies);
+    bool known =
+        !path_is_folder(model_path) && !sidecars_hub_name(&text, model_path, TOWER_PACKING, NULL) &&
+        !name_parse_remote(&name, text, NULL) && !local_copies(&copies, &name, false, NULL) &&
+        copies.count && !local_complete(&copies);
     local_free(&copies);
+    free(text);
     return known;
-}
-
-static int find_remote_tower(struct sidecars *out, const char *model, struct trit_error *err)
-{
-    int rc = path_is_folder(model)
-                 ? TRIT_E_NOT_FOUND
-                 : sidecars_hub_name(&out->remote_mmproj, model, TOWER_PACKING, err);
-    if (!rc && !is_published(out->remote_mmproj)) {
-        free(out->remote_mmproj);
-        out->remote_mmproj = NULL;
-    }
-    return rc == TRIT_E_NOMEM ? rc : 0;
 }
 
 int sidecars_find(struct sidecars *out, const char *model_path,
@@ -244,8 +234,8 @@ int sidecars_find(struct sidecars *out, const char *model_path,
     int rc = seek_tower || seek_drafter ? sidecars_list(&list, model_path, err) : 0;
     if (!rc && seek_tower)
         rc = choose(&out->mmproj, &list, SIDECAR_TOWER, options, err);
-    if (!rc && seek_tower && !out->mmproj)
-        rc = find_remote_tower(out, model_path, err);
+    if (!rc && seek_tower && !out->mmproj && sidecars_tower_is_published(model_path))
+        rc = sidecars_hub_name(&out->remote_mmproj, model_path, TOWER_PACKING, err);
     if (!rc && seek_drafter)
         rc = choose(&out->drafter, &list, SIDECAR_DRAFTER, options, err);
     sidecar_list_free(&list);

@@ -25,6 +25,9 @@ void sidecars_free(struct sidecars *s);
 int sidecars_fetch_tower(struct sidecars *s, const struct hub_options *options,
                          struct trit_error *err);
 
+/* Whether the catalog, or the listing that came with a download, knows of a tower that is not here.
+ */
+bool sidecars_tower_is_published(const char *model_path);
 /* The hub's name for the sidecar of a downloaded model, for the caller to free; `kind` is
  * TOWER_PACKING or DRAFTER_PACKING. TRIT_E_NOT_FOUND if the path is not in the cache. */
 int sidecars_hub_name(char **out, const char *model_path, const char *kind, struct trit_error *err);

@@ -88,7 +88,8 @@ int verify_file(struct verdict *out, const char *path, const char *expected,
     out->sha256 = digest_hex(&digest);
     const char *actual = by_git ? git.hex : out->sha256.text;
     if (expected && strcasecmp(actual, expected) != 0)
-        return fail(err, TRIT_E_FORMAT, "%s: damaged or replaced: its checksum is %s, not %s %s; %s",
-                    path, actual, out->witness, expected, advice);
+        return fail(err, TRIT_E_FORMAT,
+                    "%s: damaged or replaced: its checksum is %s, not %s %s; %s", path, actual,
+                    out->witness, expected, advice);
     return 0;
 }

@@ -6,7 +6,8 @@
 
 struct verdict {
     struct digest_text sha256;
-    const char *witness; /* who vouches for the file, such as "the catalog's"; NULL if nobody does */
+    const char
+        *witness; /* who vouches for the file, such as "the catalog's"; NULL if nobody does */
 };
 
 /* Hashes the file, and fails unless that matches `expected`, or if that is NULL what the hub said

@@ -1,0 +1,1 @@
+trit_layer(convert USES engine)
