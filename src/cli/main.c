@@ -8,8 +8,9 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &command_run, &command_serve,   &command_launch,   &command_pull,   &command_list,
-    &command_rm,  &command_inspect, &command_tokenize, &command_logits, &command_bench,
+    &command_run,    &command_serve,   &command_launch,     &command_pull,    &command_list,
+    &command_rm,     &command_inspect, &command_validate,   &command_convert, &command_tokenize,
+    &command_logits, &command_bench,   &command_perplexity,
 };
 
 static void print_overview(FILE *out)
@@ -19,7 +20,7 @@ static void print_overview(FILE *out)
           "Commands:\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\nStart with `trit run bonsai2-2b`. `trit COMMAND --help` lists a command's options,\n"
           "and `trit --version` prints the version.\n",
           out);
