@@ -24,8 +24,9 @@ struct activations {
 struct model {
     const struct checkpoint *checkpoint;
     struct backend *backend;
-    size_t batch;       /* the most rows in a pass */
-    const char *notice; /* why a slower path was taken, or NULL */
+    size_t batch;               /* the most rows in a pass */
+    const char *notice;         /* why a slower path was taken, or NULL */
+    struct trit_error fallback; /* why a GPU was passed over, which the notice then says */
 
     struct weight (*layers)[ROLE_COUNT]; /* the model's own weights are in layer 0 */
     struct rotation rotations[MAX_ROTATIONS];
