@@ -1,1 +1,3 @@
-trit_layer(server USES engine hub image PACKAGES libevent libevent_pthreads libcrypto)
+trit_layer(server USES engine hub image PACKAGES libevent libevent_pthreads libcrypto libcurl)
+
+include(page/page.cmake)

@@ -5,6 +5,7 @@
 
 #include "server/body.h"
 #include "server/guard.h"
+#include "server/page/page.h"
 
 enum { LARGE_BODY = 256 << 10 };
 
@@ -14,6 +15,8 @@ enum {
     AT_ONCE = 1 << 2, /* answered on the event thread, so it never waits for anything */
     NO_KEY = 1 << 3,
     SUBPATH = 1 << 4, /* the path is only the start */
+    PAGE = 1 << 5,    /* --no-webui takes it away */
+    RESUMABLE = 1 << 6,
     JSON = POST | BODY,
 };
 
@@ -24,7 +27,7 @@ static const struct route {
     route_fn *handle;
     const struct adapter *adapter;
 } ROUTES[] = {
-    {"/chat/completions", JSON, route_generate, &adapter_chat},
+    {"/chat/completions", JSON | RESUMABLE, route_generate, &adapter_chat},
     {"/chat/completions/input_tokens", JSON, route_count, &adapter_chat},
     {"/chat/completions/control", JSON, route_control, NULL},
     {"/responses", JSON, route_generate, &adapter_responses},
@@ -45,7 +48,13 @@ static const struct route {
     {"/metrics", 0, route_metrics, NULL},
     {"/health", AT_ONCE | NO_KEY, route_health, NULL},
     {"/shutdown", POST | AT_ONCE, route_shutdown, NULL},
-    {"/", AT_ONCE | NO_KEY, route_root, NULL},
+    {"/replies", 0, route_resume, NULL},
+    {"/replies/stop", POST | AT_ONCE, route_resume_stop, NULL},
+    {"/peers/models", PAGE, route_peer_models, NULL},
+    {"/peers/chat/completions", PAGE | JSON | RESUMABLE, route_peer_chat, NULL},
+    {"/page/config", PAGE | AT_ONCE | NO_KEY, route_config, NULL},
+    {"/page/", PAGE | SUBPATH | AT_ONCE | NO_KEY, route_asset, NULL},
+    {"/", AT_ONCE | NO_KEY, route_front, NULL},
 };
 
 static const struct route *find_route(const char *path)
@@ -204,7 +213,9 @@ static void handle(void *server, struct channel *c)
     struct visit v = {.server = server, .channel = c, .adapter = route->adapter};
     struct trit_error err;
     int rc = route->flags & BODY ? body_parse(channel_body(c), &v.body, &err) : 0;
-    if (!rc)
+    if (!rc && route->flags & RESUMABLE && resume_is_repeat(&v))
+        rc = route_resume(&v, &err);
+    else if (!rc)
         rc = route->handle(&v, &err);
     if (rc)
         refuse(&v, rc, &err);
@@ -213,13 +224,15 @@ static void handle(void *server, struct channel *c)
 
 static int enter(struct visit *v, const struct route *route, struct trit_error *err)
 {
-    if (!route)
+    if (!route || (route->flags & PAGE && v->server->settings->no_page))
         return visit_fail(v, 404, "no such route; GET / lists the main ones", err);
     if (!strcmp(channel_method(v->channel), "OPTIONS")) {
         answer_preflight(v->channel, route);
         return 0;
     }
     int rc = check_call(v, route, err);
+    if (!rc && route->flags & RESUMABLE)
+        rc = resume_prepare(v, err);
     if (rc)
         return rc;
     if (route->flags & AT_ONCE) {

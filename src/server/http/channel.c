@@ -27,6 +27,7 @@ struct channel {
     struct event *wake;
     void (*work)(void *user, struct channel *c);
     void *user;
+    struct recording *recording; /* may be NULL */
 
     /* The event thread's */
     struct client *client; /* NULL, like the request, once it has left */
@@ -39,6 +40,7 @@ struct channel {
     double held_up;
 
     atomic_bool gone;
+    atomic_bool left;       /* the client has, but the reply is recorded and goes on */
     struct monitor monitor; /* guards the rest */
     int status;
     const char *type;
@@ -74,6 +76,18 @@ struct span channel_body(const struct channel *c)
     return (struct span){c->body.size ? c->body.data : "", c->body.size};
 }
 
+/* Recording */
+
+int channel_record(struct channel *c, const char *id, double window, struct trit_error *err)
+{
+    return recording_start(&c->transport->recordings, id, window, &c->recording, err);
+}
+
+bool channel_is_recorded(const struct channel *c)
+{
+    return c->recording;
+}
+
 /* Making the reply */
 
 void channel_add_header(struct channel *c, const char *name, const char *value)
@@ -90,13 +104,24 @@ void channel_reply(struct channel *c, int status, const char *type, const struct
     monitor_leave(&c->monitor);
 }
 
+void channel_reply_constant(struct channel *c, const char *type, struct span body)
+{
+    monitor_enter(&c->monitor);
+    bool failed = body.size && evbuffer_add_reference(c->pending, body.data, body.size, NULL, NULL);
+    c->status = failed ? 500 : 200;
+    c->type = type;
+    monitor_leave(&c->monitor);
+}
+
 void channel_stream(struct channel *c, struct span piece)
 {
+    if (c->recording)
+        recording_append(c->recording, piece);
     monitor_enter(&c->monitor);
     c->status = 200;
     c->type = "text/event-stream; charset=utf-8";
     c->streaming = true;
-    if (!c->gone && evbuffer_add(c->pending, piece.data, piece.size))
+    if (!c->gone && !c->left && evbuffer_add(c->pending, piece.data, piece.size))
         c->gone = true;
     monitor_leave(&c->monitor);
     event_active(c->wake, 0, 0);
@@ -105,8 +130,11 @@ void channel_stream(struct channel *c, struct span piece)
 void channel_keep_pace(struct channel *c)
 {
     const double timeout = c->transport->options.timeout;
+    if (c->recording && recording_is_whole(c->recording))
+        return; /* what is unsent is no more than what is recorded, which has its own limit */
     monitor_enter(&c->monitor);
-    while (!c->gone && c->unsent + evbuffer_get_length(c->pending) > MAX_UNSENT) {
+    while (!channel_gone(c) && !c->left &&
+           c->unsent + evbuffer_get_length(c->pending) > MAX_UNSENT) {
         double start = clock_seconds();
         monitor_wait(&c->monitor, timeout - c->held_up);
         c->held_up += clock_seconds() - start;
@@ -120,7 +148,7 @@ void channel_keep_pace(struct channel *c)
 
 bool channel_gone(const struct channel *c)
 {
-    return c->gone;
+    return c->gone || (c->recording && !recording_is_wanted(c->recording));
 }
 
 static bool is_present(void *channel, uint64_t done, uint64_t total)
@@ -210,7 +238,7 @@ static void log_request(const struct channel *c)
     const struct transport_options *o = &c->transport->options;
     char line[768];
     snprintf(line, sizeof line, "%s %.64s %d %.3f s%s", c->method, c->path,
-             c->gone ? STATUS_CLIENT_LEFT : c->status, clock_seconds() - c->arrived,
+             channel_gone(c) ? STATUS_CLIENT_LEFT : c->status, clock_seconds() - c->arrived,
              c->note.size ? c->note.data : "");
     o->log(o->user, line);
 }
@@ -230,6 +258,8 @@ static void finish(struct channel *c)
         else
             send_whole(c);
     }
+    if (c->recording)
+        recording_end(c->recording);
     t->held_bytes -= c->body.size;
     channel_free(c);
     transport_settle(t);
@@ -258,8 +288,13 @@ void channel_lose_client(struct channel *c)
         evhttp_request_free(c->request);
     c->request = NULL;
     c->client = NULL;
+    if (c->recording)
+        recording_lose_listener(c->recording);
     monitor_enter(&c->monitor);
-    c->gone = true;
+    if (c->recording)
+        c->left = true;
+    else
+        c->gone = true;
     monitor_notify(&c->monitor);
     monitor_leave(&c->monitor);
 }

@@ -19,6 +19,9 @@ void channel_add_header(struct channel *c, const char *name, const char *value);
 /* Fails if too many requests are under way. The channel can then still be answered. */
 int channel_spawn(struct channel *c, void (*work)(void *user, struct channel *c), void *user,
                   struct trit_error *err);
+/* Records the stream under `id`, as recording_start() does. The work then outlives its client: the
+ * channel is gone only once the recording is no longer wanted. */
+int channel_record(struct channel *c, const char *id, double window, struct trit_error *err);
 
 /* On any thread */
 
@@ -26,9 +29,12 @@ const char *channel_method(const struct channel *c);
 const char *channel_path(const struct channel *c); /* decoded, and without the query */
 const char *channel_query(const struct channel *c, const char *name);
 struct span channel_body(const struct channel *c);
+bool channel_is_recorded(const struct channel *c);
 
 /* The whole reply. `type` is a constant. A `body` whose allocation failed becomes status 500. */
 void channel_reply(struct channel *c, int status, const char *type, const struct bytes *body);
+/* Status 200, with a body that outlives the server and so is not copied. */
+void channel_reply_constant(struct channel *c, const char *type, struct span body);
 /* The next piece of an event stream; the first sends the headers. Never waits. */
 void channel_stream(struct channel *c, struct span piece);
 /* Waits while the client is far behind with its reading. One that has kept us waiting for the

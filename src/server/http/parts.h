@@ -20,6 +20,7 @@ struct transport {
     atomic_bool draining; /* any thread's */
     bool signalled, closing;
 
+    struct recordings recordings; /* any thread's */
     struct client *clients;
     size_t n_clients, n_threads, held_bytes;
 };

@@ -35,6 +35,7 @@ static void on_drain(evutil_socket_t fd, short what, void *transport)
 void transport_drain(struct transport *t)
 {
     t->draining = true;
+    recordings_close(&t->recordings);
     event_active(t->drain, 0, 0);
 }
 
@@ -161,6 +162,7 @@ int transport_open(struct transport **out, const struct transport_options *optio
     if (!t)
         return fail_nomem(err);
     t->options = *options;
+    t->recordings.monitor = MONITOR_INIT;
     int rc = set_up(t, err);
     if (rc) {
         transport_close(t);
@@ -186,10 +188,16 @@ void transport_close(struct transport *t)
         event_free(t->drain);
     if (t->base)
         event_base_free(t->base);
+    recordings_free(&t->recordings);
     free(t);
 }
 
 const char *transport_url(const struct transport *t)
 {
     return t->url;
+}
+
+struct recordings *transport_recordings(struct transport *t)
+{
+    return &t->recordings;
 }

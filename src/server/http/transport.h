@@ -3,6 +3,7 @@
 #define TRIT_SERVER_HTTP_TRANSPORT_H
 
 #include "server/http/channel.h"
+#include "server/http/recording.h"
 
 enum {
     MAX_HEADER_BYTES = 64 << 10,
@@ -32,6 +33,7 @@ int transport_open(struct transport **out, const struct transport_options *optio
 void transport_close(struct transport *t);
 /* Such as "http://127.0.0.1:8080". */
 const char *transport_url(const struct transport *t);
+struct recordings *transport_recordings(struct transport *t);
 
 /* Serves until it has been drained. SIGTERM and SIGINT drain it; a second signal also drops the
  * clients that are left. */
