@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "cli/settings.h"
+#include "server/page/peers.h"
 #include "server/server.h"
 
 enum {
@@ -133,6 +134,8 @@ static int serve_main(const struct options *o)
         settings.api_keys = (struct names){&key, 1};
 
     int rc = check_options(o, &settings, &err);
+    if (!rc)
+        rc = peers_check(settings.peers, &err);
     if (!rc && o->serve.template_kwargs)
         rc = read_variables(&settings, o->serve.template_kwargs, &err);
     if (!rc)
