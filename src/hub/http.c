@@ -1,5 +1,6 @@
 #include "hub/http.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -47,28 +48,21 @@ static bool origin_equals(const struct origin *a, const struct origin *b)
 
 /* The client */
 
-static int load_token(struct http *http, struct trit_error *err)
+static int add_header(struct http *http, const char *start, const char *rest,
+                      struct trit_error *err)
 {
-    struct bytes token = {0}, header = {0};
-    int rc = settings_token(&token, err);
-    if (!rc && token.size) {
-        bytes_printf(&header, "Authorization: Bearer %s", token.data);
-        http->authorization = header.failed ? NULL : curl_slist_append(NULL, header.data);
-        rc = http->authorization ? 0 : fail_nomem(err);
-    }
-    bytes_free(&token);
+    struct bytes header = {0};
+    bytes_printf(&header, "%s%s", start, rest);
+    struct curl_slist *list = header.failed ? NULL : curl_slist_append(http->headers, header.data);
     bytes_free(&header);
-    return rc;
+    if (!list)
+        return fail_nomem(err);
+    http->headers = list;
+    return 0;
 }
 
-int http_open(struct http *http, const struct hub_options *options, struct trit_error *err)
+static int start_curl(struct http *http, struct trit_error *err)
 {
-    http->options = *options;
-    int rc = settings_endpoint(&http->endpoint, err);
-    if (rc)
-        return rc;
-    if (!origin_parse(&http->home, http->endpoint.data))
-        return fail(err, TRIT_E_NETWORK, "HF_ENDPOINT is not an http:// or https:// URL");
     CURL *curl = http->curl = curl_easy_init();
     if (!curl)
         return fail(err, TRIT_E_NETWORK, "libcurl did not start");
@@ -78,19 +72,76 @@ int http_open(struct http *http, const struct hub_options *options, struct trit_
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, settings_timeout());
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, settings_timeout());
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     if (settings_ca_file())
         curl_easy_setopt(curl, CURLOPT_CAINFO, settings_ca_file());
     if (settings_ca_folder())
         curl_easy_setopt(curl, CURLOPT_CAPATH, settings_ca_folder());
-    return load_token(http, err);
+    return 0;
+}
+
+int http_open(struct http *http, const struct hub_options *options, struct trit_error *err)
+{
+    http->options = *options;
+    int rc = settings_endpoint(&http->endpoint, err);
+    if (!rc && !origin_parse(&http->home, http->endpoint.data))
+        rc = fail(err, TRIT_E_NETWORK, "HF_ENDPOINT is not an http:// or https:// URL");
+    if (!rc)
+        rc = start_curl(http, err);
+    if (rc)
+        return rc;
+    curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_TIME, settings_timeout());
+    curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    struct bytes token = {0};
+    rc = settings_token(&token, err);
+    if (!rc && token.size)
+        rc = add_header(http, "Authorization: Bearer ", token.data, err);
+    bytes_free(&token);
+    return rc;
+}
+
+static int check_server(struct http *http, const char *url, const char *key, struct trit_error *err)
+{
+    if (!origin_parse(&http->home, url))
+        return fail(err, TRIT_E_ARGUMENT, "the URL is not an http:// or https:// one");
+    if (strpbrk(url, "@?#"))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "the URL has a user, a password or a query; give a key apart from it");
+    for (const char *c = key ? key : ""; *c; c++)
+        if (!isgraph((unsigned char)*c))
+            return fail(err, TRIT_E_ARGUMENT,
+                        "the API key has a space, or a character that a header cannot hold");
+    return 0;
+}
+
+int http_open_server(struct http *http, const char *url, const char *key, double seconds,
+                     const struct hub_options *options, struct trit_error *err)
+{
+    http->options = *options;
+    int rc = check_server(http, url, key, err);
+    if (!rc)
+        rc = start_curl(http, err);
+    if (rc)
+        return rc;
+    curl_easy_setopt(http->curl, CURLOPT_TIMEOUT_MS, (long)(1000 * seconds));
+    if (http_is_loopback(http) && curl_easy_setopt(http->curl, CURLOPT_PROXY, ""))
+        return fail_nomem(err);
+    rc = add_header(http, "Content-Type: ", "application/json", err);
+    if (!rc)
+        rc = add_header(http, "Expect:", "", err); /* or a large body would wait a second */
+    return rc || !key ? rc : add_header(http, "Authorization: Bearer ", key, err);
+}
+
+bool http_is_loopback(const struct http *http)
+{
+    const char *host = http->home.host;
+    return !strcasecmp(host, "localhost") || !strcmp(host, "[::1]") ||
+           (!strncmp(host, "127.", 4) && !host[strspn(host, "0123456789.")]);
 }
 
 void http_close(struct http *http)
 {
     curl_easy_cleanup(http->curl);
-    curl_slist_free_all(http->authorization);
+    curl_slist_free_all(http->headers);
     bytes_free(&http->endpoint);
     *http = (struct http){0};
 }
@@ -128,6 +179,8 @@ struct exchange {
     const struct request *request;
     struct reply *reply;
     struct trit_error *err;
+    const char *json; /* to post */
+    bool any_status;
     size_t skipped; /* bytes of redirect and error pages */
     int rc;         /* of a callback that stopped the transfer */
 };
@@ -205,7 +258,7 @@ static size_t on_header(char *data, size_t one, size_t size, void *user)
 static size_t on_body(char *data, size_t one, size_t size, void *user)
 {
     struct exchange *x = user;
-    if (is_success(x->reply))
+    if (x->any_status || is_success(x->reply))
         x->rc = x->request->receive(x->request->user, x->reply, (struct span){data, size}, x->err);
     else if ((x->skipped += size) > PAGE_LIMIT)
         return 0; /* the status says all, and the page might never end */
@@ -244,7 +297,7 @@ static int fail_status(const struct http *http, const struct origin *origin, str
 {
     long status = reply->status;
     const char *host = origin->host;
-    const char *token = http->authorization ? "check HF_TOKEN" : "set HF_TOKEN";
+    const char *token = http->headers ? "check HF_TOKEN" : "set HF_TOKEN";
     bool expired = status == 403 && !origin_equals(origin, &http->home); /* a signed URL */
     reply->transient = expired || status == 408 || status == 429 || status >= 500;
     if (status == 429)
@@ -279,8 +332,10 @@ static CURLcode perform(struct exchange *x, const char *url, bool at_home)
     reply_reset(x->reply);
     CURLcode code = curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, x->request->receive ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
+    if (x->json)
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, x->json);
     curl_easy_setopt(curl, CURLOPT_RANGE, x->request->from ? range : NULL);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, at_home ? x->http->authorization : NULL);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, at_home ? x->http->headers : NULL);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, x);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -330,6 +385,14 @@ int http_send(struct http *http, const struct request *request, struct reply *re
             return rc;
     }
     return fail(err, TRIT_E_NETWORK, "%s redirects without end", http->home.host);
+}
+
+int http_call(struct http *http, const struct request *request, const char *json,
+              struct reply *reply, struct trit_error *err)
+{
+    struct exchange x = {http, request, reply, err, .json = json, .any_status = true};
+    CURLcode code = perform(&x, request->url, true);
+    return x.rc || !code ? x.rc : fail_transfer(code, http->home.host, reply, err);
 }
 
 bool http_again(struct http *http, const struct reply *reply, unsigned *tries, int *rc,

@@ -1,6 +1,6 @@
-/* Requests to the hub, over libcurl. Redirects are followed here and not by libcurl, so that the
- * token goes to the hub's own scheme, host and port only. Errors never quote a URL, which may hold
- * a password or a signature. */
+/* Requests to the hub, or to another server's JSON interface, over libcurl. Redirects are followed
+ * here and not by libcurl, so that the token goes to the server's own scheme, host and port only.
+ * Errors never quote a URL, which may hold a password or a signature. */
 #ifndef TRIT_HUB_HTTP_H
 #define TRIT_HUB_HTTP_H
 
@@ -18,7 +18,7 @@ struct http {
     CURL *curl;
     struct bytes endpoint;
     struct origin home;
-    struct curl_slist *authorization;
+    struct curl_slist *headers; /* for the home origin only; the hub's has just the token, if any */
     struct hub_options options;
     uint64_t done, total; /* what the progress callback is told */
     bool answered;        /* the hub has been reached */
@@ -44,7 +44,18 @@ struct request {
 };
 
 int http_open(struct http *http, const struct hub_options *options, struct trit_error *err);
+/* For http_call() only. `key` may be NULL, and no request may take longer than `seconds`. A URL
+ * with a password or a query is refused, so one that is accepted may be shown and kept. */
+int http_open_server(struct http *http, const char *url, const char *key, double seconds,
+                     const struct hub_options *options, struct trit_error *err);
 void http_close(struct http *http);
+/* Whether the server is on this machine. No proxy is used for one that is. */
+bool http_is_loopback(const struct http *http);
+
+/* One POST of `json`, or a GET if that is NULL. No redirect is followed and no status is an error:
+ * `receive` gets the body of any reply. */
+int http_call(struct http *http, const struct request *request, const char *json,
+              struct reply *reply, struct trit_error *err);
 
 /* One try. Any status but success is an error. */
 int http_send(struct http *http, const struct request *request, struct reply *reply,

@@ -1,0 +1,18 @@
+/* Starts the system's Python inside bubblewrap. Only Linux has it. */
+#ifndef TRIT_EVAL_JAIL_H
+#define TRIT_EVAL_JAIL_H
+
+#include <sys/types.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+struct jail {
+    pid_t pid;  /* killing it kills everything inside */
+    int output; /* a pipe from its standard output and error, with bubblewrap's own complaints */
+};
+
+/* `script` gets `input` as its standard input. The caller closes the pipe and reaps the process. */
+int jail_start(struct jail *out, const char *script, struct span input, struct trit_error *err);
+
+#endif

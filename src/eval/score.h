@@ -1,0 +1,20 @@
+/* Whether a reply is what a case expects. docs/quality.md describes the scorers. */
+#ifndef TRIT_EVAL_SCORE_H
+#define TRIT_EVAL_SCORE_H
+
+#include "eval/sandbox.h"
+
+/* Refuses an expectation that is malformed, or that checks nothing. */
+int score_check(const json_t *expect, struct trit_error *err);
+
+/* `expect` has passed that check, and `reply` is as in a receipt. */
+int score_reply(const json_t *expect, const json_t *reply, const struct sandbox *sandbox,
+                struct verdict *out, struct trit_error *err);
+
+/* The same for the exchange of turn `turn`, from 0, of a case that has `turns`. */
+int score_turn(const json_t *exchange, size_t turn, size_t turns, const struct sandbox *sandbox,
+               struct verdict *out, struct trit_error *err);
+/* Scores a receipt's record afresh from its exchanges, if it was scored before. */
+int score_record(json_t *record, const struct sandbox *sandbox, struct trit_error *err);
+
+#endif
