@@ -96,6 +96,8 @@ int load_sidecars(struct sidecars *out, const char *path, const struct options *
     struct trit_model_options options = load_options(o);
     options.mmproj = tower.path;
     options.drafter = drafter.path;
+    if (o->command->groups & TAKES_LOGITS) /* which has no use for drafts */
+        options.speculation = TRIT_SPEC_OFF;
     if (!rc)
         rc = sidecars_find(out, path, &options, !o->no_mmproj, err);
     free(tower.path);

@@ -68,7 +68,9 @@ static void put_layer_types(struct gguf_writer *w, const struct hparams *hp, siz
 static void put_hybrid(struct gguf_writer *w, const struct hparams *hp, size_t mtp_layers)
 {
     size_t pairs = hp->rope.dims / 2, spatial = hp->rope.y_pairs + hp->rope.x_pairs;
-    size_t sections[] = {pairs - min_size(pairs, spatial), hp->rope.y_pairs, hp->rope.x_pairs, 0};
+    /* Every third pair follows the text's position, however many the others claim. */
+    size_t temporal = max_size(pairs - min_size(pairs, spatial), ceil_div(pairs, 3));
+    size_t sections[] = {temporal, hp->rope.y_pairs, hp->rope.x_pairs, 0};
     gguf_put_array(w, "rope.dimension_sections", GGUF_I32, COUNT_OF(sections));
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         gguf_add_number(w, GGUF_I32, (double)sections[i]);

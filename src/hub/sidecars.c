@@ -187,7 +187,8 @@ const struct sidecar *sidecars_best(const struct sidecar_list *list, enum sideca
     return NULL;
 }
 
-/* A folder of several models has several sidecars, so a misfit is news only if none fits. */
+/* A folder of several models has several sidecars, so a misfit is news only if none fits, and
+ * then only the likeliest. */
 static int choose(char **out, const struct sidecar_list *list, enum sidecar_kind kind,
                   const struct trit_model_options *options, struct trit_error *err)
 {
@@ -196,10 +197,12 @@ static int choose(char **out, const struct sidecar_list *list, enum sidecar_kind
         return (*out = strdup(best->path)) ? 0 : fail_nomem(err);
     for (size_t i = 0; i < list->count && options->log.line; i++) {
         const struct sidecar *s = &list->items[i];
+        if (s->kind != kind || !s->misfit.status)
+            continue;
         char line[sizeof s->misfit.message + 32];
         snprintf(line, sizeof line, "note: passed over %s", s->misfit.message);
-        if (s->kind == kind && s->misfit.status)
-            options->log.line(options->log.user, line);
+        options->log.line(options->log.user, line);
+        break;
     }
     return 0;
 }

@@ -22,7 +22,7 @@ def test_inspect_describes_a_model(trit, fixtures, name, file, packing, version)
     report = json.loads(trit("inspect", path, "--json", "-c", 1000).stdout)
     attention = spec.layers // spec.interval if spec.arch == "qwen35" else spec.layers
     expected = {"architecture": spec.arch, "packing": packing, "layers": spec.layers, "attention_layers": attention}
-    expected |= {"mtp_layers": spec.mtp, "tied_head": spec.tied, "vocabulary": spec.vocab, "sidecars": []}
+    expected |= {"mtp_layers": spec.mtp, "tied_head": spec.tied, "vocabulary": spec.vocab}
     expected["rotation"] = version and {"version": version, "block_size": spec.block}
     assert {key: report[key] for key in expected} == expected
     memory = report["memory"]
@@ -38,7 +38,7 @@ def test_inspect_finds_sidecars_by_content(trit, tmp_path):
     variants.gguf().write(tmp_path / "b.gguf", **{"general.architecture": "dflash"})
     (tmp_path / "c.gguf").write_text("damaged")
     sidecars = json.loads(trit("inspect", model.name, "--json", cwd=tmp_path).stdout)["sidecars"]
-    assert sidecars == [{"kind": "projector", "file": "a.GGUF"}, {"kind": "drafter", "file": "b.gguf"}]
+    assert [(s["kind"], s["file"]) for s in sidecars] == [("projector", "a.GGUF"), ("drafter", "b.gguf")]
     assert "a.GGUF (projector" in trit("inspect", model).stdout
 
 

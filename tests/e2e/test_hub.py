@@ -647,7 +647,7 @@ def test_list(trit, hub, cache):
     assert {name: Path(model["path"]) for name, model in downloaded(trit).items()} == paths
     rows = [line.split() for line in trit("list").stdout.splitlines()]
     assert rows[1:3] == [["bonsai-1.7b", "237", "MiB"], ["o/n:Q1_0", "293", "KiB"]]
-    assert ["bonsai2-2b", "PQ2_0", "493", "MiB", "yes", "PTQ1_0", "Q2_0", "mlx"] in rows
+    assert ["bonsai2-2b", "PQ2_0", "493", "MiB", "yes", "PTQ1_0", "Q2_0", "mlx", "mmproj"] in rows
     assert hub.seen == []
 
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "hub/catalog.h"
-#include "hub/listing.h"
+#include "hub/choose.h"
 
 static void every_entry_is_pinned_and_can_be_found(void **state)
 {
@@ -23,6 +23,13 @@ static void every_entry_is_pinned_and_can_be_found(void **state)
             assert_ptr_equal(catalog_file(m, f->packing), f);
             assert_ptr_equal(catalog_by_repo(f->repo), m);
             assert_ptr_equal(catalog_by_path(f->name), m);
+        }
+        for (size_t i = 0; i < m->n_sidecars; i++) {
+            const struct catalog_file *f = &m->sidecars[i];
+            assert_true(is_digest(f->sha256) && strlen(f->sha256) == SHA256_DIGITS);
+            assert_ptr_equal(catalog_file(m, f->packing), f);
+            assert_ptr_equal(catalog_sidecar_by_path(f->name), f);
+            assert_non_null(strstr(f->packing, choose_sidecar_kind(f->name)));
         }
     }
     assert_int_equal(count, 13);
