@@ -1,12 +1,15 @@
 /* trit: a runtime for 1-bit and ternary language models.
  *
- * There are two objects. A model holds the weights, the tokenizer and the threads. A session holds
- * one sequence of tokens and all that the model has computed about it. The caller always hands a
- * session the whole prompt, and the session works out what it can reuse.
+ * There are two objects. A model holds the weights, the tokenizer, the threads and a cache of all
+ * the prompts that it has seen. A session holds one sequence of tokens. The caller always hands a
+ * session the whole prompt, and the model works out what it can reuse.
+ *
+ * A session is used by one thread at a time, but any number of threads may use a model's sessions
+ * at once, and their work is then done in one batch. Neither batching, reuse nor speculation
+ * changes a bit of the logits. Different models are independent.
  *
  * A function that returns int gives 0 or a negative trit_status, and on failure fills *err, which
- * may be NULL. The library never prints or exits. A model and its sessions are used by one thread
- * at a time; different models are independent. Option structs may gain fields: start from zero.
+ * may be NULL. The library never prints or exits. Option structs may gain fields: start from zero.
  */
 #ifndef TRIT_H
 #define TRIT_H
@@ -83,9 +86,11 @@ struct trit_model_options {
     const char *mmproj;   /* the vision tower's file; NULL: the checkpoint's own, if any */
     const char *drafter;  /* a drafter's file, or NULL */
     enum trit_speculation speculation;
+    size_t drafts_min; /* checked in a pass whenever there are some, even if that is slower */
+    size_t drafts_max; /* 0: as many as pay, up to 15 */
 
     size_t parallel;       /* most sessions that compute at once; 0: no limit */
-    uint64_t cache_ram;    /* bytes for cached prompts besides the latest; 0: a default */
+    uint64_t cache_ram;    /* bytes for cached prompts, though the latest stays; 0: a default */
     const char *cache_dir; /* where cached prompts outlive the model; NULL: nowhere */
     uint64_t cache_disk;   /* bytes for that folder; 0: a default */
 };
@@ -136,9 +141,11 @@ struct trit_prompt {
     size_t count;
     /* How many leading tokens the next prompt is expected to repeat, and how many other
      * conversations may, such as a system turn; 0 if not known. A recurrent model cannot rewind, so
-     * the session keeps a copy of its state at each of these positions. */
+     * the cache keeps a copy of its state at each of these positions. */
     size_t stable, opening;
-    struct trit_progress progress; /* tokens computed, of those that could not be reused */
+    /* Tokens computed, of those that could not be reused; 0 of 0 while the prompt waits its turn.
+     */
+    struct trit_progress progress;
 
     const size_t *marks; /* more such positions, where a later prompt may part from this one */
     size_t n_marks;
@@ -149,7 +156,7 @@ struct trit_prompt {
 
 int trit_session_new(struct trit_session **out, struct trit_model *model, struct trit_error *err);
 void trit_session_free(struct trit_session *session);
-/* Forgets every token. */
+/* Empties the session. Its prompt and what followed stay in the model's cache. */
 void trit_session_clear(struct trit_session *session);
 size_t trit_session_length(const struct trit_session *session);
 
@@ -160,8 +167,19 @@ int trit_session_prefill(struct trit_session *session, const struct trit_prompt 
 /* Appends tokens. If `logits` is not NULL it gets one row of the vocabulary's size for each. */
 int trit_session_append(struct trit_session *session, const int32_t *tokens, size_t count,
                         float *logits, struct trit_error *err);
+/* Appends the tokens that an image stands for. Its position is not used. */
+int trit_session_append_image(struct trit_session *session, const struct trit_image *image,
+                              struct trit_error *err);
 /* The logits that follow the last successful prefill or append; NULL if there are none. */
 const float *trit_session_logits(const struct trit_session *session);
+
+/* The cache */
+
+/* Drops every cached prompt that starts with the prefix's tokens and images, from memory and from
+ * the disk, and keeps what other prompts share with them. No tokens drop everything. *freed, if
+ * given, gets the number of tokens dropped. */
+int trit_cache_evict(struct trit_model *model, const struct trit_prompt *prefix, size_t *freed,
+                     struct trit_error *err);
 
 #ifdef __cplusplus
 }

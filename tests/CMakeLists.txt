@@ -1,7 +1,7 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # These go through the instruction sets, and emulation/ runs them on those that this CPU lacks.
-set(kernel_tests test_float_kernels test_product_kernels test_fixtures)
+set(kernel_tests test_attention test_float_kernels test_product_kernels test_fixtures)
 
 # unit/LAYER/test_NAME.c is one cmocka program, linked with that layer.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*/test_*.c)

@@ -3,18 +3,35 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+PRINTF_LIKE(2, 0) static void format_line(struct trit_error *err, const char *format, va_list args)
+{
+    vsnprintf(err->message, sizeof err->message, format, args);
+    for (char *c = err->message; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            *c = '?';
+}
+
 void error_set(struct trit_error *err, enum trit_status status, const char *format, ...)
 {
     if (!err)
         return;
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
+    format_line(err, format, args);
     va_end(args);
-    for (char *c = err->message; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = '?';
     err->status = status;
+}
+
+void log_printf(const struct trit_log *log, const char *format, ...)
+{
+    if (!log->line)
+        return;
+    struct trit_error line;
+    va_list args;
+    va_start(args, format);
+    format_line(&line, format, args);
+    va_end(args);
+    log->line(log->user, line.message);
 }
 
 void error_prefix(struct trit_error *err, const char *subject)

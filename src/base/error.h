@@ -16,6 +16,9 @@ void error_set(struct trit_error *err, enum trit_status status, const char *form
 /* Puts "subject: " before the message. */
 void error_prefix(struct trit_error *err, const char *subject);
 
+/* One line, cleaned as an error is, for the log if there is one. */
+void log_printf(const struct trit_log *log, const char *format, ...) PRINTF_LIKE(2, 3);
+
 /* Calls the progress callback, if there is one, and turns a refusal into TRIT_E_CANCELLED. */
 int progress_report(const struct trit_progress *progress, uint64_t done, uint64_t total,
                     struct trit_error *err);

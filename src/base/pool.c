@@ -2,13 +2,13 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 enum { LINE = 64, SPINS = 256 };
 
@@ -126,18 +126,13 @@ int pool_new(struct pool **out, size_t threads, struct trit_error *err)
     pool->started = pool->finished =
         (struct signal){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
-    /* Signals belong to the program's own threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     int failure = 0;
     while (!failure && pool->spawned + 1 < threads) {
         struct worker *w = &pool->workers[pool->spawned + 1];
         w->pool = pool;
-        failure = pthread_create(&w->thread, NULL, worker_main, w);
+        failure = thread_start(&w->thread, worker_main, w);
         pool->spawned += !failure;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure) {
         pool_free(pool);
         return fail(err, TRIT_E_NOMEM, "cannot start %zu threads: %s", threads, strerror(failure));

@@ -41,6 +41,7 @@ static int go_to_depth(struct bench *b, const struct bench_test *t, struct trit_
 {
     double unused = 0;
     size_t noise = t->n_gen && t->depth ? t->depth - 1 : t->depth;
+    session_limit_drafts(b->session, 0);
     trit_session_clear(b->session);
     int rc = noise ? session_fill(b->session, noise, err) : 0;
     return rc || !t->n_gen ? rc : append_random(b, 1, &unused, err);

@@ -86,7 +86,8 @@ struct options {
     const char *device, *key_bias, *mmproj, *drafter, *cache_dir;
     bool no_mmproj;
     struct number cache_ram;
-    size_t cache_disk, image_max_tokens, image_min_tokens;
+    struct number drafts_max;
+    size_t drafts_min, cache_disk, image_max_tokens, image_min_tokens;
     struct texts images;
 
     const char *prompt, *prompt_file, *system, *template_file;

@@ -49,7 +49,10 @@ struct trit_model_options load_options(const struct options *o)
         .key_bias = o->key_bias,
         .mmproj = o->mmproj,
         .drafter = o->drafter,
-        .speculation = (enum trit_speculation)o->speculation,
+        .speculation =
+            number_or(o->drafts_max, 1) ? (enum trit_speculation)o->speculation : TRIT_SPEC_OFF,
+        .drafts_min = o->drafts_min,
+        .drafts_max = (size_t)number_or(o->drafts_max, 0),
         /* To the library 0 is its default, and one byte is as good as none. */
         .cache_ram = cache_ram < 0 ? UINT64_MAX : ((uint64_t)cache_ram << 20) + o->cache_ram.given,
         .cache_dir = o->cache_dir,

@@ -3,28 +3,104 @@
 #define TRIT_ENGINE_ENGINE_H
 
 #include "compute/profile.h"
-#include "model/model.h"
+#include "model/drafter.h"
 #include "text/tokenizer.h"
 #include "trit.h"
+
+/* Models */
 
 int engine_read_tokenizer(struct tokenizer **out, const struct checkpoint *checkpoint,
                           struct trit_error *err);
 
+/* trit_model_open, for a checkpoint and its tokenizer that are open already and outlive the model.
+ */
+int engine_open_with(struct trit_model **out, const struct checkpoint *checkpoint,
+                     const struct tokenizer *tokenizer, const struct trit_model_options *options,
+                     struct trit_error *err);
+
 const struct checkpoint *engine_checkpoint(const struct trit_model *model);
 const struct tokenizer *engine_tokenizer(const struct trit_model *model);
 struct model *engine_weights(const struct trit_model *model);
-struct trit_model *session_model(const struct trit_session *session);
 
 /* Adds the time of each later operation to *profile, until called with NULL. */
 void engine_profile(struct trit_model *model, struct profile *profile);
 
-/* Whether the session can be wound back to exactly the prompt's opening. If it can, another session
- * of the same model may give up what it holds for a copy of that. */
-bool session_has_opening(const struct trit_session *s, const struct trit_prompt *prompt);
-int session_copy_opening(struct trit_session *to, const struct trit_session *from,
-                         const struct trit_prompt *prompt, struct trit_error *err);
+struct draft_counts {
+    uint64_t drafted, accepted;
+};
 
-/* For timing at depth: makes the session `count` tokens long, with noise in its cache. */
+struct engine_stats {
+    /* Now */
+    size_t running, waiting;      /* sessions */
+    uint64_t bytes, cached_bytes; /* of all sequences, and the part that the prefix tree holds */
+    size_t cached_tokens, checkpoints;
+    size_t unsaved; /* cached prompts that are yet to be written to the disk */
+
+    /* So far */
+    uint64_t passes, rows, segments;
+    uint64_t set_aside;       /* times that a session gave up its memory to another */
+    uint64_t restored_tokens; /* read from the disk */
+    uint64_t images_encoded;
+    uint64_t rounds; /* passes that checked drafts, and the time of their parts: */
+    double draft_seconds, verify_seconds, rollback_seconds, ingest_seconds;
+};
+
+/* As of the last pass. It never waits for one. */
+struct engine_stats engine_stats(struct trit_model *model);
+
+/* Bounds engine_stats.bytes; at first nothing does. The cache gives way first, then the youngest
+ * session is set aside until there is room, and one that does not fit alone gets TRIT_E_NOMEM. It
+ * waits for the pass under way only if the model is over the new limit. */
+void engine_limit_memory(struct trit_model *model, uint64_t bytes);
+/* What a session of that many tokens takes, if it shares nothing. */
+uint64_t engine_session_bytes(const struct hparams *hp, struct kv_format format, size_t tokens);
+
+/* For benchmarks and tests. */
+
+/* Empties the prefix tree. From now on it holds at most `tokens`, and `parallel` replaces the
+ * option of that name; 0 is no limit. */
+void engine_reset_cache(struct trit_model *model, size_t tokens, size_t parallel);
+/* Replaces the model's drafters with this one, which it will free. There must be no session. */
+void engine_set_drafter(struct trit_model *model, struct drafter *drafter);
+/* Runs one pass for the sessions that have submitted work; false if none could go on. */
+bool engine_step(struct trit_model *model);
+
+/* Sessions */
+
+struct trit_model *session_model(const struct trit_session *session);
+
+/* A streaming session is about to ask for more. It keeps its place among the `parallel` between
+ * calls, and a pass waits a moment for it, so that streams stay in one batch. At the end of a
+ * stream its tokens are cached. generate() does this itself, and always ends the stream. */
+void session_stream(struct trit_session *session, bool streaming);
+
+/* Lowers the drafts that a pass may check for this session; 0 turns speculation off. */
+void session_limit_drafts(struct trit_session *session, size_t most);
+/* Over the session's life. */
+struct draft_counts session_drafts(const struct trit_session *session);
+
+/* trit_session_prefill and trit_session_append, in two halves, so that one thread can queue the
+ * work of many sessions. After a submission succeeds, only session_await or trit_session_free may
+ * be called. `progress` and `reused` may be NULL. */
+int session_submit_prompt(struct trit_session *session, const struct trit_prompt *prompt,
+                          struct trit_error *err);
+int session_submit_tokens(struct trit_session *session, const int32_t *tokens, size_t count,
+                          float *logits, struct trit_error *err);
+int session_await(struct trit_session *session, const struct trit_progress *progress,
+                  size_t *reused, struct trit_error *err);
+
+/* For timing at depth: makes the session `count` tokens long, by copying one page of KV. */
 int session_fill(struct trit_session *session, size_t count, struct trit_error *err);
+
+static inline bool session_has_opening(const struct trit_session *s, const struct trit_prompt *p)
+{
+    return !s && !p;
+}
+
+static inline int session_copy_opening(struct trit_session *to, const struct trit_session *from,
+                                       const struct trit_prompt *p, struct trit_error *err)
+{
+    return !to && !from && !p && !err;
+}
 
 #endif

@@ -399,8 +399,10 @@ int generate(struct trit_session *session, const struct generate_options *option
                            .result = result};
     *result = (struct generate_result){0};
     int rc = start(&g, err);
+    session_stream(session, true);
     if (!rc)
         rc = run(&g, err);
+    session_stream(session, false);
     sampler_free(g.sampler);
     reply_free(g.reply);
     free(g.closing.ids);

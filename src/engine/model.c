@@ -1,15 +1,19 @@
-/* The public model: a checkpoint, its weights and its tokenizer. */
+/* The public model: a checkpoint, its weights, its tokenizer and its engine. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/system.h"
-#include "engine/engine.h"
+#include "engine/core.h"
+#include "engine/key_means.h"
 
 struct trit_model {
-    struct checkpoint *checkpoint;
-    struct tokenizer *tokenizer;
+    const struct checkpoint *checkpoint;
+    const struct tokenizer *tokenizer;
+    struct checkpoint *own_checkpoint; /* these two are NULL if those are borrowed */
+    struct tokenizer *own_tokenizer;
     struct model *weights;
+    struct engine engine;
     struct trit_model_info info;
     char notice[256];
 };
@@ -27,24 +31,26 @@ int engine_read_tokenizer(struct tokenizer **out, const struct checkpoint *check
                : tokenizer_from_folder(out, checkpoint->path, err);
 }
 
-static int open_parts(struct trit_model *m, const char *path,
-                      const struct trit_model_options *options, struct trit_error *err)
+static int load(struct trit_model *m, const struct trit_model_options *options,
+                struct trit_error *err)
 {
-    int rc = checkpoint_open(&m->checkpoint, path, !options->no_quantize, err);
-    if (rc)
-        return rc;
     const struct hparams *hp = &m->checkpoint->hp;
     if (options->context > hp->context)
         return fail(err, TRIT_E_ARGUMENT, "context size %zu: the model's limit is %zu tokens",
                     options->context, hp->context);
-    rc = engine_read_tokenizer(&m->tokenizer, m->checkpoint, err);
-    if (!rc && tokenizer_size(m->tokenizer) > hp->vocabulary)
-        rc = fail(err, TRIT_E_FORMAT, "%s: damaged: it has %zu tokens but embeddings for only %zu",
-                  path, tokenizer_size(m->tokenizer), hp->vocabulary);
+    if (tokenizer_size(m->tokenizer) > hp->vocabulary)
+        return fail(err, TRIT_E_FORMAT,
+                    "%s: damaged: it has %zu tokens but embeddings for only %zu",
+                    m->checkpoint->path, tokenizer_size(m->tokenizer), hp->vocabulary);
     /* Threads that have to take turns on a CPU only keep each other waiting. */
     struct trit_model_options fitted = *options;
     fitted.threads = min_size(options->threads, usable_cpus());
-    return rc ? rc : model_load(&m->weights, m->checkpoint, &fitted, err);
+    int rc = key_means_check(hp, options, err);
+    if (!rc)
+        rc = model_load(&m->weights, m->checkpoint, &fitted, err);
+    if (!rc)
+        rc = key_means_load(m->weights, m->tokenizer, options, err);
+    return rc ? rc : engine_init(&m->engine, m->weights, options, err);
 }
 
 static const char *notice_of(struct trit_model *m, size_t threads)
@@ -59,33 +65,57 @@ static const char *notice_of(struct trit_model *m, size_t threads)
     return m->notice;
 }
 
-int trit_model_open(struct trit_model **out, const char *path,
-                    const struct trit_model_options *options, struct trit_error *err)
+int engine_open_with(struct trit_model **out, const struct checkpoint *c,
+                     const struct tokenizer *tokenizer, const struct trit_model_options *options,
+                     struct trit_error *err)
 {
-    const struct trit_model_options defaults = {0};
-    if (!options)
-        options = &defaults;
     struct trit_model *m = calloc(1, sizeof *m);
-    int rc = m ? open_parts(m, path, options, err) : fail_nomem(err);
+    if (!m)
+        return fail_nomem(err);
+    m->checkpoint = c;
+    m->tokenizer = tokenizer;
+    int rc = load(m, options, err);
     if (rc) {
         trit_model_close(m);
         return rc;
     }
-    const struct checkpoint *c = m->checkpoint;
     m->info = (struct trit_model_info){
         .architecture = architecture_name(c->hp.arch),
         .packing = packing_info(c->packing)->name,
         .kernels = m->weights->backend->kernels,
         .notice = notice_of(m, options->threads),
         .vocabulary = c->hp.vocabulary,
-        .context = options->context ? options->context : c->hp.context,
+        .context = m->engine.context,
         .threads = max_size(options->threads, m->weights->backend->threads),
         .batch = m->weights->batch,
         .parameters = c->parameters,
         .device = m->weights->backend->device,
-        .speculation = "off",
+        .speculation = m->engine.speculation.name,
     };
     *out = m;
+    return 0;
+}
+
+int trit_model_open(struct trit_model **out, const char *path,
+                    const struct trit_model_options *options, struct trit_error *err)
+{
+    const struct trit_model_options defaults = {0};
+    struct checkpoint *checkpoint = NULL;
+    struct tokenizer *tokenizer = NULL;
+    if (!options)
+        options = &defaults;
+    int rc = checkpoint_open(&checkpoint, path, !options->no_quantize, err);
+    if (!rc)
+        rc = engine_read_tokenizer(&tokenizer, checkpoint, err);
+    if (!rc)
+        rc = engine_open_with(out, checkpoint, tokenizer, options, err);
+    if (rc) {
+        tokenizer_free(tokenizer);
+        checkpoint_close(checkpoint);
+        return rc;
+    }
+    (*out)->own_checkpoint = checkpoint;
+    (*out)->own_tokenizer = tokenizer;
     return 0;
 }
 
@@ -93,9 +123,10 @@ void trit_model_close(struct trit_model *model)
 {
     if (!model)
         return;
+    engine_free(&model->engine);
     model_free(model->weights);
-    tokenizer_free(model->tokenizer);
-    checkpoint_close(model->checkpoint);
+    tokenizer_free(model->own_tokenizer);
+    checkpoint_close(model->own_checkpoint);
     free(model);
 }
 
@@ -144,6 +175,16 @@ const struct tokenizer *engine_tokenizer(const struct trit_model *model)
 struct model *engine_weights(const struct trit_model *model)
 {
     return model->weights;
+}
+
+struct engine *engine_of(struct trit_model *model)
+{
+    return &model->engine;
+}
+
+void engine_set_drafter(struct trit_model *model, struct drafter *drafter)
+{
+    speculation_replace(&model->engine.speculation, drafter);
 }
 
 void engine_profile(struct trit_model *model, struct profile *profile)

@@ -1,91 +1,72 @@
-/* The public session: a sequence, its tokens, and the reuse of both by the next prompt. */
+/* The public session: its tokens, and the work that each call hands to the scheduler. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/half.h"
-#include "engine/engine.h"
-#include "model/sequence.h"
-
-enum { OPENING, STABLE, SNAPSHOTS };
-
-struct trit_session {
-    struct trit_model *model;
-    const struct trit_model_info *info;
-    struct sequence sequence;
-    struct model *weights;
-    struct input_row *inputs;
-    struct sequence snapshots[SNAPSHOTS]; /* of prefixes of `tokens` */
-    int32_t *tokens;
-    struct output *outputs; /* room for one batch */
-    float *logits;
-    bool has_logits;
-};
+#include "engine/core.h"
 
 int trit_session_new(struct trit_session **out, struct trit_model *model, struct trit_error *err)
 {
     struct trit_session *s = calloc(1, sizeof *s);
     if (!s)
         return fail_nomem(err);
+    struct engine *e = engine_of(model);
     s->model = model;
-    s->info = trit_model_info(model);
-    s->tokens = malloc(s->info->context * sizeof *s->tokens);
-    s->outputs = malloc(s->info->batch * sizeof *s->outputs);
-    s->logits = malloc(s->info->vocabulary * sizeof *s->logits);
-    s->weights = engine_weights(model);
-    s->inputs = malloc(s->info->batch * sizeof *s->inputs);
-    int rc = s->tokens && s->outputs && s->logits && s->inputs ? 0 : fail_nomem(err);
-    if (rc) {
+    s->engine = e;
+    s->round.most = MAX_DRAFTS;
+    s->tokens = malloc(e->context * sizeof *s->tokens);
+    s->keys = malloc(e->context * sizeof *s->keys);
+    s->logit_rows = malloc((1 + e->speculation.most) * e->vocabulary * sizeof *s->logit_rows);
+    if (!s->tokens || !s->keys || !s->logit_rows) {
         trit_session_free(s);
-        return rc;
+        return fail_nomem(err);
     }
     *out = s;
     return 0;
+}
+
+/* Leaves the sequence to the cache. With the turn. */
+static void give_up(struct trit_session *s)
+{
+    if (s->cacheable)
+        step_settle(s);
+    memory_release(s);
+    s->working = s->cacheable = s->unsound = false;
+    s->length = 0;
+    s->logits = NULL;
+    round_reset(&s->round);
+    pictures_cut(&s->pictures, 0);
+}
+
+void trit_session_clear(struct trit_session *session)
+{
+    turn_take(session->engine, session);
+    give_up(session);
+    turn_give(session->engine);
 }
 
 void trit_session_free(struct trit_session *session)
 {
     if (!session)
         return;
-    for (size_t i = 0; i < SNAPSHOTS; i++)
-        sequence_free(session->weights, &session->snapshots[i]);
-    sequence_free(session->weights, &session->sequence);
-    free(session->inputs);
+    turn_take(session->engine, session);
+    give_up(session);
+    scheduler_remove(session);
+    turn_give(session->engine);
     free(session->tokens);
-    free(session->outputs);
-    free(session->logits);
+    free(session->keys);
+    free(session->logit_rows);
     free(session);
-}
-
-static void rewind_to(struct trit_session *s, size_t length)
-{
-    const struct sequence *deepest = s->snapshots;
-    for (struct sequence *at = s->snapshots; at < s->snapshots + SNAPSHOTS; at++) {
-        if (at->length > length)
-            sequence_free(s->weights, at);
-        if (at->length > deepest->length)
-            deepest = at;
-    }
-    if (length < s->sequence.length && s->weights->state_bytes)
-        sequence_fork(s->weights, &s->sequence, deepest, deepest->length, NULL);
-    else
-        s->sequence.length = min_size(length, s->sequence.length);
-    s->has_logits = false;
-}
-
-void trit_session_clear(struct trit_session *session)
-{
-    rewind_to(session, 0);
 }
 
 size_t trit_session_length(const struct trit_session *session)
 {
-    return session->sequence.length;
+    return session->length;
 }
 
 const float *trit_session_logits(const struct trit_session *session)
 {
-    return session->has_logits ? session->logits : NULL;
+    return session->logits;
 }
 
 struct trit_model *session_model(const struct trit_session *session)
@@ -93,13 +74,39 @@ struct trit_model *session_model(const struct trit_session *session)
     return session->model;
 }
 
+void session_stream(struct trit_session *session, bool streaming)
+{
+    if (streaming) {
+        session->streaming = true;
+        return;
+    }
+    turn_take(session->engine, session);
+    session->streaming = false;
+    step_settle(session);
+    session->round.n_drafts = 0;
+    memory_publish(session, NULL);
+    turn_give(session->engine);
+}
+
+void session_limit_drafts(struct trit_session *session, size_t most)
+{
+    session->round.most = most;
+}
+
+struct draft_counts session_drafts(const struct trit_session *session)
+{
+    return session->round.counts;
+}
+
+/* Submitting */
+
 static int check_room(const struct trit_session *s, size_t held, size_t count,
                       struct trit_error *err)
 {
-    if (count > s->info->context - held)
+    if (count > s->engine->context - held)
         return fail(err, TRIT_E_CONTEXT,
                     "the prompt has %zu tokens, but the context holds only %zu", held + count,
-                    s->info->context);
+                    s->engine->context);
     return 0;
 }
 
@@ -110,147 +117,209 @@ static int check_tokens(const struct trit_session *s, size_t held, const int32_t
         return fail(err, TRIT_E_ARGUMENT, "the prompt is empty");
     int rc = check_room(s, held, count, err);
     for (size_t i = 0; !rc && i < count; i++)
-        if (tokens[i] < 0 || (size_t)tokens[i] >= s->info->vocabulary)
+        if (tokens[i] < 0 || (size_t)tokens[i] >= s->engine->vocabulary)
             rc = fail(err, TRIT_E_ARGUMENT, "token %d: outside the vocabulary of %zu", tokens[i],
-                      s->info->vocabulary);
+                      s->engine->vocabulary);
     return rc;
 }
 
-/* One forward pass, whose last `n_outputs` rows give their logits. */
-static int step(struct trit_session *s, const int32_t *tokens, size_t count, float *logits,
-                size_t n_outputs, struct trit_error *err)
+static void push(struct trit_session *s, const int32_t *tokens, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        s->inputs[i] = (struct input_row){tokens[i], NULL, text_place(s->sequence.length + i)};
-    for (size_t i = 0; i < n_outputs; i++)
-        s->outputs[i] = (struct output){count - n_outputs + i, logits + i * s->info->vocabulary};
-    s->has_logits = false;
-    int rc = sequence_reserve(s->weights, &s->sequence, count, err);
-    struct segment segment = sequence_segment(&s->sequence, 0, count);
+    for (size_t i = 0; i < count; i++, s->length++) {
+        s->tokens[s->length] = tokens[i];
+        s->keys[s->length] = (uint64_t)tokens[i];
+    }
+}
+
+static void begin_work(struct trit_session *s)
+{
+    s->work = (struct work){.kept = s->length, .n_outputs = 1, .out = s->logit_rows};
+    s->ever_used = true;
+    s->logits = NULL;
+}
+
+/* For work that needs no pass. */
+static void answer_at_once(struct trit_session *s)
+{
+    s->work.out = NULL;
+    s->work.rc = 0;
+}
+
+static bool holds_exactly(const struct trit_session *s, const struct trit_prompt *prompt)
+{
+    return s->logits && !prompt->fresh && s->length == prompt->count && !prompt->n_images &&
+           !s->pictures.count && !memcmp(s->tokens, prompt->tokens, s->length * sizeof *s->tokens);
+}
+
+static void take_marks(struct work *w, const struct trit_prompt *prompt)
+{
+    const size_t last_image_end =
+        prompt->n_images ? image_end(&prompt->images[prompt->n_images - 1]) : 0;
+    const size_t own[] = {prompt->stable, prompt->opening, last_image_end};
+    for (size_t i = 0; i < COUNT_OF(own) + prompt->n_marks && w->n_marks < MAX_MARKS; i++) {
+        const size_t mark = i < COUNT_OF(own) ? own[i] : prompt->marks[i - COUNT_OF(own)];
+        if (mark && mark < prompt->count)
+            w->marks[w->n_marks++] = mark;
+    }
+    w->ends_at_mark = !prompt->stable || prompt->stable >= prompt->count;
+}
+
+int session_submit_prompt(struct trit_session *session, const struct trit_prompt *prompt,
+                          struct trit_error *err)
+{
+    struct trit_session *s = session;
+    int rc = check_tokens(s, 0, prompt->tokens, prompt->count, err);
     if (!rc)
-        rc = model_forward(
-            s->weights,
-            &(struct pass){{&segment, 1, count}, s->inputs, s->outputs, n_outputs, NULL}, err);
+        rc = images_check(&s->engine->eyes, prompt->images, prompt->n_images, prompt->count, err);
     if (rc)
         return rc;
-    memcpy(s->tokens + s->sequence.length, tokens, count * sizeof *tokens);
-    s->sequence.length += count;
-    for (size_t i = 0; i < n_outputs; i++) /* the last norm spreads a NaN over the whole row */
-        if (!isfinite(s->outputs[i].logits[0]))
-            return fail(
-                err, TRIT_E_FORMAT,
-                "%s: damaged: its weights give results that are not numbers; download it again",
-                engine_checkpoint(s->model)->path);
+    if (holds_exactly(s, prompt)) {
+        answer_at_once(s);
+        return 0;
+    }
+    if (s->ever_used) {
+        turn_take(s->engine, s);
+        s->cacheable = true; /* even if it was only appended to, the prompt may repeat it */
+        give_up(s);
+        turn_give(s->engine);
+    }
+    begin_work(s);
+    push(s, prompt->tokens, prompt->count);
+    for (size_t i = 0; !rc && i < prompt->n_images; i++)
+        rc = pictures_add(&s->pictures, &prompt->images[i], s->keys, err);
+    if (rc) {
+        trit_session_clear(s);
+        return rc;
+    }
+    s->work.is_prompt = true;
+    s->work.fresh = prompt->fresh;
+    take_marks(&s->work, prompt);
+    scheduler_submit(s);
     return 0;
 }
 
-int trit_session_append(struct trit_session *session, const int32_t *tokens, size_t count,
-                        float *logits, struct trit_error *err)
+/* If the token is the next draft, the last pass has its logits already. */
+static bool take_draft(struct trit_session *s, int32_t token)
 {
-    const size_t vocabulary = session->info->vocabulary;
-    int rc = check_tokens(session, session->sequence.length, tokens, count, err);
-    for (size_t done = 0, n; !rc && done < count; done += n) {
-        n = min_size(session->info->batch, count - done);
-        rc = logits ? step(session, tokens + done, n, logits + done * vocabulary, n, err)
-                    : step(session, tokens + done, n, session->logits, done + n == count, err);
-    }
+    struct round *r = &s->round;
+    if (!s->logits || r->kept > r->n_drafts || token != r->drafts[r->kept - 1])
+        return false;
+    const float *logits = s->logit_rows + r->kept * s->engine->vocabulary;
+    if (!isfinite(*logits))
+        return false;
+    push(s, &token, 1);
+    s->logits = logits;
+    r->kept++;
+    r->counts.accepted++;
+    return true;
+}
+
+int session_submit_tokens(struct trit_session *session, const int32_t *tokens, size_t count,
+                          float *logits, struct trit_error *err)
+{
+    struct trit_session *s = session;
+    int rc = check_tokens(s, s->length, tokens, count, err);
     if (rc)
         return rc;
-    if (logits)
-        memcpy(session->logits, logits + (count - 1) * vocabulary, vocabulary * sizeof *logits);
-    session->has_logits = true;
+    const bool decodes = count == 1 && !logits;
+    if (decodes && s->round.n_drafts && take_draft(s, *tokens)) {
+        answer_at_once(s);
+        return 0;
+    }
+    begin_work(s);
+    push(s, tokens, count);
+    s->work.may_draft = decodes;
+    if (logits) {
+        s->work.n_outputs = count;
+        s->work.out = logits;
+    }
+    scheduler_submit(s);
     return 0;
 }
 
-/* Cuts the session back to what the prompt can reuse. Its last token must run to give logits,
- * unless they are at hand. */
-static void keep_common_prefix(struct trit_session *s, const struct trit_prompt *prompt)
+int session_await(struct trit_session *session, const struct trit_progress *progress,
+                  size_t *reused, struct trit_error *err)
 {
-    size_t common = 0, length = s->sequence.length;
-    while (common < min_size(length, prompt->count) && s->tokens[common] == prompt->tokens[common])
-        common++;
-    if (common < length || common < prompt->count || !s->has_logits)
-        rewind_to(s, min_size(common, prompt->count - 1));
-}
-
-/* Takes the snapshots that are due here, and lowers *stop to where the next one is. */
-static int pass_marks(struct trit_session *s, const struct trit_prompt *prompt, size_t *stop,
-                      struct trit_error *err)
-{
-    const size_t marks[SNAPSHOTS] = {[OPENING] = prompt->opening, [STABLE] = prompt->stable};
-    const size_t at = s->sequence.length;
-    int rc = 0;
-    for (size_t i = 0; !rc && s->sequence.state && i < SNAPSHOTS; i++) {
-        if (marks[i] > at)
-            *stop = min_size(*stop, marks[i]);
-        else if (at && marks[i] == at && s->snapshots[i].length != at)
-            rc = sequence_fork(s->weights, &s->snapshots[i], &s->sequence, at, err);
+    struct trit_session *s = session;
+    const struct work *w = &s->work;
+    const size_t vocabulary = s->engine->vocabulary;
+    if (!w->out) {
+        if (reused)
+            *reused = s->length;
+        return progress ? progress_report(progress, 0, 0, err) : 0;
     }
-    return rc;
+    scheduler_wait(s, progress, reused);
+    if (w->rc) {
+        if (err)
+            *err = w->error;
+        s->length = max_size(w->kept, w->advance.length);
+        s->round.n_drafts = 0;
+        pictures_cut(&s->pictures, s->length);
+        return w->rc;
+    }
+    if (w->out != s->logit_rows)
+        memcpy(s->logit_rows, w->out + (w->n_outputs - 1) * vocabulary, vocabulary * sizeof(float));
+    s->logits = s->logit_rows;
+    return 0;
 }
 
 int trit_session_prefill(struct trit_session *session, const struct trit_prompt *prompt,
                          size_t *reused, struct trit_error *err)
 {
-    struct sequence *sequence = &session->sequence;
-    int rc = check_tokens(session, 0, prompt->tokens, prompt->count, err);
+    int rc = session_submit_prompt(session, prompt, err);
+    return rc ? rc : session_await(session, &prompt->progress, reused, err);
+}
+
+int trit_session_append(struct trit_session *session, const int32_t *tokens, size_t count,
+                        float *logits, struct trit_error *err)
+{
+    int rc = session_submit_tokens(session, tokens, count, logits, err);
+    return rc ? rc : session_await(session, NULL, NULL, err);
+}
+
+int trit_session_append_image(struct trit_session *session, const struct trit_image *image,
+                              struct trit_error *err)
+{
+    struct trit_session *s = session;
+    struct trit_image placed = *image;
+    placed.position = s->length;
+    int rc = images_check(&s->engine->eyes, &placed, 1, SIZE_MAX, err);
+    if (!rc)
+        rc = check_room(s, s->length, image_end(&placed) - s->length, err);
+    if (!rc)
+        rc = pictures_add(&s->pictures, &placed, s->keys, err);
     if (rc)
         return rc;
-    keep_common_prefix(session, prompt);
-    const size_t start = sequence->length, end = prompt->count;
-    if (reused)
-        *reused = start;
-
-    while (!rc) {
-        size_t at = sequence->length, stop = end;
-        rc = pass_marks(session, prompt, &stop, err);
-        if (!rc)
-            rc = progress_report(&prompt->progress, at - start, end - start, err);
-        if (rc || at == end)
-            break;
-        size_t n = min_size(session->info->batch, stop - at);
-        rc = step(session, prompt->tokens + at, n, session->logits, at + n == end, err);
-        session->has_logits = !rc && at + n == end;
-    }
-    return rc;
-}
-
-bool session_has_opening(const struct trit_session *s, const struct trit_prompt *prompt)
-{
-    const size_t n = prompt->opening;
-    return n && n <= min_size(prompt->count, s->sequence.length) &&
-           (!s->sequence.state || s->snapshots[OPENING].length == n) &&
-           !memcmp(s->tokens, prompt->tokens, n * sizeof *s->tokens);
-}
-
-int session_copy_opening(struct trit_session *to, const struct trit_session *from,
-                         const struct trit_prompt *prompt, struct trit_error *err)
-{
-    const struct sequence *opening =
-        from->sequence.state ? &from->snapshots[OPENING] : &from->sequence;
-    trit_session_clear(to);
-    memcpy(to->tokens, from->tokens, prompt->opening * sizeof *to->tokens);
-    return sequence_fork(to->weights, &to->sequence, opening, prompt->opening, err);
+    begin_work(s);
+    while (s->length < image_end(&placed))
+        s->tokens[s->length++] = 0;
+    scheduler_submit(s);
+    return session_await(s, NULL, NULL, err);
 }
 
 int session_fill(struct trit_session *session, size_t count, struct trit_error *err)
 {
-    struct sequence *sequence = &session->sequence;
-    struct backend *b = session->weights->backend;
-    const size_t bytes = session->weights->page_bytes;
-    trit_session_clear(session);
-    half *noise = malloc(bytes + 1);
-    int rc = noise ? check_room(session, 0, count, err) : fail_nomem(err);
+    struct trit_session *s = session;
+    struct model *m = s->engine->model;
+    int32_t page[KV_PAGE];
+    for (size_t i = 0; i < KV_PAGE; i++)
+        page[i] = (int32_t)(i * 131 % s->engine->vocabulary);
+    trit_session_clear(s);
+    int rc = check_room(s, 0, count, err);
     if (!rc)
-        rc = sequence_reserve(session->weights, sequence, count, err);
-    if (!rc) {
-        for (uint32_t i = 0, x = 1; i < bytes / sizeof *noise; i++, x = x * 1664525 + 1013904223)
-            noise[i] = half_from_float((float)(x >> 16) * 0x1p-15f - 1);
-        for (size_t i = 0; i < ceil_div(count, KV_PAGE); i++)
-            b->write(b, sequence->kv.buffers[i], 0, noise, bytes);
-        memset(session->tokens, 0, count * sizeof *session->tokens);
-        sequence->length = count;
+        rc = trit_session_append(s, page, min_size(count, KV_PAGE), NULL, err);
+    if (rc)
+        return rc;
+    turn_take(s->engine, s);
+    s->unsound = true;
+    rc = sequence_reserve(m, &s->sequence, count - s->length, err);
+    for (size_t i = 1; !rc && s->length < count; i++) {
+        struct buffer *const *pages = s->sequence.kv.buffers;
+        m->backend->copy(m->backend, pages[i], 0, pages[0], 0, m->page_bytes);
+        push(s, page, min_size(KV_PAGE, count - s->length));
     }
-    free(noise);
+    s->sequence.length = s->length;
+    sequence_draft_restart(m, &s->sequence, s->length);
+    turn_give(s->engine);
     return rc;
 }

@@ -28,6 +28,11 @@ void page_mark(struct page_pool *pool, struct page *page, bool mark)
         pool->cached -= page->bytes;
 }
 
+size_t page_share(const struct page *page)
+{
+    return page ? ceil_div(page->bytes, page->holders - page->marks) : 0;
+}
+
 size_t page_own_cost(const struct page *page, size_t bytes)
 {
     return page && page->holders == 1 ? 0 : bytes;

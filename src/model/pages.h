@@ -22,6 +22,8 @@ struct page *page_hold(struct page *page);
 void page_drop(struct page_pool *pool, struct page **page);
 /* Enters the page in pool->cached, once however often it is marked, or takes a mark back. */
 void page_mark(struct page_pool *pool, struct page *page, bool mark);
+/* For one of the holders that have not marked it: its part of the size. */
+size_t page_share(const struct page *page);
 
 /* Makes *page the caller's own to write: zeros if it was NULL, and a copy if it was shared. */
 bool page_own(struct page_pool *pool, struct page **page, size_t bytes);

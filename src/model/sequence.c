@@ -46,6 +46,16 @@ void sequence_mark(struct model *m, const struct sequence *s, bool mark)
     page_mark(&m->pool, s->carry, mark);
 }
 
+uint64_t sequence_share(const struct sequence *s)
+{
+    uint64_t bytes = page_share(s->state) + page_share(s->carry);
+    for (size_t i = 0; i < s->kv.count; i++)
+        bytes += page_share(s->kv.pages[i]);
+    for (size_t i = 0; i < s->draft.count; i++)
+        bytes += page_share(s->draft.pages[i]);
+    return bytes;
+}
+
 uint64_t sequence_reserve_cost(const struct model *m, const struct sequence *s, size_t count)
 {
     return table_own_cost(&s->kv, s->length, s->length + count, m->page_bytes) +

@@ -29,6 +29,9 @@ bool sequence_can_resume(const struct model *m, const struct sequence *s);
 /* page_mark, for all that it holds. */
 void sequence_mark(struct model *m, const struct sequence *s, bool mark);
 
+/* Its part of the memory that sequences outside a cache hold between them. */
+uint64_t sequence_share(const struct sequence *s);
+
 /* Makes room for the model to run `count` more tokens, and says first what that would take. */
 uint64_t sequence_reserve_cost(const struct model *m, const struct sequence *s, size_t count);
 int sequence_reserve(struct model *m, struct sequence *s, size_t count, struct trit_error *err);

@@ -64,6 +64,11 @@ struct trit_model *session_model(const struct trit_session *session)
     return (struct trit_model *)&session->model;
 }
 
+void session_stream(struct trit_session *session, bool streaming)
+{
+    (void)session, (void)streaming;
+}
+
 size_t trit_session_length(const struct trit_session *session)
 {
     return session->length;

@@ -65,21 +65,24 @@ static void test_dense_reuses_to_the_token(void **state)
     close_subject(&s);
 }
 
-static void test_hybrid_reuses_to_its_snapshot(void **state)
+static void test_hybrid_reuses_to_its_checkpoints(void **state)
 {
     (void)state;
     struct subject s;
     open_subject(&s, "hybrid-1bit-Q1_0.gguf");
     assert_int_equal(prefill(&s, 40, 37), 0);
     assert_int_equal(prefill(&s, 50, 0), 40);
-    s.tokens[45]++;
-    assert_int_equal(prefill(&s, 70, 70), 37);
+    s.tokens[45]++; /* the end of the first prompt is the last checkpoint before this */
+    assert_int_equal(prefill(&s, 70, 70), 40);
     assert_int_equal(trit_session_append(s.session, s.tokens, 5, NULL, NULL), 0);
+    assert_int_equal(prefill(&s, 70, 70), 70); /* its logits were kept too */
     assert_int_equal(prefill(&s, 80, 0), 70);
-    s.tokens[20]++; /* the snapshot no longer holds, even when the session has grown past it */
+    s.tokens[20]++; /* a branch shows only when a prompt takes it, so the next one gains */
     assert_int_equal(prefill(&s, 80, 0), 0);
-    s.tokens[75]++;
-    assert_int_equal(prefill(&s, 80, 0), 0);
+    s.tokens[20]++;
+    assert_int_equal(prefill(&s, 80, 0), 20);
+    s.tokens[20] -= 2;
+    assert_int_equal(prefill(&s, 81, 0), 80);
     close_subject(&s);
 }
 
@@ -156,7 +159,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_dense_reuses_to_the_token),
-        cmocka_unit_test(test_hybrid_reuses_to_its_snapshot),
+        cmocka_unit_test(test_hybrid_reuses_to_its_checkpoints),
         cmocka_unit_test(test_failures_keep_what_was_computed),
 #ifdef __SANITIZE_ADDRESS__
         cmocka_unit_test(test_decoding_allocates_nothing_within_a_page),

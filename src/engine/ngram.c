@@ -1,0 +1,48 @@
+/* The drafter that needs no weights: edits and quotations repeat what is already in the context. */
+#include <stdlib.h>
+
+#include "engine/speculation.h"
+
+enum { MIN_MATCH = 2, MAX_MATCH = 32 };
+
+/* The end of the longest earlier run that equals the last tokens, and of equals the latest; or 0.
+ */
+static size_t find_earlier(const int32_t *tokens, size_t count)
+{
+    size_t best = 0, longest = MIN_MATCH - 1;
+    for (size_t end = count - 1; end > longest && longest < MAX_MATCH; end--) {
+        size_t n = 0;
+        while (n < min_size(end, MAX_MATCH) && tokens[end - 1 - n] == tokens[count - 1 - n])
+            n++;
+        if (n > longest) {
+            best = end;
+            longest = n;
+        }
+    }
+    return best;
+}
+
+static int propose(struct drafter *d, const struct draft_request *request, int32_t *drafts,
+                   size_t *count, struct trit_error *err)
+{
+    (void)d, (void)err;
+    const size_t from = find_earlier(request->tokens, request->count);
+    *count = from ? request->most : 0;
+    for (size_t i = 0; i < *count; i++) /* a run that reaches the end goes round again */
+        drafts[i] = request->tokens[from + i % (request->count - from)];
+    return 0;
+}
+
+static void ngram_free(struct drafter *d)
+{
+    free(d);
+}
+
+struct drafter *ngram_drafter(void)
+{
+    struct drafter *d = malloc(sizeof *d);
+    if (d)
+        *d = (struct drafter){
+            .kind = "ngram", .max_drafts = MAX_DRAFTS, .propose = propose, .free = ngram_free};
+    return d;
+}

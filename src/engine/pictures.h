@@ -1,0 +1,50 @@
+/* The images of a session, and the vision tower that reads them. */
+#ifndef TRIT_ENGINE_PICTURES_H
+#define TRIT_ENGINE_PICTURES_H
+
+#include "model/vision.h"
+
+struct eyes {
+    struct model *model;
+    char *mmproj; /* or NULL */
+    bool quantize;
+    struct trit_error blind; /* why it takes no images; a status of 0 if it does */
+    struct tower *tower;     /* loaded for the first image */
+};
+
+/* Fails only for a tower that was asked for and does not fit. */
+int eyes_init(struct eyes *eyes, struct model *m, const struct trit_model_options *options,
+              struct trit_error *err);
+void eyes_free(struct eyes *eyes);
+/* Does a piece of the image's encoding, which starts as NULL. */
+int eyes_look(struct eyes *eyes, struct encoding **encoding, const struct trit_image *image,
+              struct trit_error *err);
+
+/* The position after the image's last token. */
+size_t image_end(const struct trit_image *image);
+/* Whether the model can take these images in a prompt of `length` tokens. */
+int images_check(const struct eyes *eyes, const struct trit_image *images, size_t count,
+                 size_t length, struct trit_error *err);
+
+struct picture {
+    struct trit_image image; /* with a copy of the pixels, in case they must be run again */
+    size_t end;              /* before the image's own, if its prompt was cut short */
+};
+
+/* In order of position. Starts zeroed. */
+struct pictures {
+    struct picture *items;
+    size_t count;
+};
+
+/* Writes the image's own keys among the session's. */
+int pictures_add(struct pictures *p, const struct trit_image *image, uint64_t *keys,
+                 struct trit_error *err);
+/* Keeps what lies before `length`. With 0 it frees everything. */
+void pictures_cut(struct pictures *p, size_t length);
+/* The first that ends after the position, or NULL. */
+const struct picture *pictures_from(const struct pictures *p, size_t position);
+/* An image takes only as many steps of RoPE as its longer side has tokens. */
+struct place pictures_place(const struct pictures *p, size_t position);
+
+#endif

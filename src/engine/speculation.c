@@ -1,0 +1,202 @@
+#include "engine/speculation.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "model/draft/draft.h"
+
+static const double ODDS_RATE = 1.0 / 24, TIME_RATE = 1.0 / 6;
+static const double ROW_COST = 0.2;     /* of a pass, for each further row, until it is measured */
+static const double MARGIN = 1.03;      /* by which drafting must promise to be faster */
+static const double PROBE_SHARE = 0.01; /* of the time, for a drafter that has not been paying */
+
+static void describe(struct speculation *s)
+{
+    const struct drafter *model = s->drafters[DRAFTER_MODEL], *lookup = s->drafters[DRAFTER_LOOKUP];
+    snprintf(s->name, sizeof s->name, "%s%s%s",
+             model    ? model->kind
+             : lookup ? ""
+                      : "off",
+             model && lookup ? "+" : "", lookup ? lookup->kind : "");
+}
+
+int speculation_init(struct speculation *s, struct model *m,
+                     const struct trit_model_options *options, struct trit_error *err)
+{
+    const enum trit_speculation wanted = options->speculation;
+    s->log = options->log;
+    s->most = options->drafts_max ? min_size(options->drafts_max, MAX_DRAFTS) : MAX_DRAFTS;
+    s->most = wanted == TRIT_SPEC_OFF ? 0 : s->most;
+    s->least = options->drafts_min;
+    for (size_t i = 0; i < MAX_DRAFTS; i++) {
+        s->odds[DRAFTER_LOOKUP][i] = 0.95 - 0.6 / (double)(i + 1);
+        s->odds[DRAFTER_MODEL][i] = 0.8;
+    }
+    for (size_t rows = 1; rows <= TIMED_ROWS; rows++)
+        s->shape[rows] = 1 + ROW_COST * (double)(rows - 1);
+
+    int rc = 0;
+    if (wanted != TRIT_SPEC_OFF && wanted != TRIT_SPEC_NGRAM)
+        rc = drafter_open(&s->drafters[DRAFTER_MODEL], m, options->drafter, wanted, err);
+    if (!rc && (wanted == TRIT_SPEC_AUTO || wanted == TRIT_SPEC_NGRAM)) {
+        s->drafters[DRAFTER_LOOKUP] = ngram_drafter();
+        rc = s->drafters[DRAFTER_LOOKUP] ? 0 : fail_nomem(err);
+    }
+    describe(s);
+    return rc;
+}
+
+void speculation_replace(struct speculation *s, struct drafter *drafter)
+{
+    speculation_free(s);
+    s->drafters[DRAFTER_MODEL] = drafter;
+    describe(s);
+}
+
+void speculation_free(struct speculation *s)
+{
+    for (size_t i = 0; i < DRAFTER_ROLES; i++) {
+        if (s->drafters[i])
+            s->drafters[i]->free(s->drafters[i]);
+        s->drafters[i] = NULL;
+    }
+}
+
+void round_reset(struct round *r)
+{
+    *r = (struct round){.most = r->most, .counts = r->counts};
+}
+
+/* Learning */
+
+/* A stall says nothing about the work, so one sample can raise the estimate only so far. */
+static void learn_time(double *estimate, double sample)
+{
+    *estimate =
+        *estimate ? *estimate + TIME_RATE * (fmin(sample, 2 * *estimate) - *estimate) : sample;
+}
+
+void speculation_time_pass(struct speculation *s, size_t rows, size_t n_drafts, double seconds)
+{
+    if (rows > TIMED_ROWS)
+        return;
+    if (n_drafts && s->scale)
+        learn_time(&s->shape[rows], seconds / s->scale);
+    else
+        learn_time(&s->scale, seconds / s->shape[rows]);
+}
+
+void speculation_time_rollback(struct speculation *s, double seconds)
+{
+    learn_time(&s->rollback_seconds, seconds);
+}
+
+/* A model's drafts get worse along its block, whereas a quotation gets surer the longer it runs. */
+static size_t rank_of(enum drafter_role role, const struct guess *g, size_t i)
+{
+    return min_size(role == DRAFTER_LOOKUP ? g->streak + i : i, MAX_DRAFTS - 1);
+}
+
+static void score(struct speculation *s, enum drafter_role role, struct guess *g,
+                  const struct draft_request *request)
+{
+    size_t right = 0;
+    for (bool hit = true; hit && right < g->count && g->position + right < request->count;) {
+        double *odds = &s->odds[role][rank_of(role, g, right)];
+        hit = g->tokens[right] == request->tokens[g->position + right];
+        *odds += ODDS_RATE * (hit - *odds);
+        right += hit;
+    }
+    const bool unbroken = right && (right == g->count || g->position + right == request->count);
+    *g = (struct guess){.position = request->count, .streak = unbroken ? g->streak + right : 0};
+}
+
+/* Choosing */
+
+struct choice {
+    size_t count;
+    double gain; /* in speed, over no drafts */
+};
+
+static double pass_seconds(const struct speculation *s, size_t rows)
+{
+    return s->scale * s->shape[rows];
+}
+
+/* The best number of a guess's first `most` drafts, if getting them takes `seconds`. */
+static struct choice weigh(const struct speculation *s, enum drafter_role role,
+                           const struct guess *g, size_t most, size_t rows, double seconds)
+{
+    struct choice best = {0, MARGIN};
+    double tokens = (double)rows, chance = 1;
+    for (size_t n = 1; s->scale && n <= most && rows + n <= TIMED_ROWS; n++) {
+        chance *= s->odds[role][rank_of(role, g, n - 1)];
+        tokens += chance;
+        const double gain = tokens / (double)rows * pass_seconds(s, rows) /
+                            (pass_seconds(s, rows + n) + seconds + s->rollback_seconds);
+        if (gain > best.gain)
+            best = (struct choice){n, gain};
+    }
+    best.count = max_size(best.count, min_size(s->least, most));
+    return best;
+}
+
+static void propose(struct speculation *s, struct round *r, enum drafter_role role,
+                    struct draft_request request, size_t most)
+{
+    struct drafter *d = s->drafters[role];
+    struct guess *g = &r->guesses[role];
+    struct trit_error err;
+    request.most = min_size(most, d->max_drafts);
+    if (!d->propose(d, &request, g->tokens, &g->count, &err))
+        return;
+    g->count = 0;
+    r->suspended = true;
+    log_printf(&s->log, "drafting is suspended for this reply: %s", err.message);
+}
+
+/* The drafts to ask of the model's drafter: those that would beat lookup, or now and then one, to
+ * see whether the text has become easier. */
+static size_t worth_asking(const struct speculation *s, struct round *r, size_t most, size_t rows,
+                           struct choice lookup)
+{
+    const struct choice hope =
+        weigh(s, DRAFTER_MODEL, &r->guesses[DRAFTER_MODEL], most, rows, s->draft_seconds);
+    if (hope.count && (hope.gain > lookup.gain || !lookup.count))
+        return min_size(hope.count + 1, most); /* one more is scored, for the next time */
+    return !lookup.count && (double)++r->rested * PROBE_SHARE * s->scale > s->draft_seconds;
+}
+
+size_t speculation_draft(struct speculation *s, struct round *r,
+                         const struct draft_request *request, size_t rows)
+{
+    const struct drafter *model = s->drafters[DRAFTER_MODEL];
+    enum drafter_role role = DRAFTER_LOOKUP;
+    struct guess *g = r->guesses;
+    for (enum drafter_role i = 0; i < DRAFTER_ROLES; i++)
+        score(s, i, &g[i], request);
+
+    if (s->drafters[role])
+        propose(s, r, role, *request, request->most);
+    struct choice best = weigh(s, role, &g[role], g[role].count, rows, 0);
+
+    size_t ask = 0;
+    if (model && request->memory.position && !r->suspended)
+        ask = worth_asking(s, r, min_size(request->most, model->max_drafts), rows, best);
+    if (ask) {
+        const double started = clock_seconds();
+        propose(s, r, DRAFTER_MODEL, *request, ask);
+        learn_time(&s->draft_seconds, clock_seconds() - started);
+        r->rested = 0;
+        struct choice own =
+            weigh(s, DRAFTER_MODEL, &g[DRAFTER_MODEL], g[DRAFTER_MODEL].count, rows, 0);
+        if (own.gain > best.gain || !best.count) {
+            role = DRAFTER_MODEL;
+            best = own;
+        }
+    }
+    memcpy(r->drafts, g[role].tokens, best.count * sizeof *r->drafts);
+    return best.count;
+}

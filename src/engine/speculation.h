@@ -1,0 +1,68 @@
+/* How many drafts a pass should check, and whose.
+ *
+ * A pass gives logits for the anchor and each draft. The session hands them out one token at a
+ * time, for as long as its owner appends what was drafted. So whatever picks the tokens sees just
+ * what it would without speculation, and only this file's guesses about speed can be wrong.
+ */
+#ifndef TRIT_ENGINE_SPECULATION_H
+#define TRIT_ENGINE_SPECULATION_H
+
+#include "engine/engine.h"
+
+enum { MAX_DRAFTS = MAX_TENTATIVE - 1, TIMED_ROWS = 64 };
+
+enum drafter_role { DRAFTER_LOOKUP, DRAFTER_MODEL, DRAFTER_ROLES };
+
+/* A drafter's last proposal, which is scored against what came whether or not it was checked. */
+struct guess {
+    int32_t tokens[MAX_DRAFTS];
+    size_t count, position;
+    size_t streak; /* the tokens just before, that it had right */
+};
+
+/* A session's part. Set `most`; the rest starts zeroed. */
+struct round {
+    size_t most;
+    int32_t drafts[MAX_DRAFTS];
+    size_t n_drafts; /* in the last pass */
+    size_t kept;     /* rows of it that the session holds, the anchor's included */
+    struct guess guesses[DRAFTER_ROLES];
+    size_t rested; /* rounds since the model's drafter was asked */
+    bool suspended;
+    struct draft_counts counts;
+};
+
+struct speculation {
+    struct drafter *drafters[DRAFTER_ROLES]; /* either may be NULL */
+    size_t least, most;                      /* drafts in a round */
+    struct trit_log log;
+    char name[32];
+
+    /* The chance that a draft is right, given that so many before it were. */
+    double odds[DRAFTER_ROLES][MAX_DRAFTS];
+    /* A pass of r rows takes scale * shape[r] seconds. The scale follows the context and the load
+     * on the machine, and the shape is the hardware's. */
+    double scale, shape[TIMED_ROWS + 1];
+    double draft_seconds, rollback_seconds;
+};
+
+int speculation_init(struct speculation *s, struct model *m,
+                     const struct trit_model_options *options, struct trit_error *err);
+/* Leaves this drafter alone in use. */
+void speculation_replace(struct speculation *s, struct drafter *drafter);
+void speculation_free(struct speculation *s);
+
+/* Fills r->drafts and returns how many to check, in a pass that has `rows` without them. If
+ * request->memory is zeroed, only lookup is tried. */
+size_t speculation_draft(struct speculation *s, struct round *r,
+                         const struct draft_request *request, size_t rows);
+void speculation_time_pass(struct speculation *s, size_t rows, size_t n_drafts, double seconds);
+void speculation_time_rollback(struct speculation *s, double seconds);
+
+/* For a new prompt. */
+void round_reset(struct round *r);
+
+/* Proposes what followed the last tokens where they stood before (ngram.c). NULL without memory. */
+struct drafter *ngram_drafter(void);
+
+#endif
