@@ -1,9 +1,11 @@
 /* trit bench: times prefill and decode on the path that `run` takes. */
 #include "cli/bench.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "cli/load.h"
 #include "engine/engine.h"
 #include "engine/generate.h"
@@ -11,16 +13,32 @@
 enum { DEFAULT_PROMPT = 512, DEFAULT_GEN = 128, DEFAULT_REPETITIONS = 3 };
 enum { WARM_UP_PROMPT = 32, WARM_UP_GEN = 2 };
 
+struct stream {
+    struct trit_session *session;
+    size_t passes;
+    pthread_t thread;
+    struct generate_result result;
+    struct trit_error error;
+};
+
 struct bench {
     struct bench_setup setup;
-    struct trit_session *session;
+    struct stream *streams;
+    size_t n_streams;
     struct counts prompts, gens, depths;
     uint64_t random;
     json_t *results;
 };
 
+/* --spec auto and --spec off are the other commands' flags, and change nothing here. */
+static bool sweeps_speculation(const struct options *o)
+{
+    return o->bench.spec > TRIT_SPEC_OFF;
+}
+
 /* Appends random tokens, and adds the time taken to *seconds. */
-static int append_random(struct bench *b, size_t count, double *seconds, struct trit_error *err)
+static int append_random(struct bench *b, struct trit_session *session, size_t count,
+                         double *seconds, struct trit_error *err)
 {
     int32_t *ids = malloc(count * sizeof *ids);
     if (!ids)
@@ -30,42 +48,68 @@ static int append_random(struct bench *b, size_t count, double *seconds, struct 
         ids[i] = (int32_t)((b->random >> 33) % trit_model_info(b->setup.model)->vocabulary);
     }
     double start = clock_seconds();
-    int rc = trit_session_append(b->session, ids, count, NULL, err);
+    int rc = trit_session_append(session, ids, count, NULL, err);
     *seconds += clock_seconds() - start;
     free(ids);
     return rc;
 }
 
 /* Decoding starts from logits, so its last token of depth (its only one, at depth 0) is real. */
-static int go_to_depth(struct bench *b, const struct bench_test *t, struct trit_error *err)
+static int go_to_depth(struct bench *b, struct trit_session *session, const struct bench_test *t,
+                       struct trit_error *err)
 {
     double unused = 0;
-    size_t noise = t->n_gen && t->depth ? t->depth - 1 : t->depth;
-    session_limit_drafts(b->session, 0);
-    trit_session_clear(b->session);
-    int rc = noise ? session_fill(b->session, noise, err) : 0;
-    return rc || !t->n_gen ? rc : append_random(b, 1, &unused, err);
+    size_t filled = t->n_gen && t->depth ? t->depth - 1 : t->depth;
+    trit_session_clear(session);
+    int rc = filled ? session_fill(session, filled, err) : 0;
+    return rc || !t->n_gen ? rc : append_random(b, session, 1, &unused, err);
 }
 
 /* The last token is picked but never run, so `passes` forward passes take one token more. */
-static int decode(struct bench *b, size_t passes, struct generate_result *result,
-                  struct trit_error *err)
+static void *decode_stream(void *arg)
 {
+    struct stream *s = arg;
     struct generate_options options = generate_defaults();
     options.ignore_eos = true;
-    options.max_tokens = passes + 1;
-    return generate(b->session, &options, result, err);
+    options.max_tokens = s->passes + 1;
+    s->error.status = generate(s->session, &options, &s->result, &s->error);
+    return NULL;
+}
+
+/* Each stream has a thread, as in the server. The time is the slowest one's. */
+static int decode(struct bench *b, size_t streams, size_t passes, struct generate_result *total,
+                  struct trit_error *err)
+{
+    size_t started = 1;
+    for (size_t i = 0; i < streams; i++)
+        b->streams[i].passes = passes;
+    while (started < streams &&
+           !thread_start(&b->streams[started].thread, decode_stream, &b->streams[started]))
+        started++;
+    decode_stream(b->streams);
+    int rc = started < streams ? fail(err, TRIT_E_NOMEM, "cannot start %zu threads", streams) : 0;
+    for (struct stream *s = b->streams; s < b->streams + started; s++) {
+        if (s > b->streams)
+            pthread_join(s->thread, NULL);
+        total->evaluated += s->result.evaluated;
+        total->seconds = fmax(total->seconds, s->result.seconds);
+        if (s->error.status)
+            rc = fail(err, s->error.status, "%s", s->error.message);
+    }
+    return rc;
 }
 
 static int repeat_once(struct bench *b, struct bench_test *t, double *rate, struct trit_error *err)
 {
-    int rc = go_to_depth(b, t, err);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < t->streams; i++)
+        rc = go_to_depth(b, b->streams[i].session, t, err);
     if (rc)
         return rc;
     struct generate_result done = {.evaluated = t->n_prompt};
     engine_profile(b->setup.model, b->setup.o->bench.profile ? &t->profile : NULL);
-    rc = t->n_gen ? decode(b, t->n_gen, &done, err)
-                  : append_random(b, t->n_prompt, &done.seconds, err);
+    rc = t->n_gen ? decode(b, t->streams, t->n_gen, &done, err)
+                  : append_random(b, b->streams->session, t->n_prompt, &done.seconds, err);
     engine_profile(b->setup.model, NULL);
     t->tokens += done.evaluated;
     t->seconds += done.seconds;
@@ -77,7 +121,7 @@ static int repeat_once(struct bench *b, struct bench_test *t, double *rate, stru
 static int time_sampling(struct bench *b, struct bench_test *t, struct trit_error *err)
 {
     const struct trit_model_info *info = trit_model_info(b->setup.model);
-    const float *logits = trit_session_logits(b->session);
+    const float *logits = trit_session_logits(b->streams->session);
     struct sampling settings = sampling_defaults();
     struct sampler *sampler;
     int rc = sampler_new(&sampler, &settings, info->vocabulary, info->context, err);
@@ -96,6 +140,7 @@ static int run_test(struct bench *b, struct bench_test t, struct trit_error *err
     const struct options *o = b->setup.o;
     if (!t.n_prompt && !t.n_gen)
         return 0;
+    t.streams = t.n_gen ? b->n_streams : 1;
     t.repetitions = o->bench.repetitions ? o->bench.repetitions : DEFAULT_REPETITIONS;
     t.rates = calloc(t.repetitions, sizeof *t.rates);
     int rc = t.rates ? 0 : fail_nomem(err);
@@ -108,12 +153,11 @@ static int run_test(struct bench *b, struct bench_test t, struct trit_error *err
     free(t.rates);
     if (rc || o->bench.output == BENCH_JSON)
         return rc;
-    size_t last = json_array_size(b->results) - 1;
-    bench_print_row(json_array_get(b->results, last), last == 0);
+    bench_print_row(bench_last(b->results), json_array_size(b->results) == 1);
     return cli_flush(err);
 }
 
-static size_t largest(const struct counts *list)
+size_t counts_largest(const struct counts *list)
 {
     size_t most = 0;
     for (size_t i = 0; i < list->count; i++)
@@ -123,8 +167,9 @@ static size_t largest(const struct counts *list)
 
 static int check_context(const struct bench *b, struct trit_error *err)
 {
-    size_t depth = largest(&b->depths), gen = largest(&b->gens);
-    size_t needed = max_size(depth + largest(&b->prompts), gen ? max_size(depth, 1) + gen + 1 : 0);
+    size_t depth = counts_largest(&b->depths), gen = counts_largest(&b->gens);
+    size_t needed =
+        max_size(depth + counts_largest(&b->prompts), gen ? max_size(depth, 1) + gen + 1 : 0);
     size_t context = trit_model_info(b->setup.model)->context;
     if (needed > context)
         return fail(err, TRIT_E_CONTEXT, "bench: %zu tokens do not fit in a context of %zu", needed,
@@ -136,14 +181,18 @@ static int check_context(const struct bench *b, struct trit_error *err)
 static int warm_up(struct bench *b, struct trit_error *err)
 {
     struct generate_result unused = {0};
-    size_t count = max_size(1, min_size(largest(&b->prompts), WARM_UP_PROMPT));
-    int rc = append_random(b, count, &unused.seconds, err);
-    return rc ? rc : decode(b, WARM_UP_GEN, &unused, err);
+    size_t count = max_size(1, min_size(counts_largest(&b->prompts), WARM_UP_PROMPT));
+    int rc = append_random(b, b->streams->session, count, &unused.seconds, err);
+    return rc ? rc : decode(b, 1, WARM_UP_GEN, &unused, err);
 }
 
 static int run_tests(struct bench *b, struct trit_error *err)
 {
     int rc = warm_up(b, err);
+    if (!rc && b->setup.o->bench.cache)
+        return bench_cache(&b->setup, b->results, err);
+    if (!rc && sweeps_speculation(b->setup.o))
+        return bench_spec(&b->setup, b->results, err);
     for (size_t d = 0; d < b->depths.count; d++) {
         size_t depth = b->depths.items[d];
         for (const size_t *n = b->prompts.items; !rc && n < b->prompts.items + b->prompts.count;
@@ -162,19 +211,24 @@ static int open_and_run(struct bench *b, size_t threads, size_t batch, struct tr
     o.threads = threads;
     o.batch = batch;
     b->setup.model = NULL;
-    b->session = NULL;
+    o.speculation = !sweeps_speculation(&o)           ? TRIT_SPEC_OFF
+                    : o.bench.spec > TRIT_SPEC_DFLASH ? TRIT_SPEC_AUTO
+                                                      : o.bench.spec;
     double start = clock_seconds();
     int rc = load_model(&b->setup.model, b->setup.path, &o, err);
     b->setup.load_seconds = clock_seconds() - start;
-    if (!rc)
+    if (!rc && !o.bench.cache && !sweeps_speculation(&o))
         rc = check_context(b, err);
-    if (!rc)
-        rc = trit_session_new(&b->session, b->setup.model, err);
+    for (size_t i = 0; !rc && i < b->n_streams; i++)
+        rc = trit_session_new(&b->streams[i].session, b->setup.model, err);
     if (!rc && !json_array_size(b->results))
         load_announce(b->setup.model);
     if (!rc)
         rc = run_tests(b, err);
-    trit_session_free(b->session);
+    for (size_t i = 0; i < b->n_streams; i++) {
+        trit_session_free(b->streams[i].session);
+        b->streams[i].session = NULL;
+    }
     trit_model_close(b->setup.model);
     return rc;
 }
@@ -205,20 +259,30 @@ static int bench_main(const struct options *o)
 {
     struct bench b = {
         .setup.o = o,
+        .n_streams = max_size(o->bench.streams, 1),
         .prompts = or_default(o->bench.prompt, &(size_t){DEFAULT_PROMPT}),
         .gens = or_default(o->bench.gen, &(size_t){DEFAULT_GEN}),
         .depths = or_default(o->bench.depth, &(size_t){0}),
     };
-    if (!largest(&b.prompts) && !largest(&b.gens))
+    if (!counts_largest(&b.prompts) && !counts_largest(&b.gens))
         return cli_usage(o->command, "bench: -p 0 with -n 0 leaves nothing to time");
+    if (o->bench.cache + sweeps_speculation(o) +
+            (o->bench.profile || o->bench.streams || o->bench.depth.count) >
+        1)
+        return cli_usage(o->command,
+                         "bench: --cache and --spec each go alone, without -d, -np or --profile");
+    if (o->prompt_file && !sweeps_speculation(o))
+        return cli_usage(o->command, "-f: only --spec reads a text");
 
     struct trit_error err;
     struct hub_model source = {0};
     b.results = json_array();
-    int rc = b.results ? load_resolve(&source, o->model, &err) : fail_nomem(&err);
+    b.streams = calloc(b.n_streams, sizeof *b.streams);
+    int rc = b.results && b.streams ? load_resolve(&source, o->model, &err) : fail_nomem(&err);
     b.setup.path = source.path;
     if (!rc)
         rc = run_all(&b, &err);
+    free(b.streams);
     json_decref(b.results);
     free(source.path);
     return cli_exit(rc, &err);

@@ -86,6 +86,7 @@ json_t *bench_result(const struct bench_setup *setup, const struct bench_test *t
         {"n_prompt", json_size(t->n_prompt)},
         {"n_gen", json_size(t->n_gen)},
         {"n_depth", json_size(t->depth)},
+        {"n_parallel", json_size(t->streams)},
         {"n_evaluated", json_size(t->tokens)},
         {"avg_ns", json_size((uint64_t)(1e9 * t->seconds / (double)t->repetitions))},
         {"avg_ts", json_real(mean(t->rates, t->repetitions))},
@@ -98,18 +99,16 @@ json_t *bench_result(const struct bench_setup *setup, const struct bench_test *t
     return cli_json_object(fields, COUNT_OF(fields));
 }
 
-static double number(const json_t *result, const char *key)
-{
-    return json_number_value(json_object_get(result, key));
-}
-
-/* "pp512", "tg128 @ d4096" */
+/* "pp512", "tg128 @ d4096", "tg128 x 8" */
 static struct human test_name(const json_t *result)
 {
     struct human name;
-    double prompt = number(result, "n_prompt"), depth = number(result, "n_depth");
+    double prompt = bench_number(result, "n_prompt"), depth = bench_number(result, "n_depth");
     int size = snprintf(name.text, sizeof name.text, "%s%.0f", prompt ? "pp" : "tg",
-                        prompt ? prompt : number(result, "n_gen"));
+                        prompt ? prompt : bench_number(result, "n_gen"));
+    if (bench_number(result, "n_parallel") > 1)
+        size += snprintf(name.text + size, sizeof name.text - (size_t)size, " x %.0f",
+                         bench_number(result, "n_parallel"));
     if (depth)
         snprintf(name.text + size, sizeof name.text - (size_t)size, " @ d%.0f", depth);
     return name;
@@ -121,18 +120,20 @@ void bench_print_row(const json_t *result, bool first)
         puts("| threads | batch |            test |              tok/s |    load | peak memory |\n"
              "| ------: | ----: | --------------: | -----------------: | ------: | ----------: |");
     printf("| %7.0f | %5.0f | %15s | %9.2f ± %6.2f | %5.2f s | %11s |\n",
-           number(result, "n_threads"), number(result, "n_batch"), test_name(result).text,
-           number(result, "avg_ts"), number(result, "stddev_ts"), number(result, "load_ms") / 1e3,
-           human_bytes((uint64_t)number(result, "peak_memory_bytes")).text);
+           bench_number(result, "n_threads"), bench_number(result, "n_batch"),
+           test_name(result).text, bench_number(result, "avg_ts"),
+           bench_number(result, "stddev_ts"), bench_number(result, "load_ms") / 1e3,
+           human_bytes((uint64_t)bench_number(result, "peak_memory_bytes")).text);
 }
 
 void bench_print_profile(const json_t *result)
 {
     json_t *profile = json_object_get(result, "profile_ms_per_token");
-    double total = number(result, "avg_ns") / 1e6;
-    total /= number(result, "n_prompt") + number(result, "n_gen");
+    double total = bench_number(result, "avg_ns") / 1e6;
+    total /= bench_number(result, "n_prompt") +
+             bench_number(result, "n_gen") * bench_number(result, "n_parallel");
     printf("\n%s, -t %.0f -b %.0f: %.3f ms a token\n", test_name(result).text,
-           number(result, "n_threads"), number(result, "n_batch"), total);
+           bench_number(result, "n_threads"), bench_number(result, "n_batch"), total);
     for (void *at = json_object_iter(profile); at; at = json_object_iter_next(profile, at)) {
         double ms = json_real_value(json_object_iter_value(at));
         printf("  %-26s %9.3f ms %5.1f%%\n", json_object_iter_key(at), ms, 100 * ms / total);

@@ -123,9 +123,10 @@ struct options {
 
     struct {
         struct counts threads, batch, prompt, gen, depth;
-        size_t repetitions;
+        size_t repetitions, streams;
         unsigned output; /* an enum bench_output */
-        bool profile;
+        unsigned spec;   /* an enum trit_speculation, or more if no kind was named */
+        bool profile, cache;
     } bench;
 
     struct {

@@ -11,9 +11,8 @@
 #define SIZES(name, min, max) OPTION_SIZES, FIELD(name), min, max
 #define INTEGER(name, min, max) OPTION_INTEGER, FIELD(name), min, max
 #define REAL(name, min, max) OPTION_REAL, FIELD(name), min, max
-#define FIXED OPTION_FIXED, 0, 0, 0
+#define SWITCH(name) OPTION_SWITCH, FIELD(name), 0, 0
 #define IGNORED OPTION_IGNORED, 0, 0, 0, NULL
-#define REFUSED OPTION_REFUSED, 0, 0, 0
 
 #define MAX_SEED 9007199254740991.0 /* a double holds every whole number up to here */
 
@@ -158,6 +157,15 @@ const struct option_spec option_table[] = {
      "Runs of each test (default 3)"},
     {"-o, --output", "md|json", TAKES_BENCH, CHOICE(bench.output),
      "A Markdown table (the default) or JSON"},
+    {"-np, --parallel", "N", TAKES_BENCH, SIZE(bench.streams, 1, 256),
+     "Streams that decode at once; the speed is their total (default 1)"},
+    {"--cache", NULL, TAKES_BENCH, FLAG(bench.cache),
+     "Instead, measure the prompt cache on four workloads"},
+    {"--spec", SPECULATIONS, TAKES_BENCH, SWITCH(bench.spec),
+     "Alone or with a drafter's name: instead, compare speculation off and on after prompts of "
+     "256 to 16384 tokens, or of -p"},
+    {"-f, --file", "FILE", TAKES_BENCH, TEXT(prompt_file),
+     "For --spec, the prompt as the model takes it; -p keeps its end"},
     {"--profile", NULL, TAKES_BENCH, FLAG(bench.profile), "Also show the time by operation"},
     {"-t, --threads", "N,...", TAKES_BENCH, SIZES(bench.threads, 0, MAX_THREADS),
      "Threads (default 0: the fast physical cores)"},
@@ -208,7 +216,7 @@ const struct option_spec option_table[] = {
      "PrismML's file of key means, for -ctk q4_0 (default: trit measures them)"},
     {"--device", "auto|cpu|vulkan[:N]", COMPUTES, TEXT(device),
      "Where to compute; auto takes a GPU that passes a self-check, else the CPU"},
-    {"--spec", SPECULATIONS, COMPUTES, CHOICE(speculation),
+    {"--spec", SPECULATIONS, TAKES_ENGINE, CHOICE(speculation),
      "Speculative decoding, which never changes the text (default auto)"},
     {"--spec-draft-n-max, --draft-max", "N", COMPUTES, INTEGER(drafts_max, 0, MAX_TOKENS),
      "Most drafts to check in one pass (default and limit 15)"},

@@ -14,9 +14,8 @@ enum option_kind {
     OPTION_INTEGER, /* a whole number; struct number */
     OPTION_REAL,    /* a decimal number; struct number */
     OPTION_CHOICE,  /* one of the words in `value`; its index, as unsigned */
-    OPTION_FIXED,   /* one of the words in `value`, which all mean what trit does anyway */
+    OPTION_SWITCH,  /* the same, but the word may be left out, which gives UINT_MAX */
     OPTION_IGNORED, /* another program's, of no effect here; a value of "one|two" may be left out */
-    OPTION_REFUSED, /* another program's option that trit has not; `help` is the reason */
 };
 
 struct option_spec {

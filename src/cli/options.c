@@ -1,4 +1,5 @@
 /* Parses a command line, and writes --help, from the table of options. */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -84,8 +85,7 @@ static int set_choice(unsigned *field, const struct option_spec *spec, struct sp
     if (index < 0)
         return fail(err, TRIT_E_ARGUMENT, "'%.64s' is not supported, only %s", value.data,
                     spec->value);
-    if (spec->kind == OPTION_CHOICE)
-        *field = (unsigned)index;
+    *field = (unsigned)index;
     return 0;
 }
 
@@ -105,7 +105,7 @@ static int set_value(struct options *o, const struct option_spec *spec, const ch
     case OPTION_SIZES:
         return add_sizes(field, spec, text, err);
     case OPTION_CHOICE:
-    case OPTION_FIXED:
+    case OPTION_SWITCH:
         return set_choice(field, spec, value, err);
     default:
         rc = read_number(spec, value, &number, err);
@@ -135,8 +135,8 @@ static int take_option(struct options *o, char ***words, struct trit_error *err)
     if (!spec)
         rc = fail(err, TRIT_E_ARGUMENT, "no such option%s",
                   strchr(word, ' ') ? " (put -- before an argument that starts with a dash)" : "");
-    else if (spec->kind == OPTION_REFUSED)
-        rc = fail(err, TRIT_E_ARGUMENT, "%s", spec->help);
+    else if (spec->kind == OPTION_SWITCH && !value && !takes_word(spec, (*words)[1]))
+        *(unsigned *)((char *)o + spec->offset) = UINT_MAX;
     else if (spec->kind == OPTION_IGNORED)
         *words += !value && takes_word(spec, (*words)[1]);
     else if (spec->kind == OPTION_FLAG && value)
@@ -235,6 +235,6 @@ void options_help(const struct command *command, FILE *out)
         fprintf(out, "\n%s", command->details);
     fputs("\nOptions:\n", out);
     for (const struct option_spec *spec = option_table; spec->names; spec++)
-        if (option_applies(spec, command) && spec->kind != OPTION_REFUSED && spec->help)
+        if (option_applies(spec, command) && spec->help)
             describe_option(spec, out);
 }
