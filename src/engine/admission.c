@@ -3,6 +3,7 @@
  * The longest match goes first. A session waits while another is computing a prefix that it wants,
  * and that other one stops just there, so that even a recurrent state can be shared.
  */
+#include "base/clock.h"
 #include "engine/core.h"
 
 enum {
@@ -145,7 +146,8 @@ static bool admit(struct trit_session *s)
         return !s->working;
 
     if (!w->advance.admitted) {
-        w->advance = (struct advance){true, s->sequence.length, s->sequence.length};
+        w->advance =
+            (struct advance){true, s->sequence.length, s->sequence.length, clock_seconds()};
         if (w->is_prompt)
             plan_checkpoints(s, m.common);
     }

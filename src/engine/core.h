@@ -25,6 +25,7 @@ enum { MAX_MARKS = 16 };
 struct advance {
     bool admitted;
     size_t reused, length;
+    double since; /* a clock reading, at admission */
 };
 
 struct trit_session {
@@ -123,11 +124,11 @@ void engine_free(struct engine *e);
 /* `s` is the session on whose behalf, or NULL. */
 void turn_take(struct engine *e, struct trit_session *s);
 void turn_give(struct engine *e);
-void scheduler_submit(struct trit_session *s);
+void work_submit(struct trit_session *s);
 /* Returns once the work is over, with its status in s->work. */
-void scheduler_wait(struct trit_session *s, const struct trit_progress *progress, size_t *reused);
+void work_wait(struct trit_session *s, const struct trit_progress *progress, size_t *reused);
 /* With the turn. */
-void scheduler_remove(struct trit_session *s);
+void roster_remove(struct trit_session *s);
 
 /* The rest need the turn. */
 

@@ -74,6 +74,9 @@ struct trit_model *session_model(const struct trit_session *session);
  * stream its tokens are cached. generate() does this itself, and always ends the stream. */
 void session_stream(struct trit_session *session, bool streaming);
 
+/* The clock when the session's latest work left the queue; 0 while it has not. */
+double session_admitted_at(struct trit_session *session);
+
 /* Lowers the drafts that a pass may check for this session; 0 turns speculation off. */
 void session_limit_drafts(struct trit_session *session, size_t most);
 /* Over the session's life. */

@@ -182,7 +182,7 @@ bool engine_step(struct trit_model *model)
     return moved;
 }
 
-void scheduler_submit(struct trit_session *s)
+void work_submit(struct trit_session *s)
 {
     struct engine *e = s->engine;
     monitor_enter(&e->monitor);
@@ -232,7 +232,7 @@ static bool report(const struct trit_progress *progress, struct advance last, st
     return !progress_report(progress, done, total, NULL);
 }
 
-void scheduler_wait(struct trit_session *s, const struct trit_progress *progress, size_t *reused)
+void work_wait(struct trit_session *s, const struct trit_progress *progress, size_t *reused)
 {
     struct advance last = {0}, now;
     double reported = clock_seconds();
@@ -261,13 +261,21 @@ void work_finish(struct trit_session *s, int rc)
         memory_publish(s, NULL);
 }
 
-void scheduler_remove(struct trit_session *s)
+void roster_remove(struct trit_session *s)
 {
     struct trit_session **link = &s->engine->roster;
     while (*link && *link != s)
         link = &(*link)->next;
     if (*link)
         *link = s->next;
+}
+
+double session_admitted_at(struct trit_session *session)
+{
+    monitor_enter(&session->engine->monitor);
+    const double since = session->shown.since;
+    monitor_leave(&session->engine->monitor);
+    return since;
 }
 
 struct engine_stats engine_stats(struct trit_model *model)

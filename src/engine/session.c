@@ -51,7 +51,7 @@ void trit_session_free(struct trit_session *session)
         return;
     turn_take(session->engine, session);
     give_up(session);
-    scheduler_remove(session);
+    roster_remove(session);
     turn_give(session->engine);
     free(session->tokens);
     free(session->keys);
@@ -194,7 +194,7 @@ int session_submit_prompt(struct trit_session *session, const struct trit_prompt
     s->work.is_prompt = true;
     s->work.fresh = prompt->fresh;
     take_marks(&s->work, prompt);
-    scheduler_submit(s);
+    work_submit(s);
     return 0;
 }
 
@@ -233,7 +233,7 @@ int session_submit_tokens(struct trit_session *session, const int32_t *tokens, s
         s->work.n_outputs = count;
         s->work.out = logits;
     }
-    scheduler_submit(s);
+    work_submit(s);
     return 0;
 }
 
@@ -248,7 +248,7 @@ int session_await(struct trit_session *session, const struct trit_progress *prog
             *reused = s->length;
         return progress ? progress_report(progress, 0, 0, err) : 0;
     }
-    scheduler_wait(s, progress, reused);
+    work_wait(s, progress, reused);
     if (w->rc) {
         if (err)
             *err = w->error;
@@ -293,7 +293,7 @@ int trit_session_append_image(struct trit_session *session, const struct trit_im
     begin_work(s);
     while (s->length < image_end(&placed))
         s->tokens[s->length++] = 0;
-    scheduler_submit(s);
+    work_submit(s);
     return session_await(s, NULL, NULL, err);
 }
 
