@@ -47,7 +47,7 @@ struct command {
 
 extern const struct command command_run, command_serve, command_launch, command_pull, command_list,
     command_rm, command_inspect, command_validate, command_convert, command_perplexity,
-    command_tokenize, command_logits, command_bench;
+    command_tokenize, command_logits, command_bench, command_eval;
 
 /* Options (options.c; option_table.c has the one table behind both parsing and --help) */
 

@@ -8,9 +8,9 @@
 #include "cli/cli.h"
 
 static const struct command *const commands[] = {
-    &command_run,    &command_serve,   &command_launch,     &command_pull,    &command_list,
-    &command_rm,     &command_inspect, &command_validate,   &command_convert, &command_tokenize,
-    &command_logits, &command_bench,   &command_perplexity,
+    &command_run,    &command_serve,   &command_launch,   &command_pull,       &command_list,
+    &command_rm,     &command_inspect, &command_validate, &command_convert,    &command_tokenize,
+    &command_logits, &command_bench,   &command_eval,     &command_perplexity,
 };
 
 static void print_overview(FILE *out)

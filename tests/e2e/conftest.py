@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from evaluating import Desk
 from served import Server
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -55,6 +56,13 @@ class Trit:
 @pytest.fixture
 def trit(tmp_path_factory):
     return Trit(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def desk(trit, tmp_path):
+    desk = Desk(trit, tmp_path)
+    yield desk
+    desk.model.stop()
 
 
 def _servers(trit):

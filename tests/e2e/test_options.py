@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-COMMANDS = ["run", "serve", "launch", "pull", "list", "rm", "inspect", "tokenize", "logits", "bench"]
+COMMANDS = ["run", "serve", "launch", "pull", "list", "rm", "inspect", "tokenize", "logits", "bench", "eval"]
 
 
 def test_version(trit):

@@ -1,0 +1,250 @@
+/* trit eval: its four forms, and the three that need no model. */
+#include "cli/eval.h"
+
+#include <sys/stat.h>
+
+#include "cli/json.h"
+#include "cli/outfile.h"
+#include "eval/report.h"
+#include "eval/score.h"
+
+/* Results */
+
+int eval_spare(const char *path, const struct options *o, struct trit_error *err)
+{
+    struct stat a, b;
+    if (o->eval.html && !stat(path, &a) && !stat(o->eval.html, &b) && a.st_dev == b.st_dev &&
+        a.st_ino == b.st_ino)
+        return fail(err, TRIT_E_ARGUMENT, "--html: would overwrite %s", path);
+    return 0;
+}
+
+static int summarise(json_t **out, const struct receipt *receipts, size_t count, bool in_full,
+                     struct trit_error *err)
+{
+    *out = json_array();
+    int rc = 0;
+    for (size_t i = 0; !rc && i < count; i++) {
+        json_t *summary;
+        rc = summary_make(&summary, &receipts[i], in_full, err);
+        if (!rc)
+            rc = add_item(*out, summary, err);
+    }
+    return rc;
+}
+
+static int write_page(const struct receipt *receipts, size_t count, const char *path,
+                      struct trit_error *err)
+{
+    json_t *runs;
+    struct bytes page = {0};
+    int rc = summarise(&runs, receipts, count, true, err);
+    if (!rc) {
+        struct outfile file;
+        report_html(&page, runs);
+        rc = outfile_open(&file, path, 0666, err);
+        if (!rc)
+            rc = page.failed ? fail_nomem(err) : outfile_write(&file, page.data, page.size, err);
+        rc = outfile_close(&file, rc, err);
+    }
+    bytes_free(&page);
+    json_decref(runs);
+    return rc;
+}
+
+static int print_bytes(struct bytes *text, struct trit_error *err)
+{
+    int rc = text->failed ? fail_nomem(err) : 0;
+    if (!rc)
+        cli_write(stdout, bytes_span(text), false);
+    bytes_free(text);
+    return rc;
+}
+
+static int print_results(const struct receipt *receipts, size_t count, const struct options *o,
+                         struct trit_error *err)
+{
+    json_t *runs;
+    int rc = summarise(&runs, receipts, count, false, err);
+    if (!rc && o->json) {
+        bool comparing = !strcmp(o->arguments.items[0], "compare");
+        rc = cli_print_json(comparing ? runs : json_array_get(runs, 0), err);
+    } else if (!rc) {
+        struct bytes text = {0};
+        report_text(&text, runs);
+        rc = print_bytes(&text, err);
+    }
+    if (!rc)
+        rc = cli_flush(err);
+    for (size_t i = 0; !rc && i < count; i++)
+        if (json_integer_value(report_item(runs, i, "total", "busy")))
+            cli_note(
+                "warning: %s: the machine was busy with other work, so these speeds are too low",
+                receipts[i].path);
+    json_decref(runs);
+    return rc;
+}
+
+int eval_show(const struct receipt *receipts, size_t count, const struct options *o,
+              struct trit_error *err)
+{
+    const char *html = o->eval.html;
+    int rc = html && !strcmp(html, "-") ? 0 : print_results(receipts, count, o, err);
+    return rc || !html ? rc : write_page(receipts, count, html, err);
+}
+
+/* The forms */
+
+int eval_open_suite(struct suite *out, const char *name, const struct options *o,
+                    struct trit_error *err)
+{
+    const struct suite_options options = {
+        .problems = o->eval.problems,
+        .lengths = {o->eval.lengths.items, o->eval.lengths.count},
+        .depths = {o->eval.depths.items, o->eval.depths.count},
+        .repetitions = o->eval.repetitions,
+    };
+    int rc = eval_spare(o->eval.problems ? o->eval.problems : name, o, err);
+    return rc ? rc : suite_open(out, name, &options, err);
+}
+
+static int print_suite(const char *name, const struct options *o, struct trit_error *err)
+{
+    struct suite suite = {0};
+    struct bytes text = {0};
+    int rc = eval_open_suite(&suite, name, o, err);
+    if (!rc) {
+        suite_print(&suite, &text);
+        rc = print_bytes(&text, err);
+    }
+    suite_free(&suite);
+    return rc;
+}
+
+static int compare(const char **paths, size_t count, const struct options *o,
+                   struct trit_error *err)
+{
+    struct receipt receipts[REPORT_MAX_RUNS] = {0};
+    int rc = 0;
+    for (size_t i = 0; !rc && i < count; i++) {
+        rc = eval_spare(paths[i], o, err);
+        if (!rc)
+            rc = receipt_read(&receipts[i], paths[i], err);
+        if (!rc && !span_equals(span_at(receipts[i].header, "suite_sha256"),
+                                text_at(receipts[0].header, "suite_sha256")))
+            rc = fail(err, TRIT_E_FORMAT,
+                      "%s: is of another suite than %s, or of other options for it", paths[i],
+                      paths[0]);
+    }
+    if (!rc)
+        rc = eval_show(receipts, count, o, err);
+    for (size_t i = 0; i < count; i++)
+        receipt_close(&receipts[i]);
+    return rc;
+}
+
+static int rescore_all(struct receipt *r, const struct sandbox *sandbox, struct trit_error *err)
+{
+    struct progress_bar bar = {.label = "scoring", .unit = PROGRESS_CASES};
+    struct trit_progress progress = progress_bar_callback(&bar);
+    size_t done = 0, scored = 0, changed = 0;
+    const char *id;
+    json_t *record;
+    int rc = 0;
+    json_object_foreach (r->records, id, record) {
+        enum outcome before = outcome_of(record);
+        rc = progress_report(&progress, done++, json_object_size(r->records), err);
+        if (!rc)
+            rc = score_record(record, sandbox, err);
+        if (rc) {
+            error_prefix(err, id);
+            error_prefix(err, r->path);
+            break;
+        }
+        enum outcome after = outcome_of(record);
+        scored += after <= OUTCOME_FAILED;
+        if (after <= OUTCOME_FAILED && after != before) {
+            changed++;
+            progress_bar_end(&bar);
+            cli_note("%s: recorded as %s, but it %s", id, outcome_name(before),
+                     outcome_name(after));
+        }
+    }
+    progress_bar_end(&bar);
+    if (!rc)
+        cli_note("scored %zu cases afresh; %zu changed", scored, changed);
+    return rc;
+}
+
+static int rescore(const char *path, const struct options *o, struct trit_error *err)
+{
+    struct receipt receipt = {0};
+    int rc = eval_spare(path, o, err);
+    if (!rc)
+        rc = receipt_read(&receipt, path, err);
+    if (!rc)
+        rc = rescore_all(&receipt, &(struct sandbox){.allowed = o->eval.run_code}, err);
+    if (!rc)
+        rc = eval_show(&receipt, 1, o, err);
+    receipt_close(&receipt);
+    return rc;
+}
+
+static int run(const struct options *given, struct trit_error *err)
+{
+    struct options o = *given;
+    size_t most = o.model ? 1 : 2;
+    if (o.arguments.count > most)
+        return fail(err, TRIT_E_ARGUMENT, "%.64s: one argument too many", o.arguments.items[most]);
+    if (o.arguments.count == 2)
+        o.model = o.arguments.items[1];
+    if (o.model ? !*o.model : !o.eval.url)
+        return fail(err, TRIT_E_ARGUMENT, "eval: name a MODEL, or a server with --url");
+    if (o.eval.api_key && !o.eval.url)
+        return fail(err, TRIT_E_ARGUMENT, "--api-key: is for the server at --url");
+    return eval_run(o.arguments.items[0], &o, err);
+}
+
+static int dispatch(const struct options *o, struct trit_error *err)
+{
+    if (!o->arguments.count)
+        return fail(err, TRIT_E_ARGUMENT, "eval: name a suite: a file, or " SUITE_NAMES);
+    const char *form = o->arguments.items[0], **rest = o->arguments.items + 1;
+    size_t count = o->arguments.count - 1;
+    if (index_in("compare|score|print", "|", span_of(form)) < 0)
+        return run(o, err);
+    if (o->model || o->eval.url || o->out)
+        return fail(err, TRIT_E_ARGUMENT, "eval %s: takes no --model, --url or --out", form);
+    if (!strcmp(form, "compare"))
+        return count && count <= REPORT_MAX_RUNS
+                   ? compare(rest, count, o, err)
+                   : fail(err, TRIT_E_ARGUMENT, "eval compare: name 1 to %d receipts",
+                          REPORT_MAX_RUNS);
+    bool scores = !strcmp(form, "score");
+    if (count != 1)
+        return fail(err, TRIT_E_ARGUMENT, "eval %s: name one %s", form,
+                    scores ? "receipt" : "suite");
+    return scores ? rescore(*rest, o, err) : print_suite(*rest, o, err);
+}
+
+static int eval_main(const struct options *o)
+{
+    struct trit_error err;
+    int rc = dispatch(o, &err);
+    return rc == TRIT_E_ARGUMENT ? cli_usage(o->command, "%s", err.message) : cli_exit(rc, &err);
+}
+
+const struct command command_eval = {
+    .name = "eval",
+    .arguments = "SUITE [MODEL]",
+    .summary = "Score a model or a server on a suite, and keep a receipt",
+    .details = "SUITE is a JSON Lines file, or " SUITE_NAMES ".\n"
+               "The same command resumes an interrupted run. Other forms:\n"
+               "\n"
+               "  trit eval compare RECEIPT...   Show runs side by side\n"
+               "  trit eval score RECEIPT        Score a receipt's replies afresh\n"
+               "  trit eval print SUITE          Print a suite's cases\n",
+    .groups = TAKES_EVAL | TAKES_CONTEXT | TAKES_ENGINE | TAKES_JSON,
+    .max_arguments = SIZE_MAX,
+    .main = eval_main,
+};
