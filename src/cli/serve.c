@@ -14,7 +14,7 @@ enum {
     DEFAULT_RESUME_WINDOW = 600,
     DEFAULT_QUEUE = 64,
     DEFAULT_MODELS = 4,
-    DEFAULT_SLOTS = 4,
+    DEFAULT_PARALLEL = 8,
     FORMAT_NONE = 1, /* among REASONING_FORMATS */
     MIB = 1 << 20,
 };
@@ -31,9 +31,19 @@ static struct names names_of(struct texts texts)
     return (struct names){texts.items, texts.count};
 }
 
+/* A server's cache takes all the memory that is free, unless it is told otherwise. */
+static struct trit_model_options engine_options(const struct options *o)
+{
+    struct trit_model_options engine = load_options(o);
+    double parallel = number_or(o->serve.slots, 0);
+    engine.parallel = parallel > 0 ? (size_t)parallel : DEFAULT_PARALLEL;
+    if (!o->cache_ram.given)
+        engine.cache_ram = UINT64_MAX;
+    return engine;
+}
+
 static struct server_settings settings_of(const struct options *o)
 {
-    double cache_ram = number_or(o->cache_ram, -1), slots = number_or(o->serve.slots, 0);
     return (struct server_settings){
         .host = o->serve.host ? o->serve.host : "127.0.0.1",
         .port = (uint16_t)number_or(o->serve.port, DEFAULT_PORT),
@@ -44,16 +54,19 @@ static struct server_settings settings_of(const struct options *o)
         .no_page = o->serve.no_page,
         .peers = names_of(o->serve.peers),
         .resume_window = number_or(o->serve.resume_window, DEFAULT_RESUME_WINDOW),
+        .image_hosts = names_of(o->serve.image_hosts),
+        .media_path = o->serve.media_path,
         .timeout = number_or(o->serve.timeout, DEFAULT_TIMEOUT),
         .max_queue = (size_t)number_or(o->serve.max_queue, DEFAULT_QUEUE),
         .memory_limit = (uint64_t)(number_or(o->serve.memory_limit, 0) * MIB),
-        .cache_limit = cache_ram < 0 ? UINT64_MAX : (uint64_t)cache_ram * MIB,
         .max_models = o->serve.max_models ? o->serve.max_models : DEFAULT_MODELS,
-        .slots = slots > 0 ? (size_t)slots : DEFAULT_SLOTS,
         .models_root = o->serve.models_root,
         .template_file = o->template_file,
-        .engine = load_options(o),
+        .engine = engine_options(o),
         .warm_up = !o->serve.no_warmup,
+        .no_vision = o->no_mmproj,
+        .image_min_tokens = o->image_min_tokens,
+        .image_max_tokens = o->image_max_tokens,
         .sampling = o->sampling,
         .thinking = settings_effort(o->think),
         .thinking_budget = o->reasoning_budget,
@@ -91,6 +104,13 @@ static int check_options(const struct options *o, const struct server_settings *
         return fail(err, TRIT_E_ARGUMENT, "--alias: needs a name, and a MODEL to give it to");
     if (s->models_root && !path_is_folder(s->models_root))
         return fail(err, TRIT_E_ARGUMENT, "--models-root %s: not a folder", s->models_root);
+    if (s->media_path && !path_is_folder(s->media_path))
+        return fail(err, TRIT_E_ARGUMENT, "--media-path %s: not a folder", s->media_path);
+    if (!o->model && (o->mmproj || o->drafter || o->key_bias))
+        return fail(err, TRIT_E_ARGUMENT, "%s: needs the MODEL that it belongs to",
+                    o->mmproj    ? "--mmproj"
+                    : o->drafter ? "--model-draft"
+                                 : "--kv-mean-center");
     const char *message = s->budget_message;
     return message ? utf8_check((struct span){message, strlen(message)},
                                 "--reasoning-budget-message", err)

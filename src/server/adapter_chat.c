@@ -25,12 +25,12 @@ static int read_assistant_content(struct turn *turn, const json_t *message, stru
 {
     const json_t *parts = field_get(message, "content");
     if (!json_is_object(json_array_get(parts, 0)))
-        return content_append(&turn->text, message, "content", err);
+        return content_append(&turn->content, message, "content", err);
     int rc = 0;
     for (size_t i = 0; !rc && i < json_array_size(parts); i++) {
-        const json_t *part = json_array_get(parts, i);
+        json_t *part = json_array_get(parts, i);
         bool thought = field_is(part, "type", "thinking") || field_is(part, "type", "reasoning");
-        rc = content_append_part(thought ? &turn->reasoning : &turn->text, part, err);
+        rc = content_append_part(thought ? &turn->reasoning : &turn->content, part, err);
         rc = error_within_item(rc, "content", i, err);
     }
     return rc;
@@ -40,7 +40,7 @@ static int read_assistant(struct turn *turn, const json_t *message, struct trit_
 {
     static const char *const keys[] = {"reasoning_content", "reasoning", "reasoning_text"};
     int rc = read_assistant_content(turn, message, err);
-    for (size_t i = 0; !rc && !turn->reasoning.size && i < COUNT_OF(keys); i++)
+    for (size_t i = 0; !rc && !turn->reasoning.text.size && i < COUNT_OF(keys); i++)
         if (json_is_string(json_object_get(message, keys[i])))
             rc = content_append(&turn->reasoning, message, keys[i], err);
     return rc ? rc : field_each(message, "tool_calls", read_call, turn, err);
@@ -59,7 +59,7 @@ static int read_message(void *conversation, json_t *message, struct trit_error *
         return read_assistant(turn, message, err);
     if (role == ROLE_TOOL)
         rc = field_string(message, "tool_call_id", &turn->call_id, err);
-    return rc ? rc : content_append(&turn->text, message, "content", err);
+    return rc ? rc : content_append(&turn->content, message, "content", err);
 }
 
 /* Tools of other types run at OpenAI, and are left out. */

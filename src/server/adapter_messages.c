@@ -25,7 +25,7 @@ static int read_assistant_block(void *user, json_t *block, struct trit_error *er
     if (field_is(block, "type", "thinking"))
         return content_append(&turn->reasoning, block, "thinking", err);
     if (!field_is(block, "type", "tool_use"))
-        return content_append_part(&turn->text, block, err);
+        return content_append_part(&turn->content, block, err);
     const char *id = NULL, *name = NULL;
     int rc = field_string(block, "id", &id, err);
     if (!rc)
@@ -40,8 +40,8 @@ static int read_result(struct conversation *c, const json_t *block, struct trit_
     if (!rc)
         rc = field_string(block, "tool_use_id", &turn->call_id, err);
     if (!rc && json_is_true(field_get(block, "is_error")))
-        bytes_puts(&turn->text, "Error:");
-    return rc ? rc : content_append(&turn->text, block, "content", err);
+        bytes_puts(&turn->content.text, "Error:");
+    return rc ? rc : content_append(&turn->content, block, "content", err);
 }
 
 /* Claude Code puts notes of its own after tool results, and they are no new query. */
@@ -69,7 +69,7 @@ static int read_user_block(void *user, json_t *block, struct trit_error *err)
         c->count == m->first_turn
             ? conversation_add(c, ROLE_USER, &turn, err)
             : conversation_extend(c, is_reminder(c, block) ? ROLE_SYSTEM : ROLE_USER, &turn, err);
-    return rc ? rc : content_append_part(&turn->text, block, err);
+    return rc ? rc : content_append_part(&turn->content, block, err);
 }
 
 static int read_message(void *conversation, json_t *message, struct trit_error *err)
@@ -88,7 +88,7 @@ static int read_message(void *conversation, json_t *message, struct trit_error *
                                 : conversation_add(c, role, &turn, err);
     if (!rc && blocks && role == ROLE_ASSISTANT)
         return field_each(message, "content", read_assistant_block, turn, err);
-    return rc ? rc : content_append(&turn->text, message, "content", err);
+    return rc ? rc : content_append(&turn->content, message, "content", err);
 }
 
 static int read_conversation(struct conversation *c, struct exchange *x, struct trit_error *err)
@@ -96,7 +96,7 @@ static int read_conversation(struct conversation *c, struct exchange *x, struct 
     struct turn *system;
     int rc = conversation_add(c, ROLE_SYSTEM, &system, err);
     if (!rc)
-        rc = content_append(&system->text, x->body, "system", err);
+        rc = content_append(&system->content, x->body, "system", err);
     if (!rc)
         rc = field_each_required(x->body, "messages", read_message, c, err);
     return rc ? rc : conversation_finish(c, &x->request, err);

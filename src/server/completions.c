@@ -26,6 +26,23 @@ static int refuse_if_set(const json_t *body, const char *key, const char *advice
     return fail(err, TRIT_E_UNSUPPORTED, "%s: is not supported; %s", key, advice);
 }
 
+/* llama-server's {"prompt_string", "multimodal_data"}. */
+static int parse_media(struct request *r, json_t **prompt, struct trit_error *err)
+{
+    json_t *images = NULL;
+    int rc = field_array(*prompt, "multimodal_data", &images, err);
+    for (size_t i = 0; !rc && i < json_array_size(images); i++)
+        if (!json_is_string(json_array_get(images, i)))
+            rc = fail(err, TRIT_E_ARGUMENT, "multimodal_data[%zu]: must be a string of base64", i);
+    *prompt = field_get(*prompt, "prompt_string");
+    if (!rc && !json_is_string(*prompt))
+        rc = fail(err, TRIT_E_ARGUMENT, "prompt_string: must be a string");
+    if (!rc && json_array_size(images) && r->why_blind)
+        return fail(err, TRIT_E_UNSUPPORTED, "%s", r->why_blind);
+    r->images = json_incref(images);
+    return error_within(rc, "prompt", err);
+}
+
 static int parse_prompt(struct exchange *x, struct trit_error *err)
 {
     json_t *prompt = field_get(x->body, "prompt"), *schema = NULL;
@@ -33,10 +50,13 @@ static int parse_prompt(struct exchange *x, struct trit_error *err)
         return fail(err, TRIT_E_UNSUPPORTED, "prompt: send one prompt in each request");
     if (is_batch(prompt))
         prompt = json_array_get(prompt, 0);
+    int rc = json_is_object(prompt) ? parse_media(&x->request, &prompt, err) : 0;
+    if (rc)
+        return rc;
     if (!json_is_string(prompt) && !json_is_array(prompt))
         return fail(err, TRIT_E_ARGUMENT, "prompt: must be a string or an array of token ids");
     x->request.prompt = json_incref(prompt);
-    int rc = field_object(x->body, "json_schema", &schema, err);
+    rc = field_object(x->body, "json_schema", &schema, err);
     x->request.schema = json_incref(schema);
     x->request.format = schema ? OUTPUT_JSON_SCHEMA : OUTPUT_TEXT;
     return rc ? rc : refuse_if_set(x->body, "grammar", "use json_schema", err);

@@ -11,8 +11,8 @@
 void conversation_free(struct conversation *c)
 {
     for (size_t i = 0; i < c->count; i++) {
-        bytes_free(&c->turns[i].text);
-        bytes_free(&c->turns[i].reasoning);
+        content_free(&c->turns[i].content);
+        content_free(&c->turns[i].reasoning);
         json_decref(c->turns[i].calls);
     }
     free(c->turns);
@@ -73,7 +73,7 @@ static size_t find(struct span text, const char *word)
 /* Claude Code starts its system prompt with a line that differs in every request. */
 static struct span system_text(const struct turn *t)
 {
-    struct span text = bytes_span(&t->text);
+    struct span text = bytes_span(&t->content.text);
     return starts_with(text, BILLING_HEADER) ? skip_newlines(skip(text, find(text, "\n"))) : text;
 }
 
@@ -110,7 +110,7 @@ static json_t *built_message(const char *role, struct bytes *text)
 /* Templates search an answer for reasoning unless reasoning_content is there, so it always is. */
 static json_t *assistant_message(const struct turn *t)
 {
-    struct span answer = bytes_span(&t->text), reasoning = bytes_span(&t->reasoning);
+    struct span answer = bytes_span(&t->content.text), reasoning = bytes_span(&t->reasoning.text);
     if (!reasoning.size || starts_with(answer, THINK_OPEN)) {
         struct span thought = take_thought(&answer);
         reasoning = reasoning.size ? reasoning : thought;
@@ -120,10 +120,20 @@ static json_t *assistant_message(const struct turn *t)
     return t->calls ? json_put(message, "tool_calls", json_incref(t->calls)) : message;
 }
 
-static json_t *result_message(const struct turn *t)
+/* The user's message or a tool's result: the two that templates show images in. A model that sees
+ * none refuses the user's, but is left the note of a tool's, for an agent cannot take that back. */
+static int push_input(const struct turn *t, struct request *r, struct trit_error *err)
 {
-    json_t *message = plain_message("tool", bytes_span(&t->text));
-    return t->call_id ? json_put(message, "tool_call_id", json_string(t->call_id)) : message;
+    bool user = t->role == ROLE_USER;
+    if (user && t->content.images && r->why_blind)
+        return fail(err, TRIT_E_UNSUPPORTED, "%s", r->why_blind);
+    json_t *content = NULL;
+    int rc = content_to_json(&t->content, r->why_blind ? NULL : r->images, &content, err);
+    if (!rc)
+        r->messages =
+            json_push(r->messages, json_pack("{ss so ss*}", "role", user ? "user" : "tool",
+                                             "content", content, "tool_call_id", t->call_id));
+    return rc;
 }
 
 /* A system message in mid-conversation becomes the user's. Qwen's templates drop all reasoning
@@ -189,7 +199,7 @@ static bool sort_all_results(struct conversation *c)
 static bool is_query(const struct turn *t)
 {
     return t->role == ROLE_USER &&
-           !text_is_wrapped(bytes_span(&t->text), RESULT_OPEN, RESULT_CLOSE);
+           !text_is_wrapped(bytes_span(&t->content.text), RESULT_OPEN, RESULT_CLOSE);
 }
 
 /* The leading system messages as one, and a query if none comes next. Sets *next past them. */
@@ -212,31 +222,31 @@ static json_t *opening(const struct conversation *c, size_t *next)
     return messages;
 }
 
-static json_t *all_messages(const struct conversation *c)
+static int set_messages(const struct conversation *c, struct request *r, struct trit_error *err)
 {
     size_t first;
-    json_t *messages = opening(c, &first);
+    r->messages = opening(c, &first);
     bool answered = false;
-    for (size_t i = first; i < c->count; i++) {
+    int rc = 0;
+    for (size_t i = first; !rc && i < c->count; i++) {
         const struct turn *t = &c->turns[i];
         answered = t->role == ROLE_ASSISTANT || (answered && !is_query(t));
-        if (t->role == ROLE_USER)
-            messages = json_push(messages, plain_message("user", bytes_span(&t->text)));
+        if (t->role == ROLE_USER || t->role == ROLE_TOOL)
+            rc = push_input(t, r, err);
         else if (t->role == ROLE_ASSISTANT)
-            messages = json_push(messages, assistant_message(t));
-        else if (t->role == ROLE_TOOL)
-            messages = json_push(messages, result_message(t));
+            r->messages = json_push(r->messages, assistant_message(t));
         else if (system_text(t).size)
-            messages = json_push(messages, reminder_message(system_text(t), answered));
+            r->messages = json_push(r->messages, reminder_message(system_text(t), answered));
     }
-    return messages;
+    return rc || r->messages ? rc : fail_nomem(err);
 }
 
 int conversation_finish(struct conversation *c, struct request *r, struct trit_error *err)
 {
-    r->messages = sort_all_results(c) ? all_messages(c) : NULL;
-    if (!r->messages)
-        return fail_nomem(err);
+    r->images = json_array();
+    int rc = r->images && sort_all_results(c) ? set_messages(c, r, err) : fail_nomem(err);
+    if (rc)
+        return rc;
     size_t index = json_array_size(r->messages) - 1;
     const json_t *last = json_array_get(r->messages, index);
     if (!json_object_get(last, "reasoning_content") || json_object_get(last, "tool_calls"))

@@ -56,6 +56,7 @@ struct tally {
     size_t prompt_tokens, cached_tokens;    /* the first includes the second */
     size_t output_tokens, reasoning_tokens; /* likewise */
     size_t decoded_tokens;                  /* those that decode_seconds paid for */
+    size_t drafted, accepted;               /* tokens that were guessed, and rightly */
     double prefill_seconds, decode_seconds;
 };
 

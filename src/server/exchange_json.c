@@ -45,13 +45,14 @@ json_t *exchange_timings(const struct exchange *x)
     const struct tally *t = &x->tally;
     size_t computed = t->prompt_tokens - t->cached_tokens;
     return json_pack(
-        "{sI sI sf sf sf sI sf sf sf si si}", "cache_n", (json_int_t)t->cached_tokens, "prompt_n",
+        "{sI sI sf sf sf sI sf sf sf sI sI}", "cache_n", (json_int_t)t->cached_tokens, "prompt_n",
         (json_int_t)computed, "prompt_ms", 1e3 * t->prefill_seconds, "prompt_per_token_ms",
         ratio(1e3 * t->prefill_seconds, (double)computed), "prompt_per_second",
         ratio((double)computed, t->prefill_seconds), "predicted_n", (json_int_t)t->output_tokens,
         "predicted_ms", 1e3 * t->decode_seconds, "predicted_per_token_ms",
         ratio(1e3 * t->decode_seconds, (double)t->decoded_tokens), "predicted_per_second",
-        ratio((double)t->decoded_tokens, t->decode_seconds), "draft_n", 0, "draft_n_accepted", 0);
+        ratio((double)t->decoded_tokens, t->decode_seconds), "draft_n", (json_int_t)t->drafted,
+        "draft_n_accepted", (json_int_t)t->accepted);
 }
 
 json_t *exchange_progress(const struct exchange *x, const struct event *e)

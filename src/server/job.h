@@ -2,16 +2,17 @@
 #ifndef TRIT_SERVER_JOB_H
 #define TRIT_SERVER_JOB_H
 
+#include "server/images/album.h"
 #include "server/models/models.h"
 #include "server/relay.h"
-#include "server/scheduler.h"
 
-/* Set the first three; the rest starts zeroed. */
+/* Set the first three, and the album's own; the rest starts zeroed. */
 struct job {
     struct models *models;
     struct served *model;
     struct exchange *exchange;
 
+    struct album album;
     struct chat_prompt prompt;
     size_t n_tokens;       /* of the prompt; an estimate if it was too long to tokenize */
     struct span continued; /* the start of the reply, which ends the prompt */
@@ -25,10 +26,14 @@ struct job {
 
 /* Renders and tokenizes the prompt. TRIT_E_CONTEXT if it is plainly too long. */
 int job_render(struct job *job, struct trit_error *err);
+/* Then loads its images, and gives each its tokens. */
+int job_add_images(struct job *job, struct trit_error *err);
+/* What the engine is given. It points into the job. */
+struct trit_prompt job_prompt(const struct job *job);
 /* Then settles how to generate, and finds all that is wrong with the request. TRIT_E_CONTEXT if the
  * prompt leaves no room for a reply, and TRIT_E_NOMEM if the memory could never hold it. */
 int job_prepare(struct job *job, struct trit_error *err);
-/* Then, with the turn, loads the model if need be and makes each choice. */
+/* Then, with a ticket that holds the model, makes each choice. */
 int job_run(struct job *job, struct relay *relay, struct trit_error *err);
 void job_free(struct job *job);
 

@@ -8,6 +8,7 @@ enum { ALWAYS_TOKENIZED = 1 << 20, HOPELESS_BYTES_PER_TOKEN = 16, USUAL_BYTES_PE
 
 void job_free(struct job *job)
 {
+    album_free(&job->album);
     grammar_free(job->grammar);
     chat_prompt_free(&job->prompt);
 }
@@ -63,12 +64,33 @@ static int add_raw_piece(struct job *job, const json_t *piece, struct trit_error
     return rc;
 }
 
-/* The snapshot goes before the last token, so that the same prompt can be asked again. */
-static int render_raw(struct job *job, const json_t *prompt, struct trit_error *err)
+/* A new string, with the template's placeholder for each marker; NULL if memory ran out. */
+static json_t *place_images(const json_t *prompt)
 {
+    struct span rest = string_span(prompt);
+    struct bytes text = {0};
+    for (const char *at; (at = memmem(rest.data, rest.size, MEDIA_MARKER, strlen(MEDIA_MARKER)));) {
+        size_t before = (size_t)(at - rest.data), taken = before + strlen(MEDIA_MARKER);
+        bytes_append(&text, rest.data, before);
+        bytes_puts(&text, "<|vision_start|>" IMAGE_PAD "<|vision_end|>");
+        rest = (struct span){rest.data + taken, rest.size - taken};
+    }
+    bytes_append(&text, rest.data, rest.size);
+    json_t *placed = text.failed ? NULL : json_text(text.data, text.size);
+    bytes_free(&text);
+    return placed;
+}
+
+/* The checkpoint goes before the last token, so that the same prompt can be asked again. */
+static int render_raw(struct job *job, const struct request *r, struct trit_error *err)
+{
+    json_t *prompt = json_array_size(r->images) ? place_images(r->prompt) : json_incref(r->prompt);
+    if (!prompt)
+        return fail_nomem(err);
     int rc = json_is_array(prompt) ? 0 : add_raw_piece(job, prompt, err);
     for (size_t i = 0; !rc && i < json_array_size(prompt); i++)
         rc = add_raw_piece(job, json_array_get(prompt, i), err);
+    json_decref(prompt);
     job->prompt.stable = max_size(job->prompt.tokens.count, 1) - 1;
     return rc;
 }
@@ -114,9 +136,9 @@ static int render_conversation(struct job *job, const struct request *r, struct 
         .tools = r->tools,
         .variables = merged_variables(job->models->settings->variables, r->variables),
         .thinking = preset_thinking(effort_of(job), budget_of(job)),
-        .add_generation_prompt = true,
+        .add_generation_prompt = !r->no_reply,
     };
-    if (r->continue_final) {
+    if (r->continue_final && !r->no_reply) {
         size_t last = json_array_size(r->messages) - 1;
         job->continued = string_span(json_object_get(json_array_get(r->messages, last), "content"));
         json_array_remove(request.messages, last);
@@ -155,9 +177,62 @@ int job_render(struct job *job, struct trit_error *err)
                     "the prompt has %zu bytes, and the context holds %zu tokens", size,
                     job->model->context);
     }
-    int rc = r->prompt ? render_raw(job, r->prompt, err) : render_conversation(job, r, err);
+    int rc = r->prompt ? render_raw(job, r, err) : render_conversation(job, r, err);
     job->n_tokens = job->prompt.tokens.count;
     return rc;
+}
+
+static int check_places(const struct job *job, int32_t pad, struct trit_error *err)
+{
+    const struct request *r = &job->exchange->request;
+    size_t places = 0, count = json_array_size(r->images);
+    for (size_t i = 0; i < job->prompt.tokens.count; i++)
+        places += job->prompt.tokens.ids[i] == pad;
+    if (places == count)
+        return 0;
+    return fail(err, TRIT_E_ARGUMENT,
+                "images: there are %zu, and the prompt has places for %zu; %s", count, places,
+                r->prompt ? "write " MEDIA_MARKER " once for each"
+                          : "the chat template must write " IMAGE_PAD " for each");
+}
+
+int job_add_images(struct job *job, struct trit_error *err)
+{
+    const json_t *sources = job->exchange->request.images;
+    if (!json_array_size(sources))
+        return 0;
+    struct album *a = &job->album;
+    struct chat_prompt *p = &job->prompt;
+    int32_t pad = tokenizer_find(job->model->tokenizer, IMAGE_PAD);
+    int rc = check_places(job, pad, err);
+    if (!rc)
+        rc = album_load(a, sources, &job->model->image_limits, err);
+    if (!rc)
+        rc = image_expand(&p->tokens.ids, &p->tokens.count, pad, a->images, a->count, err);
+    if (rc)
+        return rc;
+    job->n_tokens = p->tokens.capacity = p->tokens.count;
+    p->stable = image_expanded_count(a->images, a->count, p->stable);
+    p->opening = image_expanded_count(a->images, a->count, p->opening);
+    for (size_t i = 0; i < p->n_marks; i++)
+        p->marks[i] = image_expanded_count(a->images, a->count, p->marks[i]);
+    return 0;
+}
+
+struct trit_prompt job_prompt(const struct job *job)
+{
+    const struct chat_prompt *p = &job->prompt;
+    return (struct trit_prompt){
+        .tokens = p->tokens.ids,
+        .count = p->tokens.count,
+        .stable = p->stable,
+        .opening =
+            p->opening < KV_PAGE ? 0 : p->opening, /* a short one is not worth a checkpoint */
+        .marks = p->marks,
+        .n_marks = p->n_marks,
+        .images = job->album.images,
+        .n_images = job->album.count,
+    };
 }
 
 /* How to generate */
@@ -189,9 +264,9 @@ static int choose_limits(struct job *job, const struct request *r, struct trit_e
     if (count >= context)
         return fail(err, TRIT_E_CONTEXT, "the prompt has %zu tokens, and the context holds %zu",
                     count, context);
-    size_t room = budget_room(job->models, job->model);
+    size_t room = budget_room(job->models, job->model, job->album.count);
     if (count >= room)
-        return budget_refuse(job->models, job->model, count + 1, err);
+        return budget_refuse(job->models, job->model, count + 1, job->album.count, err);
     size_t asked = min_size(preset_limit(r->max_tokens, GENERATE_UNLIMITED),
                             preset_limit(job->models->settings->max_tokens, GENERATE_UNLIMITED));
     if (r->logprobs)

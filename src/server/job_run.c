@@ -1,20 +1,19 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "compute/backend.h"
 #include "server/job.h"
 
 /* One choice in the making. */
 struct run {
     struct job *job;
     struct relay *relay;
-    struct slot *slot;
+    struct trit_session *session;
     size_t choice;
     size_t reused;
     struct tally before; /* this choice */
     double started;
     bool in_tags;  /* reasoning is being shown as text, and its tag is open */
-    bool squeezed; /* other programs have taken the memory that the reply would grow into */
+    bool squeezed; /* others have taken the memory that the reply would grow into */
     int rc;        /* why a callback cancelled */
     struct trit_error *err;
 };
@@ -26,41 +25,34 @@ static void add(struct run *run, enum event_kind kind, struct span text)
 
 /* The prompt */
 
-/* Later choices only wind the session back to the prompt, which is not worth reporting. */
+/* Nothing is known until the engine admits the request. Later choices find the prompt in the cache,
+ * which is not worth reporting. */
 static bool on_prefill_progress(void *user, uint64_t done, uint64_t total)
 {
-    (void)total;
     struct run *run = user;
-    struct exchange *x = run->job->exchange;
+    struct job *job = run->job;
+    struct exchange *x = job->exchange;
+    if (!(total + run->reused) || run->choice)
+        return !channel_gone(run->relay->channel);
+    bool news = !job->ticket.admitted || done != job->computed;
+    job->ticket.admitted = true;
+    job->computed = done;
     relay_begin(run->relay);
-    if (!run->choice) {
-        x->tally.cached_tokens = run->reused;
-        x->tally.prefill_seconds = clock_seconds() - run->started;
-        run->job->computed = done;
-    }
-    if (!run->choice && x->request.return_progress)
+    job->ticket.cached_tokens = x->tally.cached_tokens = run->reused;
+    x->tally.prefill_seconds = clock_seconds() - session_admitted_at(run->session);
+    if (news && x->request.return_progress)
         relay_add(run->relay,
                   (struct event){.kind = EVENT_PROGRESS, .processed = run->reused + done});
     return !relay_commit(run->relay, NULL);
 }
 
-static struct trit_prompt prompt_of(const struct job *job)
-{
-    const struct chat_prompt *p = &job->prompt;
-    return (struct trit_prompt){
-        .tokens = p->tokens.ids,
-        .count = p->tokens.count,
-        .stable = p->stable,
-        .opening = p->opening < KV_PAGE ? 0 : p->opening, /* a short one is not worth a snapshot */
-    };
-}
-
 static int prefill(struct run *run)
 {
-    struct trit_prompt prompt = prompt_of(run->job);
+    struct trit_prompt prompt = job_prompt(run->job);
     prompt.progress = (struct trit_progress){on_prefill_progress, run};
-    run->started = clock_seconds();
-    return trit_session_prefill(run->slot->session, &prompt, &run->reused, run->err);
+    prompt.fresh = run->job->exchange->request.no_cache && !run->choice;
+    session_stream(run->session, true);
+    return trit_session_prefill(run->session, &prompt, &run->reused, run->err);
 }
 
 /* The reply */
@@ -84,14 +76,23 @@ static void add_part(struct run *run, const struct part *part)
     add(run, shown ? EVENT_TEXT : kinds[part->kind], part->text);
 }
 
+static void count_drafts(struct run *run)
+{
+    struct draft_counts counts = session_drafts(run->session);
+    struct tally *t = &run->job->exchange->tally;
+    t->drafted = counts.drafted;
+    t->accepted = counts.accepted;
+}
+
 static void count_token(struct run *run, const struct generate_step *step)
 {
     const struct tokenizer *tokenizer = run->job->model->tokenizer;
     struct exchange *x = run->job->exchange;
     x->tally.decoded_tokens += x->tally.output_tokens > run->before.output_tokens;
-    x->tally.output_tokens++;
+    run->job->ticket.output_tokens = ++x->tally.output_tokens;
     x->tally.reasoning_tokens += step->reasoning;
     x->tally.decode_seconds = run->before.decode_seconds + clock_seconds() - run->started;
+    count_drafts(run);
     if (step->reasoning)
         return;
     struct logprob top[MAX_TOP_LOGPROBS];
@@ -119,7 +120,8 @@ static enum generate_verdict on_token(void *user, const struct generate_step *st
     size_t length =
         job->prompt.tokens.count + job->exchange->tally.output_tokens - run->before.output_tokens;
     run->rc = relay_commit(run->relay, run->err);
-    if (!run->rc && slot_reserve(job->models, job->model, run->slot, length, NULL))
+    if (!run->rc &&
+        !ticket_grow(job->models, &job->ticket, length, channel_presence(run->relay->channel)))
         run->squeezed = true;
     if (run->rc || run->squeezed)
         return GENERATE_CANCEL;
@@ -151,6 +153,7 @@ static int finish(struct run *run, const struct generate_result *result)
     set_tags(run, false);
     x->tally.reasoning_tokens = run->before.reasoning_tokens + result->reasoning_tokens;
     x->tally.decoded_tokens = run->before.decoded_tokens + result->evaluated;
+    count_drafts(run);
     o->ending = ending_of(run, result->finish);
     run->job->thought_looped |= result->thought_looped;
     o->stop_string = result->stop_string;
@@ -161,8 +164,10 @@ static int finish(struct run *run, const struct generate_result *result)
 static int new_matcher(struct job *job, struct matcher **out, struct trit_error *err)
 {
     struct served *m = job->model;
+    monitor_enter(&m->indexing);
     int rc =
         m->index ? 0 : token_index_new(&m->index, m->tokenizer, m->checkpoint->hp.vocabulary, err);
+    monitor_leave(&m->indexing);
     if (!rc)
         rc = matcher_new(out, job->grammar, m->index, err);
     /* A reply that goes on from other text is held to the grammar from where the model starts. */
@@ -183,7 +188,7 @@ static int make_choice(struct run *run)
         rc = prefill(run);
     run->started = clock_seconds();
     if (!rc)
-        rc = generate(run->slot->session, &options, &result, run->err);
+        rc = generate(run->session, &options, &result, run->err);
     if (!rc)
         rc = run->rc ? run->rc : finish(run, &result);
     matcher_free(options.constraint);
@@ -193,18 +198,19 @@ static int make_choice(struct run *run)
 int job_run(struct job *job, struct relay *relay, struct trit_error *err)
 {
     const struct exchange *x = job->exchange;
-    struct trit_prompt prompt = prompt_of(job);
-    struct slot *slot = NULL;
-    int rc = models_load(job->models, job->model, channel_presence(relay->channel), err);
-    if (!rc)
-        rc = slot_take(job->models, job->model, &prompt, &slot, err);
+    struct trit_session *session;
+    int rc = trit_session_new(&session, job->model->weights, err);
     if (rc)
         return rc;
-    if (x->request.no_cache)
-        trit_session_clear(slot->session);
+    if (x->request.max_drafts.given)
+        session_limit_drafts(session, (size_t)x->request.max_drafts.value);
     for (size_t i = 0; !rc && i < x->request.n; i++)
-        rc = make_choice(&(struct run){
-            .job = job, .relay = relay, .slot = slot, .choice = i, .before = x->tally, .err = err});
-    slot_give_back(job->models, slot);
+        rc = make_choice(&(struct run){.job = job,
+                                       .relay = relay,
+                                       .session = session,
+                                       .choice = i,
+                                       .before = x->tally,
+                                       .err = err});
+    trit_session_free(session);
     return rc;
 }

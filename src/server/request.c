@@ -11,6 +11,7 @@ void request_free(struct request *r)
     json_decref(r->messages);
     json_decref(r->variables);
     json_decref(r->prompt);
+    json_decref(r->images);
     json_decref(r->tools);
     json_decref(r->schema);
     free(r->biases);
@@ -123,6 +124,7 @@ static const struct {
     {"presence_penalty", FIELD(sampling.presence_penalty), false, -100, 100},
     {"frequency_penalty", FIELD(sampling.frequency_penalty), false, -100, 100},
     {"seed", FIELD(sampling.seed), true, -MAX_SEED, MAX_SEED},
+    {"speculative.n_max", FIELD(max_drafts), true, 0, INT32_MAX},
 };
 
 static const struct {
@@ -242,6 +244,15 @@ static int parse_template_fields(struct request *r, const json_t *body, struct t
     return rc;
 }
 
+static int parse_speculative(struct request *r, const json_t *body, struct trit_error *err)
+{
+    json_t *nested = NULL;
+    int rc = field_object(body, "speculative", &nested, err);
+    return rc ? rc
+              : read_number(field_get(nested, "n_max"), "speculative.n_max", true, 0, INT32_MAX,
+                            &r->max_drafts, err);
+}
+
 int request_parse_common(struct request *r, json_t *body, struct trit_error *err)
 {
     int rc = parse_scalars(r, body, err);
@@ -251,6 +262,8 @@ int request_parse_common(struct request *r, json_t *body, struct trit_error *err
         rc = parse_stop(r, body, "stop_sequences", err);
     if (!rc)
         rc = parse_logprobs(r, body, err);
+    if (!rc)
+        rc = parse_speculative(r, body, err);
     if (!rc)
         rc = parse_biases(r, body, err);
     return rc ? rc : parse_template_fields(r, body, err);

@@ -13,6 +13,8 @@ enum {
     MAX_LOGPROBS = 200000, /* in a reply; each takes hundreds of bytes as JSON */
 };
 
+#define MEDIA_MARKER "<__media__>"
+
 enum tool_policy {
     TOOLS_AUTO,
     TOOLS_NONE,     /* the model is shown the tools, and cannot call them */
@@ -33,15 +35,19 @@ struct request {
                           */
     /* ...or a raw prompt: a string, or an array of token ids and strings. */
     json_t *prompt;
+    /* NULL, or the URL or base64 of each image in either. A raw prompt has MEDIA_MARKER for each.
+     */
+    json_t *images;
+    const char *why_blind; /* set before parse(): why the model takes no images; NULL if it does */
 
     /* NULL, or [{"type": "function", "function": {"name", "description", "parameters"}}, ...] */
     json_t *tools;
-    enum tool_policy tool_policy;
     const char *forced_tool;
+    enum tool_policy tool_policy;
     bool single_call; /* parallel calls are off */
 
+    json_t *schema; /* of OUTPUT_JSON_SCHEMA */
     enum output_format format;
-    json_t *schema;     /* of OUTPUT_JSON_SCHEMA */
     bool strict_schema; /* refuse it if a keyword cannot be enforced */
 
     enum thinking thinking;        /* "on" with no effort is THINKING_MEDIUM */
@@ -54,6 +60,7 @@ struct request {
     const char *stop[MAX_STOP_STRINGS];
     size_t n_stop;
     struct number max_tokens; /* negative: all the room that is left */
+    struct number max_drafts; /* in a round of speculation */
     size_t n;                 /* choices; the server turns 0 into 1 */
     size_t top_logprobs;
     bool logprobs;
@@ -62,6 +69,7 @@ struct request {
 
     bool stream;
     bool count_only;        /* set by the route: count the prompt's tokens, and generate nothing */
+    bool no_reply;          /* likewise: the prompt ends with the last message */
     bool return_progress;   /* send EVENT_PROGRESS */
     bool timings_per_token; /* for the adapter; the timings are always current */
 };
@@ -77,6 +85,7 @@ void request_free(struct request *r);
  *   stop, stop_sequences
  *   logprobs (a boolean or a count), top_logprobs, n_probs
  *   chat_template_kwargs (into `variables`), reasoning_format
+ *   speculative.n_max, as one key or as two
  *
  * The server calls it before the adapter's parse(). */
 int request_parse_common(struct request *r, json_t *body, struct trit_error *err);

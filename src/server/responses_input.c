@@ -86,7 +86,7 @@ static int read_message(struct reader *r, json_t *item, struct trit_error *err)
     if (!rc)
         rc = role == ROLE_ASSISTANT ? conversation_extend(&r->conversation, role, &turn, err)
                                     : conversation_add(&r->conversation, role, &turn, err);
-    return rc ? rc : content_append(&turn->text, item, "content", err);
+    return rc ? rc : content_append(&turn->content, item, "content", err);
 }
 
 static int read_reasoning(struct reader *r, json_t *item, struct trit_error *err)
@@ -127,7 +127,7 @@ static int read_result(struct reader *r, json_t *item, struct trit_error *err)
     int rc = conversation_add(&r->conversation, ROLE_TOOL, &turn, err);
     if (!rc)
         rc = field_string(item, "call_id", &turn->call_id, err);
-    return rc ? rc : content_append(&turn->text, item, "output", err);
+    return rc ? rc : content_append(&turn->content, item, "output", err);
 }
 
 static int read_more_tools(struct reader *r, json_t *item, struct trit_error *err)
@@ -166,7 +166,7 @@ static int read_plain(struct reader *r, enum role role, const json_t *body, cons
 {
     struct turn *turn;
     int rc = conversation_add(&r->conversation, role, &turn, err);
-    return rc ? rc : content_append(&turn->text, body, key, err);
+    return rc ? rc : content_append(&turn->content, body, key, err);
 }
 
 static int read_input(struct reader *r, const json_t *body, struct trit_error *err)

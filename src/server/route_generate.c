@@ -9,8 +9,10 @@
 /* What is done with a request once it has its model. */
 typedef int errand_fn(struct visit *v, struct job *job, struct trit_error *err);
 
-static int parse(struct visit *v, struct exchange *x, struct trit_error *err)
+/* What the protocol makes of a message depends on the model, so that is found half way. */
+static int parse(struct visit *v, struct job *job, struct trit_error *err)
 {
+    struct exchange *x = job->exchange;
     x->adapter = v->adapter;
     x->body = json_incref(v->body);
     x->state = calloc(1, v->adapter->state_size + 1);
@@ -19,7 +21,13 @@ static int parse(struct visit *v, struct exchange *x, struct trit_error *err)
     make_id(x->id, v->adapter->id_prefix);
     int rc = x->state ? request_parse_common(&x->request, x->body, err) : fail_nomem(err);
     if (!rc)
-        rc = v->adapter->parse(x, err);
+        rc = models_acquire(job->models, x->request.model, false, &job->model, err);
+    if (rc)
+        return rc;
+    channel_note(v->channel, "; %s", job->model->id);
+    x->model = job->model->id;
+    x->request.why_blind = job->model->blind.status ? job->model->blind.message : NULL;
+    rc = v->adapter->parse(x, err);
     x->request.n = max_size(x->request.n, 1);
     return rc;
 }
@@ -27,15 +35,14 @@ static int parse(struct visit *v, struct exchange *x, struct trit_error *err)
 static int run_errand(struct visit *v, errand_fn *errand, bool count_only, struct trit_error *err)
 {
     struct exchange x = {.request.count_only = count_only};
-    struct job job = {.models = &v->server->models, .exchange = &x, .ticket.id = x.id};
-    int rc = parse(v, &x, err);
+    struct job job = {
+        .models = &v->server->models,
+        .exchange = &x,
+        .album = {.darkroom = &v->server->darkroom, .presence = channel_presence(v->channel)},
+    };
+    int rc = parse(v, &job, err);
     if (!rc)
-        rc = models_acquire(job.models, x.request.model, false, &job.model, err);
-    if (!rc) {
-        channel_note(v->channel, "; %s", job.model->id);
-        x.model = job.model->id;
         rc = errand(v, &job, err);
-    }
     job_free(&job);
     exchange_free(&x);
     models_release(job.models, job.model);
@@ -47,6 +54,10 @@ static int render(struct visit *v, struct job *job, struct trit_error *err)
     visit_begin_tokenizing(v);
     int rc = job_render(job, err);
     visit_end_tokenizing(v);
+    if (!rc)
+        rc = job_add_images(job, err);
+    if (job->album.crowded_out)
+        v->status = 503;
     job->exchange->tally.prompt_tokens = job->n_tokens;
     v->overflow = (struct failure){.prompt_tokens = job->n_tokens, .context = job->model->context};
     return rc;
@@ -67,9 +78,15 @@ static void account(struct visit *v, const struct job *job)
     channel_note(v->channel, "; prompt %zu (%zu cached, %zu computed, %.1f tok/s)",
                  t->prompt_tokens, t->cached_tokens, job->computed,
                  ratio((double)job->computed, t->prefill_seconds));
-    channel_note(v->channel, "; reply %zu (%zu thinking, %.1f tok/s); %s", t->output_tokens,
-                 t->reasoning_tokens, ratio((double)t->decoded_tokens, t->decode_seconds),
-                 endings[x->choices[x->request.n - 1].ending]);
+    if (job->album.count)
+        channel_note(v->channel, "; %zu image%s", job->album.count,
+                     job->album.count == 1 ? "" : "s");
+    channel_note(v->channel, "; reply %zu (%zu thinking, %.1f tok/s)", t->output_tokens,
+                 t->reasoning_tokens, ratio((double)t->decoded_tokens, t->decode_seconds));
+    if (t->drafted)
+        channel_note(v->channel, "; drafts %zu (%zu accepted, %.0f%%)", t->drafted, t->accepted,
+                     100 * ratio((double)t->accepted, (double)t->drafted));
+    channel_note(v->channel, "; %s", endings[x->choices[x->request.n - 1].ending]);
     if (job->thought_looped)
         channel_note(v->channel, "; the thinking was ended for repeating itself");
     if (job->grammar && grammar_warning(job->grammar))
@@ -83,14 +100,22 @@ static void account(struct visit *v, const struct job *job)
     all->tally.cached_tokens += t->cached_tokens;
     all->tally.output_tokens += t->output_tokens;
     all->tally.decoded_tokens += t->decoded_tokens;
+    all->tally.drafted += t->drafted;
+    all->tally.accepted += t->accepted;
     all->tally.prefill_seconds += t->prefill_seconds;
     all->tally.decode_seconds += t->decode_seconds;
     monitor_leave(&v->server->monitor);
 }
 
-static int visit_queue(struct visit *v, struct ticket *ticket, struct trit_error *err)
+static int join_queue(struct visit *v, struct job *job, struct trit_error *err)
 {
-    if (scheduler_join(&v->server->scheduler, ticket))
+    job->ticket = (struct ticket){
+        .model = job->model,
+        .id = job->exchange->id,
+        .prompt_tokens = job->n_tokens,
+        .has_images = job->album.count,
+    };
+    if (ticket_join(job->models, &job->ticket))
         return 0;
     v->status = 503;
     return fail(err, TRIT_E_ARGUMENT,
@@ -100,17 +125,16 @@ static int visit_queue(struct visit *v, struct ticket *ticket, struct trit_error
 
 static int take_turn(struct visit *v, struct job *job, struct relay *relay, struct trit_error *err)
 {
-    struct scheduler *scheduler = &v->server->scheduler;
-    int rc = visit_queue(v, &job->ticket, err);
+    int rc = join_queue(v, job, err);
     if (rc)
         return rc;
     rc = relay_send(relay, (struct event){.kind = EVENT_START}, err);
-    if (!rc && !scheduler_wait(scheduler, &job->ticket, v->channel))
-        rc = fail(err, TRIT_E_CANCELLED, "the client left");
+    if (!rc)
+        rc = ticket_hold(job->models, &job->ticket, channel_presence(v->channel), err);
     if (!rc)
         rc = job_run(job, relay, err);
     account(v, job);
-    scheduler_leave(scheduler, &job->ticket);
+    ticket_leave(job->models, &job->ticket);
     return rc ? rc : relay_send(relay, (struct event){.kind = EVENT_END}, err);
 }
 
@@ -161,11 +185,41 @@ int route_control(struct visit *v, struct trit_error *err)
     if (!id || strcmp(action, "reasoning_end") != 0)
         return fail(err, TRIT_E_ARGUMENT,
                     "the body: needs a reply's \"id\", and \"action\": \"reasoning_end\"");
-    bool found = scheduler_end_thinking(&v->server->scheduler, id);
+    bool found = tickets_end_thinking(&v->server->models, id);
     return visit_reply(v,
                        json_pack("{sb ss*}", "success", found, "message",
                                  found ? NULL : "no reply with this id is under way"),
                        err);
+}
+
+/* Evicting */
+
+/* The model is loaded for it, since only its engine can read its part of the cache folder. */
+static int evict_prompt(struct visit *v, struct job *job, struct trit_error *err)
+{
+    job->exchange->request.no_reply = true;
+    int rc = render(v, job, err);
+    if (rc)
+        return rc;
+    if (!job->n_tokens)
+        return fail(err, TRIT_E_ARGUMENT, "prompt: is empty");
+    struct trit_prompt prompt = job_prompt(job);
+    struct ticket ticket = {.model = job->model};
+    size_t freed = 0;
+    ticket_join(job->models, &ticket);
+    rc = ticket_hold(job->models, &ticket, channel_presence(v->channel), err);
+    if (!rc)
+        rc = trit_cache_evict(job->model->weights, &prompt, &freed, err);
+    ticket_leave(job->models, &ticket);
+    channel_note(v->channel, "; %zu tokens freed", freed);
+    return rc ? rc : visit_reply(v, json_pack("{sI}", "tokens_freed", (json_int_t)freed), err);
+}
+
+int route_evict(struct visit *v, struct trit_error *err)
+{
+    if (v->adapter == &adapter_chat && field_get(v->body, "prompt"))
+        v->adapter = &adapter_llama;
+    return run_errand(v, evict_prompt, true, err);
 }
 
 /* Only rendering */

@@ -32,13 +32,17 @@ static json_t *add_shape(json_t *entry, const struct served *m)
 static json_t *add_cost(json_t *entry, const struct models *all, const struct served *m)
 {
     entry = json_put(entry, "packing", json_string(packing_info(m->checkpoint->packing)->name));
-    return json_put(entry, "memory_bytes", json_integer((json_int_t)budget_model(all, m)));
+    return json_put(entry, "memory_bytes", json_integer((json_int_t)budget_model(all, m, m->has_tower)));
 }
 
 static json_t *model_json(struct models *all, const struct stored_model *listed, bool *resident)
 {
     static const char *const residences[] = {
-        [MODEL_UNLOADED] = "unloaded", [MODEL_LOADING] = "loading", [MODEL_LOADED] = "loaded"};
+        [MODEL_UNLOADED] = "unloaded",
+        [MODEL_LOADING] = "loading",
+        [MODEL_LOADED] = "loaded",
+        [MODEL_UNLOADING] = "unloaded",
+    };
     struct stat file = {0};
     stat(listed->path, &file);
     monitor_enter(&all->monitor);
@@ -52,7 +56,7 @@ static json_t *model_json(struct models *all, const struct stored_model *listed,
     if (m)
         entry = add_cost(add_shape(entry, m), all, m);
     monitor_leave(&all->monitor);
-    *resident = residence != MODEL_UNLOADED;
+    *resident = residence == MODEL_LOADING || residence == MODEL_LOADED;
     return entry;
 }
 
@@ -137,11 +141,12 @@ static json_t *params_json(const struct server_settings *settings, const struct 
 static json_t *props_json(const struct server_settings *settings, const struct served *m,
                           struct span template)
 {
-    return json_pack("{s{sI so} sI so so so s{sb sb} ss}", "default_generation_settings", "n_ctx",
-                     (json_int_t)m->context, "params", params_json(settings, m), "total_slots",
-                     (json_int_t)settings->slots, "model_path", text_json(m->path), "model_alias",
-                     text_json(m->id), "chat_template", json_text(template.data, template.size),
-                     "modalities", "vision", false, "audio", false, "build_info",
+    return json_pack("{s{sI so} sI so so so s{sb sb} ss ss}", "default_generation_settings",
+                     "n_ctx", (json_int_t)m->context, "params", params_json(settings, m),
+                     "total_slots", (json_int_t)settings->engine.parallel, "model_path",
+                     text_json(m->path), "model_alias", text_json(m->id), "chat_template",
+                     json_text(template.data, template.size), "modalities", "vision",
+                     !m->blind.status, "audio", false, "media_marker", MEDIA_MARKER, "build_info",
                      "trit " TRIT_VERSION);
 }
 
@@ -167,23 +172,14 @@ int route_props(struct visit *v, struct trit_error *err)
 
 static int change_residence(struct visit *v, bool load, struct trit_error *err)
 {
-    struct server *s = v->server;
+    struct models *all = &v->server->models;
     struct served *m = NULL;
-    struct ticket ticket = {0};
     int rc = visit_model(v, true, &m, err);
-    if (!rc && !scheduler_join(&s->scheduler, &ticket))
-        rc = visit_fail(v, 503, "the queue is full; try again when a reply has ended", err);
     if (!rc) {
         channel_note(v->channel, "; %s", m->id);
-        if (!scheduler_wait(&s->scheduler, &ticket, v->channel))
-            rc = fail(err, TRIT_E_CANCELLED, "the client left");
-        else if (load)
-            rc = models_load(&s->models, m, channel_presence(v->channel), err);
-        else
-            models_unload(&s->models, m);
-        scheduler_leave(&s->scheduler, &ticket);
+        rc = (load ? models_load : models_unload)(all, m, channel_presence(v->channel), err);
     }
-    models_release(&s->models, m);
+    models_release(all, m);
     return rc ? rc : visit_reply(v, json_pack("{sb}", "success", true), err);
 }
 

@@ -1,4 +1,6 @@
 /* The routes that say how the server is doing, and the one that stops it. */
+#include <math.h>
+
 #include "server/routes.h"
 
 int route_root(struct visit *v, struct trit_error *err)
@@ -29,6 +31,22 @@ int route_shutdown(struct visit *v, struct trit_error *err)
     return visit_reply(v, json_pack("{sb}", "success", true), err);
 }
 
+/* /slots: llama-server's picture of the `parallel` places, with the replies that compute in them.
+ */
+
+static json_t *slot_json(const struct models *all, const struct served *m, size_t id,
+                         const struct ticket *t)
+{
+    bool speculative = m->residence == MODEL_LOADED &&
+                       strcmp(trit_model_info(m->weights)->speculation, "off") != 0;
+    return json_pack("{sI sI sb sb sI sI sI sI}", "id", (json_int_t)id, "n_ctx",
+                     (json_int_t)m->context, "speculative", speculative, "is_processing", t != NULL,
+                     "n_prompt_tokens", (json_int_t)(t ? t->prompt_tokens : 0), "n_cached_tokens",
+                     (json_int_t)(t ? t->cached_tokens : 0), "n_decoded",
+                     (json_int_t)(t ? t->output_tokens : 0), "memory_bytes",
+                     (json_int_t)(t ? budget_sequence(all, m, t->reserved) : 0));
+}
+
 int route_slots(struct visit *v, struct trit_error *err)
 {
     struct models *all = &v->server->models;
@@ -38,14 +56,11 @@ int route_slots(struct visit *v, struct trit_error *err)
         return rc;
     json_t *slots = json_array();
     monitor_enter(&all->monitor);
-    for (size_t i = 0; i < all->settings->slots; i++) {
-        const struct slot *slot = &m->slots[i];
-        slots = json_push(slots,
-                          json_pack("{sI sI sb sb sI sI sI}", "id", (json_int_t)i, "n_ctx",
-                                    (json_int_t)m->context, "speculative", false, "is_processing",
-                                    slot->busy, "n_prompt_tokens", (json_int_t)slot->n_prompt,
-                                    "n_cached_tokens", (json_int_t)slot->length, "memory_bytes",
-                                    (json_int_t)budget_slot(m, slot->reserved)));
+    const struct ticket *t = all->tickets;
+    for (size_t i = 0; i < all->settings->engine.parallel; i++, t = t ? t->next : NULL) {
+        while (t && !(t->model == m && t->admitted))
+            t = t->next;
+        slots = json_push(slots, slot_json(all, m, i, t));
     }
     monitor_leave(&all->monitor);
     models_release(all, m);
@@ -54,35 +69,52 @@ int route_slots(struct visit *v, struct trit_error *err)
 
 /* /metrics */
 
-/* How full the running request has made its context; what idle slots hold can be had back. */
-static double kv_usage(struct models *all, size_t *n_loaded)
+struct readings {
+    struct totals totals;
+    struct engine_stats engines;
+    struct budget budget;
+    size_t replies, models;
+};
+
+static struct readings take_readings(struct server *s)
 {
-    double usage = 0;
-    monitor_enter(&all->monitor);
-    for (const struct served *m = all->open; m; m = m->next) {
-        *n_loaded += m->residence == MODEL_LOADED;
-        for (const struct slot *slot = m->slots; slot < m->slots + all->settings->slots; slot++)
-            if (slot->busy)
-                usage = ratio((double)min_size(slot->reserved, m->context), (double)m->context);
-    }
-    monitor_leave(&all->monitor);
-    return usage;
+    struct readings r = {0};
+    monitor_enter(&s->monitor);
+    r.totals = s->totals;
+    monitor_leave(&s->monitor);
+
+    monitor_enter(&s->models.monitor);
+    r.engines = weights_stats(&s->models);
+    r.budget = budget_now(&s->models, NULL);
+    for (const struct ticket *t = s->models.tickets; t; t = t->next)
+        r.replies += t->id != NULL;
+    for (const struct served *m = s->models.open; m; m = m->next)
+        r.models += m->residence == MODEL_LOADED;
+    monitor_leave(&s->models.monitor);
+    return r;
 }
 
-static void write_metrics(struct bytes *out, struct server *s, const struct totals *totals)
+/* What only the cache holds can be had back, so it does not count as used. */
+static double kv_usage(const struct readings *r)
 {
+    return fmin(1,
+                ratio((double)r->budget.most, (double)r->budget.total - (double)r->budget.fixed));
+}
+
+static void write_metrics(struct bytes *out, const struct readings *r)
+{
+    const struct totals *totals = &r->totals;
     const struct tally *t = &totals->tally;
-    size_t queued = scheduler_length(&s->scheduler), n_loaded = 0;
-    double running = queued > 0, waiting = (double)queued - running;
-    double usage = kv_usage(&s->models, &n_loaded);
+    const struct engine_stats *e = &r->engines;
+    double running = (double)e->running, waiting = fmax(0, (double)r->replies - running);
     const struct {
         const char *name, *type, *help;
         double value;
     } metrics[] = {
         {"vllm:num_requests_running", "gauge", "Requests being computed", running},
         {"vllm:num_requests_waiting", "gauge", "Requests waiting for their turn", waiting},
-        {"vllm:kv_cache_usage_perc", "gauge", "Part of the context that the running request holds",
-         usage},
+        {"vllm:kv_cache_usage_perc", "gauge", "Part of the memory for sequences that requests hold",
+         kv_usage(r)},
         {"llamacpp:requests_processing", "gauge", "Requests being computed", running},
         {"llamacpp:requests_deferred", "gauge", "Requests waiting for their turn", waiting},
         {"llamacpp:prompt_tokens_total", "counter", "Prompt tokens computed",
@@ -98,13 +130,29 @@ static void write_metrics(struct bytes *out, struct server *s, const struct tota
          ratio((double)t->decoded_tokens, t->decode_seconds)},
         {"trit:prompt_tokens_cached_total", "counter", "Prompt tokens reused",
          (double)t->cached_tokens},
+        {"trit:prompt_tokens_restored_total", "counter", "Of those, read from the cache folder",
+         (double)e->restored_tokens},
+        {"trit:cache_tokens", "gauge", "Tokens in the prompt caches", (double)e->cached_tokens},
+        {"trit:cache_checkpoints", "gauge", "Recurrent states in them", (double)e->checkpoints},
+        {"trit:cache_bytes", "gauge", "Their memory", (double)e->cached_bytes},
+        {"trit:cache_unsaved", "gauge", "Prompts yet to be written to the cache folder",
+         (double)e->unsaved},
+        {"trit:passes_total", "counter", "Forward passes", (double)e->passes},
+        {"trit:pass_tokens_total", "counter", "Tokens in them", (double)e->rows},
+        {"trit:pass_requests_total", "counter", "Requests in them", (double)e->segments},
+        {"trit:set_aside_total", "counter", "Times that a request gave up its memory to another",
+         (double)e->set_aside},
+        {"trit:draft_rounds_total", "counter", "Passes that checked drafts", (double)e->rounds},
+        {"trit:draft_tokens_total", "counter", "Tokens drafted", (double)t->drafted},
+        {"trit:draft_tokens_accepted_total", "counter", "Of those, accepted", (double)t->accepted},
+        {"trit:images_encoded_total", "counter", "Images run through a vision tower",
+         (double)e->images_encoded},
         {"trit:replies_total", "counter", "Replies begun and ended", (double)totals->replies},
         {"trit:hang_ups_total", "counter", "Replies whose client left", (double)totals->hang_ups},
-        {"trit:models_loaded", "gauge", "Models in memory", (double)n_loaded},
-        {"trit:memory_used_bytes", "gauge", "Memory set aside for models and slots",
-         (double)budget_used(&s->models)},
-        {"trit:memory_budget_bytes", "gauge", "Memory that they may take",
-         (double)budget_total(&s->models)},
+        {"trit:models_loaded", "gauge", "Models in memory", (double)r->models},
+        {"trit:memory_used_bytes", "gauge", "Memory of the models, their requests and their caches",
+         (double)(r->budget.fixed + r->budget.held)},
+        {"trit:memory_budget_bytes", "gauge", "Memory that they may take", (double)r->budget.total},
     };
     for (size_t i = 0; i < COUNT_OF(metrics); i++)
         bytes_printf(out, "# HELP %s %s.\n# TYPE %s %s\n%s %.15g\n", metrics[i].name,
@@ -114,11 +162,9 @@ static void write_metrics(struct bytes *out, struct server *s, const struct tota
 
 int route_metrics(struct visit *v, struct trit_error *err)
 {
-    monitor_enter(&v->server->monitor);
-    struct totals totals = v->server->totals;
-    monitor_leave(&v->server->monitor);
+    struct readings readings = take_readings(v->server);
     struct bytes text = {0};
-    write_metrics(&text, v->server, &totals);
+    write_metrics(&text, &readings);
     int rc = text.failed ? fail_nomem(err) : 0;
     if (!rc)
         channel_reply(v->channel, 200, "text/plain; version=0.0.4", &text);

@@ -38,7 +38,6 @@ static void *load_first(void *server)
     s->ready = !s->first || !models_load(&s->models, s->first, progress, &s->load_error);
     models_release(&s->models, s->first);
     s->first = NULL;
-    scheduler_leave(&s->scheduler, &s->first_turn);
     if (s->ready)
         server_log(s->settings, "ready");
     else
@@ -54,7 +53,6 @@ static void on_start(void *server)
     if (!s->first)
         server_log(s->settings,
                    "no MODEL was given: a request must name one of those at /v1/models");
-    scheduler_join(&s->scheduler, &s->first_turn);
     s->has_loader = s->first && !pthread_create(&s->loader, NULL, load_first, s);
     if (!s->has_loader)
         load_first(s);
@@ -67,8 +65,8 @@ int server_open(struct server **out, const struct server_settings *settings, str
         return fail_nomem(err);
     *s = (struct server){
         .settings = settings,
-        .scheduler = {.monitor = MONITOR_INIT, .max_waiting = settings->max_queue},
         .models = {.settings = settings, .opening = MONITOR_INIT, .monitor = MONITOR_INIT},
+        .darkroom = {.settings = settings, .decoding = MONITOR_INIT},
         .tokenizing = MONITOR_INIT,
         .monitor = MONITOR_INIT,
     };
@@ -96,8 +94,8 @@ int server_run(struct server *s, const char *id, const char *path, struct trit_e
     s->models.first_id = id;
     s->models.first_path = path;
     int rc = path ? models_acquire(&s->models, id, true, &s->first, err) : 0;
-    if (!rc && path && !budget_room(&s->models, s->first))
-        rc = budget_refuse(&s->models, s->first, 1, err);
+    if (!rc && path && !budget_room(&s->models, s->first, false))
+        rc = budget_refuse(&s->models, s->first, 1, false, err);
     if (!rc)
         rc = transport_run(s->transport, err);
     if (s->has_loader)
@@ -113,9 +111,8 @@ void server_close(struct server *s)
         return;
     transport_close(s->transport);
     models_release(&s->models, s->first);
-    while (models_unload_oldest(&s->models, NULL))
-        continue;
-    monitor_destroy(&s->scheduler.monitor);
+    models_unload_all(&s->models);
+    monitor_destroy(&s->darkroom.decoding);
     monitor_destroy(&s->models.opening);
     monitor_destroy(&s->models.monitor);
     monitor_destroy(&s->tokenizing);

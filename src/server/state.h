@@ -14,12 +14,11 @@ struct totals {
 struct server {
     const struct server_settings *settings;
     struct transport *transport;
-    struct scheduler scheduler;
     struct models models;
+    struct darkroom darkroom;
     atomic_bool ready; /* the first model is loaded */
 
     struct served *first; /* held while it loads */
-    struct ticket first_turn;
     pthread_t loader;
     bool has_loader;
     struct trit_error load_error;

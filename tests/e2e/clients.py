@@ -4,10 +4,14 @@ import functools
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 import anthropic
+import fixtures
+import jinja2.sandbox
 import openai
 import puppet
+import vision_fixture
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "data" / "templates"
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
@@ -19,22 +23,43 @@ def write_puppet(path, template, *lines):
     return path
 
 
+def with_clients(server):
+    # With strict validation, a reply must have every field that the client's types require.
+    options = {"api_key": "none", "max_retries": 0, "timeout": 120, "_strict_response_validation": True}
+    server.openai = openai.OpenAI(
+        base_url=f"{server.url}/v1", http_client=openai.DefaultHttpxClient(trust_env=False), **options
+    )
+    server.anthropic = anthropic.Anthropic(
+        base_url=server.url, http_client=anthropic.DefaultHttpxClient(trust_env=False), **options
+    )
+    return server
+
+
+def oracle(template):
+    """render(messages, **variables) by Python's Jinja."""
+    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+    environment.filters["tojson"] = lambda value: json.dumps(value, ensure_ascii=False)
+    compiled = environment.from_string((TEMPLATES / f"{template}.jinja").read_text())
+    return lambda messages, **variables: compiled.render(messages=messages, add_generation_prompt=True, **variables)
+
+
+def write_thinker(path, architecture):
+    """A random model, qwen3 or the hybrid qwen35, with Qwen3.6's template and the tags that it writes."""
+    shape = {"embd": 128, "ff": 128, "layers": 2, "interval": 2, "heads": 2, "kv_heads": 1, "head_dim": 64}
+    spec = fixtures.Spec(architecture, ("Q1_0",), (), key_heads=1, value_heads=1, **shape)
+    template = {"tokenizer.chat_template": (TEMPLATES / "qwen3.6.jinja").read_text()}
+    with mock.patch.object(fixtures, "vocabulary", lambda *args: vision_fixture.vocabulary(*args) | template):
+        fixtures.Model("thinker", spec).write_gguf(path, "Q1_0")
+    return path
+
+
 def stage(serve, folder):
     """start(template, *lines, flags=()) gives a server for that puppet, and the same one the next time."""
 
     @functools.cache
     def start(template, *lines, flags=()):
         model = write_puppet(folder.mktemp("puppet") / "puppet.gguf", template, *lines)
-        server = serve(model, "--temp", 0, *flags)
-        # With strict validation, a reply must have every field that the client's types require.
-        options = {"api_key": "none", "max_retries": 0, "timeout": 120, "_strict_response_validation": True}
-        server.openai = openai.OpenAI(
-            base_url=f"{server.url}/v1", http_client=openai.DefaultHttpxClient(trust_env=False), **options
-        )
-        server.anthropic = anthropic.Anthropic(
-            base_url=server.url, http_client=anthropic.DefaultHttpxClient(trust_env=False), **options
-        )
-        return server
+        return with_clients(serve(model, "--temp", 0, *flags))
 
     return start
 

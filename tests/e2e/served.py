@@ -1,14 +1,30 @@
 """A `trit serve` on a free loopback port, and plain ways to talk to it. The `serve` fixture starts one."""
 
+import contextlib
 import http.client
 import json
 import re
+import signal
 import socket
 import subprocess
 import threading
 import time
 
 PATIENCE = 120  # seconds before a test gives up on something that should be at once
+WORDY = {"prompt": "x", "stream": True, "n_probs": 20, "ignore_eos": True, "logit_bias": {"64": 1000}}
+RUNNING, WAITING = "vllm:num_requests_running", "vllm:num_requests_waiting"
+
+
+def raw_request(path, body, *headers):
+    data = json.dumps(body).encode()
+    lines = [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Length: {len(data)}", *headers]
+    return "\r\n".join([*lines, "", ""]).encode() + data
+
+
+def read_reply(sock):
+    response = http.client.HTTPResponse(sock)
+    response.begin()
+    return Reply(response)
 
 
 def until(condition):
@@ -43,6 +59,7 @@ class Server:
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
         )
+        self.expected_status = 0
         self.log, self.ended, self.changed = [], False, threading.Condition()
         self.reader = threading.Thread(target=self._read_log, daemon=True)
         self.reader.start()
@@ -101,8 +118,24 @@ class Server:
         assert reply.status == 200, reply.text
         return reply.json
 
+    def ask_at_once(self, path, bodies):
+        """The replies to requests that are all sent before any is read."""
+        with contextlib.ExitStack() as stack:
+            sent = [stack.enter_context(contextlib.closing(self.send("POST", path, body))) for body in bodies]
+            return [Reply(connection.getresponse()) for connection in sent]
+
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+    def stalled(self, **body):
+        """A stream that is not read. Once the buffers are full it keeps its place, and computes nothing."""
+        sock = socket.socket()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1024)  # keeps the server's buffer small too
+        sock.connect(("127.0.0.1", self.port))
+        sock.sendall(raw_request("/completion", WORDY | body))
+        until(lambda: b'"content"' in sock.recv(1024, socket.MSG_PEEK))
+        return sock
 
     def metrics(self):
         lines = [line.split() for line in self.get("/metrics").text.splitlines() if not line.startswith("#")]
@@ -112,14 +145,19 @@ class Server:
         until(lambda: self.metrics()[name] == value)
 
     def wait(self):
-        """Waits for the server to exit, which must be with status 0."""
+        """Waits for the server to exit, which must be with status 0 unless it was killed."""
         try:
             status = self.process.wait(PATIENCE)
         finally:
             self.process.kill()
             self.reader.join()
             self.process.stderr.close()
-        assert status == 0, "\n".join(self.log)
+        assert status == self.expected_status, "\n".join(self.log)
+
+    def kill(self):
+        self.expected_status = -signal.SIGKILL
+        self.process.kill()
+        self.wait()
 
     def stop(self):
         self.process.terminate()

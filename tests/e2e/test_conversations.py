@@ -2,9 +2,8 @@
 
 import json
 
-import jinja2.sandbox
 import pytest
-from clients import PATHS, TEMPLATES, ask, body_for, stage
+from clients import PATHS, ask, body_for, oracle, stage
 
 STOCK = ["qwen2.5", "qwen3", "bonsai-qwen3", "qwen3.5", "qwen3.5-small", "qwen3.6", "qwen3.8"]
 IMAGE_NOTE = "[An image was attached here, but you cannot see it.]"
@@ -35,13 +34,6 @@ def mirror(start, tmp_path_factory):
             shown += piece
 
     return show
-
-
-def oracle(template):
-    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-    environment.filters["tojson"] = lambda value: json.dumps(value, ensure_ascii=False)
-    compiled = environment.from_string((TEMPLATES / f"{template}.jinja").read_text())
-    return lambda messages, **variables: compiled.render(messages=messages, add_generation_prompt=True, **variables)
 
 
 def prompt(server, messages, **fields):
@@ -112,8 +104,8 @@ ROWS = {
     "inline think": (reasoned(content="<think>\nHmm\n</think>\n\nYes"), REASONED),
     "inline think, opened by the prompt": (reasoned(content="Hmm\n</think>\n\nYes"), REASONED),
     "images": (
-        [say("system", [IMAGE]), say("user", [text("See"), IMAGE]), CALLING, result("1", [IMAGE])],
-        [say("system", IMAGE_NOTE), say("user", f"See\n{IMAGE_NOTE}"), CALLING, result("1", IMAGE_NOTE)],
+        [say("system", [IMAGE]), U, CALLING, result("1", [text("See"), IMAGE])],
+        [say("system", IMAGE_NOTE), U, CALLING, result("1", f"See\n{IMAGE_NOTE}")],
     ),
     "empty answer last": ([U, say("assistant", "")], [U]),
 }

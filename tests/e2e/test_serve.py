@@ -179,6 +179,8 @@ def test_a_schema_leaves_the_model_free_to_call_a_tool_first(serve, tmp_path):
         {"logit_bias": {"a": 1}},
         {"logit_bias": {"999999": 1}},
         {"model": 5},
+        {"speculative.n_max": -1},
+        {"speculative": 3},
         {"grammar": "root ::= x"},
     ],
     ids=str,
@@ -226,7 +228,8 @@ def test_what_the_server_says_of_itself(serve, folder):
     assert (model["id"], model["context_length"], model["meta"]["n_ctx_train"]) == ("pet", 512, 131072)
 
     reply = server.ask("/completion", prompt="a secret")
-    assert sorted(slot["n_prompt_tokens"] for slot in server.get("/slots").json) == [0, 8]
+    assert [slot["is_processing"] for slot in server.get("/slots").json] == [False, False]
+    assert props["modalities"] == {"vision": False, "audio": False}
     metrics = server.metrics()
     assert metrics["llamacpp:prompt_tokens_total"] == 8
     assert metrics["llamacpp:tokens_predicted_total"] == reply["tokens_predicted"]
@@ -312,4 +315,4 @@ def test_a_new_conversation_reuses_the_system_turn_and_changes_no_bit(serve, fix
 def test_cache_ram_bounds_the_other_conversations(serve, folder):
     server = serve(folder / "random.gguf", "--cache-ram", 0)
     cached = [server.ask("/completion", prompt=[n] * 9, n_predict=1)["tokens_cached"] for n in (1, 1, 2, 1)]
-    assert cached == [0, 9, 0, 0]
+    assert cached == [0, 8, 0, 0]

@@ -1,21 +1,17 @@
 """`trit serve` among clients that wait, leave, dawdle, send too much or are not welcome."""
 
 import contextlib
-import http.client
 import json
 import re
 import signal
-import socket
 
 import pytest
 import variants
 from conftest import DATA
-from served import Reply, until
+from served import RUNNING, WAITING, Reply, raw_request, read_reply, until
 
 SHORT = {"prompt": "x", "n_predict": 2, "ignore_eos": True}
 ENDLESS = {"prompt": "x", "n": 16, "ignore_eos": True}  # half a million tokens
-WORDY = {"prompt": "x", "stream": True, "n_probs": 20, "ignore_eos": True, "logit_bias": {"64": 1000}}
-RUNNING, WAITING = "vllm:num_requests_running", "vllm:num_requests_waiting"
 MIB = 1 << 20
 
 
@@ -28,41 +24,18 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(serve_module, model):
-    return serve_module(model, "--max-queue", 2, "--timeout", 600)
-
-
-def raw_request(path, body, *headers):
-    data = json.dumps(body).encode()
-    lines = [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Length: {len(data)}", *headers]
-    return "\r\n".join([*lines, "", ""]).encode() + data
-
-
-def read_reply(sock):
-    response = http.client.HTTPResponse(sock)
-    response.begin()
-    return Reply(response)
+    return serve_module(model, "-np", 1, "--max-queue", 2, "--timeout", 600)
 
 
 def read_to_end(sock):
     return b"".join(iter(lambda: sock.recv(1 << 16), b""))
 
 
-def stalled(server, **body):
-    """A stream that is not read. Once the buffers are full it holds the turn, and computes nothing."""
-    sock = socket.socket()
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1024)  # keeps the server's buffer small too
-    sock.connect(("127.0.0.1", server.port))
-    sock.sendall(raw_request("/completion", WORDY | body))
-    sock.recv(1, socket.MSG_PEEK)
-    return sock
-
-
 # Waiting and leaving
 
 
 def test_a_busy_server_answers_queues_and_beats(server):
-    with stalled(server):
+    with server.stalled():
         queued = server.send("POST", "/completion", SHORT | {"stream": True})
         stream = queued.getresponse()
         assert (stream.status, stream.readline(), stream.readline()) == (200, b": ping\n", b"\n")
@@ -89,7 +62,7 @@ def test_a_hang_up_stops_the_reply(server, stream):
     server.wait_for_metric(RUNNING, 1)
     connection.close()
     server.wait_for_log(r"^POST /completion 499 .*; unfinished", mark)
-    assert server.metrics()[RUNNING] == 0
+    server.wait_for_metric(RUNNING, 0)
 
 
 def test_a_hang_up_stops_the_prefill_and_keeps_it(server):
@@ -108,7 +81,7 @@ def test_a_hang_up_stops_the_prefill_and_keeps_it(server):
 
 
 def test_a_slow_reader_gets_every_token(server):
-    with stalled(server, n_predict=600) as sock:
+    with server.stalled(n_predict=600) as sock:
         assert server.metrics()[RUNNING] == 1
         events = read_reply(sock).events
     assert "".join(event["content"] for event in events) == "a" * 600
@@ -117,7 +90,7 @@ def test_a_slow_reader_gets_every_token(server):
 def test_thinking_can_be_ended_from_outside(server):
     body = {"messages": [{"role": "user", "content": "Hi"}], "stream": True, "max_tokens": 400, "ignore_eos": True}
     control = "/v1/chat/completions/control"
-    with stalled(server):
+    with server.stalled():
         connection = server.send("POST", "/v1/chat/completions", body | {"logit_bias": {"64": 1000}})
         stream = connection.getresponse()
         name = next(json.loads(line[6:])["id"] for line in stream if line.startswith(b"data: "))
@@ -216,7 +189,7 @@ def test_the_limit_on_connections(serve, model):
 
 def test_slow_clients_are_let_go(serve, model):
     server = serve(model, "--timeout", 0.5)
-    with server.connect() as idle, server.connect() as dawdler, stalled(server) as sleeper:
+    with server.connect() as idle, server.connect() as dawdler, server.stalled() as sleeper:
         dawdler.sendall(raw_request("/completion", SHORT)[:-1])
         assert read_reply(dawdler).status == 408
         assert read_to_end(idle) == b""
@@ -273,7 +246,7 @@ def test_api_keys(serve, model):
         (["--models-root", "missing"], "not a folder"),
         (["--chat-template-kwargs", "[]"], "not a JSON object"),
         (["--port", "65536"], "--port"),
-        (["--cache-dir", "x"], "only in memory"),
+        (["--media-path", "missing"], "not a folder"),
     ],
 )
 def test_wrong_usage(trit, model, flags, complaint):
@@ -293,8 +266,8 @@ def test_failing_to_start(trit, server, model, tmp_path):
 
 @pytest.mark.parametrize("way", ["signal", "route"])
 def test_stopping_finishes_what_was_accepted(serve, model, way):
-    server = serve(model, "--timeout", 600)
-    with server.connect() as late, stalled(server, n_predict=600) as running:
+    server = serve(model, "-np", 1, "--timeout", 600)
+    with server.connect() as late, server.stalled(n_predict=600) as running:
         queued = server.send("POST", "/completion", SHORT)
         server.wait_for_metric(WAITING, 1)
         if way == "signal":

@@ -10,6 +10,7 @@ import pytest
 import variants
 from conftest import DATA
 from fake_hub import FakeHub
+from served import WAITING, Reply, read_reply
 
 NAMES = ["ash", "birch", "grove/cedar"]
 USED = "trit:memory_used_bytes"
@@ -131,7 +132,6 @@ def test_a_context_larger_than_the_memory_is_used_as_far_as_it_fits(serve, root,
     assert speaker(server) == "I am ash."
     reply = server.ask("/completion", prompt="x" * 60, ignore_eos=True)
     assert (reply["tokens_predicted"], reply["truncated"]) == (128 - 60, True)
-    assert sorted(slot["n_prompt_tokens"] for slot in server.get("/slots").json) == [0, 0, 0, 60]
     assert server.metrics()[USED] <= limit * MIB
 
 
@@ -142,6 +142,43 @@ def test_idle_models_make_way(serve, root, footprint):
     assert loaded(server) == ["birch", "grove/cedar"]
     server.ask("/completion", prompt="x" * 200, model="birch", n_predict=1)
     assert loaded(server) == ["birch"]
+
+
+def test_a_model_is_not_unloaded_under_a_reply(serve, root):
+    server = serve("--models-root", root, "--models-max", 2, "--timeout", 600)
+    with server.stalled(model="ash", n_predict=600) as running:
+        assert [speaker(server, name) for name in NAMES] == ["I am ash.", "I am birch.", "I am cedar."]
+        assert loaded(server) == ["ash", "grove/cedar"]
+        with contextlib.closing(server.send("POST", "/models/unload", {"model": "ash"})) as unloading:
+            assert speaker(server, "birch") == "I am birch."
+            assert "ash" in loaded(server)
+            assert read_reply(running).events[-1]["tokens_predicted"] == 600
+            assert unloading.getresponse().status == 200
+    assert loaded(server) == ["birch"]
+
+
+def test_a_model_waits_for_the_place_of_a_busy_one(serve, root):
+    server = serve("--models-root", root, "--models-max", 1, "--timeout", 600)
+    with server.stalled(model="ash", n_predict=600) as running:
+        leaver, stayer = (server.send("POST", "/completion", {"prompt": "?", "model": name}) for name in NAMES[1:])
+        server.wait_for_metric(WAITING, 2)
+        leaver.close()
+        server.wait_for_metric(WAITING, 1)
+        assert loaded(server) == ["ash"]
+        assert read_reply(running).events[-1]["tokens_predicted"] == 600
+    assert Reply(stayer.getresponse()).json["content"] == "I am cedar."
+    stayer.close()
+
+
+def test_the_caches_of_all_models_share_the_memory(serve, root, footprint):
+    limit = 2 * footprint + 520 * KV_PER_TOKEN / MIB
+    server = serve("--models-root", root, "--memory-limit", limit)
+    for letter, name in zip("abcdefgh", NAMES[:2] * 4, strict=True):
+        server.ask("/completion", prompt=letter * 120, model=name, n_predict=1)
+        assert server.metrics()[USED] <= limit * MIB
+    assert loaded(server) == NAMES[:2]
+    again = [server.ask("/completion", prompt=c * 120, model="ash", n_predict=1)["tokens_cached"] for c in "ga"]
+    assert again == [119, 0]
 
 
 @pytest.mark.release

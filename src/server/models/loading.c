@@ -1,73 +1,6 @@
 /* Loading and unloading weights. */
-#include <stdio.h>
-
 #include "base/clock.h"
-#include "engine/engine.h"
 #include "server/models/models.h"
-
-static void set_residence(struct models *all, struct served *m, enum residence residence)
-{
-    monitor_enter(&all->monitor);
-    m->users += m->residence == MODEL_UNLOADED;
-    m->residence = residence;
-    m->used = clock_seconds();
-    monitor_leave(&all->monitor);
-}
-
-void models_unload(struct models *all, struct served *m)
-{
-    if (m->residence == MODEL_UNLOADED)
-        return;
-    if (m->residence == MODEL_LOADED)
-        server_log(all->settings, "unloaded %s", m->id);
-    for (size_t i = 0; i < all->settings->slots; i++)
-        slot_empty(all, &m->slots[i]);
-    token_index_free(m->index);
-    trit_model_close(m->weights);
-    m->index = NULL;
-    m->weights = NULL;
-    budget_return_freed();
-    set_residence(all, m, MODEL_UNLOADED);
-    models_release(all, m);
-}
-
-/* The least recently used of the loaded models but `keep`, and how many those are. */
-static struct served *oldest(struct models *all, const struct served *keep, size_t *count)
-{
-    struct served *found = NULL;
-    *count = 0;
-    monitor_enter(&all->monitor);
-    for (struct served *m = all->open; m; m = m->next) {
-        if (m == keep || m->residence != MODEL_LOADED)
-            continue;
-        ++*count;
-        if (!found || m->used < found->used)
-            found = m;
-    }
-    monitor_leave(&all->monitor);
-    return found;
-}
-
-bool models_unload_oldest(struct models *all, const struct served *keep)
-{
-    size_t count;
-    struct served *m = oldest(all, keep, &count);
-    if (m)
-        models_unload(all, m);
-    return count;
-}
-
-static int make_room(struct models *all, const struct served *m, struct trit_error *err)
-{
-    if (!budget_room(all, m))
-        return budget_refuse(all, m, 1, err);
-    uint64_t need = budget_model(all, m) + budget_slot(m, 1);
-    size_t count;
-    while (oldest(all, m, &count) &&
-           (count >= all->settings->max_models || budget_used(all) + need > budget_total(all)))
-        models_unload_oldest(all, m);
-    return 0;
-}
 
 /* One token touches the working space and wakes the threads, ahead of the first request. */
 static int warm_up(struct trit_model *model, struct trit_error *err)
@@ -86,48 +19,102 @@ static void announce(const struct models *all, const struct served *m, double se
     bool fitted = !all->settings->engine.context && m->context < m->checkpoint->hp.context;
     if (info->notice)
         server_log(all->settings, "note: %s", info->notice);
-    server_log(
-        all->settings, "loaded %s in %.1f s: %s %s, %s kernels, %zu thread%s, context of %zu%s",
-        m->id, seconds, info->architecture, info->packing, info->kernels, info->threads,
-        info->threads == 1 ? "" : "s", m->context, fitted ? " (as much as the memory holds)" : "");
+    server_log(all->settings,
+               "loaded %s in %.1f s: %s %s on %s%s, %s kernels, %zu thread%s, speculation %s, %s"
+               "context of %zu%s",
+               m->id, seconds, info->architecture, info->packing,
+               strcmp(info->device, "CPU") ? "" : "the ", info->device, info->kernels,
+               info->threads, info->threads == 1 ? "" : "s", info->speculation,
+               m->blind.status ? "" : "images, ", m->context,
+               fitted ? " (as much as the memory holds)" : "");
     if (!m->chat)
         server_log(all->settings, "note: %s", m->no_chat.message);
 }
 
-static int load_weights(struct models *all, struct served *m, struct trit_progress progress,
-                        struct trit_error *err)
+static int open_engine(struct models *all, struct served *m, struct trit_progress progress,
+                       struct trit_error *err)
 {
-    struct trit_model_options options = all->settings->engine;
+    struct trit_model_options options = served_options(all, m);
     options.context = m->context;
     options.progress = progress;
-    int rc = trit_model_open(&m->weights, m->path, &options, err);
-    if (rc)
-        return rc;
-    const struct checkpoint *loaded = engine_checkpoint(m->weights);
-    if (loaded->hp.vocabulary != m->checkpoint->hp.vocabulary ||
-        loaded->memory_bytes != m->checkpoint->memory_bytes)
-        return fail(err, TRIT_E_IO, "%s: changed while it was being loaded; try again", m->path);
-    return all->settings->warm_up ? warm_up(m->weights, err) : 0;
+    int rc = engine_open_with(&m->weights, m->checkpoint, m->tokenizer, &options, err);
+    return !rc && all->settings->warm_up ? warm_up(m->weights, err) : rc;
 }
 
-int models_load(struct models *all, struct served *m, struct trit_progress progress,
-                struct trit_error *err)
+/* Closing an engine may write its cache to disk, so it too is done outside the monitor. */
+static void close_engine(struct models *all, struct served *m)
 {
-    if (m->residence == MODEL_LOADED) {
-        set_residence(all, m, MODEL_LOADED); /* as the most recently used */
-        return 0;
-    }
-    int rc = make_room(all, m, err);
-    if (rc)
-        return rc;
+    m->residence = MODEL_UNLOADING;
+    monitor_leave(&all->monitor);
+    token_index_free(m->index);
+    trit_model_close(m->weights);
+    m->index = NULL;
+    m->weights = NULL;
+    budget_return_freed();
+
+    monitor_enter(&all->monitor);
+    m->residence = MODEL_UNLOADED;
+    m->has_tower = false;
+    monitor_notify(&all->monitor);
+    monitor_leave(&all->monitor);
+    models_release(all, m);
+    monitor_enter(&all->monitor);
+}
+
+int weights_load(struct models *all, struct served *m, struct trit_progress progress,
+                 struct trit_error *err)
+{
     double start = clock_seconds();
-    set_residence(all, m, MODEL_LOADING);
-    rc = load_weights(all, m, progress, err);
-    if (rc) {
-        models_unload(all, m);
-        return rc;
+    m->users++;
+    m->residence = MODEL_LOADING;
+    m->used = start;
+    budget_share(all); /* the others' caches shrink first */
+    monitor_leave(&all->monitor);
+    budget_return_freed();
+    int rc = open_engine(all, m, progress, err);
+    if (!rc)
+        announce(all, m, clock_seconds() - start);
+    monitor_enter(&all->monitor);
+    if (rc)
+        close_engine(all, m);
+    else
+        m->residence = MODEL_LOADED;
+    return rc;
+}
+
+static void add_counters(struct engine_stats *sum, const struct engine_stats *one)
+{
+    sum->passes += one->passes;
+    sum->rows += one->rows;
+    sum->segments += one->segments;
+    sum->set_aside += one->set_aside;
+    sum->restored_tokens += one->restored_tokens;
+    sum->images_encoded += one->images_encoded;
+    sum->rounds += one->rounds;
+}
+
+struct engine_stats weights_stats(const struct models *all)
+{
+    struct engine_stats sum = all->retired;
+    for (const struct served *m = all->open; m; m = m->next) {
+        if (m->residence != MODEL_LOADED)
+            continue;
+        struct engine_stats one = engine_stats(m->weights);
+        add_counters(&sum, &one);
+        sum.running += one.running;
+        sum.bytes += one.bytes;
+        sum.cached_bytes += one.cached_bytes;
+        sum.cached_tokens += one.cached_tokens;
+        sum.checkpoints += one.checkpoints;
+        sum.unsaved += one.unsaved;
     }
-    set_residence(all, m, MODEL_LOADED);
-    announce(all, m, clock_seconds() - start);
-    return 0;
+    return sum;
+}
+
+void weights_unload(struct models *all, struct served *m)
+{
+    struct engine_stats last = engine_stats(m->weights);
+    add_counters(&all->retired, &last);
+    server_log(all->settings, "unloaded %s", m->id);
+    close_engine(all, m);
 }

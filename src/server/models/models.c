@@ -3,8 +3,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "engine/engine.h"
+#include "model/vision.h"
 #include "server/models/library.h"
 
 static void served_free(struct served *m)
@@ -12,7 +13,8 @@ static void served_free(struct served *m)
     chat_close(m->chat);
     tokenizer_free(m->tokenizer);
     checkpoint_close(m->checkpoint);
-    free(m->slots);
+    sidecars_free(&m->sidecars);
+    monitor_destroy(&m->indexing);
     free(m->path);
     free(m->id);
     free(m);
@@ -34,11 +36,85 @@ static int open_template(struct served *m, const struct server_settings *s, stru
     return 0;
 }
 
+/* Sidecars */
+
+static bool is_first(const struct models *all, const struct served *m)
+{
+    return all->first_path && library_same_file(m->path, all->first_path);
+}
+
+/* The files that the user named belong to the first model. */
+static struct trit_model_options asked_options(const struct models *all, const struct served *m)
+{
+    struct trit_model_options options = all->settings->engine;
+    if (!is_first(all, m))
+        options.mmproj = options.drafter = options.key_bias = NULL;
+    if (all->settings->no_vision)
+        options.mmproj = NULL;
+    return options;
+}
+
+struct trit_model_options served_options(const struct models *all, const struct served *m)
+{
+    struct trit_model_options options = asked_options(all, m);
+    options.mmproj = m->blind.status ? NULL : m->sidecars.mmproj;
+    options.drafter = m->sidecars.drafter;
+    return options;
+}
+
+/* The tower is counted with the activations of the largest image. */
+static int probe_tower(const struct server_settings *s, struct served *m, struct trit_error *err)
+{
+    struct vision_info tower;
+    int rc = vision_probe(&tower, m->checkpoint, m->sidecars.mmproj, !s->engine.no_quantize, err);
+    if (rc)
+        return rc;
+    size_t most = s->image_max_tokens ? s->image_max_tokens : IMAGE_DEFAULT_TOKENS;
+    m->tower_bytes = tower.memory_bytes + most * tower.bytes_per_token;
+    m->image_limits = (struct image_limits){
+        .min_pixels =
+            s->image_min_tokens ? s->image_min_tokens * IMAGE_UNIT * IMAGE_UNIT : tower.min_pixels,
+        .max_pixels = tower.max_pixels,
+        .max_tokens = s->image_max_tokens,
+    };
+    return 0;
+}
+
+/* A model serves text whatever is wrong with its tower, unless the user named that tower. */
+static int find_tower(const struct server_settings *s, struct served *m, bool named,
+                      struct trit_error *err)
+{
+    struct trit_error why = {.message = "the server was started with --no-mmproj"};
+    int rc = s->no_vision ? TRIT_E_ARGUMENT : probe_tower(s, m, &why);
+    if (!rc)
+        return 0;
+    if (named || rc == TRIT_E_NOMEM)
+        return fail(err, rc, "%s", why.message);
+    if (m->sidecars.remote_mmproj)
+        error_set(&why, rc,
+                  "its vision tower is not downloaded; run `trit pull %s`, and restart the server",
+                  m->sidecars.remote_mmproj);
+    error_set(&m->blind, rc, "%s: takes no images: %s", m->id, why.message);
+    return 0;
+}
+
+static int find_sidecars(const struct models *all, struct served *m, struct trit_error *err)
+{
+    struct trit_model_options asked = asked_options(all, m);
+    int rc = sidecars_find(&m->sidecars, m->path, &asked, !all->settings->no_vision, err);
+    struct stat file;
+    if (!rc && m->sidecars.drafter && !stat(m->sidecars.drafter, &file))
+        m->drafter_bytes = (uint64_t)file.st_size;
+    return rc ? rc : find_tower(all->settings, m, asked.mmproj, err);
+}
+
+/* Opening */
+
 /* Without -c, the context is what the memory could hold, so that clients are told the truth. */
 static size_t fit_context(struct models *all, const struct served *m)
 {
     size_t full = m->checkpoint->hp.context, asked = all->settings->engine.context;
-    size_t fitted = asked ? asked : budget_room(all, m);
+    size_t fitted = asked ? asked : budget_room(all, m, false);
     return fitted ? min_size(fitted, full) : full;
 }
 
@@ -52,6 +128,8 @@ static int read_parts(struct models *all, struct served *m, struct trit_error *e
         rc = sampling_from_checkpoint(&m->sampling, m->checkpoint, err);
     if (!rc)
         rc = open_template(m, s, err);
+    if (!rc)
+        rc = find_sidecars(all, m, err);
     if (!rc)
         m->context = fit_context(all, m);
     return rc;
@@ -67,9 +145,9 @@ static int open_model(struct models *all, const char *id, const char *path, stru
     m->path = strdup(path);
     m->entry = catalog_by_path(path);
     m->sampling = sampling_defaults();
-    m->slots = calloc(all->settings->slots, sizeof *m->slots);
+    m->indexing = MONITOR_INIT;
     m->users = 1;
-    int rc = m->id && m->path && m->slots ? read_parts(all, m, err) : fail_nomem(err);
+    int rc = m->id && m->path ? read_parts(all, m, err) : fail_nomem(err);
     if (rc) {
         served_free(m);
         return rc;
@@ -118,9 +196,9 @@ static struct served *share_loaded(struct models *all)
     struct served *best = NULL;
     monitor_enter(&all->monitor);
     for (struct served *m = all->open; m; m = m->next) {
-        if (m->residence == MODEL_UNLOADED)
+        if (m->residence == MODEL_UNLOADED || m->residence == MODEL_UNLOADING)
             continue;
-        bool first = all->first_path && !strcmp(m->path, all->first_path);
+        bool first = is_first(all, m);
         if (first || !best || m->used > best->used)
             best = m;
         if (first)

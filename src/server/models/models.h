@@ -1,27 +1,22 @@
-/* The server's models.
+/* The server's models, and the requests that use them.
  *
  * A model is opened, which reads its shape, tokenizer and template, long before it is loaded, which
- * takes the memory for its weights. So a request is checked and tokenized without waiting for its
- * turn, and whoever has the turn may unload any model. */
+ * takes the memory for its weights. So a request is checked and tokenized at once, and only then
+ * takes a ticket and waits to hold the weights. Any number of tickets may hold a model, whose
+ * engine decides which of them compute; a model that is held is never unloaded. */
 #ifndef TRIT_SERVER_MODELS_MODELS_H
 #define TRIT_SERVER_MODELS_MODELS_H
 
+#include <stdatomic.h>
+
 #include "base/monitor.h"
+#include "engine/engine.h"
+#include "hub/sidecars.h"
 #include "hub/store.h"
+#include "image/image.h"
 #include "server/settings.h"
 
-/* A session that keeps one conversation's tokens from request to request. A zeroed one is empty. */
-struct slot {
-    struct trit_session *session;
-    int32_t *prompt; /* the last that it was given */
-    size_t n_prompt, stable;
-    size_t reserved; /* tokens that it has memory for */
-    size_t length;   /* tokens that it held when it was last given back */
-    double used;     /* a clock reading */
-    bool busy;
-};
-
-enum residence { MODEL_UNLOADED, MODEL_LOADING, MODEL_LOADED };
+enum residence { MODEL_UNLOADED, MODEL_LOADING, MODEL_LOADED, MODEL_UNLOADING };
 
 struct served {
     /* Constant while the model is open */
@@ -34,17 +29,40 @@ struct served {
     enum call_format call_format;
     struct sampling sampling; /* the file's settings over the built-in ones */
     size_t context;
+    struct sidecars sidecars;
+    struct trit_error blind; /* why it takes no images; the status is 0 if it does */
+    struct image_limits image_limits;
+    uint64_t tower_bytes, drafter_bytes;
 
-    /* Written under the monitor; from `residence` on, only by whoever has the turn */
+    /* Under the models' monitor */
     struct served *next;
-    size_t users; /* being loaded counts as one */
+    size_t users;   /* being loaded counts as one */
+    size_t closing; /* how many wait to unload it, while no ticket may take hold */
     enum residence residence;
-    double used;
-    struct slot *slots;
+    bool has_tower; /* it has been shown an image since it was loaded */
+    double used;    /* a clock reading */
 
-    /* For whoever has the turn */
+    /* For a ticket that holds the model, or under the monitor while it is MODEL_LOADED */
     struct trit_model *weights;
+    struct monitor indexing;
     struct token_index *index; /* made when it is first needed */
+};
+
+/* A request's claim on a model. Set the first four; the rest starts zeroed. */
+struct ticket {
+    struct served *model;
+    const char *id; /* of the reply; NULL if the model is only to be loaded */
+    size_t prompt_tokens;
+    bool has_images;
+
+    /* Under the monitor */
+    struct ticket *next;
+    size_t reserved; /* tokens that it is sure of the memory for */
+    bool holding;
+
+    /* Any thread's */
+    atomic_bool admitted, end_thinking;
+    atomic_size_t cached_tokens, output_tokens;
 };
 
 struct models {
@@ -52,11 +70,16 @@ struct models {
     /* The one that the server was started with; NULL if none. */
     const char *first_id, *first_path;
     struct monitor opening; /* one model is opened at a time */
-    struct monitor monitor;
+
+    struct monitor monitor; /* guards the rest */
     struct served *open;
+    struct ticket *tickets;       /* in order of arrival */
+    const struct served *starved; /* its replies wait for other models to go; may be NULL */
+    size_t n_starved;
+    struct engine_stats retired; /* the counters of the engines that are gone */
 };
 
-/* Opening (models.c). Any thread may call these. */
+/* Opening (models.c) */
 
 /* The first model, then the library. */
 int models_list(const struct models *all, struct store *out, struct trit_error *err);
@@ -66,40 +89,68 @@ int models_acquire(struct models *all, const char *name, bool exact, struct serv
                    struct trit_error *err);
 /* Closes the model if nobody else uses it. NULL is ignored. */
 void models_release(struct models *all, struct served *m);
+/* What the engine is opened with. */
+struct trit_model_options served_options(const struct models *all, const struct served *m);
+
+/* Tickets (tickets.c). `presence` cancels a wait or a load. */
+
+/* False if the reply would have to wait, and too many do. */
+bool ticket_join(struct models *all, struct ticket *t);
+/* Waits until the model is loaded and has memory for the prompt, at the cost of other models. */
+int ticket_hold(struct models *all, struct ticket *t, struct trit_progress presence,
+                struct trit_error *err);
+/* Then makes room for the reply to grow to `tokens` in all; false if there is none. */
+bool ticket_grow(struct models *all, struct ticket *t, size_t tokens,
+                 struct trit_progress presence);
+/* Once its sessions are freed. */
+void ticket_leave(struct models *all, struct ticket *t);
+/* False if no reply under way has this id. */
+bool tickets_end_thinking(struct models *all, const char *id);
+
+/* Loads the model, if need be, and lets go of it. */
+int models_load(struct models *all, struct served *m, struct trit_progress presence,
+                struct trit_error *err);
+/* Waits for the replies that hold the model, while no others start. */
+int models_unload(struct models *all, struct served *m, struct trit_progress presence,
+                  struct trit_error *err);
+/* Once there are no tickets. */
+void models_unload_all(struct models *all);
+
+/* Weights (loading.c). These are called within the monitor, and leave it while they work. */
+
+/* For a model that is MODEL_UNLOADED. */
+int weights_load(struct models *all, struct served *m, struct trit_progress progress,
+                 struct trit_error *err);
+/* For one that is MODEL_LOADED and not held. It is closed if nobody else uses it. */
+void weights_unload(struct models *all, struct served *m);
+
+/* Of all engines together. This one stays within the monitor. */
+struct engine_stats weights_stats(const struct models *all);
 
 /* Memory (budget.c). The figures are bytes. */
 
-/* What a model takes with no session, and what a slot takes with room for `tokens`. */
-uint64_t budget_model(const struct models *all, const struct served *m);
-uint64_t budget_slot(const struct served *m, size_t tokens);
-/* What all the models and slots take now, and what they may take. */
-uint64_t budget_used(struct models *all);
-uint64_t budget_total(struct models *all);
-/* The most tokens that one slot could hold, were everything else unloaded. */
-size_t budget_room(struct models *all, const struct served *m);
-/* TRIT_E_NOMEM, with the figures that show why `tokens` do not fit. */
-int budget_refuse(struct models *all, const struct served *m, size_t tokens,
-                  struct trit_error *err);
-
+/* What a model takes with no request, with or without its tower, and what one sequence takes. */
+uint64_t budget_model(const struct models *all, const struct served *m, bool images);
+uint64_t budget_sequence(const struct models *all, const struct served *m, size_t tokens);
+/* The most tokens that one request could hold, were everything else unloaded. */
+size_t budget_room(struct models *all, const struct served *m, bool images);
 /* Hands the system what has been freed and the allocator would keep. */
 void budget_return_freed(void);
 
-/* Loading (loading.c) and slots (slots.c). These need the turn. */
+struct budget {
+    uint64_t total; /* that the server may use */
+    uint64_t fixed; /* weights and working space */
+    uint64_t held;  /* by the engines, for sequences and caches */
+    uint64_t least; /* that those need, if each runs one request at a time */
+    uint64_t most;  /* and if none is set aside */
+};
 
-/* Does nothing if the model is loaded. Unloads others, least recently used first, to make room. */
-int models_load(struct models *all, struct served *m, struct trit_progress progress,
-                struct trit_error *err);
-void models_unload(struct models *all, struct served *m);
-/* Unloads the least recently used model but `keep`, which may be NULL; false if there is none. */
-bool models_unload_oldest(struct models *all, const struct served *keep);
-
-/* The slot of a loaded model that best suits the prompt, with memory for it. */
-int slot_take(struct models *all, struct served *m, const struct trit_prompt *prompt,
-              struct slot **out, struct trit_error *err);
-/* Makes room for the slot to hold `tokens`, at the cost of other models and slots if need be. */
-int slot_reserve(struct models *all, struct served *m, struct slot *slot, size_t tokens,
-                 struct trit_error *err);
-void slot_give_back(struct models *all, struct slot *slot);
-void slot_empty(struct models *all, struct slot *slot);
+/* The figures within the monitor, as if `joining`, which may be NULL, held its model too. */
+struct budget budget_now(const struct models *all, const struct ticket *joining);
+/* Within the monitor: tells each engine how much of the memory is its own. */
+void budget_share(const struct models *all);
+/* TRIT_E_NOMEM, with the figures that show why `tokens` do not fit. Outside the monitor. */
+int budget_refuse(struct models *all, const struct served *m, size_t tokens, bool images,
+                  struct trit_error *err);
 
 #endif
