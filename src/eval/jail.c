@@ -46,6 +46,8 @@ static const struct sock_filter filter[] = {
     FORBID(SYS_memfd_create),
     FORBID(SYS_shmget),
     FORBID(SYS_msgget),
+    FORBID(SYS_socket), /* not every kind of socket stays within its namespace */
+    FORBID(SYS_io_uring_setup),
     FORBID(SYS_keyctl), /* the user's key rings belong to no namespace */
     FORBID(SYS_add_key),
     FORBID(SYS_request_key),

@@ -14,8 +14,8 @@ struct receipt {
     json_t *header;
     json_t *records; /* the last of each case, by id, in the order of their first */
 
-    int fd;        /* of one that is being written, else 0 */
     size_t size;   /* of its sound part: a crash may have torn the last line */
+    int fd;        /* of one that is being written, else 0 */
     bool created;  /* by this process */
     bool unclosed; /* its last record is whole, but has no newline */
 };

@@ -129,19 +129,34 @@ static void put_score_bar(struct bytes *out, size_t run, const json_t *tally)
     bytes_puts(out, "</span></div>");
 }
 
+/* The largest of a group's figure over the runs; of the total's if `group` is NULL. */
+static double highest(const struct page *p, const char *group, const char *key)
+{
+    double top = 0;
+    for (size_t i = 0; i < p->n_runs; i++) {
+        const json_t *figure = group
+                                   ? json_object_get(report_item(p->runs, i, "groups", group), key)
+                                   : report_item(p->runs, i, "total", key);
+        top = fmax(top,
+                   json_is_object(figure) ? number_at(figure, "max") : json_number_value(figure));
+    }
+    return top;
+}
+
 static void put_scores(const struct page *p)
 {
-    size_t scored = 0;
-    for (size_t i = 0; i < p->n_runs; i++)
-        scored += tally_scored(json_object_get(json_array_get(p->runs, i), "total"));
-    if (!scored)
+    if (!highest(p, NULL, "passed") && !highest(p, NULL, "failed"))
         return;
-    bytes_puts(p->out,
-               "<h2>Scores</h2>\n<p class=\"note\">Hatching is a diagnostic: answers that "
-               "would pass without their outer Markdown fence.</p>\n<div class=\"chart\">\n");
+    bytes_puts(p->out, "<h2>Scores</h2>\n");
+    if (highest(p, NULL, "passes_unfenced"))
+        bytes_puts(p->out, "<p class=\"note\">Hatching is a diagnostic: answers that would pass "
+                           "without their outer Markdown fence.</p>\n");
+    bytes_puts(p->out, "<div class=\"chart\">\n");
     const char *name;
     json_t *value;
     json_object_foreach (p->groups, name, value) {
+        if (highest(p, name, "timed"))
+            continue;
         put_between(p->out, "<span>", name, "</span><div>");
         for (size_t i = 0; i < p->n_runs; i++)
             put_score_bar(p->out, i, report_item(p->runs, i, "groups", name));
@@ -156,17 +171,16 @@ static void put_speed(const struct page *p, const struct measure *m)
     json_t *value;
     double top = 0;
     json_object_foreach (p->groups, name, value)
-        for (size_t i = 0; i < p->n_runs; i++)
-            top = fmax(
-                top,
-                number_at(json_object_get(report_item(p->runs, i, "groups", name), m->key), "max"));
-    if (top <= 0)
+        top = fmax(top, highest(p, name, m->key));
+    if (!top)
         return;
     bytes_printf(
         p->out,
         "<h2>%s <small>%s: median and range; %s is better</small></h2>\n<div class=\"chart\">\n",
-        m->name, m->unit, strcmp(m->unit, "ms") ? "more" : "less");
+        m->name, m->unit, strcmp(m->unit, "ms") != 0 ? "more" : "less");
     json_object_foreach (p->groups, name, value) {
+        if (!highest(p, name, m->key))
+            continue;
         put_between(p->out, "<span>", name, "</span><div>");
         for (size_t i = 0; i < p->n_runs; i++) {
             const json_t *spread = json_object_get(report_item(p->runs, i, "groups", name), m->key);
@@ -296,8 +310,8 @@ void report_html(struct bytes *out, const json_t *runs)
     put_scores(&p);
     for (size_t i = 0; i < N_MEASURES; i++)
         put_speed(&p, &measures[i]);
-    put_cases(&p);
     put_overview(&p);
+    put_cases(&p);
     bytes_puts(out, "</html>\n");
     out->failed |= !p.groups || !p.ids;
     json_decref(p.groups);

@@ -71,7 +71,7 @@ static int add_reply(json_t *messages, const json_t *exchange, struct trit_error
                  *made = json_object_get(reply, "tool_calls");
     const json_t *expected = json_object_get(json_object_get(exchange, "expect"), "calls");
     size_t pairs[MAX_EXPECTED_CALLS] = {0};
-    calls_match(expected, made, pairs, &(struct verdict){OUTCOME_PASSED});
+    calls_match(expected, made, pairs, &(struct verdict){.outcome = OUTCOME_PASSED});
 
     json_t *message =
         json_pack("{ss sO}", "role", "assistant", "content", json_object_get(reply, "content"));
@@ -215,7 +215,7 @@ static int run_case(const struct run *run, const json_t *item, struct trit_error
         (json_int_t)json_array_size(json_object_get(item, "turns")), "exchanges");
     if (!record)
         return fail_nomem(err);
-    struct verdict v = {OUTCOME_PASSED};
+    struct verdict v = {.outcome = OUTCOME_PASSED};
     struct trit_error why;
     int stopped = converse(run, item, record, &v, &why);
     if (stopped)

@@ -98,7 +98,7 @@ static void judge(const struct trial *t, struct verdict *out)
     else if (!reported(t, "ready"))
         verdict_set(out, OUTCOME_SKIPPED, "no sandbox: %.*s", (int)strcspn(said, "\n"), said);
     else if (reported(t, "passed"))
-        *out = (struct verdict){OUTCOME_PASSED};
+        *out = (struct verdict){.outcome = OUTCOME_PASSED};
     else if (failed)
         verdict_set(out, OUTCOME_FAILED, "%.*s", (int)strcspn(failed, "\n"), failed);
     else if (t->too_slow || (WIFEXITED(t->status) && WEXITSTATUS(t->status) == 128 + SIGXCPU))

@@ -228,7 +228,7 @@ int score_reply(const json_t *expect, const json_t *reply, const struct sandbox 
     const json_t *calls = json_object_get(expect, "calls");
     struct span text = span_at(reply, "content"), inside;
     size_t pairs[MAX_EXPECTED_CALLS];
-    *out = (struct verdict){OUTCOME_PASSED};
+    *out = (struct verdict){.outcome = OUTCOME_PASSED};
     calls_match(calls, json_object_get(reply, "tool_calls"), pairs, out);
     if (!out->outcome && !json_array_size(calls) && !span_trim(text).size)
         verdict_set(out, OUTCOME_FAILED, "the reply is empty");
@@ -238,7 +238,7 @@ int score_reply(const json_t *expect, const json_t *reply, const struct sandbox 
     if (rc || out->outcome != OUTCOME_FAILED ||
         true_at(json_object_get(expect, "python"), "extract") || !unfence(text, &inside))
         return rc;
-    struct verdict lenient = {OUTCOME_PASSED};
+    struct verdict lenient = {.outcome = OUTCOME_PASSED};
     rc = score_text(expect, inside, sandbox, &lenient, err);
     out->passes_unfenced = lenient.outcome == OUTCOME_PASSED;
     return rc;
@@ -268,7 +268,7 @@ int score_record(json_t *record, const struct sandbox *sandbox, struct trit_erro
         return 0;
     const json_t *exchanges = json_object_get(record, "exchanges");
     size_t turns = max_size(count_at(record, "turns"), 1);
-    struct verdict v = {OUTCOME_PASSED};
+    struct verdict v = {.outcome = OUTCOME_PASSED};
     int rc = 0;
     for (size_t turn = 0; !rc && !v.outcome && turn < turns; turn++) {
         const json_t *exchange = json_array_get(exchanges, turn);

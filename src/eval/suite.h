@@ -18,8 +18,8 @@ struct suite {
     json_t *cases;  /* by id, in order */
     bool has_images;
 
-    char *folder;       /* that its images are in; NULL if they are among the assets */
-    size_t image_bytes; /* so far */
+    char *folder; /* that its images are in; NULL if they are among the assets */
+    size_t size;  /* so far, of the cases as they are held */
 };
 
 struct sizes {

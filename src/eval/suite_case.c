@@ -9,6 +9,17 @@
 #include "eval/suite.h"
 #include "image/image.h"
 
+/* A short file can name a large image or a large default many times. */
+static int grow(struct suite *s, size_t size, struct trit_error *err)
+{
+    s->size += size;
+    if (s->size <= SUITE_MAX_BYTES)
+        return 0;
+    return fail(err, TRIT_E_FORMAT,
+                "with their images and defaults, the cases pass the limit of %d MiB",
+                SUITE_MAX_BYTES >> 20);
+}
+
 /* Images */
 
 static const char *media_type(struct span file)
@@ -62,12 +73,11 @@ static int inline_images(struct suite *s, json_t *images, struct trit_error *err
         int rc = read_image(&image, s, json_string_value(image), err);
         if (rc)
             return rc;
-        s->image_bytes += json_string_length(image);
         if (json_array_set_new(images, i, image))
             return fail_nomem(err);
-        if (s->image_bytes > SUITE_MAX_BYTES)
-            return fail(err, TRIT_E_FORMAT, "the images pass the limit of %d MiB in all",
-                        SUITE_MAX_BYTES >> 20);
+        rc = grow(s, json_string_length(image), err);
+        if (rc)
+            return rc;
     }
     return 0;
 }
@@ -220,6 +230,8 @@ static int add_case(struct suite *s, json_t *item, struct trit_error *err)
     rc = take_defaults(s, item, err);
     if (!rc)
         rc = spell_out_tools(s, json_object_get(item, "tools"), err);
+    if (!rc)
+        rc = grow(s, json_dumpb(item, NULL, 0, JSON_COMPACT), err);
     if (!rc)
         rc = gather_turn(item, err);
     if (!rc)

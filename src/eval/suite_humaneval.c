@@ -47,9 +47,10 @@ static int add_problem(void *suite, json_t *problem, struct span line, struct tr
         return rc;
     const char *function = text_at(problem, "entry_point");
     struct span prompt = span_at(problem, "prompt");
-    const char *newline = prompt.data[prompt.size - 1] == '\n' ? "" : "\n";
+    const char *newline = prompt.size && prompt.data[prompt.size - 1] == '\n' ? "" : "\n";
     json_t *tests = plus ? plus_tests(function, line)
                          : json_sprintf("%s\n\ncheck(%s)\n", text_at(problem, "test"), function);
+    /* HumanEval+ also comes in the original format, with its inputs written into the tests. */
     bool large = plus || json_string_length(tests) > 1 << 14;
     json_t *python = json_pack("{ss+ so sb si}", "prelude", prompt.data, newline, "tests", tests,
                                "extract", true, "seconds", large ? PLUS_SECONDS : SECONDS);

@@ -139,7 +139,8 @@ int suite_make_throughput(struct suite *s, const struct suite_options *o, struct
     size_t runs = 1 + (o->repetitions ? o->repetitions : USUAL_REPETITIONS);
     int rc = suite_add(
         s, suite_header("throughput", "Speed on text and on an image, after a warm-up."), err);
-    for (size_t i = 0; !rc && i < 2 * runs; i++)
-        rc = add_timing(s, i >= runs, i % runs, err);
+    for (int with_image = 0; with_image <= 1; with_image++)
+        for (size_t run = 0; !rc && run < runs; run++)
+            rc = add_timing(s, with_image, run, err);
     return rc;
 }
