@@ -21,7 +21,7 @@ struct bench {
     struct sequence model, drafter;
     struct buffer *log;
     float *logits;
-    struct input_row inputs[MAX_BATCH];
+    struct input_row *inputs;
 };
 
 static int propose(struct bench *b, struct trit_error *err)
@@ -116,13 +116,15 @@ static int measure_all(struct bench *b, char **depths, struct trit_error *err)
     struct backend *backend = b->m->backend;
     b->log = b->m->state_bytes ? backend->buffer_new(backend, model_log_bytes(b->m)) : NULL;
     b->logits = malloc(b->m->checkpoint->hp.vocabulary * sizeof *b->logits);
-    int rc = b->logits && (b->log || !b->m->state_bytes) ? 0 : fail_nomem(err);
+    b->inputs = calloc(b->m->batch, sizeof *b->inputs);
+    int rc = b->logits && b->inputs && (b->log || !b->m->state_bytes) ? 0 : fail_nomem(err);
     for (; !rc && *depths; depths++)
         rc = measure(b, strtoul(*depths, NULL, 10), err);
     sequence_free(b->m, &b->model);
     sequence_free(b->m, &b->drafter);
     backend->buffer_free(backend, b->log);
     free(b->logits);
+    free(b->inputs);
     return rc;
 }
 
@@ -132,7 +134,7 @@ int main(int argc, char **argv)
         fputs("usage: bench_drafter MODEL DRAFTER DEPTH...\n", stderr);
         return 2;
     }
-    static struct bench b;
+    struct bench b = {0};
     const bool mtp = !strcmp(argv[2], "mtp");
     struct trit_error err = {0};
     struct checkpoint *checkpoint = NULL;

@@ -126,7 +126,7 @@ class BlockDrafter(Model):
         if prism:
             keys["vocab_size"] = s.vocab
             own = {f"dspark.{key}": v for key, v in (own | {"mask_token_id": mask}).items()}
-            tokenizer = {"tokenizer.ggml.model": "none"}
+            tokenizer: Metadata = {"tokenizer.ggml.model": "none"}
         else:
             tokenizer = vocabulary(s.vocab, "qwen2") | {"tokenizer.ggml.mask_token_id": mask}
         arch = "dspark" if prism else "dflash"
@@ -157,7 +157,7 @@ def values(tensor: Array | Matrix) -> Array:
 
 
 class MtpModel(Model):
-    """A small Qwen3.5 in floats, with an MTP head. That of mtp-own has its own embedding and head, and no final norm."""
+    """A small Qwen3.5 in floats, with an MTP head. That of mtp-own has its own tables, and no final norm."""
 
     FOLDER_NAMES = (
         ("nextn.eh_proj", "fc"),

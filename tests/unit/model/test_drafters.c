@@ -31,7 +31,7 @@ struct pair {
     const char *target, *file; /* the fixture TARGET-FILE */
     const char *drafter;       /* TARGET-DRAFTER.gguf, or NULL for the MTP head */
     bool floats;               /* nothing is multiplied in integers */
-    bool always;               /* also in sanitized and emulated runs */
+    bool always;               /* also in brief runs */
 };
 
 static const struct pair PAIRS[] = {
@@ -66,12 +66,13 @@ struct rig {
             fail_msg("%s", err.message); \
     } while (0)
 
+/* Sanitized runs, and those for Arm, which are usually emulated, do less but for the full tests. */
 static bool brief(void)
 {
-#ifdef __SANITIZE_ADDRESS__
-    return true;
+#if defined(__SANITIZE_ADDRESS__) || defined(__aarch64__)
+    return !getenv("TRIT_TEST_FULL");
 #else
-    return getenv("TRIT_TEST_ISA") != NULL;
+    return false;
 #endif
 }
 
@@ -103,8 +104,9 @@ static void open_rig(struct rig *r, const struct pair *p, size_t batch)
 
     snprintf(rest, sizeof rest, "-%s", p->file);
     check(checkpoint_open(&r->checkpoint, fixture(path, p->target, rest), false, &err));
-    check(model_load(&r->model, r->checkpoint,
-                     &(struct trit_model_options){.batch = batch, .threads = 1}, &err));
+    const struct trit_model_options options = {
+        .batch = batch, .threads = 1, .isa = getenv("TRIT_TEST_ISA")};
+    check(model_load(&r->model, r->checkpoint, &options, &err));
     snprintf(rest, sizeof rest, "-%s.gguf", p->drafter ? p->drafter : "");
     check(drafter_open(&r->drafter, r->model, p->drafter ? fixture(path, p->target, rest) : NULL,
                        TRIT_SPEC_AUTO, &err));
@@ -235,10 +237,9 @@ static void check_against_reference(const struct pair *p)
     print_message("%s-%s, %s: logits within %.3f%%, confidence within %.4f, %zu of %zu drafts\n",
                   p->target, p->file, p->drafter ? p->drafter : "mtp", 100 * t.logits, t.confidence,
                   t.agreed, t.proposed);
-    assert_true(t.logits < (p->floats ? FLOAT_BOUND : INT8_BOUND));
-    if (p->floats) /* a softmax magnifies the rounding of the others */
-        assert_true(t.confidence < FLOAT_BOUND && t.agreed == t.proposed);
-    assert_true(2 * t.agreed >= t.proposed);
+    const double bound = p->floats ? FLOAT_BOUND : INT8_BOUND;
+    assert_true(t.logits < bound && t.confidence < bound);
+    assert_true(p->floats ? t.agreed == t.proposed : 2 * t.agreed >= t.proposed);
     file_close(&reference);
     sequence_free(r.model, &s);
     close_rig(&r);
