@@ -53,7 +53,7 @@ static double cubic(double x)
 /* The inputs along an axis that make one output, and their weights in fixed point. */
 struct window {
     size_t first, count;
-    int32_t *weights; /* room for the whole axis */
+    int32_t *weights;
 };
 
 static void place_window(struct window *w, size_t index, size_t from, size_t to)
@@ -86,18 +86,36 @@ static void blend_pixel(uint8_t *out, const uint8_t *in, size_t step, const stru
         out[c] = sums[c] < 0 ? 0 : (uint8_t)min_size(255, (size_t)sums[c] >> WEIGHT_BITS);
 }
 
-/* Stretches `lines` columns from `from` pixels to `to`, or else as many rows. */
-static void stretch(uint8_t *out, const uint8_t *in, size_t lines, size_t from, size_t to,
-                    bool columns, struct window *w)
+/* One for each output, with their weights behind them in the same block; NULL if memory ran out. */
+static struct window *windows_new(size_t from, size_t to)
 {
-    for (size_t i = 0; i < to; i++) {
-        place_window(w, i, from, to);
-        for (size_t line = 0; line < lines; line++)
-            if (columns)
-                blend_pixel(out + 3 * (i * lines + line), in + 3 * line, 3 * lines, w);
-            else
-                blend_pixel(out + 3 * (line * to + i), in + 3 * line * from, 3, w);
+    const size_t most = 4 * ceil_div(from, to) + 1;
+    struct window *windows = malloc(to * (sizeof *windows + most * sizeof(int32_t)));
+    for (size_t i = 0; windows && i < to; i++) {
+        windows[i].weights = (int32_t *)(windows + to) + i * most;
+        place_window(&windows[i], i, from, to);
     }
+    return windows;
+}
+
+/* Across and then down, rounding to bytes in between. */
+static bool stretch(uint8_t *out, size_t width, size_t height, const struct trit_image *image)
+{
+    struct window *across = windows_new(image->width, width);
+    struct window *down = windows_new(image->height, height);
+    uint8_t *half_way = calloc(width * image->height, 3);
+    const bool ok = across && down && half_way;
+    for (size_t y = 0; ok && y < image->height; y++)
+        for (size_t x = 0; x < width; x++)
+            blend_pixel(half_way + 3 * (y * width + x), image->rgb + 3 * y * image->width, 3,
+                        &across[x]);
+    for (size_t y = 0; ok && y < height; y++)
+        for (size_t x = 0; x < width; x++)
+            blend_pixel(out + 3 * (y * width + x), half_way + 3 * x, 3 * width, &down[y]);
+    free(half_way);
+    free(down);
+    free(across);
+    return ok;
 }
 
 int image_fit(struct trit_image *out, const struct trit_image *image,
@@ -111,17 +129,11 @@ int image_fit(struct trit_image *out, const struct trit_image *image,
     const struct grid g = choose_grid((double)image->width, (double)image->height, limits);
     const size_t width = (size_t)g.columns * IMAGE_UNIT, height = (size_t)g.rows * IMAGE_UNIT;
 
-    struct window w = {.weights = malloc(longer * sizeof *w.weights)};
-    uint8_t *half_way = calloc(width * image->height, 3), *rgb = malloc(width * height * 3);
-    const bool ok = w.weights && half_way && rgb;
-    if (ok) {
-        stretch(half_way, image->rgb, image->height, image->width, width, false, &w);
-        stretch(rgb, half_way, width, image->height, height, true, &w);
-        *out = (struct trit_image){rgb, width, height, 0};
-    } else {
+    uint8_t *rgb = malloc(width * height * 3);
+    if (!rgb || !stretch(rgb, width, height, image)) {
         free(rgb);
+        return fail_nomem(err);
     }
-    free(half_way);
-    free(w.weights);
-    return ok ? 0 : fail_nomem(err);
+    *out = (struct trit_image){rgb, width, height, 0};
+    return 0;
 }

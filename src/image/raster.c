@@ -3,6 +3,11 @@
 #include <libexif/exif-data.h>
 #include <stdlib.h>
 
+enum {
+    FIRST_TRANSPOSED = 5, /* of EXIF's eight orientations */
+    STRIP = 16,           /* columns turned together, so that what they read stays in the cache */
+};
+
 int raster_alloc(struct raster *r, size_t width, size_t height, size_t channels,
                  struct trit_error *err)
 {
@@ -53,24 +58,31 @@ static void lay_over_white(struct raster *r)
     r->channels = 3;
 }
 
-static int turn_upright(struct trit_image *out, const struct raster *r, struct trit_error *err)
+/* The stored pixel that belongs at (x, y). */
+static const uint8_t *upright_pixel(const struct raster *r, size_t x, size_t y)
 {
     const unsigned o = r->orientation;
-    const bool transposed = o >= 5;
     const bool from_right = o == 2 || o == 3 || o == 7 || o == 8;
     const bool from_bottom = o == 3 || o == 4 || o == 6 || o == 7;
-    uint8_t *rgb = malloc(r->width * r->height * 3);
+    size_t column = o >= FIRST_TRANSPOSED ? y : x, row = o >= FIRST_TRANSPOSED ? x : y;
+    column = from_right ? r->width - 1 - column : column;
+    row = from_bottom ? r->height - 1 - row : row;
+    return r->pixels + 3 * (row * r->width + column);
+}
+
+static int turn_upright(struct trit_image *out, const struct raster *r, struct trit_error *err)
+{
+    const bool transposed = r->orientation >= FIRST_TRANSPOSED;
+    const size_t width = transposed ? r->height : r->width;
+    const size_t height = transposed ? r->width : r->height;
+    uint8_t *rgb = malloc(width * height * 3);
     if (!rgb)
         return fail_nomem(err);
-    *out = (struct trit_image){rgb, transposed ? r->height : r->width,
-                               transposed ? r->width : r->height, 0};
-    for (size_t y = 0; y < out->height; y++)
-        for (size_t x = 0; x < out->width; x++, rgb += 3) {
-            size_t column = transposed ? y : x, row = transposed ? x : y;
-            column = from_right ? r->width - 1 - column : column;
-            row = from_bottom ? r->height - 1 - row : row;
-            memcpy(rgb, r->pixels + 3 * (row * r->width + column), 3);
-        }
+    for (size_t left = 0; left < width; left += STRIP)
+        for (size_t y = 0; y < height; y++)
+            for (size_t x = left; x < min_size(left + STRIP, width); x++)
+                memcpy(rgb + 3 * (y * width + x), upright_pixel(r, x, y), 3);
+    *out = (struct trit_image){rgb, width, height, 0};
     return 0;
 }
 

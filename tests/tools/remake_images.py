@@ -128,7 +128,9 @@ def fitted(width: int, height: int, least: int, most: int) -> str:
     _, rows, columns = result["image_grid_thw"][0]
     patches = result["pixel_values"].reshape(rows // 2, columns // 2, 2, 2, 3, 2, 16, 16)[:, :, :, :, :, 0]
     pixels = np.rint((patches.transpose(0, 2, 5, 1, 3, 6, 4) + 1) * 127.5).astype(np.uint8)
-    return f"{width} {height} {least} {most} {16 * columns} {16 * rows} {hashlib.sha256(pixels.tobytes()).hexdigest()}\n"
+    return (
+        f"{width} {height} {least} {most} {16 * columns} {16 * rows} {hashlib.sha256(pixels.tobytes()).hexdigest()}\n"
+    )
 
 
 def main() -> None:
