@@ -7,6 +7,7 @@ vision_fixture.py OUT   always the same files; tests may also call write(OUT)
 import argparse
 import json
 import lzma
+import math
 import struct
 import zlib
 from dataclasses import dataclass
@@ -75,7 +76,7 @@ def tower_weights(t: Tower) -> dict[str, Array]:
         return np.asarray(rng.randint(-3, 4, shape) * rms / 2, np.float32)
 
     def linear(name: str, rows: int, *shape: int, gain: float = 1) -> None:
-        step = 2.0 ** np.round(np.log2(gain / np.prod(shape) ** 0.5))
+        step = 2.0 ** round(math.log2(gain / math.prod(shape) ** 0.5))
         weights[f"{name}.weight"], weights[f"{name}.bias"] = values(step, rows, *shape), values(0.25, rows)
 
     def norm(name: str) -> None:
@@ -120,7 +121,7 @@ def add_tensors(folder: Path, tensors: Tensors) -> None:
     write_safetensors(folder / "model-vision.safetensors", tensors)
     if (folder / "model.safetensors").exists():
         (folder / "model.safetensors").rename(folder / "model-text.safetensors")
-    shards = {}
+    shards: dict[str, str] = {}
     for path in sorted(folder.glob("*.safetensors")):
         with path.open("rb") as file:
             names = json.loads(file.read(struct.unpack("<Q", file.read(8))[0]))
