@@ -177,8 +177,7 @@ static int classify(const struct client *c, long status, const char *why, bool h
     static const char *const too_long[] = {"context size", "context length", "context window",
                                            "context holds", NULL};
     static const char *const visual[] = {"image", "vision", "multimodal", "multi-modal", NULL};
-    static const char *const refusal[] = {"support", "not a multi", "no vision", "cannot see",
-                                          NULL};
+    static const char *const refusal[] = {"support", "not a multi", "no vision", "takes no", NULL};
     if (status == 401 || status == 403)
         return fail_key(c, status, err);
     if (has_images && mentions(why, visual) && mentions(why, refusal))

@@ -366,6 +366,22 @@ def test_a_local_model_is_served_with_the_engine_options(trit, tmp_path, serve):
     assert not (tmp_path / "new.jsonl").exists()
 
 
+def test_images_reach_a_real_tower_which_counts_by_its_content(trit, fixtures, serve, tmp_path):
+    model, tower = fixtures / "vision" / "model-PQ2_0.gguf", fixtures / "vision" / "mmproj-F16.gguf"
+    engine = model, "--mmproj", tower, "--image-max-tokens", 64, "-t", 1
+    suite, printed = tmp_path / "images.jsonl", trit("eval", "print", "throughput", "-r", 1).stdout
+    suite.write_text("\n".join(printed.splitlines()[-2:]))
+
+    trit("eval", suite, "--url", serve(*engine).url, "-n", 8, "-o", tmp_path / "served")
+    timings = read_lines(tmp_path / "served")[-1]["exchanges"][0]["reply"]["timings"]
+    assert (timings["cache_n"], timings["predicted_n"]) == (0, 8)
+    assert timings["prompt_n"] > 64
+
+    local = json.loads(trit("eval", suite, *engine, "-n", 8, "--json", cwd=tmp_path).stdout)
+    assert local["engine"]["mmproj_sha256"] == hashlib.sha256(tower.read_bytes()).hexdigest()
+    assert outcomes(local) == ["timed"] * 2
+
+
 @pytest.mark.slow
 def test_smollm2_finds_a_needle(trit, smollm2, tmp_path):
     words = "eval", "needle", smollm2, "--lengths", 512, "--depths", 50, "-n", 32, "-c", 512, "--json"
