@@ -104,8 +104,11 @@ static void open_rig(struct rig *r, const struct pair *p, size_t batch)
 
     snprintf(rest, sizeof rest, "-%s", p->file);
     check(checkpoint_open(&r->checkpoint, fixture(path, p->target, rest), false, &err));
-    const struct trit_model_options options = {
-        .batch = batch, .threads = 1, .isa = getenv("TRIT_TEST_ISA")};
+    const char *device = getenv("TRIT_TEST_DEVICE");
+    const struct trit_model_options options = {.device = device ? device : "cpu",
+                                               .batch = batch,
+                                               .threads = 1,
+                                               .isa = getenv("TRIT_TEST_ISA")};
     check(model_load(&r->model, r->checkpoint, &options, &err));
     snprintf(rest, sizeof rest, "-%s.gguf", p->drafter ? p->drafter : "");
     check(drafter_open(&r->drafter, r->model, p->drafter ? fixture(path, p->target, rest) : NULL,
