@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "cli/settings.h"
+#include "cli/validate.h"
 #include "server/page/peers.h"
 #include "server/server.h"
 
@@ -130,15 +131,28 @@ static char *id_of(const struct options *o, const char *path)
     return strndup(path + start, end - start);
 }
 
+static int start(struct server *server, const struct options *o, const char *id, const char *path,
+                 struct trit_error *err)
+{
+    if (!o->validate.only)
+        return server_run(server, id, path, err);
+    int rc = server_check(server, id, path, err);
+    if (!rc && path)
+        rc = validate_model(path, o, err);
+    if (!rc)
+        puts("server     its options hold, and its port is free");
+    return rc;
+}
+
 static int serve(struct server *server, const struct options *o, struct trit_error *err)
 {
     if (!o->model)
-        return server_run(server, NULL, NULL, err);
+        return start(server, o, NULL, NULL, err);
     struct hub_model source = {0};
     int rc = load_resolve(&source, o->model, err);
     char *id = rc ? NULL : id_of(o, source.path);
     if (!rc)
-        rc = id ? server_run(server, id, source.path, err) : fail_nomem(err);
+        rc = id ? start(server, o, id, source.path, err) : fail_nomem(err);
     free(id);
     free(source.path);
     return rc;

@@ -89,13 +89,19 @@ int server_open(struct server **out, const struct server_settings *settings, str
     return 0;
 }
 
-int server_run(struct server *s, const char *id, const char *path, struct trit_error *err)
+int server_check(struct server *s, const char *id, const char *path, struct trit_error *err)
 {
     s->models.first_id = id;
     s->models.first_path = path;
     int rc = path ? models_acquire(&s->models, id, true, &s->first, err) : 0;
     if (!rc && path && !budget_room(&s->models, s->first, false))
         rc = budget_refuse(&s->models, s->first, 1, false, err);
+    return rc;
+}
+
+int server_run(struct server *s, const char *id, const char *path, struct trit_error *err)
+{
+    int rc = server_check(s, id, path, err);
     if (!rc)
         rc = transport_run(s->transport, err);
     if (s->has_loader)

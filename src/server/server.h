@@ -10,6 +10,8 @@ struct server;
  * must outlive it. */
 int server_open(struct server **out, const struct server_settings *settings,
                 struct trit_error *err);
+/* What server_run() refuses before it loads or answers anything; call one or the other. */
+int server_check(struct server *s, const char *id, const char *path, struct trit_error *err);
 /* Serves until a signal or POST /shutdown, and then until the last reply is out. Meanwhile it loads
  * the model at `path`, if that is not NULL, under the name `id`; failing to is an error. */
 int server_run(struct server *s, const char *id, const char *path, struct trit_error *err);
