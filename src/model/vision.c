@@ -26,7 +26,7 @@ struct tower_activations {
 struct encoding {
     const struct tower *tower;
     struct trit_image image;
-    size_t n_patches, n_pages;
+    size_t n_patches;
     size_t sweep, next; /* how far it has come */
     float *rows;
 
@@ -76,12 +76,12 @@ static bool take_memory(struct encoding *e)
     lay_out_stream(a, e->stream_memory, s, e->n_patches);
 
     const size_t widest = max_size(max_size(a->pixels.stride, a->x.stride), a->out.stride);
-    e->n_pages = 1 + (e->n_patches - 1) / KV_PAGE;
-    e->staging = calloc(TOWER_BATCH * widest, sizeof *e->staging);
+    const size_t n_pages = ceil_div(e->n_patches, KV_PAGE);
+    e->staging = calloc(TOWER_BATCH * widest + 1, sizeof *e->staging);
     e->rows = malloc(e->n_patches / MERGED * s->output * sizeof *e->rows);
-    e->pages = calloc(e->n_pages, sizeof(struct buffer *));
+    e->pages = calloc(n_pages, sizeof(struct buffer *));
     bool ok = e->batch_memory && e->stream_memory && e->staging && e->rows && e->pages;
-    for (size_t i = 0; ok && i < e->n_pages; i++) {
+    for (size_t i = 0; ok && i < n_pages; i++) {
         e->pages[i] =
             b->buffer_new(b, kv_layer_bytes((struct kv_format){0}, s->heads, s->head_dim));
         ok = e->pages[i];
@@ -93,7 +93,7 @@ static bool take_memory(struct encoding *e)
 static void release_memory(struct encoding *e)
 {
     struct backend *b = e->tower->backend;
-    for (size_t i = 0; e->pages && i < e->n_pages; i++)
+    for (size_t i = 0; e->pages && i < ceil_div(e->n_patches, KV_PAGE); i++)
         b->buffer_free(b, e->pages[i]);
     b->buffer_free(b, e->stream_memory);
     b->buffer_free(b, e->batch_memory);
@@ -263,8 +263,7 @@ int encoding_new(struct encoding **out, struct tower *tower, const struct trit_i
                  struct trit_error *err)
 {
     const size_t columns = image->width / VISION_UNIT, rows = image->height / VISION_UNIT;
-    const size_t n_patches = MERGED * columns * rows;
-    if (!rows || !n_patches || image->width % VISION_UNIT || image->height % VISION_UNIT ||
+    if (!columns || !rows || image->width % VISION_UNIT || image->height % VISION_UNIT ||
         columns > VISION_MAX_TOKENS / rows)
         return fail(err, TRIT_E_ARGUMENT,
                     "image of %zu x %zu pixels: it must be 1 to %d whole squares of %d a side",
@@ -272,7 +271,7 @@ int encoding_new(struct encoding **out, struct tower *tower, const struct trit_i
     struct encoding *e = calloc(1, sizeof *e);
     if (!e)
         return fail_nomem(err);
-    *e = (struct encoding){.tower = tower, .image = *image, .n_patches = n_patches};
+    *e = (struct encoding){.tower = tower, .image = *image, .n_patches = MERGED * columns * rows};
     if (!take_memory(e)) {
         encoding_free(e);
         return fail_nomem(err);
