@@ -32,7 +32,10 @@ export function on(name, listener) {
   bus.addEventListener(name, (event) => listener(/** @type {CustomEvent} */ (event).detail));
 }
 
-/** Shows the user what went wrong. @param {unknown} error */
+/**
+ * Shows the user what went wrong.
+ * @param {unknown} error
+ */
 export function report(error) {
   emit("notice", messageOf(error));
 }

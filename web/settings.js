@@ -18,7 +18,10 @@ const DEFAULTS = {
   targets: /** @type {import("./chat/records.js").Target[]} */ ([]),
 };
 
-/** A browser may refuse all storage. @param {string} name */
+/**
+ * A browser may refuse all storage.
+ * @param {string} name
+ */
 export function recall(name) {
   try {
     return JSON.parse(localStorage.getItem(name) ?? "null");
@@ -27,7 +30,11 @@ export function recall(name) {
   }
 }
 
-/** An empty value is removed. @param {string} name @param {unknown} value */
+/**
+ * An empty value is removed.
+ * @param {string} name
+ * @param {unknown} value
+ */
 export function remember(name, value) {
   try {
     if (value) localStorage.setItem(name, JSON.stringify(value));

@@ -20,18 +20,19 @@ import { Reply } from "./reply.js";
 const TITLE_LENGTH = 60;
 const TOOL_MS = 600000;
 
-/** The replies that this tab is receiving, by the id of their message. @type {Map<string, Reply>} */
+/**
+ * The replies that this tab is receiving, by the id of their message.
+ * @type {Map<string, Reply>}
+ */
 export const running = new Map();
-/** The tool calls that it is waiting for. @type {WeakMap<Call, AbortController>} */
+/**
+ * The tool calls that it is waiting for.
+ * @type {WeakMap<Call, AbortController>}
+ */
 const calling = new WeakMap();
 let admitted = false;
 
 // Replies
-
-/** Stops the reply in the server, which also frees its recording. @param {Message} message */
-function release({ stream }) {
-  call("replies/stop", { query: { resume: stream.id }, body: {} }).catch(() => {});
-}
 
 /** @param {Message} message */
 function detach(message) {
@@ -39,7 +40,12 @@ function detach(message) {
   running.delete(message.id);
 }
 
-/** The recording goes only once the message is stored. @param {Conversation} conversation @param {Message} message @param {Partial<Message>} ending */
+/**
+ * Stores the message, and only then has the server stop the reply and free its recording.
+ * @param {Conversation} conversation
+ * @param {Message} message
+ * @param {Partial<Message>} ending
+ */
 async function finish(conversation, message, ending) {
   detach(message);
   Object.assign(message, ending);
@@ -49,10 +55,13 @@ async function finish(conversation, message, ending) {
   emit("ended", message);
   const { stream } = message;
   await saveMessages(conversation, [message]);
-  release({ ...message, stream });
+  call("replies/stop", { query: { resume: stream.id }, body: {} }).catch(() => {});
 }
 
-/** Trit's own models take turns, so that each has the whole machine for its speed. @param {Conversation} conversation */
+/**
+ * Trit's own models take turns, so that each has the whole machine for its speed.
+ * @param {Conversation} conversation
+ */
 function drive(conversation) {
   const pending = admitted && !conversation.deleted ? conversation.pending() : [];
   const own = pending.find(({ peer }) => !peer);
@@ -79,14 +88,21 @@ export async function resumeAll() {
   emit("chats");
 }
 
-/** @param {Conversation} conversation @param {Message[]} changed */
+/**
+ * @param {Conversation} conversation
+ * @param {Message[]} changed
+ */
 function commit(conversation, changed) {
   conversation.chat.updated = Date.now();
   save(conversation, changed);
   drive(conversation);
 }
 
-/** Adds a reply from each chosen model. @param {Conversation} conversation @param {string} parent */
+/**
+ * Adds a reply from each chosen model.
+ * @param {Conversation} conversation
+ * @param {string} parent
+ */
 function addReplies(conversation, parent, targets = usableTargets(conversation.chat.targets)) {
   const group = targets.length > 1 ? newId() : "";
   const fields = /** @type {const} */ ({ role: "assistant", state: "pending", parent, group });
@@ -95,12 +111,19 @@ function addReplies(conversation, parent, targets = usableTargets(conversation.c
   return replies;
 }
 
-/** Whether a reply or a tool call is under way, or waits for the user. @param {Conversation} conversation */
+/**
+ * Whether a reply or a tool call is under way, or waits for the user.
+ * @param {Conversation} conversation
+ */
 export function isBusy(conversation) {
   return conversation.filter(({ state, calls }) => state === "pending" || calls.some(isOpen)).length > 0;
 }
 
-/** With the `parent` of an earlier message, this is an edit of it. @param {string} content @param {Attachment[]} attachments */
+/**
+ * With the `parent` of an earlier message, this is an edit of it.
+ * @param {string} content
+ * @param {Attachment[]} attachments
+ */
 export function send(content, attachments, parent = current.chat.leaf) {
   const message = current.add({ role: "user", parent, content, attachments });
   const words = (content.trim() || attachments[0].name).slice(0, 4 * TITLE_LENGTH).replace(/\s+/g, " ");
@@ -113,7 +136,10 @@ export function regenerate(message) {
   commit(current, addReplies(current, message.parent));
 }
 
-/** Runs a reply again in its place: from the end of its text, or afresh if it has none. @param {Message} message */
+/**
+ * Runs a reply again in its place: from the end of its text, or afresh if it has none.
+ * @param {Message} message
+ */
 export function resume(message) {
   const targets = usableTargets(current.chat.targets);
   if (!message.content) Object.assign(message, { reasoning: "", precision: "", stats: {} });
@@ -146,7 +172,10 @@ export function select(message) {
   save(current);
 }
 
-/** For the open conversation, and for new ones. @param {Partial<Pick<import("./records.js").Chat, "effort" | "targets">>} choice */
+/**
+ * For the open conversation, and for new ones.
+ * @param {Partial<Pick<import("./records.js").Chat, "effort" | "targets">>} choice
+ */
 export function choose(choice) {
   Object.assign(current.chat, choice);
   changeSettings(choice);
@@ -154,7 +183,10 @@ export function choose(choice) {
   emit("models");
 }
 
-/** @param {import("./records.js").Chat} chat @param {string} title */
+/**
+ * @param {import("./records.js").Chat} chat
+ * @param {string} title
+ */
 export async function rename(chat, title) {
   chat.title = title;
   save(await load(chat));
@@ -170,7 +202,10 @@ export async function remove(chat) {
 
 // Tool calls
 
-/** @param {Call} wanted @returns {Promise<Partial<Call>>} */
+/**
+ * @param {Call} wanted
+ * @returns {Promise<Partial<Call>>}
+ */
 async function runTool(wanted) {
   const control = new AbortController();
   const deadline = setTimeout(() => control.abort(), TOOL_MS);
@@ -184,7 +219,12 @@ async function runTool(wanted) {
   }
 }
 
-/** Once every call of the message is settled, the model goes on. @param {Message} message @param {Call} wanted @param {boolean} allowed */
+/**
+ * Once every call of the message is settled, the model goes on.
+ * @param {Message} message
+ * @param {Call} wanted
+ * @param {boolean} allowed
+ */
 export async function decide(message, wanted, allowed) {
   const conversation = current;
   if (wanted.state !== "asked") return;
@@ -199,14 +239,20 @@ export async function decide(message, wanted, allowed) {
   commit(conversation, [message, ...next]);
 }
 
-/** Whether this tab has the call under way. After a reload nobody has. @param {Call} wanted */
+/**
+ * Whether this tab has the call under way. After a reload nobody has.
+ * @param {Call} wanted
+ */
 export function isAwaited(wanted) {
   return calling.has(wanted);
 }
 
 // Other tabs
 
-/** Two tabs may follow one stream. Each keeps to its own copy until one of them has the end. @param {Message} news */
+/**
+ * Two tabs may follow one stream. Each keeps to its own copy until one of them has the end.
+ * @param {Message} news
+ */
 function adopt(news) {
   const conversation = loaded.get(news.chat);
   const known = conversation?.messages.get(news.id);

@@ -23,14 +23,22 @@ export function writeArchive(conversations) {
   return JSON.stringify({ format: FORMAT, version: VERSION, chats }, null, 1);
 }
 
-/** @param {any} record @param {string} field @returns {string} */
+/**
+ * @param {any} record
+ * @param {string} field
+ * @returns {string}
+ */
 function text(record, field) {
   const value = record[field] ?? "";
   if (typeof value !== "string") throw new Error(`"${field}" is not text`);
   return value;
 }
 
-/** @param {any} record @param {string} field @returns {any[]} */
+/**
+ * @param {any} record
+ * @param {string} field
+ * @returns {any[]}
+ */
 function list(record, field) {
   const value = record[field] ?? [];
   if (!Array.isArray(value) || value.some((item) => !item || typeof item !== "object"))
@@ -38,26 +46,40 @@ function list(record, field) {
   return value;
 }
 
-/** The first of the choices stands in for any other value. @template T @param {unknown} value @param {readonly T[]} choices */
+/**
+ * The first of the choices stands in for any other value.
+ * @template T
+ * @param {unknown} value
+ * @param {readonly T[]} choices
+ */
 function oneOf(value, choices) {
   return choices.find((choice) => choice === value) ?? choices[0];
 }
 
-/** @param {any} file @returns {import("./records.js").Attachment} */
+/**
+ * @param {any} file
+ * @returns {import("./records.js").Attachment}
+ */
 function readAttachment(file) {
   const kind = file.kind === "image" ? "image" : "text";
   if (kind === "image" && !IMAGE.test(text(file, "data"))) throw new Error("an image is not a data: URL");
   return { kind, name: text(file, "name"), data: text(file, "data") };
 }
 
-/** @param {any} call @returns {import("./records.js").Call} */
+/**
+ * @param {any} call
+ * @returns {import("./records.js").Call}
+ */
 function readCall(call) {
   const [id, name, args, result] = ["id", "name", "arguments", "result"].map((field) => text(call, field));
   const state = oneOf(call.state, /** @type {const} */ (["denied", "done", "failed"]));
   return { id, name, arguments: args, result, state, server: "" };
 }
 
-/** @param {any} record @returns {Partial<Message>} */
+/**
+ * @param {any} record
+ * @returns {Partial<Message>}
+ */
 function readMessage(record) {
   if (record.role !== "user" && record.role !== "assistant") throw new Error('"role" is neither user nor assistant');
   const texts = ["content", "reasoning", "peer", "model", "precision", "error"];
@@ -72,7 +94,10 @@ function readMessage(record) {
   };
 }
 
-/** Its `targets` are left out, so that a file cannot choose where the next message goes. @param {any} record */
+/**
+ * Its `targets` are left out, so that a file cannot choose where the next message goes.
+ * @param {any} record
+ */
 function readChat(record) {
   const updated = Number.isFinite(record.updated) ? record.updated : Date.now();
   const chat = newChat({ title: text(record, "title") || "Untitled", updated, effort: oneOf(record.effort, EFFORTS) });
@@ -95,7 +120,10 @@ function readChat(record) {
   return new Conversation(chat, messages);
 }
 
-/** Throws unless all of it can be read. @param {string} json */
+/**
+ * Throws unless all of it can be read.
+ * @param {string} json
+ */
 export function readArchive(json) {
   let archive;
   try {

@@ -9,7 +9,10 @@ const MAX_UNTOUCHED_BYTES = 1 << 20;
 const MAX_SIDE = 2048;
 const SERVER_TYPES = ["image/png", "image/jpeg", "image/webp", "image/gif"];
 
-/** UTF-8, or UTF-16 with a byte order mark. Throws if the file is neither. @param {Blob} file */
+/**
+ * UTF-8, or UTF-16 with a byte order mark. Throws if the file is neither.
+ * @param {Blob} file
+ */
 export async function readText(file) {
   const bytes = new Uint8Array(await file.arrayBuffer());
   const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[String(bytes.subarray(0, 2))] ?? "utf-8";
@@ -22,7 +25,10 @@ export async function readText(file) {
   throw new Error("it is not text in UTF-8 or UTF-16");
 }
 
-/** @param {Blob} file @returns {Promise<string>} */
+/**
+ * @param {Blob} file
+ * @returns {Promise<string>}
+ */
 function dataUrl(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
@@ -51,7 +57,11 @@ async function readImage(file) {
   return canvas.toDataURL("image/jpeg", 0.9);
 }
 
-/** SVG counts as text. @param {File} file @returns {Promise<Attachment>} */
+/**
+ * SVG counts as text.
+ * @param {File} file
+ * @returns {Promise<Attachment>}
+ */
 export async function readAttachment(file) {
   const isImage = file.type.startsWith("image/") && file.type !== "image/svg+xml";
   const limit = isImage ? MAX_IMAGE_BYTES : MAX_TEXT_BYTES;

@@ -7,7 +7,10 @@ import { newMessage } from "./records.js";
 export class Conversation {
   deleted = false;
 
-  /** @param {import("./records.js").Chat} chat @param {Message[]} [messages] */
+  /**
+   * @param {import("./records.js").Chat} chat
+   * @param {Message[]} [messages]
+   */
   constructor(chat, messages = []) {
     this.chat = chat;
     /** Oldest first. */
@@ -35,24 +38,36 @@ export class Conversation {
     return path.reverse();
   }
 
-  /** The replies that are compared with this one, itself among them. @param {Message} message */
+  /**
+   * The replies that are compared with this one, itself among them.
+   * @param {Message} message
+   */
   group(message) {
     return message.group ? this.filter(({ group }) => group === message.group) : [message];
   }
 
-  /** The alternatives to a message, itself among them; a group counts once. @param {Message} message */
+  /**
+   * The alternatives to a message, itself among them; a group counts once.
+   * @param {Message} message
+   */
   versions(message) {
     const standsFor = (/** @type {Message} */ m) => (m.group === message.group && m.group ? message : this.group(m)[0]);
     return this.children(message.parent).filter((sibling) => standsFor(sibling) === sibling);
   }
 
-  /** Shows the newest branch through this message. @param {Message} message */
+  /**
+   * Shows the newest branch through this message.
+   * @param {Message} message
+   */
   select(message) {
     for (let next; (next = this.children(message.id).at(-1)); ) message = this.group(next)[0];
     this.chat.leaf = message.id;
   }
 
-  /** `created` rises strictly, as it is the order in which messages are read back. @param {Partial<Message>} fields */
+  /**
+   * `created` rises strictly, as it is the order in which messages are read back.
+   * @param {Partial<Message>} fields
+   */
   add(fields) {
     const created = Math.max(Date.now(), ([...this.messages.values()].at(-1)?.created ?? 0) + 1);
     const message = newMessage({ ...fields, chat: this.chat.id, created });

@@ -1,14 +1,21 @@
 // Conversations in IndexedDB. Each message is a record of its own, so a growing reply rewrites only
 // itself, and two tabs cannot overwrite each other's messages.
 
-/** @typedef {import("./records.js").Chat} Chat @typedef {import("./records.js").Message} Message */
+/**
+ * @typedef {import("./records.js").Chat} Chat
+ * @typedef {import("./records.js").Message} Message
+ */
 
 const VERSION = 1;
 
 /** @type {Promise<IDBDatabase> | undefined} */
 let opened;
 
-/** @template T @param {IDBRequest<T>} request @returns {Promise<T>} */
+/**
+ * @template T
+ * @param {IDBRequest<T>} request
+ * @returns {Promise<T>}
+ */
 function result(request) {
   return new Promise((resolve, reject) => {
     request.onsuccess = () => resolve(request.result);
@@ -49,18 +56,29 @@ export async function readChats() {
   return result((await begin("readonly")).chats.getAll());
 }
 
-/** @param {"chat" | "state"} field @param {string} value @returns {Promise<Message[]>} */
+/**
+ * @param {"chat" | "state"} field
+ * @param {string} value
+ * @returns {Promise<Message[]>}
+ */
 export async function readMessages(field, value) {
   return result((await begin("readonly")).messages.index(field).getAll(value));
 }
 
-/** One at a time, as all of them may not fit in memory. @param {(message: Message) => void} visit */
+/**
+ * One at a time, as all of them may not fit in memory.
+ * @param {(message: Message) => void} visit
+ */
 export async function scanMessages(visit) {
   const request = (await begin("readonly")).messages.openCursor();
   for (let cursor; (cursor = await result(request)); cursor.continue()) visit(cursor.value);
 }
 
-/** All or none. @param {Chat[]} chats @param {Message[]} messages */
+/**
+ * All or none.
+ * @param {Chat[]} chats
+ * @param {Message[]} messages
+ */
 export async function write(chats, messages) {
   const stores = await begin("readwrite");
   for (const chat of chats) stores.chats.put(chat);

@@ -15,7 +15,10 @@ import { newChat } from "./records.js";
 
 /** @type {Map<string, Chat>} */
 export const chats = new Map();
-/** Those whose messages have been read. @type {Map<string, Conversation>} */
+/**
+ * Those whose messages have been read.
+ * @type {Map<string, Conversation>}
+ */
 export const loaded = new Map();
 /** A new one is stored with its first message. */
 export let current = blank();
@@ -47,7 +50,10 @@ export async function load(chat) {
 
 let wanted = "";
 
-/** Any id but a stored one opens a new conversation. @param {string} id */
+/**
+ * Any id but a stored one opens a new conversation.
+ * @param {string} id
+ */
 export async function openChat(id) {
   const chat = chats.get((wanted = id));
   const conversation = chat ? await load(chat) : blank();
@@ -57,14 +63,19 @@ export async function openChat(id) {
   emit("thread");
 }
 
-/** The name under which an unsent message is kept. @param {string} id */
+/**
+ * The name under which an unsent message is kept.
+ * @param {string} id
+ */
 export function draftName(id) {
   return `trit.draft.${chats.has(id) ? id : "new"}`;
 }
 
 /**
  * Stores messages that have changed. Resolves to whether that worked; the user is told if not.
- * @param {Conversation} conversation @param {Message[]} messages @param {Chat[]} [changedChats]
+ * @param {Conversation} conversation
+ * @param {Message[]} messages
+ * @param {Chat[]} [changedChats]
  */
 export async function saveMessages(conversation, messages, changedChats = []) {
   if (conversation.deleted) return true;
@@ -72,7 +83,11 @@ export async function saveMessages(conversation, messages, changedChats = []) {
   return database.write(changedChats, messages).then(() => true, (error) => (warn(error), false));
 }
 
-/** The same with the conversation's own record, and shows the change. @param {Conversation} conversation @param {Message[]} [messages] */
+/**
+ * The same with the conversation's own record, and shows the change.
+ * @param {Conversation} conversation
+ * @param {Message[]} [messages]
+ */
 export function save(conversation, messages = []) {
   const { chat } = conversation;
   if (!conversation.messages.size || conversation.deleted) return;
@@ -93,7 +108,10 @@ export async function addAll(conversations) {
   emit("chats");
 }
 
-/** Drops a conversation from this tab. @param {string} id */
+/**
+ * Drops a conversation from this tab.
+ * @param {string} id
+ */
 export function forget(id) {
   const conversation = loaded.get(id);
   if (conversation) conversation.deleted = true;
@@ -111,7 +129,10 @@ export async function erase(id) {
   await database.erase(id);
 }
 
-/** The ids of the conversations that hold the text, in any letter case. @param {string} text */
+/**
+ * The ids of the conversations that hold the text, in any letter case.
+ * @param {string} text
+ */
 export async function search(text) {
   const holds = (/** @type {string} */ hay) => hay.toLowerCase().includes(text.toLowerCase());
   const found = new Set([...chats.values()].filter(({ title }) => holds(title)).map(({ id }) => id));

@@ -63,12 +63,18 @@ export function newStream() {
   return { id: newId(), offset: 0, completion: "", finish: "" };
 }
 
-/** @param {Partial<Chat>} fields @returns {Chat} */
+/**
+ * @param {Partial<Chat>} fields
+ * @returns {Chat}
+ */
 export function newChat(fields) {
   return { id: newId(), title: "", updated: Date.now(), leaf: "", effort: "", targets: [], ...fields };
 }
 
-/** @param {Partial<Message>} fields @returns {Message} */
+/**
+ * @param {Partial<Message>} fields
+ * @returns {Message}
+ */
 export function newMessage(fields) {
   return {
     id: newId(),

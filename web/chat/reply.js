@@ -17,9 +17,15 @@ const MAX_CALLS = 128;
 const GATEWAY_STATUSES = [502, 504];
 
 export class Reply {
-  /** How far the prompt has been read. @type {{processed: number, total: number} | undefined} */
+  /**
+   * How far the prompt has been read.
+   * @type {{processed: number, total: number} | undefined}
+   */
   prefill;
-  /** Resolves once the message has its precision. @type {Promise<void> | undefined} */
+  /**
+   * Resolves once the message has its precision.
+   * @type {Promise<void> | undefined}
+   */
   labelled;
   reconnecting = false;
   cancelled = false;
@@ -45,7 +51,10 @@ export class Reply {
     this.#connection.abort();
   }
 
-  /** Resolves to how the reply ended. @returns {Promise<{state: "done" | "cut" | "failed", error: string}>} */
+  /**
+   * Resolves to how the reply ended.
+   * @returns {Promise<{state: "done" | "cut" | "failed", error: string}>}
+   */
   async run() {
     const { message } = this;
     if (message.peer && !findModel(message)) await refreshPeer(message.peer);
@@ -70,7 +79,11 @@ export class Reply {
     return { state: "failed", error: message.error || "The reply broke off before its end." };
   }
 
-  /** A reply that has begun is waited for until the server says that it has gone. @param {unknown} error @param {number} failures */
+  /**
+   * A reply that has begun is waited for until the server says that it has gone.
+   * @param {unknown} error
+   * @param {number} failures
+   */
   #isFinal(error, failures) {
     const begun = this.message.stream.offset > 0;
     if (error instanceof Refusal) return !begun || !GATEWAY_STATUSES.includes(error.status);
@@ -129,7 +142,10 @@ export class Reply {
     if (grew && !message.content && !message.calls.length) message.stats.thought = this.#decodeSeconds(chunk.timings);
   }
 
-  /** Returns whether it held anything. @param {any} delta */
+  /**
+   * Returns whether it held anything.
+   * @param {any} delta
+   */
   #takeDelta(delta) {
     const { message } = this;
     const reasoning = delta.reasoning_content ?? delta.reasoning;
@@ -179,7 +195,11 @@ export class Reply {
     });
   }
 
-  /** Without the server's timings, a chunk counts as a token until the usage comes. @param {boolean} grew @param {any} usage */
+  /**
+   * Without the server's timings, a chunk counts as a token until the usage comes.
+   * @param {boolean} grew
+   * @param {any} usage
+   */
   #estimate(grew, usage) {
     const { stats } = this.message;
     if ((!grew && !usage) || (stats.tokens && !stats.estimated)) return;

@@ -9,14 +9,20 @@ import { settings } from "../settings.js";
 /** The sampling settings that every OpenAI-compatible server takes. */
 const STANDARD = ["temperature", "top_p", "presence_penalty", "seed", "max_tokens"];
 
-/** In a fence that the file's own text cannot close. @param {import("./records.js").Attachment} file */
+/**
+ * In a fence that the file's own text cannot close.
+ * @param {import("./records.js").Attachment} file
+ */
 function quote({ name, data }) {
   const longest = (data.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
   const fence = "`".repeat(longest + 1);
   return `File: ${name}\n${fence}\n${data}${data.endsWith("\n") ? "" : "\n"}${fence}`;
 }
 
-/** @param {Message} message @returns {object[]} */
+/**
+ * @param {Message} message
+ * @returns {object[]}
+ */
 function userTurns({ content, attachments }) {
   const text = [...attachments.filter(({ kind }) => kind === "text").map(quote), content].filter(Boolean).join("\n\n");
   const images = attachments.filter(({ kind }) => kind === "image");
@@ -24,7 +30,11 @@ function userTurns({ content, attachments }) {
   return [{ role: "user", content: images.length ? [...parts, { type: "text", text }] : text }];
 }
 
-/** @param {Message} message @param {boolean} extended @returns {object[]} */
+/**
+ * @param {Message} message
+ * @param {boolean} extended
+ * @returns {object[]}
+ */
 function assistantTurns({ content, reasoning, calls }, extended) {
   if (!content && !calls.length) return [];
   const turn = {
@@ -38,7 +48,10 @@ function assistantTurns({ content, reasoning, calls }, extended) {
   return [turn, ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: call.result }))];
 }
 
-/** @param {string} effort @param {boolean} extended */
+/**
+ * @param {string} effort
+ * @param {boolean} extended
+ */
 function thinkingFields(effort, extended) {
   if (effort !== "max") return { reasoning_effort: effort || undefined };
   return extended ? { reasoning_effort: "max", thinking_budget_tokens: -1 } : { reasoning_effort: "high" };

@@ -4,7 +4,10 @@ import { settings } from "../settings.js";
 
 /** The server answered, and refused. */
 export class Refusal extends Error {
-  /** @param {number} status @param {string} message */
+  /**
+   * @param {number} status
+   * @param {string} message
+   */
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -19,7 +22,10 @@ export function onKeyNeeded(ask) {
   askForKey = ask;
 }
 
-/** The words of an OpenAI-style error, as a sentence. @param {any} error */
+/**
+ * The words of an OpenAI-style error, as a sentence.
+ * @param {any} error
+ */
 export function describe(error) {
   const text = String(error?.message ?? error);
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.!?]$/.test(text) ? "" : ".");

@@ -27,7 +27,10 @@ function post(url, headers, message, signal) {
   let text = "";
   let size = 0;
 
-  /** The outcome, once this step of the worker's settles it. @param {any} step */
+  /**
+   * The outcome, once this step of the worker's settles it.
+   * @param {any} step
+   */
   function take(step) {
     if (step.failed) throw new Error(`It cannot be reached, or does not allow pages from ${location.origin} (CORS).`);
     if (step.status) Object.assign(reply, { status: step.status, headers: new Headers(step.headers) });
@@ -75,7 +78,10 @@ class Connection {
     this.token = token;
   }
 
-  /** @param {{id?: number, method: string, params?: object}} message @param {AbortSignal} signal */
+  /**
+   * @param {{id?: number, method: string, params?: object}} message
+   * @param {AbortSignal} signal
+   */
   #post(message, signal) {
     const headers = { "Content-Type": "application/json", Accept: "application/json, text/event-stream" };
     const token = this.token ? { Authorization: `Bearer ${this.token}` } : null;
@@ -84,7 +90,9 @@ class Connection {
 
   /**
    * A server that has forgotten its session answers 404 without acting, so it is asked once more.
-   * @param {string} method @param {object} params @param {AbortSignal} signal
+   * @param {string} method
+   * @param {object} params
+   * @param {AbortSignal} signal
    */
   async request(method, params, signal) {
     const message = { id: ++this.#lastId, method, params };
@@ -128,7 +136,10 @@ class Connection {
   }
 }
 
-/** By URL. @type {Map<string, Connection>} */
+/**
+ * By URL.
+ * @type {Map<string, Connection>}
+ */
 export const connections = new Map();
 /** @type {Promise<unknown>} */
 let opening = Promise.resolve();

@@ -20,9 +20,15 @@ const KINDS = { Q1: "1-bit", Q2: "ternary", PQ2: "ternary", TQ2: "ternary", PTQ1
   Q4: "4-bit", Q8: "8-bit", F16: "16-bit float", BF16: "16-bit float", F32: "32-bit float" };
 
 export const models = {
-  /** By the name of their peer; trit's own are under "". @type {Map<string, Model[]>} */
+  /**
+   * By the name of their peer; trit's own are under "".
+   * @type {Map<string, Model[]>}
+   */
   lists: new Map(),
-  /** Why a peer has no list. @type {Map<string, string>} */
+  /**
+   * Why a peer has no list.
+   * @type {Map<string, string>}
+   */
   problems: new Map(),
   /** @type {string[]} */
   peers: [],
@@ -32,7 +38,10 @@ export const models = {
 /** @type {Map<string, Traits>} */
 const traits = new Map();
 
-/** @param {Target} a @param {Target} b */
+/**
+ * @param {Target} a
+ * @param {Target} b
+ */
 export function isSameTarget(a, b) {
   return a.peer === b.peer && a.model === b.model;
 }
@@ -53,7 +62,10 @@ export function usableTargets(chosen) {
   return usable.length ? usable : [{ peer: "", model: own?.[0]?.model ?? "" }];
 }
 
-/** Only what the server reports: a model's name is no evidence. @param {any} entry */
+/**
+ * Only what the server reports: a model's name is no evidence.
+ * @param {any} entry
+ */
 function precisionOf({ packing, meta }) {
   if (typeof packing === "string") {
     const kind = KINDS[packing.split("_")[0]];
@@ -63,7 +75,11 @@ function precisionOf({ packing, meta }) {
   return Number.isFinite(bits) ? `${bits.toFixed(1)} bits a weight on disk` : "";
 }
 
-/** @param {string} peer @param {any} entry @returns {Model} */
+/**
+ * @param {string} peer
+ * @param {any} entry
+ * @returns {Model}
+ */
 function modelOf(peer, entry) {
   return {
     peer,
@@ -76,7 +92,10 @@ function modelOf(peer, entry) {
   };
 }
 
-/** Reads one server's list again. @param {string} [peer] */
+/**
+ * Reads one server's list again.
+ * @param {string} [peer]
+ */
 export async function refreshModels(peer = "") {
   const { data } = await (peer ? callJson("peers/models", { query: { peer } }) : callJson("models"));
   models.lists.set(peer, data.map((/** @type {any} */ entry) => modelOf(peer, entry)));
@@ -84,7 +103,10 @@ export async function refreshModels(peer = "") {
   emit("models");
 }
 
-/** A peer that fails says so in the picker, and nowhere else. @param {string} peer */
+/**
+ * A peer that fails says so in the picker, and nowhere else.
+ * @param {string} peer
+ */
 export async function refreshPeer(peer) {
   await refreshModels(peer).catch((error) => {
     models.problems.set(peer, messageOf(error));
@@ -99,7 +121,10 @@ export async function refreshMemory() {
   emit("models");
 }
 
-/** @param {Model} model @param {boolean} load */
+/**
+ * @param {Model} model
+ * @param {boolean} load
+ */
 export async function setLoaded(model, load) {
   model.status = load ? "loading" : "unloading";
   emit("models");
@@ -110,7 +135,10 @@ export async function setLoaded(model, load) {
   }
 }
 
-/** What one of trit's own models can do; undefined for a peer's. @param {Target} target */
+/**
+ * What one of trit's own models can do; undefined for a peer's.
+ * @param {Target} target
+ */
 export async function traitsOf(target) {
   if (target.peer || !findModel(target)) return undefined;
   if (!traits.has(target.model)) {

@@ -9,6 +9,8 @@ import { haveLibraries, hljs, sanitize } from "./libraries.js";
 const PIECE = 1500; // characters, from which on a piece ends with its line
 const MAX_COLOURED = 20000; // a longer piece is one minified line
 const RULES = { ALLOWED_TAGS: ["span"], ALLOWED_ATTR: ["class"] };
+// Where HTML changes its language: at the tags around a script or a style sheet.
+const EMBEDDED = /<(script|style)\b[^<>]*>\s*$|<\/(?:script|style)>/i;
 const EXTENSIONS = new Map(
   Object.entries({ javascript: "js", typescript: "ts", python: "py", rust: "rs", ruby: "rb", bash: "sh", shell: "sh",
     "c++": "cpp", csharp: "cs", "c#": "cs", kotlin: "kt", markdown: "md", text: "txt", plaintext: "txt" }),
@@ -16,7 +18,9 @@ const EXTENSIONS = new Map(
 
 /**
  * highlight.js 9 can go on from the state in which the piece before ended; later versions cannot.
- * @param {string} language @param {string} text @param {unknown} state
+ * @param {string} language
+ * @param {string} text
+ * @param {unknown} state
  * @returns {{node: Node | string, state?: unknown}}
  */
 function colour(language, text, state) {
@@ -26,9 +30,6 @@ function colour(language, text, state) {
     : hljs.highlight(language, text, true, state);
   return { node: sanitize(`<span>${value}</span>`, RULES), state: top };
 }
-
-/** The tag that opens or closes a script or a style sheet is where HTML changes its language. */
-const EMBEDDED = /<(script|style)\b[^<>]*>\s*$|<\/(?:script|style)>/i;
 
 export class CodeBlock {
   #source = "";
@@ -60,7 +61,10 @@ export class CodeBlock {
     return ["html", "svg"].includes(this.#language) || /^\s*<(!doctype html|html|svg)\b/i.test(this.#source.slice(0, 100));
   }
 
-  /** Colours the last piece, and returns the state at its end. @param {string} text */
+  /**
+   * Colours the last piece, and returns the state at its end.
+   * @param {string} text
+   */
   #paint(text) {
     const { node, state } = colour(this.#inner || this.#language, text, this.#state);
     this.#piece.replaceChildren(node);
@@ -76,7 +80,10 @@ export class CodeBlock {
     this.#code.append((this.#piece = h("span", { class: "piece" })));
   }
 
-  /** Adds a whole line, without its line feed. Call show() afterwards. @param {string} line */
+  /**
+   * Adds a whole line, without its line feed. Call show() afterwards.
+   * @param {string} line
+   */
   addLine(line) {
     this.#source += this.#source || this.#open ? `\n${line}` : line;
     const tag = this.#language === "html" ? EMBEDDED.exec(line) : null;
@@ -93,7 +100,10 @@ export class CodeBlock {
   }
 }
 
-/** @param {string} info @param {string} source */
+/**
+ * @param {string} info
+ * @param {string} source
+ */
 export function codeBlock(info, source) {
   const block = new CodeBlock(info);
   for (const line of source.split("\n")) block.addLine(line);

@@ -8,7 +8,12 @@ export function escapeHtml(text) {
   return text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-/** The only way in which HTML enters the page. @param {string} html @param {object} rules @returns {DocumentFragment} */
+/**
+ * The only way in which HTML enters the page.
+ * @param {string} html
+ * @param {object} rules
+ * @returns {DocumentFragment}
+ */
 export function sanitize(html, rules) {
   return DOMPurify.sanitize(html, { ...rules, RETURN_DOM_FRAGMENT: true });
 }

@@ -20,7 +20,7 @@ export class LiveText {
   /** @type {{mark: string, block: CodeBlock} | undefined} */
   #fence;
 
-  /** @param {{plain?: boolean}} [options]  plain text has its blocks too, but no Markdown */
+  /** Plain text has its blocks too, but no Markdown. */
   constructor({ plain = false } = {}) {
     this.plain = plain;
     this.#render = plain ? (/** @type {string} */ text) => plainText(text.trim()) : renderMarkdown;
@@ -62,7 +62,10 @@ export class LiveText {
     this.element.append(...between, (this.#holder = h("div", { class: "block" })));
   }
 
-  /** Makes a block of the start of an overlong line, and returns the rest. @param {string} line */
+  /**
+   * Makes a block of the start of an overlong line, and returns the rest.
+   * @param {string} line
+   */
   #cut(line) {
     const size = line.lastIndexOf(" ", MAX_BLOCK) + 1 || MAX_BLOCK - Number(/[\udc00-\udfff]/.test(line[MAX_BLOCK]));
     this.#block += line.slice(0, size);
@@ -84,21 +87,30 @@ export class LiveText {
     this.#block += `${line}\n`;
   }
 
-  /** @param {{mark: string, block: CodeBlock}} fence @param {string} line */
+  /**
+   * @param {{mark: string, block: CodeBlock}} fence
+   * @param {string} line
+   */
   #addCode({ mark, block }, line) {
     if (!/^ {0,3}(`+|~+)\s*$/.test(line) || !line.includes(mark)) return block.addLine(line);
     block.show();
     this.#fence = undefined;
   }
 
-  /** After a blank line, and outside any list or formula. @param {string} line */
+  /**
+   * After a blank line, and outside any list or formula.
+   * @param {string} line
+   */
   #startsBlock(line) {
     if (!this.#block.endsWith("\n\n") || !/^\S/.test(line) || LIST_ITEM.test(line)) return false;
     const count = (/** @type {string} */ mark) => this.#block.split(mark).length - 1;
     return count("$$") % 2 === 0 && count("\\[") <= count("\\]");
   }
 
-  /** A table that is cut goes on under its heading. @param {string} line */
+  /**
+   * A table that is cut goes on under its heading.
+   * @param {string} line
+   */
   #breakBlock(line) {
     const heading = !this.plain && line.startsWith("|") ? TABLE_HEAD.exec(this.#block)?.[0] : "";
     this.#endBlock();

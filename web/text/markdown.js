@@ -5,11 +5,10 @@ import { codeBlock } from "./code.js";
 import { escapeHtml, haveLibraries, marked, sanitize } from "./libraries.js";
 import { mathsExtensions, typeset } from "./maths.js";
 
+const LINK = /^(?:https?:\/\/|mailto:)/i;
 const RULES = {
   ALLOWED_TAGS: "p br hr h1 h2 h3 h4 h5 h6 blockquote ul ol li pre code em strong del a span table thead tbody tr th td".split(" "),
   ALLOWED_ATTR: ["href", "title", "class", "start", "align"],
-  ALLOWED_URI_REGEXP: /^(?:https?:\/\/|mailto:)/i,
-  ADD_URI_SAFE_ATTR: ["start", "align"],
   ALLOW_DATA_ATTR: false,
 };
 
@@ -36,7 +35,10 @@ export function plainText(text) {
 
 /** @param {DocumentFragment} fragment */
 function decorate(fragment) {
-  for (const link of fragment.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
+  for (const link of fragment.querySelectorAll("a")) {
+    if (!LINK.test(link.getAttribute("href") ?? "")) link.replaceWith(...link.childNodes);
+    Object.assign(link, { target: "_blank", rel: "noopener noreferrer" });
+  }
   for (const element of fragment.querySelectorAll("span.maths")) typeset(element);
   for (const table of fragment.querySelectorAll("table")) {
     const frame = h("div", { class: "table", tabindex: "0" });
@@ -50,7 +52,11 @@ function decorate(fragment) {
   return fragment;
 }
 
-/** Plain text where the libraries are missing, or give up. @param {string} text @returns {Node} */
+/**
+ * Plain text where the libraries are missing, or give up.
+ * @param {string} text
+ * @returns {Node}
+ */
 export function renderMarkdown(text) {
   try {
     return haveLibraries ? decorate(sanitize(marked.parse(text), RULES)) : plainText(text.trim());

@@ -8,7 +8,11 @@ const DISPLAY = /^(?:\$\$([^]{1,4000}?)\$\$|\\\[([^]{1,4000}?)\\\])/;
 const INLINE = /^(?:\\\((.{1,1000}?)\\\)|\$(?![\s$])((?:\\.|[^\\$\n`]){1,1000}?)(?<!\s)\$(?!\d))/;
 const RULES = { ADD_TAGS: ["semantics", "annotation"], FORBID_TAGS: ["a", "img", "style"] };
 
-/** @param {RegExp} pattern @param {string} source @param {boolean} display */
+/**
+ * @param {RegExp} pattern
+ * @param {string} source
+ * @param {boolean} display
+ */
 function match(pattern, source, display) {
   const found = pattern.exec(source);
   return found ? { type: "maths", raw: found[0], tex: found[1] ?? found[2], display } : undefined;

@@ -4,7 +4,10 @@ import { h, iconButton } from "./dom.js";
 import { plural } from "./format.js";
 import { icon } from "./icons.js";
 
-/** @param {import("../chat/records.js").Attachment} attachment @param {() => void} [remove] */
+/**
+ * @param {import("../chat/records.js").Attachment} attachment
+ * @param {() => void} [remove]
+ */
 export function attachmentView({ kind, name, data }, remove) {
   const removal = remove && iconButton("close", `Remove ${name}`, remove);
   if (kind === "image") return h("div", { class: "attachment image" }, h("img", { src: data, alt: name, title: name }), removal);

@@ -7,7 +7,10 @@ import { icon } from "./icons.js";
 
 const STATES = { asked: "Allow this call?", running: "Running…", done: "Done", failed: "Failed", denied: "Not allowed" };
 
-/** What is shown is what is sent: both come from the parsed text. @param {string} json */
+/**
+ * What is shown is what is sent: both come from the parsed text.
+ * @param {string} json
+ */
 function indented(json) {
   try {
     return JSON.stringify(JSON.parse(json), null, 2);
@@ -16,7 +19,10 @@ function indented(json) {
   }
 }
 
-/** @param {import("../chat/records.js").Message} message @param {import("../chat/records.js").Call} call */
+/**
+ * @param {import("../chat/records.js").Message} message
+ * @param {import("../chat/records.js").Call} call
+ */
 export function callView(message, call) {
   const writing = message.state === "pending";
   const unheard = call.state === "running" && !isAwaited(call);

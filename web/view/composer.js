@@ -8,7 +8,7 @@ import { offeredTools } from "../net/mcp.js";
 import { findModel, traitsOf, usableTargets } from "../net/models.js";
 import { recall, remember } from "../settings.js";
 import { attachmentView } from "./attachment.js";
-import { $, fill, fitHeight, isSendKey, setText } from "./dom.js";
+import { $, fill, fitHeight, hasTouchKeyboard, isSendKey, setText } from "./dom.js";
 import { count, plural, tokens } from "./format.js";
 import { clearNotice } from "./notices.js";
 import { followEnd } from "./thread.js";
@@ -19,9 +19,15 @@ const MAX_ATTACHMENTS = 16;
 
 /** @type {HTMLTextAreaElement} */
 const prompt = $("prompt");
-/** Those not yet sent, by the name of their draft. @type {Map<string, Attachment[]>} */
+/**
+ * Those not yet sent, by the name of their draft.
+ * @type {Map<string, Attachment[]>}
+ */
 const unsent = new Map();
-/** The files that are being read. @type {Promise<unknown>} */
+/**
+ * The files that are being read.
+ * @type {Promise<unknown>}
+ */
 let reading = Promise.resolve();
 
 const draft = () => draftName(current.chat.id);
@@ -162,7 +168,7 @@ export function startComposer() {
     prompt.value = recall(draft()) ?? "";
     showDraft();
     showEffort();
-    if (matchMedia("(hover: none) and (pointer: coarse)").matches === false) prompt.focus();
+    if (!hasTouchKeyboard()) prompt.focus();
   });
   on("thread", showButtons);
   on("thread", showContext);

@@ -5,7 +5,11 @@ import { icon } from "./icons.js";
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
-/** The element of index.html with this id. @param {string} id @returns {any} */
+/**
+ * The element of index.html with this id.
+ * @param {string} id
+ * @returns {any}
+ */
 export function $(id) {
   return document.getElementById(id);
 }
@@ -32,7 +36,11 @@ function present(children) {
   return /** @type {(Node | string)[]} */ (children.filter(Boolean));
 }
 
-/** Replaces the children. If the focus was among them, it goes to its successor. @param {Element} parent @param {...Child} children */
+/**
+ * Replaces the children. If the focus was among them, it goes to its successor.
+ * @param {Element} parent
+ * @param {...Child} children
+ */
 export function fill(parent, ...children) {
   const nameOf = (/** @type {Element} */ e) => e.getAttribute("data-key") ?? e.getAttribute("aria-label") ?? e.textContent;
   const focused = document.activeElement;
@@ -43,22 +51,36 @@ export function fill(parent, ...children) {
   [...controls].find((control) => nameOf(control) === name)?.focus();
 }
 
-/** Leaves the node alone, and with it a selection, if the text is the same. @param {Element} element @param {string} text */
+/**
+ * Leaves the node alone, and with it a selection, if the text is the same.
+ * @param {Element} element
+ * @param {string} text
+ */
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-/** @param {string} name @param {string} label @param {(event: Event) => unknown} onclick */
+/**
+ * @param {string} name
+ * @param {string} label
+ * @param {(event: Event) => unknown} onclick
+ */
 export function iconButton(name, label, onclick, disabled = false) {
   return h("button", { type: "button", class: "icon-button", "aria-label": label, title: label, onclick, disabled }, icon(name));
 }
 
-/** @param {string} label @param {() => unknown} onclick */
+/**
+ * @param {string} label
+ * @param {() => unknown} onclick
+ */
 export function button(label, onclick, kind = "") {
   return h("button", { type: "button", class: `button ${kind}`, onclick }, label);
 }
 
-/** Without TLS there is no navigator.clipboard, but on localhost. @param {string} text */
+/**
+ * Without TLS there is no navigator.clipboard, but on localhost.
+ * @param {string} text
+ */
 async function copy(text) {
   if (navigator.clipboard) return navigator.clipboard.writeText(text);
   const supply = (/** @type {ClipboardEvent} */ event) => {
@@ -71,7 +93,10 @@ async function copy(text) {
   if (!copied) throw new Error("This browser does not let the page copy. Select the text instead.");
 }
 
-/** @param {string} label @param {() => string} text */
+/**
+ * @param {string} label
+ * @param {() => string} text
+ */
 export function copyButton(label, text) {
   const showDone = () => {
     element.replaceChildren(icon("check"));
@@ -81,17 +106,28 @@ export function copyButton(label, text) {
   return element;
 }
 
-/** The type keeps a browser from ever showing the file under this page's origin. @param {string} name @param {string} text */
+/**
+ * The type keeps a browser from ever showing the file under this page's origin.
+ * @param {string} name
+ * @param {string} text
+ */
 export function download(name, text) {
   const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-/** Whether this key sends a message. A touch keyboard's Enter starts a line. @param {KeyboardEvent} event */
+export function hasTouchKeyboard() {
+  return matchMedia("(hover: none) and (pointer: coarse)").matches;
+}
+
+/**
+ * Whether this key sends a message. A touch keyboard's Enter starts a line.
+ * @param {KeyboardEvent} event
+ */
 export function isSendKey(event) {
   const composing = event.isComposing || event.keyCode === 229; // Safari clears the first too early
-  return event.key === "Enter" && !event.shiftKey && !composing && (event.ctrlKey || !matchMedia("(hover: none) and (pointer: coarse)").matches);
+  return event.key === "Enter" && !event.shiftKey && !composing && (event.ctrlKey || !hasTouchKeyboard());
 }
 
 /** @param {HTMLTextAreaElement} area */

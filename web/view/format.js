@@ -5,7 +5,10 @@ export function count(n) {
   return Math.round(n).toLocaleString("en");
 }
 
-/** In the units of 1,024 that context sizes are given in. @param {number} n */
+/**
+ * In the units of 1,024 that context sizes are given in.
+ * @param {number} n
+ */
 export function tokens(n) {
   return n < 1024 ? String(n) : `${Number((n / 1024).toFixed(n < 10240 ? 1 : 0))}K`;
 }
@@ -25,7 +28,10 @@ export function duration(seconds) {
   return `${Math.floor(whole / 3600)} h ${Math.floor(whole / 60) % 60} min`;
 }
 
-/** @param {number} n @param {string} noun */
+/**
+ * @param {number} n
+ * @param {string} noun
+ */
 export function plural(n, noun) {
   return `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
@@ -35,7 +41,10 @@ export function modelName({ peer, model }) {
   return peer ? `${model} (${peer})` : model;
 }
 
-/** The figures under a reply. @param {import("../chat/records.js").Stats} stats */
+/**
+ * The figures under a reply.
+ * @param {import("../chat/records.js").Stats} stats
+ */
 export function figures({ tokens: made, speed, seconds, prompt, cached, drafted, accepted = 0, estimated }) {
   if (!made) return "";
   const parts = [

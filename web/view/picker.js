@@ -25,7 +25,10 @@ function complain(error) {
   show();
 }
 
-/** @param {Model} model @param {MouseEvent} event */
+/**
+ * @param {Model} model
+ * @param {MouseEvent} event
+ */
 function pick({ peer, model }, event) {
   const target = { peer, model };
   if (!isComparing()) {

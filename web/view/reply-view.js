@@ -50,7 +50,10 @@ export class ReplyView {
     );
   }
 
-  /** After any change but the growth of the reply. @param {boolean} chosen  it is on the branch that goes on */
+  /**
+   * After any change but the growth of the reply.
+   * @param {boolean} chosen  it is on the branch that goes on
+   */
   update(chosen) {
     const { message } = this;
     const busy = isBusy(current);
@@ -93,7 +96,10 @@ export class ReplyView {
     fill(this.#thought, summary, h("div", { class: "thought-text", tabindex: "0" }, this.#reasoning.element));
   }
 
-  /** @param {boolean} chosen @param {boolean} busy */
+  /**
+   * @param {boolean} chosen
+   * @param {boolean} busy
+   */
   #showHead(chosen, busy) {
     const { message } = this;
     if (!message.group) return;

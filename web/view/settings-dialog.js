@@ -21,7 +21,10 @@ const SAMPLING = [
   { name: "seed", label: "Seed", min: "0", max: "4294967295", step: "1" },
 ];
 
-/** A value out of range is flagged, and counts as none. @param {typeof SAMPLING[0]} field */
+/**
+ * A value out of range is flagged, and counts as none.
+ * @param {typeof SAMPLING[0]} field
+ */
 function samplingField({ label, ...range }) {
   const input = h("input", { type: "number", ...range, value: String(settings.sampling[range.name] ?? "") });
   input.oninput = () => {

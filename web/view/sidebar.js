@@ -14,11 +14,17 @@ import { clearNotice } from "./notices.js";
 const DAY_MS = 86400000;
 const narrow = matchMedia("(max-width: 760px)");
 
-/** The ids that the search has found; null when there is none. @type {Set<string> | null} */
+/**
+ * The ids that the search has found; null when there is none.
+ * @type {Set<string> | null}
+ */
 let found = null;
 let renaming = false;
 
-/** On a phone it covers the page, and is closed at first. @param {boolean} open */
+/**
+ * On a phone it covers the page, and is closed at first.
+ * @param {boolean} open
+ */
 function setOpen(open) {
   document.body.classList.toggle("sidebar-open", open);
   $("sidebar").inert = !open;
@@ -36,7 +42,10 @@ function closeOnPhone() {
   if (narrow.matches) setOpen(false);
 }
 
-/** @param {Chat[]} list @param {string} name */
+/**
+ * @param {Chat[]} list
+ * @param {string} name
+ */
 async function exportChats(list, name) {
   download(`${name}.json`, writeArchive(await Promise.all(list.map(load))));
 }
@@ -65,7 +74,10 @@ function askToDelete(chat) {
   dialog.showModal();
 }
 
-/** @param {Chat} chat @param {HTMLElement} item */
+/**
+ * @param {Chat} chat
+ * @param {HTMLElement} item
+ */
 function startRenaming(chat, item) {
   const input = h("input", { value: chat.title, "aria-label": "Title", maxlength: "200", "data-key": chat.id });
   const end = (/** @type {boolean} */ keep) => {
@@ -129,6 +141,11 @@ async function runSearch() {
   show();
 }
 
+function startSearch() {
+  setOpen(true);
+  $("search").focus();
+}
+
 function startNewChat() {
   location.hash = "";
   closeOnPhone();
@@ -140,10 +157,10 @@ function onKey(event) {
   const chord = (event.ctrlKey || event.metaKey) && `${event.shiftKey ? "shift " : ""}${event.key.toLowerCase()}`;
   if (document.querySelector("dialog[open]")) return;
   if (event.key === "Escape" && narrow.matches && !$("sidebar").inert) toggle(false);
-  if (chord === "shift o") startNewChat();
-  else if (chord === "k") setOpen(true), $("search").focus();
-  else return;
+  const action = chord === "shift o" ? startNewChat : chord === "k" ? startSearch : null;
+  if (!action) return;
   event.preventDefault();
+  action();
 }
 
 export function startSidebar() {

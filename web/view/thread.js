@@ -10,15 +10,28 @@ import { UserView } from "./user-view.js";
 
 const NEAR_END = 40; // pixels
 
-/** By the id of the message. @type {Map<string, UserView | ReplyView>} */
+/**
+ * By the id of the message.
+ * @type {Map<string, UserView | ReplyView>}
+ */
 let views = new Map();
-/** The rows of compared replies, by their group. @type {Map<string, HTMLElement>} */
+/**
+ * The rows of compared replies, by their group.
+ * @type {Map<string, HTMLElement>}
+ */
 let rows = new Map();
-/** The replies that have grown since the last frame. @type {Set<string>} */
+/**
+ * The replies that have grown since the last frame.
+ * @type {Set<string>}
+ */
 const stale = new Set();
 let following = true;
 
-/** Moves only what is out of place, since an element that moves loses its focus. @param {Element} parent @param {Element[]} children */
+/**
+ * Moves only what is out of place, since an element that moves loses its focus.
+ * @param {Element} parent
+ * @param {Element[]} children
+ */
 function arrange(parent, children) {
   const wanted = new Set(children);
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
@@ -48,10 +61,12 @@ function showThread() {
   };
   arrange($("thread"), path.map((message) => (message.group ? rowOf(message) : viewOf(message))));
   document.body.classList.toggle("empty", !path.length);
-  document.body.classList.toggle("comparing", rows.size > 0);
 }
 
-/** However fast tokens come, a reply is drawn once a frame. @param {Message} message */
+/**
+ * However fast tokens come, a reply is drawn once a frame.
+ * @param {Message} message
+ */
 function showProgress(message) {
   if (!stale.size) {
     requestAnimationFrame(() => {

@@ -41,7 +41,7 @@ export class UserView {
   /** The edited message becomes a new version, and the old one stays. */
   #edit() {
     let { attachments } = this.message;
-    const area = h("textarea", { "aria-label": "Edited message", rows: "1", oninput: () => fitHeight(area) }, this.message.content);
+    const area = h("textarea", { "aria-label": "Edited message", rows: "1" }, this.message.content);
     const files = h("div", { class: "attachments" });
     const showFiles = () => fill(files, ...attachments.map((file) => attachmentView(file, () => remove(file))));
     const remove = (/** @type {unknown} */ gone) => {
@@ -58,6 +58,7 @@ export class UserView {
       close();
       send(area.value, attachments, this.message.parent);
     };
+    area.oninput = () => fitHeight(area);
     area.onkeydown = (event) => {
       if (event.key === "Escape") close();
       if (!isSendKey(event)) return;

@@ -4,7 +4,11 @@ import { select } from "../chat/actions.js";
 import { current } from "../chat/library.js";
 import { h, iconButton } from "./dom.js";
 
-/** Nothing if there is only one. @param {import("../chat/records.js").Message} message @param {boolean} disabled */
+/**
+ * Nothing if there is only one.
+ * @param {import("../chat/records.js").Message} message
+ * @param {boolean} disabled
+ */
 export function versionArrows(message, disabled) {
   const versions = current.versions(message);
   const at = versions.indexOf(message);
