@@ -133,7 +133,7 @@ class Peer(StandIn):
         request.event({"choices": [{"delta": {}, "finish_reason": "stop"}]})
         tokens = sum(isinstance(piece, str) for piece in self.script)
         request.event({"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": tokens}})
-        request.wfile.write(b"data: [DONE]\r\n\r\n")
+        request.wfile.write(b"data: [DONE]\n\n")
 
 
 class Mcp(StandIn):

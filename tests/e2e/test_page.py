@@ -34,7 +34,9 @@ def test_a_reply_with_its_thinking_and_figures(tab, site):
     expect(thought).to_be_visible()
 
     usage = site.ask("/v1/chat/completions", **tab.sent[0] | {"stream": False})["usage"]
-    expect(tab.replies).to_contain_text(re.compile(rf"[\d.]+\stok/s · {usage['completion_tokens']}\stokens · [\d.]+\ss"))
+    expect(tab.replies).to_contain_text(
+        re.compile(rf"[\d.]+\stok/s · {usage['completion_tokens']}\stokens · [\d.]+\ss")
+    )
     expect(tab.page.get_by_role("meter")).to_have_attribute("aria-valuenow", str(usage["total_tokens"]))
 
     tab.say("Sure?")
@@ -134,7 +136,8 @@ GIVE_FILE = """([event, name, bytes]) => {
     const data = new DataTransfer();
     data.items.add(new File([new Uint8Array(bytes)], name, {type: "image/png"}));
     const options = {bubbles: true, cancelable: true, clipboardData: data, dataTransfer: data};
-    document.getElementById("prompt").dispatchEvent(new (event == "paste" ? ClipboardEvent : DragEvent)(event, options));
+    const Kind = event == "paste" ? ClipboardEvent : DragEvent;
+    document.getElementById("prompt").dispatchEvent(new Kind(event, options));
 }"""
 
 

@@ -118,7 +118,10 @@ def test_search_rename_delete_export_and_import(tab):
 
     def without_ids(chat):
         order = {m["id"]: i for i, m in enumerate(chat["messages"])}
-        places = [{"id": order[m["id"]], "parent": order.get(m["parent"]), "group": bool(m["group"])} for m in chat["messages"]]
+        places = [
+            {"id": order[m["id"]], "parent": order.get(m["parent"]), "group": bool(m["group"])}
+            for m in chat["messages"]
+        ]
         return order[chat["leaf"]], [m | place for m, place in zip(chat["messages"], places, strict=True)]
 
     exported = json.loads(tab.download("Export all conversations")[1])
@@ -179,7 +182,9 @@ def test_what_version_1_stored_still_opens(tab):
 
 @slow
 def test_storage_that_fails_is_announced(tab):
-    tab.page.evaluate("() => { IDBObjectStore.prototype.put = () => { throw new DOMException('', 'QuotaExceededError') } }")
+    tab.page.evaluate(
+        "() => { IDBObjectStore.prototype.put = () => { throw new DOMException('', 'QuotaExceededError') } }"
+    )
     assert tab.pick("teller").say("Tell.") == TALE
     expect(tab.notice).to_contain_text("cannot keep conversations")
     assert TALE in tab.download("Export all conversations")[1]

@@ -51,7 +51,10 @@ def test_markdown_maths_and_code(tab, peer):
     text = tab.texts
     expect(text.get_by_role("heading")).to_have_text("Title")
     expect(text).to_contain_text("It costs $5 and $10, or")
-    assert [tex.strip() for tex in text.locator("annotation").all_text_contents()] == [r"\sqrt{x} + \vec{v}", "a_1\n- b_1"]
+    assert [tex.strip() for tex in text.locator("annotation").all_text_contents()] == [
+        r"\sqrt{x} + \vec{v}",
+        "a_1\n- b_1",
+    ]
     expect(text.locator(".katex path[d]")).to_have_count(2)
     expect(text.locator("ol[start='3'] > li")).to_have_count(2)
     expect(text.locator("li .code code")).to_have_text("ls")

@@ -43,9 +43,14 @@ def test_browsers_get_the_page_and_programs_the_routes(site):
         assert ("unsafe" in policy) == policy.startswith("sandbox") == (file.name == "preview.html")
         assert ("http:" in policy) == (file.name == "mcp-worker.js")
     etag = site.get("/page/main.js").headers["ETag"]
-    assert [site.get(f"/page/{name}", {"If-None-Match": etag}).status for name in ("main.js", "events.js")] == [304, 200]
+    assert [site.get(f"/page/{name}", {"If-None-Match": etag}).status for name in ("main.js", "events.js")] == [
+        304,
+        200,
+    ]
     assert {site.get(f"/page/{name}").status for name in ("", "none.js", "../CMakeLists.txt", "%2e%2e/x")} == {404}
-    assert all(name in site.get("/page/lib/licences.txt").text for name in ("marked", "DOMPurify", "highlight", "KaTeX"))
+    assert all(
+        name in site.get("/page/lib/licences.txt").text for name in ("marked", "DOMPurify", "highlight", "KaTeX")
+    )
 
 
 def test_no_webui_leaves_only_the_api(serve, puppets):

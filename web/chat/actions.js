@@ -228,7 +228,10 @@ async function runTool(wanted) {
 export async function decide(message, wanted, allowed) {
   const conversation = current;
   if (wanted.state !== "asked") return;
-  Object.assign(wanted, allowed ? { state: "running" } : { state: "denied", result: "The user did not allow this call." });
+  Object.assign(
+    wanted,
+    allowed ? { state: "running" } : { state: "denied", result: "The user did not allow this call." },
+  );
   save(conversation, [message]);
   if (allowed) {
     const outcome = await runTool(wanted);
@@ -260,7 +263,8 @@ function adopt(news) {
   if (!known) {
     conversation.messages.set(news.id, news);
   } else if (known.stream.id === news.stream.id && news.state === "pending") {
-    if (known.state !== "pending") saveMessages(conversation, [known]); // they have overwritten the end
+    if (known.state !== "pending")
+      saveMessages(conversation, [known]); // they have overwritten the end
     else if (!running.has(known.id)) Object.assign(known, news);
   } else {
     detach(known);

@@ -19,7 +19,10 @@ export function writeArchive(conversations) {
     ...fields,
     calls: calls.map(({ server, ...call }) => call), // its URL may hold a secret
   });
-  const chats = conversations.map(({ chat, messages }) => ({ ...chat, messages: [...messages.values()].map(exported) }));
+  const chats = conversations.map(({ chat, messages }) => ({
+    ...chat,
+    messages: [...messages.values()].map(exported),
+  }));
   return JSON.stringify({ format: FORMAT, version: VERSION, chats }, null, 1);
 }
 
@@ -111,7 +114,13 @@ function readChat(record) {
     const groupKey = text(item, "group") && item.role === "assistant" ? parent + item.group : "";
     if (groupKey && !groups.has(groupKey)) groups.set(groupKey, newId());
     created = Math.max(created + 1, Number.isSafeInteger(item.created) ? Math.min(item.created, Date.now()) : 0);
-    const message = newMessage({ ...readMessage(item), chat: chat.id, parent, created, group: groups.get(groupKey) ?? "" });
+    const message = newMessage({
+      ...readMessage(item),
+      chat: chat.id,
+      parent,
+      created,
+      group: groups.get(groupKey) ?? "",
+    });
     ids.set(item.id, message.id);
     return message;
   });
@@ -132,7 +141,8 @@ export function readArchive(json) {
     throw new Error("it is not JSON");
   }
   if (archive?.format !== FORMAT) throw new Error("it is not an export of trit's chat page");
-  if (archive.version !== VERSION) throw new Error(`its format is version ${archive.version}, and this trit reads ${VERSION}`);
+  if (archive.version !== VERSION)
+    throw new Error(`its format is version ${archive.version}, and this trit reads ${VERSION}`);
   return list(archive, "chats").map((record, index) => {
     try {
       return readChat(record);

@@ -80,7 +80,10 @@ export function draftName(id) {
 export async function saveMessages(conversation, messages, changedChats = []) {
   if (conversation.deleted) return true;
   tabs.postMessage({ chats: changedChats, messages });
-  return database.write(changedChats, messages).then(() => true, (error) => (warn(error), false));
+  return database.write(changedChats, messages).then(
+    () => true,
+    (error) => (warn(error), false),
+  );
 }
 
 /**
@@ -102,7 +105,10 @@ export function save(conversation, messages = []) {
 /** @param {Conversation[]} conversations */
 export async function addAll(conversations) {
   const added = conversations.map(({ chat }) => chat);
-  await database.write(added, conversations.flatMap(({ messages }) => [...messages.values()]));
+  await database.write(
+    added,
+    conversations.flatMap(({ messages }) => [...messages.values()]),
+  );
   for (const chat of added) chats.set(chat.id, chat);
   tabs.postMessage({ chats: added });
   emit("chats");

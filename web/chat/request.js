@@ -42,7 +42,11 @@ function assistantTurns({ content, reasoning, calls }, extended) {
     content,
     reasoning_content: (extended && reasoning) || undefined,
     tool_calls: calls.length
-      ? calls.map((call) => ({ id: call.id, type: "function", function: { name: call.name, arguments: call.arguments } }))
+      ? calls.map((call) => ({
+          id: call.id,
+          type: "function",
+          function: { name: call.name, arguments: call.arguments },
+        }))
       : undefined,
   };
   return [turn, ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: call.result }))];
@@ -72,7 +76,9 @@ function toolFields() {
  */
 export function requestFor(conversation, reply) {
   const extended = !reply.peer || Boolean(findModel(reply)?.extended);
-  const turns = conversation.path(reply.id).flatMap((m) => (m.role === "user" ? userTurns(m) : assistantTurns(m, extended)));
+  const turns = conversation
+    .path(reply.id)
+    .flatMap((m) => (m.role === "user" ? userTurns(m) : assistantTurns(m, extended)));
   const sampling = Object.entries(settings.sampling).filter(([name]) => extended || STANDARD.includes(name));
   return {
     model: reply.model || undefined,

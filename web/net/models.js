@@ -16,8 +16,19 @@ import { call, callJson } from "./api.js";
  */
 
 /** @type {Record<string, string>} */
-const KINDS = { Q1: "1-bit", Q2: "ternary", PQ2: "ternary", TQ2: "ternary", PTQ1: "ternary", TQ1: "ternary",
-  Q4: "4-bit", Q8: "8-bit", F16: "16-bit float", BF16: "16-bit float", F32: "32-bit float" };
+const KINDS = {
+  Q1: "1-bit",
+  Q2: "ternary",
+  PQ2: "ternary",
+  TQ2: "ternary",
+  PTQ1: "ternary",
+  TQ1: "ternary",
+  Q4: "4-bit",
+  Q8: "8-bit",
+  F16: "16-bit float",
+  BF16: "16-bit float",
+  F32: "32-bit float",
+};
 
 export const models = {
   /**
@@ -98,7 +109,10 @@ function modelOf(peer, entry) {
  */
 export async function refreshModels(peer = "") {
   const { data } = await (peer ? callJson("peers/models", { query: { peer } }) : callJson("models"));
-  models.lists.set(peer, data.map((/** @type {any} */ entry) => modelOf(peer, entry)));
+  models.lists.set(
+    peer,
+    data.map((/** @type {any} */ entry) => modelOf(peer, entry)),
+  );
   models.problems.delete(peer);
   emit("models");
 }

@@ -12,8 +12,22 @@ const RULES = { ALLOWED_TAGS: ["span"], ALLOWED_ATTR: ["class"] };
 // Where HTML changes its language: at the tags around a script or a style sheet.
 const EMBEDDED = /<(script|style)\b[^<>]*>\s*$|<\/(?:script|style)>/i;
 const EXTENSIONS = new Map(
-  Object.entries({ javascript: "js", typescript: "ts", python: "py", rust: "rs", ruby: "rb", bash: "sh", shell: "sh",
-    "c++": "cpp", csharp: "cs", "c#": "cs", kotlin: "kt", markdown: "md", text: "txt", plaintext: "txt" }),
+  Object.entries({
+    javascript: "js",
+    typescript: "ts",
+    python: "py",
+    rust: "rs",
+    ruby: "rb",
+    bash: "sh",
+    shell: "sh",
+    "c++": "cpp",
+    csharp: "cs",
+    "c#": "cs",
+    kotlin: "kt",
+    markdown: "md",
+    text: "txt",
+    plaintext: "txt",
+  }),
 );
 
 /**
@@ -40,12 +54,22 @@ export class CodeBlock {
   /** The language of the last piece, and the highlighter's state at its start. */
   #inner = "";
   #state = /** @type {unknown} */ (undefined);
-  #preview = h("button", { class: "quiet-button", hidden: true, onclick: () => showPreview(this.#source) }, icon("play"), "Preview");
+  #preview = h(
+    "button",
+    { class: "quiet-button", hidden: true, onclick: () => showPreview(this.#source) },
+    icon("play"),
+    "Preview",
+  );
 
   /** @param {string} info  what follows the fence */
   constructor(info) {
-    const language = (this.#language = info.trim().toLowerCase().match(/^[a-z0-9+#-]{0,20}/)?.[0] ?? "");
-    const name = () => `code.${EXTENSIONS.get(language) ?? (language.replace(/\W/g, "") || (this.#isPage() ? "html" : "txt"))}`;
+    const language = (this.#language =
+      info
+        .trim()
+        .toLowerCase()
+        .match(/^[a-z0-9+#-]{0,20}/)?.[0] ?? "");
+    const name = () =>
+      `code.${EXTENSIONS.get(language) ?? (language.replace(/\W/g, "") || (this.#isPage() ? "html" : "txt"))}`;
     const head = h(
       "div",
       { class: "code-head" },
@@ -58,7 +82,9 @@ export class CodeBlock {
   }
 
   #isPage() {
-    return ["html", "svg"].includes(this.#language) || /^\s*<(!doctype html|html|svg)\b/i.test(this.#source.slice(0, 100));
+    return (
+      ["html", "svg"].includes(this.#language) || /^\s*<(!doctype html|html|svg)\b/i.test(this.#source.slice(0, 100))
+    );
   }
 
   /**

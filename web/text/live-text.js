@@ -82,7 +82,8 @@ export class LiveText {
       return this.#endBlock(this.#fence.block.element);
     }
     if (this.#startsBlock(line)) this.#endBlock();
-    else if (this.#block.length > MAX_BLOCK && (/^\S/.test(line) || this.#block.length > 4 * MAX_BLOCK)) this.#breakBlock(line);
+    else if (this.#block.length > MAX_BLOCK && (/^\S/.test(line) || this.#block.length > 4 * MAX_BLOCK))
+      this.#breakBlock(line);
     while (line.length > MAX_BLOCK) line = this.#cut(line);
     this.#block += `${line}\n`;
   }

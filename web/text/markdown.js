@@ -7,7 +7,8 @@ import { mathsExtensions, typeset } from "./maths.js";
 
 const LINK = /^(?:https?:\/\/|mailto:)/i;
 const RULES = {
-  ALLOWED_TAGS: "p br hr h1 h2 h3 h4 h5 h6 blockquote ul ol li pre code em strong del a span table thead tbody tr th td".split(" "),
+  ALLOWED_TAGS:
+    "p br hr h1 h2 h3 h4 h5 h6 blockquote ul ol li pre code em strong del a span table thead tbody tr th td".split(" "),
   ALLOWED_ATTR: ["href", "title", "class", "start", "align"],
   ALLOW_DATA_ATTR: false,
 };

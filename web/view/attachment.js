@@ -10,7 +10,8 @@ import { icon } from "./icons.js";
  */
 export function attachmentView({ kind, name, data }, remove) {
   const removal = remove && iconButton("close", `Remove ${name}`, remove);
-  if (kind === "image") return h("div", { class: "attachment image" }, h("img", { src: data, alt: name, title: name }), removal);
+  if (kind === "image")
+    return h("div", { class: "attachment image" }, h("img", { src: data, alt: name, title: name }), removal);
   const label = h("span", {}, h("b", {}, name), h("small", {}, plural(data.trimEnd().split("\n").length, "line")));
   return h("div", { class: "attachment file", title: name }, icon("file"), label, removal);
 }

@@ -5,7 +5,13 @@ import { isOpen } from "../chat/records.js";
 import { $, button, h } from "./dom.js";
 import { icon } from "./icons.js";
 
-const STATES = { asked: "Allow this call?", running: "Running…", done: "Done", failed: "Failed", denied: "Not allowed" };
+const STATES = {
+  asked: "Allow this call?",
+  running: "Running…",
+  done: "Done",
+  failed: "Failed",
+  denied: "Not allowed",
+};
 
 /**
  * What is shown is what is sent: both come from the parsed text.
@@ -35,14 +41,22 @@ export function callView(message, call) {
     "details",
     { class: `call ${call.state}`, open: isOpen(call) },
     h("summary", {}, icon("tool"), h("b", {}, call.name), h("span", {}, state), icon("chevron")),
-    h("pre", { "aria-label": "Arguments", tabindex: "0" }, writing ? call.arguments.slice(-2000) : indented(call.arguments)),
+    h(
+      "pre",
+      { "aria-label": "Arguments", tabindex: "0" },
+      writing ? call.arguments.slice(-2000) : indented(call.arguments),
+    ),
     call.result && h("pre", { "aria-label": "Result", tabindex: "0" }, call.result),
     !writing &&
       call.state === "asked" &&
       h(
         "div",
         { class: "buttons" },
-        h("span", { class: "hint" }, call.server ? `It goes to ${new URL(call.server).host}.` : "No MCP server offers this tool."),
+        h(
+          "span",
+          { class: "hint" },
+          call.server ? `It goes to ${new URL(call.server).host}.` : "No MCP server offers this tool.",
+        ),
         button("Deny", choose(false)),
         button("Allow", choose(true), "primary"),
       ),

@@ -44,7 +44,10 @@ function showButtons() {
 
 function showDraft() {
   const remove = (/** @type {Attachment} */ gone) => () => {
-    unsent.set(draft(), attached().filter((attachment) => attachment !== gone));
+    unsent.set(
+      draft(),
+      attached().filter((attachment) => attachment !== gone),
+    );
     showDraft();
     prompt.focus();
   };
@@ -87,7 +90,8 @@ function attach(files) {
   for (const file of files) {
     reading = reading.then(async () => {
       try {
-        if ((unsent.get(name)?.length ?? 0) >= MAX_ATTACHMENTS) throw new Error(`a message takes ${MAX_ATTACHMENTS} files`);
+        if ((unsent.get(name)?.length ?? 0) >= MAX_ATTACHMENTS)
+          throw new Error(`a message takes ${MAX_ATTACHMENTS} files`);
         const attachment = await readAttachment(file);
         unsent.set(name, [...(unsent.get(name) ?? []), attachment]);
         showDraft();
@@ -101,7 +105,8 @@ function attach(files) {
 /** The name of a chosen model that would not see the attached images. */
 async function blindModel() {
   if (!attached().some(({ kind }) => kind === "image")) return undefined;
-  for (const target of usableTargets(current.chat.targets)) if ((await traitsOf(target))?.vision === false) return target.model;
+  for (const target of usableTargets(current.chat.targets))
+    if ((await traitsOf(target))?.vision === false) return target.model;
   return undefined;
 }
 

@@ -42,7 +42,8 @@ function present(children) {
  * @param {...Child} children
  */
 export function fill(parent, ...children) {
-  const nameOf = (/** @type {Element} */ e) => e.getAttribute("data-key") ?? e.getAttribute("aria-label") ?? e.textContent;
+  const nameOf = (/** @type {Element} */ e) =>
+    e.getAttribute("data-key") ?? e.getAttribute("aria-label") ?? e.textContent;
   const focused = document.activeElement;
   const name = focused && focused !== parent && parent.contains(focused) ? nameOf(focused) : null;
   parent.replaceChildren(...present(children));
@@ -66,7 +67,11 @@ export function setText(element, text) {
  * @param {(event: Event) => unknown} onclick
  */
 export function iconButton(name, label, onclick, disabled = false) {
-  return h("button", { type: "button", class: "icon-button", "aria-label": label, title: label, onclick, disabled }, icon(name));
+  return h(
+    "button",
+    { type: "button", class: "icon-button", "aria-label": label, title: label, onclick, disabled },
+    icon(name),
+  );
 }
 
 /**

@@ -54,5 +54,8 @@ export function figures({ tokens: made, speed, seconds, prompt, cached, drafted,
     cached && prompt && `${count(cached)} of ${count(prompt)} cached`,
     drafted && `${Math.round((100 * accepted) / drafted)}% of drafts accepted`,
   ];
-  return parts.filter(Boolean).map((part) => String(part).replaceAll(" ", "\u00a0")).join(" · ");
+  return parts
+    .filter(Boolean)
+    .map((part) => String(part).replaceAll(" ", "\u00a0"))
+    .join(" · ");
 }

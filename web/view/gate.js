@@ -50,7 +50,13 @@ export async function whenAdmitted() {
     try {
       const admitted = await isAdmitted(settings.key);
       if (failed) clearNotice();
-      return admitted || (await askForKey().then(() => true, () => false));
+      return (
+        admitted ||
+        (await askForKey().then(
+          () => true,
+          () => false,
+        ))
+      );
     } catch (error) {
       report(error);
       await pause(2);

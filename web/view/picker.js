@@ -3,7 +3,16 @@
 import { choose } from "../chat/actions.js";
 import { current } from "../chat/library.js";
 import { messageOf, on } from "../events.js";
-import { findModel, isSameTarget, models, refreshMemory, refreshModels, refreshPeer, setLoaded, usableTargets } from "../net/models.js";
+import {
+  findModel,
+  isSameTarget,
+  models,
+  refreshMemory,
+  refreshModels,
+  refreshPeer,
+  setLoaded,
+  usableTargets,
+} from "../net/models.js";
 import { $, fill, h } from "./dom.js";
 import { modelName, size, tokens } from "./format.js";
 import { icon } from "./icons.js";
@@ -32,7 +41,7 @@ function complain(error) {
 function pick({ peer, model }, event) {
   const target = { peer, model };
   if (!isComparing()) {
-    if (event.detail) $("picker").hidePopover(); // an arrow key also clicks
+    if (event.detail || event.clientX) $("picker").hidePopover(); // an arrow key also clicks
     return choose({ targets: [target] });
   }
   wantsSeveral = true;
@@ -64,7 +73,11 @@ function row(model) {
     onclick: (event) => pick(model, event),
   });
   const resident = model.status !== "unloaded";
-  const facts = [model.precision, resident && model.memory && size(model.memory), model.context && `${tokens(model.context)} context`];
+  const facts = [
+    model.precision,
+    resident && model.memory && size(model.memory),
+    model.context && `${tokens(model.context)} context`,
+  ];
   const detail = facts.filter(Boolean).join(" · ") || (resident ? "" : "Not loaded");
   const label = h("label", {}, box, h("span", {}, h("b", {}, model.model), h("small", {}, detail)));
   return h("div", { class: "model" }, label, !model.peer && loadButton(model));
@@ -76,22 +89,38 @@ function section(peer) {
   const nothing = list ? (peer ? "It lists no models." : "There are none yet: trit pull downloads one.") : "Asking…";
   const note = models.problems.get(peer) ?? (list?.length ? "" : nothing);
   const title = peer || "This server";
-  return h("div", { role: "group", "aria-label": title }, h("h3", {}, title), ...(list ?? []).map(row), note && h("p", { class: "hint" }, note));
+  return h(
+    "div",
+    { role: "group", "aria-label": title },
+    h("h3", {}, title),
+    ...(list ?? []).map(row),
+    note && h("p", { class: "hint" }, note),
+  );
 }
 
 function memoryLine() {
   const { used, budget } = models.memory;
   const meter = h("progress", { value: String(used), max: String(budget), "aria-label": "Memory in use" });
-  return budget > 0 && h("div", { class: "memory" }, h("span", {}, "Memory"), meter, h("span", {}, `${size(used)} of ${size(budget)}`));
+  return (
+    budget > 0 &&
+    h("div", { class: "memory" }, h("span", {}, "Memory"), meter, h("span", {}, `${size(used)} of ${size(budget)}`))
+  );
 }
 
 function show() {
   const targets = chosen();
   const name = targets.length > 1 ? `${targets.length} models` : modelName(targets[0]) || "Choose a model";
   const precision = targets.length === 1 && findModel(targets[0])?.precision;
-  fill($("model"), h("span", { class: "unseen" }, "Model: "), h("b", {}, name), precision && h("span", { class: "badge" }, precision), icon("chevron"));
+  fill(
+    $("model"),
+    h("span", { class: "unseen" }, "Model: "),
+    h("b", {}, name),
+    precision && h("span", { class: "badge" }, precision),
+    icon("chevron"),
+  );
   $("compare").ariaPressed = isComparing();
-  $("welcome-note").textContent = targets.length > 1 ? `Side by side: ${targets.map(modelName).join(", ")}` : "Conversations stay in this browser.";
+  $("welcome-note").textContent =
+    targets.length > 1 ? `Side by side: ${targets.map(modelName).join(", ")}` : "Conversations stay in this browser.";
   fill(
     $("picker"),
     isComparing() && h("p", { class: "hint lead" }, "Tick two or three models. Each one answers your next message."),

@@ -11,7 +11,10 @@ import { count, duration, figures, modelName } from "./format.js";
 import { icon } from "./icons.js";
 import { versionArrows } from "./versions.js";
 
-const ENDINGS = { stopped: "Stopped.", cut: "The reply was cut short: it reached a limit on its length, or kept repeating itself." };
+const ENDINGS = {
+  stopped: "Stopped.",
+  cut: "The reply was cut short: it reached a limit on its length, or kept repeating itself.",
+};
 
 export class ReplyView {
   #head = h("div", { class: "reply-head" });
@@ -104,7 +107,11 @@ export class ReplyView {
     const { message } = this;
     if (!message.group) return;
     const attributes = { class: "button", "aria-pressed": String(chosen), disabled: busy, "data-key": "choose" };
-    const choice = h("button", { ...attributes, title: "The conversation goes on from this reply", onclick: () => select(message) });
+    const choice = h("button", {
+      ...attributes,
+      title: "The conversation goes on from this reply",
+      onclick: () => select(message),
+    });
     fill(choice, chosen && icon("check"), chosen ? "Kept" : "Keep");
     fill(this.#head, h("div", {}, h("b", { title: modelName(message) }, modelName(message)), this.#precision), choice);
   }
@@ -117,7 +124,10 @@ export class ReplyView {
     this.#thought.hidden = !reasoning || (reasoning.length < 10 && !reasoning.trim());
     this.#thought.classList.toggle("active", thinking);
     this.#answerNow.hidden = !thinking || Boolean(peer);
-    setText(this.#thoughtTitle, thinking ? "Thinking…" : stats.thought ? `Thought for ${duration(stats.thought)}` : "Thought");
+    setText(
+      this.#thoughtTitle,
+      thinking ? "Thinking…" : stats.thought ? `Thought for ${duration(stats.thought)}` : "Thought",
+    );
     if (this.#thought.open) this.#reasoning.update(reasoning);
   }
 
@@ -134,7 +144,8 @@ export class ReplyView {
     const reply = running.get(message.id);
     if (message.state !== "pending") return "";
     if (reply?.reconnecting) return "The connection was lost. Reconnecting…";
-    if (reply?.prefill) return `Reading the prompt: ${count(reply.prefill.processed)} of ${count(reply.prefill.total)} tokens`;
+    if (reply?.prefill)
+      return `Reading the prompt: ${count(reply.prefill.processed)} of ${count(reply.prefill.total)} tokens`;
     if (message.content || message.reasoning || message.calls.length) return "";
     if (!reply && message.group) return "Waiting for its turn…";
     return ["unloaded", "loading"].includes(findModel(message)?.status ?? "") ? "Loading the model…" : "Working…";
@@ -157,7 +168,14 @@ export class ReplyView {
     this.#ending.classList.toggle("failed", state === "failed");
     if (state === "pending" || state === "done") return fill(this.#ending);
     const free = !busy && !current.children(message.id).length;
-    const again = content ? !peer && button("Continue", () => resume(message)) : button("Try again", () => resume(message));
-    fill(this.#ending, state === "failed" && icon("alert"), h("span", {}, state === "failed" ? message.error : ENDINGS[state]), free && again);
+    const again = content
+      ? !peer && button("Continue", () => resume(message))
+      : button("Try again", () => resume(message));
+    fill(
+      this.#ending,
+      state === "failed" && icon("alert"),
+      h("span", {}, state === "failed" ? message.error : ENDINGS[state]),
+      free && again,
+    );
   }
 }

@@ -53,10 +53,18 @@ function setServers(mcp) {
 function serverItem(server) {
   const { url, enabled } = server;
   const connection = connections.get(url);
-  const tools = connection?.ready && `${plural(connection.tools.length, "tool")}: ${connection.tools.map(({ name }) => name).join(", ")}`;
+  const tools =
+    connection?.ready &&
+    `${plural(connection.tools.length, "tool")}: ${connection.tools.map(({ name }) => name).join(", ")}`;
   const state = enabled ? connection?.problem || tools || "Connecting…" : "Off";
-  const onchange = () => setServers(settings.mcp.map((other) => (other.url === url ? { ...server, enabled: !enabled } : other)));
-  const about = h("span", {}, h("b", {}, url), h("small", { class: connection?.problem && "problem", role: "status" }, state));
+  const onchange = () =>
+    setServers(settings.mcp.map((other) => (other.url === url ? { ...server, enabled: !enabled } : other)));
+  const about = h(
+    "span",
+    {},
+    h("b", {}, url),
+    h("small", { class: connection?.problem && "problem", role: "status" }, state),
+  );
   return h(
     "li",
     {},

@@ -102,14 +102,20 @@ function startRenaming(chat, item) {
 /** @param {Chat} chat */
 function itemOf(chat) {
   const isCurrent = chat.id === current.chat.id;
-  const link = h("a", { href: `#${chat.id}`, "data-key": chat.id, "aria-current": isCurrent && "page", onclick: closeOnPhone }, chat.title);
+  const link = h(
+    "a",
+    { href: `#${chat.id}`, "data-key": chat.id, "aria-current": isCurrent && "page", onclick: closeOnPhone },
+    chat.title,
+  );
   /** @type {HTMLElement} */
   const item = h(
     "li",
     { class: loaded.get(chat.id)?.pending().length ? "replying" : undefined },
     link,
     iconButton("pencil", "Rename", () => startRenaming(chat, item)),
-    iconButton("download", "Export", () => exportChats([chat], chat.title.replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 60))),
+    iconButton("download", "Export", () =>
+      exportChats([chat], chat.title.replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 60)),
+    ),
     iconButton("trash", "Delete", () => askToDelete(chat)),
   );
   return item;
@@ -130,7 +136,11 @@ function show() {
     h("h2", {}, period),
     h("ul", {}, ...listed.filter((chat) => periodOf(chat) === period).map(itemOf)),
   ]);
-  fill($("chats"), ...sections, !listed.length && h("p", { class: "hint" }, found ? "Nothing found." : "No conversations yet."));
+  fill(
+    $("chats"),
+    ...sections,
+    !listed.length && h("p", { class: "hint" }, found ? "Nothing found." : "No conversations yet."),
+  );
 }
 
 async function runSearch() {

@@ -54,12 +54,16 @@ function showThread() {
     return view.element;
   };
   const rowOf = (/** @type {Message} */ message) => {
-    const row = oldRows.get(message.group) ?? h("div", { class: "compared", role: "group", "aria-label": "Compared replies" });
+    const row =
+      oldRows.get(message.group) ?? h("div", { class: "compared", role: "group", "aria-label": "Compared replies" });
     rows.set(message.group, row);
     arrange(row, current.group(message).map(viewOf));
     return row;
   };
-  arrange($("thread"), path.map((message) => (message.group ? rowOf(message) : viewOf(message))));
+  arrange(
+    $("thread"),
+    path.map((message) => (message.group ? rowOf(message) : viewOf(message))),
+  );
   document.body.classList.toggle("empty", !path.length);
 }
 

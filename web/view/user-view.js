@@ -67,7 +67,12 @@ export class UserView {
     };
     showFiles();
     this.element.classList.add("editing");
-    fill(this.#body, files, area, h("div", { class: "buttons" }, button("Cancel", close), button("Send edit", submit, "primary")));
+    fill(
+      this.#body,
+      files,
+      area,
+      h("div", { class: "buttons" }, button("Cancel", close), button("Send edit", submit, "primary")),
+    );
     fitHeight(area);
     area.focus();
     area.setSelectionRange(area.value.length, area.value.length);
