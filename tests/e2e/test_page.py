@@ -143,7 +143,7 @@ GIVE_FILE = """([event, name, bytes]) => {
 
 @slow
 def test_images_by_button_paste_and_drop(browse, serve, fixtures):
-    server = serve(next((fixtures / "vision").glob("*-hf")), "-n", 4, "-c", 4096)
+    server = serve(fixtures / "vision" / "hf", "-n", 4, "-c", 4096)
     tab, small = browse(server.url).ready(), png(64, 64)
     with tab.page.expect_file_chooser() as chooser:
         tab.click("Attach images or text files")
