@@ -61,7 +61,9 @@ static bool within(const int8_t *values, size_t count, int least, int most)
     u8x16 outside = {0};
     for (size_t j = 0; j < count; j += 16)
         outside |= (u8x16)(u8x16_load(values + j) - (uint8_t)least > (uint8_t)(most - least));
-    return !memcmp(&outside, &(u8x16){0}, sizeof outside);
+    uint64_t halves[2];
+    u8x16_store(halves, outside);
+    return !(halves[0] | halves[1]);
 }
 
 static bool run_is_zero(const int8_t *values, half scale)
