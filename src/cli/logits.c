@@ -1,9 +1,10 @@
 /* trit logits: the model's raw output for given token ids. */
 #include <stdlib.h>
-#include <sys/stat.h>
 
+#include "cli/gallery.h"
 #include "cli/load.h"
 #include "cli/outfile.h"
+#include "engine/engine.h"
 
 enum { BUFFER_LIMIT = 128 << 20 }; /* bytes of logits held at once */
 
@@ -22,40 +23,54 @@ static int check_tokens(const struct counts *tokens, const struct trit_model_inf
     return 0;
 }
 
-static int write_logits(struct trit_model *model, const struct counts *tokens, struct outfile *out,
-                        struct trit_error *err)
+/* The id that stands for an image, or with no images one that no token has. */
+static int find_pad(const struct trit_model *model, const struct counts *tokens, size_t n_images,
+                    size_t *pad, struct trit_error *err)
+{
+    size_t places = 0;
+    *pad = n_images ? (size_t)tokenizer_find(engine_tokenizer(model), IMAGE_PAD) : SIZE_MAX;
+    for (size_t i = 0; i < tokens->count; i++)
+        places += tokens->items[i] == *pad;
+    if (places == n_images)
+        return 0;
+    return fail(err, TRIT_E_ARGUMENT,
+                "--tokens: it has the id of " IMAGE_PAD " %zu times, for %zu --image", places,
+                n_images);
+}
+
+static int write_logits(struct trit_model *model, const struct counts *tokens,
+                        const struct gallery *gallery, struct outfile *out, struct trit_error *err)
 {
     const struct trit_model_info *info = trit_model_info(model);
-    size_t row_bytes = info->vocabulary * sizeof(float);
+    size_t row_bytes = info->vocabulary * sizeof(float), pad = SIZE_MAX;
     size_t rows = max_size(1, min_size(info->batch, BUFFER_LIMIT / row_bytes));
     int32_t *ids = malloc(rows * sizeof *ids);
     float *logits = malloc(rows * row_bytes);
+    const struct trit_image *image = gallery->images;
     struct trit_session *session = NULL;
     struct progress_bar bar = {.label = "computing", .unit = PROGRESS_TOKENS};
     struct trit_progress progress = progress_bar_callback(&bar);
 
     int rc = ids && logits ? trit_session_new(&session, model, err) : fail_nomem(err);
-    for (size_t done = 0; !rc && done < tokens->count; done += rows) {
-        size_t count = min_size(rows, tokens->count - done);
-        for (size_t i = 0; i < count; i++)
-            ids[i] = (int32_t)tokens->items[done + i];
+    if (!rc)
+        rc = find_pad(model, tokens, gallery->count, &pad, err);
+    for (size_t done = 0; !rc && done < tokens->count;) {
+        size_t count = 0;
         rc = progress_report(&progress, done, tokens->count, err);
+        while (count < rows && done < tokens->count && tokens->items[done] != pad)
+            ids[count++] = (int32_t)tokens->items[done++];
         if (!rc)
-            rc = trit_session_append(session, ids, count, logits, err);
+            rc = count ? trit_session_append(session, ids, count, logits, err)
+                       : trit_session_append_image(session, image++, err);
         if (!rc)
             rc = outfile_write(out, logits, count * row_bytes, err);
+        done += !count;
     }
     progress_bar_end(&bar);
     trit_session_free(session);
     free(logits);
     free(ids);
     return rc;
-}
-
-static bool same_file(const char *a, const char *b)
-{
-    struct stat x, y;
-    return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
 static int logits_main(const struct options *o)
@@ -66,18 +81,22 @@ static int logits_main(const struct options *o)
     struct trit_error err;
     struct hub_model source = {0};
     struct trit_model *model = NULL;
+    struct gallery gallery = {0};
     struct outfile out;
     int rc = outfile_open(&out, o->out, 0666, &err);
     if (!rc)
         rc = load_resolve(&source, o->model, &err);
-    if (!rc && same_file(source.path, o->out))
+    if (!rc && path_same_file(source.path, o->out))
         rc = fail(&err, TRIT_E_ARGUMENT, "%s: this is the model; give --out another file", o->out);
     if (!rc)
         rc = load_model(&model, source.path, o, &err);
     if (!rc)
         rc = check_tokens(&o->tokens, trit_model_info(model), &err);
     if (!rc)
-        rc = write_logits(model, &o->tokens, &out, &err);
+        rc = gallery_add_given(&gallery, model, o, &err);
+    if (!rc)
+        rc = write_logits(model, &o->tokens, &gallery, &out, &err);
+    gallery_cut(&gallery, 0);
     rc = outfile_close(&out, rc, &err);
     if (!rc)
         load_announce(model);
@@ -90,7 +109,9 @@ const struct command command_logits = {
     .name = "logits",
     .arguments = "MODEL --tokens ID,... --out FILE",
     .summary = "Write the logits that follow each of the given tokens",
-    .details = "FILE gets little-endian float32: one row of the vocabulary's size per token.\n",
+    .details =
+        "FILE gets little-endian float32: one row of the vocabulary's size per token.\n"
+        "With --image, each id of " IMAGE_PAD " stands for the next image, and gives no row.\n",
     .groups = TAKES_MODEL | TAKES_CONTEXT | TAKES_ENGINE | TAKES_LOGITS,
     .main = logits_main,
 };

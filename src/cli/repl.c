@@ -1,4 +1,5 @@
 /* The chat: reads messages and /commands until the user leaves. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/utf8.h"
@@ -9,6 +10,7 @@ static const char BLANKS[] = " \t\n";
 
 static const char HELP[] =
     "/clear         Start a new conversation\n"
+    "/image FILE    Attach an image to the next message\n"
     "/think [MODE]  Show or set thinking: " THINK_WORDS "\n"
     "/help          Show this help\n"
     "/exit          Leave; so does Ctrl-D\n"
@@ -51,11 +53,43 @@ static int set_thinking(struct speaker *s, struct span mode, struct trit_error *
     return 0;
 }
 
+/* As a terminal writes a file that is dropped on it: in quotes, or with backslashes. */
+static void unquote(struct bytes *out, const char *text)
+{
+    text += strspn(text, BLANKS);
+    size_t end = strlen(text);
+    while (end && strchr(BLANKS, text[end - 1]))
+        end--;
+    const bool quoted = end > 1 && strchr("'\"", text[0]) && text[end - 1] == text[0];
+    const bool at_home = !quoted && !strncmp(text, "~/", 2) && getenv("HOME");
+    bytes_puts(out, at_home ? getenv("HOME") : "");
+    for (size_t i = quoted || at_home; i < end - quoted; i++) {
+        i += !quoted && text[i] == '\\' && i + 1 < end;
+        bytes_append(out, text + i, 1);
+    }
+}
+
+static int attach(struct speaker *s, const char *argument, struct trit_error *err)
+{
+    struct bytes path = {0};
+    unquote(&path, argument);
+    int rc = path.failed  ? fail_nomem(err)
+             : !path.size ? fail(err, TRIT_E_ARGUMENT, "/image: name a file")
+                          : speaker_attach(s, path.data, err);
+    if (!rc)
+        cli_note("the image goes with your next message, as %zu tokens",
+                 image_tokens(&s->gallery.images[s->gallery.count - 1]));
+    bytes_free(&path);
+    return rc;
+}
+
 static int obey(struct speaker *s, const char *line, struct trit_error *err)
 {
     struct span name = next_word(&line);
     if (span_equals(name, "/think"))
         return set_thinking(s, next_word(&line), err);
+    if (span_equals(name, "/image"))
+        return attach(s, line, err);
     if (span_equals(name, "/clear")) {
         cli_note("the conversation is cleared");
         return speaker_clear(s, err);
@@ -71,14 +105,14 @@ static int obey(struct speaker *s, const char *line, struct trit_error *err)
     return 0;
 }
 
-/* Only the loss of the output ends the chat; any other failure costs one message. */
+/* Only the loss of the output or the model ends the chat; any other failure costs one message. */
 static int handle(struct speaker *s, const struct bytes *line, struct trit_error *err)
 {
     struct span text = {line->data, line->size};
     int rc = utf8_check(text, "the message", err);
     if (!rc)
         rc = is_command(line->data) ? obey(s, line->data, err) : speaker_reply(s, text, err);
-    if (ferror(stdout))
+    if (ferror(stdout) || !s->model)
         return rc;
     if (rc == TRIT_E_CANCELLED)
         cli_note("stopped; the message was dropped");

@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "cli/settings.h"
 #include "engine/engine.h"
+#include "image/prompt.h"
 
 /* One message and its reply. */
 struct turn {
@@ -15,6 +16,7 @@ struct turn {
     size_t reused;
     double prefill_seconds;
     struct generate_result result;
+    struct draft_counts drafts;
     struct bytes reasoning, answer;
     struct trit_error output; /* why standard output failed, if it did */
 };
@@ -67,11 +69,31 @@ static int add_message(struct speaker *s, const char *role, struct span content,
 int speaker_clear(struct speaker *s, struct trit_error *err)
 {
     json_array_clear(s->messages);
+    gallery_cut(&s->gallery, 0);
+    s->n_shown = 0;
     if (!s->o->system)
         return 0;
     struct span text = {s->o->system, strlen(s->o->system)};
     int rc = utf8_check(text, "--system", err);
     return rc ? rc : add_message(s, "system", text, (struct span){0}, err);
+}
+
+static int open_model(struct speaker *s, struct trit_error *err)
+{
+    int rc = load_model_with(&s->model, s->source.path, &s->sidecars, s->o, err);
+    if (!rc && !s->o->raw)
+        rc = chat_open(&s->chat, engine_tokenizer(s->model), s->o->template_file, err);
+    return rc ? rc : trit_session_new(&s->session, s->model, err);
+}
+
+static void close_model(struct speaker *s)
+{
+    trit_session_free(s->session);
+    chat_close(s->chat);
+    trit_model_close(s->model);
+    s->session = NULL;
+    s->chat = NULL;
+    s->model = NULL;
 }
 
 int speaker_open(struct speaker *s, const struct options *o, struct trit_error *err)
@@ -87,21 +109,33 @@ int speaker_open(struct speaker *s, const struct options *o, struct trit_error *
     if (!rc)
         rc = load_resolve(&s->source, o->model, err);
     if (!rc)
-        rc = load_model(&s->model, s->source.path, o, err);
-    if (!rc && !o->raw)
-        rc = chat_open(&s->chat, engine_tokenizer(s->model), o->template_file, err);
+        rc = load_sidecars(&s->sidecars, s->source.path, o, err);
+    if (!rc)
+        rc = open_model(s, err);
     if (!rc)
         rc = sampling_from_checkpoint(&s->sampling, engine_checkpoint(s->model), err);
     if (!rc)
         rc = read_biases(s, err);
-    return rc ? rc : trit_session_new(&s->session, s->model, err);
+    return rc ? rc : gallery_add_given(&s->gallery, s->model, o, err);
+}
+
+/* A tower that has only now been downloaded takes a model that is opened with it. */
+int speaker_attach(struct speaker *s, const char *path, struct trit_error *err)
+{
+    int rc = 0;
+    if (s->sidecars.remote_mmproj && !(rc = load_tower(&s->sidecars, err))) {
+        close_model(s);
+        if ((rc = open_model(s, err)))
+            close_model(s);
+    }
+    return rc ? rc : gallery_add(&s->gallery, path, s->model, s->o, err);
 }
 
 void speaker_close(struct speaker *s)
 {
-    trit_session_free(s->session);
-    chat_close(s->chat);
-    trit_model_close(s->model);
+    close_model(s);
+    gallery_cut(&s->gallery, 0);
+    sidecars_free(&s->sidecars);
     json_decref(s->messages);
     free(s->biases);
     free(s->source.path);
@@ -127,6 +161,20 @@ static int raw_prompt(const struct speaker *s, struct span text, struct token_li
     return rc ? rc : tokenizer_encode(tokenizer, text, NULL, out, err);
 }
 
+/* The new images go before the text of the last message, as parts that the template knows. */
+static int add_image_parts(struct speaker *s, struct trit_error *err)
+{
+    json_t *message = json_array_get(s->messages, json_array_size(s->messages) - 1);
+    json_t *parts = json_array();
+    bool failed = false;
+    for (size_t i = s->n_shown; i < s->gallery.count; i++)
+        failed |= json_array_append_new(parts, json_pack("{ss}", "type", "image"));
+    failed |= json_array_append_new(
+        parts, json_pack("{sssO}", "type", "text", "text", json_object_get(message, "content")));
+    failed |= json_object_set_new(message, "content", parts);
+    return failed ? fail_nomem(err) : 0;
+}
+
 static int templated_prompt(struct speaker *s, struct span text, struct chat_prompt *out,
                             struct trit_error *err)
 {
@@ -136,6 +184,8 @@ static int templated_prompt(struct speaker *s, struct span text, struct chat_pro
         .add_generation_prompt = true,
     };
     int rc = add_message(s, "user", text, (struct span){0}, err);
+    if (!rc && s->gallery.count > s->n_shown)
+        rc = add_image_parts(s, err);
     return rc ? rc : chat_render(s->chat, &request, out, err);
 }
 
@@ -156,12 +206,10 @@ static int check_room(const struct speaker *s, size_t count, struct trit_error *
 static int prefill(struct speaker *s, struct turn *t, struct trit_error *err)
 {
     struct progress_bar bar = {.label = "reading", .unit = PROGRESS_TOKENS};
-    struct trit_prompt prompt = {
-        .tokens = t->prompt.tokens.ids,
-        .count = t->prompt.tokens.count,
-        .stable = s->chatting ? t->prompt.stable : 0,
-        .progress = progress_bar_callback(&bar),
-    };
+    struct trit_prompt prompt = prompt_of(&t->prompt, s->gallery.images, s->gallery.count);
+    if (!s->chatting && !s->o->cache_dir) /* no other prompt will come */
+        prompt.stable = prompt.opening = prompt.n_marks = 0;
+    prompt.progress = progress_bar_callback(&bar);
     double start = clock_seconds();
     int rc = trit_session_prefill(s->session, &prompt, &t->reused, err);
     t->prefill_seconds = clock_seconds() - start;
@@ -203,7 +251,10 @@ static int stream_reply(struct speaker *s, struct turn *t, struct trit_error *er
     struct generate_options options = settings_for(s, &t->prompt);
     options.on_token = on_token;
     options.user = t;
+    const struct draft_counts before = session_drafts(s->session);
     int rc = generate(s->session, &options, &t->result, err);
+    t->drafts.drafted = session_drafts(s->session).drafted - before.drafted;
+    t->drafts.accepted = session_drafts(s->session).accepted - before.accepted;
     if (t->answer.size)
         end_line(stdout, &t->answer);
     else
@@ -234,9 +285,13 @@ static void print_timings(const struct turn *t)
     size_t count = t->prompt.tokens.count;
     if (r->thought_looped)
         cli_note("the thinking was ended because it kept repeating itself");
-    cli_note("%zu token%s%s, %.1f tok/s; prompt of %zu, %zu reused, %.1f tok/s", r->tokens,
+    char drafts[64] = "";
+    if (t->drafts.drafted)
+        snprintf(drafts, sizeof drafts, "; %zu of %zu drafts accepted", (size_t)t->drafts.accepted,
+                 (size_t)t->drafts.drafted);
+    cli_note("%zu token%s%s, %.1f tok/s; prompt of %zu, %zu reused, %.1f tok/s%s", r->tokens,
              r->tokens == 1 ? "" : "s", endings[r->finish], rate(r->evaluated, r->seconds), count,
-             t->reused, rate(count - t->reused, t->prefill_seconds));
+             t->reused, rate(count - t->reused, t->prefill_seconds), drafts);
 }
 
 int speaker_reply(struct speaker *s, struct span text, struct trit_error *err)
@@ -245,6 +300,9 @@ int speaker_reply(struct speaker *s, struct span text, struct trit_error *err)
     size_t before = json_array_size(s->messages);
     int rc = s->chat ? templated_prompt(s, text, &t.prompt, err)
                      : raw_prompt(s, text, &t.prompt.tokens, err);
+    if (!rc)
+        rc = prompt_expand(&t.prompt, engine_tokenizer(s->model), s->gallery.images,
+                           s->gallery.count, err);
     if (!rc)
         rc = check_room(s, t.prompt.tokens.count, err);
     if (!rc) {
@@ -259,6 +317,9 @@ int speaker_reply(struct speaker *s, struct span text, struct trit_error *err)
     }
     while (rc && json_array_size(s->messages) > before)
         json_array_remove(s->messages, before);
+    if (rc) /* the images go with their message */
+        gallery_cut(&s->gallery, s->n_shown);
+    s->n_shown = s->gallery.count;
     chat_prompt_free(&t.prompt);
     bytes_free(&t.reasoning);
     bytes_free(&t.answer);

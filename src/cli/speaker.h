@@ -2,6 +2,7 @@
 #ifndef TRIT_CLI_SPEAKER_H
 #define TRIT_CLI_SPEAKER_H
 
+#include "cli/gallery.h"
 #include "cli/load.h"
 #include "engine/generate.h"
 #include "text/chat.h"
@@ -9,10 +10,13 @@
 struct speaker {
     const struct options *o;
     struct hub_model source;
-    struct trit_model *model;
+    struct sidecars sidecars;
+    struct trit_model *model; /* NULL once it has been lost */
     struct trit_session *session;
     struct chat *chat;        /* NULL with --raw */
     json_t *messages;         /* the conversation so far */
+    struct gallery gallery;   /* its images, and then those for the next message */
+    size_t n_shown;           /* of the former */
     struct sampling sampling; /* the file's settings over the built-in ones */
     struct logit_bias *biases;
     enum think think;
@@ -32,6 +36,8 @@ void speaker_announce(struct speaker *s);
 
 /* Starts the conversation afresh, with its system message. */
 int speaker_clear(struct speaker *s, struct trit_error *err);
+/* Attaches an image file to the next message. */
+int speaker_attach(struct speaker *s, const char *path, struct trit_error *err);
 /* Streams the reply to `text`, and then its timings. Ctrl-C, if it is being caught, ends the reply
  * early or cancels the prefill. After a failure the conversation is as it was before. */
 int speaker_reply(struct speaker *s, struct span text, struct trit_error *err);

@@ -4,6 +4,7 @@
 
 #include "compute/profile.h"
 #include "model/drafter.h"
+#include "model/vision.h"
 #include "text/tokenizer.h"
 #include "trit.h"
 
@@ -21,6 +22,9 @@ int engine_open_with(struct trit_model **out, const struct checkpoint *checkpoin
 const struct checkpoint *engine_checkpoint(const struct trit_model *model);
 const struct tokenizer *engine_tokenizer(const struct trit_model *model);
 struct model *engine_weights(const struct trit_model *model);
+
+/* Fails, with the reason, if the model takes no images. */
+int engine_vision(const struct trit_model *model, struct vision_info *out, struct trit_error *err);
 
 /* Adds the time of each later operation to *profile, until called with NULL. */
 void engine_profile(struct trit_model *model, struct profile *profile);
@@ -94,16 +98,5 @@ int session_await(struct trit_session *session, const struct trit_progress *prog
 
 /* For timing at depth: makes the session `count` tokens long, by copying one page of KV. */
 int session_fill(struct trit_session *session, size_t count, struct trit_error *err);
-
-static inline bool session_has_opening(const struct trit_session *s, const struct trit_prompt *p)
-{
-    return !s && !p;
-}
-
-static inline int session_copy_opening(struct trit_session *to, const struct trit_session *from,
-                                       const struct trit_prompt *p, struct trit_error *err)
-{
-    return !to && !from && !p && !err;
-}
 
 #endif

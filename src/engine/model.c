@@ -177,6 +177,12 @@ struct model *engine_weights(const struct trit_model *model)
     return model->weights;
 }
 
+int engine_vision(const struct trit_model *model, struct vision_info *out, struct trit_error *err)
+{
+    *out = model->engine.eyes.info;
+    return eyes_check(&model->engine.eyes, err);
+}
+
 struct engine *engine_of(struct trit_model *model)
 {
     return &model->engine;

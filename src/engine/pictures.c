@@ -8,13 +8,17 @@
 int eyes_init(struct eyes *eyes, struct model *m, const struct trit_model_options *options,
               struct trit_error *err)
 {
-    struct vision_info info;
     *eyes = (struct eyes){.model = m, .quantize = !options->no_quantize};
     if (options->mmproj && !(eyes->mmproj = strdup(options->mmproj)))
         return fail_nomem(err);
-    int rc = vision_probe(&info, m->checkpoint, eyes->mmproj, eyes->quantize, &eyes->blind);
+    int rc = vision_probe(&eyes->info, m->checkpoint, eyes->mmproj, eyes->quantize, &eyes->blind);
     eyes->blind.status = rc;
-    return rc && eyes->mmproj ? fail(err, rc, "%s", eyes->blind.message) : 0;
+    return eyes->mmproj ? eyes_check(eyes, err) : 0;
+}
+
+int eyes_check(const struct eyes *eyes, struct trit_error *err)
+{
+    return eyes->blind.status ? fail(err, eyes->blind.status, "%s", eyes->blind.message) : 0;
 }
 
 void eyes_free(struct eyes *eyes)
@@ -48,7 +52,7 @@ int images_check(const struct eyes *eyes, const struct trit_image *images, size_
                  size_t length, struct trit_error *err)
 {
     if (count && eyes->blind.status)
-        return fail(err, eyes->blind.status, "%s", eyes->blind.message);
+        return eyes_check(eyes, err);
     for (size_t i = 0, free_from = 0; i < count; free_from = image_end(&images[i++])) {
         const struct trit_image *image = &images[i];
         if (!image->rgb || !is_side(image->width) || !is_side(image->height) ||

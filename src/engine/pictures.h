@@ -9,12 +9,15 @@ struct eyes {
     char *mmproj; /* or NULL */
     bool quantize;
     struct trit_error blind; /* why it takes no images; a status of 0 if it does */
-    struct tower *tower;     /* loaded for the first image */
+    struct vision_info info;
+    struct tower *tower; /* loaded for the first image */
 };
 
 /* Fails only for a tower that was asked for and does not fit. */
 int eyes_init(struct eyes *eyes, struct model *m, const struct trit_model_options *options,
               struct trit_error *err);
+/* Fails if it is blind. */
+int eyes_check(const struct eyes *eyes, struct trit_error *err);
 void eyes_free(struct eyes *eyes);
 /* Does a piece of the image's encoding, which starts as NULL. */
 int eyes_look(struct eyes *eyes, struct encoding **encoding, const struct trit_image *image,

@@ -1,4 +1,4 @@
-trit_layer(image USES base PACKAGES libjpeg libpng libwebpdemux libwebp libexif)
+trit_layer(image USES text PACKAGES libjpeg libpng libwebpdemux libwebp libexif)
 
 # giflib's own releases have no pkg-config file.
 find_package(GIF 5.1 REQUIRED)

@@ -29,6 +29,14 @@ struct image_limits {
     size_t max_tokens;
 };
 
+/* From the tower's limits, and the user's in tokens. */
+static inline struct image_limits image_limits_of(size_t min_pixels, size_t max_pixels,
+                                                  size_t min_tokens, size_t max_tokens)
+{
+    return (struct image_limits){min_tokens ? min_tokens * IMAGE_UNIT * IMAGE_UNIT : min_pixels,
+                                 max_pixels, max_tokens};
+}
+
 /* JPEG, PNG, WebP or GIF, told apart by content. The result is upright, with anything transparent
  * over white; of an animation it is the first frame. */
 int image_decode(struct trit_image *out, struct span file, struct trit_error *err);

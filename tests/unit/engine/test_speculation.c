@@ -1,0 +1,226 @@
+/* Acceptance and rollback with drafts of known quality, the real drafters in the engine, and the
+ * choice of depth. */
+#include "texts.h"
+
+#include "engine/speculation.h"
+
+/* Proposes a text, but spoils the draft after the first `right`. It notes what it was shown. */
+struct script {
+    struct drafter drafter;
+    const int32_t *text;
+    size_t right;
+    bool broken;
+    size_t seen, start, gaps, proposals;
+};
+
+static int script_ingest(struct drafter *d, const struct input_row *inputs,
+                         const struct segment *memory, struct trit_error *err)
+{
+    struct script *s = (struct script *)d;
+    (void)inputs, (void)err;
+    s->gaps += memory->position > s->seen && memory->position > memory->start;
+    s->seen = memory->position + memory->count;
+    return 0;
+}
+
+static int script_propose(struct drafter *d, const struct draft_request *request, int32_t *drafts,
+                          size_t *count, struct trit_error *err)
+{
+    struct script *s = (struct script *)d;
+    s->proposals++;
+    s->start = request->memory.start;
+    if (s->broken)
+        return fail(err, TRIT_E_IO, "its file has gone");
+    for (size_t i = s->start / KV_PAGE; i * KV_PAGE < request->count; i++)
+        assert_non_null(request->memory.pages[i]);
+    for (size_t i = 0; i < s->start / KV_PAGE; i++)
+        assert_null(request->memory.pages[i]);
+    for (*count = 0; *count < request->most; ++*count)
+        drafts[*count] = s->text[request->count + *count] + (*count == s->right);
+    return 0;
+}
+
+static void script_free(struct drafter *d)
+{
+    (void)d;
+}
+
+static struct script script_of(const int32_t *text, size_t right)
+{
+    static const struct observer blind = {0};
+    return (struct script){
+        .drafter = {.kind = "script",
+                    .max_drafts = MAX_DRAFTS,
+                    .page_bytes = 64,
+                    .window = 30,
+                    .scratch_rows = 2,
+                    .observer = &blind,
+                    .ingest = script_ingest,
+                    .propose = script_propose,
+                    .free = script_free},
+        .text = text,
+        .right = right,
+    };
+}
+
+/* Text 0, a token at a time after the prompt. */
+static struct draft_counts follow(struct trit_model *model, const struct texts *t, size_t prompt,
+                                  size_t end, size_t most)
+{
+    struct trit_session *s = open_session(model);
+    struct trit_error err;
+    session_limit_drafts(s, most);
+    check(trit_session_prefill(s, &(struct trit_prompt){.tokens = t->tokens[0], .count = prompt},
+                               NULL, &err),
+          &err);
+    for (size_t at = prompt; at < end; at++) {
+        check(trit_session_append(s, t->tokens[0] + at, 1, NULL, &err), &err);
+        assert_true(has_cold_logits(t, 0, s));
+    }
+    const struct draft_counts counts = session_drafts(s);
+    trit_session_free(s);
+    return counts;
+}
+
+static void test_rollback_at_every_depth(void **state)
+{
+    (void)state;
+    static const char *const files[] = {DENSE, HYBRID};
+    for (size_t f = 0; f < COUNT_OF(files); f++) {
+        struct texts *t = texts_new(files[f], (struct trit_model_options){0});
+        struct trit_model *model =
+            open_model(t->file, (struct trit_model_options){.drafts_min = 99});
+        struct script script = script_of(t->tokens[0], 0);
+        engine_set_drafter(model, &script.drafter);
+        for (script.right = 0; script.right <= MAX_DRAFTS; script.right++) {
+            const size_t end = 56 + 3 * (script.right + 1); /* three rounds, across a page */
+            const struct draft_counts counts = follow(model, t, 56, end, SIZE_MAX);
+            assert_int_equal(counts.drafted, 3 * MAX_DRAFTS);
+            assert_int_equal(counts.accepted, 3 * script.right);
+            assert_true(ask(model, t, 0, end + 1) >= end); /* the cache has what was kept */
+        }
+        assert_int_equal(follow(model, t, 56, 65, 2).drafted, 3 * 2);
+        assert_int_equal(follow(model, t, 56, 65, 0).drafted, 0);
+        assert_int_equal(follow(model, t, LENGTH - 5, LENGTH, SIZE_MAX).accepted, 4);
+        trit_model_close(model);
+        free(t);
+    }
+}
+
+static void count_lines(void *user, const char *line)
+{
+    *(size_t *)user += strstr(line, "suspended") != NULL;
+}
+
+static void test_a_drafters_memory_is_bounded_and_cached(void **state)
+{
+    (void)state;
+    size_t complaints = 0;
+    struct texts *t = texts_new(HYBRID, (struct trit_model_options){0});
+    struct trit_model *model =
+        open_model(HYBRID, (struct trit_model_options){
+                               .batch = 16, .drafts_min = 3, .log = {count_lines, &complaints}});
+    struct script script = script_of(t->tokens[0], MAX_DRAFTS);
+    engine_set_drafter(model, &script.drafter);
+    for (size_t run = 0; run < 2; run++) { /* the second is a cache hit, with its whole window */
+        const uint64_t before = engine_stats(model).rows;
+        assert_int_equal(follow(model, t, 140, 144, 3).accepted, 3);
+        assert_int_equal(engine_stats(model).rows - before, run ? 4 : 144);
+        assert_int_equal(script.start, 140 - script.drafter.window);
+    }
+    assert_int_equal(script.gaps, 0);
+
+    /* What ran without the drafter is a gap, and it starts again after that. */
+    follow(model, t, 50, 51, 0);
+    assert_int_equal(follow(model, t, 50, 55, 3).accepted, 3);
+    assert_int_equal(script.start, 50);
+
+    script.broken = true;
+    script.proposals = 0;
+    assert_int_equal(follow(model, t, 140, 150, 3).drafted, 0);
+    assert_int_equal(script.proposals, 1);
+    assert_int_equal(complaints, 1);
+    trit_model_close(model);
+    free(t);
+}
+
+static void test_real_drafters_leave_the_bits_alone(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *target, *drafter, *name;
+        enum trit_speculation kind;
+    } cases[] = {
+        {"hybrid-1bit-Q1_0.gguf", "hybrid-1bit-dspark.gguf", "dspark", TRIT_SPEC_DSPARK},
+        {"dense-ternary-PQ2_0.gguf", "dense-ternary-dflash.gguf", "dflash", TRIT_SPEC_DFLASH},
+        {HYBRID, "rotated-v2-dflash2.gguf", "dflash+ngram", TRIT_SPEC_AUTO},
+        {"mtp-F16.gguf", NULL, "mtp", TRIT_SPEC_MTP},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct texts *t = texts_new(cases[i].target, (struct trit_model_options){0});
+        const struct fixture_path drafter = fixture_path(cases[i].drafter ? cases[i].drafter : "");
+        struct trit_model *model = open_model(
+            t->file, (struct trit_model_options){.batch = 24,
+                                                 .drafts_min = 4,
+                                                 .drafter = cases[i].drafter ? drafter.text : NULL,
+                                                 .speculation = cases[i].kind});
+        assert_string_equal(trit_model_info(model)->speculation, cases[i].name);
+        assert_true(follow(model, t, 58, 68, SIZE_MAX).drafted > 0);
+        assert_true(follow(model, t, 58, 62, SIZE_MAX).drafted > 0);
+        trit_model_close(model);
+        free(t);
+    }
+}
+
+/* The controller alone, on a simulated machine where each further row costs `row_cost` of a pass.
+ * Returns the speed over plain decoding. */
+static double simulate(const int32_t *text, size_t length, double row_cost)
+{
+    struct speculation s = {0};
+    struct round round = {.most = MAX_DRAFTS};
+    struct trit_error err;
+    check(speculation_init(&s, NULL, &(struct trit_model_options){.speculation = TRIT_SPEC_OFF},
+                           &err),
+          &err);
+    s.drafters[DRAFTER_LOOKUP] = ngram_drafter();
+    double seconds = 0;
+    size_t count = 1;
+    while (count + MAX_TENTATIVE < length) {
+        const struct draft_request request = {.tokens = text, .count = count, .most = MAX_DRAFTS};
+        const size_t n = speculation_draft(&s, &round, &request, 1);
+        size_t kept = 0;
+        while (kept < n && round.drafts[kept] == text[count + kept])
+            kept++;
+        count += kept + 1;
+        seconds += 1 + row_cost * (double)n;
+        speculation_time_pass(&s, 1 + n, n, 1 + row_cost * (double)n);
+    }
+    speculation_free(&s);
+    return (double)(count - 1) / seconds;
+}
+
+static void test_depth_follows_acceptance_and_cost(void **state)
+{
+    (void)state;
+    enum { COUNT = 3000 };
+    static int32_t noise[COUNT], quotation[COUNT];
+    uint64_t seed = 7;
+    for (size_t i = 0; i < COUNT; i++) {
+        noise[i] = (int32_t)random_below(&seed, 12); /* matches abound, and mean nothing */
+        quotation[i] = i < 100 ? (int32_t)random_below(&seed, 999) : quotation[i - 100];
+    }
+    assert_true(simulate(noise, COUNT, 0.3) > 0.98);
+    assert_true(simulate(quotation, COUNT, 0.1) > 4);
+    assert_true(simulate(quotation, COUNT, 1.2) > 0.95);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_rollback_at_every_depth),
+        cmocka_unit_test(test_a_drafters_memory_is_bounded_and_cached),
+        cmocka_unit_test(test_real_drafters_leave_the_bits_alone),
+        cmocka_unit_test(test_depth_follows_acceptance_and_cost),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
