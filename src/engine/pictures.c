@@ -31,9 +31,12 @@ int eyes_look(struct eyes *eyes, struct encoding **encoding, const struct trit_i
               struct trit_error *err)
 {
     int rc = 0;
-    if (!eyes->tower)
-        rc = tower_open(&eyes->tower, eyes->model, eyes->mmproj, eyes->quantize, err);
-    if (!rc && !*encoding)
+    if (!eyes->tower && !eyes->broken.status)
+        eyes->broken.status =
+            tower_open(&eyes->tower, eyes->model, eyes->mmproj, eyes->quantize, &eyes->broken);
+    if (eyes->broken.status)
+        return fail(err, eyes->broken.status, "%s", eyes->broken.message);
+    if (!*encoding)
         rc = encoding_new(encoding, eyes->tower, image, err);
     return rc ? rc : encoding_step(*encoding, err);
 }

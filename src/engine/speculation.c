@@ -7,10 +7,16 @@
 #include "base/clock.h"
 #include "model/draft/draft.h"
 
-static const double ODDS_RATE = 1.0 / 24, TIME_RATE = 1.0 / 6;
+static const double ODDS_RATE = 1.0 / 24, TIME_RATE = 1.0 / 4;
+static const double FADE_RATE = 1.0 / 2000; /* so that a bad spell does not end drafting for good */
 static const double ROW_COST = 0.2;     /* of a pass, for each further row, until it is measured */
 static const double MARGIN = 1.03;      /* by which drafting must promise to be faster */
 static const double PROBE_SHARE = 0.01; /* of the time, for a drafter that has not been paying */
+
+static double assumed_shape(size_t rows)
+{
+    return 1 + ROW_COST * (double)(rows - 1);
+}
 
 static void describe(struct speculation *s)
 {
@@ -35,7 +41,7 @@ int speculation_init(struct speculation *s, struct model *m,
         s->odds[DRAFTER_MODEL][i] = 0.8;
     }
     for (size_t rows = 1; rows <= TIMED_ROWS; rows++)
-        s->shape[rows] = 1 + ROW_COST * (double)(rows - 1);
+        s->shape[rows] = assumed_shape(rows);
 
     int rc = 0;
     if (wanted != TRIT_SPEC_OFF && wanted != TRIT_SPEC_NGRAM)
@@ -82,10 +88,18 @@ void speculation_time_pass(struct speculation *s, size_t rows, size_t n_drafts, 
 {
     if (rows > TIMED_ROWS)
         return;
-    if (n_drafts && s->scale)
-        learn_time(&s->shape[rows], seconds / s->scale);
-    else
+    if (!n_drafts || !s->scale) {
         learn_time(&s->scale, seconds / s->shape[rows]);
+        for (size_t r = 2; r <= TIMED_ROWS; r++)
+            s->shape[r] += FADE_RATE * (assumed_shape(r) - s->shape[r]);
+        return;
+    }
+    learn_time(&s->shape[rows], seconds / s->scale);
+    s->measured[rows] = true;
+    const double row_cost = fmax(0, s->shape[rows] - 1) / (double)(rows - 1);
+    for (size_t r = 2; r <= TIMED_ROWS; r++)
+        if (!s->measured[r])
+            s->shape[r] = 1 + row_cost * (double)(r - 1);
 }
 
 void speculation_time_rollback(struct speculation *s, double seconds)

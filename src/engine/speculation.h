@@ -43,6 +43,7 @@ struct speculation {
     /* A pass of r rows takes scale * shape[r] seconds. The scale follows the context and the load
      * on the machine, and the shape is the hardware's. */
     double scale, shape[TIMED_ROWS + 1];
+    bool measured[TIMED_ROWS + 1]; /* the others lie on a line through those */
     double draft_seconds, rollback_seconds;
 };
 

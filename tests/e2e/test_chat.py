@@ -121,6 +121,20 @@ def test_earlier_turns_are_not_computed_again(chat, fixtures, file, template):
     c.leave("/exit\r")
 
 
+def test_an_image_goes_with_the_next_message_and_is_read_once(chat, fixtures, tmp_path):
+    picture = tmp_path / "a picture.png"
+    picture.write_bytes((fixtures / "vision" / "first.png").read_bytes())  # 320 by 224
+    c = chat(fixtures / "vision" / "hf", *ONLY_A, "-n", 2, "--think", "off", env={"HOME": str(tmp_path)})
+    plain, _ = c.counts("one")
+    assert "missing.png" in c.say("/image missing.png") and "name a file" in c.say("/image")
+    for spelling in (f"'{picture}' ", "~/a\\ picture.png"):
+        c.say("/clear")
+        assert "70 tokens" in c.say(f"/image {spelling}")
+        assert c.counts("one")[0] == plain + 70 + 2  # with its two markers
+    assert c.counts("two")[1] > 70
+    c.leave()
+
+
 def test_a_reply_streams_and_ctrl_c_stops_only_the_reply(chat, fixtures):
     c = chat(fixtures / "hybrid-1bit-Q1_0.gguf", *ONLY_A)
     for _ in range(2):

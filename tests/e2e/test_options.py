@@ -25,7 +25,7 @@ def test_help_for_each_command(trit, command):
     assert text == trit("help", command).stdout == trit(command, "-h").stdout
     assert max(map(len, text.splitlines())) <= 80
     assert ("--top-k" in text) == (command in ("run", "serve", "launch"))
-    assert "--image" not in text
+    assert ("--image FILE" in text) == (command in ("run", "logits"))
 
 
 @pytest.mark.parametrize(
@@ -43,12 +43,10 @@ def test_help_for_each_command(trit, command):
         ("run m x --stop=", "--stop"),
         ("run m --think hard", "only auto|off|on|low|medium|high"),
         ("run m --device cuda", "--device: 'cuda' is not supported, only auto|cpu"),
-        ("run m -ctk q8_0", "-ctk: 'q8_0' is not supported, only f16"),
-        ("bench m -ctv q4_0", "-ctv: 'q4_0' is not supported"),
-        ("run m --spec ngram", "--spec: 'ngram' is not supported"),
-        ("run m --image a.png", "--image: trit cannot read images"),
-        ("logits m --mmproj a.gguf", "--mmproj: trit cannot read images"),
-        ("run m -md a.gguf", "-md: trit cannot use a drafter"),
+        ("run m -ctk q5_1", "-ctk: 'q5_1' is not supported, only f16|q8_0|q4_0"),
+        ("run m --spec eagle", "--spec: 'eagle' is not supported"),
+        ("bench m --spec --cache", "each go alone"),
+        ("bench m -f text", "only --spec"),
         ("logits m --tokens 1", "--out"),
         ("logits m --out x", "--tokens"),
         ("bench m -p 0 -n 0", "nothing to time"),

@@ -147,6 +147,7 @@ static void test_the_budget_drops_the_checkpoints_that_save_least(void **state)
     for (size_t count = FORKS[1] + 2; count < 120; count += 2) {
         assert_int_equal(ask(model, hybrid, 0, count), count - 2);
         assert_true(engine_stats(model).cached_bytes <= budget);
+printf("%zu %zu %zu %zu ck %zu\n", (size_t)engine_stats(model).cached_bytes, (size_t)budget,(size_t)checkpoint,(size_t)bytes_for(model,1),engine_stats(model).checkpoints);
     }
     assert_in_range(engine_stats(model).checkpoints, 3, 5);
     assert_int_equal(ask(model, hybrid, 1, LENGTH), FORKS[1]);

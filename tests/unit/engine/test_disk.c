@@ -79,10 +79,10 @@ static void test_prompts_are_restored(void **state)
     ask(s->model, s->texts, 1, 140);
     restart(s);
     assert_int_equal(count_files(s, "*.page", NULL), 3); /* the first is shared */
-    assert_int_equal(ask(s->model, s->texts, 0, 140), recurrent ? 128 : 139);
-    assert_int_equal(ask(s->model, s->texts, 0, 150), recurrent ? 150 : 140);
+    assert_int_equal(ask(s->model, s->texts, 0, 130), recurrent ? 128 : 129);
+    assert_int_equal(ask(s->model, s->texts, 0, 150), recurrent ? 150 : 149);
     assert_int_equal(ask(s->model, s->texts, 1, LENGTH), 140);
-    assert_true(engine_stats(s->model).restored_tokens >= 178);
+    assert_true(engine_stats(s->model).restored_tokens >= 149 + 140 - FORKS[1]);
     assert_int_equal(s->log.size, 0);
 }
 
