@@ -111,7 +111,7 @@ const struct command command_logits = {
     .summary = "Write the logits that follow each of the given tokens",
     .details =
         "FILE gets little-endian float32: one row of the vocabulary's size per token.\n"
-        "With --image, each id of " IMAGE_PAD " stands for the next image, and gives no row.\n",
+        "Each id of " IMAGE_PAD " stands for the next --image, and gives no row.\n",
     .groups = TAKES_MODEL | TAKES_CONTEXT | TAKES_ENGINE | TAKES_LOGITS,
     .main = logits_main,
 };
