@@ -13,7 +13,7 @@ KV_PER_TOKEN = 2 * 64 * 2  # of one of a thinker's attention layers
 LETTER_A = "64"
 
 
-@pytest.fixture(scope="module", params=["qwen3", "qwen35"])
+@pytest.fixture(scope="module", params=[pytest.param("qwen3", marks=pytest.mark.release), "qwen35"])
 def model(request, tmp_path_factory):
     return write_thinker(tmp_path_factory.mktemp("batching") / "model.gguf", request.param)
 

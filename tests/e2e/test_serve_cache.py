@@ -29,7 +29,7 @@ def cached(reply):
 
 def shown(messages):
     """The messages as docs/agents.md says that the template gets them."""
-    result = copy.deepcopy(messages)
+    result = [copy.deepcopy(message) for message in messages]
     for before, message in zip(messages, result[1:], strict=False):
         if message["role"] == "system":
             text = f"<system-reminder>\n{message['content']}\n</system-reminder>"

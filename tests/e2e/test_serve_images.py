@@ -129,12 +129,16 @@ def test_the_probabilities_are_those_of_the_logits(server, trit, folder, tmp_pat
     first = scores(server, messages)[0][0]
     assert [top["logprob"] for top in first["top_logprobs"]] == pytest.approx(sorted(row)[:-4:-1], abs=1e-4)
 
+
+def test_a_raw_prompt_takes_images_as_llama_server_does(server):
+    text = oracle("qwen3.5")(conversation("chat"), enable_thinking=False)
+    first = scores(server, conversation("chat"))[0][0]
     marker = server.get("/props").json["media_marker"]
     raw = {
         "prompt_string": text.replace("<|vision_start|><|image_pad|><|vision_end|>", marker),
         "multimodal_data": [encode(data) for data in TOKENS],
     }
-    reply = server.ask("/completion", prompt=raw, n_predict=1, n_probs=3, temperature=0)
+    reply = server.ask("/completion", prompt=raw, n_predict=1, n_probs=3, temperature=0, cache_prompt=False)
     assert reply["completion_probabilities"] == [first]
     assert "places for 3" in server.post("/completion", {"prompt": raw | {"multimodal_data": [encode(WIDE)]}}).text
 
