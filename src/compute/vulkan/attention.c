@@ -174,7 +174,7 @@ static void attend_segments(struct job *job)
     if (!op->q.buffer || !job->params.n_rows)
         return;
 
-    const size_t places = scratch_bytes(&job->g->workload, SCRATCH_PARTIALS) /
+    const size_t places = job->g->partial_bytes /
                           (job->params.n_rows * op->heads * (op->head_dim + 2) * sizeof(float));
     assert(places > 1);
     const size_t room = min_size(places - 1, MAX_WAVE / max_size(job->n_segments, op->kv_heads));

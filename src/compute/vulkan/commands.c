@@ -101,7 +101,7 @@ bool gpu_begin_transfer(struct gpu *g, struct extent to, struct extent from)
 
 static void make_table_room(struct gpu *g, size_t bytes)
 {
-    if (g->recording.tabled + round_up(bytes, ALIGNMENT) + MAX_PARAMS_BYTES > TABLE_BYTES)
+    if (g->recording.tabled + round_up(bytes, ALIGNMENT) + UNIFORM_BYTES > TABLE_BYTES)
         gpu_submit(g);
 }
 
@@ -160,8 +160,9 @@ void gpu_dispatch(struct gpu *g, const struct dispatch *d, const void *params, s
     make_table_room(g, 0); /* which gpu_table has left, if there is a table */
     if (!ready_to_record(g))
         return;
-    const size_t offset = take_table_room(g, bytes);
-    memcpy(g->table_stage->mapped + offset, params, bytes);
+    const size_t offset = take_table_room(g, PARAMS_OFFSET + bytes);
+    memset(g->table_stage->mapped + offset, 0, PARAMS_OFFSET);
+    memcpy(g->table_stage->mapped + offset + PARAMS_OFFSET, params, bytes);
     record_dispatch(g, d, pipeline, (uint32_t)offset);
 
     struct profile *profile = g->backend.profile;

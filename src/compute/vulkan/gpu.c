@@ -53,6 +53,8 @@ static int reserve(struct backend *b, const struct workload *workload, struct tr
             return out_of_memory(g, err);
         gpu_release(g->scratch[which]);
         g->scratch[which] = buffer;
+        if (which == SCRATCH_PARTIALS)
+            g->partial_bytes = bytes;
     }
     g->workload = grown;
     return 0;

@@ -15,7 +15,9 @@
 enum {
     UPLOAD_BYTES = 32 << 20,
     DOWNLOAD_BYTES = 32 << 20,
+    PARAMS_OFFSET = 16, /* in a shader's uniform buffer, after a zero */
     MAX_PARAMS_BYTES = 1024,
+    UNIFORM_BYTES = PARAMS_OFFSET + 2 * MAX_PARAMS_BYTES, /* as TAKES declares it */
     ALIGNMENT = 256, /* of buffers and parameters; no device asks for more */
     MAX_TOUCHED = 64,
 };
@@ -77,6 +79,7 @@ struct gpu {
     struct block *uploads, *downloads, *table_stage; /* the host's */
     struct buffer *tables, *bounce, *scratch[SCRATCH_COUNT];
     struct workload workload;
+    size_t partial_bytes; /* of SCRATCH_PARTIALS, that a wave of attention may use */
 
     VkCommandPool command_pool;
     VkCommandBuffer prologue, commands;

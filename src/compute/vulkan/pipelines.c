@@ -73,7 +73,7 @@ static bool create_params_set(struct gpu *g)
         .descriptorCount = 1,
         .descriptorType = PARAMS_TYPE,
         .pBufferInfo = &(VkDescriptorBufferInfo){g->tables->block->handle, g->tables->offset,
-                                                 MAX_PARAMS_BYTES}};
+                                                 UNIFORM_BYTES}};
     g->vk.UpdateDescriptorSets(g->device, 1, &write, 0, NULL);
     return true;
 }
@@ -97,8 +97,9 @@ void gpu_pipelines_free(struct gpu *g)
 
 static VkResult compile(struct gpu *g, struct pipeline *p)
 {
-    static const VkSpecializationMapEntry entries[] = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}};
+    static const VkSpecializationMapEntry entries[] = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}, {3, 12, 4}};
     const struct kernel *k = &p->kernel;
+    const uint32_t constants[] = {k->constants[0], k->constants[1], k->constants[2], g->facts.software};
     const VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                            .codeSize = CODE[k->shader].bytes,
                                            .pCode = CODE[k->shader].words};
@@ -108,7 +109,7 @@ static VkResult compile(struct gpu *g, struct pipeline *p)
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                   .pName = "main",
                   .pSpecializationInfo = &(VkSpecializationInfo){COUNT_OF(entries), entries,
-                                                                 sizeof k->constants, k->constants}},
+                                                                 sizeof constants, constants}},
         .layout = g->pipeline_layout};
     VkResult result = g->vk.CreateShaderModule(g->device, &code, NULL, &info.stage.module);
     if (result)

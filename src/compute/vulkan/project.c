@@ -3,10 +3,7 @@
 
 #include "compute/vulkan/gpu.h"
 
-enum {
-    FEW_TOKENS = 16, /* up to here, reading the weights again from the cache beats a tile */
-    TOKENS_AT_ONCE = 4,
-};
+enum { FEW_TOKENS = 16 }; /* up to here, most of a tile would be empty */
 
 static_assert(MAX_PRODUCTS == 4, "the shaders' parameters have room for four");
 static_assert(ACTIVATION_GELU_TANH == GELU_TANH && ACTIVATION_GELU_ERF == GELU_ERF, "");
@@ -102,7 +99,7 @@ static void multiply(const struct job *job, const struct bundle *bundle)
     size_t tokens = TILED_SIDE;
     if (job->n_rows <= FEW_TOKENS) {
         kernel.shader = g->dot_product ? SHADER_PRODUCT_FEW_DOT : SHADER_PRODUCT_FEW;
-        tokens = kernel.constants[2] = job->n_rows == 1 ? 1 : TOKENS_AT_ONCE;
+        tokens = FEW_AT_ONCE;
     }
     const struct dispatch d = {
         kernel, {ceil_div(job->n_rows, tokens), bundle->groups, 1}, OP_MATMUL, bundle->work};

@@ -66,7 +66,7 @@ mat2x4 score(uint position)
     device_address keys = keys_at(s, position, kv_head);
     uint token = position % PAGE_TOKENS;
     precise mat2x4 scores = mat2x4(0);
-    for (uint chunk = 0; chunk < CHUNKS; chunk++) {
+    [[dont_unroll]] for (uint chunk = 0; chunk < CHUNKS; chunk++) {
         mat2x4 k = load_chunk(KEY_TYPE, keys, chunk * PAGE_TOKENS + token, chunk, token);
         [[unroll]] for (uint i = 0; i < 8; i++)
             [[unroll]] for (uint h = 0; h < 2; h++) {

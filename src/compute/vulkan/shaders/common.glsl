@@ -28,7 +28,11 @@ CONSTANT_ARRAY(InWords, uint, 4);
 CONSTANT_ARRAY(InWords2, uvec2, 8);
 CONSTANT_ARRAY(InWords4, uvec4, 16);
 
-#define TAKES(type) layout(std140, binding = 0) uniform Params { type p; }
+// `p` is the dispatch's parameters. lavapipe compiles a shader again at every dispatch if a loop
+// depends on a uniform at a fixed offset, so there they are reached through an index of zero.
+layout(constant_id = 3) const bool SOFTWARE = false;
+#define TAKES(type) layout(std140, binding = 0) uniform Params { uint zero; type params[2]; }
+#define p params[SOFTWARE ? zero : 0]
 
 bool present(device_address at)
 {

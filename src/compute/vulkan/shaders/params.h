@@ -58,6 +58,7 @@ PARAMS(view)
 
 /* A row's slabs are dealt in turn to this many sums, which are then added in order. */
 #define SLICES (WORKGROUP / SLAB_ROWS)
+#define FEW_AT_ONCE 4 /* the tokens of a workgroup of the product for few */
 #define TILED_SIDE 64 /* the rows and the tokens of a workgroup of the tiled product */
 
 #define PREPARE_COLUMNS (4 * WORKGROUP) /* of a workgroup, unless the rotation's block is larger */

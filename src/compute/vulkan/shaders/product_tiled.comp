@@ -25,7 +25,7 @@ void fill_tiles(uint kind, factor_params f, uint row, uint first_token, uint sla
         return;
     }
     uint count = operand_count(kind);
-    for (uint i = thread - TILED_SIDE; i < count * TILED_SIDE; i += THREADS - TILED_SIDE)
+    [[dont_unroll]] for (uint i = thread - TILED_SIDE; i < count * TILED_SIDE; i += THREADS - TILED_SIDE)
         inputs[i % count][i / count] =
             load_input(kind, f, min(first_token + i / count, p.n_tokens - 1), slab, i % count);
 }
@@ -34,7 +34,7 @@ void add_tiles(uint kind, inout mat4 totals)
 {
     uint row = thread % APART, token = thread / APART;
     ivec4 sums[4] = {ivec4(0), ivec4(0), ivec4(0), ivec4(0)};
-    for (uint i = 0; i < operand_count(kind); i++) {
+    [[dont_unroll]] for (uint i = 0; i < operand_count(kind); i++) {
         uvec4 w[4];
         [[unroll]] for (uint r = 0; r < 4; r++)
             w[r] = weights[i][row + r * APART];
@@ -58,7 +58,7 @@ void add_tiles(uint kind, inout mat4 totals)
 mat4 multiply(uint kind, factor_params f, uint row, uint first_token)
 {
     precise mat4 totals = mat4(0);
-    for (uint slice = 0; slice < SLICES; slice++) {
+    [[dont_unroll]] for (uint slice = 0; slice < SLICES; slice++) {
         mat4 sums = mat4(0);
         for (uint slab = slice; slab < f.per_tile; slab += SLICES) {
             fill_tiles(kind, f, row, first_token, slab);

@@ -7,13 +7,13 @@ float workgroup_sum(float x)
     barrier();
     if (thread < 16) {
         float sum = 0;
-        for (uint i = 0; i < THREADS; i += 16)
+        [[dont_unroll]] for (uint i = 0; i < THREADS; i += 16)
             sum += addends[i + thread];
         subtotals[thread] = sum;
     }
     barrier();
     float total = 0;
-    for (uint i = 0; i < 16; i++)
+    [[dont_unroll]] for (uint i = 0; i < 16; i++)
         total += subtotals[i];
     return total;
 }

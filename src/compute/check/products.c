@@ -1,0 +1,75 @@
+/* The trials of operations that keep nothing: products, norms, rotations and row mixing. */
+#include "compute/check/trial.h"
+
+static struct linear random_linear(struct trial *t, const struct product_check *c,
+                                   enum packing packing, size_t height, bool biased)
+{
+    struct linear l = {.bias = biased ? trial_vector(t, height, FILL_CENTRED) : NULL};
+    if (!t->rc)
+        t->rc = random_matrix(t->b, &l.matrix, packing, c->width, height, random_word(&t->random),
+                              t->err);
+    return l;
+}
+
+void try_product(struct trial *t, const struct product_check *c, size_t n_rows)
+{
+    const size_t heights[] = {c->height, c->height + 7, 5};
+    trial_reserve(t, (struct workload){.rows = n_rows, .width = c->width});
+    const struct rotation rotation = {trial_vector(t, c->width, FILL_SIGNS), c->rotation};
+    struct linear first = random_linear(t, c, c->packing, heights[0], true);
+    struct linear up = random_linear(t, c, c->packing, heights[1], false);
+    const struct linear gate = random_linear(t, c, c->other, heights[1], true);
+    const struct linear plain = random_linear(t, c, c->other, heights[2], false);
+    first.rotation = up.rotation = c->rotation ? &rotation : NULL;
+    struct projection op = {
+        .n_products = COUNT_OF(heights),
+        .products = {{.weights = &first, .accumulate = true, .activation = c->activation},
+                     {.weights = &up, .gate = &gate},
+                     {.weights = &plain}},
+        .eps = 0.01f,
+    };
+    op.in = trial_rows(t, c->width, n_rows, c->normed ? FILL_CENTRED : FILL_BYTES);
+    op.norm = c->normed ? trial_vector(t, c->width, FILL_NEAR_ONE) : NULL;
+    for (size_t i = 0; i < op.n_products; i++)
+        op.products[i].out = trial_rows(t, heights[i], n_rows, FILL_CENTRED);
+    if (t->rc)
+        return;
+
+    for (size_t row = 0; row < n_rows; row += t->chunk) {
+        struct projection part = op;
+        part.in = rows_from(op.in, row);
+        for (size_t i = 0; i < op.n_products; i++)
+            part.products[i].out = rows_from(op.products[i].out, row);
+        t->b->project(t->b, &part, min_size(t->chunk, n_rows - row));
+    }
+    for (size_t i = 0; i < op.n_products; i++)
+        trial_keep(t, op.products[i].out, n_rows);
+}
+
+void try_rows(struct trial *t, size_t n_rows)
+{
+    enum { WIDTH = 1280, BLOCK = 256, TAPS = 3, GROUP = 16, SIDES = 2 };
+    trial_reserve(t, (struct workload){.rows = n_rows, .width = WIDTH});
+    const struct rotation rotation = {trial_vector(t, WIDTH, FILL_SIGNS), BLOCK};
+    const struct buffer *weights = trial_vector(t, WIDTH, FILL_NEAR_ONE);
+    const struct buffer *bias = trial_vector(t, WIDTH, FILL_CENTRED);
+    const struct rows x = trial_rows(t, WIDTH, n_rows, FILL_NEAR_ONE);
+    const struct rows y = trial_rows(t, WIDTH, n_rows, FILL_CENTRED);
+    struct row_mixing mixing = {.in = y, .out = x, .taps = TAPS, .group = GROUP};
+    mixing.delta = trial_rows(t, SIDES * TAPS * WIDTH / GROUP, n_rows, FILL_CENTRED);
+    mixing.base = trial_vector(t, SIDES * TAPS * WIDTH, FILL_CENTRED);
+    if (t->rc)
+        return;
+
+    for (size_t row = 0; row < n_rows; row += t->chunk) {
+        const struct rows in = rows_from(x, row), out = rows_from(y, row);
+        const size_t n = min_size(t->chunk, n_rows - row);
+        t->b->normalize(t->b, &(struct normalization){in, out, weights, bias, 0.01f}, n);
+        t->b->unrotate(t->b, out, n, &rotation);
+        t->b->normalize(t->b, &(struct normalization){out, out, weights, NULL, 0.01f}, n);
+    }
+    trial_keep(t, y, n_rows);
+    for (; mixing.side < SIDES; mixing.side++, mixing.accumulate = true)
+        t->b->mix_rows(t->b, &mixing, n_rows);
+    trial_keep(t, x, n_rows);
+}

@@ -1,0 +1,85 @@
+/* Random matrices. They go through a file, since that is where a back end takes a matrix from. */
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/half.h"
+#include "compute/check/trial.h"
+
+/* On Linux it is in memory, so that no folder need be writable. */
+static FILE *nameless_file(void)
+{
+#ifdef __linux__
+    const int fd = memfd_create("trit-check", MFD_CLOEXEC);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w+b");
+    if (fd >= 0 && !file)
+        close(fd);
+    return file;
+#else
+    return tmpfile();
+#endif
+}
+
+/* Any bytes are valid codes. */
+static void random_block(uint8_t *block, enum packing packing, float size, uint32_t *random)
+{
+    const float x = size * random_float(random), scale = size + x / 2;
+    if (packing == PACK_F32) {
+        memcpy(block, &x, sizeof x);
+        return;
+    }
+    if (packing_is_float(packing)) {
+        half_store(block, packing == PACK_F16 ? half_from_float(x) : (half)(float_bits(x) >> 16));
+        return;
+    }
+    for (size_t i = 0; i < packing_info(packing)->block_bytes; i += 2)
+        half_store(block + i, (half)random_word(random));
+    const float code = packing == PACK_Q8_0 ? 64 : packing == PACK_Q4_0 || packing == PACK_Q4_1 ? 4 : 1;
+    half_store(block + (packing == PACK_PTQ1_0 ? 26 : 0), half_from_float(scale / code));
+    if (packing == PACK_Q4_1)
+        half_store(block + 2, half_from_float(-2 * size));
+}
+
+static bool write_rows(FILE *file, const struct tensor *t, uint32_t random)
+{
+    const size_t bytes = packing_row_bytes(t->packing, t->width);
+    const float size = 1 / sqrtf((float)t->width);
+    uint8_t *row = malloc(bytes);
+    bool ok = row;
+    for (size_t i = 0; ok && i < t->rows; i++) {
+        for (size_t at = 0; at < bytes; at += packing_info(t->packing)->block_bytes)
+            random_block(row + at, t->packing, size, &random);
+        ok = fwrite(row, 1, bytes, file) == bytes;
+    }
+    free(row);
+    return ok && !fflush(file);
+}
+
+int random_matrix(struct backend *b, struct matrix **out, enum packing packing, size_t width,
+                  size_t rows, uint32_t seed, struct trit_error *err)
+{
+    char name[] = "a random matrix";
+    struct file file = {.path = name};
+    struct tensor tensor = {.name = name, .packing = packing, .file = &file};
+    tensor_set_shape(&tensor, (const uint64_t[]){width, rows}, 2);
+    const struct source source = {.tensor = &tensor,
+                                  .width = width,
+                                  .rows = rows,
+                                  .stored = packing,
+                                  .plain = plain_packing(packing, width)};
+    FILE *stream = nameless_file();
+    int rc = stream && write_rows(stream, &tensor, seed)
+                 ? 0
+                 : fail(err, TRIT_E_IO, "writing %s: %s", name, strerror(errno));
+    if (!rc) {
+        file.fd = fileno(stream);
+        file.size = tensor_bytes(&tensor);
+        rc = b->matrix_new(b, out, &source, err);
+    }
+    if (stream)
+        fclose(stream);
+    return rc;
+}

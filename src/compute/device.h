@@ -1,0 +1,36 @@
+/* Choosing the back end that a model runs on. */
+#ifndef TRIT_COMPUTE_DEVICE_H
+#define TRIT_COMPUTE_DEVICE_H
+
+#include "compute/backend.h"
+
+/* What a model asks of a GPU. The shapes choose the self-check's kernels. */
+struct device_needs {
+    uint64_t bytes;
+    size_t tokens;         /* whose KV those include */
+    enum packing packing;  /* of most weights: a plain packing (format/codec.h) or PTQ1_0 */
+    size_t rotation_block; /* or 0 */
+    size_t head_dim;
+    struct kv_format kv;
+    size_t gdn_dim; /* or 0 */
+};
+
+/* Opens options->device. A GPU that is named must be there and have room, and is taken on trust.
+ * With "auto" one must also pass the self-check, or else the CPU is opened and *fallback, which is
+ * otherwise left alone, says why; where there is no GPU there is nothing to say. Capping the
+ * instruction set implies the CPU. */
+int device_open(struct backend **out, const struct trit_model_options *options,
+                const struct device_needs *needs, struct trit_error *fallback,
+                struct trit_error *err);
+
+/* The second half of "auto": takes over `gpu`, and gives either that or the CPU. */
+int device_choose(struct backend **out, struct backend *gpu,
+                  const struct trit_model_options *options, const struct device_needs *needs,
+                  struct trit_error *fallback, struct trit_error *err);
+
+static inline bool device_is_cpu(const struct backend *b)
+{
+    return !strcmp(b->device, "CPU");
+}
+
+#endif

@@ -1,0 +1,35 @@
+/* What the tests of the Vulkan back end share. CMakeLists.txt points the loader at lavapipe. */
+#ifndef TRIT_TESTS_VULKAN_LAVAPIPE_H
+#define TRIT_TESTS_VULKAN_LAVAPIPE_H
+
+#include "unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "compute/vulkan/gpu.h"
+
+#define check(call)                      \
+    do {                                 \
+        struct trit_error err = {0};     \
+        if (call)                        \
+            fail_msg("%s", err.message); \
+    } while (0)
+
+static inline struct backend *open_gpu(bool no_dot_product)
+{
+    const struct vulkan_options options = {.choice = VULKAN_BEST, .no_dot_product = no_dot_product};
+    struct backend *b = NULL;
+    check(backend_open_vulkan(&b, &options, &err));
+    if (!b)
+        abort();
+    return b;
+}
+
+static inline void assert_says(const struct trit_error *err, const char *words)
+{
+    if (!strstr(err->message, words))
+        fail_msg("\"%s\" does not say \"%s\"", err->message, words);
+}
+
+#endif

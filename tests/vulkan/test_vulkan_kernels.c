@@ -1,0 +1,87 @@
+/* Every kernel against the scalar CPU kernels, and against itself in batches of other sizes. */
+#include "lavapipe.h"
+
+#include "base/clock.h"
+#include "compute/check/check.h"
+
+static struct backend *open_scalar(void)
+{
+    struct backend *b = NULL;
+    check(backend_open_cpu(&b, 1, "scalar", &err));
+    return b;
+}
+
+static void run_checks(struct backend *gpu, const struct check *checks, size_t count)
+{
+    struct backend *cpu = open_scalar();
+    size_t failures = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct trit_error err = {0};
+        double error = 0, start = (double)clock() / 1e6;
+        failures += check_run(&checks[i], gpu, cpu, &error, &err) != 0;
+        print_message("%-32s %.1e %4.1f s %s\n", checks[i].name, error, (double)clock() / 1e6 - start,
+                      err.message);
+    }
+    cpu->free(cpu);
+    gpu->free(gpu);
+    assert_int_equal(failures, 0);
+}
+
+static void test_kernels_match_the_cpu(void **state)
+{
+    (void)state;
+    size_t count = 0;
+    const struct check *checks = check_list(&count);
+    run_checks(open_gpu(false), checks, count);
+}
+
+static void test_products_without_dot_instructions(void **state)
+{
+    (void)state;
+    size_t count = 0;
+    const struct check *checks = check_list(&count);
+    struct backend *gpu = open_gpu(true);
+    assert_string_equal(gpu->kernels, "vulkan");
+    run_checks(gpu, checks, getenv("TRIT_TEST_FULL") ? 4 : 1);
+}
+
+/* With room for the partial results of one span, three spans take three waves; a row alone has room
+ * for all at once. */
+static void test_waves_of_attention_change_no_bit(void **state)
+{
+    (void)state;
+    const struct check c = {"attention in waves", CHECK_ATTENTION, 9,
+                            .attention = {6, 2, 128, .past = 508, .start = 200, .qwen = true}};
+    struct backend *gpu = open_gpu(false);
+    check(gpu->reserve(gpu, &(struct workload){.rows = 12, .heads = 6, .head_dim = 128}, &err));
+    gpu_of(gpu)->partial_bytes = sizeof(float[2][12][6][128 + 2]);
+    run_checks(gpu, &c, 1);
+}
+
+static void test_more_rows_than_a_dispatch_takes(void **state)
+{
+    (void)state;
+    if (!getenv("TRIT_TEST_FULL"))
+        skip();
+    const struct check checks[] = {
+        {"long products", CHECK_PRODUCT, RUN_ROWS + 70,
+         .product = {PACK_Q1_0, PACK_Q8_0, 128, 9, .normed = false}},
+        {"the widest rotation", CHECK_PRODUCT, 2,
+         .product = {PACK_F32, PACK_F32, 8192, 9, true, MAX_ROTATION_BLOCK, ACTIVATION_NONE}},
+        {"a long delta rule", CHECK_DELTA, RUN_ROWS + 9, .delta = {1, 2, 32, false}},
+        {"the widest delta rule", CHECK_DELTA, 9, .delta = {1, 1, MAX_DELTA_DIM, false}},
+        {"the narrowest attention", CHECK_ATTENTION, 70, .attention = {3, 1, 8, .past = 1000}},
+    };
+    run_checks(open_gpu(false), checks, COUNT_OF(checks));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_kernels_match_the_cpu),
+        cmocka_unit_test(test_products_without_dot_instructions),
+        cmocka_unit_test(test_waves_of_attention_change_no_bit),
+        cmocka_unit_test(test_more_rows_than_a_dispatch_takes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
