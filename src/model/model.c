@@ -5,7 +5,10 @@
 #include <stdlib.h>
 
 #include "base/system.h"
+#include "model/gpu_needs.h"
 #include "model/weights.h"
+
+enum { GPU_BATCH = 512 };
 
 static int load_weights(struct model *m, const struct trit_progress *progress,
                         struct trit_error *err)
@@ -70,26 +73,58 @@ static size_t lay_out(struct activations *a, struct buffer *buffer, const struct
     return max_size(max_size(attention, recurrent), max_size(ffn, head));
 }
 
-static int open_backend(struct model *m, const struct trit_model_options *options,
-                        struct trit_error *err)
+/* A pass cannot be interrupted, and on the CPU a large model runs as fast on fewer rows. */
+static size_t batch_for(const struct checkpoint *c, const struct trit_model_options *options,
+                        bool on_cpu)
 {
-    const struct hparams *hp = &m->checkpoint->hp;
-    size_t floats = lay_out(&m->a, NULL, hp, m->batch);
-    struct workload workload = {
-        .rows = m->batch,
-        .width = max_size(max_size(hp->embd, hp->ff), max_size(m->a.attended.width, m->a.z.width)),
+    if (options->batch)
+        return options->batch;
+    return !on_cpu ? GPU_BATCH : c->parameters > (uint64_t)6e9 ? DEFAULT_BATCH / 4 : DEFAULT_BATCH;
+}
+
+static struct workload workload_of(const struct hparams *hp, size_t batch)
+{
+    const size_t mixed = max_size(hp->heads * hp->head_dim, hp->gdn_value_heads * hp->gdn_dim);
+    return (struct workload){
+        .rows = batch,
+        .width = max_size(max_size(hp->embd, hp->ff), mixed),
         .heads = hp->heads,
         .head_dim = hp->head_dim,
         .gdn_dim = hp->gdn_dim,
         .gdn_channels = hparams_gdn_channels(hp),
     };
-    int rc = backend_open_cpu(&m->backend, options->threads, options->isa, err);
-    if (!rc)
-        rc = m->backend->reserve(m->backend, &workload, err);
+}
+
+static int choose_backend(struct model *m, const struct trit_model_options *options,
+                          struct trit_error *err)
+{
+    const struct checkpoint *c = m->checkpoint;
+    const size_t batch = batch_for(c, options, false);
+    const struct workload workload = workload_of(&c->hp, batch);
+    const size_t floats = lay_out(&m->a, NULL, &c->hp, batch);
+    const struct device_needs needs = gpu_needs(c, options, &workload, floats * sizeof(float));
+    int rc = device_open(&m->backend, options, &needs, &m->fallback, err);
     if (rc)
         return rc;
+    m->notice = m->fallback.status ? m->fallback.message : m->backend->notice;
+    m->batch = batch_for(c, options, device_is_cpu(m->backend));
     m->pool.backend = m->backend;
-    m->notice = m->backend->notice;
+    if (device_is_cpu(m->backend) && c->memory_bytes > memory_limit())
+        return fail(err, TRIT_E_NOMEM,
+                    "%s: its weights need %" PRIu64 " MiB, and this process may use %" PRIu64
+                    "; choose a smaller model or packing",
+                    c->path, c->memory_bytes >> 20, memory_limit() >> 20);
+    return 0;
+}
+
+static int take_working_memory(struct model *m, struct trit_error *err)
+{
+    const struct hparams *hp = &m->checkpoint->hp;
+    const struct workload workload = workload_of(hp, m->batch);
+    int rc = m->backend->reserve(m->backend, &workload, err);
+    if (rc)
+        return rc;
+    const size_t floats = lay_out(&m->a, NULL, hp, m->batch);
     m->activation_memory = m->backend->buffer_new(m->backend, floats * sizeof(float));
     lay_out(&m->a, m->activation_memory, hp, m->batch);
     m->layers = calloc(hp->layers, sizeof *m->layers);
@@ -99,36 +134,28 @@ static int open_backend(struct model *m, const struct trit_model_options *option
     return m->activation_memory && m->layers && m->staging && m->read_buffer ? 0 : fail_nomem(err);
 }
 
-/* A pass cannot be interrupted, and a large model runs as fast on fewer rows. */
-static size_t default_batch(const struct checkpoint *c)
-{
-    return c->parameters > (uint64_t)6e9 ? DEFAULT_BATCH / 4 : DEFAULT_BATCH;
-}
-
 int model_load(struct model **out, const struct checkpoint *checkpoint,
                const struct trit_model_options *options, struct trit_error *err)
 {
     if (options->batch > MAX_BATCH)
         return fail(err, TRIT_E_ARGUMENT, "batch size %zu: above the limit of %d", options->batch,
                     MAX_BATCH);
-    if (checkpoint->memory_bytes > memory_limit())
-        return fail(err, TRIT_E_NOMEM,
-                    "%s: its weights need %" PRIu64 " MiB, and this process may use %" PRIu64
-                    "; choose a smaller model or packing",
-                    checkpoint->path, checkpoint->memory_bytes >> 20, memory_limit() >> 20);
     struct model *m = calloc(1, sizeof *m);
     if (!m)
         return fail_nomem(err);
     m->checkpoint = checkpoint;
-    m->batch = options->batch ? options->batch : default_batch(checkpoint);
     m->kv = (struct kv_format){options->key_type, options->value_type};
     m->page_bytes = KV_PAGE * hparams_kv_bytes_per_token(&checkpoint->hp, m->kv);
     m->state_bytes = hparams_state_bytes(&checkpoint->hp);
-    int rc = open_backend(m, options, err);
+    int rc = choose_backend(m, options, err);
+    if (!rc)
+        rc = take_working_memory(m, err);
     if (!rc)
         rc = load_rope(m, err);
     if (!rc)
         rc = load_weights(m, &options->progress, err);
+    if (!rc)
+        rc = m->backend->finish(m->backend, err);
     if (rc) {
         model_free(m);
         return rc;

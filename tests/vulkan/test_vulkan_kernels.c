@@ -16,6 +16,7 @@ static void run_checks(struct backend *gpu, const struct check *checks, size_t c
     struct backend *cpu = open_scalar();
     size_t failures = 0;
     for (size_t i = 0; i < count; i++) {
+        if (getenv("ONLY") && !strstr(checks[i].name, getenv("ONLY"))) continue;
         struct trit_error err = {0};
         double error = 0, start = (double)clock() / 1e6;
         failures += check_run(&checks[i], gpu, cpu, &error, &err) != 0;
@@ -75,7 +76,7 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
     run_checks(open_gpu(false), checks, COUNT_OF(checks));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_kernels_match_the_cpu),
@@ -83,5 +84,7 @@ int main(void)
         cmocka_unit_test(test_waves_of_attention_change_no_bit),
         cmocka_unit_test(test_more_rows_than_a_dispatch_takes),
     };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -103,7 +103,7 @@ static double relative_error(const struct bytes *got, const struct bytes *want)
 
 /* Floats differ by their last places. Back ends may round an input to bytes on different scales,
  * which is 0.7% of noise on each side and more through a gate. A value in KV that lies near a tie
- * may round either way, and a back end may score quantised keys with quantised queries. */
+ * may round either way. */
 static double bound_of(const struct check *c)
 {
     const struct product_check *p = &c->product;

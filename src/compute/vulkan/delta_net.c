@@ -1,10 +1,13 @@
-/* Gated DeltaNet: one dispatch takes every segment of a batch through up to RUN_ROWS tokens. */
+/* Gated DeltaNet: one dispatch takes every segment of a batch through up to RUN_TOKENS tokens. */
 #include <assert.h>
 
 #include "compute/vulkan/gpu.h"
 
+/* lavapipe ends a thread's loops after 65,535 rounds in all. */
+enum { RUN_TOKENS = 256 };
+
 static_assert(CONV_TAPS == 4, "the shader keeps the taps in a vec4");
-static_assert((int)MAX_TENTATIVE <= RUN_ROWS, "a tentative segment leaves no state to go on from");
+static_assert((int)MAX_TENTATIVE <= RUN_TOKENS, "a tentative segment leaves no state to go on from");
 
 /* Returns the rows that the dispatch will have. */
 static size_t write_table(struct gpu *g, const struct delta_net *op, const struct batch *batch,
@@ -15,7 +18,7 @@ static size_t write_table(struct gpu *g, const struct delta_net *op, const struc
     size_t rows = 0;
     for (size_t i = 0; i < batch->n_segments; i++) {
         const struct segment *s = &batch->segments[i];
-        const size_t count = min_size(s->count - min_size(done, s->count), RUN_ROWS);
+        const size_t count = min_size(s->count - min_size(done, s->count), RUN_TOKENS);
         table[i] = (struct delta_segment){address_of(s->state) + op->index * layer * sizeof(float),
                                           (uint32_t)(s->row + done), (uint32_t)count, s->log != NULL};
         rows += count;
@@ -50,7 +53,7 @@ void gpu_delta_net(struct backend *b, const struct delta_net *op, const struct b
     size_t longest = 0;
     for (size_t i = 0; i < batch->n_segments; i++)
         longest = max_size(longest, batch->segments[i].count);
-    for (size_t done = 0; done < longest; done += RUN_ROWS) {
+    for (size_t done = 0; done < longest; done += RUN_TOKENS) {
         const size_t rows = write_table(g, op, batch, done, &params.segments);
         d.work = 16.0 * (double)(rows * op->value_heads * dim * dim);
         gpu_dispatch(g, &d, &params, sizeof params);

@@ -6,7 +6,7 @@
 #include "compute/vulkan/vulkan.h"
 
 enum {
-    RUN_ROWS = 512,         /* the most in one dispatch of a product or of the delta rule */
+    RUN_ROWS = 512,         /* the most in one dispatch of a product */
     TABLE_BYTES = 4 << 20,  /* for the parameters of one submission */
     BOUNCE_BYTES = 1 << 20, /* for copies whose ranges overlap */
     BLOCK_BYTES = 64 << 20, /* the least that is taken from the driver at once */

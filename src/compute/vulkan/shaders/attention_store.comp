@@ -55,17 +55,18 @@ void store_chunk(uint type, device_address codes, uint place, uint token)
     uint words = chunk_words(type), per_word = 8 / words;
     float inverse = 0;
     if (type != KV_F16) {
-        float scale = block_scale(type, thread / 4);
-        inverse = abs(scale) > 1e-37 ? 1 / scale : 0;
+        uint scale = to_half(block_scale(type, thread / 4));
+        float step = unpackHalf2x16(scale).x; // codes are rounded against the scale as it is stored
+        inverse = step != 0 ? 1 / step : 0;
         if (thread % 4 == 0)
-            store_scale(scales_at(type, codes, p.dim), thread / 4 * PAGE_TOKENS + token, to_half(scale));
+            store_scale(scales_at(type, codes, p.dim), thread / 4 * PAGE_TOKENS + token, scale);
     }
     for (uint w = 0; w < words; w++) {
         uint word = 0;
         for (uint i = 0; i < per_word; i++) {
             float x = tile[8 * thread + w * per_word + i];
             uint code = type == KV_F16  ? to_half(x)
-                        : type == KV_Q8 ? uint(int(roundEven(x * inverse))) & 255u
+                        : type == KV_Q8 ? uint(int(clamp(roundEven(x * inverse), -127, 127))) & 255u
                                         : uint(clamp(x * inverse + 8.5, 0, 15));
             word |= code << i * 4 * words;
         }

@@ -33,6 +33,8 @@ CONSTANT_ARRAY(InWords4, uvec4, 16);
 layout(constant_id = 3) const bool SOFTWARE = false;
 #define TAKES(type) layout(std140, binding = 0) uniform Params { uint zero; type params[2]; }
 #define p params[SOFTWARE ? zero : 0]
+// The bound of a loop that a GPU unrolls, and that lavapipe would take too long to compile so.
+#define ROLLED_IN_SOFTWARE(n) (SOFTWARE ? n + zero : n)
 
 bool present(device_address at)
 {

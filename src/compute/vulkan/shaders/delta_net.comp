@@ -123,7 +123,7 @@ void apply_delta_rule(uint t)
 {
     vec4 f = factors[t];
     precise vec4 sums = vec4(0);
-    [[unroll]] for (uint i = 0; i < QUADS; i++)
+    [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(QUADS); i++)
         sums = fma(matrix[i], quad_of(t, KEY, i), sums);
     exchange[t % 2][thread] = add_lanes(sums);
     barrier();
@@ -133,7 +133,7 @@ void apply_delta_rule(uint t)
         recalled += exchange[t % 2][i * DIM + thread % DIM];
     precise float delta = f.w * (convolved[t][VALUE + thread % DIM] - recalled * f.y * f.z) * f.y;
     sums = vec4(0);
-    [[unroll]] for (uint i = 0; i < QUADS; i++) {
+    [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(QUADS); i++) {
         precise vec4 quad = fma(quad_of(t, KEY, i), vec4(delta), matrix[i] * f.z);
         matrix[i] = quad;
         sums = fma(quad, quad_of(t, QUERY, i), sums);
@@ -178,7 +178,7 @@ void main()
     Floats4 stored = Floats4(advance(s.state, 4 * head * DIM * DIM));
     uint first = min(thread / DIM, PARTS - 1) * QUADS * DIM + thread % DIM;
 
-    [[unroll]] for (uint i = 0; i < QUADS; i++)
+    [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(QUADS); i++)
         matrix[i] = stored.at[first + i * DIM];
     read_history(stored_history);
     for (uint row = s.row, end = s.row + s.count; row < end; row += RUN) {
@@ -193,6 +193,6 @@ void main()
         return;
     write_history(stored_history);
     if (thread < PARTS * DIM)
-        [[unroll]] for (uint i = 0; i < QUADS; i++)
+        [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(QUADS); i++)
             stored.at[first + i * DIM] = matrix[i];
 }

@@ -1,0 +1,56 @@
+"""The program on Vulkan, for which lavapipe stands in, and on machines without it. tests/vulkan has the kernels."""
+
+import platform
+import subprocess
+from pathlib import Path
+
+import pytest
+from test_trained import GREEDY
+
+LAVAPIPE = Path(f"/usr/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json")
+needs_lavapipe = pytest.mark.skipif(not LAVAPIPE.exists(), reason="needs lavapipe")
+
+
+@pytest.fixture
+def command(fixtures):
+    return ["run", fixtures / "dense-1bit-Q1_0.gguf", "--raw", "one", "-n", 1]
+
+
+@pytest.fixture
+def validated(trit):
+    """The layers write to standard output."""
+    trit.env |= {
+        "VK_ICD_FILENAMES": LAVAPIPE,
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+    }
+    return trit
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="hides the loader from ld.so")
+def test_it_starts_without_a_loader(trit, command, tmp_path):
+    assert "libvulkan" not in subprocess.check_output(["ldd", trit.path], text=True)
+    for name in ("libvulkan.so", "libvulkan.so.1"):
+        (tmp_path / name).touch()
+    trit.env["LD_LIBRARY_PATH"] = tmp_path
+    assert "on the CPU" in trit(*command).stderr
+    assert "cannot open its loader" in trit.refuses(*command, "--device", "vulkan")
+
+
+def test_a_missing_driver_and_cuda_are_refused(trit, command, tmp_path):
+    env = {"VK_ICD_FILENAMES": tmp_path / "none.json"}
+    assert "no driver was found" in trit.refuses(*command, "--device", "vulkan", env=env)
+    assert "no CUDA back end" in trit.refuses(*command, "--device", "cuda")
+
+
+@needs_lavapipe
+def test_auto_leaves_a_software_rasteriser_alone(trit, command):
+    assert "on the CPU" in trit(*command, "--device", "auto", env={"VK_ICD_FILENAMES": LAVAPIPE}).stderr
+
+
+@needs_lavapipe
+@pytest.mark.slow
+def test_smollm2_answers_as_transformers_does(validated, smollm2):
+    done = validated("run", smollm2, GREEDY["question"], "--no-quantize", "--temp", 0, "-n", 8, "--device", "vulkan")
+    assert "software rasteriser" in done.stderr
+    assert len(done.stdout.split()) > 4 and GREEDY["text"].startswith(done.stdout.rstrip("\n"))

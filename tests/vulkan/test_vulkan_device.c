@@ -1,0 +1,199 @@
+/* The back end's memory, its failures, and the choice between it and the CPU. */
+#include "lavapipe.h"
+
+#include "compute/check/trial.h"
+#include "compute/device.h"
+
+static const struct device_needs SMALL = {
+    .bytes = 1 << 20, .tokens = 64, .packing = PACK_Q1_0, .head_dim = 128};
+
+/* Random transfers, some overlapping and some larger than a staging block, against memmove. */
+static void test_transfers_happen_in_order(void **state)
+{
+    (void)state;
+    enum { SIZE = UPLOAD_BYTES + 4099 };
+    struct backend *b = open_gpu(false);
+    struct buffer *buffer = b->buffer_new(b, SIZE);
+    uint8_t *want = malloc(SIZE), *got = malloc(SIZE);
+    if (!buffer || !want || !got)
+        abort();
+    uint32_t random = 0;
+    for (size_t i = 0; i < SIZE; i++)
+        want[i] = (uint8_t)(i % 251);
+    b->write(b, buffer, 0, want, SIZE);
+    for (size_t i = 0; i < 400; i++) {
+        const size_t range = i < 16 ? 3 * BOUNCE_BYTES : 40, bytes = random_word(&random) % range;
+        const size_t to = random_word(&random) % range, from = random_word(&random) % range;
+        if (i % 7 == 6) {
+            b->copy(b, buffer, to, NULL, 0, bytes);
+            memset(want + to, 0, bytes);
+        } else if (i % 3 == 2) {
+            memmove(want + to, want + SIZE - bytes - i, bytes);
+            b->write(b, buffer, to, want + to, bytes);
+        } else {
+            b->copy(b, buffer, to, buffer, from, bytes);
+            memmove(want + to, want + from, bytes);
+        }
+        if (i % 20 == 0) {
+            b->read(b, got, buffer, 1, 80);
+            assert_memory_equal(got, want + 1, 80);
+        }
+    }
+    b->read(b, got, buffer, 0, SIZE);
+    assert_true(!memcmp(got, want, SIZE));
+    check(b->finish(b, &err));
+    free(want);
+    free(got);
+    b->free(b);
+}
+
+/* More buffers than a driver allows allocations. */
+static void test_buffers_start_zeroed_and_give_memory_back(void **state)
+{
+    (void)state;
+    enum { COUNT = 4500, BYTES = 20000 };
+    static struct buffer *buffers[COUNT];
+    struct backend *b = open_gpu(false);
+    const uint64_t before = vulkan_facts(b)->taken;
+    for (uint32_t i = 0; i < COUNT; i++) {
+        assert_non_null(buffers[i] = b->buffer_new(b, BYTES));
+        b->write(b, buffers[i], BYTES - sizeof i, &i, sizeof i);
+    }
+    assert_in_range(vulkan_facts(b)->taken, COUNT * BYTES, COUNT * BYTES + BLOCK_BYTES);
+    for (uint32_t i = 1, word = 0; i < COUNT; i += 449) {
+        b->buffer_free(b, buffers[i]);
+        buffers[i] = b->buffer_new(b, BYTES);
+        b->read(b, &word, buffers[i], BYTES - sizeof word, sizeof word);
+        assert_int_equal(word, 0);
+        b->read(b, &word, buffers[i + 1], BYTES - sizeof word, sizeof word);
+        assert_int_equal(word, i + 1);
+    }
+    assert_null(b->buffer_new(b, (size_t)3 << 30)); /* lavapipe has 2 GiB */
+    for (size_t i = 0; i < COUNT; i++)
+        b->buffer_free(b, buffers[i * 7 % COUNT]);
+    check(b->finish(b, &err));
+    assert_int_equal(vulkan_facts(b)->taken, before);
+    b->free(b);
+}
+
+static VKAPI_ATTR VkResult VKAPI_CALL lose_device(VkQueue queue, uint32_t count,
+                                                  const VkSubmitInfo *info, VkFence fence)
+{
+    (void)queue, (void)count, (void)info, (void)fence;
+    return VK_ERROR_DEVICE_LOST;
+}
+
+static void test_a_lost_device_fails_every_call(void **state)
+{
+    (void)state;
+    struct backend *b = open_gpu(false), *cpu = NULL;
+    check(backend_open_cpu(&cpu, 1, NULL, &err));
+    gpu_of(b)->vk.QueueSubmit = lose_device;
+    size_t count = 0;
+    const struct check *checks = check_list(&count);
+    assert_non_null(b->buffer_new(b, 1));
+    assert_int_equal(b->finish(b, NULL), TRIT_E_IO);
+    for (size_t i = 0; i < count; i++) {
+        struct trit_error err = {0};
+        assert_int_equal(check_run(&checks[i], b, cpu, NULL, &err), TRIT_E_IO);
+        assert_says(&err, "the device was lost");
+    }
+    b->free(b);
+    cpu->free(cpu);
+}
+
+/* What "auto" makes of this device, were it a GPU: whether it is taken, and if not, why. */
+static bool is_taken(struct backend *gpu, const struct device_needs *needs, const char *why)
+{
+    struct backend *b = NULL;
+    struct trit_error fallback = {0};
+    check(device_choose(&b, gpu, &(struct trit_model_options){0}, needs, &fallback, &err));
+    const bool taken = !device_is_cpu(b);
+    assert_int_equal(taken, !fallback.status);
+    assert_says(&fallback, why);
+    b->free(b);
+    return taken;
+}
+
+static void project_without_bias(struct backend *b, const struct projection *op, size_t n_rows)
+{
+    struct projection wrong = *op;
+    const struct linear first = {op->products[0].weights->matrix, NULL, NULL};
+    wrong.products[0].weights = &first;
+    gpu_project(b, &wrong, n_rows);
+}
+
+static void test_auto_takes_only_a_device_that_is_right_and_has_room(void **state)
+{
+    (void)state;
+    struct device_needs large = SMALL, odd = SMALL;
+    large.bytes = (uint64_t)12 << 30;
+    odd.rotation_block = 2 * MAX_ROTATION_BLOCK;
+    struct backend *faulty = open_gpu(false);
+    faulty->project = project_without_bias;
+    assert_false(is_taken(faulty, &SMALL, "the check of products differs from the CPU"));
+    assert_false(is_taken(open_gpu(false), &large, "needs 12288 MiB with 64 tokens"));
+    assert_false(is_taken(open_gpu(false), &odd, "rotates blocks of 8192"));
+    assert_true(is_taken(open_gpu(false), &SMALL, ""));
+}
+
+static void test_auto_skips_a_software_rasteriser(void **state)
+{
+    (void)state;
+    struct backend *b = NULL;
+    struct trit_error why = {0};
+    const struct vulkan_options options = {.choice = VULKAN_BEST_GPU};
+    assert_int_equal(backend_open_vulkan(&b, &options, &why), TRIT_E_NOT_FOUND);
+    assert_says(&why, "only devices are software rasterisers");
+}
+
+static void test_a_named_device_is_never_replaced(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name, *words;
+        int rc;
+    } cases[] = {
+        {"Vulkan:0", "quantised KV or --device cpu", TRIT_E_NOMEM},
+        {"vulkan:1", "no device 1; the last is vulkan:0", TRIT_E_NOT_FOUND},
+        {"cuda:1", "no CUDA back end", TRIT_E_UNSUPPORTED},
+        {"vulkan:", "unknown", TRIT_E_ARGUMENT},
+        {"vulkan:-1", "unknown", TRIT_E_ARGUMENT},
+        {"vulkan0", "unknown", TRIT_E_ARGUMENT},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct backend *b = NULL;
+        struct trit_error fallback = {0}, err = {0};
+        assert_int_equal(device_open(&b, &(struct trit_model_options){.device = cases[i].name},
+                                     &(struct device_needs){.bytes = UINT64_MAX}, &fallback, &err),
+                         cases[i].rc);
+        assert_says(&err, cases[i].words);
+    }
+}
+
+/* Two fills of one buffer with no barrier between, which the layers must report: otherwise their
+ * silence in the other tests means nothing. */
+static int provoke_layers(void)
+{
+    struct gpu *g = gpu_of(open_gpu(false));
+    gpu_begin_transfer(g, (struct extent){0}, (struct extent){0});
+    for (uint32_t i = 0; i < 2; i++)
+        g->vk.CmdFillBuffer(g->commands, g->bounce->block->handle, g->bounce->offset, 4, i);
+    g->backend.free(&g->backend);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && !strcmp(argv[1], "hazard"))
+        return provoke_layers();
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_transfers_happen_in_order),
+        cmocka_unit_test(test_buffers_start_zeroed_and_give_memory_back),
+        cmocka_unit_test(test_a_lost_device_fails_every_call),
+        cmocka_unit_test(test_auto_takes_only_a_device_that_is_right_and_has_room),
+        cmocka_unit_test(test_auto_skips_a_software_rasteriser),
+        cmocka_unit_test(test_a_named_device_is_never_replaced),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
