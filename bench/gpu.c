@@ -1,5 +1,5 @@
-/* gpu_report [N]: checks every kernel of Vulkan device N, or of the best one, against the CPU, times
- * the 27B's largest product, and prints what a bug report needs. `make bench-gpu` runs it. */
+/* gpu_report [N]: checks every kernel of Vulkan device N, or of the best one, against the CPU,
+ * times the 27B's largest product, and prints what a bug report needs. `make bench-gpu` runs it. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,7 +65,8 @@ static int time_packing(struct backend *b, struct projection op, enum packing pa
                         struct trit_error *err)
 {
     static const size_t batches[] = {1, 4, PROMPT};
-    const size_t count = vulkan_facts(b)->software ? 1 : MATRICES, height = op.products[0].out.width;
+    const size_t count = vulkan_facts(b)->software ? 1 : MATRICES,
+                 height = op.products[0].out.width;
     struct linear weights[MATRICES] = {0};
     double seconds[COUNT_OF(batches)] = {0};
     int rc = 0;

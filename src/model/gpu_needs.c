@@ -18,17 +18,18 @@ static uint64_t weight_bytes(const struct weight_plan *weights, size_t count)
     return bytes;
 }
 
-/* Their sizes on the CPU stand in, which are no smaller. If either cannot be opened, that is for its
- * own loader to say. */
-static uint64_t companion_bytes(const struct checkpoint *c, const struct trit_model_options *options,
-                                size_t tokens)
+/* Their sizes on the CPU stand in, which are no smaller. If either cannot be opened, that is for
+ * its own loader to say. */
+static uint64_t companion_bytes(const struct checkpoint *c,
+                                const struct trit_model_options *options, size_t tokens)
 {
     struct drafter_info drafter;
     struct vision_info tower;
     uint64_t bytes = 0;
     if (!drafter_probe(&drafter, c, options->drafter, options->speculation, NULL))
-        bytes += drafter.memory_bytes + (uint64_t)drafter.bytes_per_token *
-                                            min_size(drafter.window ? drafter.window : tokens, tokens);
+        bytes +=
+            drafter.memory_bytes + (uint64_t)drafter.bytes_per_token *
+                                       min_size(drafter.window ? drafter.window : tokens, tokens);
     if (options->mmproj && !vision_probe(&tower, c, options->mmproj, !options->no_quantize, NULL))
         bytes += tower.memory_bytes;
     return bytes;

@@ -6,7 +6,8 @@
 #include "model/checkpoint.h"
 
 /* The bytes are for the weights, the drafter, the tower in `mmproj`, working memory and one
- * sequence. KV is taken as it fills, so unless the options set a context only a short one counts. */
+ * sequence. KV is taken as it fills, so unless the options set a context only a short one counts.
+ */
 struct device_needs gpu_needs(const struct checkpoint *c, const struct trit_model_options *options,
                               const struct workload *workload, size_t activation_bytes);
 

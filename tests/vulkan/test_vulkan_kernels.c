@@ -1,7 +1,6 @@
 /* Every kernel against the scalar CPU kernels, and against itself in batches of other sizes. */
 #include "lavapipe.h"
 
-#include "base/clock.h"
 #include "compute/check/check.h"
 
 static struct backend *open_scalar(void)
@@ -16,12 +15,10 @@ static void run_checks(struct backend *gpu, const struct check *checks, size_t c
     struct backend *cpu = open_scalar();
     size_t failures = 0;
     for (size_t i = 0; i < count; i++) {
-        if (getenv("ONLY") && !strstr(checks[i].name, getenv("ONLY"))) continue;
         struct trit_error err = {0};
-        double error = 0, start = (double)clock() / 1e6;
+        double error = 0;
         failures += check_run(&checks[i], gpu, cpu, &error, &err) != 0;
-        print_message("%-32s %.1e %4.1f s %s\n", checks[i].name, error, (double)clock() / 1e6 - start,
-                      err.message);
+        print_message("%-32s %.1e %s\n", checks[i].name, error, err.message);
     }
     cpu->free(cpu);
     gpu->free(gpu);
@@ -76,7 +73,7 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
     run_checks(open_gpu(false), checks, COUNT_OF(checks));
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_kernels_match_the_cpu),
@@ -84,7 +81,5 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_waves_of_attention_change_no_bit),
         cmocka_unit_test(test_more_rows_than_a_dispatch_takes),
     };
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,9 +1,19 @@
-/* The checks that reach every kernel. Their sizes leave a part of every tile, slab and span over. */
+/* The checks that reach every kernel. Their sizes leave a part of every tile, slab and span over.
+ */
 #include "compute/check/check.h"
 
-#define PRODUCT(name, ...) {name, CHECK_PRODUCT, 19, .product = {__VA_ARGS__}}
-#define ATTENTION(name, rows, ...) {name, CHECK_ATTENTION, rows, .attention = {__VA_ARGS__}}
-#define DELTA(name, rows, ...) {name, CHECK_DELTA, rows, .delta = {__VA_ARGS__}}
+#define PRODUCT(name, ...)                                  \
+    {                                                       \
+        name, CHECK_PRODUCT, 19, .product = { __VA_ARGS__ } \
+    }
+#define ATTENTION(name, rows, ...)                                \
+    {                                                             \
+        name, CHECK_ATTENTION, rows, .attention = { __VA_ARGS__ } \
+    }
+#define DELTA(name, rows, ...)                            \
+    {                                                     \
+        name, CHECK_DELTA, rows, .delta = { __VA_ARGS__ } \
+    }
 
 /* clang-format off */
 static const struct check CHECKS[] = {

@@ -73,7 +73,8 @@ void try_attention(struct trial *t, const struct attention_check *c, size_t n_ro
         return;
 
     attend_in_chunks(
-        t, &past, (struct segment[2]){{.count = past_rows, .position = c->start, .pages = pages[0]}},
+        t, &past,
+        (struct segment[2]){{.count = past_rows, .position = c->start, .pages = pages[0]}},
         all_rows);
     struct segment segments[2] = {
         {.count = n_rows, .position = c->past, .pages = pages[0], .start = c->start},

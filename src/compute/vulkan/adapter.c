@@ -60,7 +60,9 @@ static void find_queue(const struct api *vk, struct adapter *a)
     vk->GetPhysicalDeviceQueueFamilyProperties(a->handle, &count, families);
     for (uint32_t i = 0; i < count; i++) {
         const VkQueueFlags flags = families[i].queueFlags;
-        uint32_t merit = !(flags & VK_QUEUE_COMPUTE_BIT) ? 0 : flags & VK_QUEUE_GRAPHICS_BIT ? 1 : 2;
+        uint32_t merit = !(flags & VK_QUEUE_COMPUTE_BIT) ? 0
+                         : flags & VK_QUEUE_GRAPHICS_BIT ? 1
+                                                         : 2;
         if (merit > best) {
             best = merit;
             a->queue_family = i;
@@ -130,7 +132,8 @@ static int choose(const struct api *vk, const struct vulkan_options *options, st
         const struct adapter a = examine(vk, handles[i]);
         if (options->choice == VULKAN_BEST_GPU && is_software(&a))
             continue;
-        if (merit(&a) > merit(best) || (merit(&a) == merit(best) && a.free_bytes > best->free_bytes))
+        if (merit(&a) > merit(best) ||
+            (merit(&a) == merit(best) && a.free_bytes > best->free_bytes))
             *best = a;
     }
     if (!best->handle && count && options->choice == VULKAN_NUMBERED)
@@ -171,8 +174,8 @@ static int create_device(struct gpu *g, bool portability, struct trit_error *err
                                      .enabledExtensionCount = count,
                                      .ppEnabledExtensionNames = extensions};
     VkDevice device = NULL;
-    int rc = api_check(g->vk.CreateDevice(g->physical, &info, NULL, &device), "opening the device",
-                       err);
+    int rc =
+        api_check(g->vk.CreateDevice(g->physical, &info, NULL, &device), "opening the device", err);
     if (rc)
         return rc;
     g->device = device;

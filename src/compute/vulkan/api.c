@@ -26,7 +26,8 @@ int api_check(VkResult result, const char *doing, struct trit_error *err)
     case VK_ERROR_INCOMPATIBLE_DRIVER:
         return fail(err, TRIT_E_NOT_FOUND, "Vulkan: no driver was found; install your GPU's");
     default:
-        return fail(err, TRIT_E_IO, "Vulkan: %s: the driver failed with VkResult %d", doing, result);
+        return fail(err, TRIT_E_IO, "Vulkan: %s: the driver failed with VkResult %d", doing,
+                    result);
     }
 }
 

@@ -33,8 +33,9 @@ struct range {
 static struct range sight_of(const struct attention *op, const struct segment *s)
 {
     const size_t next = s->position + 1;
-    return (struct range){max_size(s->start, op->window && next > op->window ? next - op->window : 0),
-                          s->end ? s->end : s->position + s->count};
+    return (struct range){
+        max_size(s->start, op->window && next > op->window ? next - op->window : 0),
+        s->end ? s->end : s->position + s->count};
 }
 
 static struct range spans_of(const struct attention *op, const struct segment *s)

@@ -7,7 +7,8 @@
 enum { RUN_TOKENS = 256 };
 
 static_assert(CONV_TAPS == 4, "the shader keeps the taps in a vec4");
-static_assert((int)MAX_TENTATIVE <= RUN_TOKENS, "a tentative segment leaves no state to go on from");
+static_assert((int)MAX_TENTATIVE <= RUN_TOKENS,
+              "a tentative segment leaves no state to go on from");
 
 /* Returns the rows that the dispatch will have. */
 static size_t write_table(struct gpu *g, const struct delta_net *op, const struct batch *batch,
@@ -19,8 +20,9 @@ static size_t write_table(struct gpu *g, const struct delta_net *op, const struc
     for (size_t i = 0; i < batch->n_segments; i++) {
         const struct segment *s = &batch->segments[i];
         const size_t count = min_size(s->count - min_size(done, s->count), RUN_TOKENS);
-        table[i] = (struct delta_segment){address_of(s->state) + op->index * layer * sizeof(float),
-                                          (uint32_t)(s->row + done), (uint32_t)count, s->log != NULL};
+        table[i] =
+            (struct delta_segment){address_of(s->state) + op->index * layer * sizeof(float),
+                                   (uint32_t)(s->row + done), (uint32_t)count, s->log != NULL};
         rows += count;
     }
     return rows;

@@ -14,9 +14,9 @@ enum {
 static bool allocate_with(struct gpu *g, struct block *block, const VkMemoryRequirements *needs,
                           VkMemoryPropertyFlags flags)
 {
-    const VkMemoryAllocateFlagsInfo addressed = {
-        .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+    const VkMemoryAllocateFlagsInfo addressed = {.sType =
+                                                     VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                                 .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     uint32_t full_heaps = 0;
     for (uint32_t i = 0; i < g->memory.memoryTypeCount; i++) {
         const VkMemoryType *type = &g->memory.memoryTypes[i];
@@ -126,7 +126,8 @@ struct buffer *gpu_allocate(struct gpu *g, size_t bytes)
         return NULL;
     bytes = round_up(max_size(bytes, 1), ALIGNMENT);
     struct buffer *room = find_room(g, bytes);
-    /* A block is a whole number of the buffer that opens it, since more of its size tend to come. */
+    /* A block is a whole number of the buffer that opens it, since more of its size tend to come.
+     */
     if (!room)
         room = add_block(g, max_size(BLOCK_BYTES / bytes, 1) * bytes);
     if (!room)
@@ -135,8 +136,8 @@ struct buffer *gpu_allocate(struct gpu *g, size_t bytes)
         struct buffer *rest = malloc(sizeof *rest);
         if (!rest)
             return NULL;
-        *rest = (struct buffer){room->block, room->offset + bytes, room->bytes - bytes, false, room,
-                                room->after};
+        *rest = (struct buffer){room->block, room->offset + bytes, room->bytes - bytes, false,
+                                room,        room->after};
         if (rest->after)
             rest->after->before = rest;
         room->after = rest;

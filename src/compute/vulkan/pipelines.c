@@ -43,10 +43,10 @@ static bool create_layouts(struct gpu *g)
         .bindingCount = 1,
         .pBindings =
             &(VkDescriptorSetLayoutBinding){0, PARAMS_TYPE, 1, VK_SHADER_STAGE_COMPUTE_BIT, NULL}};
-    const VkPipelineLayoutCreateInfo pipeline = {
-        .sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-        .setLayoutCount = 1,
-        .pSetLayouts = &g->set_layout};
+    const VkPipelineLayoutCreateInfo pipeline = {.sType =
+                                                     VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                                 .setLayoutCount = 1,
+                                                 .pSetLayouts = &g->set_layout};
     return gpu_check(g, g->vk.CreateDescriptorSetLayout(g->device, &set, NULL, &g->set_layout),
                      "making a layout") &&
            gpu_check(g, g->vk.CreatePipelineLayout(g->device, &pipeline, NULL, &g->pipeline_layout),
@@ -72,8 +72,8 @@ static bool create_params_set(struct gpu *g)
         .dstSet = g->params_set,
         .descriptorCount = 1,
         .descriptorType = PARAMS_TYPE,
-        .pBufferInfo = &(VkDescriptorBufferInfo){g->tables->block->handle, g->tables->offset,
-                                                 UNIFORM_BYTES}};
+        .pBufferInfo =
+            &(VkDescriptorBufferInfo){g->tables->block->handle, g->tables->offset, UNIFORM_BYTES}};
     g->vk.UpdateDescriptorSets(g->device, 1, &write, 0, NULL);
     return true;
 }
@@ -99,7 +99,8 @@ static VkResult compile(struct gpu *g, struct pipeline *p)
 {
     static const VkSpecializationMapEntry entries[] = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}, {3, 12, 4}};
     const struct kernel *k = &p->kernel;
-    const uint32_t constants[] = {k->constants[0], k->constants[1], k->constants[2], g->facts.software};
+    const uint32_t constants[] = {k->constants[0], k->constants[1], k->constants[2],
+                                  g->facts.software};
     const VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                            .codeSize = CODE[k->shader].bytes,
                                            .pCode = CODE[k->shader].words};
@@ -127,7 +128,8 @@ VkPipeline gpu_pipeline(struct gpu *g, const struct kernel *kernel)
     struct pipeline *p = malloc(sizeof *p);
     if (p)
         *p = (struct pipeline){*kernel, VK_NULL_HANDLE, g->pipelines};
-    if (!gpu_check(g, p ? compile(g, p) : VK_ERROR_OUT_OF_HOST_MEMORY, "compiling a shader") || !p) {
+    if (!gpu_check(g, p ? compile(g, p) : VK_ERROR_OUT_OF_HOST_MEMORY, "compiling a shader") ||
+        !p) {
         free(p);
         return VK_NULL_HANDLE;
     }

@@ -29,9 +29,9 @@ void gpu_normalize(struct backend *b, const struct normalization *op, size_t n_r
 
 void gpu_mix_rows(struct backend *b, const struct row_mixing *op, size_t n_rows)
 {
-    const struct mix_params params = {
-        view_of(op->in),    view_of(op->out),    view_of(op->delta), address_of(op->base),
-        (uint32_t)op->taps, (uint32_t)op->group, (uint32_t)op->side, op->accumulate};
+    const struct mix_params params = {view_of(op->in),      view_of(op->out),   view_of(op->delta),
+                                      address_of(op->base), (uint32_t)op->taps, (uint32_t)op->group,
+                                      (uint32_t)op->side,   op->accumulate};
     const struct dispatch d = {.kernel = {.shader = SHADER_MIX_ROWS},
                                .groups = {ceil_div(op->in.width, WORKGROUP), n_rows, 1},
                                .operation = OP_CONVOLUTION};

@@ -74,7 +74,8 @@ void gpu_read(struct backend *b, void *to, const struct buffer *from, size_t off
         if (g->failure.status)
             memset((char *)to + done, 0, n);
         else
-            memcpy((char *)to + done, g->downloads->mapped + (wanted.begin - g->downloaded.begin), n);
+            memcpy((char *)to + done, g->downloads->mapped + (wanted.begin - g->downloaded.begin),
+                   n);
     }
 }
 

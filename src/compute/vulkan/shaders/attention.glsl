@@ -4,7 +4,7 @@
 // channels, and then for the quantised types the scales, as [block of 32 channels][token]. Keys
 // are [chunk][token] and values [token][chunk], which is how neighbouring threads read them.
 TAKES(attention_params);
-CONSTANT_ARRAY(Segments, segment_params, 16);
+CONSTANT_ARRAY(Segments, segment_params, 8);
 
 uint chunk_words(uint type)
 {

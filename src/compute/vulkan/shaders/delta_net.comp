@@ -5,7 +5,7 @@
 #version 450
 #include "common.glsl"
 TAKES(delta_params);
-CONSTANT_ARRAY(Segments, delta_segment, 16);
+CONSTANT_ARRAY(Segments, delta_segment, 8);
 
 layout(constant_id = 0) const uint DIM = 128;
 layout(constant_id = 1) const uint RUN = 8; // tokens that are convolved at once

@@ -1,5 +1,6 @@
-/* What the host tells the shaders. This file is both C and GLSL: members are ordered and structs
- * aligned so that C, std140 and std430 lay them out alike. */
+/* What the host tells the shaders. This file is both C and GLSL: members are ordered so that both
+ * lay them out alike. PARAMS are in a uniform buffer, which aligns structs to 16 bytes; the plain
+ * structs are in tables, which do not. */
 #ifndef TRIT_COMPUTE_VULKAN_PARAMS_H
 #define TRIT_COMPUTE_VULKAN_PARAMS_H
 
@@ -43,11 +44,11 @@ PARAMS(view)
 
 #define SLAB_IS_FLOAT(kind) ((kind) >= SLAB_F32)
 #define SLAB_COLUMNS(kind) ((kind) <= SLAB_TRITS ? 128 : 32)
-#define SLAB_VECTORS(kind)                       \
-    ((kind) == SLAB_F32                      ? 8 \
-     : SLAB_IS_FLOAT(kind)                   ? 4 \
+#define SLAB_VECTORS(kind)                           \
+    ((kind) == SLAB_F32                          ? 8 \
+     : SLAB_IS_FLOAT(kind)                       ? 4 \
      : (kind) == SLAB_BITS2 || (kind) == SLAB_Q8 ? 2 \
-                                             : 1)
+                                                 : 1)
 #define SLAB_REST(kind) \
     (SLAB_IS_FLOAT(kind) ? 0 : (kind) == SLAB_TRITS ? 12 : (kind) == SLAB_Q4M ? 4 : 2)
 #define SLAB_BYTES(kind) (SLAB_ROWS * (16 * SLAB_VECTORS(kind) + SLAB_REST(kind)))
@@ -61,7 +62,8 @@ PARAMS(view)
 #define FEW_AT_ONCE 4 /* the tokens of a workgroup of the product for few */
 #define TILED_SIDE 64 /* the rows and the tokens of a workgroup of the tiled product */
 
-#define PREPARE_COLUMNS (4 * WORKGROUP) /* of a workgroup, unless the rotation's block is larger */
+#define PREPARE_COLUMNS (4 * WORKGROUP) /* of a workgroup, unless the rotation's block is larger \
+                                         */
 #define MAX_ROTATION_BLOCK 4096
 
 /* An input as one kind of slab wants it. Bytes have a cell for each slab: a scale and their sum. */
@@ -126,7 +128,7 @@ PARAMS(mix_params)
     uint32_t taps, group, side, accumulate;
 };
 
-/* Attention */
+    /* Attention */
 
 #define PAGE_TOKENS 64
 #define SPAN WORKGROUP /* positions with a softmax of their own */
@@ -139,8 +141,7 @@ PARAMS(mix_params)
 #define KV_Q4 2
 
 /* A segment's part in one dispatch. */
-PARAMS(segment_params)
-{
+struct segment_params {
     device_address pages; /* their addresses, from first_page on */
     uint32_t first_page;
     uint32_t row, count, position, start, end;
@@ -159,12 +160,11 @@ PARAMS(attention_params)
     float eps;
 };
 
-/* Gated DeltaNet */
+    /* Gated DeltaNet */
 
 #define MAX_DELTA_DIM WORKGROUP
 
-PARAMS(delta_segment)
-{
+struct delta_segment {
     device_address state; /* this layer's */
     uint32_t row, count, tentative;
 };
