@@ -10,17 +10,21 @@ if(NOT TRIT_LAVAPIPE)
   return()
 endif()
 
+# Compiling shaders takes most of the time, and less without LLVM's optimiser.
 set(environment
+    GALLIVM_PERF=nopt
     TRIT_TEST_DEVICE=vulkan VK_ICD_FILENAMES=${TRIT_LAVAPIPE}
     VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
     VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
     MESA_SHADER_CACHE_DIR=${CMAKE_BINARY_DIR}/shader-cache)
 
-# vulkan_test(NAME COMMAND...) fails if the layers say anything. lavapipe takes every core.
-function(vulkan_test name)
-  add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" RESOURCE_LOCK lavapipe
-                       LABELS vulkan FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
+# vulkan_test(NAME PROGRAM PATTERN) runs the program's tests that match, and fails if the layers say
+# anything or no test ran. lavapipe takes every core.
+function(vulkan_test name program pattern)
+  add_test(NAME ${name} COMMAND ${program} ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment};TRIT_TEST_ONLY=${pattern}"
+                       RESOURCE_LOCK lavapipe LABELS vulkan
+                       FAIL_REGULAR_EXPRESSION "Validation (Error|Warning);Running 0 test")
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
@@ -29,5 +33,15 @@ foreach(source ${sources})
   add_executable(${name} ${source})
   target_include_directories(${name} PRIVATE ../unit)
   target_link_libraries(${name} PRIVATE trit_model PkgConfig::cmocka)
-  vulkan_test(${name} ${name})
 endforeach()
+
+vulkan_test(test_vulkan_device test_vulkan_device *)
+vulkan_test(test_vulkan_step test_vulkan_step *)
+vulkan_test(test_vulkan_layers_speak test_vulkan_device * hazard)
+set_tests_properties(test_vulkan_layers_speak PROPERTIES FAIL_REGULAR_EXPRESSION "UNASSIGNED|VUID"
+                     PASS_REGULAR_EXPRESSION SYNC-HAZARD-WRITE-AFTER-WRITE)
+if(TRIT_SANITIZE) # the sanitizers see only the host's code, which those have run
+  return()
+endif()
+vulkan_test(test_vulkan_kernels test_vulkan_kernels *)
+vulkan_test(test_fixtures.vulkan test_fixtures *match_transformers)
