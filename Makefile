@@ -5,9 +5,10 @@
 #   make test               lint, build and test; docs/testing.md also covers the next four
 #   make test-full, test-published, lint, format
 #   make bench ARGS="..."   compare speed with llama.cpp
+#   make bench-gpu          check the GPU's kernels and print a report; MODEL= also times a model
 #   make clean              remove what was compiled or generated
 
-.PHONY: all run test test-full test-published lint format bench clean
+.PHONY: all run test test-full test-published lint format bench bench-gpu clean
 .NOTPARALLEL:
 
 # These travel in the environment, unexpanded, so that neither make nor a shell reads them.
@@ -40,6 +41,9 @@ format:
 
 bench:
 	@scripts/bench.sh $(ARGS)
+
+bench-gpu:
+	@scripts/bench-gpu.sh $(ARGS)
 
 clean:
 	@scripts/clean.sh

@@ -23,6 +23,7 @@ endforeach()
 
 if(TARGET trit_model)
   add_subdirectory(emulation)
+  add_subdirectory(vulkan)
   foreach(name drafter vision)
     add_executable(bench_${name} ../bench/${name}.c)
     target_link_libraries(bench_${name} PRIVATE trit_model)

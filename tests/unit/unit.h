@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include <cmocka.h>
 
@@ -17,5 +18,19 @@
         print_error("\n");         \
         _fail(__FILE__, __LINE__); \
     } while (0)
+
+/* TRIT_TEST_ONLY is a pattern, with * and ?, for the names of the tests to run. */
+__attribute__((constructor)) static void choose_tests(void)
+{
+    if (getenv("TRIT_TEST_ONLY"))
+        cmocka_set_test_filter(getenv("TRIT_TEST_ONLY"));
+}
+
+/* Where the tests of whole models run them. */
+static inline const char *test_device(void)
+{
+    const char *device = getenv("TRIT_TEST_DEVICE");
+    return device ? device : "cpu";
+}
 
 #endif

@@ -72,7 +72,7 @@ static bool brief(void)
 #if defined(__SANITIZE_ADDRESS__) || defined(__aarch64__)
     return !getenv("TRIT_TEST_FULL");
 #else
-    return false;
+    return getenv("TRIT_TEST_DEVICE") && !getenv("TRIT_TEST_FULL");
 #endif
 }
 

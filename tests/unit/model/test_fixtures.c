@@ -56,6 +56,17 @@ static const char *emulated_isa(void)
     return getenv("TRIT_TEST_ISA");
 }
 
+/* A run on another back end keeps to that, and counts as emulated. */
+static const char *other_device(void)
+{
+    return getenv("TRIT_TEST_DEVICE");
+}
+
+static bool emulated(void)
+{
+    return emulated_isa() || other_device();
+}
+
 /* Sanitized runs, and emulated ones but for the full tests, keep to the first tokens and to the
  * packed files. */
 static bool brief(void)
@@ -63,7 +74,7 @@ static bool brief(void)
 #ifdef __SANITIZE_ADDRESS__
     return true;
 #else
-    return emulated_isa() && !getenv("TRIT_TEST_FULL");
+    return emulated() && !getenv("TRIT_TEST_FULL");
 #endif
 }
 
@@ -76,6 +87,7 @@ static struct loaded load(const char *name, const char *file, struct trit_model_
 {
     char path[1024];
     struct loaded l = {0};
+    options.device = test_device();
     snprintf(path, sizeof path, "%s/%s-%s", fixture_folder(), name, file);
     check(checkpoint_open(&l.checkpoint, path, !options.no_quantize, &err));
     check(model_load(&l.model, l.checkpoint, &options, &err));
@@ -158,7 +170,7 @@ static float *check_file(const char *name, const char *file, const char *isa, bo
 
     struct loaded l =
         load(name, file, (struct trit_model_options){.isa = isa, .no_quantize = no_quantize});
-    float *got = strcmp(l.model->backend->kernels, isa)
+    float *got = !other_device() && strcmp(l.model->backend->kernels, isa) != 0
                      ? NULL
                      : run(l.model, tokens, tokens_to_run(), TOKENS, 1);
     unload(l);
@@ -173,7 +185,8 @@ static float *check_file(const char *name, const char *file, const char *isa, bo
 static bool check_fixture(const struct fixture *f, const char *isa)
 {
     float *first = check_file(f->name, f->files[0], isa, false);
-    for (const char *const *file = f->files + 1; first && *file; file++) {
+    const bool every_file = !(other_device() && brief());
+    for (const char *const *file = f->files + 1; first && every_file && *file; file++) {
         float *other = check_file(f->name, *file, isa, false);
         /* A hybrid's MLX pack holds log(-a), whose exponential may round another way. */
         if (strcmp(*file, "mlx") != 0 || !strncmp(f->name, "dense", 5))
@@ -193,10 +206,10 @@ static void test_fixtures_match_transformers(void **state)
 {
     (void)state;
     size_t checked = 0;
-    for (size_t i = 0; i < COUNT_OF(ISAS); i++)
+    for (size_t i = 0; i < (other_device() ? 1 : COUNT_OF(ISAS)); i++)
         for (size_t j = 0; j < COUNT_OF(FIXTURES); j++) {
             if ((emulated_isa() && strcmp(emulated_isa(), ISAS[i]) != 0) ||
-                !check_fixture(&FIXTURES[j], ISAS[i]))
+                !check_fixture(&FIXTURES[j], other_device() ? other_device() : ISAS[i]))
                 break;
             checked++;
         }
@@ -229,11 +242,11 @@ static void check_same_bits(const char *name, const char *file, size_t count)
 static void test_bits_do_not_depend_on_threads_or_batches(void **state)
 {
     (void)state;
-    size_t count = brief() ? 5 : emulated_isa() ? 12 : TOKENS;
+    size_t count = brief() ? 5 : emulated_isa() ? 12 : other_device() ? 40 : TOKENS;
     for (size_t i = 0; i < COUNT_OF(FIXTURES); i++)
         check_same_bits(FIXTURES[i].name, FIXTURES[i].files[0], count);
     check_same_bits("rotated-v1", "PTQ1_0.gguf", count);
-    if (!emulated_isa()) /* past two spans of attention */
+    if (!emulated()) /* past two spans of attention */
         check_same_bits("dense-1bit", "Q1_0.gguf", LONG);
 }
 

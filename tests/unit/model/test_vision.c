@@ -69,6 +69,7 @@ struct loaded {
 static struct loaded load(const char *model, const char *mmproj, struct trit_model_options options)
 {
     struct loaded l = {0};
+    options.device = test_device();
     const struct path path = fixture(mmproj ? mmproj : "", "");
     check(checkpoint_open(&l.checkpoint, fixture(model, "").text, !options.no_quantize, &err));
     check(model_load(&l.model, l.checkpoint, &options, &err));
