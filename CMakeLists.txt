@@ -30,6 +30,7 @@ if(TRIT_WERROR)
   add_compile_options(-Werror)
 endif()
 if(TRIT_SANITIZE)
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1") # instrumented code is slow to optimise
   add_compile_options(-fsanitize=${TRIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TRIT_SANITIZE})
 endif()

@@ -75,7 +75,7 @@ def measure(args: argparse.Namespace) -> Run:
     trit = Trit(args.trit.absolute())
     peers = [] if args.trit_only else [Peer(*peer) for peer in args.peer]
     if not args.trit_only:
-        peers.insert(0, Peer(LLAMA, (args.llama_bench or toolchain.build_llama_bench()).absolute(), []))
+        peers.insert(0, Peer(LLAMA, (args.llama_bench or toolchain.build_llama("llama-bench")).absolute(), []))
     bench = Bench(trit, peers, toolchain.build_limits(), args.models, args.threads)
     for case in args.cases:  # writing a file must not disturb a timing
         for _, job in bench.turns(case):

@@ -51,14 +51,14 @@ def fetch_llama() -> Path:
     return package / "vendor/llama.cpp"
 
 
-def build_llama_bench() -> Path:
-    """Builds it unless it is there; an interrupted build resumes."""
+def build_llama(program: str) -> Path:
+    """Builds one of its programs unless it is there; an interrupted build resumes."""
     build = PEERS / "llama-build"
-    binary = build / "bin/llama-bench"
+    binary = build / "bin" / program
     if not binary.exists():
         print("building llama.cpp, once: about 15 minutes on two cores", file=sys.stderr)
         run("cmake", "-S", fetch_llama(), "-B", build, *LLAMA_OPTIONS)
-        run("cmake", "--build", build, "--target", "llama-bench", "--parallel", str(usable_cpus()))
+        run("cmake", "--build", build, "--target", program, "--parallel", str(usable_cpus()))
     return binary
 
 

@@ -100,6 +100,7 @@ configure_checked_builds() {
     need_packages build python test "$(can_cross_build && echo cross)"
     configure build "${checked[@]}"
     configure build/sanitize "${checked[@]}" -DTRIT_SANITIZE=address,undefined
+    configure build/threads "${checked[@]}" -DTRIT_SANITIZE=thread
     if can_cross_build; then
         scripts/sysroot.sh
         configure build/aarch64 "${checked[@]}" -DTRIT_LAYERS='base;format;compute;model' \

@@ -27,6 +27,12 @@ unit_tests() {
     ctest --test-dir "$1" --parallel "$(cores)" --output-on-failure --no-tests=error
 }
 
+thread_tests() {
+    stage "Interleaved sessions under ThreadSanitizer"
+    compile build/threads --target test_interleaving
+    ctest --test-dir build/threads -R '^test_interleaving$' --output-on-failure --no-tests=error
+}
+
 # end_to_end BUILD MARKS [OPTION...]
 end_to_end() {
     stage "End-to-end tests of $1/trit: $2"
@@ -40,10 +46,11 @@ if [[ ${1:-} == published ]]; then
     exit
 fi
 
-scripts/lint.sh # which also installs everything, and configures the three builds
+scripts/lint.sh # which also installs everything, and configures the four builds
 make_fixtures
 unit_tests build
 unit_tests build/sanitize
+thread_tests
 if can_cross_build; then
     unit_tests build/aarch64
 else

@@ -8,7 +8,8 @@ int gallery_add(struct gallery *g, const char *path, struct trit_model *model,
                 const struct options *o, struct trit_error *err)
 {
     struct vision_info tower;
-    int rc = engine_vision(model, &tower, err);
+    int rc = o->no_mmproj ? fail(err, TRIT_E_ARGUMENT, "--no-mmproj: images are turned off")
+                          : engine_vision(model, &tower, err);
     if (rc)
         return rc;
     struct trit_image *images = realloc(g->images, (g->count + 1) * sizeof *images);

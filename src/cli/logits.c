@@ -109,9 +109,8 @@ const struct command command_logits = {
     .name = "logits",
     .arguments = "MODEL --tokens ID,... --out FILE",
     .summary = "Write the logits that follow each of the given tokens",
-    .details =
-        "FILE gets little-endian float32: one row of the vocabulary's size per token.\n"
-        "Each id of " IMAGE_PAD " stands for the next --image, and gives no row.\n",
+    .details = "FILE gets little-endian float32: one row of the vocabulary's size per token.\n"
+               "Each id of " IMAGE_PAD " stands for the next --image, and gives no row.\n",
     .groups = TAKES_MODEL | TAKES_CONTEXT | TAKES_ENGINE | TAKES_LOGITS,
     .main = logits_main,
 };

@@ -10,7 +10,7 @@ struct eyes {
     bool quantize;
     struct trit_error blind; /* why it takes no images; a status of 0 if it does */
     struct vision_info info;
-    struct tower *tower; /* loaded for the first image */
+    struct tower *tower;      /* loaded for the first image */
     struct trit_error broken; /* why it could not be; each try would leave its matrices behind */
 };
 

@@ -82,7 +82,8 @@ static void test_prompts_are_restored(void **state)
     assert_int_equal(ask(s->model, s->texts, 0, 130), recurrent ? 128 : 129);
     assert_int_equal(ask(s->model, s->texts, 0, 150), recurrent ? 150 : 149);
     assert_int_equal(ask(s->model, s->texts, 1, LENGTH), 140);
-    assert_int_equal(engine_stats(s->model).restored_tokens, recurrent ? 148 + 140 : 148 + 140 - FORKS[1]);
+    assert_int_equal(engine_stats(s->model).restored_tokens,
+                     recurrent ? 148 + 140 : 148 + 140 - FORKS[1]);
     assert_int_equal(s->log.size, 0);
 }
 

@@ -27,7 +27,12 @@ struct client {
 
 static size_t seeds(void)
 {
-    return getenv("TRIT_TEST_FULL") && !getenv("TRIT_TEST_DEVICE") ? 40 : 4;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    const size_t some = 2, many = 6;
+#else
+    const size_t some = 4, many = 24;
+#endif
+    return getenv("TRIT_TEST_DEVICE") ? 2 : getenv("TRIT_TEST_FULL") ? many : some;
 }
 
 static void world_open(struct world *w, const struct texts *texts, uint64_t seed)

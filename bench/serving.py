@@ -1,0 +1,138 @@
+#!/usr/bin/env python3
+"""Check the speed targets of the prompt cache, of parallel streams and of speculation.
+
+    bench/serving.py cache streams round
+    bench/serving.py ngram --trained FILE     FILE: a rotated PQ2_0 from tests/tools/widen.py
+
+But for FILE, the models have real shapes and random weights. A missed target gives exit status 1.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import programs
+import toolchain
+import workload
+from toolchain import ROOT
+
+Figure = tuple[str, float, str, bool]  # what, its value, its target, whether that is met
+
+STREAMS, ROUNDS, PUBLISHED_ROUND = 8, 3, 3.7
+PASSAGE = (
+    "The harbour master keeps three books. The first lists every vessel that has tied up since the breakwater was "
+    "rebuilt, with her draught, her cargo and the state of her lines. The second records the weather at dawn and at "
+    "dusk, in a hand that grows smaller as winter comes on. Nobody is allowed to read the third, which she locks in a "
+    "tin box under the stairs, although the pilots say that it holds nothing but recipes for smoked eel and a tally "
+    "of the money that each of them still owes her for coffee."
+)
+CHAT = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
+QUOTATION = CHAT.format(f"Copy this text exactly:\n\n{PASSAGE}") + "The harbour master"
+PROSE = CHAT.format("Describe a walk through a forest in autumn.")
+
+
+def at_least(what: str, value: float, target: float) -> Figure:
+    return what, value, f"{target} or more", value >= target
+
+
+def noted(what: str, value: float) -> Figure:
+    return what, value, "", True
+
+
+def output(*command: object) -> str:
+    return subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def bench(args: argparse.Namespace, *words: object) -> Any:
+    return json.loads(output(args.trit, "bench", *words, "--device", "cpu", "-t", args.threads, "-o", "json"))
+
+
+def cache(args: argparse.Namespace) -> Iterator[Figure]:
+    published = json.loads((ROOT / "tests/data/cache-workloads.json").read_text())["workloads"]
+    results = bench(args, workload.model_file(args.models, "qwen2.5-1.5b", "Q8_0"), "--cache")
+    for ours, theirs in zip(results, published, strict=False):
+        yield at_least(f"{ours['workload']}: live ratio", ours["live_ratio"], theirs["published_live_ratio"])
+
+
+def peer_streams(args: argparse.Namespace, packing: str) -> float:
+    binary = args.llama_batched_bench or toolchain.build_llama("llama-batched-bench")
+    model = workload.model_file(args.models, "bonsai2-2b", packing)
+    words = ["-c", 2048, "-t", args.threads, "-npp", 1, "-ntg", 16, "-npl", STREAMS, "--output-format", "jsonl"]
+    return float(json.loads(output(binary, "-m", model, *words).strip().splitlines()[-1])["speed_tg"])
+
+
+def streams(args: argparse.Namespace) -> Iterator[Figure]:
+    limits, model = toolchain.build_limits(), workload.model_file(args.models, "bonsai2-2b", "PQ2_0")
+    shape = workload.synth.SHAPES["bonsai2-2b"]
+    macs = workload.macs_per_token("bonsai2-2b") + shape["n_vocab"] * shape["n_embd"]  # each row has logits
+    rounds = []
+    for _ in range(ROUNDS):
+        peer = max(peer_streams(args, packing) for packing in ("Q2_0", "TQ2_0"))
+        before = programs.measure_ceilings(limits, args.threads)[1]
+        ours = bench(args, model, "-p", 0, "-n", 32, "-np", STREAMS, "-r", 1)[0]["avg_ts"]
+        peak = (before.int8_gmacs + programs.measure_ceilings(limits, args.threads)[1].int8_gmacs) / 2
+        rounds.append((ours, peer, ours / peer, ours * macs / 1e9 / peak))
+    ours, peer, ratio, share = map(median, zip(*rounds, strict=True))
+    yield noted("eight streams: tokens a second", ours)
+    yield noted("llama.cpp's eight", peer)
+    yield at_least("ratio to llama.cpp", ratio, 2)
+    yield at_least("share of the int8 peak", share, 0.5)
+
+
+def ngram(args: argparse.Namespace) -> Iterator[Figure]:
+    for name, text, target in (("quotation", QUOTATION, 1.5), ("prose", PROSE, 0.97)):
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.write(text)
+            file.flush()
+            (result,) = bench(args, args.trained, "--spec", "-f", file.name, "-n", 96, "-r", ROUNDS + 2)
+        on, off = result["on"], result["off"]
+        if on["output_sha256"] != off["output_sha256"]:
+            raise SystemExit(f"{name}: speculation changed the reply")
+        yield noted(f"{name}: drafts checked", on["draft_n"])
+        yield noted(f"{name}: drafts accepted", on["draft_n_accepted"])
+        yield at_least(f"{name}: speed-up", on["avg_ts"] / off["avg_ts"], target)
+
+
+def round_cost(args: argparse.Namespace) -> Iterator[Figure]:
+    model = workload.model_file(args.models, "bonsai2-27b", "PQ2_0")
+    drafter = args.models / "dspark-27b-Q4_1.gguf"
+    if not drafter.exists():
+        output(sys.executable, ROOT / "tests/tools/synth_drafter.py", drafter)
+    (result,) = bench(args, model, "-md", drafter, "--spec", "dspark", "--draft-min", 4, "-p", 64, "-n", 12)
+    parts = {name: ms for name, ms in result["rounds"].items() if name.endswith("_ms")}
+    whole = sum(parts.values())
+    yield from (noted(f"DSpark round: {name}", ms) for name, ms in parts.items())
+    yield noted("drafts in a round", result["on"]["draft_n"] / result["rounds"]["count"])
+    yield "round over its verifying pass", whole / parts["verify_ms"], "1.2 or less", whole <= 1.2 * parts["verify_ms"]
+    plain = 1e3 / result["off"]["avg_ts"]
+    yield noted("plain step, ms", plain)
+    yield noted(f"projected speed-up at {PUBLISHED_ROUND} tokens a round", PUBLISHED_ROUND * plain / whole)
+
+
+def main() -> None:
+    checks = {"cache": cache, "streams": streams, "ngram": ngram, "round": round_cost}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("checks", nargs="+", choices=checks)
+    parser.add_argument("--trit", type=Path, default=ROOT / "build/trit")
+    parser.add_argument("--models", type=Path, default=ROOT / "build/bench-models", help="missing ones are written")
+    parser.add_argument("--trained", type=Path)
+    parser.add_argument("--llama-batched-bench", type=Path, help="default: the pinned llama.cpp's, built once")
+    parser.add_argument("--threads", type=int, default=toolchain.usable_cpus())
+    args = parser.parse_args()
+    if "ngram" in args.checks and not args.trained:
+        parser.error("ngram needs --trained")
+    missed = False
+    for what, value, target, met in (figure for name in args.checks for figure in checks[name](args)):
+        print(f"{what:50} {value:9.2f}  {target}{'' if met else ': missed'}", flush=True)
+        missed |= not met
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
