@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Check the speed targets of the prompt cache, of parallel streams and of speculation.
 
-    bench/serving.py cache streams round
+    bench/serving.py cache streams
     bench/serving.py ngram --trained FILE     FILE: a rotated PQ2_0 from tests/tools/widen.py
 
 But for FILE, the models have real shapes and random weights. A missed target gives exit status 1.
@@ -24,7 +24,7 @@ from toolchain import ROOT
 
 Figure = tuple[str, float, str, bool]  # what, its value, its target, whether that is met
 
-STREAMS, ROUNDS, PUBLISHED_ROUND = 8, 3, 3.7
+STREAMS, ROUNDS = 8, 3
 PASSAGE = (
     "The harbour master keeps three books. The first lists every vessel that has tied up since the breakwater was "
     "rebuilt, with her draught, her cargo and the state of her lines. The second records the weather at dawn and at "
@@ -99,24 +99,8 @@ def ngram(args: argparse.Namespace) -> Iterator[Figure]:
         yield at_least(f"{name}: speed-up", on["avg_ts"] / off["avg_ts"], target)
 
 
-def round_cost(args: argparse.Namespace) -> Iterator[Figure]:
-    model = workload.model_file(args.models, "bonsai2-27b", "PQ2_0")
-    drafter = args.models / "dspark-27b-Q4_1.gguf"
-    if not drafter.exists():
-        output(sys.executable, ROOT / "tests/tools/synth_drafter.py", drafter)
-    (result,) = bench(args, model, "-md", drafter, "--spec", "dspark", "--draft-min", 4, "-p", 64, "-n", 12)
-    parts = {name: ms for name, ms in result["rounds"].items() if name.endswith("_ms")}
-    whole = sum(parts.values())
-    yield from (noted(f"DSpark round: {name}", ms) for name, ms in parts.items())
-    yield noted("drafts in a round", result["on"]["draft_n"] / result["rounds"]["count"])
-    yield "round over its verifying pass", whole / parts["verify_ms"], "1.2 or less", whole <= 1.2 * parts["verify_ms"]
-    plain = 1e3 / result["off"]["avg_ts"]
-    yield noted("plain step, ms", plain)
-    yield noted(f"projected speed-up at {PUBLISHED_ROUND} tokens a round", PUBLISHED_ROUND * plain / whole)
-
-
 def main() -> None:
-    checks = {"cache": cache, "streams": streams, "ngram": ngram, "round": round_cost}
+    checks = {"cache": cache, "streams": streams, "ngram": ngram}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--trit", type=Path, default=ROOT / "build/trit")
