@@ -141,9 +141,10 @@ def browse(browser):
         return Tab(beside.page.context if beside else contexts[-1], url, errors)
 
     yield open_tab
+    seen = list(errors)  # the test's servers have stopped by now, which the pages may yet complain of
     for context in contexts:
         context.close()
-    assert not errors
+    assert not seen, seen
 
 
 @pytest.fixture(scope="session")

@@ -221,7 +221,7 @@ def test_models_side_by_side(browse, serve, fixtures, puppets, peer):
     expect(tab.replies.locator(".figures")).to_have_text([re.compile(r"^[\d,.]+\stok/s")] * 2 + [re.compile("^about")])
     boxes = [reply.bounding_box() for reply in tab.replies.all()]
     assert boxes[0]["y"] == boxes[2]["y"] and boxes[0]["x"] < boxes[1]["x"] < boxes[2]["x"]
-    assert set(peer.requests[-1].body) == {"model", "messages", "stream", "stream_options"}
+    assert [set(r.body) for r in peer.requests if r.body] == [{"model", "messages", "stream", "stream_options"}]
 
     tab.click("Keep", tab.replies.last)
     tab.say("And?")

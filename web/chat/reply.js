@@ -12,6 +12,7 @@ import { requestFor } from "./request.js";
 
 const SAVE_MS = 1000;
 const SILENCE_MS = 20000; // trit sends a heartbeat every five seconds
+const BURST_SECONDS = 0.5; // tokens that come closer together say nothing of the speed
 const FIRST_TRIES = 3;
 const MAX_CALLS = 128;
 const GATEWAY_STATUSES = [502, 504];
@@ -209,6 +210,7 @@ export class Reply {
     stats.cached = Number(usage?.prompt_tokens_details?.cached_tokens) || stats.cached;
     if (this.resumed) return; // a replayed stream comes all at once
     stats.seconds = (performance.now() - this.#began) / 1000;
-    stats.speed = (stats.tokens - 1) / Math.max(this.#decodeSeconds(undefined), 0.001);
+    const decoding = this.#decodeSeconds(undefined);
+    stats.speed = decoding < BURST_SECONDS ? stats.tokens / stats.seconds : (stats.tokens - 1) / decoding;
   }
 }

@@ -98,7 +98,5 @@ int route_config(struct visit *v, struct trit_error *err)
         peers = json_push(peers, json_text(name.data, name.size));
     }
     channel_add_header(v->channel, "Cache-Control", "no-store");
-    return visit_reply(
-        v, json_pack("{sb so}", "admitted", admitted, "peers", peers),
-        err);
+    return visit_reply(v, json_pack("{sb so}", "admitted", admitted, "peers", peers), err);
 }
