@@ -42,11 +42,13 @@ def test_streams_together_say_what_they_say_alone(server, plain):
         fields = {"seed": i, "limit": 30, "ignore_eos": True, "cache_prompt": target is server}
         return ask(target, list(PATHS)[i % 3], "A shared opening, and then the number " + str(i), **fields)
 
+    alone = [talk(plain, i) for i in range(6)]
     before = server.metrics()
-    endless = server.send("POST", "/completion", {"prompt": "x", "n": 16, "ignore_eos": True})
-    with ThreadPoolExecutor(6) as pool, contextlib.closing(endless):
+    # A long prompt is in every pass, however the system schedules the threads.
+    long = server.send("POST", "/completion", {"prompt": [6] * 32000})
+    with ThreadPoolExecutor(6) as pool, contextlib.closing(long):
         together = list(pool.map(lambda i: talk(server, i), range(6)))
-    assert together == [talk(plain, i) for i in range(6)]
+    assert together == alone
     assert len({answer.reasoning for answer in together}) == 6
     passes, requests = (
         server.metrics()[name] - before[name] for name in ("trit:passes_total", "trit:pass_requests_total")
