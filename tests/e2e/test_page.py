@@ -92,6 +92,7 @@ def test_a_reply_that_was_cut_short_goes_on(tab):
     assert (last["role"], last["content"].strip()) == ("assistant", start)
 
 
+@slow
 def test_edits_and_regenerations_keep_every_version(tab, peer):
     tab.pick("oracle").say("First")
     peer.script = ["Again."]

@@ -37,6 +37,7 @@ def test_a_reload_in_the_middle_of_a_reply_loses_nothing(browse, wire, site):
     assert count_replies(site) == before + 1
 
 
+@slow
 def test_a_dropped_connection_loses_nothing(browse, wire, site):
     before = count_replies(site)
     tab = start_the_tale(browse, wire)
