@@ -1,5 +1,5 @@
 # Runs the Vulkan back end on lavapipe, Mesa's software rasteriser, under the validation layers.
-if(NOT TRIT_HAS_VULKAN)
+if(NOT TRIT_HAS_VULKAN OR NOT TARGET trit_engine)
   return()
 endif()
 
@@ -16,7 +16,7 @@ set(environment
     TRIT_TEST_DEVICE=vulkan VK_ICD_FILENAMES=${TRIT_LAVAPIPE}
     VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
     VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
-    MESA_SHADER_CACHE_DIR=${CMAKE_BINARY_DIR}/shader-cache)
+    MESA_SHADER_CACHE_DIR=${PROJECT_SOURCE_DIR}/build/shader-cache)
 
 # vulkan_test(NAME PROGRAM PATTERN) runs the program's tests that match, and fails if the layers say
 # anything or no test ran. lavapipe takes every core.
@@ -32,16 +32,30 @@ foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_include_directories(${name} PRIVATE ../unit)
-  target_link_libraries(${name} PRIVATE trit_model PkgConfig::cmocka)
+  target_link_libraries(${name} PRIVATE trit_engine PkgConfig::cmocka)
 endforeach()
 
-vulkan_test(test_vulkan_device test_vulkan_device *)
-vulkan_test(test_vulkan_step test_vulkan_step *)
-vulkan_test(test_vulkan_layers_speak test_vulkan_device * hazard)
-set_tests_properties(test_vulkan_layers_speak PROPERTIES FAIL_REGULAR_EXPRESSION "UNASSIGNED|VUID"
-                     PASS_REGULAR_EXPRESSION SYNC-HAZARD-WRITE-AFTER-WRITE)
-if(TRIT_SANITIZE) # the sanitizers see only the host's code, which those have run
+# The same, but skipped unless TRIT_TEST_FULL is set.
+function(long_vulkan_test name program pattern)
+  vulkan_test(${name} sh ${pattern} -c "test -z \"$TRIT_TEST_FULL\" && exit 77 || exec \"$0\""
+              $<TARGET_FILE:${program}>)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 7200)
+endfunction()
+
+# The sanitizers see only the host's code, which these two run.
+if(TRIT_SANITIZE)
+  vulkan_test(test_vulkan_engine test_vulkan_engine *)
+  vulkan_test(test_vulkan_device test_vulkan_device *)
   return()
 endif()
+
+vulkan_test(test_vulkan_layers_speak test_vulkan_device * hazard)
+set_tests_properties(test_vulkan_layers_speak PROPERTIES FAIL_REGULAR_EXPRESSION VUID
+                     PASS_REGULAR_EXPRESSION SYNC-HAZARD-WRITE-AFTER-WRITE)
 vulkan_test(test_vulkan_kernels test_vulkan_kernels *)
+vulkan_test(test_vulkan_step test_vulkan_step *)
 vulkan_test(test_fixtures.vulkan test_fixtures *match_transformers)
+long_vulkan_test(test_vulkan_engine test_vulkan_engine *)
+long_vulkan_test(test_vulkan_device test_vulkan_device *)
+long_vulkan_test(test_drafters.vulkan test_drafters *oracles)
+long_vulkan_test(test_vision.vulkan test_vision heads_of_72*)

@@ -7,6 +7,13 @@
 
 enum { ROWS = 3 };
 
+/* Counting needs no result, and lavapipe would take long over a model of 64 layers. */
+static VKAPI_ATTR void VKAPI_CALL skip_dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y,
+                                                uint32_t z)
+{
+    (void)commands, (void)x, (void)y, (void)z;
+}
+
 static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s)
 {
     const size_t vocabulary = m->checkpoint->hp.vocabulary;
@@ -41,6 +48,7 @@ static void test_a_step_is_one_submission_of_few_dispatches(void **state)
     check(model_load(&m, c, &(struct trit_model_options){.device = "vulkan"}, &err));
     if (!c || !m)
         abort();
+    gpu_of(m->backend)->vk.CmdDispatch = skip_dispatch;
 
     struct sequence s = {0};
     const size_t attentions = hparams_attention_layers(&c->hp);
