@@ -73,6 +73,18 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
     run_checks(open_gpu(false), checks, COUNT_OF(checks));
 }
 
+/* For lavapipe's sake the shaders keep some loops rolled, which a GPU's do not. */
+static void test_the_delta_rule_as_a_gpu_compiles_it(void **state)
+{
+    (void)state;
+    if (!getenv("TRIT_TEST_FULL"))
+        skip();
+    const struct check c = {"the unrolled delta rule", CHECK_DELTA, 1, .delta = {1, 2, 128, false}};
+    struct backend *gpu = open_gpu(false);
+    gpu_of(gpu)->facts.software = false;
+    run_checks(gpu, &c, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -80,6 +92,7 @@ int main(void)
         cmocka_unit_test(test_products_without_dot_instructions),
         cmocka_unit_test(test_waves_of_attention_change_no_bit),
         cmocka_unit_test(test_more_rows_than_a_dispatch_takes),
+        cmocka_unit_test(test_the_delta_rule_as_a_gpu_compiles_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,10 +37,10 @@ static void random_block(uint8_t *block, enum packing packing, float size, uint3
     }
     for (size_t i = 0; i < packing_info(packing)->block_bytes; i += 2)
         half_store(block + i, (half)random_word(random));
-    const float code = packing == PACK_Q8_0                           ? 64
-                       : packing == PACK_Q4_0 || packing == PACK_Q4_1 ? 4
-                                                                      : 1;
-    half_store(block + (packing == PACK_PTQ1_0 ? 26 : 0), half_from_float(scale / code));
+    const int code = packing == PACK_Q8_0                           ? 64
+                     : packing == PACK_Q4_0 || packing == PACK_Q4_1 ? 4
+                                                                    : 1;
+    half_store(block + (packing == PACK_PTQ1_0 ? 26 : 0), half_from_float(scale / (float)code));
     if (packing == PACK_Q4_1)
         half_store(block + 2, half_from_float(-2 * size));
 }

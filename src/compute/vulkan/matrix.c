@@ -45,7 +45,7 @@ static void spell_trits(uint8_t *row, const uint8_t *block)
 /* One row's bytes in a slab's order: codes before scales. `bytes` is short at the end of floats. */
 static void arrange_row(uint32_t kind, uint8_t *row, const uint8_t *block, size_t bytes)
 {
-    const size_t codes = (size_t)(16 * SLAB_VECTORS(kind)), rest = (size_t)SLAB_REST(kind);
+    const size_t codes = (size_t)16 * SLAB_VECTORS(kind), rest = (size_t)SLAB_REST(kind);
     if (kind == SLAB_TRITS) {
         spell_trits(row, block);
         return;
@@ -57,7 +57,7 @@ static void arrange_row(uint32_t kind, uint8_t *row, const uint8_t *block, size_
 
 static void scatter_row(uint32_t kind, uint8_t *slab, size_t lane, const uint8_t *row)
 {
-    const size_t codes = (size_t)(16 * SLAB_VECTORS(kind)), rest = (size_t)SLAB_REST(kind);
+    const size_t codes = (size_t)16 * SLAB_VECTORS(kind), rest = (size_t)SLAB_REST(kind);
     for (size_t i = 0; i < codes; i += 16)
         memcpy(slab + i * SLAB_ROWS + 16 * lane, row + i, 16);
     if (rest == 2)
