@@ -12,7 +12,7 @@ endif()
 
 # Compiling shaders takes most of the time, and less without LLVM's optimiser.
 set(environment
-    GALLIVM_PERF=nopt
+    GALLIVM_PERF=nopt LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt
     TRIT_TEST_DEVICE=vulkan VK_ICD_FILENAMES=${TRIT_LAVAPIPE}
     VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
     VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT

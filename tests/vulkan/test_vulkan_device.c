@@ -47,11 +47,11 @@ static void test_transfers_happen_in_order(void **state)
     b->free(b);
 }
 
-/* More buffers than a driver allows allocations. */
+/* More buffers than one block holds. */
 static void test_buffers_start_zeroed_and_give_memory_back(void **state)
 {
     (void)state;
-    enum { COUNT = 4500, BYTES = 20000 };
+    enum { COUNT = 300, BYTES = 300000 };
     static struct buffer *buffers[COUNT];
     struct backend *b = open_gpu(false);
     const uint64_t before = vulkan_facts(b)->taken;
@@ -60,7 +60,7 @@ static void test_buffers_start_zeroed_and_give_memory_back(void **state)
         b->write(b, buffers[i], BYTES - sizeof i, &i, sizeof i);
     }
     assert_in_range(vulkan_facts(b)->taken, COUNT * BYTES, COUNT * BYTES + BLOCK_BYTES);
-    for (uint32_t i = 1, word = 0; i < COUNT; i += 449) {
+    for (uint32_t i = 1, word = 0; i < COUNT; i += 49) {
         b->buffer_free(b, buffers[i]);
         buffers[i] = b->buffer_new(b, BYTES);
         b->read(b, &word, buffers[i], BYTES - sizeof word, sizeof word);

@@ -11,6 +11,15 @@ static const char *const LOADERS[] = {"libvulkan.1.dylib", "/opt/homebrew/lib/li
 static const char *const LOADERS[] = {"libvulkan.so.1", "libvulkan.so"};
 #endif
 
+#ifdef __SANITIZE_ADDRESS__
+/* Keeps drivers mapped: once one is unloaded, what its globals held looks leaked. */
+int dlclose(void *handle)
+{
+    (void)handle;
+    return 0;
+}
+#endif
+
 int api_check(VkResult result, const char *doing, struct trit_error *err)
 {
     switch (result) {
