@@ -38,8 +38,6 @@ static struct trit_model_options engine_options(const struct options *o)
     struct trit_model_options engine = load_options(o);
     double parallel = number_or(o->serve.slots, 0);
     engine.parallel = parallel > 0 ? (size_t)parallel : DEFAULT_PARALLEL;
-    if (!o->cache_ram.given)
-        engine.cache_ram = UINT64_MAX;
     return engine;
 }
 

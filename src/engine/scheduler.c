@@ -6,7 +6,8 @@
 #include "base/system.h"
 #include "engine/core.h"
 
-static const double POLL = 0.1; /* seconds between calls for progress, while nothing happens */
+static const double POLL = 0.1;   /* seconds between calls for progress, while nothing happens */
+static const double GRACE = 0.01; /* for a thread to be woken on a busy machine */
 
 /* A quarter of what the weights leave, up to 8 GiB. */
 static uint64_t default_cache_bytes(const struct checkpoint *c)
@@ -167,7 +168,7 @@ static double delay(const struct engine *e)
 {
     if (e->busy || e->wanting || e->stalled)
         return POLL;
-    const double grace = fmin(POLL, 0.002 + e->step_seconds / 4);
+    const double grace = fmin(POLL, GRACE + e->step_seconds / 4);
     return e->n_awaited ? e->step_ended + grace - clock_seconds() : 0;
 }
 

@@ -52,8 +52,8 @@ void model_free(struct model *m);
 
 struct input_row {
     int32_t token;
-    const float *embedding; /* if not NULL, it stands in for the token's, and is not rotated */
     struct place place;
+    const float *embedding; /* if not NULL, it stands in for the token's, and is not rotated */
 };
 
 /* The row of a batch that is to give logits, and where they go. */

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "image/prompt.h"
 #include "server/job.h"
 
 /* Text that could not fit is refused without the seconds that it would take to tokenize. */
@@ -208,31 +209,14 @@ int job_add_images(struct job *job, struct trit_error *err)
     if (!rc)
         rc = album_load(a, sources, &job->model->image_limits, err);
     if (!rc)
-        rc = image_expand(&p->tokens.ids, &p->tokens.count, pad, a->images, a->count, err);
-    if (rc)
-        return rc;
-    job->n_tokens = p->tokens.capacity = p->tokens.count;
-    p->stable = image_expanded_count(a->images, a->count, p->stable);
-    p->opening = image_expanded_count(a->images, a->count, p->opening);
-    for (size_t i = 0; i < p->n_marks; i++)
-        p->marks[i] = image_expanded_count(a->images, a->count, p->marks[i]);
-    return 0;
+        rc = prompt_expand(p, job->model->tokenizer, a->images, a->count, err);
+    job->n_tokens = p->tokens.count;
+    return rc;
 }
 
 struct trit_prompt job_prompt(const struct job *job)
 {
-    const struct chat_prompt *p = &job->prompt;
-    return (struct trit_prompt){
-        .tokens = p->tokens.ids,
-        .count = p->tokens.count,
-        .stable = p->stable,
-        .opening =
-            p->opening < KV_PAGE ? 0 : p->opening, /* a short one is not worth a checkpoint */
-        .marks = p->marks,
-        .n_marks = p->n_marks,
-        .images = job->album.images,
-        .n_images = job->album.count,
-    };
+    return prompt_of(&job->prompt, job->album.images, job->album.count);
 }
 
 /* How to generate */

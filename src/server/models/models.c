@@ -71,12 +71,8 @@ static int probe_tower(const struct server_settings *s, struct served *m, struct
         return rc;
     size_t most = s->image_max_tokens ? s->image_max_tokens : IMAGE_DEFAULT_TOKENS;
     m->tower_bytes = tower.memory_bytes + most * tower.bytes_per_token;
-    m->image_limits = (struct image_limits){
-        .min_pixels =
-            s->image_min_tokens ? s->image_min_tokens * IMAGE_UNIT * IMAGE_UNIT : tower.min_pixels,
-        .max_pixels = tower.max_pixels,
-        .max_tokens = s->image_max_tokens,
-    };
+    m->image_limits = image_limits_of(tower.min_pixels, tower.max_pixels, s->image_min_tokens,
+                                      s->image_max_tokens);
     return 0;
 }
 

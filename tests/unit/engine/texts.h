@@ -50,7 +50,7 @@ static inline struct trit_model *open_model(const char *file, struct trit_model_
 {
     struct trit_model *model = NULL;
     struct trit_error err;
-    options.device = getenv("TRIT_TEST_DEVICE") ? getenv("TRIT_TEST_DEVICE") : "cpu";
+    options.device = test_device();
     options.context = options.context ? options.context : LENGTH;
     check(trit_model_open(&model, fixture_path(file).text, &options, &err), &err);
     return model;

@@ -144,8 +144,8 @@ static void run_pass(struct rig *r, const struct feed *feeds, size_t n_feeds)
         segments[i] = sequence_segment(f->s, batch.n_rows, f->count);
         segments[i].log = f->log;
         for (size_t j = 0; j < f->count; j++)
-            inputs[batch.n_rows++] = (struct input_row){f->tokens[j], j ? NULL : f->embedding,
-                                                        text_place(f->s->length + j)};
+            inputs[batch.n_rows++] = (struct input_row){f->tokens[j], text_place(f->s->length + j),
+                                                        j ? NULL : f->embedding};
     }
     check(model_forward(r->model, &(struct pass){batch, inputs, NULL, 0, r->drafter->observer},
                         &err));

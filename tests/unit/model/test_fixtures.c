@@ -133,8 +133,8 @@ static float *run(struct model *m, const int32_t *tokens, size_t count, size_t c
             segments[i] = sequence_segment(s, batch.n_rows, n);
             for (size_t j = 0; j < n; j++, s->length++, batch.n_rows++) {
                 rows[batch.n_rows] = (struct input_row){
-                    (tokens[s->length] + (int32_t)(n_sequences - 1 - i)) % VOCABULARY, NULL,
-                    text_place(s->length)};
+                    (tokens[s->length] + (int32_t)(n_sequences - 1 - i)) % VOCABULARY,
+                    text_place(s->length), NULL};
                 outputs[j] = (struct output){batch.n_rows, logits + s->length * VOCABULARY};
             }
         }

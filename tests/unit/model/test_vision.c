@@ -148,15 +148,15 @@ static void lay_out(struct prompt *prompt, struct encoding *const *encodings, bo
     for (char *at = text.data; *at; at += *at == ',') {
         const int32_t token = (int32_t)strtol(at, &at, 10);
         if (token != PAD || image == COUNT_OF(pictures)) {
-            prompt->rows[prompt->count++] = (struct input_row){token, NULL, text_place(p++)};
+            prompt->rows[prompt->count++] = (struct input_row){token, text_place(p++), NULL};
             continue;
         }
         const uint32_t nx = pictures[image]->width / VISION_UNIT;
         const uint32_t ny = pictures[image]->height / VISION_UNIT;
         for (uint32_t i = 0; i < nx * ny; i++)
             prompt->rows[prompt->count++] = (struct input_row){
-                PAD, encoding_rows(encodings[image]) + (size_t)i * EMBD,
-                flat ? text_place(p) : (struct place){p, p + i / nx, p + i % nx}};
+                PAD, flat ? text_place(p) : (struct place){p, p + i / nx, p + i % nx},
+                encoding_rows(encodings[image]) + (size_t)i * EMBD};
         p += nx > ny ? nx : ny;
         image++;
     }
