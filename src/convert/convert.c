@@ -5,17 +5,6 @@
 
 #include "convert/layout.h"
 
-void conversion_note(const struct conversion *c, const char *format, ...)
-{
-    struct trit_error line;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line.message, sizeof line.message, format, args);
-    va_end(args);
-    if (c->options.log.line)
-        c->options.log.line(c->options.log.user, line.message);
-}
-
 void conversion_lose(struct conversion *c, const char *format, ...)
 {
     struct layout *l = &c->parts[CONVERT_MODEL];
@@ -25,7 +14,7 @@ void conversion_lose(struct conversion *c, const char *format, ...)
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
     if (!l->rc && c->options.lossy)
-        conversion_note(c, "note: %s, and is left out", what);
+        log_printf(&c->options.log, "note: %s, and is left out", what);
     else if (!l->rc)
         l->rc = fail(l->err, TRIT_E_UNSUPPORTED, "%s; --lossy leaves it out", what);
 }

@@ -185,7 +185,7 @@ static void account_for_strays(struct conversion *c)
         if (plan->claimed[i])
             continue;
         if (is_redundant(c->checkpoint, name))
-            conversion_note(c, "note: tensor %s is redundant, and is left out", name);
+            log_printf(&c->options.log, "note: tensor %s is redundant, and is left out", name);
         else if (!count++)
             first = name;
     }
@@ -196,7 +196,8 @@ static void account_for_strays(struct conversion *c)
 
     char *mtp = path_join(c->checkpoint->path, "mtp");
     if (mtp && path_is_folder(mtp))
-        conversion_note(c, "note: trit does not read the folder %s, which is left out", mtp);
+        log_printf(&c->options.log, "note: trit does not read the folder %s, which is left out",
+                   mtp);
     free(mtp);
 }
 

@@ -59,7 +59,6 @@ enum packing conversion_type(struct conversion *c, const char *name, const struc
                              enum duty duty);
 /* Logs "what" if losses are allowed, and otherwise fails the model's layout. */
 void conversion_lose(struct conversion *c, const char *format, ...) PRINTF_LIKE(2, 3);
-void conversion_note(const struct conversion *c, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Filling in */
 

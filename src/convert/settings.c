@@ -121,7 +121,8 @@ static int put_sampling(struct conversion *c, struct gguf_writer *w, struct trit
     put_setting(w, "general.sampling.min_p", GGUF_F32, s.min_p);
     put_setting(w, "general.sampling.penalty_repeat", GGUF_F32, s.repeat_penalty);
     if (s.presence_penalty != 0 || s.frequency_penalty != 0)
-        conversion_note(c, "note: GGUF has no key for the default presence or frequency penalty");
+        log_printf(&c->options.log,
+                   "note: GGUF has no key for the default presence or frequency penalty");
     return rc;
 }
 

@@ -89,6 +89,7 @@ int conversion_write(const struct conversion *c, enum convert_part part,
         n_rounded += rounded;
     }
     if (!rc && n_rounded)
-        conversion_note(c, "note: %zu of the %zu tensors were rounded", n_rounded, l->count);
+        log_printf(&c->options.log, "note: %zu of the %zu tensors were rounded", n_rounded,
+                   l->count);
     return rc;
 }

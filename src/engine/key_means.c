@@ -124,14 +124,6 @@ static void spread_over_context(const struct model *m, float *mean)
     }
 }
 
-static void announce(const struct trit_log *log, size_t count)
-{
-    char line[80];
-    snprintf(line, sizeof line, "q4_0 keys: measuring their means on %zu built-in tokens", count);
-    if (log->line)
-        log->line(log->user, line);
-}
-
 static int measure(float *means, struct model *m, const struct tokenizer *tokenizer,
                    const struct trit_model_options *options, struct trit_error *err)
 {
@@ -145,7 +137,7 @@ static int measure(float *means, struct model *m, const struct tokenizer *tokeni
                              : fail_nomem(err);
     const size_t count = min_size(tokens.count, MOST_TOKENS);
     if (!rc) {
-        announce(&options->log, count);
+        log_printf(&options->log, "q4_0 keys: measuring their means on %zu built-in tokens", count);
         rc = run_text(&c, tokens.ids, count, &options->progress, err);
     }
     for (size_t i = 0; !rc && count > 1 && i < layers; i++) {

@@ -195,13 +195,11 @@ static int choose(char **out, const struct sidecar_list *list, enum sidecar_kind
     const struct sidecar *best = sidecars_best(list, kind, options->speculation);
     if (best)
         return (*out = strdup(best->path)) ? 0 : fail_nomem(err);
-    for (size_t i = 0; i < list->count && options->log.line; i++) {
+    for (size_t i = 0; i < list->count; i++) {
         const struct sidecar *s = &list->items[i];
         if (s->kind != kind || !s->misfit.status)
             continue;
-        char line[sizeof s->misfit.message + 32];
-        snprintf(line, sizeof line, "note: passed over %s", s->misfit.message);
-        options->log.line(options->log.user, line);
+        log_printf(&options->log, "note: passed over %s", s->misfit.message);
         break;
     }
     return 0;

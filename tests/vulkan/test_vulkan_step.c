@@ -22,7 +22,7 @@ static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s)
     struct output outputs[ROWS];
     assert_non_null(logits);
     for (size_t i = 0; i < ROWS; i++) {
-        inputs[i] = (struct input_row){(int32_t)i, NULL, text_place(s->length + i)};
+        inputs[i] = (struct input_row){(int32_t)i, text_place(s->length + i), NULL};
         outputs[i] = (struct output){i, logits + i * vocabulary};
     }
     const struct vulkan_facts before = *vulkan_facts(m->backend);

@@ -144,7 +144,7 @@ static int propose(struct drafter *drafter, const struct draft_request *request,
 {
     struct mtp *d = (struct mtp *)drafter;
     struct network *n = &d->net;
-    struct input_row input = {request->tokens[request->count - 1], NULL, request->place};
+    struct input_row input = {request->tokens[request->count - 1], request->place, NULL};
     struct segment s = request->memory;
     tags held;
     recall(d, &s, held);

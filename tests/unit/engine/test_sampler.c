@@ -217,8 +217,8 @@ static void a_gguf_overrides_only_what_it_holds(void **state)
     const float temperature = 0.5F;
     const int32_t top_k = 20;
     struct gguf_value values[] = {
-        {{"general.sampling.temp", 21}, GGUF_F32, 1, (const uint8_t *)&temperature},
-        {{"general.sampling.top_k", 22}, GGUF_I32, 1, (const uint8_t *)&top_k},
+        {{"general.sampling.temp", 21}, GGUF_F32, 1, .data = (const uint8_t *)&temperature},
+        {{"general.sampling.top_k", 22}, GGUF_I32, 1, .data = (const uint8_t *)&top_k},
     };
     struct checkpoint c = {.container = CONTAINER_GGUF, .gguf = {.values = values, .n_values = 2}};
     struct sampling s = sampling_defaults();
