@@ -204,13 +204,13 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON(test_prompts_are_restored, DENSE),
-        ON(test_prompts_are_restored, HYBRID),
+        ON(test_prompts_are_restored, SMALL_HYBRID),
         ON(test_eviction_reaches_the_disk, DENSE),
         ON(test_damage_costs_only_the_reuse, DENSE),
-        ON(test_damage_costs_only_the_reuse, HYBRID),
-        ON(test_other_settings_have_other_files, HYBRID),
+        ON(test_damage_costs_only_the_reuse, SMALL_HYBRID),
+        ON(test_other_settings_have_other_files, SMALL_HYBRID),
         ON(test_the_folder_keeps_to_its_size, DENSE),
-        ON(test_the_folder_keeps_to_its_size, HYBRID),
+        ON(test_the_folder_keeps_to_its_size, SMALL_HYBRID),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

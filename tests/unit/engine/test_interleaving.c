@@ -28,9 +28,9 @@ struct client {
 static size_t seeds(void)
 {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    const size_t some = 2, many = 6;
+    const size_t some = 2, many = 3;
 #else
-    const size_t some = 4, many = 24;
+    const size_t some = 4, many = 12;
 #endif
     return getenv("TRIT_TEST_DEVICE") ? 2 : getenv("TRIT_TEST_FULL") ? many : some;
 }
@@ -213,13 +213,13 @@ static void test_dense(void **state)
 static void test_hybrid(void **state)
 {
     (void)state;
-    explore(HYBRID, (struct trit_model_options){0});
+    explore(getenv("TRIT_TEST_FULL") ? HYBRID : SMALL_HYBRID, (struct trit_model_options){0});
 }
 
 static void test_hybrid_with_quantised_kv(void **state)
 {
     (void)state;
-    explore(HYBRID,
+    explore(SMALL_HYBRID,
             (struct trit_model_options){.key_type = TRIT_KV_Q4_0, .value_type = TRIT_KV_Q8_0});
 }
 

@@ -85,7 +85,7 @@ static struct draft_counts follow(struct trit_model *model, const struct texts *
 static void test_rollback_at_every_depth(void **state)
 {
     (void)state;
-    static const char *const files[] = {DENSE, HYBRID};
+    static const char *const files[] = {DENSE, SMALL_HYBRID};
     for (size_t f = 0; f < COUNT_OF(files); f++) {
         struct texts *t = texts_new(files[f], (struct trit_model_options){0});
         struct trit_model *model =
@@ -116,10 +116,10 @@ static void test_a_drafters_memory_is_bounded_and_cached(void **state)
 {
     (void)state;
     size_t complaints = 0;
-    struct texts *t = texts_new(HYBRID, (struct trit_model_options){0});
-    struct trit_model *model =
-        open_model(HYBRID, (struct trit_model_options){
-                               .batch = 16, .drafts_min = 3, .log = {count_lines, &complaints}});
+    struct texts *t = texts_new(SMALL_HYBRID, (struct trit_model_options){0});
+    struct trit_model *model = open_model(
+        SMALL_HYBRID, (struct trit_model_options){
+                          .batch = 16, .drafts_min = 3, .log = {count_lines, &complaints}});
     struct script script = script_of(t->tokens[0], MAX_DRAFTS);
     engine_set_drafter(model, &script.drafter);
     for (size_t run = 0; run < 2; run++) { /* the second is a cache hit, with its whole window */

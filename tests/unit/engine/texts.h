@@ -11,7 +11,8 @@
 #include "engine/engine.h"
 
 #define DENSE "dense-1bit-Q1_0.gguf"
-#define HYBRID "rotated-v2-PQ2_0.gguf"
+#define HYBRID "rotated-v2-PQ2_0.gguf" /* both have an MTP head */
+#define SMALL_HYBRID "mtp-F16.gguf"
 
 enum { VOCABULARY = 293, TEXTS = 5, LENGTH = 160 };
 
