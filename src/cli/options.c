@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/option_table.h"
+#include "compute/device.h"
 
 enum { HELP_COLUMN = 28, HELP_WIDTH = 80 };
 
@@ -189,7 +190,8 @@ int options_parse(struct options *o, const struct command *command, char **words
         if (rc || o->help)
             return rc;
     }
-    return command->groups & TAKES_AGENT ? 0 : take_arguments(o, err);
+    int rc = o->device ? device_check_name(o->device, err) : 0;
+    return rc || command->groups & TAKES_AGENT ? rc : take_arguments(o, err);
 }
 
 void options_free(struct options *o)

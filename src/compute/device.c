@@ -124,22 +124,30 @@ static int open_named(struct backend **out, const struct vulkan_options *choice,
     return rc;
 }
 
+int device_check_name(const char *name, struct trit_error *err)
+{
+    struct vulkan_options unused;
+    if (!strcasecmp(name, "auto") || !strcasecmp(name, "cpu") || names_kind(name, "vulkan", &unused))
+        return 0;
+    if (names_kind(name, "cuda", &unused))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "device %s: trit has no CUDA back end; NVIDIA cards run with --device vulkan",
+                    name);
+    return fail(err, TRIT_E_ARGUMENT, "device \"%s\": unknown; use auto, cpu, vulkan or vulkan:N",
+                name);
+}
+
 int device_open(struct backend **out, const struct trit_model_options *options,
                 const struct device_needs *needs, struct trit_error *fallback,
                 struct trit_error *err)
 {
     const char *name = options->device ? options->device : "auto";
     struct vulkan_options choice = {.threads = options->threads};
-    if (!strcasecmp(name, "auto"))
-        return open_any(out, options, needs, fallback, err);
-    if (!strcasecmp(name, "cpu"))
-        return backend_open_cpu(out, options->threads, options->isa, err);
+    int rc = device_check_name(name, err);
+    if (rc)
+        return rc;
     if (names_kind(name, "vulkan", &choice))
         return open_named(out, &choice, needs, err);
-    if (names_kind(name, "cuda", &choice))
-        return fail(err, TRIT_E_UNSUPPORTED,
-                    "device %s: trit has no CUDA back end; NVIDIA cards run with --device vulkan",
-                    name);
-    return fail(err, TRIT_E_ARGUMENT, "device \"%s\": unknown; use auto, cpu, vulkan or vulkan:N",
-                name);
+    return strcasecmp(name, "cpu") ? open_any(out, options, needs, fallback, err)
+                                   : backend_open_cpu(out, options->threads, options->isa, err);
 }

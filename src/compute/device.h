@@ -15,6 +15,9 @@ struct device_needs {
     size_t gdn_dim; /* or 0 */
 };
 
+/* TRIT_E_ARGUMENT unless it is a name that trit.h lists. */
+int device_check_name(const char *name, struct trit_error *err);
+
 /* Opens options->device. A GPU that is named must be there and have room, and is taken on trust.
  * With "auto" one must also pass the self-check, or else the CPU is opened and *fallback, which is
  * otherwise left alone, says why; where there is no GPU there is nothing to say. Capping the

@@ -40,7 +40,7 @@ def test_it_starts_without_a_loader(trit, command, tmp_path):
 def test_a_missing_driver_and_cuda_are_refused(trit, command, tmp_path):
     env = {"VK_ICD_FILENAMES": tmp_path / "none.json"}
     assert "no driver was found" in trit.refuses(*command, "--device", "vulkan", env=env)
-    assert "no CUDA back end" in trit.refuses(*command, "--device", "cuda")
+    assert "no CUDA back end" in trit.refuses(*command, "--device", "cuda", status=2)
 
 
 @needs_lavapipe

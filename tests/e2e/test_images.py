@@ -36,7 +36,7 @@ def test_run_shows_its_images_and_caches_them_by_content(trit, fixtures, tmp_pat
 
     def run(*names):
         words = ["-n", 8, "--temp", 0, "--think", "off", "--image-max-tokens", 20, "--cache-dir", tmp_path]
-        words += [word for letter in range(97, 123) for word in ("-l", f"{letter}+50")]
+        words += [word for letter in range(64, 90) for word in ("-l", f"{letter}+50")]
         done = trit("run", folder / "hf", "What is this?", *images(folder, *names), *words)
         return done.stdout, *map(int, re.search(r"prompt of (\d+), (\d+) reused", done.stderr).groups())
 

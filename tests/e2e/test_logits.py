@@ -1,5 +1,7 @@
 """`trit logits`: the fixtures against transformers, and how the file is written."""
 
+import contextlib
+from pathlib import Path
 import os
 import resource
 import signal
@@ -89,10 +91,18 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(trit, command, tmp_pat
     assert "No space left" in trit.refuses(*command, "--out", "/dev/full")
 
 
+def has_written_in(process, folder):
+    with contextlib.suppress(OSError):
+        files = Path(f"/proc/{process.pid}/fd").iterdir()
+        return any(file.readlink().parent == folder and file.stat().st_size for file in files)
+    return False
+
+
 def test_being_stopped_leaves_nothing(trit, fixtures, tmp_path):
     words = [trit.path, "logits", fixtures / "hybrid-1bit-Q1_0.gguf", "--out", tmp_path / "out", "-b", "1"]
     with subprocess.Popen([*words, "--tokens", ",".join(["1"] * 30000)], env=trit.env) as process:
-        while process.poll() is None and not any(file.stat().st_size for file in tmp_path.iterdir()):
+        # The unfinished file may have no name, so it is found among those that the process has open.
+        while process.poll() is None and not has_written_in(process, tmp_path):
             time.sleep(0.01)
         process.terminate()
     assert process.returncode == -signal.SIGTERM and not list(tmp_path.iterdir())

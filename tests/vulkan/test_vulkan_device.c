@@ -156,7 +156,7 @@ static void test_a_named_device_is_never_replaced(void **state)
     } cases[] = {
         {"Vulkan:0", "quantised KV or --device cpu", TRIT_E_NOMEM},
         {"vulkan:1", "no device 1; the last is vulkan:0", TRIT_E_NOT_FOUND},
-        {"cuda:1", "no CUDA back end", TRIT_E_UNSUPPORTED},
+        {"cuda:1", "no CUDA back end", TRIT_E_ARGUMENT},
         {"vulkan:", "unknown", TRIT_E_ARGUMENT},
         {"vulkan:-1", "unknown", TRIT_E_ARGUMENT},
         {"vulkan0", "unknown", TRIT_E_ARGUMENT},
