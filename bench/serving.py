@@ -22,6 +22,9 @@ import toolchain
 import workload
 from toolchain import ROOT
 
+# isort: split
+import synth  # workload has put its folder on the path
+
 Figure = tuple[str, float, str, bool]  # what, its value, its target, whether that is met
 
 STREAMS, ROUNDS = 8, 3
@@ -69,7 +72,7 @@ def peer_streams(args: argparse.Namespace, packing: str) -> float:
 
 def streams(args: argparse.Namespace) -> Iterator[Figure]:
     limits, model = toolchain.build_limits(), workload.model_file(args.models, "bonsai2-2b", "PQ2_0")
-    shape = workload.synth.SHAPES["bonsai2-2b"]
+    shape = synth.SHAPES["bonsai2-2b"]
     macs = workload.macs_per_token("bonsai2-2b") + shape["n_vocab"] * shape["n_embd"]  # each row has logits
     rounds = []
     for _ in range(ROUNDS):

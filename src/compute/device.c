@@ -127,7 +127,8 @@ static int open_named(struct backend **out, const struct vulkan_options *choice,
 int device_check_name(const char *name, struct trit_error *err)
 {
     struct vulkan_options unused;
-    if (!strcasecmp(name, "auto") || !strcasecmp(name, "cpu") || names_kind(name, "vulkan", &unused))
+    if (!strcasecmp(name, "auto") || !strcasecmp(name, "cpu") ||
+        names_kind(name, "vulkan", &unused))
         return 0;
     if (names_kind(name, "cuda", &unused))
         return fail(err, TRIT_E_ARGUMENT,

@@ -86,7 +86,7 @@ static struct entry *entry_new(size_t count, bool has_logits)
 static void forget(struct disk *d, struct entry *e)
 {
     struct entry **link = &d->entries;
-    while (*link != e)
+    while (*link && *link != e)
         link = &(*link)->next;
     *link = e->next;
     free(e);

@@ -95,27 +95,38 @@ static int refuse(struct trit_session *s)
                 s->engine->memory_limit >> 10);
 }
 
+/* The cost is asked anew each time, as a page that the tree lets go need no longer be copied. A GPU
+ * may run out well within the limit. */
+static int take_pages(struct trit_session *s)
+{
+    struct engine *e = s->engine;
+    return fits(e, cost_of(s))
+               ? sequence_reserve(e->model, &s->sequence, session_remaining(s), &s->work.error)
+               : refuse(s);
+}
+
 bool memory_reserve(struct trit_session *s)
 {
     struct engine *e = s->engine;
-    int rc = 0;
-    if (engine_session_bytes(&e->model->checkpoint->hp, e->model->kv, s->length) > e->memory_limit)
-        rc = refuse(s);
-    /* The cost is asked anew, as a page that the tree lets go need no longer be copied. */
-    while (!rc && s->resident && !fits(e, cost_of(s))) {
+    const bool possible =
+        engine_session_bytes(&e->model->checkpoint->hp, e->model->kv, s->length) <= e->memory_limit;
+    int rc = possible ? take_pages(s) : refuse(s);
+    for (; rc && possible; rc = take_pages(s)) {
         if (tree_evict(&e->tree))
             continue;
         struct trit_session *victim = choose_victim(e, s);
         if (victim)
             set_aside(victim);
-        else if (!shed_extras(s))
-            rc = refuse(s);
+        if (victim == s)
+            return false;
+        if (!victim && !shed_extras(s))
+            break;
     }
-    if (!rc && s->resident)
-        rc = sequence_reserve(e->model, &s->sequence, session_remaining(s), &s->work.error);
-    if (rc)
+    if (rc) {
+        table_trim(&e->model->pool, &s->sequence.kv, 0, s->sequence.length);
         work_finish(s, rc);
-    return !rc && s->resident;
+    }
+    return !rc;
 }
 
 uint64_t engine_session_bytes(const struct hparams *hp, struct kv_format format, size_t tokens)

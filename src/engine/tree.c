@@ -281,8 +281,10 @@ size_t tree_remove(struct tree *t, struct keys keys)
     size_t common;
     const size_t before = t->tokens;
     struct node *n = descend(t, keys, &common);
-    while (!keys.count && n->child)
-        remove_branch(t, n->child);
+    for (struct node *child = keys.count ? NULL : n->child, *next; child; child = next) {
+        next = child->sibling;
+        remove_branch(t, child);
+    }
     if (keys.count && common == keys.count) {
         n = remove_branch(t, n);
         n->unsaved |= !is_recurrent(t); /* on the disk it may have been part of what has gone */

@@ -41,7 +41,8 @@ static int fail_unknown_name(const struct model_name *name, struct trit_error *e
 
 static int fail_unknown_packing(const struct model_name *name, struct trit_error *err)
 {
-    if (!strcasecmp(name->packing, TOWER_PACKING) || !strcasecmp(name->packing, DRAFTER_PACKING))
+    const char *packing = name->packing ? name->packing : "";
+    if (!strcasecmp(packing, TOWER_PACKING) || !strcasecmp(packing, DRAFTER_PACKING))
         return fail(err, TRIT_E_NOT_FOUND, "%s: none is published for this model", name->text);
     struct bytes known = {0};
     for (size_t i = 0; i < name->entry->n_files; i++)

@@ -32,7 +32,8 @@ static json_t *add_shape(json_t *entry, const struct served *m)
 static json_t *add_cost(json_t *entry, const struct models *all, const struct served *m)
 {
     entry = json_put(entry, "packing", json_string(packing_info(m->checkpoint->packing)->name));
-    return json_put(entry, "memory_bytes", json_integer((json_int_t)budget_model(all, m, m->has_tower)));
+    return json_put(entry, "memory_bytes",
+                    json_integer((json_int_t)budget_model(all, m, m->has_tower)));
 }
 
 static json_t *model_json(struct models *all, const struct stored_model *listed, bool *resident)

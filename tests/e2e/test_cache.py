@@ -1,7 +1,6 @@
 """The prompt cache and speculation, through `trit bench` and `trit run`."""
 
 import json
-
 import re
 import tarfile
 

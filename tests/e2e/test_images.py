@@ -24,7 +24,9 @@ def images(folder, *names):
 )
 def test_logits_after_one_and_two_images(trit, fixtures, tmp_path, prompt, model, bound):
     folder, out = fixtures / "vision", tmp_path / "logits"
-    trit("logits", f"./{model[0]}", *model[1:], *images(folder, *PROMPTS[prompt]), "--tokens", IDS, "-o", out, cwd=folder)
+    trit(
+        "logits", f"./{model[0]}", *model[1:], *images(folder, *PROMPTS[prompt]), "--tokens", IDS, "-o", out, cwd=folder
+    )
     ours, theirs = (np.fromfile(p, "<f4").reshape(-1, TEXT.vocab) for p in (out, DATA / "vision" / f"{prompt}.logits"))
     assert ours.shape == theirs.shape == (len(TOKENS) - 2, TEXT.vocab)
     assert (np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)).max() < bound

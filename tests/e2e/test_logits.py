@@ -1,12 +1,12 @@
 """`trit logits`: the fixtures against transformers, and how the file is written."""
 
 import contextlib
-from pathlib import Path
 import os
 import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest

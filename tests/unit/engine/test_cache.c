@@ -184,6 +184,35 @@ static void test_a_session_is_set_aside_and_resumed(void **state)
     trit_model_close(model);
 }
 
+static struct {
+    struct buffer *(*buffer_new)(struct backend *b, size_t bytes);
+    const struct page_pool *pool;
+    uint64_t bytes;
+} device;
+
+static struct buffer *small_buffer_new(struct backend *b, size_t bytes)
+{
+    return device.pool->bytes + bytes > device.bytes ? NULL : device.buffer_new(b, bytes);
+}
+
+static void test_a_full_device_costs_the_cache_before_a_request(void **state)
+{
+    (void)state;
+    struct trit_model *model = open_model(HYBRID, hybrid->options);
+    struct model *m = engine_weights(model);
+    device.buffer_new = m->backend->buffer_new;
+    device.pool = &m->pool;
+    device.bytes = bytes_for(model, 128);
+    m->backend->buffer_new = small_buffer_new;
+    for (size_t text = 0; text < TEXTS; text++)
+        ask(model, hybrid, text, 128);
+    struct trit_session *s = submit(model, hybrid->tokens[0], LENGTH);
+    assert_int_equal(session_await(s, NULL, NULL, NULL), TRIT_E_NOMEM);
+    ask(model, hybrid, 0, 128);
+    trit_session_free(s);
+    trit_model_close(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -194,6 +223,7 @@ int main(void)
         cmocka_unit_test(test_eviction_on_command_keeps_siblings),
         cmocka_unit_test(test_the_budget_drops_the_checkpoints_that_save_least),
         cmocka_unit_test(test_a_session_is_set_aside_and_resumed),
+        cmocka_unit_test(test_a_full_device_costs_the_cache_before_a_request),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -62,8 +62,8 @@ PARAMS(view)
 #define FEW_AT_ONCE 4 /* the tokens of a workgroup of the product for few */
 #define TILED_SIDE 64 /* the rows and the tokens of a workgroup of the tiled product */
 
-#define PREPARE_COLUMNS (4 * WORKGROUP) /* of a workgroup, unless the rotation's block is larger \
-                                         */
+/* Of a workgroup, unless the rotation's block is larger. */
+#define PREPARE_COLUMNS (4 * WORKGROUP)
 #define MAX_ROTATION_BLOCK 4096
 
 /* An input as one kind of slab wants it. Bytes have a cell for each slab: a scale and their sum. */
