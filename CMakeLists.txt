@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(trit VERSION 0.1.0 LANGUAGES C)
 
 option(TRIT_TESTS "Build the tests" OFF)
+option(TRIT_TESTS_FULL "Also build the tests that are slow to compile" OFF)
 option(TRIT_WERROR "Treat warnings as errors" OFF)
 set(TRIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(TRIT_LAYERS "" CACHE STRING "The layers to build; empty for all")

@@ -99,7 +99,8 @@ configure_checked_builds() {
     local checked=(-DTRIT_TESTS=ON -DTRIT_WERROR=ON)
     need_packages build python test "$(can_cross_build && echo cross)"
     configure build "${checked[@]}"
-    configure build/sanitize "${checked[@]}" -DTRIT_SANITIZE=address,undefined
+    configure build/sanitize "${checked[@]}" -DTRIT_SANITIZE=address,undefined \
+        -DTRIT_TESTS_FULL="${TRIT_TEST_FULL:-OFF}"
     configure build/threads "${checked[@]}" -DTRIT_SANITIZE=thread
     if can_cross_build; then
         scripts/sysroot.sh

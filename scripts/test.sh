@@ -56,10 +56,12 @@ if can_cross_build; then
 else
     say "Skipped the aarch64 cross build, which needs Debian on x86-64"
 fi
-end_to_end build/sanitize "not (release or slow or published)" -n "$(cores)" --maxprocesses 8
+workers=(-n "$(cores)" --maxprocesses 8)
+end_to_end build/sanitize "not (release or slow or published)" "${workers[@]}" --dist worksteal
+workers+=(--dist loadfile) # a file's tests share their models and their browser
 if [[ ${1:-} == full ]]; then
-    end_to_end build "not published"
+    end_to_end build "not published" "${workers[@]}"
 else
-    end_to_end build "release and not (slow or published)"
+    end_to_end build "release and not (slow or published)" "${workers[@]}"
 fi
 stage "All passed"

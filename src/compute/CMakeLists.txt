@@ -4,11 +4,16 @@ include(vulkan/build.cmake)
 # Tracking the variables of unrolled kernels would take several times as long as compiling them.
 set(lines_only $<$<CONFIG:Release>:-g1>)
 
+# They have no state and never synchronise, and ThreadSanitizer would make them fifty times slower.
+if(TRIT_SANITIZE)
+  set(sanitized -O2 -fno-sanitize=thread)
+endif()
+
 # Each folder of kernels is compiled for its instruction set, and only on its architecture.
 function(instruction_set folder processors)
   file(GLOB sources cpu/${folder}/*.c)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES ${processors})
-    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${lines_only};${ARGN}")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${lines_only};${sanitized};${ARGN}")
   else()
     set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
   endif()

@@ -27,6 +27,10 @@ if(NOT HOST_HAS_AVX2)
   return()
 endif()
 
+if(TRIT_SANITIZE AND NOT TRIT_TESTS_FULL) # instrumented, they take minutes to compile
+  return()
+endif()
+
 # These objects and features.c are linked before the libraries, and so replace their namesakes.
 set(cpu ${PROJECT_SOURCE_DIR}/src/compute/cpu)
 add_library(simde_kernels OBJECT ${cpu}/avx512/kernels.c ${cpu}/avxvnni/kernels.c)

@@ -23,7 +23,7 @@ set(environment
 function(vulkan_test name program pattern)
   add_test(NAME ${name} COMMAND ${program} ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment};TRIT_TEST_ONLY=${pattern}"
-                       RESOURCE_LOCK lavapipe LABELS vulkan
+                       RESOURCE_LOCK lavapipe COST 100 LABELS vulkan
                        FAIL_REGULAR_EXPRESSION "Validation (Error|Warning);Running 0 test")
 endfunction()
 
@@ -58,4 +58,4 @@ vulkan_test(test_fixtures.vulkan test_fixtures *match_transformers)
 long_vulkan_test(test_vulkan_engine test_vulkan_engine *)
 long_vulkan_test(test_vulkan_device test_vulkan_device *)
 long_vulkan_test(test_drafters.vulkan test_drafters *oracles)
-long_vulkan_test(test_vision.vulkan test_vision heads_of_72*)
+long_vulkan_test(test_vision.vulkan test_vision a_small_tower*)

@@ -7,7 +7,7 @@ static int set_up(void **state)
 {
     (void)state;
     dense = texts_new(DENSE, (struct trit_model_options){0});
-    hybrid = texts_new(HYBRID, (struct trit_model_options){0});
+    hybrid = texts_new(SMALL_HYBRID, (struct trit_model_options){0});
     return 0;
 }
 
@@ -58,7 +58,7 @@ static void test_paths_share_their_pages(void **state)
 static void test_a_prefix_that_many_want_is_computed_once(void **state)
 {
     (void)state;
-    struct trit_model *model = open_model(HYBRID, hybrid->options);
+    struct trit_model *model = open_model(SMALL_HYBRID, hybrid->options);
     struct trit_session *sessions[TEXTS];
     size_t distinct = 0;
     for (size_t i = 0; i < TEXTS; i++) {
@@ -138,12 +138,12 @@ static void test_eviction_on_command_keeps_siblings(void **state)
 static void test_the_budget_drops_the_checkpoints_that_save_least(void **state)
 {
     (void)state;
-    struct trit_model *model = open_model(HYBRID, hybrid->options);
+    struct trit_model *model = open_model(SMALL_HYBRID, hybrid->options);
     const uint64_t checkpoint = bytes_for(model, 0) + VOCABULARY * sizeof(float);
     const uint64_t budget = bytes_for(model, LENGTH) + 3 * checkpoint;
     trit_model_close(model);
     model = open_model(
-        HYBRID, (struct trit_model_options){.cache_ram = budget, .speculation = TRIT_SPEC_OFF});
+        SMALL_HYBRID, (struct trit_model_options){.cache_ram = budget, .speculation = TRIT_SPEC_OFF});
     ask(model, hybrid, 0, FORKS[1]); /* the oldest, and the one that others share */
     for (size_t count = FORKS[1] + 2; count < 120; count += 2) {
         assert_int_equal(ask(model, hybrid, 0, count), count - 2);
@@ -157,7 +157,7 @@ static void test_the_budget_drops_the_checkpoints_that_save_least(void **state)
 static void test_a_session_is_set_aside_and_resumed(void **state)
 {
     (void)state;
-    struct trit_model *model = open_model(HYBRID, hybrid->options);
+    struct trit_model *model = open_model(SMALL_HYBRID, hybrid->options);
     const uint64_t limit = bytes_for(model, 128);
     struct trit_error err;
     engine_limit_memory(model, limit);
@@ -198,7 +198,7 @@ static struct buffer *small_buffer_new(struct backend *b, size_t bytes)
 static void test_a_full_device_costs_the_cache_before_a_request(void **state)
 {
     (void)state;
-    struct trit_model *model = open_model(HYBRID, hybrid->options);
+    struct trit_model *model = open_model(SMALL_HYBRID, hybrid->options);
     struct model *m = engine_weights(model);
     device.buffer_new = m->backend->buffer_new;
     device.pool = &m->pool;

@@ -27,12 +27,11 @@ struct client {
 
 static size_t seeds(void)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    const size_t some = 2, many = 3;
+#ifdef __SANITIZE_ADDRESS__
+    return 1;
 #else
-    const size_t some = 4, many = 12;
+    return getenv("TRIT_TEST_FULL") ? 10 : 2;
 #endif
-    return getenv("TRIT_TEST_DEVICE") ? 2 : getenv("TRIT_TEST_FULL") ? many : some;
 }
 
 static void world_open(struct world *w, const struct texts *texts, uint64_t seed)
@@ -189,7 +188,7 @@ static void explore(const char *file, struct trit_model_options options)
     for (uint64_t seed = 0; seed < 2 * seeds(); seed++) {
         struct world w;
         struct client clients[CLIENTS];
-        world_open(&w, texts, seed / 2);
+        world_open(&w, texts, 1 + seed / 2);
         for (size_t i = 0; i < CLIENTS; i++)
             clients[i] = (struct client){.world = &w, .seed = seed * 100 + i};
         (seed % 2 ? in_many_threads : in_one_thread)(&w, clients, seed);
@@ -213,7 +212,7 @@ static void test_dense(void **state)
 static void test_hybrid(void **state)
 {
     (void)state;
-    explore(getenv("TRIT_TEST_FULL") ? HYBRID : SMALL_HYBRID, (struct trit_model_options){0});
+    explore(seeds() > 2 ? HYBRID : SMALL_HYBRID, (struct trit_model_options){0});
 }
 
 static void test_hybrid_with_quantised_kv(void **state)

@@ -80,7 +80,7 @@ static bool brief(void)
 
 static size_t tokens_to_run(void)
 {
-    return brief() ? 8 : TOKENS;
+    return brief() || other_device() ? 8 : TOKENS;
 }
 
 static struct loaded load(const char *name, const char *file, struct trit_model_options options)

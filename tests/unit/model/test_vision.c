@@ -230,6 +230,17 @@ static void converted_files_match_transformers(void **state)
     expect_reference("model-PQ2_0.gguf", "mmproj-Q8_0.gguf", false, INT8_COSINE, INT8_BOUND);
 }
 
+/* Short enough for a software GPU. */
+static void a_small_tower_matches_transformers(void **state)
+{
+    (void)state;
+    struct loaded l = load("model-PQ2_0.gguf", "mmproj-Q8_0.gguf", (struct trit_model_options){0});
+    struct encoding *e = encode(l.tower, FIRST);
+    expect_rows(e, FIRST, INT8_COSINE);
+    encoding_free(e);
+    unload(l);
+}
+
 static void heads_of_72_match_transformers(void **state)
 {
     (void)state;
@@ -359,6 +370,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(folders_match_transformers),
         cmocka_unit_test(converted_files_match_transformers),
+        cmocka_unit_test(a_small_tower_matches_transformers),
         cmocka_unit_test(heads_of_72_match_transformers),
         cmocka_unit_test(rows_do_not_depend_on_threads_or_other_work),
         cmocka_unit_test(sizes_must_be_whole_tokens),

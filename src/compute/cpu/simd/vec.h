@@ -10,7 +10,7 @@
 #include "compute/cpu/kernels.h"
 
 /* Unrolled and instrumented, the kernels would take minutes to compile. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef __SANITIZE_ADDRESS__
 #undef UNROLL
 #define UNROLL
 #endif
