@@ -162,7 +162,7 @@ int bench_spec(const struct bench_setup *setup, json_t *results, struct trit_err
     const size_t n_gen = o->bench.gen.count ? max_size(o->bench.gen.items[0], 1) : DEFAULT_GEN;
     size_t sweep[] = {256, 1024, 4096, 16384};
     struct counts lengths = o->bench.prompt.count ? o->bench.prompt : (struct counts){sweep, 4};
-    while (lengths.items == sweep && lengths.count > 1 &&
+    while (lengths.items == sweep && !o->prompt_file && lengths.count > 1 &&
            sweep[lengths.count - 1] + n_gen >= context)
         cli_note("a prompt of %zu tokens does not fit the context", sweep[--lengths.count]);
 

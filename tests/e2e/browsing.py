@@ -22,6 +22,11 @@ PUPPETS = {
     "caller": ("qwen2.5", CALL, None, "Now I know."),
     "ponderer": ("qwen3.5", "Wait, let me check. ", "Six, then."),
 }
+# A read waits for the writes before it. They take a moment, and a test is quicker to reload than a person.
+WRITES_DONE = """() => new Promise((resolve) => {
+    indexedDB.open("trit").onsuccess = ({target: {result: db}}) =>
+        db.transaction("chats").objectStore("chats").count().onsuccess = () => resolve(db.close());
+})"""
 
 
 def expect(subject):
@@ -69,6 +74,7 @@ class Tab:
         return self
 
     def reload(self):
+        self.page.evaluate(WRITES_DONE)
         self.page.reload()
         return self.ready()
 

@@ -6,7 +6,7 @@ import { callTool } from "../net/mcp.js";
 import { usableTargets } from "../net/models.js";
 import { changeSettings } from "../settings.js";
 import { readMessages } from "./database.js";
-import { chats, current, erase, forget, load, loaded, save, saveMessages, tabs } from "./library.js";
+import { chats, current, erase, forget, load, loaded, save, saveChat, saveMessages, tabs } from "./library.js";
 import { isOpen, newId, newStream } from "./records.js";
 import { Reply } from "./reply.js";
 
@@ -187,9 +187,9 @@ export function choose(choice) {
  * @param {import("./records.js").Chat} chat
  * @param {string} title
  */
-export async function rename(chat, title) {
+export function rename(chat, title) {
   chat.title = title;
-  save(await load(chat));
+  saveChat(chat);
 }
 
 /** @param {import("./records.js").Chat} chat */

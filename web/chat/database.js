@@ -83,6 +83,7 @@ export async function write(chats, messages) {
   const stores = await begin("readwrite");
   for (const chat of chats) stores.chats.put(chat);
   for (const message of messages) stores.messages.put(message);
+  stores.transaction.commit(); // now, so that it need not hear again from a page that may be leaving
   await committed(stores.transaction);
 }
 
@@ -91,5 +92,6 @@ export async function erase(id) {
   const { transaction, chats, messages } = await begin("readwrite");
   chats.delete(id);
   for (const key of await result(messages.index("chat").getAllKeys(id))) messages.delete(key);
+  transaction.commit();
   await committed(transaction);
 }

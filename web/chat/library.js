@@ -102,6 +102,16 @@ export function save(conversation, messages = []) {
   emit("thread");
 }
 
+/**
+ * For a change to a stored conversation's own record, which need not wait for its messages to be read.
+ * @param {Chat} chat
+ */
+export function saveChat(chat) {
+  tabs.postMessage({ chats: [chat] });
+  database.write([chat], []).catch(warn);
+  emit("chats");
+}
+
 /** @param {Conversation[]} conversations */
 export async function addAll(conversations) {
   const added = conversations.map(({ chat }) => chat);
