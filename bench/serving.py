@@ -36,7 +36,8 @@ PASSAGE = (
     "of the money that each of them still owes her for coffee."
 )
 CHAT = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
-QUOTATION = CHAT.format(f"Copy this text exactly:\n\n{PASSAGE}") + "The harbour master"
+# Left to start its reply, the small model paraphrases the first two sentences.
+QUOTATION = CHAT.format(f"Copy this text exactly:\n\n{PASSAGE}") + PASSAGE.partition(" rebuilt")[0]
 PROSE = CHAT.format("Describe a walk through a forest in autumn.")
 
 
@@ -93,7 +94,7 @@ def ngram(args: argparse.Namespace) -> Iterator[Figure]:
         with tempfile.NamedTemporaryFile("w") as file:
             file.write(text)
             file.flush()
-            (result,) = bench(args, args.trained, "--spec", "-f", file.name, "-n", 96, "-r", ROUNDS + 2)
+            (result,) = bench(args, args.trained, "--spec", "-f", file.name, "-n", 80, "-r", ROUNDS + 2)
         on, off = result["on"], result["off"]
         if on["output_sha256"] != off["output_sha256"]:
             raise SystemExit(f"{name}: speculation changed the reply")
