@@ -142,8 +142,8 @@ static void test_the_budget_drops_the_checkpoints_that_save_least(void **state)
     const uint64_t checkpoint = bytes_for(model, 0) + VOCABULARY * sizeof(float);
     const uint64_t budget = bytes_for(model, LENGTH) + 3 * checkpoint;
     trit_model_close(model);
-    model = open_model(
-        SMALL_HYBRID, (struct trit_model_options){.cache_ram = budget, .speculation = TRIT_SPEC_OFF});
+    model = open_model(SMALL_HYBRID, (struct trit_model_options){.cache_ram = budget,
+                                                                 .speculation = TRIT_SPEC_OFF});
     ask(model, hybrid, 0, FORKS[1]); /* the oldest, and the one that others share */
     for (size_t count = FORKS[1] + 2; count < 120; count += 2) {
         assert_int_equal(ask(model, hybrid, 0, count), count - 2);
