@@ -148,7 +148,7 @@ def test_chat_stream_on_the_wire(caller):
 
 @pytest.mark.slow
 def test_heartbeats_while_queued(start):
-    server = start("qwen2.5", GREETING)
+    server = start("qwen2.5", GREETING, flags=("-np", 1))
     busy = server.send("POST", PATHS["chat"], body_for("chat", limit=-1, ignore_eos=True, stream=True))
     blocker = busy.getresponse()
     waiting = {name: server.send("POST", path, body_for(name, stream=True)) for name, path in PATHS.items()}
