@@ -11,6 +11,10 @@ check() {
     "${@:2}" || failed+=("$1")
 }
 
+no_merge_markers() {
+    ! grep -rnIE '^(<{7}|>{7}) ' --exclude-dir='build*' --exclude-dir=.git .
+}
+
 compiles() {
     grep -qF "\"file\": \"$PWD/$2\"" "$1/compile_commands.json"
 }
@@ -55,6 +59,7 @@ fi
 
 configure_checked_builds
 need_python
+check "merge markers" no_merge_markers
 check clang-format clang-format --dry-run --Werror "${c_files[@]}"
 check "ruff format" $venv/bin/ruff format --quiet --diff .
 check "ruff check" $venv/bin/ruff check --quiet .
