@@ -1,15 +1,18 @@
 /* trit: a runtime for 1-bit and ternary language models.
  *
- * There are two objects. A model holds the weights, the tokenizer, the threads and a cache of all
- * the prompts that it has seen. A session holds one sequence of tokens. The caller always hands a
- * session the whole prompt, and the model works out what it can reuse.
+ * A model holds the weights, the tokenizer, the threads and a cache of all the prompts that it has
+ * seen. A chat answers messages with it; a session does the same for tokens and logits. The caller
+ * always hands over the whole conversation or prompt, and the model works out what it can reuse.
  *
- * A session is used by one thread at a time, but any number of threads may use a model's sessions
- * at once, and their work is then done in one batch. Neither batching, reuse nor speculation
- * changes a bit of the logits. Different models are independent.
+ * Threads. A chat or a session is used by one thread at a time, but any number of threads may use
+ * those of one model at once, and their work is then done in one batch. Neither batching, reuse nor
+ * speculation changes a bit of the logits. Different models are independent.
  *
- * A function that returns int gives 0 or a negative trit_status, and on failure fills *err, which
- * may be NULL. The library never prints or exits. Option structs may gain fields: start from zero.
+ * Ownership. What a function hands over through `out` is the caller's, and has a function that
+ * frees it and ignores NULL. Arguments are borrowed for the call, unless it says otherwise.
+ *
+ * Errors. A function that returns int gives 0 or a negative trit_status, and on failure fills *err,
+ * which may be NULL. The library never prints or exits. Structs may gain fields: start from zero.
  */
 #ifndef TRIT_H
 #define TRIT_H
@@ -20,6 +23,9 @@
 
 #ifdef __cplusplus
 extern "C" {
+#endif
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
 #endif
 
 enum trit_status {
@@ -110,7 +116,7 @@ struct trit_model_info {
  * the file as they are needed, so it must not be rewritten in place while the model is open. */
 int trit_model_open(struct trit_model **out, const char *path,
                     const struct trit_model_options *options, struct trit_error *err);
-/* Free the model's sessions first. NULL is ignored. */
+/* Free the model's chats and sessions first. */
 void trit_model_close(struct trit_model *model);
 /* Valid until the model is closed. */
 const struct trit_model_info *trit_model_info(const struct trit_model *model);
@@ -181,6 +187,105 @@ const float *trit_session_logits(const struct trit_session *session);
 int trit_cache_evict(struct trit_model *model, const struct trit_prompt *prefix, size_t *freed,
                      struct trit_error *err);
 
+/* Chat */
+
+struct trit_chat;
+
+/* Decodes a JPEG, PNG, WebP or GIF file's bytes, and resizes it for the model's tower, to at most
+ * `max_tokens` (0: a default). */
+int trit_image_load(struct trit_image *out, const struct trit_model *model, const void *file,
+                    size_t size, size_t max_tokens, struct trit_error *err);
+void trit_image_free(struct trit_image *image);
+
+/* All text below is UTF-8 and ends with a NUL. None of it can become a control token. */
+
+struct trit_tool {
+    const char *name;
+    const char *description; /* may be NULL */
+    const char *parameters;  /* a JSON schema; NULL if the tool takes none */
+};
+
+struct trit_call {
+    const char *name;
+    const char *arguments; /* a JSON object */
+};
+
+/* The results of an assistant's calls follow it as "tool" messages, in the order of the calls. */
+struct trit_message {
+    const char *role;             /* "system", "user", "assistant" or "tool" */
+    const char *text, *reasoning; /* may be NULL */
+    const struct trit_call *calls;
+    size_t n_calls;
+    const struct trit_image *images; /* they go before the text; positions are not used */
+    size_t n_images;
+};
+
+enum trit_thinking {
+    TRIT_THINK_DEFAULT, /* as the template has it, for up to 2,048 tokens */
+    TRIT_THINK_OFF,
+    TRIT_THINK_LOW,    /* 512 */
+    TRIT_THINK_MEDIUM, /* 2,048 */
+    TRIT_THINK_HIGH,   /* 8,192 */
+};
+
+/* In every field, 0 turns that step off: a zeroed struct always picks the likeliest token. */
+struct trit_sampling {
+    float temperature, top_p, min_p;
+    int top_k;
+    float repeat_penalty, presence_penalty, frequency_penalty;
+};
+
+/* Takes a reply as it is written, in whole characters and without a NUL. It is called at least once
+ * for each token, with `size` 0 if there is no text to show. Returning false cancels the rest. */
+struct trit_stream {
+    bool (*write)(void *user, const char *text, size_t size, bool reasoning);
+    void *user;
+};
+
+struct trit_request {
+    const struct trit_message *messages;
+    size_t n_messages;
+    const struct trit_tool *tools;
+    size_t n_tools;
+    const char *schema; /* a JSON schema that the text must satisfy, or NULL */
+
+    enum trit_thinking thinking;
+    size_t max_tokens;       /* 0: until the context is full */
+    const char *const *stop; /* the text ends before the first of these */
+    size_t n_stop;
+    const struct trit_sampling *sampling; /* NULL: what the model's files recommend */
+    uint64_t seed;                        /* the same request and seed give the same reply */
+
+    struct trit_progress progress; /* of the prompt, as in struct trit_prompt */
+    struct trit_stream stream;
+};
+
+enum trit_finish {
+    TRIT_FINISH_STOP,
+    TRIT_FINISH_CALLS,  /* the model waits for their results */
+    TRIT_FINISH_LENGTH, /* max_tokens, a full context, or a reply that kept repeating itself */
+    TRIT_FINISH_CANCELLED,
+};
+
+struct trit_reply {
+    struct trit_message message; /* fit to be added to the conversation; its texts are not NULL */
+    enum trit_finish finish;
+    size_t prompt_tokens, reused_tokens, tokens;
+};
+
+/* `template_path` names a Jinja file; NULL takes the model's own. The model must outlive it. */
+int trit_chat_new(struct trit_chat **out, struct trit_model *model, const char *template_path,
+                  struct trit_error *err);
+void trit_chat_free(struct trit_chat *chat);
+/* Writes the assistant's next message. The callbacks run on the calling thread. A reply that the
+ * stream cancels is no failure: it holds the text so far, and the calls that were complete. */
+int trit_chat_reply(struct trit_chat *chat, const struct trit_request *request,
+                    struct trit_reply **out, struct trit_error *err);
+void trit_reply_free(struct trit_reply *reply);
+
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif
