@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/json.h"
+
 enum { JSON_LIMIT = 256 << 20 };
 
 static int fail_errno(struct trit_error *err, const char *path)
@@ -109,20 +111,12 @@ int file_read_json(const char *path, json_t **out, struct trit_error *err)
 {
     struct bytes text = {0};
     int rc = file_read_text(path, JSON_LIMIT, &text, err);
-    if (!rc) {
-        json_error_t why;
-        *out = json_loadb(text.data, text.size, JSON_ALLOW_NUL, &why);
-        /* transformers writes 1e30 as an integer for "no limit". */
-        if (!*out && json_error_code(&why) == json_error_numeric_overflow)
-            *out = json_loadb(text.data, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &why);
-        if (!*out) {
-            rc = fail(err, TRIT_E_FORMAT, "%s: not valid JSON: line %d: %s", path, why.line,
-                      why.text);
-        } else if (!json_is_object(*out)) {
-            json_decref(*out);
-            *out = NULL;
-            rc = fail(err, TRIT_E_FORMAT, "%s: not a JSON object", path);
-        }
+    if (!rc && (rc = json_parse(bytes_span(&text), JSON_ALLOW_NUL, out, err)))
+        error_prefix(err, path);
+    if (!rc && !json_is_object(*out)) {
+        json_decref(*out);
+        *out = NULL;
+        rc = fail(err, TRIT_E_FORMAT, "%s: not a JSON object", path);
     }
     bytes_free(&text);
     return rc;

@@ -6,6 +6,7 @@
 #ifndef TRIT_SERVER_EXCHANGE_H
 #define TRIT_SERVER_EXCHANGE_H
 
+#include "base/json.h"
 #include "server/request.h"
 
 enum { ID_SIZE = 48 };
@@ -138,13 +139,7 @@ json_t *exchange_openai_usage(const struct exchange *x); /* as in Chat Completio
 json_t *openai_logprobs(const struct scored_token *tokens, size_t count);
 /* {"error": {"message", "type", "code", ...}}, with context overflow worded as agents expect. */
 json_t *openai_error(const struct failure *failure);
-/* A string from any bytes, which are repaired if they are not UTF-8. `data` may be NULL. */
-json_t *json_text(const char *data, size_t size);
 json_t *json_byte_values(struct span text); /* an array of numbers */
-/* These add to a container and return it. They take over the item; if either is NULL or memory
- * runs out, both are freed. */
-json_t *json_push(json_t *array, json_t *item);
-json_t *json_put(json_t *object, const char *key, json_t *value);
 /* Appends the value's text, and takes it over. NULL counts as a failed allocation. */
 void json_write(struct bytes *out, json_t *value);
 

@@ -2,35 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/utf8.h"
 #include "server/exchange.h"
-
-json_t *json_text(const char *data, size_t size)
-{
-    struct bytes valid = {0};
-    if (size)
-        utf8_append_repaired(&valid, (struct span){data, size});
-    json_t *string =
-        valid.failed ? NULL : json_stringn_nocheck(valid.size ? valid.data : "", valid.size);
-    bytes_free(&valid);
-    return string;
-}
-
-json_t *json_push(json_t *array, json_t *item)
-{
-    if (!json_array_append_new(array, item))
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
-json_t *json_put(json_t *object, const char *key, json_t *value)
-{
-    if (!json_object_set_new(object, key, value))
-        return object;
-    json_decref(object);
-    return NULL;
-}
 
 json_t *json_byte_values(struct span text)
 {

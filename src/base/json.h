@@ -1,0 +1,32 @@
+/* What every layer needs on top of Jansson. Where a function gives a value, NULL stands for a
+ * failed allocation, and spreads to whatever the value is added to. */
+#ifndef TRIT_BASE_JSON_H
+#define TRIT_BASE_JSON_H
+
+#include <jansson.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+/* Reads a value of any type, with Jansson's `flags`. A text that has an integer past 64 bits gets
+ * all its numbers as reals. TRIT_E_FORMAT says where the text is wrong; the caller adds whose it
+ * is. Use this and not json_loadb(), which can misread a text when memory runs out. */
+int json_parse(struct span text, size_t flags, json_t **out, struct trit_error *err);
+
+/* A string from any bytes, which are repaired if they are not UTF-8. `data` may be NULL. */
+json_t *json_text(const char *data, size_t size);
+
+/* These add to a container and return it. They take over the item; if either is NULL or memory
+ * runs out, both are freed. */
+json_t *json_push(json_t *array, json_t *item);
+json_t *json_put(json_t *object, const char *key, json_t *value);
+
+/* A string's bytes; empty for any other value, and for NULL. */
+static inline struct span json_span(const json_t *string)
+{
+    return json_is_string(string)
+               ? (struct span){json_string_value(string), json_string_length(string)}
+               : span_of("");
+}
+
+#endif
