@@ -40,6 +40,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
+include(cmake/embed.cmake)
 
 # trit_layer(NAME [USES layer...] [PACKAGES pkg-config-name...]) makes the static library
 # trit_NAME from the C files in the calling folder. A layer links only what it names here.

@@ -122,6 +122,19 @@ int file_read_json(const char *path, json_t **out, struct trit_error *err)
     return rc;
 }
 
+double file_read_entry(const char *folder, const char *name, const char *key, double missing)
+{
+    struct bytes text = {0};
+    char *path = path_join(folder, name);
+    char *rest = path && !file_read_text(path, 1 << 16, &text, NULL) ? text.data : NULL;
+    while (rest && strncmp(rest, key, strlen(key)) != 0)
+        strsep(&rest, "\n");
+    double value = rest ? strtod(rest + strlen(key), NULL) : missing;
+    bytes_free(&text);
+    free(path);
+    return value;
+}
+
 char *path_join(const char *folder, const char *name)
 {
     struct bytes path = {0};

@@ -34,14 +34,6 @@ static inline void monitor_notify(struct monitor *m)
 }
 
 /* May return early, so the caller checks again what it is waiting for. */
-static inline void monitor_wait(struct monitor *m, double seconds)
-{
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    long long nanoseconds = until.tv_nsec + (long long)(seconds * 1e9);
-    until.tv_sec += nanoseconds / 1000000000;
-    until.tv_nsec = nanoseconds % 1000000000;
-    pthread_cond_timedwait(&m->changed, &m->mutex, &until);
-}
+void monitor_wait(struct monitor *m, double seconds);
 
 #endif

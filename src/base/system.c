@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/platform.h"
 
 /* Number `index` in a file of numbers; infinite for "max", -1 and a missing file. */
 static double read_limit(const char *folder, const char *name, int index)
@@ -23,20 +24,6 @@ static double read_limit(const char *folder, const char *name, int index)
     return value > 0 ? value : INFINITY;
 }
 
-/* The number after `key` at the start of a line; `missing` if there is none. */
-static double read_entry(const char *folder, const char *name, const char *key, double missing)
-{
-    struct bytes text = {0};
-    char *path = path_join(folder, name);
-    char *rest = path && !file_read_text(path, 1 << 16, &text, NULL) ? text.data : NULL;
-    while (rest && strncmp(rest, key, strlen(key)) != 0)
-        strsep(&rest, "\n");
-    double value = rest ? strtod(rest + strlen(key), NULL) : missing;
-    bytes_free(&text);
-    free(path);
-    return value;
-}
-
 /* `active` and `inactive` are the entries of memory.stat for pages of files. */
 static void tighten_memory(struct cgroup_limits *l, const char *group, const char *limit_file,
                            const char *usage_file, const char *active, const char *inactive)
@@ -44,9 +31,9 @@ static void tighten_memory(struct cgroup_limits *l, const char *group, const cha
     double limit = read_limit(group, limit_file, 0);
     if (isinf(limit))
         return;
-    double held = read_entry(group, usage_file, "", 0) -
-                  read_entry(group, "memory.stat", active, 0) -
-                  read_entry(group, "memory.stat", inactive, 0);
+    double held = file_read_entry(group, usage_file, "", 0) -
+                  file_read_entry(group, "memory.stat", active, 0) -
+                  file_read_entry(group, "memory.stat", inactive, 0);
     l->memory = fmin(l->memory, limit);
     l->memory_left = fmin(l->memory_left, fmax(0, limit - fmax(0, held)));
 }
@@ -95,8 +82,8 @@ uint64_t memory_limit(void)
 
 uint64_t memory_available(void)
 {
-    double available = 1024 * read_entry("/proc", "meminfo", "MemAvailable:", INFINITY);
-    return (uint64_t)fmin(fmin(available, cgroup_limits("").memory_left), (double)memory_limit());
+    const double available = fmin(platform_free_memory(), cgroup_limits("").memory_left);
+    return (uint64_t)fmin(available, (double)memory_limit());
 }
 
 static const char *kind_info(hwloc_topology_t topology, int kind, const char *name)

@@ -2,28 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
-#include "base/file.h"
+#include "base/platform.h"
 #include "cli/bench.h"
-
-/* Linux's getrusage() counts the memory of the parent at the fork, so /proc comes first. */
-static uint64_t peak_memory(void)
-{
-    struct bytes status = {0};
-    bool readable = !file_read_text("/proc/self/status", 1 << 16, &status, NULL);
-    const char *line = readable ? strstr(status.data, "VmHWM:") : NULL;
-    uint64_t peak = line ? strtoull(line + strlen("VmHWM:"), NULL, 10) * 1024 : 0;
-    bytes_free(&status);
-    struct rusage usage;
-    if (peak || getrusage(RUSAGE_SELF, &usage))
-        return peak;
-#ifdef __APPLE__
-    return (uint64_t)usage.ru_maxrss;
-#else
-    return (uint64_t)usage.ru_maxrss * 1024;
-#endif
-}
 
 static double mean(const double *x, size_t n)
 {
@@ -93,7 +74,7 @@ json_t *bench_result(const struct bench_setup *setup, const struct bench_test *t
         {"stddev_ts", json_real(deviation(t->rates, t->repetitions))},
         {"samples_ts", samples_json(t)},
         {"load_ms", json_real(1e3 * setup->load_seconds)},
-        {"peak_memory_bytes", json_size(peak_memory())},
+        {"peak_memory_bytes", json_size(platform_peak_memory())},
         {"profile_ms_per_token", setup->o->bench.profile ? profile_json(t) : json_null()},
     };
     return cli_json_object(fields, COUNT_OF(fields));

@@ -6,6 +6,7 @@
 
 #include "base/digest.h"
 #include "base/file.h"
+#include "base/platform.h"
 #include "cli/eval.h"
 #include "cli/json.h"
 #include "cli/load.h"
@@ -161,7 +162,11 @@ int eval_header(json_t **out, const struct suite *suite, const struct options *o
     if (!rc)
         rc = set_field(*out, "request", json_incref(fields), err);
     json_decref(fields);
-    return rc ? rc : set_digest(*out, "binary_sha256", "/proc/self/exe", err);
+    char *program = platform_program();
+    if (!rc)
+        rc = program ? set_digest(*out, "binary_sha256", program, err) : fail_nomem(err);
+    free(program);
+    return rc;
 }
 
 /* A file counts by its content, whether it was named or found. */

@@ -2,7 +2,6 @@
 #include "cli/validate.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "cli/load.h"
@@ -13,19 +12,17 @@
 #include "hub/verify.h"
 #include "model/vision.h"
 
-static PRINTF_LIKE(2, 3) void report(const char *check, const char *format, ...)
+static void print_line(void *user, const char *line)
 {
-    struct trit_error line;
-    char text[sizeof line.message];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    error_set(&line, TRIT_OK, "%-11s%s", check, text);
-    cli_write(stdout, span_of(line.message), false);
+    (void)user;
+    cli_write(stdout, span_of(line), false);
     putchar('\n');
     fflush(stdout);
 }
+
+static const struct trit_log passed = {.line = print_line};
+
+#define report(check, format, ...) log_printf(&passed, "%-11s" format, check, __VA_ARGS__)
 
 /* Checksums */
 
@@ -135,7 +132,7 @@ static int validate_kernels(struct trit_model *model, struct trit_error *err)
     if (packings.failed)
         rc = fail_nomem(err);
     else if (!strcmp(b->kernels, "scalar"))
-        report("kernels", "scalar, which are the reference: nothing to compare");
+        report("kernels", "%s, which are the reference: nothing to compare", b->kernels);
     else
         report("kernels", "%s on %s: within %.2g of the scalar ones, on %s", b->kernels, b->device,
                result.error, bytes_span(&packings).data);

@@ -1,15 +1,2 @@
 trit_layer(eval USES hub image text PACKAGES libcrypto libpcre2-8 libpng zlib)
-
-# The initialiser of assets.c's table.
-file(GLOB assets CONFIGURE_DEPENDS assets/*.*)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
-set(table "")
-foreach(path IN LISTS assets)
-  cmake_path(GET path FILENAME name)
-  file(SIZE ${path} size)
-  file(READ ${path} hex HEX)
-  string(REGEX REPLACE "(..)" "\\\\x\\1" text "${hex}")
-  string(APPEND table "{\"${name}\", {\"${text}\", ${size}}},\n")
-endforeach()
-file(CONFIGURE OUTPUT assets.inc CONTENT "@table@" @ONLY)
-target_include_directories(trit_eval PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+trit_embed(trit_eval eval_assets ${CMAKE_CURRENT_SOURCE_DIR}/assets)

@@ -7,14 +7,14 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/jail.h"
+#include "base/platform.h"
 #include "eval/assets.h"
-#include "eval/jail.h"
 #include "eval/lines.h"
 
 enum {
@@ -47,8 +47,9 @@ static int write_job(struct bytes *out, struct trial *t, const json_t *python,
                      const struct span *code, struct trit_error *err)
 {
     struct digest random;
-    if (getentropy(random.bytes, sizeof random.bytes))
-        return fail(err, TRIT_E_IO, "no random bytes: %s", strerror(errno));
+    int rc = platform_random(random.bytes, sizeof random.bytes, err);
+    if (rc)
+        return rc;
     t->ticket = digest_hex(&random);
     t->seconds =
         json_object_get(python, "seconds") ? number_at(python, "seconds") : DEFAULT_SECONDS;

@@ -1,6 +1,6 @@
 /* Starts the system's Python inside bubblewrap. Only Linux has it. */
-#ifndef TRIT_EVAL_JAIL_H
-#define TRIT_EVAL_JAIL_H
+#ifndef TRIT_BASE_JAIL_H
+#define TRIT_BASE_JAIL_H
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
-#include "eval/jail.h"
+#include "base/jail.h"
 
-#if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
+#if defined(__linux__) && !defined(__ANDROID__) && (defined(__x86_64__) || defined(__aarch64__))
 
 #include <errno.h>
 #include <fcntl.h>
@@ -135,7 +135,7 @@ int jail_start(struct jail *out, const char *script, struct span input, struct t
 int jail_start(struct jail *out, const char *script, struct span input, struct trit_error *err)
 {
     (void)out, (void)script, (void)input;
-    return fail(err, TRIT_E_UNSUPPORTED, "it needs Linux, on x86-64 or 64-bit Arm");
+    return fail(err, TRIT_E_UNSUPPORTED, "it needs Linux (not Android), on x86-64 or 64-bit Arm");
 }
 
 #endif

@@ -1,0 +1,103 @@
+/* platform.h on macOS. */
+#include "base/platform.h"
+
+#ifdef __APPLE__
+
+#include <errno.h>
+#include <mach-o/dyld.h>
+#include <mach/mach.h>
+#include <malloc/malloc.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+int platform_random(void *out, size_t size, struct trit_error *err)
+{
+    (void)err;
+    arc4random_buf(out, size);
+    return 0;
+}
+
+char *platform_program(void)
+{
+    uint32_t size = 0;
+    _NSGetExecutablePath(NULL, &size);
+    char *path = malloc(size);
+    if (path)
+        _NSGetExecutablePath(path, &size);
+    return path;
+}
+
+bool platform_may_have_gpu(void)
+{
+    return true;
+}
+
+/* `count` is the size of *out, in integers. */
+static bool ask_host(host_flavor_t question, void *out, mach_msg_type_number_t count)
+{
+    const host_t host = mach_host_self();
+    const kern_return_t result = host_statistics64(host, question, out, &count);
+    mach_port_deallocate(mach_task_self(), host);
+    return result == KERN_SUCCESS;
+}
+
+/* Pages of files and purgeable ones can be had back. Speculative ones count as both free and of
+ * files. */
+double platform_free_memory(void)
+{
+    vm_statistics64_data_t vm;
+    if (!ask_host(HOST_VM_INFO64, &vm, HOST_VM_INFO64_COUNT))
+        return INFINITY;
+    const double pages =
+        (double)vm.free_count - vm.speculative_count + vm.external_page_count + vm.purgeable_count;
+    return pages * (double)vm_kernel_page_size;
+}
+
+uint64_t platform_peak_memory(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_SELF, &usage) ? 0 : (uint64_t)usage.ru_maxrss;
+}
+
+void platform_trim_memory(void)
+{
+    malloc_zone_pressure_relief(NULL, 0);
+}
+
+double platform_work_seconds(void)
+{
+    host_cpu_load_info_data_t load;
+    if (!ask_host(HOST_CPU_LOAD_INFO, &load, HOST_CPU_LOAD_INFO_COUNT))
+        return -1;
+    const double ticks = (double)load.cpu_ticks[CPU_STATE_USER] + load.cpu_ticks[CPU_STATE_NICE] +
+                         load.cpu_ticks[CPU_STATE_SYSTEM];
+    return ticks / (double)sysconf(_SC_CLK_TCK);
+}
+
+double platform_load(void)
+{
+    double load;
+    return getloadavg(&load, 1) == 1 ? load : 0;
+}
+
+FILE *platform_scratch_file(void)
+{
+    return tmpfile();
+}
+
+int platform_create_nameless(const char *folder)
+{
+    (void)folder;
+    return -1;
+}
+
+int platform_name_file(int fd, const char *path)
+{
+    (void)fd, (void)path;
+    errno = ENOTSUP;
+    return -1;
+}
+
+#endif
