@@ -8,7 +8,7 @@ set(TRIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,und
 set(TRIT_LAYERS "" CACHE STRING "The layers to build; empty for all")
 
 if(NOT TRIT_LAYERS)
-  set(TRIT_LAYERS base format text compute model image engine convert hub server eval cli)
+  set(TRIT_LAYERS base format text compute model image engine chat convert hub server eval cli)
 endif()
 
 if(NOT CMAKE_BUILD_TYPE)

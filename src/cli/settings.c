@@ -35,7 +35,7 @@ enum thinking settings_thinking(const struct speaker *s)
 struct generate_options settings_for(const struct speaker *s, const struct chat_prompt *prompt)
 {
     const struct options *o = s->o;
-    struct generate_options g = generate_defaults();
+    struct generate_options g = generate_after(prompt);
     g.sampling = s->sampling;
     preset_apply_catalog(&g.sampling, s->source.entry, prompt->thinks);
     preset_apply_wishes(&g.sampling, &o->sampling);
@@ -43,9 +43,8 @@ struct generate_options settings_for(const struct speaker *s, const struct chat_
     g.sampling.biases = s->biases;
     g.sampling.n_biases = o->logit_bias.count;
 
-    g.prompt = prompt->tokens.ids;
-    g.n_prompt = prompt->tokens.count;
-    g.reply.mode = o->raw ? REPLY_RAW : prompt->in_think ? REPLY_THINKING : REPLY_CHAT;
+    if (o->raw)
+        g.reply.mode = REPLY_RAW;
     g.reply.stop_strings = o->stop.items;
     g.reply.n_stop_strings = o->stop.count;
     g.ignore_eos = o->ignore_eos;

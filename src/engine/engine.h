@@ -5,6 +5,7 @@
 #include "compute/profile.h"
 #include "model/drafter.h"
 #include "model/vision.h"
+#include "text/grammar/grammar.h"
 #include "text/tokenizer.h"
 #include "trit.h"
 
@@ -25,6 +26,13 @@ struct model *engine_weights(const struct trit_model *model);
 
 /* Fails, with the reason, if the model takes no images. */
 int engine_vision(const struct trit_model *model, struct vision_info *out, struct trit_error *err);
+/* Whether it can take each of these. Their positions are not used. */
+int engine_check_images(const struct trit_model *model, const struct trit_image *images,
+                        size_t count, struct trit_error *err);
+
+/* matcher_new, with the model's token index, which the first call builds. */
+int engine_matcher(struct trit_model *model, const struct grammar *grammar, struct matcher **out,
+                   struct trit_error *err);
 
 /* Adds the time of each later operation to *profile, until called with NULL. */
 void engine_profile(struct trit_model *model, struct profile *profile);

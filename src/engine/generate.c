@@ -47,6 +47,15 @@ struct generate_options generate_defaults(void)
     };
 }
 
+struct generate_options generate_after(const struct chat_prompt *prompt)
+{
+    struct generate_options options = generate_defaults();
+    options.prompt = prompt->tokens.ids;
+    options.n_prompt = prompt->tokens.count;
+    options.reply.mode = prompt->in_think ? REPLY_THINKING : REPLY_CHAT;
+    return options;
+}
+
 /* Setting up */
 
 static int start_sampler(struct generation *g, const struct trit_model_info *info,

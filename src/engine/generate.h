@@ -80,6 +80,18 @@ struct generate_result {
 
 /* Default sampling, a raw reply, and no limits. */
 struct generate_options generate_defaults(void);
+/* The same for the reply to a rendered conversation, whose tokens it borrows. */
+struct generate_options generate_after(const struct chat_prompt *prompt);
+
+/* The tokens of reasoning that an effort implies. */
+static inline size_t generate_thinking_budget(enum thinking effort)
+{
+    static const size_t budgets[] = {
+        [THINKING_DEFAULT] = 2048, [THINKING_OFF] = 0,     [THINKING_LOW] = 512,
+        [THINKING_MEDIUM] = 2048,  [THINKING_HIGH] = 8192,
+    };
+    return budgets[effort];
+}
 
 /* Continues a session whose prompt has been prefilled. A cancellation or a full context is a
  * finish reason, not an error. The counts in *result are also right after an error. */

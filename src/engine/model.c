@@ -16,6 +16,8 @@ struct trit_model {
     struct engine engine;
     struct trit_model_info info;
     char notice[256];
+    struct monitor indexing;
+    struct token_index *index; /* NULL until a reply is constrained */
 };
 
 const char *trit_version(void)
@@ -72,6 +74,7 @@ int engine_open_with(struct trit_model **out, const struct checkpoint *c,
     struct trit_model *m = calloc(1, sizeof *m);
     if (!m)
         return fail_nomem(err);
+    m->indexing = MONITOR_INIT;
     m->checkpoint = c;
     m->tokenizer = tokenizer;
     int rc = load(m, options, err);
@@ -125,6 +128,8 @@ void trit_model_close(struct trit_model *model)
         return;
     engine_free(&model->engine);
     model_free(model->weights);
+    token_index_free(model->index);
+    monitor_destroy(&model->indexing);
     tokenizer_free(model->own_tokenizer);
     checkpoint_close(model->own_checkpoint);
     free(model);
@@ -181,6 +186,26 @@ int engine_vision(const struct trit_model *model, struct vision_info *out, struc
 {
     *out = model->engine.eyes.info;
     return eyes_check(&model->engine.eyes, err);
+}
+
+int engine_check_images(const struct trit_model *model, const struct trit_image *images,
+                        size_t count, struct trit_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; !rc && i < count; i++)
+        rc = image_check(&model->engine.eyes, &images[i], i, err);
+    return rc;
+}
+
+int engine_matcher(struct trit_model *model, const struct grammar *grammar, struct matcher **out,
+                   struct trit_error *err)
+{
+    int rc = 0;
+    monitor_enter(&model->indexing);
+    if (!model->index)
+        rc = token_index_new(&model->index, model->tokenizer, model->info.vocabulary, err);
+    monitor_leave(&model->indexing);
+    return rc ? rc : matcher_new(out, grammar, model->index, err);
 }
 
 struct engine *engine_of(struct trit_model *model)

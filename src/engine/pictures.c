@@ -51,18 +51,26 @@ static bool is_side(size_t pixels)
     return pixels && pixels % VISION_UNIT == 0 && pixels / VISION_UNIT <= VISION_MAX_TOKENS;
 }
 
+int image_check(const struct eyes *eyes, const struct trit_image *image, size_t index,
+                struct trit_error *err)
+{
+    int rc = eyes_check(eyes, err);
+    if (!rc && (!image->rgb || !is_side(image->width) || !is_side(image->height) ||
+                image_end(image) - image->position > VISION_MAX_TOKENS))
+        rc = fail(err, TRIT_E_ARGUMENT,
+                  "image %zu: %zu by %zu pixels are not from 1 to %d squares of %d", index + 1,
+                  image->width, image->height, VISION_MAX_TOKENS, VISION_UNIT);
+    return rc;
+}
+
 int images_check(const struct eyes *eyes, const struct trit_image *images, size_t count,
                  size_t length, struct trit_error *err)
 {
-    if (count && eyes->blind.status)
-        return eyes_check(eyes, err);
     for (size_t i = 0, free_from = 0; i < count; free_from = image_end(&images[i++])) {
         const struct trit_image *image = &images[i];
-        if (!image->rgb || !is_side(image->width) || !is_side(image->height) ||
-            image_end(image) - image->position > VISION_MAX_TOKENS)
-            return fail(err, TRIT_E_ARGUMENT,
-                        "image %zu: %zu by %zu pixels are not from 1 to %d squares of %d", i + 1,
-                        image->width, image->height, VISION_MAX_TOKENS, VISION_UNIT);
+        int rc = image_check(eyes, image, i, err);
+        if (rc)
+            return rc;
         if (image->position < free_from || image->position > length || image_end(image) > length)
             return fail(err, TRIT_E_ARGUMENT,
                         "image %zu: it overlaps the one before, or the end of the prompt", i + 1);

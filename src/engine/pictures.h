@@ -26,6 +26,9 @@ int eyes_look(struct eyes *eyes, struct encoding **encoding, const struct trit_i
 
 /* The position after the image's last token. */
 size_t image_end(const struct trit_image *image);
+/* Whether the model can take the image, wherever it goes. Errors call it by its index. */
+int image_check(const struct eyes *eyes, const struct trit_image *image, size_t index,
+                struct trit_error *err);
 /* Whether the model can take these images in a prompt of `length` tokens. */
 int images_check(const struct eyes *eyes, const struct trit_image *images, size_t count,
                  size_t length, struct trit_error *err);

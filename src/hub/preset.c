@@ -54,9 +54,5 @@ enum thinking preset_thinking(enum thinking effort, struct number budget)
 
 size_t preset_thinking_budget(enum thinking effort, struct number budget)
 {
-    static const size_t implied[] = {
-        [THINKING_DEFAULT] = 2048, [THINKING_OFF] = 0,     [THINKING_LOW] = 512,
-        [THINKING_MEDIUM] = 2048,  [THINKING_HIGH] = 8192,
-    };
-    return preset_limit(budget, implied[effort]);
+    return preset_limit(budget, generate_thinking_budget(effort));
 }

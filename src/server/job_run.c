@@ -163,13 +163,7 @@ static int finish(struct run *run, const struct generate_result *result)
 
 static int new_matcher(struct job *job, struct matcher **out, struct trit_error *err)
 {
-    struct served *m = job->model;
-    monitor_enter(&m->indexing);
-    int rc =
-        m->index ? 0 : token_index_new(&m->index, m->tokenizer, m->checkpoint->hp.vocabulary, err);
-    monitor_leave(&m->indexing);
-    if (!rc)
-        rc = matcher_new(out, job->grammar, m->index, err);
+    int rc = engine_matcher(job->model->weights, job->grammar, out, err);
     /* A reply that goes on from other text is held to the grammar from where the model starts. */
     if (!rc && job->continued.size && matcher_allows_text(*out, job->continued))
         rc = matcher_accept_text(*out, job->continued, err);

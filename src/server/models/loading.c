@@ -46,9 +46,7 @@ static void close_engine(struct models *all, struct served *m)
 {
     m->residence = MODEL_UNLOADING;
     monitor_leave(&all->monitor);
-    token_index_free(m->index);
     trit_model_close(m->weights);
-    m->index = NULL;
     m->weights = NULL;
     budget_return_freed();
 

@@ -14,7 +14,6 @@ static void served_free(struct served *m)
     tokenizer_free(m->tokenizer);
     checkpoint_close(m->checkpoint);
     sidecars_free(&m->sidecars);
-    monitor_destroy(&m->indexing);
     free(m->path);
     free(m->id);
     free(m);
@@ -141,7 +140,6 @@ static int open_model(struct models *all, const char *id, const char *path, stru
     m->path = strdup(path);
     m->entry = catalog_by_path(path);
     m->sampling = sampling_defaults();
-    m->indexing = MONITOR_INIT;
     m->users = 1;
     int rc = m->id && m->path ? read_parts(all, m, err) : fail_nomem(err);
     if (rc) {

@@ -44,8 +44,6 @@ struct served {
 
     /* For a ticket that holds the model, or under the monitor while it is MODEL_LOADED */
     struct trit_model *weights;
-    struct monitor indexing;
-    struct token_index *index; /* made when it is first needed */
 };
 
 /* A request's claim on a model. Set the first four; the rest starts zeroed. */

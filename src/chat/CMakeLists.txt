@@ -1,0 +1,1 @@
+trit_layer(chat USES engine image)
