@@ -1,0 +1,40 @@
+# fuzz_NAME.c is one libFuzzer program. scripts/fuzz.sh builds and runs them; the other builds only
+# tell clang-tidy how to read them.
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+add_compile_definitions(TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+
+if(NOT TRIT_SANITIZE MATCHES fuzzer)
+  add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${targets} fuzz.c mutate.c weights.c)
+  target_link_libraries(fuzz_sources PRIVATE trit_text)
+  return()
+endif()
+
+# Of the layers above text only the parsers are compiled, which saves most of the time. What they
+# never call is left unresolved: a call that this list lacks is a crash at address 0.
+set(patterns
+    compute/cpu/layout.c compute/cpu/matrix.c
+    model/checkpoint.c model/hparams*.c model/plan*.c model/rotation.c model/vision_plan.c
+    model/vision_shape.c model/draft/block_file*.c
+    engine/disk*.c engine/tree.c
+    hub/preset.c
+    server/adapter*.c server/body.c server/*fields.c server/completions.c server/conversation*.c
+    server/exchange*.c server/request.c server/responses_input.c)
+list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/)
+file(GLOB parsers CONFIGURE_DEPENDS ${patterns})
+add_library(fuzz_parsers STATIC ${parsers})
+target_link_libraries(fuzz_parsers PUBLIC trit_text)
+
+# Coverage of these would only mislead the fuzzer.
+add_library(fuzz_support OBJECT fuzz.c mutate.c weights.c)
+target_compile_options(fuzz_support PRIVATE -fno-sanitize=fuzzer-no-link)
+target_link_libraries(fuzz_support PUBLIC fuzz_parsers)
+
+add_custom_target(fuzzers)
+foreach(source ${targets})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer -no-pie
+                                      LINKER:--unresolved-symbols=ignore-in-object-files)
+  add_dependencies(fuzzers ${name})
+endforeach()

@@ -1,0 +1,144 @@
+/* Fields: a request's body; its protocol; what the model then writes; "blind" for no images.
+ *
+ * A refusal is the client's fault, and has a body. A conversation that is taken renders in a stock
+ * template. The reply can be written, whole and as a stream. Images stay the strings that name
+ * them: nothing here loads one. */
+#include "fuzz.h"
+
+#include "server/adapter.h"
+#include "server/body.h"
+#include "text/reply.h"
+
+static struct tokenizer *tokenizer;
+static struct chat *chat;
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    (void)argc, (void)argv;
+    CHECK(!tokenizer_from_folder(&tokenizer, fixture_path("dense-1bit-hf"), NULL));
+    CHECK(!chat_open(&chat, tokenizer, TEST_DATA "/templates/qwen3.5.jinja", NULL));
+    return 0;
+}
+
+static const struct adapter *adapter_for(struct span name)
+{
+    return span_equals(name, "responses")     ? &adapter_responses
+           : span_equals(name, "messages")    ? &adapter_messages
+           : span_equals(name, "completions") ? &adapter_completions
+           : span_equals(name, "llama")       ? &adapter_llama
+                                              : &adapter_chat;
+}
+
+static void check_rendering(const struct request *r)
+{
+    struct chat_request request = {r->messages, r->tools, r->variables, r->thinking, true};
+    struct chat_prompt prompt;
+    struct trit_error err;
+    if (accepted(chat_render(chat, &request, &prompt, &err), &err)) {
+        CHECK(prompt.opening <= prompt.tokens.count && prompt.stable <= prompt.tokens.count);
+        for (size_t i = 0; i < prompt.n_marks; i++)
+            CHECK(prompt.marks[i] > prompt.opening && prompt.marks[i] < prompt.stable);
+        chat_prompt_free(&prompt);
+    } else {
+        CHECK(r->variables);
+    }
+}
+
+/* The reply */
+
+static void check_body(json_t *body)
+{
+    struct bytes text = {0};
+    json_write(&text, body);
+    CHECK(!text.failed && is_utf8(bytes_span(&text)));
+    bytes_free(&text);
+}
+
+static void emit(struct exchange *x, struct event e)
+{
+    CHECK(!exchange_record(x, &e, NULL));
+    if (x->request.stream)
+        x->adapter->stream(x, &e);
+}
+
+static void emit_parts(struct exchange *x, size_t choice, struct reply_delta delta)
+{
+    static const enum event_kind KINDS[] = {
+        [PART_REASONING] = EVENT_REASONING,   [PART_ANSWER] = EVENT_TEXT,
+        [PART_CALL_START] = EVENT_CALL_START, [PART_CALL_ARGUMENTS] = EVENT_CALL_ARGUMENTS,
+        [PART_CALL_END] = EVENT_CALL_END,
+    };
+    for (size_t i = 0; i < delta.count; i++)
+        emit(x, (struct event){KINDS[delta.parts[i].kind], choice, .text = delta.parts[i].text});
+}
+
+/* The text comes as two tokens. */
+static void emit_choice(struct exchange *x, size_t choice, struct span text, uint64_t dice)
+{
+    const struct request *r = &x->request;
+    struct reply_options options = {
+        r->prompt ? REPLY_RAW : REPLY_CHAT, r->stop, r->n_stop, {.declared = r->tools}, false};
+    size_t cut = dice_roll(&dice, text.size + 1);
+    bool cut_off = !dice_roll(&dice, 3);
+    struct span pieces[] = {{text.data, cut}, {text.data + cut, text.size - cut}};
+    struct reply *reply;
+    struct reply_delta delta;
+    CHECK(!reply_new(&reply, &options, NULL));
+    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
+        struct logprob chosen = {pieces[i], (int32_t)i, -1};
+        struct scored_token token = {chosen, &chosen, r->top_logprobs > 0};
+        CHECK(!exchange_record_token(x, choice, &token, NULL));
+        CHECK(!reply_feed(reply, pieces[i], &delta, NULL));
+        emit_parts(x, choice, delta);
+    }
+    CHECK(!reply_finish(reply, cut_off, &delta, NULL));
+    emit_parts(x, choice, delta);
+    struct outcome *o = &x->choices[choice];
+    o->stop_string = reply_stopped_by(reply);
+    o->ending = o->stop_string ? ENDED_BY_STOP_STRING
+                : cut_off      ? ENDED_BY_LOOP
+                : o->n_calls   ? ENDED_WITH_CALLS
+                               : ENDED_BY_MODEL;
+    emit(x, (struct event){.kind = EVENT_FINISH, .choice = choice});
+    reply_free(reply);
+}
+
+static void check_reply(struct exchange *x, struct span text)
+{
+    emit(x, (struct event){.kind = EVENT_START});
+    if (x->request.return_progress)
+        emit(x, (struct event){.kind = EVENT_PROGRESS});
+    for (size_t i = 0; i < x->request.n; i++)
+        emit_choice(x, i, text, dice_from(text) + i);
+    emit(x, (struct event){.kind = EVENT_END});
+    CHECK(!x->out.failed && is_utf8(bytes_span(&x->out)));
+    if (!x->request.stream)
+        check_body(x->adapter->whole(x));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct span input = {(const char *)data, size}, body = copy_field(split_field(&input));
+    struct exchange x = {.adapter = adapter_for(split_field(&input)), .model = "model"};
+    struct span written = split_field(&input);
+    struct trit_error err;
+    x.request.why_blind = span_equals(input, "blind") ? "the model takes no images" : NULL;
+    x.state = calloc(1, x.adapter->state_size);
+    int rc = body_parse(body, &x.body, &err);
+    free_field(body);
+    if (!rc)
+        rc = request_parse_common(&x.request, x.body, &err);
+    if (!rc)
+        rc = x.adapter->parse(&x, &err);
+    if (accepted(rc, &err)) {
+        CHECK(!x.request.prompt != !x.request.messages);
+        if (x.request.messages)
+            check_rendering(&x.request);
+        check_reply(&x, written);
+    } else {
+        CHECK(rc == TRIT_E_ARGUMENT || rc == TRIT_E_UNSUPPORTED);
+        check_body(x.adapter->error(&(struct failure){.status = 400, .message = err.message}));
+    }
+    exchange_free(&x);
+    return 0;
+}

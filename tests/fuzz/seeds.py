@@ -1,0 +1,235 @@
+"""Writes each fuzz target's first inputs, from tests/data and $TRIT_FIXTURES, and a dictionary, from its parser.
+
+usage: seeds.py FOLDER
+
+FOLDER/NAME/ gets the inputs, and FOLDER/NAME.dict the words."""
+
+import io
+import json
+import os
+import re
+import shutil
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import fixtures
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / "tests/data"
+FIXTURES = Path(os.environ["TRIT_FIXTURES"])
+
+Seeds = Iterator[bytes]
+
+
+def fields(*values: object) -> bytes:
+    """The input that fuzz.h's split_field reads. What is not text is written as JSON."""
+
+    def encode(value: object) -> bytes:
+        if isinstance(value, bytes):
+            return value
+        return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+
+    return b"\n-----\n".join(map(encode, values))
+
+
+def load(name: str) -> Any:
+    return json.loads((DATA / name).read_text())
+
+
+def jinja() -> Seeds:
+    cases = load("jinja_cases.json")
+    for source, _ in cases["language"]:
+        words = set(re.findall(r"\w+", source))
+        used = {name: value for name, value in cases["variables"].items() if name in words}
+        yield fields(source, used)
+        if "s" in used:
+            yield fields(re.sub(r"\bs\b", "secret", source), used)
+    for name in ["smollm2", "qwen2.5", "qwen3"]:
+        template = (DATA / f"templates/{name}.jinja").read_text()
+        yield fields(template, cases["conversations"]["history"])
+
+
+def schema() -> Seeds:
+    for block in (DATA / "schemas.txt").read_text().split("\n\n"):
+        source, *texts = block.strip().split("\n")
+        for text in [line[2:] for line in texts if line.startswith("+")][:2]:
+            yield fields(source, text)
+        if not source.startswith("#"):
+            tool = f'{{"properties": {{"a": {source}}}, "required": ["a"]}}'
+            yield fields(tool, '<tool_call>\n{"name": "f", "arguments": {"a": ', "json")
+            yield fields(tool, "<tool_call>\n<function=f>\n<parameter=a>\n", "xml")
+
+
+def reply() -> Seeds:
+    calls = load("rendered_calls.json")
+    for rendering in calls["renderings"]:
+        for call in re.findall(r"<tool_call>.*?\n</tool_call>", rendering["text"], re.DOTALL):
+            yield fields(call, calls["tools"][:1], "x" * ("<function" in call))
+    yield fields("<think>\nSo\n</think>\n\nA stop, or an end", [], "", "stop!", "end")
+    for text, tools in repaired_calls():
+        yield fields(text, tools, "x" * ("<function" in text))
+
+
+def repaired_calls() -> Iterator[tuple[str, object]]:
+    """The malformed calls in the unit test's tables, where ` stands for a quotation mark."""
+    code = (ROOT / "tests/unit/text/test_calls.c").read_text()
+    code = re.sub(r'"\s+"', "", code)
+    literals = [text.replace("`", '"').replace(r"\n", "\n") for text in re.findall(r'"((?:[^"\\\n]|\\.)*)"', code)]
+    tools = json.loads(next(text for text in literals if text.startswith('[{"function"')))
+    return ((text, tools) for text in literals if "<" in text or "{" in text)
+
+
+def tokenizer() -> Seeds:
+    file = json.loads((FIXTURES / "dense-1bit-hf/tokenizer.json").read_text())
+    words = [*"Ġtheoc12!ĊÃ©Ìģ", "Ġt", "he", "Ġthe", "12"]
+    file["model"] |= {"vocab": {word: i for i, word in enumerate(words)}, "merges": ["Ġ t", ["h", "e"], "Ġt he", "1 2"]}
+    for i, token in enumerate(file["added_tokens"]):
+        token |= {"id": len(words) + i, "special": i > 0, "normalized": i == 0}
+    config = {"eos_token": {"content": "<|im_end|>"}, "chat_template": [{"name": "default", "template": "x"}]}
+    yield fields("the the\n121 the\u0301 é!", file, config, {"eos_token_id": [1], "text_config": {"bos_token_id": 2}})
+    file["post_processor"] = {"processors": [{"single": [{"SpecialToken": {"id": "<|im_start|>"}}]}]}
+    steps = [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"}]
+    file |= {"normalizer": None, "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
+    yield fields("<|im_start|>the 12<|endoftext|> cot", file)
+    yield fields("한국어 \u1100\u1161\u11a8 a\u0323\u0307 😀<|im_end|>", json.loads((FIXTURES / "llama-hf/tokenizer.json").read_text()))
+
+
+def request() -> Seeds:
+    calls = load("rendered_calls.json")
+    written = calls["renderings"][0]["text"].replace("<think>\n", "<think>\nSo")[:230]
+    for protocol, bodies in json.loads((Path(__file__).parent / "requests.json").read_text()).items():
+        for body in bodies:
+            yield fields(body, protocol, written)
+            yield fields(body | {"stream": True}, protocol, written, "blind")
+    for name, conversation in load("jinja_cases.json")["conversations"].items():
+        yield fields(conversation, "chat", name)
+
+
+def cache() -> Seeds:
+    save, restore, evict, restart, damage = range(5)
+    for model in range(3):
+        for how in range(16):
+            first, second = [150, 255, 1], [100, 70, 0]
+            steps = [save, *first, save, *second, damage, how, 0, how, 120, 3, restart, restore, *first]
+            yield bytes([model, *steps, restore, *second, evict, 10, 255])
+
+
+# Model files
+
+
+def describe_gguf(path: Path) -> tuple[dict[str, Any], dict[str, list[int]], int]:
+    """The keys, the type and shape of each tensor, and the header's size."""
+    file = io.BytesIO(path.read_bytes())
+
+    def read(kind: int) -> Any:
+        if kind == 8:
+            return file.read(read(10)).decode()
+        if kind == 9:
+            kind = read(4)
+            return [read(kind) for _ in range(read(10))]
+        form = "<" + "BbHhIif?..Qqd"[kind]
+        return struct.unpack(form, file.read(struct.calcsize(form)))[0]
+
+    file.seek(8)
+    n_tensors, n_keys = read(10), read(10)
+    keys = {read(8): read(read(4)) for _ in range(n_keys)}
+    tensors = {}
+    for _ in range(n_tensors):
+        name, dims, kind, _ = read(8), [read(10) for _ in range(read(4))], read(4), read(10)
+        tensors[name] = [kind, *dims]
+    return keys, tensors, file.tell()
+
+
+def gguf_seed(path: Path, target: str = "") -> bytes:
+    keys, tensors, _ = describe_gguf(path)
+    if not target:
+        words = {"tokens": ["!", "Ġ", "t", "Ġt", "<|im_end|>"], "token_type": [1, 1, 1, 1, 3], "eos_token_id": 4}
+        keys |= {f"tokenizer.ggml.{key}": value for key, value in words.items()}
+        keys |= {"tokenizer.ggml.bos_token_id": 0, "tokenizer.chat_template": "x"}
+    return fields({"keys": keys, "tensors": tensors}, "", target)
+
+
+def small_models(folder: Path) -> Path:
+    """The fixtures' kinds of model, with the fewest tensors."""
+    for name, spec in fixtures.SPECS.items():
+        width = 256 if name == "llama" else 128
+        sizes = {"embd": width, "ff": width, "heads": 2, "kv_heads": 1, "head_dim": 128, "key_heads": 1, "value_heads": 2}
+        layers = 2 if spec.arch == "qwen35" else 1
+        small = replace(spec, **sizes, layers=layers, interval=2, block=min(spec.block, 128))  # type: ignore[arg-type]
+        fixtures.Model(name, small).write(folder)
+    return folder
+
+
+def gguf() -> Seeds:
+    with TemporaryDirectory() as folder:
+        for path in sorted(small_models(Path(folder)).glob("*.gguf")):
+            yield gguf_seed(path)
+            if path.name.startswith(("dense-ternary-Q2_0", "rotated-v2-PQ2_0")):
+                size = describe_gguf(path)[2]
+                yield fields(path.read_bytes()[:size], path.stat().st_size - size)
+    for target in ["dense-1bit-Q1_0", "dense-ternary-PQ2_0", "hybrid-1bit-Q1_0", "rotated-v2-PQ2_0"]:
+        for path in sorted(FIXTURES.glob(target.rsplit("-", 1)[0] + "-d*.gguf")):
+            yield gguf_seed(path, f"{target}.gguf")
+    for path in sorted(FIXTURES.glob("vision/mmproj-*.gguf")):
+        yield gguf_seed(path, "vision/model-PQ2_0.gguf")
+
+
+def folder_seed(folder: Path, index: object = "") -> bytes:
+    tensors = {}
+    for path in sorted(folder.glob("*.safetensors")):
+        with path.open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        tensors |= {name: [entry["dtype"], *entry["shape"]] for name, entry in header.items() if "shape" in entry}
+    config, preprocessor = folder / "config.json", folder / "preprocessor_config.json"
+    return fields(json.loads(config.read_text()), tensors, index, preprocessor.read_text() if preprocessor.exists() else "")
+
+
+def safetensors() -> Seeds:
+    with TemporaryDirectory() as folder:
+        for config in sorted(small_models(Path(folder)).glob("*/config.json")):
+            yield folder_seed(config.parent)
+        yield folder_seed(Path(folder, "llama-hf"), {"weight_map": {"a": "shard", "b": "shard"}})
+    for name in ["mtp-hf", "vision/hf", "vision/mlx"]:
+        yield folder_seed(FIXTURES / name)
+    header = b'{"a":{"dtype":"F16","shape":[1,2],"data_offsets":[0,4]}}'
+    yield fields({}, len(header).to_bytes(8, "little") + header + bytes(4))
+
+
+# Each target's seeds, and the sources whose string literals are its dictionary.
+TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
+    "cache": (cache, ["engine/disk*.c"]),
+    "gguf": (gguf, ["format/gguf.c", "model/*.c", "model/draft/*.c", "text/tokenizer_gguf.c"]),
+    "jinja": (jinja, ["text/jinja/*.c"]),
+    "reply": (reply, ["text/*.h", "text/answer.c", "text/calls/*.[ch]"]),
+    "request": (request, ["server/*.c", "server/conversation.h", "text/chat.c", "text/*.h"]),
+    "safetensors": (safetensors, ["format/*.c", "model/*.c"]),
+    "schema": (schema, ["text/grammar/*.c"]),
+    "tokenizer": (tokenizer, ["text/tokenizer*.c"]),
+}
+
+
+def dictionary(patterns: list[str]) -> str:
+    paths = [path for pattern in patterns for path in (ROOT / "src").glob(pattern)]
+    code = re.sub(r"#include.*|'\\?.'", "", "".join(path.read_text() for path in paths))
+    literals = {text.replace(r"\n", r"\x0a") for text in re.findall(r'"(?:[^"\\\n]|\\.)*"', code)}
+    word = re.compile(r'"([!#-\[\]-~]|\\["\\]|\\x0a){1,48}"')
+    return "".join(f"{literal}\n" for literal in sorted(literals) if word.fullmatch(literal))
+
+
+def main() -> None:
+    out = Path(sys.argv[1])
+    shutil.rmtree(out, ignore_errors=True)
+    for name, (seeds, sources) in TARGETS.items():
+        (out / name).mkdir(parents=True)
+        for number, seed in enumerate(seeds()):
+            (out / name / f"{number:03}").write_bytes(seed)
+        (out / f"{name}.dict").write_text(dictionary(sources))
+
+
+if __name__ == "__main__":
+    main()
