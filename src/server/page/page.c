@@ -1,9 +1,12 @@
 /* Serves the page's files, each under the content security policy that its job needs. */
 #include "server/page/page.h"
 
+#include "base/asset.h"
 #include "server/guard.h"
-#include "server/page/assets.h"
 #include "server/page/peers.h"
+
+/* web/, and the libraries that page.cmake gathers. */
+extern const struct asset page_files[], page_libraries[];
 
 /* The page shows what models write. So even without its sanitiser it runs no script but its own,
  * and reaches no server but this one. */
@@ -45,18 +48,11 @@ static const char *type_of(const char *name)
     return "text/plain; charset=utf-8";
 }
 
-static const struct asset *find_in(const struct asset *table, const char *name)
-{
-    while (table->name && strcmp(table->name, name) != 0)
-        table++;
-    return table->name ? table : NULL;
-}
-
 static int send_asset(struct channel *c, const char *name, struct trit_error *err)
 {
-    const struct asset *asset = find_in(page_files, name);
+    const struct asset *asset = asset_find(page_files, name);
     if (!asset)
-        asset = find_in(page_libraries, name);
+        asset = asset_find(page_libraries, name);
     if (!asset)
         return fail(err, TRIT_E_NOT_FOUND, "the chat page has no such file");
     channel_add_header(c, "Content-Security-Policy", policy_of(name));
@@ -69,7 +65,7 @@ static int send_asset(struct channel *c, const char *name, struct trit_error *er
     if (held && strstr(held, asset->etag))
         channel_reply(c, 304, NULL, &(struct bytes){0});
     else
-        channel_reply_constant(c, type_of(name), (struct span){asset->data, asset->size});
+        channel_reply_constant(c, type_of(name), asset->content);
     return 0;
 }
 

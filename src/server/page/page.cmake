@@ -2,22 +2,6 @@
 
 set(TRIT_WEB_LIBRARIES "" CACHE PATH
     "A folder with the chat page's libraries (see docs/chat-page.md); empty for Debian's")
-set(embed_script ${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
-
-function(embed_folder table folder)
-  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*)
-  list(FILTER names INCLUDE REGEX "^[A-Za-z0-9_/-]+\\.(html|css|js|svg|woff2|txt)$")
-  list(TRANSFORM names PREPEND ${folder}/ OUTPUT_VARIABLE paths)
-  list(JOIN names "," joined)
-  set(out ${CMAKE_CURRENT_BINARY_DIR}/${table}.c)
-  add_custom_command(
-    OUTPUT ${out}
-    COMMAND ${CMAKE_COMMAND} -DTABLE=${table} -DFOLDER=${folder} -DNAMES=${joined} -DOUT=${out}
-            -P ${embed_script}
-    DEPENDS ${paths} ${embed_script}
-    VERBATIM)
-  target_sources(trit_server PRIVATE ${out})
-endfunction()
 
 # join_files(OUT [FILE...]) leaves OUT alone if it would not change.
 function(join_files out)
@@ -70,5 +54,5 @@ function(stage_libraries stage)
 endfunction()
 
 stage_libraries(${CMAKE_CURRENT_BINARY_DIR}/web)
-embed_folder(page_libraries ${CMAKE_CURRENT_BINARY_DIR}/web)
-embed_folder(page_files ${PROJECT_SOURCE_DIR}/web)
+trit_embed(trit_server page_libraries ${CMAKE_CURRENT_BINARY_DIR}/web)
+trit_embed(trit_server page_files ${PROJECT_SOURCE_DIR}/web)
