@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/platform.h"
+
 /* What to remove if the program is told to stop. A signal handler can reach only a global. */
 static const char *_Atomic unfinished;
 
@@ -40,38 +42,19 @@ static int fail_write(const struct outfile *f, struct trit_error *err)
     return fail(err, TRIT_E_IO, "%s: cannot be written: %s", f->name, strerror(errno));
 }
 
-struct descriptor_path {
-    char text[32];
-};
-
-static struct descriptor_path path_of(int fd)
-{
-    struct descriptor_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
-}
-
 /* In the folder that the first `size` bytes of the target name; -1 where that cannot be done. */
 static int create_nameless(const struct outfile *f, int size)
 {
-    int fd = -1;
-#ifdef O_TMPFILE
     char *folder = size ? strndup(f->target, (size_t)size) : strdup(".");
-    fd = folder ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600) : -1;
+    const int fd = folder ? platform_create_nameless(folder) : -1;
     free(folder);
-    if (fd >= 0 && access(path_of(fd).text, F_OK)) {
-        close(fd);
-        fd = -1;
-    }
-#endif
     return fd;
 }
 
 /* A link cannot replace a file, so it goes to the target only if there is none. */
 static int give_name(struct outfile *f)
 {
-    struct descriptor_path path = path_of(fileno(f->stream));
-    if (!linkat(AT_FDCWD, path.text, AT_FDCWD, f->target, AT_SYMLINK_FOLLOW))
+    if (!platform_name_file(fileno(f->stream), f->target))
         return 0;
     int unused = errno == EEXIST ? mkstemp(f->temporary.data) : -1;
     if (unused < 0)
@@ -80,7 +63,7 @@ static int give_name(struct outfile *f)
     f->nameless = false;
     remove_on_signals(f->temporary.data);
     unlink(f->temporary.data);
-    return linkat(AT_FDCWD, path.text, AT_FDCWD, f->temporary.data, AT_SYMLINK_FOLLOW);
+    return platform_name_file(fileno(f->stream), f->temporary.data);
 }
 
 /* `old` describes the file that is to be replaced, if there is one. */

@@ -1,9 +1,7 @@
 #include "hub/preset.h"
 
-#include <sys/random.h>
-#include <unistd.h>
-
 #include "base/clock.h"
+#include "base/platform.h"
 
 void preset_apply_catalog(struct sampling *s, const struct catalog_model *entry, bool thinks)
 {
@@ -39,7 +37,8 @@ uint64_t preset_seed(struct number seed)
     if (number_or(seed, -1) >= 0)
         return (uint64_t)seed.value;
     uint64_t random;
-    return getentropy(&random, sizeof random) ? (uint64_t)(clock_seconds() * 1e9) : random;
+    return platform_random(&random, sizeof random, NULL) ? (uint64_t)(clock_seconds() * 1e9)
+                                                         : random;
 }
 
 size_t preset_limit(struct number limit, size_t fallback)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/thread.h"
 #include "server/routes.h"
 
 void server_log(const struct server_settings *s, const char *format, ...)
@@ -53,7 +54,7 @@ static void on_start(void *server)
     if (!s->first)
         server_log(s->settings,
                    "no MODEL was given: a request must name one of those at /v1/models");
-    s->has_loader = s->first && !pthread_create(&s->loader, NULL, load_first, s);
+    s->has_loader = s->first && !thread_start(&s->loader, load_first, s);
     if (!s->has_loader)
         load_first(s);
 }

@@ -44,9 +44,7 @@ const struct stored_model *library_find(const struct store *library, const char 
 
 bool library_same_file(const char *a, const char *b)
 {
-    struct stat first, second;
-    return !strcmp(a, b) || (!stat(a, &first) && !stat(b, &second) &&
-                             first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+    return !strcmp(a, b) || path_same_file(a, b);
 }
 
 static bool is_model(const char *path)
