@@ -6,20 +6,10 @@
  * memory is the tower's own. TRIT_ISA caps the kernels, and TRIT_NO_QUANTIZE keeps floats. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
+#include "base/platform.h"
 #include "model/vision.h"
-
-static double peak_mib(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-    usage.ru_maxrss /= 1024;
-#endif
-    return (double)usage.ru_maxrss / 1024;
-}
 
 static void report(const struct backend *b, const struct vision_info *info, size_t side,
                    double seconds, double longest)
@@ -27,7 +17,7 @@ static void report(const struct backend *b, const struct vision_info *info, size
     printf("{\"tokens\": %zu, \"kernels\": \"%s\", \"threads\": %zu, \"seconds\": %.3f, "
            "\"longest_step\": %.3f, \"weights_mib\": %.0f, \"peak_mib\": %.0f",
            side * side, b->kernels, b->threads, seconds, longest,
-           (double)info->memory_bytes / (1 << 20), peak_mib());
+           (double)info->memory_bytes / (1 << 20), (double)platform_peak_memory() / (1 << 20));
     for (enum operation op = 0; op < OP_COUNT; op++)
         if (b->profile->calls[op])
             printf(", \"%s\": %.3f", operation_name(op), b->profile->seconds[op]);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <unistd.h>
 
+#include "base/platform.h"
 #include "compute/check/check.h"
 #include "compute/vulkan/vulkan.h"
 
@@ -18,22 +18,6 @@ static bool names_kind(const char *name, const char *kind, struct vulkan_options
     choice->choice = *rest ? VULKAN_NUMBERED : VULKAN_BEST;
     choice->number = digits ? strtoul(rest + 1, NULL, 10) : 0;
     return !*rest || (digits && digits < 10 && !rest[1 + digits]);
-}
-
-/* The loader opens every driver that is installed, which is slow, so it is left alone on a Linux
- * machine that has no node through which a GPU could be reached. */
-static bool may_have_gpu(void)
-{
-#ifdef __linux__
-    static const char *const nodes[] = {"/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/kgsl-3d0",
-                                        "/dev/mali0"};
-    for (size_t i = 0; i < COUNT_OF(nodes); i++)
-        if (!access(nodes[i], F_OK))
-            return true;
-    return false;
-#else
-    return true;
-#endif
 }
 
 static int check_fit(const struct backend *gpu, const struct device_needs *needs,
@@ -96,8 +80,8 @@ static int open_any(struct backend **out, const struct trit_model_options *optio
     const struct vulkan_options choice = {.choice = VULKAN_BEST_GPU, .threads = options->threads};
     struct backend *gpu = NULL;
     struct trit_error why = {0};
-    int rc = !options->isa && may_have_gpu() ? backend_open_vulkan(&gpu, &choice, &why)
-                                             : TRIT_E_NOT_FOUND;
+    int rc = !options->isa && platform_may_have_gpu() ? backend_open_vulkan(&gpu, &choice, &why)
+                                                      : TRIT_E_NOT_FOUND;
     if (!rc)
         return device_choose(out, gpu, options, needs, fallback, err);
     if (rc != TRIT_E_NOT_FOUND)

@@ -3,25 +3,11 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/half.h"
+#include "base/platform.h"
 #include "compute/check/trial.h"
-
-/* On Linux it is in memory, so that no folder need be writable. */
-static FILE *nameless_file(void)
-{
-#ifdef __linux__
-    const int fd = memfd_create("trit-check", MFD_CLOEXEC);
-    FILE *file = fd < 0 ? NULL : fdopen(fd, "w+b");
-    if (fd >= 0 && !file)
-        close(fd);
-    return file;
-#else
-    return tmpfile();
-#endif
-}
 
 /* Any bytes are valid codes. */
 static void random_block(uint8_t *block, enum packing packing, float size, uint32_t *random)
@@ -72,7 +58,7 @@ int random_matrix(struct backend *b, struct matrix **out, enum packing packing, 
                                   .rows = rows,
                                   .stored = packing,
                                   .plain = plain_packing(packing, width)};
-    FILE *stream = nameless_file();
+    FILE *stream = platform_scratch_file();
     int rc = stream && write_rows(stream, &tensor, seed)
                  ? 0
                  : fail(err, TRIT_E_IO, "writing %s: %s", name, strerror(errno));
