@@ -1,8 +1,5 @@
 /* What models and requests take, worked out before it is taken, and each engine's share. */
 #include <stdlib.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include "base/system.h"
 #include "server/models/models.h"
@@ -168,11 +165,4 @@ int budget_refuse(struct models *all, const struct served *m, size_t tokens, boo
         round_up(tokens, KV_PAGE), in_mib(total),
         tokens > KV_PAGE ? "shorten the prompt" : "choose a smaller model",
         total == all->settings->memory_limit ? "raise --memory-limit" : "free some memory");
-}
-
-void budget_return_freed(void)
-{
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
 }

@@ -1,5 +1,6 @@
 /* Loading and unloading weights. */
 #include "base/clock.h"
+#include "base/platform.h"
 #include "server/models/models.h"
 
 /* One token touches the working space and wakes the threads, ahead of the first request. */
@@ -48,7 +49,7 @@ static void close_engine(struct models *all, struct served *m)
     monitor_leave(&all->monitor);
     trit_model_close(m->weights);
     m->weights = NULL;
-    budget_return_freed();
+    platform_trim_memory();
 
     monitor_enter(&all->monitor);
     m->residence = MODEL_UNLOADED;
@@ -68,7 +69,7 @@ int weights_load(struct models *all, struct served *m, struct trit_progress prog
     m->used = start;
     budget_share(all); /* the others' caches shrink first */
     monitor_leave(&all->monitor);
-    budget_return_freed();
+    platform_trim_memory();
     int rc = open_engine(all, m, progress, err);
     if (!rc)
         announce(all, m, clock_seconds() - start);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/platform.h"
 #include "model/vision.h"
 #include "server/models/library.h"
 
@@ -167,7 +168,7 @@ void models_release(struct models *all, struct served *m)
     monitor_leave(&all->monitor);
     if (last) {
         served_free(m);
-        budget_return_freed();
+        platform_trim_memory();
     }
 }
 

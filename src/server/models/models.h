@@ -132,8 +132,6 @@ uint64_t budget_model(const struct models *all, const struct served *m, bool ima
 uint64_t budget_sequence(const struct models *all, const struct served *m, size_t tokens);
 /* The most tokens that one request could hold, were everything else unloaded. */
 size_t budget_room(struct models *all, const struct served *m, bool images);
-/* Hands the system what has been freed and the allocator would keep. */
-void budget_return_freed(void);
 
 struct budget {
     uint64_t total; /* that the server may use */
