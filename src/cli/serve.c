@@ -20,8 +20,9 @@ enum {
     MIB = 1 << 20,
 };
 
-static void log_line(const char *line)
+static void log_line(void *user, const char *line)
 {
+    (void)user;
     flockfile(stderr);
     cli_note("%s", line);
     funlockfile(stderr);
@@ -72,7 +73,7 @@ static struct server_settings settings_of(const struct options *o)
         .max_tokens = o->predict,
         .budget_message = o->serve.budget_message,
         .inline_reasoning = o->serve.reasoning_format == FORMAT_NONE,
-        .log = log_line,
+        .log = {.line = log_line},
     };
 }
 

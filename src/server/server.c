@@ -1,7 +1,6 @@
 /* Starting and stopping. */
 #include "server/server.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,21 +8,9 @@
 #include "base/thread.h"
 #include "server/routes.h"
 
-void server_log(const struct server_settings *s, const char *format, ...)
-{
-    struct trit_error line;
-    char text[sizeof line.message];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    error_set(&line, TRIT_OK, "%s", text);
-    s->log(line.message);
-}
-
 static void log_line(void *server, const char *line)
 {
-    server_log(((struct server *)server)->settings, "%s", line);
+    log_printf(&((struct server *)server)->settings->log, "%s", line);
 }
 
 static bool keep_loading(void *transport, uint64_t done, uint64_t total)
@@ -40,7 +27,7 @@ static void *load_first(void *server)
     models_release(&s->models, s->first);
     s->first = NULL;
     if (s->ready)
-        server_log(s->settings, "ready");
+        log_printf(&s->settings->log, "ready");
     else
         transport_drain(s->transport);
     return NULL;
@@ -50,9 +37,9 @@ static void *load_first(void *server)
 static void on_start(void *server)
 {
     struct server *s = server;
-    server_log(s->settings, "listening on %s", transport_url(s->transport));
+    log_printf(&s->settings->log, "listening on %s", transport_url(s->transport));
     if (!s->first)
-        server_log(s->settings,
+        log_printf(&s->settings->log,
                    "no MODEL was given: a request must name one of those at /v1/models");
     s->has_loader = s->first && !thread_start(&s->loader, load_first, s);
     if (!s->has_loader)

@@ -48,10 +48,7 @@ struct server_settings {
     bool inline_reasoning;
     json_t *variables; /* for the template, or NULL */
 
-    void (*log)(const char *line); /* called from any thread */
+    struct trit_log log;
 };
-
-/* One line, in which control characters become '?'. */
-void server_log(const struct server_settings *s, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #endif

@@ -11,6 +11,7 @@ int library_list(struct store *out, const char *root, struct trit_error *err);
 int library_add(struct store *library, const char *name, const char *path, struct trit_error *err);
 /* Exactly; failing that, in any letter case and with or without ".gguf". NULL if there is none. */
 const struct stored_model *library_find(const struct store *library, const char *name);
+/* A path is the same as itself even once its file has been removed. */
 bool library_same_file(const char *a, const char *b);
 
 #endif

@@ -19,8 +19,8 @@ static void announce(const struct models *all, const struct served *m, double se
     const struct trit_model_info *info = trit_model_info(m->weights);
     bool fitted = !all->settings->engine.context && m->context < m->checkpoint->hp.context;
     if (info->notice)
-        server_log(all->settings, "note: %s", info->notice);
-    server_log(all->settings,
+        log_printf(&all->settings->log, "note: %s", info->notice);
+    log_printf(&all->settings->log,
                "loaded %s in %.1f s: %s %s on %s%s, %s kernels, %zu thread%s, speculation %s, %s"
                "context of %zu%s",
                m->id, seconds, info->architecture, info->packing,
@@ -29,7 +29,7 @@ static void announce(const struct models *all, const struct served *m, double se
                m->blind.status ? "" : "images, ", m->context,
                fitted ? " (as much as the memory holds)" : "");
     if (!m->chat)
-        server_log(all->settings, "note: %s", m->no_chat.message);
+        log_printf(&all->settings->log, "note: %s", m->no_chat.message);
 }
 
 static int open_engine(struct models *all, struct served *m, struct trit_progress progress,
@@ -114,6 +114,6 @@ void weights_unload(struct models *all, struct served *m)
 {
     struct engine_stats last = engine_stats(m->weights);
     add_counters(&all->retired, &last);
-    server_log(all->settings, "unloaded %s", m->id);
+    log_printf(&all->settings->log, "unloaded %s", m->id);
     close_engine(all, m);
 }
