@@ -4,11 +4,12 @@
 #   make run                chat with the default model; PROMPT="..." answers once, MODEL= picks another
 #   make test               lint, build and test; docs/testing.md also covers the next four
 #   make test-full, test-published, lint, format
+#   make soak               ten minutes of 32 clients against one server; ARGS="--seconds N" for less
 #   make bench ARGS="..."   compare speed with llama.cpp
 #   make bench-gpu          check the GPU's kernels and print a report; MODEL= also times a model
 #   make clean              remove what was compiled or generated
 
-.PHONY: all run test test-full test-published lint format bench bench-gpu clean
+.PHONY: all run test test-full test-published soak lint format bench bench-gpu clean
 .NOTPARALLEL:
 
 # These travel in the environment, unexpanded, so that neither make nor a shell reads them.
@@ -32,6 +33,9 @@ test-full:
 
 test-published:
 	@scripts/test.sh published
+
+soak:
+	@scripts/test.sh soak $(ARGS)
 
 lint:
 	@scripts/lint.sh

@@ -64,6 +64,6 @@ check clang-format clang-format --dry-run --Werror "${c_files[@]}"
 check "ruff format" $venv/bin/ruff format --quiet --diff .
 check "ruff check" $venv/bin/ruff check --quiet .
 check mypy $venv/bin/mypy --no-error-summary "${tools[@]}"
-check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh .ci/run
+check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh deploy/*.sh .ci/run
 check clang-tidy tidy
 ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# test.sh [full|published]: the stages that docs/testing.md describes. Stops at the first that fails.
+# test.sh [full|published|soak]: the stages that docs/testing.md describes. Stops at the first that fails.
 source "$(dirname "$0")/common.sh"
 
 export TRIT_FIXTURES=$PWD/build/fixtures
@@ -44,6 +44,13 @@ if [[ ${1:-} == published ]]; then
     scripts/build.sh
     end_to_end build published --capture=no tests/e2e/test_published.py
     exit
+fi
+
+if [[ ${1:-} == soak ]]; then
+    need_python
+    scripts/build.sh
+    make_fixtures
+    PYTHONPATH=tests/tools exec $venv/bin/python tests/e2e/soak.py "${@:2}"
 fi
 
 scripts/lint.sh # which also installs everything, and configures the four builds
