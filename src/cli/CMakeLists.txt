@@ -3,3 +3,9 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 add_executable(trit ${sources})
 target_link_libraries(trit PRIVATE trit_engine trit_convert trit_hub trit_server trit_eval
                                    PkgConfig::libedit)
+trit_embed(trit cli_assets ${CMAKE_CURRENT_SOURCE_DIR}/assets)
+
+if(CMAKE_SYSTEM_NAME STREQUAL Android) # Termux has posix_spawn() in a library of its own
+  find_library(TRIT_SPAWN android-spawn)
+  target_link_libraries(trit PRIVATE $<$<BOOL:${TRIT_SPAWN}>:${TRIT_SPAWN}>)
+endif()

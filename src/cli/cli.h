@@ -11,7 +11,7 @@
 
 enum exit_status { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 
-/* Commands (one file each; main.c lists them) */
+/* Commands (one file each; commands.c lists them) */
 
 /* Every option belongs to groups, and a command accepts whole groups. */
 enum option_group {
@@ -26,10 +26,10 @@ enum option_group {
     TAKES_ADDRESS = 1 << 8, /* where a server listens, and to whom */
     TAKES_AGENT = 1 << 9,   /* the command sorts its arguments out itself */
     TAKES_EVAL = 1 << 10,
-    TAKES_PULL = 1 << 14,
-    TAKES_VALIDATE = 1 << 15,
-    TAKES_CONVERT = 1 << 16,
-    TAKES_PERPLEXITY = 1 << 17,
+    TAKES_PULL = 1 << 11,
+    TAKES_VALIDATE = 1 << 12,
+    TAKES_CONVERT = 1 << 13,
+    TAKES_PERPLEXITY = 1 << 14,
 };
 
 struct options;
@@ -49,7 +49,11 @@ extern const struct command command_run, command_serve, command_launch, command_
     command_rm, command_inspect, command_validate, command_convert, command_perplexity,
     command_tokenize, command_logits, command_bench, command_eval;
 
-/* Options (options.c; option_table.c has the one table behind both parsing and --help) */
+extern const struct command *const commands[]; /* NULL follows the last */
+/* NULL if there is none of that name. */
+const struct command *command_find(const char *name);
+
+/* Options (options.c; option_table.c has the one table behind parsing and help.h) */
 
 struct texts {
     const char **items;
@@ -152,7 +156,6 @@ struct options {
 int options_parse(struct options *o, const struct command *command, char **words,
                   struct trit_error *err);
 void options_free(struct options *o);
-void options_help(const struct command *command, FILE *out);
 /* A plain decimal number that fills `text`, which lies within a terminated string. */
 bool parse_number(struct span text, bool whole, double *out);
 /* The position of `word` among the pieces of a list such as THINK_WORDS, or -1. */
@@ -170,8 +173,6 @@ void cli_note(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_flush(struct trit_error *err);
 /* Whether `stream` is a terminal that takes escape sequences. */
 bool cli_terminal(FILE *stream);
-/* Whether it is one, and NO_COLOR allows colour. */
-bool cli_colour(FILE *stream);
 /* Writes text from a model or a file. A terminal gets stand-ins for the control characters, but
  * for newline and tab, so that the text cannot command it; anything else gets the very bytes. */
 void cli_write(FILE *stream, struct span text, bool dim);

@@ -1,30 +1,11 @@
-/* The list of commands, and what happens before and after any of them. */
+/* Picks the command, and does what comes before and after any of them. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/cli.h"
-
-static const struct command *const commands[] = {
-    &command_run,    &command_serve,   &command_launch,   &command_pull,       &command_list,
-    &command_rm,     &command_inspect, &command_validate, &command_convert,    &command_tokenize,
-    &command_logits, &command_bench,   &command_eval,     &command_perplexity,
-};
-
-static void print_overview(FILE *out)
-{
-    fputs("trit runs 1-bit and ternary language models.\n\n"
-          "Usage: trit COMMAND [OPTIONS]\n\n"
-          "Commands:\n",
-          out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nStart with `trit run bonsai2-2b`. `trit COMMAND --help` lists a command's options,\n"
-          "and `trit --version` prints the version.\n",
-          out);
-}
+#include "cli/help.h"
 
 static int run_command(const struct command *command, char **words)
 {
@@ -37,7 +18,7 @@ static int run_command(const struct command *command, char **words)
     else if (rc)
         status = cli_exit(rc, &err);
     else if (o.help)
-        options_help(command, stdout);
+        help_command(command, stdout);
     else
         status = command->main(&o);
     options_free(&o);
@@ -49,31 +30,41 @@ static bool asks_for_help(const char *word)
     return !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
 }
 
+/* False if the first word is not one of the program's own options. */
+static bool describe_program(char **words)
+{
+    if (!strcmp(words[0], "--version"))
+        printf("trit %s\n", trit_version());
+    else if (!strcmp(words[0], "--manual"))
+        help_manual(stdout);
+    else if (!strcmp(words[0], "--complete"))
+        help_complete(words + 1, stdout);
+    else
+        return false;
+    return true;
+}
+
 static int dispatch(char **words)
 {
     if (!words[0]) {
-        print_overview(stderr);
+        help_overview(stderr);
         return EXIT_USAGE;
     }
-    if (!strcmp(words[0], "--version")) {
-        printf("trit %s\n", trit_version());
+    if (describe_program(words))
         return EXIT_OK;
-    }
     bool help = asks_for_help(words[0]);
     const char *name = words[help];
     if (!name || asks_for_help(name)) {
-        print_overview(stdout);
+        help_overview(stdout);
         return EXIT_OK;
     }
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(name, commands[i]->name) != 0)
-            continue;
-        if (!help)
-            return run_command(commands[i], words + 1);
-        options_help(commands[i], stdout);
-        return EXIT_OK;
-    }
-    return cli_usage(NULL, "%s: no such command", name);
+    const struct command *command = command_find(name);
+    if (!command)
+        return cli_usage(NULL, "%s: no such command", name);
+    if (!help)
+        return run_command(command, words + 1);
+    help_command(command, stdout);
+    return EXIT_OK;
 }
 
 /* A file that we open must not take the place of a closed standard stream, and so get what is

@@ -1,4 +1,4 @@
-/* The one description of the options, from which both the parser and --help work. */
+/* The one description of the options, for the parser, --help, the man page and completion. */
 #ifndef TRIT_CLI_OPTION_TABLE_H
 #define TRIT_CLI_OPTION_TABLE_H
 
@@ -36,5 +36,15 @@ static inline bool option_applies(const struct option_spec *spec, const struct c
 {
     return !spec->groups || spec->groups & command->groups;
 }
+
+static inline bool option_may_stand_alone(const struct option_spec *spec)
+{
+    return spec->kind == OPTION_SWITCH || spec->kind == OPTION_IGNORED;
+}
+
+/* NULL if the command has no such option. */
+const struct option_spec *option_find(const struct command *command, struct span name);
+/* Whether `word`, which may be NULL, is the value of an option that may stand alone. */
+bool option_takes(const struct option_spec *spec, const char *word);
 
 #endif

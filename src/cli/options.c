@@ -1,12 +1,10 @@
-/* Parses a command line, and writes --help, from the table of options. */
+/* Parses a command line by the table of options. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/option_table.h"
 #include "compute/device.h"
-
-enum { HELP_COLUMN = 28, HELP_WIDTH = 80 };
 
 int index_in(const char *list, const char *separators, struct span word)
 {
@@ -20,7 +18,7 @@ int index_in(const char *list, const char *separators, struct span word)
     return -1;
 }
 
-static const struct option_spec *find_option(const struct command *command, struct span name)
+const struct option_spec *option_find(const struct command *command, struct span name)
 {
     for (const struct option_spec *spec = option_table; spec->names; spec++)
         if (option_applies(spec, command) && index_in(spec->names, ", ", name) >= 0)
@@ -118,7 +116,7 @@ static int set_value(struct options *o, const struct option_spec *spec, const ch
     }
 }
 
-static bool takes_word(const struct option_spec *spec, const char *word)
+bool option_takes(const struct option_spec *spec, const char *word)
 {
     return word && spec->value &&
            (!strchr(spec->value, '|') ||
@@ -131,15 +129,15 @@ static int take_option(struct options *o, char ***words, struct trit_error *err)
     const char *word = **words;
     struct span name = {word, strcspn(word, "=")};
     const char *value = word[name.size] ? word + name.size + 1 : NULL;
-    const struct option_spec *spec = find_option(o->command, name);
+    const struct option_spec *spec = option_find(o->command, name);
     int rc = 0;
     if (!spec)
         rc = fail(err, TRIT_E_ARGUMENT, "no such option%s",
                   strchr(word, ' ') ? " (put -- before an argument that starts with a dash)" : "");
-    else if (spec->kind == OPTION_SWITCH && !value && !takes_word(spec, (*words)[1]))
+    else if (spec->kind == OPTION_SWITCH && !value && !option_takes(spec, (*words)[1]))
         *(unsigned *)((char *)o + spec->offset) = UINT_MAX;
     else if (spec->kind == OPTION_IGNORED)
-        *words += !value && takes_word(spec, (*words)[1]);
+        *words += !value && option_takes(spec, (*words)[1]);
     else if (spec->kind == OPTION_FLAG && value)
         rc = fail(err, TRIT_E_ARGUMENT, "takes no value");
     else if (spec->kind == OPTION_FLAG)
@@ -205,38 +203,4 @@ void options_free(struct options *o)
             free(((struct counts *)field)->items);
     }
     *o = (struct options){0};
-}
-
-static void describe_option(const struct option_spec *spec, FILE *out)
-{
-    int column = fprintf(out, "  %s", spec->names);
-    if (spec->value)
-        column += fprintf(out, " %s", spec->value);
-    if (column + 2 > HELP_COLUMN)
-        column = HELP_WIDTH;
-    for (const char *word = spec->help; *word; word += strspn(word, " ")) {
-        int size = (int)strcspn(word, " ");
-        if (column + 1 + size > HELP_WIDTH) {
-            fputc('\n', out);
-            column = 0;
-        }
-        int gap = column < HELP_COLUMN ? HELP_COLUMN - column : 1;
-        fprintf(out, "%*s%.*s", gap, "", size, word);
-        column += gap + size;
-        word += size;
-    }
-    fputc('\n', out);
-}
-
-void options_help(const struct command *command, FILE *out)
-{
-    const char *arguments = command->arguments ? command->arguments : "";
-    fprintf(out, "Usage: trit %s %s%s[OPTIONS]\n\n%s.\n", command->name, arguments,
-            *arguments ? " " : "", command->summary);
-    if (command->details)
-        fprintf(out, "\n%s", command->details);
-    fputs("\nOptions:\n", out);
-    for (const struct option_spec *spec = option_table; spec->names; spec++)
-        if (option_applies(spec, command) && spec->help)
-            describe_option(spec, out);
 }

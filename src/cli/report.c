@@ -14,7 +14,7 @@ bool cli_terminal(FILE *stream)
     return isatty(fileno(stream)) && !(term && !strcmp(term, "dumb"));
 }
 
-bool cli_colour(FILE *stream)
+static bool takes_colour(FILE *stream)
 {
     const char *no_colour = getenv("NO_COLOR");
     return cli_terminal(stream) && !(no_colour && *no_colour);
@@ -50,7 +50,7 @@ void cli_write(FILE *stream, struct span text, bool dim)
     }
     struct bytes valid = {0};
     utf8_append_repaired(&valid, text);
-    dim = dim && cli_colour(stream);
+    dim = dim && takes_colour(stream);
     if (!valid.failed) {
         fputs(dim ? "\033[2m" : "", stream);
         write_inert(stream, (struct span){valid.data, valid.size});
