@@ -2,6 +2,8 @@
 #
 #   make                    build build/trit
 #   make run                chat with the default model; PROMPT="..." answers once, MODEL= picks another
+#   make install            into PREFIX (/usr/local), under any DESTDIR; make uninstall undoes it
+#   make package            a tarball, and on Debian a .deb, in build/dist
 #   make test               lint, build and test; docs/testing.md also covers the next four
 #   make test-full, test-published, lint, format
 #   make soak               ten minutes of 32 clients against one server; ARGS="--seconds N" for less
@@ -9,13 +11,15 @@
 #   make bench-gpu          check the GPU's kernels and print a report; MODEL= also times a model
 #   make clean              remove what was compiled or generated
 
-.PHONY: all run test test-full test-published soak lint format bench bench-gpu clean
+.PHONY: all run install uninstall package test test-full test-published soak lint format bench bench-gpu clean
 .NOTPARALLEL:
 
 # These travel in the environment, unexpanded, so that neither make nor a shell reads them.
 override TRIT_PROMPT := $(value PROMPT)
 override TRIT_MODEL := $(if $(filter command,$(origin MODEL)),$(value MODEL))
-export TRIT_PROMPT TRIT_MODEL
+override PREFIX := $(value PREFIX)
+override DESTDIR := $(value DESTDIR)
+export TRIT_PROMPT TRIT_MODEL PREFIX DESTDIR
 unexport PROMPT MODEL
 MAKEOVERRIDES :=
 
@@ -24,6 +28,15 @@ all:
 
 run:
 	@scripts/run.sh
+
+install:
+	@scripts/install.sh
+
+uninstall:
+	@scripts/uninstall.sh
+
+package:
+	@scripts/package.sh
 
 test:
 	@scripts/test.sh

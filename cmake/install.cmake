@@ -13,7 +13,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
 endif()
 
 install(FILES README.md LICENSE TYPE DOC)
-install(DIRECTORY docs examples deploy TYPE DOC OPTIONAL PATTERN build EXCLUDE)
+install(DIRECTORY docs examples deploy TYPE DOC OPTIONAL USE_SOURCE_PERMISSIONS PATTERN build EXCLUDE)
 
 # The program holds the chat page's libraries, so their licences go with it.
 file(READ LICENSE own_licence)

@@ -1,4 +1,5 @@
-# What the scripts share. Sourcing it moves to the root of the repository.
+# What the scripts share. Sourcing it moves to the root of the repository. All but lint.sh and test.sh
+# keep to bash 3.2, which is what macOS has.
 # shellcheck shell=bash disable=SC2034
 
 set -euo pipefail
@@ -32,34 +33,76 @@ have() {
     esac >/dev/null 2>&1 </dev/null
 }
 
-# Prints the packages that the named groups of packages.txt lack.
+# Which package manager this system has: apt, brew or termux.
+package_manager() {
+    if [[ $(uname -o 2>/dev/null) == Android ]]; then
+        echo termux
+    elif [[ $(uname -s) == Darwin ]]; then
+        echo brew
+    else
+        echo apt
+    fi
+}
+
+manager=$(package_manager)
+
+# On Apple silicon no tool looks in Homebrew's folder, and it keeps apart what macOS also has.
+if [[ $manager == brew ]] && have command brew; then
+    brewed=$(brew --prefix)
+    export CPATH=${CPATH:+$CPATH:}$brewed/include LIBRARY_PATH=${LIBRARY_PATH:+$LIBRARY_PATH:}$brewed/lib
+    export CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH:}$brewed
+    for formula in curl libedit zlib; do
+        export PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$brewed/opt/$formula/lib/pkgconfig
+    done
+fi
+
+# Prints the packages that the named groups of packages.txt lack, as this system calls them. One that
+# is known only in Debian comes out as Debian:NAME.
 missing_packages() {
-    local group kind name package
-    while read -r group kind name package; do
-        if [[ -n $group && " $* " == *" $group "* ]] && ! have "$kind" "$name"; then
+    local group kind name apt brew termux package
+    while read -r group kind name apt brew termux; do
+        package=${!manager:-Debian:$apt}
+        if [[ -n $group && " $* " == *" $group "* && $package != - ]] && ! have "$kind" "$name"; then
             printf '%s ' "$package"
         fi
     done <scripts/packages.txt
 }
 
-need_packages() {
-    local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-    read -ra missing <<<"$(missing_packages "$@")"
-    ((${#missing[@]})) || return 0
-    have command apt-get || die "install your system's equivalents of Debian's ${missing[*]}"
+install_with_apt() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    have command apt-get || die "install your system's equivalents of Debian's $*"
     if [[ $(id -u) == 0 ]]; then
-        say "Installing the missing system packages: ${missing[*]}"
+        say "Installing the missing system packages: $*"
     else
-        have command sudo || die "as root, run: apt-get install ${missing[*]}"
-        say "Installing the missing system packages, with sudo: ${missing[*]}"
+        have command sudo || die "as root, run: apt-get install $*"
+        say "Installing the missing system packages, with sudo: $*"
         apt=(sudo "${apt[@]}")
     fi
     # One unreachable source must not stop an installation from the others.
-    "${apt[@]}" update >&2 </dev/null || true
-    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 </dev/null ||
-        die "could not install ${missing[*]}"
-    read -ra missing <<<"$(missing_packages "$@")"
-    ((${#missing[@]} == 0)) || die "installed, but not found by this shell's tools: ${missing[*]}"
+    "${apt[@]}" update || true
+    "${apt[@]}" install -y --no-install-recommends "$@"
+}
+
+install_with_brew() {
+    have command brew || die "install Homebrew (https://brew.sh), which make then uses to get $*"
+    say "Installing the missing packages with Homebrew: $*"
+    brew install "$@"
+}
+
+install_with_termux() {
+    say "Installing the missing Termux packages: $*"
+    pkg install -y "$@"
+}
+
+need_packages() {
+    local missing
+    missing=$(missing_packages "$@")
+    [[ -n $missing ]] || return 0
+    [[ $missing != *Debian:* ]] || die "install your system's equivalents of ${missing% }"
+    # shellcheck disable=SC2086 # a list of names
+    "install_with_$manager" $missing >&2 </dev/null || die "could not install ${missing% }"
+    missing=$(missing_packages "$@")
+    [[ -z $missing ]] || die "installed, but not found by this shell's tools: ${missing% }"
 }
 
 # The Python environment. Its copy of the requirements is made last, and marks it as complete.
@@ -89,6 +132,29 @@ compile() {
     cmake --build "$@" --parallel "$(cores)" >&2 </dev/null
 }
 
+# build_target TARGET: in build/, which is configured the first time.
+build_target() {
+    need_packages build
+    [[ -f build/build.ninja || -f build/Makefile ]] || configure build
+    compile build --target "$1"
+}
+
+# Where make install puts things, as an absolute path. Only bash would have expanded a tilde.
+install_prefix() {
+    local prefix=${PREFIX:-/usr/local}
+    case $prefix in
+    /*) echo "$prefix" ;;
+    \~ | \~/*) echo "$HOME${prefix:1}" ;;
+    *) echo "$PWD/$prefix" ;;
+    esac
+}
+
+# Lets programs find, or stop finding, the library in one of the system's own folders.
+update_loader() {
+    [[ -z ${DESTDIR:-} && $(id -u) == 0 && $(install_prefix) =~ ^/usr(/local)?/?$ ]] || return 0
+    ! have command ldconfig || ldconfig
+}
+
 # The arm64 libraries come from Debian's own archive, which other distributions lay out differently.
 can_cross_build() {
     [[ $(uname -m) == x86_64 ]] && grep -qsx 'ID=debian' /etc/os-release
@@ -97,7 +163,7 @@ can_cross_build() {
 # The builds that are tested, and whose compile commands clang-tidy reads.
 configure_checked_builds() {
     local checked=(-DTRIT_TESTS=ON -DTRIT_WERROR=ON)
-    need_packages build python test "$(can_cross_build && echo cross)"
+    need_packages build python test deb "$(can_cross_build && echo cross)"
     configure build "${checked[@]}"
     configure build/sanitize "${checked[@]}" -DTRIT_SANITIZE=address,undefined \
         -DTRIT_TESTS_FULL="${TRIT_TEST_FULL:-OFF}"

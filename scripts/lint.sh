@@ -2,7 +2,7 @@
 # lint.sh [fix]: runs every check and fails if any did; "fix" reformats instead.
 source "$(dirname "$0")/common.sh"
 
-mapfile -t c_files < <(find include src tests bench -name '*.[ch]' | sort)
+mapfile -t c_files < <(find include src tests bench examples -name '*.[ch]' | sort)
 mapfile -t tools < <(find bench scripts tests -name '*.py' ! -name 'test_*' ! -path 'tests/e2e/*' | sort)
 failed=()
 
@@ -20,7 +20,7 @@ compiles() {
 }
 
 # Prints the arguments of each run of clang-tidy. A file is read as this machine compiles it, and as
-# the cross build does if it has code for Arm. The tools in bench/ are compiled natively, not by CMake.
+# the cross build does if it has code for Arm. bench/ and examples/ are compiled outside these builds.
 tidy_jobs() {
     local file
     for file in "${c_files[@]}"; do
@@ -33,6 +33,8 @@ tidy_jobs() {
             echo "-p build/tidy $file"
         elif [[ $file == bench/* ]]; then
             echo "$file -- -fopenmp -march=native"
+        elif [[ $file == examples/* ]]; then
+            echo "$file -- -Iinclude"
         fi
     done
 }
@@ -64,6 +66,7 @@ check clang-format clang-format --dry-run --Werror "${c_files[@]}"
 check "ruff format" $venv/bin/ruff format --quiet --diff .
 check "ruff check" $venv/bin/ruff check --quiet .
 check mypy $venv/bin/mypy --no-error-summary "${tools[@]}"
-check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh deploy/*.sh .ci/run
+check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh deploy/*.sh .ci/run \
+    packaging/debian/p{ostinst,rerm,ostrm} packaging/completions/trit.bash
 check clang-tidy tidy
 ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"

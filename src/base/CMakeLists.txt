@@ -1,1 +1,1 @@
-trit_layer(base PACKAGES jansson hwloc libcrypto)
+trit_layer(base PACKAGES jansson libcrypto)

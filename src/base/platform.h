@@ -17,6 +17,10 @@ char *platform_program(void);
 /* False if there is certainly no GPU. Asking Vulkan opens every driver, which is slow. */
 bool platform_may_have_gpu(void);
 
+/* The CPUs in the affinity mask, and the fast physical cores among them; 0 if not known. */
+size_t platform_allowed_cpus(void);
+size_t platform_fast_cores(void);
+
 /* Memory and load */
 
 /* What could be taken now without swapping, in bytes; infinite if that is not known. */

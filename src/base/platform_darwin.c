@@ -10,6 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/sysctl.h>
 #include <unistd.h>
 
 int platform_random(void *out, size_t size, struct trit_error *err)
@@ -32,6 +33,25 @@ char *platform_program(void)
 bool platform_may_have_gpu(void)
 {
     return true;
+}
+
+size_t platform_allowed_cpus(void)
+{
+    return 0;
+}
+
+static size_t sysctl_count(const char *name)
+{
+    int value = 0;
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, NULL, 0) || value < 0 ? 0 : (size_t)value;
+}
+
+/* Level 0 is the fastest. Before macOS 12 there are no levels. */
+size_t platform_fast_cores(void)
+{
+    const size_t fast = sysctl_count("hw.perflevel0.physicalcpu");
+    return fast ? fast : sysctl_count("hw.physicalcpu");
 }
 
 /* `count` is the size of *out, in integers. */

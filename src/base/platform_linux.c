@@ -8,12 +8,14 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "base/cores.h"
 #include "base/file.h"
 
 int platform_random(void *out, size_t size, struct trit_error *err)
@@ -36,6 +38,23 @@ bool platform_may_have_gpu(void)
         if (!access(nodes[i], F_OK))
             return true;
     return false;
+}
+
+size_t platform_allowed_cpus(void)
+{
+    cpu_set_t mask;
+    return sched_getaffinity(0, sizeof mask, &mask) ? 0 : (size_t)CPU_COUNT(&mask);
+}
+
+size_t platform_fast_cores(void)
+{
+    cpu_set_t mask;
+    if (sched_getaffinity(0, sizeof mask, &mask))
+        return 0;
+    struct cpu_list usable = {0};
+    for (size_t cpu = 0; cpu < min_size(MAX_CPUS, CPU_SETSIZE); cpu++)
+        usable.has[cpu] = CPU_ISSET(cpu, &mask);
+    return count_fast_cores("", &usable);
 }
 
 double platform_free_memory(void)

@@ -1,8 +1,6 @@
 #include "base/system.h"
 
-#include <hwloc.h>
 #include <math.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -86,70 +84,15 @@ uint64_t memory_available(void)
     return (uint64_t)fmin(available, (double)memory_limit());
 }
 
-static const char *kind_info(hwloc_topology_t topology, int kind, const char *name)
-{
-    unsigned count = 0;
-    struct hwloc_info_s *infos = NULL;
-    hwloc_cpukinds_get_info(topology, (unsigned)kind, NULL, NULL, &count, &infos, 0);
-    for (unsigned i = 0; i < count; i++)
-        if (!strcmp(infos[i].name, name))
-            return infos[i].value;
-    return NULL;
-}
-
-/* Kinds are ranked slowest first. Being below the top is not enough to be slow: desktops have a
- * favoured core or two, and phones one prime core above their big ones. */
-static bool kind_is_slow(hwloc_topology_t topology, int kind, int top)
-{
-    const char *type = kind_info(topology, kind, "CoreType");
-    if (type)
-        return !strcmp(type, "IntelAtom");
-    const char *clock = kind_info(topology, kind, "FrequencyMaxMHz");
-    const char *top_clock = kind_info(topology, top, "FrequencyMaxMHz");
-    if (clock && top_clock)
-        return strtod(clock, NULL) < 0.72 * strtod(top_clock, NULL);
-    return kind == 0 && top > 0;
-}
-
-size_t count_fast_cores(struct hwloc_topology *topology, const struct hwloc_bitmap_s *usable)
-{
-    int top = hwloc_cpukinds_get_nr(topology, 0) - 1;
-    size_t all = 0, fast = 0;
-    for (hwloc_obj_t core = NULL;
-         (core = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_CORE, core));) {
-        if (!hwloc_bitmap_intersects(core->cpuset, usable))
-            continue;
-        int kind = hwloc_cpukinds_get_by_cpuset(topology, core->cpuset, 0);
-        all++;
-        fast += kind < 0 || !kind_is_slow(topology, kind, top);
-    }
-    return fast ? fast : all;
-}
-
 size_t usable_cpus(void)
 {
-#ifdef CPU_COUNT
-    cpu_set_t set;
-    if (!sched_getaffinity(0, sizeof set, &set))
-        return (size_t)CPU_COUNT(&set);
-#endif
-    return (size_t)fmax(1, (double)sysconf(_SC_NPROCESSORS_ONLN));
+    const size_t allowed = platform_allowed_cpus();
+    return allowed ? allowed : (size_t)fmax(1, (double)sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 size_t default_threads(void)
 {
-    size_t cores = 0;
-    hwloc_topology_t topology;
-    hwloc_bitmap_t usable = hwloc_bitmap_alloc();
-    if (usable && !hwloc_topology_init(&topology)) {
-        if (!hwloc_topology_load(topology)) {
-            if (hwloc_get_cpubind(topology, usable, HWLOC_CPUBIND_THREAD))
-                hwloc_bitmap_fill(usable);
-            cores = count_fast_cores(topology, usable);
-        }
-        hwloc_topology_destroy(topology);
-    }
-    hwloc_bitmap_free(usable);
-    double found = (double)(cores ? cores : usable_cpus());
+    const size_t cores = platform_fast_cores();
+    const double found = (double)(cores ? cores : usable_cpus());
     return (size_t)fmax(1, fmin(found, round(cgroup_limits("").cpus)));
 }

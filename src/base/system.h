@@ -15,12 +15,6 @@ size_t usable_cpus(void);
 /* One thread for each fast physical core in the affinity mask, within the control group's quota. */
 size_t default_threads(void);
 
-struct hwloc_topology;
-struct hwloc_bitmap_s;
-
-/* The fast cores that have a usable CPU; the slow ones if no fast one has. */
-size_t count_fast_cores(struct hwloc_topology *topology, const struct hwloc_bitmap_s *usable);
-
 struct cgroup_limits {
     double cpus, memory; /* infinite if there is no limit */
     double memory_left;  /* under that limit; pages of files can be had back */

@@ -80,7 +80,7 @@ static void complete_value(const struct cursor *c, const struct command *command
         offer_each(c, "compare, score, print", NULL);
     } else if (span_equals(name, "AGENT")) {
         offer_each(c, AGENT_NAMES, NULL);
-    } else if (memchr(name.data, '|', name.size)) {
+    } else if (islower((unsigned char)*name.data)) { /* the choices are spelt out */
         offer_each(c, name.data, NULL);
     }
 }

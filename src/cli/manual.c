@@ -77,13 +77,22 @@ static void put_command(const struct command *command, FILE *out)
     fputc('\n', out);
     put_text(span_of(command->summary), out);
     fputs(".\n", out);
-    if (command->details)
+    if (command->details) {
+        fputs(".PP\n", out);
         put_details(command->details, out);
+    }
 }
 
 static void put_heading(unsigned takers, FILE *out)
 {
+    unsigned others = 0;
+    for (unsigned i = 0; commands[i]; i++)
+        others |= ~takers & 1U << i;
     fputs(".SS Of", out);
+    if (!(others & (others - 1))) { /* one at most */
+        fputs(others ? " every command but" : " every command\n", out);
+        takers = others;
+    }
     for (unsigned i = 0; takers >> i; i++) {
         if (!(takers >> i & 1))
             continue;

@@ -2,7 +2,6 @@
 #include "unit.h"
 
 #include <ftw.h>
-#include <hwloc.h>
 #include <math.h>
 #include <sched.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/cores.h"
 #include "base/system.h"
 
 static void put(const char *root, const char *name, const char *text)
@@ -63,46 +63,59 @@ static void test_cgroup_limits(void **state)
 }
 
 struct machine {
-    const char *shape, *usable, *property;
+    size_t cpus, cores; /* CPU n is in core n % cores; 0 cores: /sys does not say */
+    const char *usable;
+    size_t threads;
+    const char *atoms, *attribute;
     struct {
         const char *cpus, *value;
-    } kinds[3]; /* slowest first */
-    size_t threads;
+    } kinds[3];
 };
+
+static void put_for_cpu(const char *root, size_t cpu, const char *name, const char *text)
+{
+    char path[128];
+    snprintf(path, sizeof path, "sys/devices/system/cpu/cpu%zu/%s", cpu, name);
+    put(root, path, text);
+}
 
 static size_t threads_on(const struct machine *m)
 {
-    hwloc_topology_t topology;
-    hwloc_bitmap_t set = hwloc_bitmap_alloc();
-    assert_false(hwloc_topology_init(&topology) ||
-                 hwloc_topology_set_synthetic(topology, m->shape) || hwloc_topology_load(topology));
-    for (int i = 0; i < 3 && m->kinds[i].cpus; i++) {
-        struct hwloc_info_s info = {(char *)m->property, (char *)m->kinds[i].value};
-        hwloc_bitmap_list_sscanf(set, m->kinds[i].cpus);
-        assert_false(hwloc_cpukinds_register(topology, set, i, 1, &info, 0));
+    char root[] = "/tmp/trit-cores-XXXXXX", text[64];
+    assert_non_null(mkdtemp(root));
+    snprintf(text, sizeof text, "0-%zu\n", m->cpus - 1);
+    put(root, "sys/devices/system/cpu/present", text);
+    if (m->atoms)
+        put(root, "sys/devices/cpu_atom/cpus", m->atoms);
+    for (size_t cpu = 0; m->cores && cpu < m->cpus; cpu++) {
+        const size_t first = cpu % m->cores, second = first + m->cores;
+        snprintf(text, sizeof text, second < m->cpus ? "%zu,%zu\n" : "%zu\n", first, second);
+        put_for_cpu(root, cpu, "topology/thread_siblings_list", text);
+        for (size_t i = 0; i < COUNT_OF(m->kinds) && m->kinds[i].cpus; i++)
+            if (cpu_list_parse(m->kinds[i].cpus).has[cpu])
+                put_for_cpu(root, cpu, m->attribute, m->kinds[i].value);
     }
-    hwloc_bitmap_list_sscanf(set, m->usable);
-    size_t threads = count_fast_cores(topology, set);
-    hwloc_bitmap_free(set);
-    hwloc_topology_destroy(topology);
+    const struct cpu_list usable = cpu_list_parse(m->usable);
+    const size_t threads = count_fast_cores(root, &usable);
+    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     return threads;
 }
 
 static void test_fast_physical_cores(void **state)
 {
     (void)state;
+    static const char CLOCK[] = "cpufreq/cpuinfo_max_freq";
     static const struct machine machines[] = {
-        {"core:8 pu:2", "0-15", .threads = 8},
-        {"core:8 pu:2", "0-2", .threads = 2},
-        {"core:12 pu:1", "0-11", "CoreType", {{"4-11", "IntelAtom"}, {"0-3", "IntelCore"}}, 4},
-        {"core:12 pu:1", "6-11", "CoreType", {{"4-11", "IntelAtom"}, {"0-3", "IntelCore"}}, 6},
-        {"core:8 pu:1",
-         "0-7",
-         "FrequencyMaxMHz",
-         {{"0-3", "1800"}, {"4-6", "2400"}, {"7", "2630"}},
-         4},
-        {"core:8 pu:1", "0-7", "FrequencyMaxMHz", {{"2-7", "4900"}, {"0-1", "5100"}}, 8},
-        {"core:10 pu:1", "0-9", "DarwinCompatible", {{"0-1", "icestorm"}, {"2-9", "firestorm"}}, 8},
+        {16, 8, "0-15", .threads = 8},
+        {16, 8, "0-1,8", .threads = 2},
+        {16, 8, "9,10,2000-4000", .threads = 2},
+        {4, 0, "0-2", .threads = 3},
+        {16, 12, "0-15", 4, "4-11\n", CLOCK, {{"4-11", "3800000"}, {"0-3,12-15", "4900000"}}},
+        {16, 12, "6-11", 6, .atoms = "4-11\n"},
+        {8, 8, "0-7", 4, NULL, CLOCK, {{"0-3", "1800000"}, {"4-6", "2400000"}, {"7", "2630000"}}},
+        {8, 8, "0-6", 3, NULL, CLOCK, {{"0-3", "1800000"}, {"4-6", "2400000"}, {"7", "2630000"}}},
+        {8, 8, "0-7", 8, NULL, CLOCK, {{"2-7", "4900000"}, {"0-1", "5100000"}}},
+        {10, 10, "0-9", 8, NULL, "cpu_capacity", {{"0-1", "485"}, {"2-9", "1024"}}},
     };
     for (size_t i = 0; i < COUNT_OF(machines); i++)
         assert_int_equal(threads_on(&machines[i]), machines[i].threads);
