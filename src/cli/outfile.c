@@ -1,15 +1,21 @@
 #include "cli/outfile.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/platform.h"
+
+static const char PATTERN[] = ".trit-unfinished-XXXXXX";
+enum { RANDOM_LETTERS = 6, UNLOCKED_SECONDS = 60 };
 
 /* What to remove if the program is told to stop. A signal handler can reach only a global. */
 static const char *_Atomic unfinished;
@@ -42,13 +48,46 @@ static int fail_write(const struct outfile *f, struct trit_error *err)
     return fail(err, TRIT_E_IO, "%s: cannot be written: %s", f->name, strerror(errno));
 }
 
-/* In the folder that the first `size` bytes of the target name; -1 where that cannot be done. */
-static int create_nameless(const struct outfile *f, int size)
+/* A writer holds the lock from before its first byte, so an empty file is given time to get it. */
+static void remove_if_abandoned(int folder, const char *name)
 {
-    char *folder = size ? strndup(f->target, (size_t)size) : strdup(".");
-    const int fd = folder ? platform_create_nameless(folder) : -1;
+    struct stat st;
+    int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (!fstat(fd, &st) && S_ISREG(st.st_mode) &&
+        (st.st_size || st.st_mtime + UNLOCKED_SECONDS < time(NULL)) &&
+        !flock(fd, LOCK_SH | LOCK_NB))
+        unlinkat(folder, name, 0);
+    close(fd);
+}
+
+/* What killed processes left. */
+static void sweep(const char *folder)
+{
+    DIR *dir = opendir(folder);
+    if (!dir)
+        return;
+    for (const struct dirent *entry; (entry = readdir(dir));)
+        if (strlen(entry->d_name) == strlen(PATTERN) &&
+            !strncmp(entry->d_name, PATTERN, strlen(PATTERN) - RANDOM_LETTERS))
+            remove_if_abandoned(dirfd(dir), entry->d_name);
+    closedir(dir);
+}
+
+/* In the target's folder, and with no name where that can be. */
+static int create_beside(struct outfile *f)
+{
+    const char *slash = strrchr(f->target, '/');
+    char *folder = slash ? strndup(f->target, (size_t)(slash + 1 - f->target)) : strdup("./");
+    if (!folder)
+        return -1;
+    sweep(folder);
+    bytes_printf(&f->temporary, "%s%s", folder, PATTERN);
+    int fd = f->temporary.failed ? -1 : platform_create_nameless(folder);
     free(folder);
-    return fd;
+    f->nameless = fd >= 0;
+    return f->nameless || f->temporary.failed ? fd : mkstemp(f->temporary.data);
 }
 
 /* A link cannot replace a file, so it goes to the target only if there is none. */
@@ -72,17 +111,12 @@ static int create_temporary(struct outfile *f, const struct stat *old, mode_t mo
     f->target = old ? realpath(f->name, NULL) : strdup(f->name);
     if (!f->target || (old && access(f->target, W_OK)))
         return -1;
-    const char *slash = strrchr(f->target, '/');
-    int folder = slash ? (int)(slash + 1 - f->target) : 0;
-    bytes_printf(&f->temporary, "%.*s.trit-XXXXXX", folder, f->target);
-    int fd = f->temporary.failed ? -1 : create_nameless(f, folder);
-    f->nameless = fd >= 0;
-    if (!f->nameless && !f->temporary.failed)
-        fd = mkstemp(f->temporary.data);
+    int fd = create_beside(f);
     if (fd < 0) {
         bytes_truncate(&f->temporary, 0);
         return -1;
     }
+    flock(fd, LOCK_EX); /* where there are no locks, nothing is swept either */
     if (!f->nameless)
         remove_on_signals(f->temporary.data);
     mode_t mask = umask(0);
@@ -131,12 +165,12 @@ int outfile_close(struct outfile *f, int rc, struct trit_error *err)
     if (!rc && f->nameless && give_name(f))
         rc = fail_write(f, err);
     renames &= !f->nameless;
-    if (f->stream && fclose(f->stream) && !rc)
-        rc = fail_write(f, err);
     if (!rc && renames && rename(f->temporary.data, f->target))
         rc = fail_write(f, err);
     if (rc && renames)
         unlink(f->temporary.data);
+    if (f->stream && fclose(f->stream) && !rc) /* last, for it gives up the lock */
+        rc = fail_write(f, err);
     atomic_store(&unfinished, NULL);
     bytes_free(&f->temporary);
     free(f->target);

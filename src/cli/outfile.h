@@ -1,6 +1,7 @@
 /* A file that appears whole or not at all: it is written with no name, or where the system cannot
- * do that under another, and then put in place. A device or a pipe is written directly. Only one
- * may be open at a time. */
+ * do that under another, and then put in place. What a killed process leaves goes when the next
+ * file is written in that folder. A device or a pipe is written directly. Only one may be open at a
+ * time. */
 #ifndef TRIT_CLI_OUTFILE_H
 #define TRIT_CLI_OUTFILE_H
 

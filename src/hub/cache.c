@@ -221,18 +221,27 @@ int cache_make_parents(const char *path, struct trit_error *err)
     return 0;
 }
 
-int cache_try_lock(const struct cache *cache, const char *digest, int *fd, struct trit_error *err)
+static struct path lock_path(const struct cache *cache, const char *name)
 {
     struct path path;
-    snprintf(path.text, sizeof path.text, "%s/.locks/%s/%s.lock", cache->root, cache->folder,
-             digest);
+    snprintf(path.text, sizeof path.text, "%s/.locks/%s/%s.lock", cache->root, cache->folder, name);
+    return path;
+}
+
+static int open_lock(const char *path, int *fd, struct trit_error *err)
+{
+    int rc = cache_make_parents(path, err);
+    *fd = rc ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    return rc || *fd >= 0 ? rc : cache_fail_write(path, err);
+}
+
+int cache_try_lock(const struct cache *cache, const char *digest, int *fd, struct trit_error *err)
+{
+    struct path path = lock_path(cache, digest);
     *fd = -1;
-    int rc = cache_make_parents(path.text, err);
+    int lock, rc = open_lock(path.text, &lock, err);
     if (rc)
         return rc;
-    int lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (lock < 0)
-        return cache_fail_write(path.text, err);
     struct stat st;
     if (flock(lock, LOCK_EX | LOCK_NB))
         rc = errno == EWOULDBLOCK ? 0 : cache_fail_write(path.text, err);
@@ -266,23 +275,35 @@ int cache_link(const struct cache *cache, const char *commit, const struct repo_
     return rc;
 }
 
-static int write_whole(const struct cache *cache, const char *path, const char *text,
-                       struct trit_error *err)
+static int replace(const char *path, const char *draft, const char *text, struct trit_error *err)
 {
-    struct path draft = cache_path(cache, "trit/%ld-%p.tmp", (long)getpid(), (const void *)cache);
-    int rc = cache_make_parents(draft.text, err);
+    int rc = cache_make_parents(draft, err);
     if (!rc)
         rc = cache_make_parents(path, err);
     if (rc)
         return rc;
-    FILE *out = fopen(draft.text, "we");
+    unlink(draft); /* it may be another user's */
+    FILE *out = fopen(draft, "we");
     if (!out)
         return cache_fail_write(path, err);
     bool written = fputs(text, out) >= 0;
-    if (fclose(out) || !written || rename(draft.text, path)) {
+    if (fclose(out) || !written || rename(draft, path)) {
         rc = cache_fail_write(path, err);
-        unlink(draft.text);
+        unlink(draft);
     }
+    return rc;
+}
+
+/* There is one name for the draft, so that what a killed process left does not stay. */
+static int write_whole(const struct cache *cache, const char *path, const char *text,
+                       struct trit_error *err)
+{
+    int lock, rc = open_lock(lock_path(cache, "trit").text, &lock, err);
+    if (rc)
+        return rc;
+    rc = flock(lock, LOCK_EX) ? cache_fail_write(path, err)
+                              : replace(path, cache_path(cache, CACHE_DRAFT).text, text, err);
+    close(lock);
     return rc;
 }
 

@@ -4,7 +4,9 @@
  *   models--OWNER--NAME/snapshots/COMMIT/PATH   a link to the blob, or the file itself
  *   models--OWNER--NAME/refs/main               a commit
  *   models--OWNER--NAME/trit/COMMIT.json        trit's own: the listing of that commit
+ *   models--OWNER--NAME/trit/draft              a ref or a listing while it is written
  *   .locks/models--OWNER--NAME/DIGEST.lock      held by whoever writes or removes the blob
+ *   .locks/models--OWNER--NAME/trit.lock        held by whoever writes the draft
  *
  * The saved listing lets a name choose the same files with the network as without, and tells a
  * complete folder from an interrupted one. */
@@ -13,6 +15,8 @@
 
 #include "hub/listing.h"
 #include "hub/name.h"
+
+#define CACHE_DRAFT "trit/draft"
 
 enum { CACHE_ROOT_LIMIT = 2048 };
 

@@ -90,13 +90,24 @@ static int fetch(struct path *out, const struct model_name *name, const struct h
     return rc;
 }
 
-/* `advice` ends the message for a model that is not here. */
-static int find(struct path *out, const struct model_name *name, const char *advice,
+/* The ref is written last, so a kill may have come before it. Only other programs need it. */
+static void restore_main(const struct cache *cache, const struct copy *copy)
+{
+    struct commit known;
+    if (!cache_read_main(cache, &known))
+        cache_write_main(cache, copy->commit.id, NULL);
+}
+
+/* `may_fetch` is false for a caller that only looks. */
+static int find(struct path *out, const struct model_name *name, bool may_fetch,
                 struct trit_error *err)
 {
+    const char *advice = may_fetch ? "unset HF_HUB_OFFLINE to fetch it" : "`trit pull` fetches it";
     struct copies copies = {0};
     int rc = local_copies(&copies, name, false, err);
     const struct copy *copy = rc ? NULL : local_complete(&copies);
+    if (copy && may_fetch && !name->file)
+        restore_main(&copies.cache, copy);
     if (copy)
         *out = local_path(&copies.cache, copy);
     else if (!rc && copies.ambiguity.status)
@@ -112,10 +123,9 @@ static int find(struct path *out, const struct model_name *name, const char *adv
 static int locate(struct path *out, const struct model_name *name,
                   const struct hub_options *options, struct trit_error *err)
 {
-    if (!options)
-        return find(out, name, "`trit pull` fetches it", err);
-    int rc = find(out, name, "unset HF_HUB_OFFLINE to fetch it", err);
-    return rc == TRIT_E_NOT_FOUND && !settings_offline() ? fetch(out, name, options, err) : rc;
+    int rc = find(out, name, options, err);
+    bool fetches = rc == TRIT_E_NOT_FOUND && options && !settings_offline();
+    return fetches ? fetch(out, name, options, err) : rc;
 }
 
 static int resolve(struct hub_model *out, const char *model, const struct hub_options *options,

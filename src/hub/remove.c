@@ -84,6 +84,8 @@ static int forget_commit(struct removal *r, const char *commit, struct trit_erro
     if (cache_read_main(r->cache, &main_commit) && !strcmp(main_commit.id, commit))
         rc = remove_path(&notes, cache_path(r->cache, "refs/main"), err);
     if (!rc)
+        rc = remove_path(&notes, cache_path(r->cache, CACHE_DRAFT), err);
+    if (!rc)
         rc = remove_path(&notes, cache_path(r->cache, "trees/%s.json", commit), err);
     return rc ? rc : remove_path(&notes, cache_path(r->cache, "trit/%s.json", commit), err);
 }

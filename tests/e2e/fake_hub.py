@@ -98,6 +98,11 @@ class FakeHub:
             server.shutdown()
             server.server_close()
 
+    def point(self, trit, cache):
+        """Makes this the hub that `trit` downloads from, into `cache`."""
+        trit.env = {name: value for name, value in trit.env.items() if not name.lower().endswith("_proxy")}
+        trit.env |= {"HF_ENDPOINT": self.url, "HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": ""}
+
     def publish(self, repo, files, commit=None, main=True):
         commit = commit or hashlib.sha1(repr((repo, len(self.commits))).encode()).hexdigest()
         self.commits[repo, commit] = files
@@ -110,6 +115,10 @@ class FakeHub:
 
     def ranges(self):
         return [seen.headers.get("Range") for seen in self.requests("file")]
+
+    def bytes_asked(self, files):
+        sizes = [len(files[unquote(urlsplit(seen.path).path.split("/", 5)[5])]) for seen in self.requests("file")]
+        return sum(sizes) - sum(int(asked[len("bytes=") : -1]) for asked in self.ranges() if asked)
 
     def faulted(self, route, h, data=None):
         self.seen.append(Seen(route, h.path, dict(h.headers), h.server is self.servers[1]))

@@ -39,8 +39,7 @@ def hub(trit, cache):
     """Serves o/n, which has one GGUF file, and points `trit` at itself."""
     hub = FakeHub()
     hub.publish("o/n", {"m-Q1_0.gguf": WEIGHTS, "README.md": b"hello"})
-    trit.env = {name: value for name, value in trit.env.items() if not name.lower().endswith("_proxy")}
-    trit.env |= {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": ""}
+    hub.point(trit, cache)
     yield hub
     hub.close()
 
