@@ -169,6 +169,17 @@ int route_props(struct visit *v, struct trit_error *err)
     return rc;
 }
 
+/* SGLang's gateway lists a replica under this name. A "model_path" would send it to the hub. */
+int route_server_info(struct visit *v, struct trit_error *err)
+{
+    struct served *m = NULL;
+    int rc = visit_model(v, false, &m, err);
+    if (!rc)
+        rc = visit_reply(v, json_pack("{so}", "served_model_name", text_json(m->id)), err);
+    models_release(&v->server->models, m);
+    return rc;
+}
+
 /* Loading and unloading. The reply comes when it is done. */
 
 static int change_residence(struct visit *v, bool load, struct trit_error *err)

@@ -47,6 +47,7 @@ static const struct route {
     {"/models/unload", JSON, route_unload, NULL},
     {"/models/", SUBPATH, route_model, NULL},
     {"/props", 0, route_props, NULL},
+    {"/server_info", 0, route_server_info, NULL},
     {"/slots", 0, route_slots, NULL},
     {"/metrics", 0, route_metrics, NULL},
     {"/health", AT_ONCE | NO_KEY, route_health, NULL},

@@ -35,6 +35,7 @@ route_fn route_generate, route_count, route_apply_template, route_control; /* ro
 route_fn route_evict;                                                      /* route_generate.c */
 route_fn route_tokenize, route_detokenize;                                 /* route_tokens.c */
 route_fn route_models, route_model, route_load, route_unload, route_props; /* route_models.c */
+route_fn route_server_info;                                                /* route_models.c */
 route_fn route_root, route_health, route_metrics, route_slots, route_shutdown; /* route_status.c */
 
 #endif

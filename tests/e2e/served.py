@@ -49,7 +49,48 @@ class Reply:
         return [json.loads(item) for item in data if item != "[DONE]"]
 
 
-class Server:
+class Endpoint:
+    """Whatever answers HTTP at `port` on loopback."""
+
+    port: int
+
+    def send(self, method, path, body=None, headers=None):
+        """The connection, with the request on its way. A body that is not bytes is sent as JSON."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        connection.request(method, path, data, {"Content-Type": "application/json"} | (headers or {}))
+        return connection
+
+    def request(self, method, path, body=None, headers=None):
+        connection = self.send(method, path, body, headers)
+        try:
+            return Reply(connection.getresponse())
+        finally:
+            connection.close()
+
+    def get(self, path, headers=None):
+        return self.request("GET", path, None, headers)
+
+    def post(self, path, body=None, headers=None):
+        return self.request("POST", path, body, headers)
+
+    def ask(self, path, **body):
+        """The JSON reply to a POST that must succeed."""
+        reply = self.post(path, body)
+        assert reply.status == 200, reply.text
+        return reply.json
+
+    def ask_at_once(self, path, bodies):
+        """The replies to requests that are all sent before any is read."""
+        with contextlib.ExitStack() as stack:
+            sent = [stack.enter_context(contextlib.closing(self.send("POST", path, body))) for body in bodies]
+            return [Reply(connection.getresponse()) for connection in sent]
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+
+class Server(Endpoint):
     """Ready once constructed. `url` is its root, and `log` the lines of its standard error so far."""
 
     def __init__(self, trit, *args, env=None):
@@ -91,41 +132,6 @@ class Server:
             self.changed.wait_for(lambda: find() or self.ended, PATIENCE)
             assert find(), f"no {pattern!r} in the log:\n" + "\n".join(self.log)
             return find()
-
-    def send(self, method, path, body=None, headers=None):
-        """The connection, with the request on its way. A body that is not bytes is sent as JSON."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        connection.request(method, path, data, {"Content-Type": "application/json"} | (headers or {}))
-        return connection
-
-    def request(self, method, path, body=None, headers=None):
-        connection = self.send(method, path, body, headers)
-        try:
-            return Reply(connection.getresponse())
-        finally:
-            connection.close()
-
-    def get(self, path, headers=None):
-        return self.request("GET", path, None, headers)
-
-    def post(self, path, body=None, headers=None):
-        return self.request("POST", path, body, headers)
-
-    def ask(self, path, **body):
-        """The JSON reply to a POST that must succeed."""
-        reply = self.post(path, body)
-        assert reply.status == 200, reply.text
-        return reply.json
-
-    def ask_at_once(self, path, bodies):
-        """The replies to requests that are all sent before any is read."""
-        with contextlib.ExitStack() as stack:
-            sent = [stack.enter_context(contextlib.closing(self.send("POST", path, body))) for body in bodies]
-            return [Reply(connection.getresponse()) for connection in sent]
-
-    def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
 
     def stalled(self, **body):
         """A stream that is not read. Once the buffers are full it keeps its place, and computes nothing."""
