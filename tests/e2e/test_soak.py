@@ -1,0 +1,19 @@
+"""A moment of `make soak`, without its verdict on memory. Under the sanitizers a leak fails it all the same."""
+
+import contextlib
+
+from soak import Soak, growth
+from soak_clients import ERRANDS
+
+
+def test_mixed_clients(trit, fixtures, tmp_path):
+    with contextlib.closing(Soak(trit, tmp_path, fixtures, n_clients=12)) as soak:
+        soak.round(3)
+        soak.do_what_is_missing()
+        soak.rest()
+        assert all(soak.total("done")[errand.__name__] for errand in ERRANDS)
+
+
+def test_the_verdict_tells_a_leak_from_warming_up():
+    assert growth([10, 15, 20, 21, 20, 21, 21, 20]) == 0
+    assert growth([20, 21, 22, 23, 24, 25, 26, 27]) == 4
