@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "cli/launch.h"
 
 #define PATIENCE_MS "86400000" /* a day: on a CPU, a long prompt takes what it takes */
@@ -121,10 +122,10 @@ static int export_opencode_config(json_t *ours, struct trit_error *err)
 {
     static const char name[] = "OPENCODE_CONFIG_CONTENT";
     const char *given = getenv(name);
-    json_t *all = json_loads(given && *given ? given : "{}", 0, NULL);
-    int rc = json_is_object(all) ? 0
-                                 : fail(err, TRIT_E_FORMAT,
-                                        "%s: is not a plain JSON object; mend or unset it", name);
+    json_t *all = NULL;
+    int rc = json_parse(span_of(given && *given ? given : "{}"), 0, &all, err);
+    if (rc != TRIT_E_NOMEM && !json_is_object(all))
+        rc = fail(err, TRIT_E_FORMAT, "%s: is not a plain JSON object; mend or unset it", name);
     if (!rc && json_object_update_recursive(all, ours))
         rc = fail_nomem(err);
     char *text = dump(all);

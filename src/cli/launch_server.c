@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "cli/launch.h"
 
 #define LISTENING "listening on http://127.0.0.1:"
@@ -158,7 +159,9 @@ static json_t *get_props(const struct background *b)
                !curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)ASK_SECONDS) &&
                !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect) &&
                !curl_easy_setopt(curl, CURLOPT_WRITEDATA, &body) && !curl_easy_perform(curl);
-    json_t *props = got ? json_loadb(body.data, body.size, JSON_ALLOW_NUL, NULL) : NULL;
+    json_t *props = NULL;
+    if (got)
+        json_parse(bytes_span(&body), JSON_ALLOW_NUL, &props, NULL);
     curl_easy_cleanup(curl);
     bytes_free(&body);
     return props;

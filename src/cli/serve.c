@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/utf8.h"
 #include "cli/settings.h"
 #include "cli/validate.h"
@@ -80,7 +81,8 @@ static struct server_settings settings_of(const struct options *o)
 /* An effort among the variables implies its budget, as --think does. */
 static int read_variables(struct server_settings *s, const char *text, struct trit_error *err)
 {
-    s->variables = json_loads(text, 0, NULL);
+    if (json_parse(span_of(text), 0, &s->variables, NULL) == TRIT_E_NOMEM)
+        return fail_nomem(err);
     if (!json_is_object(s->variables))
         return fail(
             err, TRIT_E_ARGUMENT,

@@ -3,6 +3,8 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "base/json.h"
+
 enum { JSON_LIMIT = 32 << 20, MOST_PAGES = 100 };
 
 int api_fail_web_page(const struct http *http, struct trit_error *err)
@@ -42,7 +44,9 @@ static int get_json(struct http *http, const struct bytes *url, json_t **out, st
         bytes_free(&body);
         rc = http_send(http, &request, reply, err);
     } while (http_again(http, reply, &tries, &rc, err));
-    *out = rc || !body.size ? NULL : json_loadb(body.data, body.size, 0, NULL);
+    *out = NULL;
+    if (!rc && json_parse(bytes_span(&body), 0, out, NULL) == TRIT_E_NOMEM)
+        rc = fail_nomem(err);
     bytes_free(&body);
     return !rc && !*out && reply->web_page ? api_fail_web_page(http, err) : rc;
 }

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "image/prompt.h"
 #include "server/job.h"
 
@@ -47,11 +48,6 @@ int token_from_json(const struct served *m, const json_t *value, const char *key
     return 0;
 }
 
-static struct span string_span(const json_t *string)
-{
-    return (struct span){json_string_value(string), json_string_length(string)};
-}
-
 static int add_raw_piece(struct job *job, const json_t *piece, struct trit_error *err)
 {
     const struct tokenizer *tokenizer = job->model->tokenizer;
@@ -61,14 +57,14 @@ static int add_raw_piece(struct job *job, const json_t *piece, struct trit_error
     if (!rc && (!json_is_string(piece) || (!tokens->count && tokenizer_adds_bos(tokenizer))))
         rc = token_list_push(tokens, id, err);
     if (!rc && json_is_string(piece))
-        rc = tokenizer_encode(tokenizer, string_span(piece), NULL, tokens, err);
+        rc = tokenizer_encode(tokenizer, json_span(piece), NULL, tokens, err);
     return rc;
 }
 
 /* A new string, with the template's placeholder for each marker; NULL if memory ran out. */
 static json_t *place_images(const json_t *prompt)
 {
-    struct span rest = string_span(prompt);
+    struct span rest = json_span(prompt);
     struct bytes text = {0};
     for (const char *at; (at = memmem(rest.data, rest.size, MEDIA_MARKER, strlen(MEDIA_MARKER)));) {
         size_t before = (size_t)(at - rest.data), taken = before + strlen(MEDIA_MARKER);
@@ -141,7 +137,7 @@ static int render_conversation(struct job *job, const struct request *r, struct 
     };
     if (r->continue_final && !r->no_reply) {
         size_t last = json_array_size(r->messages) - 1;
-        job->continued = string_span(json_object_get(json_array_get(r->messages, last), "content"));
+        job->continued = json_span(json_object_get(json_array_get(r->messages, last), "content"));
         json_array_remove(request.messages, last);
         if (job->continued.size)
             request.thinking = THINKING_OFF;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/json.h"
 #include "hub/settings.h"
 
 #define KEY_PREFIX "TRIT_PEER_KEY_"
@@ -165,7 +166,9 @@ static int explain_refusal(const struct transfer *t, const char *entry, struct t
     if (status == 401 || status == 403)
         return fail(err, TRIT_E_NETWORK, "peer %s: refused the key (%ld); start trit with %s set",
                     t->call->name, status, key_variable(entry).name);
-    json_t *body = json_loadb(bytes_span(t->whole).data, t->whole->size, 0, NULL);
+    json_t *body = NULL;
+    if (json_parse(bytes_span(t->whole), 0, &body, NULL) == TRIT_E_NOMEM)
+        return fail_nomem(err);
     const json_t *error = json_object_get(body, "error");
     const char *why =
         json_string_value(json_is_object(error) ? json_object_get(error, "message") : error);

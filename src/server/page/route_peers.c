@@ -1,5 +1,6 @@
 /* The two requests that the page may have passed on to a peer. A client names a peer, and never a
  * URL, a path or a header. */
+#include "base/json.h"
 #include "server/page/page.h"
 #include "server/page/peers.h"
 
@@ -21,7 +22,9 @@ int route_peer_models(struct visit *v, struct trit_error *err)
     struct bytes text = {0};
     int rc =
         call_peer(v, (struct peer_call){.path = "/models", .timeout = LIST_SECONDS}, &text, err);
-    json_t *list = rc ? NULL : json_loadb(bytes_span(&text).data, text.size, 0, NULL);
+    json_t *list = NULL;
+    if (!rc && json_parse(bytes_span(&text), 0, &list, NULL) == TRIT_E_NOMEM)
+        rc = fail_nomem(err);
     if (!rc && !json_is_array(json_object_get(list, "data")))
         rc = visit_fail(v, STATUS_BAD_GATEWAY, "peer: its /models is no list; check its URL", err);
     if (!rc)
