@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
+
 enum { HEADER_LIMIT = 100 << 20, SHARD_LIMIT = 512 };
 
 static enum packing packing_of(const char *dtype)
@@ -55,12 +57,11 @@ static int read_header(const struct file *file, json_t **header, uint64_t *start
                     "%s: truncated, or not a safetensors file; download it again", file->path);
     char *text = malloc(size + 1);
     rc = text ? file_read_at(file, sizeof size, text, size, err) : fail_nomem(err);
-    if (!rc) {
-        *header = json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL);
-        if (!json_is_object(*header))
-            rc = fail(err, TRIT_E_FORMAT, "%s: damaged: its header is not JSON; download it again",
-                      file->path);
-    }
+    if (!rc)
+        rc = json_parse((struct span){text, size}, JSON_REJECT_DUPLICATES, header, err);
+    if (rc == TRIT_E_FORMAT || (!rc && !json_is_object(*header)))
+        rc = fail(err, TRIT_E_FORMAT, "%s: damaged: its header is not JSON; download it again",
+                  file->path);
     free(text);
     *start = sizeof size + size;
     return rc;

@@ -4,7 +4,7 @@
 
 #include "format/codec.h"
 
-size_t reorder_index(const struct reorder *order, size_t index)
+static size_t reorder_index(const struct reorder *order, size_t index)
 {
     if (!order->unit || index < order->start)
         return index;

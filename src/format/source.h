@@ -11,8 +11,6 @@ struct reorder {
     size_t start, unit, outer, inner;
 };
 
-size_t reorder_index(const struct reorder *order, size_t index);
-
 struct source {
     const struct tensor *tensor;
     const struct tensor *scales, *biases; /* of an MLX pack */

@@ -49,8 +49,7 @@ static bool is_reminder(const struct conversation *c, const json_t *block)
 {
     const json_t *text = field_get(block, "text");
     return c->turns[c->count - 1].role != ROLE_USER && json_is_string(text) &&
-           text_is_wrapped((struct span){json_string_value(text), json_string_length(text)},
-                           REMINDER_OPEN, REMINDER_CLOSE);
+           text_is_wrapped(json_span(text), REMINDER_OPEN, REMINDER_CLOSE);
 }
 
 struct user_message {
@@ -214,7 +213,7 @@ static json_t *call_block(const struct made_call *call)
 {
     return json_pack("{ss ss so so}", "type", "tool_use", "id", call->id, "name",
                      json_text(call->name.data, call->name.size), "input",
-                     arguments_parse((struct span){call->arguments.data, call->arguments.size}));
+                     arguments_parse(bytes_span(&call->arguments)));
 }
 
 /* A call that was cut off is left out: any `input` would make it look whole. */
@@ -251,7 +250,7 @@ static void close_block(struct exchange *x)
 {
     struct messages_stream *s = x->state;
     if (s->open == BLOCK_THINKING)
-        send_delta(x, "signature_delta", "signature", (struct span){SIGNATURE, strlen(SIGNATURE)});
+        send_delta(x, "signature_delta", "signature", span_of(SIGNATURE));
     if (s->open != BLOCK_NONE)
         send_event(x, "content_block_stop", json_pack("{si}", "index", s->index++));
     s->open = BLOCK_NONE;

@@ -88,7 +88,9 @@ static json_t *custom_input(const struct made_call *call)
 {
     if (!call->complete)
         return json_string("");
-    json_t *arguments = arguments_parse((struct span){call->arguments.data, call->arguments.size});
+    json_t *arguments = arguments_parse(bytes_span(&call->arguments));
+    if (!arguments)
+        return NULL;
     json_t *input = json_object_size(arguments) == 1
                         ? json_object_iter_value(json_object_iter(arguments))
                         : json_object_get(arguments, CUSTOM_TOOL_INPUT);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
+
 enum { ESCAPE_SIZE = 6 }; /* \uXXXX */
 
 /* One pass over the text, which counts its parts and copies it with the repairs. */
@@ -92,11 +94,13 @@ static int scan(struct scan *s, struct trit_error *err)
 
 static int parse(const struct bytes *text, json_t **out, struct trit_error *err)
 {
-    json_error_t why;
-    json_t *value = json_loadb(text->data, text->size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &why);
-    if (!value)
-        return fail(err, TRIT_E_ARGUMENT, "the body: not JSON at line %d, column %d: %s", why.line,
-                    why.column, why.text);
+    struct trit_error why;
+    json_t *value;
+    int rc = json_parse(bytes_span(text), JSON_ALLOW_NUL, &value, &why);
+    if (rc == TRIT_E_NOMEM)
+        return fail_nomem(err);
+    if (rc)
+        return fail(err, TRIT_E_ARGUMENT, "the body: %s", why.message);
     if (!json_is_object(value)) {
         json_decref(value);
         return fail(err, TRIT_E_ARGUMENT, "the body: must be a JSON object");

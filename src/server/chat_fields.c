@@ -1,61 +1,6 @@
 #include "server/chat_fields.h"
 
-#include <stdio.h>
 #include <string.h>
-
-/* Fields and their paths */
-
-int error_within(int rc, const char *key, struct trit_error *err)
-{
-    if (rc == TRIT_E_ARGUMENT && key && err) {
-        struct trit_error inner = *err;
-        error_set(err, TRIT_E_ARGUMENT, "%s.%s", key, inner.message);
-    }
-    return rc;
-}
-
-int error_within_item(int rc, const char *key, size_t index, struct trit_error *err)
-{
-    char item[64];
-    snprintf(item, sizeof item, "%s[%zu]", key, index);
-    return error_within(rc, item, err);
-}
-
-bool field_is(const json_t *object, const char *key, const char *text)
-{
-    const json_t *value = json_object_get(object, key);
-    return json_is_string(value) &&
-           span_equals((struct span){json_string_value(value), json_string_length(value)}, text);
-}
-
-int field_name(const json_t *object, const char *key, const char **out, struct trit_error *err)
-{
-    *out = "";
-    int rc = field_string(object, key, out, err);
-    return rc || **out ? rc : fail(err, TRIT_E_ARGUMENT, "%s: is required", key);
-}
-
-int field_each(const json_t *object, const char *key, item_reader *read, void *user,
-               struct trit_error *err)
-{
-    json_t *items = NULL;
-    int rc = field_array(object, key, &items, err);
-    for (size_t i = 0; !rc && i < json_array_size(items); i++) {
-        json_t *item = json_array_get(items, i);
-        if (!json_is_object(item))
-            return fail(err, TRIT_E_ARGUMENT, "%s[%zu]: must be an object", key, i);
-        rc = error_within_item(read(user, item, err), key, i, err);
-    }
-    return rc;
-}
-
-int field_each_required(const json_t *object, const char *key, item_reader *read, void *user,
-                        struct trit_error *err)
-{
-    if (!json_array_size(json_object_get(object, key)))
-        return fail(err, TRIT_E_ARGUMENT, "%s: must be an array that is not empty", key);
-    return field_each(object, key, read, user, err);
-}
 
 /* Thinking */
 

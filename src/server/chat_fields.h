@@ -1,6 +1,5 @@
 /* The fields that Chat Completions, Responses and Messages have in common, under any of their
- * spellings: thinking, tools and the form of the answer. A mistake is TRIT_E_ARGUMENT, with a
- * message that starts with the path of the field, as in "tools[2].name: ...". */
+ * spellings: thinking, tools and the form of the answer. Mistakes are worded as in fields.h. */
 #ifndef TRIT_SERVER_CHAT_FIELDS_H
 #define TRIT_SERVER_CHAT_FIELDS_H
 
@@ -23,24 +22,5 @@ json_t *tool_flat_name(const char *space, const char *name);
 json_t *with_stop_cause(json_t *object, enum ending ending);
 /* The body of OpenAI's /input_tokens. */
 json_t *openai_input_tokens(size_t prompt_tokens);
-
-/* Whether object[key] is this string. */
-bool field_is(const json_t *object, const char *key, const char *text);
-/* A string that must be there, and not be empty. */
-int field_name(const json_t *object, const char *key, const char **out, struct trit_error *err);
-
-typedef int item_reader(void *user, json_t *item, struct trit_error *err);
-
-/* Reads each object in the array object[key], which may be absent. */
-int field_each(const json_t *object, const char *key, item_reader *read, void *user,
-               struct trit_error *err);
-/* The same for an array that must have an item. */
-int field_each_required(const json_t *object, const char *key, item_reader *read, void *user,
-                        struct trit_error *err);
-
-/* These return `rc`, and put "key." or "key[index]." before the message if it is about a field. A
- * NULL key adds nothing. */
-int error_within(int rc, const char *key, struct trit_error *err);
-int error_within_item(int rc, const char *key, size_t index, struct trit_error *err);
 
 #endif

@@ -151,10 +151,9 @@ int content_to_json(const struct content *c, json_t *sources, json_t **out, stru
 
 json_t *arguments_parse(struct span text)
 {
-    /* The second try is for integers past 64 bits. */
-    json_t *value = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
-    if (!value)
-        value = json_loadb(text.data, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *value;
+    if (json_parse(text, JSON_ALLOW_NUL, &value, NULL) == TRIT_E_NOMEM)
+        return NULL;
     if (json_is_object(value))
         return value;
     json_decref(value);
@@ -164,8 +163,8 @@ json_t *arguments_parse(struct span text)
 int turn_add_call(struct turn *turn, const char *id, const char *name, json_t *arguments,
                   struct trit_error *err)
 {
-    struct span text = {json_string_value(arguments), json_string_length(arguments)};
-    json_t *object = json_is_object(arguments) ? json_incref(arguments) : arguments_parse(text);
+    json_t *object =
+        json_is_object(arguments) ? json_incref(arguments) : arguments_parse(json_span(arguments));
     json_t *call = json_pack("{ss* ss s{ss so}}", "id", id, "type", "function", "function", "name",
                              name, "arguments", object);
     turn->calls = json_push(turn->calls ? turn->calls : json_array(), call);

@@ -18,89 +18,6 @@ void request_free(struct request *r)
     *r = (struct request){0};
 }
 
-/* Typed fields */
-
-json_t *field_get(const json_t *object, const char *key)
-{
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-int field_bool(const json_t *object, const char *key, bool *out, struct trit_error *err)
-{
-    const json_t *value = field_get(object, key);
-    if (value && !json_is_boolean(value))
-        return fail(err, TRIT_E_ARGUMENT, "%s: must be true or false", key);
-    if (value)
-        *out = json_is_true(value);
-    return 0;
-}
-
-static int read_string(const json_t *value, const char *key, const char **out,
-                       struct trit_error *err)
-{
-    if (!json_is_string(value))
-        return fail(err, TRIT_E_ARGUMENT, "%s: must be a string", key);
-    if (strlen(json_string_value(value)) != json_string_length(value))
-        return fail(err, TRIT_E_ARGUMENT, "%s: must not hold a NUL character", key);
-    *out = json_string_value(value);
-    return 0;
-}
-
-int field_string(const json_t *object, const char *key, const char **out, struct trit_error *err)
-{
-    const json_t *value = field_get(object, key);
-    return value ? read_string(value, key, out, err) : 0;
-}
-
-static int read_number(const json_t *value, const char *key, bool whole, double least, double most,
-                       struct number *out, struct trit_error *err)
-{
-    if (!value)
-        return 0;
-    double number = json_number_value(value);
-    if (!json_is_number(value) || number < least || number > most ||
-        (whole && number != floor(number)))
-        return fail(err, TRIT_E_ARGUMENT, "%s: must be a %snumber from %.16g to %.16g", key,
-                    whole ? "whole " : "", least, most);
-    *out = (struct number){.given = true, .value = number};
-    return 0;
-}
-
-int field_real(const json_t *object, const char *key, double least, double most, struct number *out,
-               struct trit_error *err)
-{
-    return read_number(field_get(object, key), key, false, least, most, out, err);
-}
-
-int field_whole(const json_t *object, const char *key, double least, double most,
-                struct number *out, struct trit_error *err)
-{
-    return read_number(field_get(object, key), key, true, least, most, out, err);
-}
-
-int field_array(const json_t *object, const char *key, json_t **out, struct trit_error *err)
-{
-    json_t *value = field_get(object, key);
-    if (value && !json_is_array(value))
-        return fail(err, TRIT_E_ARGUMENT, "%s: must be an array", key);
-    if (value)
-        *out = value;
-    return 0;
-}
-
-int field_object(const json_t *object, const char *key, json_t **out, struct trit_error *err)
-{
-    json_t *value = field_get(object, key);
-    if (value && !json_is_object(value))
-        return fail(err, TRIT_E_ARGUMENT, "%s: must be an object", key);
-    if (value)
-        *out = value;
-    return 0;
-}
-
-/* The common fields */
-
 #define FIELD(name) offsetof(struct request, name)
 
 /* Of two spellings, the later wins. */
@@ -141,9 +58,9 @@ static int parse_scalars(struct request *r, const json_t *body, struct trit_erro
 {
     int rc = field_string(body, "model", &r->model, err);
     for (size_t i = 0; !rc && i < COUNT_OF(NUMBERS); i++)
-        rc = read_number(field_get(body, NUMBERS[i].key), NUMBERS[i].key, NUMBERS[i].whole,
-                         NUMBERS[i].least, NUMBERS[i].most, (void *)((char *)r + NUMBERS[i].offset),
-                         err);
+        rc = value_number(field_get(body, NUMBERS[i].key), NUMBERS[i].key, NUMBERS[i].whole,
+                          NUMBERS[i].least, NUMBERS[i].most,
+                          (void *)((char *)r + NUMBERS[i].offset), err);
     for (size_t i = 0; !rc && i < COUNT_OF(FLAGS); i++)
         rc = field_bool(body, FLAGS[i].key, (bool *)((char *)r + FLAGS[i].offset), err);
     r->sampling.top_k.value = fmax(0, r->sampling.top_k.value); /* others write -1 for off */
@@ -172,7 +89,7 @@ static int parse_stop(struct request *r, const json_t *body, const char *key,
     int rc = 0;
     for (size_t i = 0; !rc && i < count; i++) {
         const char *text = "";
-        rc = read_string(json_is_array(value) ? json_array_get(value, i) : value, key, &text, err);
+        rc = value_string(json_is_array(value) ? json_array_get(value, i) : value, key, &text, err);
         if (*text)
             r->stop[r->n_stop++] = text;
     }
@@ -249,8 +166,8 @@ static int parse_speculative(struct request *r, const json_t *body, struct trit_
     json_t *nested = NULL;
     int rc = field_object(body, "speculative", &nested, err);
     return rc ? rc
-              : read_number(field_get(nested, "n_max"), "speculative.n_max", true, 0, INT32_MAX,
-                            &r->max_drafts, err);
+              : value_number(field_get(nested, "n_max"), "speculative.n_max", true, 0, INT32_MAX,
+                             &r->max_drafts, err);
 }
 
 int request_parse_common(struct request *r, json_t *body, struct trit_error *err)

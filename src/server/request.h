@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "hub/preset.h"
+#include "server/fields.h"
 
 enum {
     MAX_CHOICES = 16,
@@ -89,21 +90,5 @@ void request_free(struct request *r);
  *
  * The server calls it before the adapter's parse(). */
 int request_parse_common(struct request *r, json_t *body, struct trit_error *err);
-
-/* Typed fields of an object, which may be NULL. One that is absent or null leaves *out alone. One
- * of the wrong type or range is TRIT_E_ARGUMENT, with a message that starts with the key. */
-
-json_t *field_get(const json_t *object, const char *key); /* NULL if absent or null */
-int field_bool(const json_t *object, const char *key, bool *out, struct trit_error *err);
-/* Refuses a string that holds a NUL. */
-int field_string(const json_t *object, const char *key, const char **out, struct trit_error *err);
-int field_real(const json_t *object, const char *key, double least, double most, struct number *out,
-               struct trit_error *err);
-/* 5.0 counts as whole. */
-int field_whole(const json_t *object, const char *key, double least, double most,
-                struct number *out, struct trit_error *err);
-/* These two lend the value. */
-int field_array(const json_t *object, const char *key, json_t **out, struct trit_error *err);
-int field_object(const json_t *object, const char *key, json_t **out, struct trit_error *err);
 
 #endif

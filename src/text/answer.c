@@ -1,17 +1,19 @@
 /* Each step returns false if it needs more input. */
 #include "text/answer.h"
 
+#include "base/json.h"
+
 /* Prose */
 
 static void release(struct answer *a)
 {
-    parts_add(a->parts, PART_ANSWER, span_from(&a->released));
+    parts_add(a->parts, PART_ANSWER, bytes_span(&a->released));
     bytes_truncate(&a->released, 0);
 }
 
 static void say(struct answer *a, struct span text)
 {
-    stop_feed(&a->stop, span_from(&a->gap), &a->released);
+    stop_feed(&a->stop, bytes_span(&a->gap), &a->released);
     stop_feed(&a->stop, text, &a->released);
     release(a);
     bytes_truncate(&a->gap, 0);
@@ -48,7 +50,7 @@ static void read_words(struct answer *a, struct scan *s)
 
 static void pass_arguments(struct answer *a)
 {
-    parts_add(a->parts, PART_CALL_ARGUMENTS, span_from(&a->arguments.out));
+    parts_add(a->parts, PART_CALL_ARGUMENTS, bytes_span(&a->arguments.out));
     bytes_truncate(&a->arguments.out, 0);
 }
 
@@ -58,7 +60,7 @@ static void start_call(struct answer *a, struct span name)
     const json_t *function = tools_find_meant(&a->tools, name);
     const json_t *declared = json_object_get(function, "name");
     if (declared)
-        name = (struct span){json_string_value(declared), json_string_length(declared)};
+        name = json_span(declared);
     if (!a->spoke)
         bytes_truncate(&a->gap, 0);
     break_prose(a);
@@ -70,7 +72,7 @@ static void leave_call(struct answer *a)
 {
     a->place = AFTER_CALL;
     if (a->xml.stray.size) {
-        say(a, span_trim(span_from(&a->xml.stray)));
+        say(a, span_trim(bytes_span(&a->xml.stray)));
         break_prose(a);
         bytes_truncate(&a->xml.stray, 0);
     }

@@ -121,10 +121,10 @@ static int take_input(struct reply *r, size_t size, enum stream_state state,
                       struct reply_delta *out, struct trit_error *err)
 {
     parts_clear(&r->parts);
-    utf8_append_repaired(&r->text, (struct span){span_from(&r->input).data, size});
+    utf8_append_repaired(&r->text, (struct span){bytes_span(&r->input).data, size});
     drop_front(&r->input, size);
 
-    struct span text = span_from(&r->text);
+    struct span text = bytes_span(&r->text);
     struct scan s = {text.data, text.data + text.size, state};
     read_text(r, &s);
     drop_front(&r->text, (size_t)(s.at - text.data));
@@ -138,7 +138,7 @@ static int take_input(struct reply *r, size_t size, enum stream_state state,
 int reply_feed(struct reply *r, struct span bytes, struct reply_delta *out, struct trit_error *err)
 {
     bytes_append(&r->input, bytes.data, bytes.size);
-    return take_input(r, utf8_whole_prefix(span_from(&r->input)), STREAM_OPEN, out, err);
+    return take_input(r, utf8_whole_prefix(bytes_span(&r->input)), STREAM_OPEN, out, err);
 }
 
 int reply_finish(struct reply *r, bool cut_off, struct reply_delta *out, struct trit_error *err)

@@ -60,11 +60,6 @@ static inline bool is_blank(char c)
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
-static inline struct span span_from(const struct bytes *b)
-{
-    return (struct span){b->size ? b->data : "", b->size};
-}
-
 /* Without the white space at its ends. */
 struct span span_trim(struct span text);
 

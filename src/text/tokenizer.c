@@ -260,7 +260,7 @@ struct span tokenizer_text(const struct tokenizer *t, int32_t id)
 
 int32_t tokenizer_find(const struct tokenizer *t, const char *text)
 {
-    struct span span = {text, strlen(text)};
+    struct span span = span_of(text);
     const struct added_token *added = match_added(t, &t->added, span, NULL, 0);
     return added && added->size == span.size ? added->id : bpe_find(&t->bpe, span);
 }

@@ -30,7 +30,7 @@ static int read_named(const struct tokenizer *t, const json_t *root, const char 
         json_string_value(json_is_object(value) ? json_object_get(value, "content") : value);
     if (!text || !*text)
         return 0;
-    *id = bpe_find(&t->bpe, (struct span){text, strlen(text)});
+    *id = bpe_find(&t->bpe, span_of(text));
     if (*id < 0)
         return fail(err, TRIT_E_FORMAT, "%s \"%.64s\" is not in tokenizer.json", key, text);
     return 0;

@@ -34,7 +34,7 @@ static int use_family(struct tokenizer *t, const struct family *family, struct t
     int rc = 0;
     for (size_t i = 0; !rc && i < COUNT_OF(family->patterns) && family->patterns[i]; i++) {
         const char *pattern = family->patterns[i];
-        rc = pretok_add(&t->pretok, (struct span){pattern, strlen(pattern)}, true, err);
+        rc = pretok_add(&t->pretok, span_of(pattern), true, err);
     }
     return rc;
 }

@@ -64,7 +64,7 @@ static int read_normalizer(struct tokenizer *t, const json_t *step, struct trit_
 
 static int add_regex(struct tokenizer *t, const char *regex, struct trit_error *err)
 {
-    return pretok_add(&t->pretok, (struct span){regex, strlen(regex)}, true, err);
+    return pretok_add(&t->pretok, span_of(regex), true, err);
 }
 
 static int read_split(struct tokenizer *t, const json_t *step, struct trit_error *err)
@@ -245,7 +245,7 @@ static void read_post_processor(struct tokenizer *t, const json_t *step)
     const json_t *first = json_array_get(json_object_get(step, "single"), 0);
     const char *name = name_at(json_object_get(first, "SpecialToken"), "id");
     if (*name) {
-        t->bos = bpe_find(&t->bpe, (struct span){name, strlen(name)});
+        t->bos = bpe_find(&t->bpe, span_of(name));
         t->adds_bos = true;
     }
     const json_t *steps = json_object_get(step, "processors");

@@ -1,5 +1,7 @@
 #include "text/turns.h"
 
+#include "base/json.h"
+
 /* Text */
 
 static bool is_space(char c)
@@ -36,7 +38,7 @@ static bool has_role(const json_t *message, const char *role)
 static bool is_query(const json_t *message)
 {
     const json_t *content = json_object_get(message, "content");
-    struct span text = {json_string_value(content), json_string_length(content)};
+    struct span text = json_span(content);
     return has_role(message, "user") &&
            !(text.size && text_is_wrapped(text, RESULT_OPEN, RESULT_CLOSE));
 }

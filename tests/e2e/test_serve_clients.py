@@ -135,9 +135,9 @@ def test_what_is_not_http_is_turned_away(server):
 @pytest.mark.parametrize(
     ("body", "complaint"),
     [
-        (b"", "not JSON"),
-        (b'{"content": "\xff"}', "not JSON"),
-        (b'{"content": "\\', "not JSON"),
+        (b"", "not valid JSON"),
+        (b'{"content": "\xff"}', "not valid JSON"),
+        (b'{"content": "\\', "not valid JSON"),
         (b"[]", "must be a JSON object"),
         (b'{"a":' + b"[" * 128 + b"]" * 128 + b"}", "nested more than 128 deep"),
         (b'{"a":[' + b"{}," * 100000 + b"0]}", "100000 arrays and objects"),

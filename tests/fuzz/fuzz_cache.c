@@ -209,7 +209,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .hp = {.context = CONTEXT, .vocabulary = VOCABULARY}};
     static struct backend backend = {.write = write_buffer, .read = read_buffer, .finish = finish};
     static struct model model = {.checkpoint = &checkpoint, .backend = &backend};
-    struct run r = {{(const char *)data, size}, &model, {.cache_dir = scratch_folder()}, .disk = NULL};
+    struct run r = {
+        {(const char *)data, size}, &model, {.cache_dir = scratch_folder()}, .disk = NULL};
     size_t kind = next_byte(&r);
     model.state_bytes = kind % 3 ? 8 : 0;
     model.page_bytes = kind % 3 == 2 ? 0 : KV_PAGE;

@@ -13,7 +13,8 @@
 #include "text/tokenizer.h"
 
 static const char *const TARGETS[] = {"dense-1bit-Q1_0.gguf", "dense-ternary-PQ2_0.gguf",
-                                      "hybrid-1bit-Q1_0.gguf", "rotated-v2-PQ2_0.gguf", "vision/model-PQ2_0.gguf"};
+                                      "hybrid-1bit-Q1_0.gguf", "rotated-v2-PQ2_0.gguf",
+                                      "vision/model-PQ2_0.gguf"};
 static struct checkpoint *targets[COUNT_OF(TARGETS)];
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -92,10 +93,9 @@ static const char *write_described(json_t *description)
 static const char *write_file(struct span header, json_t *zeros)
 {
     json_t *description = json_loadb(header.data, header.size, JSON_ALLOW_NUL, NULL);
-    const char *path =
-        description
-            ? write_described(description)
-            : scratch_write_padded("model.gguf", header, (uint64_t)json_integer_value(zeros));
+    const char *path = description ? write_described(description)
+                                   : scratch_write_padded("model.gguf", header,
+                                                          (uint64_t)json_integer_value(zeros));
     json_decref(description);
     json_decref(zeros);
     return path;

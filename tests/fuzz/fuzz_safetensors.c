@@ -1,8 +1,9 @@
 /* Fields: config.json; the header of model.safetensors; if the model has one, an index, which may
  * name "shard"; preprocessor_config.json.
  *
- * A change to one shape would only upset the offsets, so an entry may also be [dtype, dimension...],
- * and is then given its own. The folder is read as far as the plans of its model and its tower. */
+ * A change to one shape would only upset the offsets, so an entry may also be [dtype,
+ * dimension...], and is then given its own. The folder is read as far as the plans of its model and
+ * its tower. */
 #include <stdio.h>
 
 #include "weights.h"

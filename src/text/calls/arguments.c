@@ -58,7 +58,7 @@ static void drop_held(struct arguments *a)
 static void start_streaming(struct arguments *a)
 {
     bytes_puts(&a->out, "\"");
-    write_escaped(&a->out, span_from(&a->held));
+    write_escaped(&a->out, bytes_span(&a->held));
     drop_held(a);
     a->streaming = true;
 }
@@ -81,8 +81,8 @@ void arguments_end_text(struct arguments *a)
 {
     if (a->streaming)
         bytes_puts(&a->out, "\"");
-    else if (!write_typed(&a->out, span_from(&a->held), a->types))
-        write_quoted(&a->out, span_from(&a->held));
+    else if (!write_typed(&a->out, bytes_span(&a->held), a->types))
+        write_quoted(&a->out, bytes_span(&a->held));
     drop_held(a);
     a->streaming = false;
 }

@@ -20,7 +20,7 @@ static void keep(struct bytes *copy, struct span text)
 
 static bool key_is(const struct json_call *j, const char *one, const char *other)
 {
-    return span_equals(span_from(&j->key), one) || span_equals(span_from(&j->key), other);
+    return span_equals(bytes_span(&j->key), one) || span_equals(bytes_span(&j->key), other);
 }
 
 static bool starts_name(const struct json_call *j, struct loose_event e)
@@ -43,7 +43,7 @@ enum match json_call_seek_name(struct json_call *j, struct scan *s, struct span 
         } else if (j->value == VALUE_NAME && e.kind == LOOSE_TEXT) {
             bytes_append(&j->text, e.text.data, e.text.size);
         } else if (j->value == VALUE_NAME) {
-            *name = span_trim(span_from(&j->text));
+            *name = span_trim(bytes_span(&j->text));
             return name->size && !memchr(name->data, 0, name->size) ? MATCH_YES : MATCH_NO;
         }
     }
@@ -90,7 +90,7 @@ static void copy_structure(struct json_call *j, struct loose_event e, struct arg
     bytes_truncate(&j->text, 0);
     loose_write(quoted ? &j->text : &a->out, &j->comma, e);
     if (quoted)
-        arguments_text(a, span_from(&j->text));
+        arguments_text(a, bytes_span(&j->text));
     if (j->reader.depth > j->level)
         return;
     if (quoted)
@@ -100,7 +100,7 @@ static void copy_structure(struct json_call *j, struct loose_event e, struct arg
 
 static void start_argument(struct json_call *j, struct loose_event e, struct arguments *a)
 {
-    arguments_key(a, span_from(&j->key));
+    arguments_key(a, bytes_span(&j->key));
     if (e.kind == LOOSE_LITERAL) {
         arguments_literal(a, e.text);
     } else if (e.kind == LOOSE_WORD) {
@@ -144,7 +144,7 @@ static void read_string(struct json_call *j, struct loose_event e, struct argume
     else if (j->value == VALUE_TEXT)
         arguments_text(a, e.text);
     else if (j->value == VALUE_PACKED && ends)
-        unpack(span_from(&j->text), a);
+        unpack(bytes_span(&j->text), a);
     else if (j->value == VALUE_PACKED)
         bytes_append(&j->text, e.text.data, e.text.size);
     if (ends)

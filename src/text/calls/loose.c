@@ -41,7 +41,7 @@ static struct loose_event end_key(struct loose *l, struct span key)
 static struct loose_event end_string(struct loose *l)
 {
     if (l->in_key)
-        return end_key(l, span_from(&l->word));
+        return end_key(l, bytes_span(&l->word));
     l->place = AT_COMMA;
     return event(LOOSE_STRING_END, "");
 }
@@ -170,7 +170,7 @@ static struct loose_event read_string(struct loose *l, struct scan *s)
 
 static struct loose_event end_word(struct loose *l)
 {
-    struct span word = span_trim(span_from(&l->word));
+    struct span word = span_trim(bytes_span(&l->word));
     if (l->in_key) {
         note(l, REPAIR_CERTAIN);
         return end_key(l, word);

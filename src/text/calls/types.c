@@ -1,7 +1,8 @@
 #include "text/calls/types.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+#include "text/schema_ref.h"
 
 enum { VISITS = 512 }; /* subschemas for one parameter; past that, its type is unknown */
 
@@ -17,41 +18,9 @@ static bool visit(struct walk *w, const json_t *schema)
     return json_is_object(schema) && w->visits++ < VISITS;
 }
 
-/* References */
-
-/* Reads one step of a JSON Pointer in a URI fragment. A step that is too long is cut short. */
-static const char *read_step(const char *at, char *step, size_t capacity)
-{
-    size_t size = 0;
-    for (; *at && *at != '/'; at++) {
-        char c = *at;
-        if (c == '~' && (at[1] == '0' || at[1] == '1')) {
-            c = *++at == '0' ? '~' : '/';
-        } else if (c == '%' && at[1] && at[2]) {
-            c = (char)strtol((const char[]){at[1], at[2], '\0'}, NULL, 16);
-            at += 2;
-        }
-        if (size + 1 < capacity)
-            step[size++] = c;
-    }
-    step[size] = '\0';
-    return at;
-}
-
-/* What the schema's $ref points to within the same document, or NULL. */
 static const json_t *referent(const struct walk *w, const json_t *schema)
 {
-    const char *at = json_string_value(json_object_get(schema, "$ref"));
-    if (!at || *at++ != '#')
-        return NULL;
-    const json_t *node = w->root;
-    while (node && *at == '/') {
-        char step[256];
-        at = read_step(at + 1, step, sizeof step);
-        node = json_is_array(node) ? json_array_get(node, strtoul(step, NULL, 10))
-                                   : json_object_get(node, step);
-    }
-    return *at ? NULL : node;
+    return schema_ref_resolve(w->root, json_string_value(json_object_get(schema, "$ref")));
 }
 
 /* Types */

@@ -61,7 +61,7 @@ static enum match take_closing_tag(const struct xml_call *x, struct scan *s)
         return match;
     struct span name;
     match = scan_take(s, PATTERNS("</@>"), &name);
-    return match == MATCH_YES && !span_equals(name, span_from(&x->key).data) ? MATCH_NO : match;
+    return match == MATCH_YES && !span_equals(name, bytes_span(&x->key).data) ? MATCH_NO : match;
 }
 
 /* With its closing tag missing, a value ends only on stronger evidence. */

@@ -1,17 +1,10 @@
 #include "text/grammar/builder.h"
 
-#include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_OVERHEAD = 32, FIRST_CAPACITY = 4 };
-
-struct builder_block {
-    struct builder_block *next;
-    alignas(max_align_t) char data[];
-};
+enum { OVERHEAD = 32, FIRST_CAPACITY = 4 };
 
 /* A tree that branches on two bits of the hash at each level, and so never needs rebuilding. */
 struct builder_map {
@@ -29,15 +22,6 @@ int builder_run(struct builder *b, void (*job)(void *user), void *user)
     return 0;
 }
 
-void builder_free(struct builder *b)
-{
-    while (b->blocks) {
-        struct builder_block *next = b->blocks->next;
-        free(b->blocks);
-        b->blocks = next;
-    }
-}
-
 void builder_refuse(struct builder *b, const char *format, ...)
 {
     va_list args;
@@ -46,6 +30,11 @@ void builder_refuse(struct builder *b, const char *format, ...)
     va_end(args);
     b->error.status = TRIT_E_ARGUMENT;
     longjmp(b->exit, 1);
+}
+
+void builder_fail_nomem(struct builder *b)
+{
+    longjmp(b->exit, fail_nomem(&b->error));
 }
 
 void builder_spend(struct builder *b, size_t steps)
@@ -58,13 +47,11 @@ void builder_spend(struct builder *b, size_t steps)
 
 void *builder_alloc(struct builder *b, size_t count, size_t size)
 {
-    builder_spend(b, count < SIZE_MAX / 2 / size ? count * size + BLOCK_OVERHEAD : SIZE_MAX);
-    struct builder_block *block = calloc(1, sizeof *block + count * size);
-    if (!block)
-        longjmp(b->exit, fail_nomem(&b->error));
-    block->next = b->blocks;
-    b->blocks = block;
-    return block->data;
+    builder_spend(b, count < SIZE_MAX / 2 / size ? count * size + OVERHEAD : SIZE_MAX);
+    void *piece = arena_alloc(&b->arena, count * size);
+    if (!piece)
+        builder_fail_nomem(b);
+    return piece;
 }
 
 void *builder_grow(struct builder *b, void *items, size_t count, size_t size)
@@ -86,7 +73,7 @@ struct span builder_join(struct builder *b, const char *before, struct span text
 
 void **builder_slot(struct builder *b, struct builder_map **map, const void *key, size_t size)
 {
-    builder_spend(b, size + BLOCK_OVERHEAD);
+    builder_spend(b, size + OVERHEAD);
     uint64_t hash = 0;
     for (size_t i = 0; i < size; i++)
         hash = hash_more(hash, ((const uint8_t *)key)[i]);

@@ -9,13 +9,14 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "text/arena.h"
 
 /* A step is a byte of memory or a nanosecond or two of work. */
 enum { BUILDER_STEPS = 64 << 20 };
 
 /* Starts zeroed, but for `steps`. */
 struct builder {
-    struct builder_block *blocks;
+    struct arena arena;
     size_t steps; /* that are left */
     struct trit_error error;
     jmp_buf exit;
@@ -23,10 +24,10 @@ struct builder {
 
 /* Calls `job`, and returns the status of b->error if it fails. Calls do not nest. */
 int builder_run(struct builder *b, void (*job)(void *user), void *user);
-void builder_free(struct builder *b);
 
 /* Fails with TRIT_E_ARGUMENT. */
 _Noreturn void builder_refuse(struct builder *b, const char *format, ...) PRINTF_LIKE(2, 3);
+_Noreturn void builder_fail_nomem(struct builder *b);
 void builder_spend(struct builder *b, size_t steps);
 
 /* Zeroed. */

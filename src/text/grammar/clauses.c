@@ -1,10 +1,9 @@
 /* Sets of clauses: gathering them, and what can be told from them without compiling. */
-#include <ctype.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "text/grammar/compiler.h"
+#include "text/schema_ref.h"
 
 enum { MAX_PROOF_DEPTH = 3 };
 
@@ -52,46 +51,12 @@ static unsigned type_of(const json_t *value)
                                    : TYPE_BOOLEAN;
 }
 
-/* References */
-
-/* Decodes one step of a JSON pointer in a URI fragment, and returns where the next begins. */
-static const char *read_step(const char *at, char *name)
-{
-    for (; *at && *at != '/'; at++) {
-        if (at[0] == '~' && (at[1] == '0' || at[1] == '1')) {
-            *name++ = *++at == '0' ? '~' : '/';
-        } else if (at[0] == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
-            *name++ = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
-            at += 2;
-        } else {
-            *name++ = *at;
-        }
-    }
-    *name = '\0';
-    return at;
-}
-
-/* NULL unless the reference points into the root schema. Nothing is ever fetched. */
-static const json_t *resolve(struct compiler *c, const char *ref)
-{
-    if (*ref++ != '#')
-        return NULL;
-    char *name = builder_alloc(c->builder, strlen(ref) + 1, 1);
-    const json_t *target = c->root;
-    while (*ref == '/') {
-        ref = read_step(ref + 1, name);
-        bool is_index = *name && !name[strspn(name, "0123456789")];
-        target = json_is_array(target) && is_index ? json_array_get(target, strtoul(name, NULL, 10))
-                                                   : json_object_get(target, name);
-    }
-    return *ref ? NULL : target;
-}
-
 /* Gathering */
 
 static void add_reference(struct compiler *c, struct clauses *set, const char *ref)
 {
-    const json_t *target = resolve(c, ref);
+    builder_spend(c->builder, 32 + strlen(ref));
+    const json_t *target = schema_ref_resolve(c->root, ref);
     if (!target)
         keyword_report(c, "$ref");
     c->has_ref = true;

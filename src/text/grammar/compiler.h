@@ -102,7 +102,6 @@ bool compile_number(struct compiler *c, const struct clauses *set, struct range 
 /* Adds the candidates that the rest of the set allows. */
 void compile_constants(struct compiler *c, const struct clauses *set, struct candidates list,
                        bool raw, struct words *out);
-struct span spell_json(struct builder *b, const json_t *value);
 struct span spell_json_string(struct builder *b, struct span text);
 
 /* formats.c */

@@ -212,7 +212,7 @@ void grammar_free(struct grammar *g)
 {
     if (!g)
         return;
-    builder_free(&g->builder);
+    arena_free(&g->builder.arena);
     bytes_free(&g->warning);
     free(g);
 }

@@ -4,17 +4,14 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "base/json.h"
+#include "base/utf8.h"
 #include "text/grammar/compiler.h"
 
 /* What would end a raw value early, or has no place in text. A plain token (index.h) cannot
  * complete any of these. */
 static const char NOT_RAW[] =
     "</parameter>|" XML_KEY_OPEN "|</function>|</?tool_call>|[\\x01-\\x08\\x0b\\x0c\\x0e-\\x1f]";
-
-static struct span string_of(const json_t *string)
-{
-    return (struct span){json_string_value(string), json_string_length(string)};
-}
 
 /* Strings */
 
@@ -89,7 +86,7 @@ bool compile_string(struct compiler *c, const struct clauses *set, bool raw,
         const char *source = format ? format_pattern(format) : NULL;
         if (format && !(source && try_pattern(c, &patterns, span_of(source), out)))
             keyword_report(c, builder_join(c->builder, "format: ", span_of(format), "").data);
-        if (pattern && !try_pattern(c, &patterns, string_of(pattern), out))
+        if (pattern && !try_pattern(c, &patterns, json_span(pattern), out))
             keyword_report(c, "pattern");
     }
     return out->min <= out->max &&
@@ -154,15 +151,17 @@ static struct span dump(struct builder *b, const json_t *value, int digits)
     builder_spend(b, 256 + 16 * size);
     char *text = builder_alloc(b, size + 1, 1);
     if (!size || json_dumpb(value, text, size, flags) != size)
-        builder_refuse(b, "a constant cannot be written as JSON");
+        builder_fail_nomem(b);
     return (struct span){text, size};
 }
 
 /* Jansson would write 0.1 with 17 digits. */
-struct span spell_json(struct builder *b, const json_t *value)
+static struct span spell_json(struct builder *b, const json_t *value)
 {
     struct span text = dump(b, value, DBL_DIG);
-    json_t *read = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    json_t *read;
+    if (json_parse(text, JSON_ALLOW_NUL, &read, NULL) == TRIT_E_NOMEM)
+        builder_fail_nomem(b);
     bool exact = json_equal(read, value);
     json_decref(read);
     return exact ? text : dump(b, value, DBL_DECIMAL_DIG);
@@ -170,13 +169,15 @@ struct span spell_json(struct builder *b, const json_t *value)
 
 struct span spell_json_string(struct builder *b, struct span text)
 {
+    if (utf8_valid_prefix(text) < text.size)
+        builder_refuse(b, "a name is not UTF-8");
     size_t capacity = 6 * text.size + 2; /* the longest escape has six bytes */
     char *data = builder_alloc(b, capacity + 1, 1);
     json_t *string = json_stringn(text.data, text.size);
     size_t size = json_dumpb(string, data, capacity, JSON_ENCODE_ANY);
     json_decref(string);
     if (!size)
-        builder_refuse(b, "a name cannot be written as JSON");
+        builder_fail_nomem(b);
     return (struct span){data, size};
 }
 
@@ -200,13 +201,13 @@ void compile_constants(struct compiler *c, const struct clauses *set, struct can
         const json_t *value = candidate(list, i);
         if (!clauses_list_value(c, set, value, list.keyword) ||
             (json_is_string(value) &&
-             !(has_strings && string_fits(c, &string, string_of(value)))) ||
+             !(has_strings && string_fits(c, &string, json_span(value)))) ||
             (json_is_number(value) && !(has_numbers && range_has(&range, value))))
             continue;
         if (json_is_array(value) || json_is_object(value))
             report_unchecked(c, set, value);
         words_add(c->builder, out,
-                  raw && json_is_string(value) ? builder_join(c->builder, "", string_of(value), "")
+                  raw && json_is_string(value) ? builder_join(c->builder, "", json_span(value), "")
                                                : spell_json(c->builder, value));
     }
 }

@@ -19,7 +19,7 @@ struct text text_of_span(struct span span)
 
 struct text text_of(const char *string)
 {
-    return text_of_span((struct span){string, strlen(string)});
+    return text_of_span(span_of(string));
 }
 
 struct text text_part(struct text text, size_t start, size_t end)

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/json.h"
 #include "base/utf8.h"
 
 /* Lists are views of items[0, count). One that ends where they end grows in place. */
@@ -114,11 +115,6 @@ static struct value import_string(struct vm *vm, struct span span, bool foreign)
     if (foreign)
         text.marks = memset(vm_alloc(vm, span.size, 1), 1, span.size);
     return (struct value){.kind = VALUE_STRING, .foreign = foreign, .text = text};
-}
-
-static struct span json_span(const json_t *string)
-{
-    return (struct span){json_string_value(string), json_string_length(string)};
 }
 
 static struct value import_array(struct vm *vm, json_t *array, bool foreign,

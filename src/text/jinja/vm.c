@@ -1,21 +1,7 @@
 #include "text/jinja/vm.h"
 
-#include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-/* Under the address sanitizer each allocation is a block of its own, so that overruns show. */
-#ifdef __SANITIZE_ADDRESS__
-enum { BLOCK_SIZE = 0 };
-#else
-enum { BLOCK_SIZE = 64 << 10 };
-#endif
-
-struct arena_block {
-    struct arena_block *next;
-    alignas(max_align_t) char data[];
-};
 
 int vm_run(struct vm *vm, void (*job)(struct vm *vm, void *user), void *user,
            struct trit_error *err)
@@ -39,51 +25,14 @@ void vm_fail(struct vm *vm, enum trit_status status, const char *format, ...)
     longjmp(vm->exit, 1);
 }
 
-void arena_free(struct arena *arena)
-{
-    while (arena->blocks) {
-        struct arena_block *next = arena->blocks->next;
-        free(arena->blocks);
-        arena->blocks = next;
-    }
-    *arena = (struct arena){0};
-}
-
-static _Noreturn void fail_memory_limit(struct vm *vm)
-{
-    vm_error(vm, "needs more than the limit of %d MiB of memory", JINJA_MAX_MEMORY >> 20);
-}
-
-static char *add_block(struct vm *vm, size_t size)
-{
-    if (size > JINJA_MAX_MEMORY - vm->arena.total)
-        fail_memory_limit(vm);
-    struct arena_block *block = calloc(1, sizeof *block + size);
-    if (!block)
-        vm_fail(vm, TRIT_E_NOMEM, "out of memory");
-    block->next = vm->arena.blocks;
-    vm->arena.blocks = block;
-    vm->arena.total += size;
-    return block->data;
-}
-
 void *vm_alloc(struct vm *vm, size_t count, size_t size)
 {
-    if (count > JINJA_MAX_MEMORY / size)
-        fail_memory_limit(vm);
-    size *= max_size(count, 1);
-    if (size > BLOCK_SIZE / 8)
-        return add_block(vm, size);
-
-    struct arena *arena = &vm->arena;
-    size = round_up(size, alignof(max_align_t));
-    if (size > arena->left) {
-        arena->next = add_block(vm, BLOCK_SIZE);
-        arena->left = BLOCK_SIZE;
-    }
-    arena->next += size;
-    arena->left -= size;
-    return arena->next - size;
+    if (count > JINJA_MAX_MEMORY / size || vm->arena.total > JINJA_MAX_MEMORY - count * size)
+        vm_error(vm, "needs more than the limit of %d MiB of memory", JINJA_MAX_MEMORY >> 20);
+    void *piece = arena_alloc(&vm->arena, max_size(count, 1) * size);
+    if (!piece)
+        vm_fail(vm, TRIT_E_NOMEM, "out of memory");
+    return piece;
 }
 
 void vm_spend(struct vm *vm, size_t steps)

@@ -8,13 +8,8 @@
 
 #include <setjmp.h>
 
+#include "text/arena.h"
 #include "text/jinja/jinja.h"
-
-struct arena {
-    struct arena_block *blocks;
-    char *next;
-    size_t left, total;
-};
 
 /* Starts zeroed. */
 struct vm {
@@ -28,7 +23,6 @@ struct vm {
 /* Calls `job`. The arena outlives the call, whatever the result. */
 int vm_run(struct vm *vm, void (*job)(struct vm *vm, void *user), void *user,
            struct trit_error *err);
-void arena_free(struct arena *arena);
 
 _Noreturn void vm_fail(struct vm *vm, enum trit_status status, const char *format, ...)
     PRINTF_LIKE(3, 4);

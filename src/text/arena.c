@@ -1,0 +1,59 @@
+#include "text/arena.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+
+#ifndef __has_feature
+#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier): Clang has it, and GCC 14 */
+#endif
+
+/* Under the address sanitizer each piece is a block of its own, so that overruns show. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { BLOCK_SIZE = 0 };
+#else
+enum { BLOCK_SIZE = 64 << 10 };
+#endif
+
+struct arena_block {
+    struct arena_block *next;
+    alignas(max_align_t) char data[];
+};
+
+static char *add_block(struct arena *arena, size_t size)
+{
+    struct arena_block *block = calloc(1, sizeof *block + size);
+    if (!block)
+        return NULL;
+    block->next = arena->blocks;
+    arena->blocks = block;
+    arena->total += sizeof *block + size;
+    return block->data;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    size = max_size(size, 1);
+    if (size > BLOCK_SIZE / 8)
+        return add_block(arena, size);
+    size = round_up(size, alignof(max_align_t));
+    if (size > arena->left) {
+        char *block = add_block(arena, BLOCK_SIZE);
+        if (!block)
+            return NULL;
+        arena->next = block;
+        arena->left = BLOCK_SIZE;
+    }
+    arena->next += size;
+    arena->left -= size;
+    return arena->next - size;
+}
+
+void arena_free(struct arena *arena)
+{
+    while (arena->blocks) {
+        struct arena_block *next = arena->blocks->next;
+        free(arena->blocks);
+        arena->blocks = next;
+    }
+    *arena = (struct arena){0};
+}
