@@ -9,44 +9,6 @@ struct name {
     char text[ITEM_NAME_SIZE];
 };
 
-static const char *stem_of(const struct hparams *hp, size_t layer, size_t role)
-{
-    static const char *const stems[ROLE_COUNT] = {
-        [ROLE_EMBEDDING] = "token_embd",
-        [ROLE_HEAD] = "output",
-        [ROLE_OUTPUT_NORM] = "output_norm",
-        [ROLE_ROPE_DIVISORS] = "rope_freqs",
-        [ROLE_MIXER_NORM] = "attn_norm",
-        [ROLE_FFN_NORM] = "ffn_norm",
-        [ROLE_GATE] = "ffn_gate",
-        [ROLE_UP] = "ffn_up",
-        [ROLE_DOWN] = "ffn_down",
-        [ROLE_Q] = "attn_q",
-        [ROLE_K] = "attn_k",
-        [ROLE_V] = "attn_v",
-        [ROLE_ATTENTION_OUT] = "attn_output",
-        [ROLE_Q_NORM] = "attn_q_norm",
-        [ROLE_K_NORM] = "attn_k_norm",
-        [ROLE_QKV] = "attn_qkv",
-        [ROLE_Z] = "attn_gate",
-        [ROLE_ALPHA] = "ssm_alpha",
-        [ROLE_BETA] = "ssm_beta",
-        [ROLE_GDN_OUT] = "ssm_out",
-        [ROLE_TAPS] = "ssm_conv1d",
-        [ROLE_A] = "ssm_a",
-        [ROLE_DT_BIAS] = "ssm_dt.bias",
-        [ROLE_GDN_NORM] = "ssm_norm",
-    };
-    static const char *const mtp_stems[MTP_ROLE_COUNT] = {
-        [ROLE_EMBEDDING] = "nextn.embed_tokens",       [ROLE_HEAD] = "nextn.shared_head_head",
-        [ROLE_OUTPUT_NORM] = "nextn.shared_head_norm", [MTP_JOIN] = "nextn.eh_proj",
-        [MTP_EMBEDDING_NORM] = "nextn.enorm",          [MTP_HIDDEN_NORM] = "nextn.hnorm",
-    };
-    if (layer == hp->layers && mtp_stems[role])
-        return mtp_stems[role];
-    return role == ROLE_FFN_NORM && hp->arch == ARCH_QWEN35 ? "post_attention_norm" : stems[role];
-}
-
 /* The MTP head is the layer after the last. */
 static struct name name_of(const struct hparams *hp, size_t layer, size_t role, bool bias)
 {
@@ -54,10 +16,8 @@ static struct name name_of(const struct hparams *hp, size_t layer, size_t role, 
     char block[32] = "";
     if (layer || role >= ROLE_MIXER_NORM)
         snprintf(block, sizeof block, "blk.%zu.", layer);
-    snprintf(name.text, sizeof name.text, "%s%s%s", block, stem_of(hp, layer, role),
-             bias                                     ? ".bias"
-             : role == ROLE_A || role == ROLE_DT_BIAS ? ""
-                                                      : ".weight");
+    snprintf(name.text, sizeof name.text, "%s%s%s", block,
+             plan_gguf_stem(hp, role, layer == hp->layers), bias ? ".bias" : plan_suffix(role));
     return name;
 }
 

@@ -7,20 +7,6 @@
 
 enum { COLOURS = 3, AREA = PATCH * PATCH, MERGE_SIDE = 2 };
 
-/* Parts without a name are written with another: the patch's frames, and q with k and v. */
-static const char *const STEMS[PART_COUNT] = {
-    [PART_POSITIONS] = "v.position_embd",
-    [PART_MERGER_NORM] = "v.post_ln",
-    [PART_MERGER_UP] = "mm.0",
-    [PART_MERGER_DOWN] = "mm.2",
-    [PART_ATTENTION_NORM] = "ln1",
-    [PART_Q] = "attn_qkv",
-    [PART_ATTENTION_OUT] = "attn_out",
-    [PART_FFN_NORM] = "ln2",
-    [PART_UP] = "ffn_up",
-    [PART_DOWN] = "ffn_down",
-};
-
 /* Adds the whole of the folder's tensor that `s` reads, if it reads one. */
 static void add_tensor(struct conversion *c, const char *name, const struct source *s, bool matrix)
 {
@@ -39,9 +25,9 @@ static void add_part(struct conversion *c, const struct weight_plan *w, size_t l
     char block[32] = "", name[ITEM_NAME_SIZE];
     if (part >= PART_ATTENTION_NORM)
         snprintf(block, sizeof block, "v.blk.%zu.", layer);
-    snprintf(name, sizeof name, "%s%s.weight", block, STEMS[part]);
+    snprintf(name, sizeof name, "%s%s.weight", block, tower_gguf_stem(part));
     add_tensor(c, name, &w->source, w->is_matrix);
-    snprintf(name, sizeof name, "%s%s.bias", block, STEMS[part]);
+    snprintf(name, sizeof name, "%s%s.bias", block, tower_gguf_stem(part));
     add_tensor(c, name, &w->bias, false);
 }
 
@@ -113,7 +99,7 @@ void lay_out_tower(struct conversion *c)
     add_patches(c, plan);
     for (size_t layer = 0; layer < plan->shape.layers; layer++)
         for (enum part part = 0; part < PART_COUNT; part++)
-            if (STEMS[part])
+            if (part != PART_PATCH && part != PART_PATCH_AGAIN && tower_gguf_stem(part))
                 add_part(c, &plan->weights[layer][part], layer, part);
     tower_plan_free(plan);
 }

@@ -38,6 +38,31 @@ static const struct {
     [ROLE_GDN_NORM] = {"ssm_norm", "linear_attn.norm", false},
 };
 
+/* The weights of the MTP head that are outside its layer. */
+static const struct {
+    const char *gguf, *folder;
+} MTP_NAMES[MTP_ROLE_COUNT] = {
+    [ROLE_EMBEDDING] = {"nextn.embed_tokens", "embed_tokens"},
+    [ROLE_HEAD] = {"nextn.shared_head_head", "lm_head"},
+    [ROLE_OUTPUT_NORM] = {"nextn.shared_head_norm", "norm"},
+    [MTP_JOIN] = {"nextn.eh_proj", "fc"},
+    [MTP_EMBEDDING_NORM] = {"nextn.enorm", "pre_fc_norm_embedding"},
+    [MTP_HIDDEN_NORM] = {"nextn.hnorm", "pre_fc_norm_hidden"},
+};
+
+const char *plan_gguf_stem(const struct hparams *hp, size_t role, bool mtp)
+{
+    if (mtp && MTP_NAMES[role].gguf)
+        return MTP_NAMES[role].gguf;
+    return role == ROLE_FFN_NORM && hp->arch == ARCH_QWEN35 ? "post_attention_norm"
+                                                            : NAMES[role].gguf;
+}
+
+const char *plan_suffix(size_t role)
+{
+    return role < ROLE_COUNT && NAMES[role].bare ? "" : ".weight";
+}
+
 const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix)
 {
     char name[2 * NAME_SIZE];
@@ -50,9 +75,8 @@ const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const
 
 static void stem_of(char stem[NAME_SIZE], const struct planner *p, enum role role)
 {
-    const char *prefix = p->prefix, *name = prefix ? NAMES[role].folder : NAMES[role].gguf;
-    if (!prefix && role == ROLE_FFN_NORM && p->c->hp.arch == ARCH_QWEN35)
-        name = "post_attention_norm";
+    const char *prefix = p->prefix;
+    const char *name = prefix ? NAMES[role].folder : plan_gguf_stem(&p->c->hp, role, false);
     if (prefix && role == ROLE_HEAD)
         prefix = prefix[0] == 'l' ? "language_model." : "";
     if (role < ROLE_MIXER_NORM)
@@ -160,8 +184,7 @@ static void vector(struct planner *p, enum role role, size_t width, size_t rows)
 {
     char stem[NAME_SIZE];
     stem_of(stem, p, role);
-    weight_of(p, role)->source =
-        planner_floats(p, stem, NAMES[role].bare ? "" : ".weight", width, rows);
+    weight_of(p, role)->source = planner_floats(p, stem, plan_suffix(role), width, rows);
 }
 
 static void reorder_rows(struct planner *p, enum role role, struct reorder order)
@@ -274,23 +297,22 @@ static void plan_mtp_ends(struct planner *p, const struct hparams *hp)
 {
     const struct {
         size_t role;
-        const char *gguf, *folder;
         size_t width, rows;
         bool optional;
     } ends[] = {
-        {MTP_JOIN, "eh_proj", "fc", 2 * hp->embd, hp->embd, false},
-        {MTP_EMBEDDING_NORM, "enorm", "pre_fc_norm_embedding", 1, hp->embd, false},
-        {MTP_HIDDEN_NORM, "hnorm", "pre_fc_norm_hidden", 1, hp->embd, false},
-        {ROLE_OUTPUT_NORM, "shared_head_norm", "norm", 1, hp->embd, true},
-        {ROLE_EMBEDDING, "embed_tokens", "embed_tokens", hp->embd, hp->vocabulary, true},
-        {ROLE_HEAD, "shared_head_head", "lm_head", hp->embd, hp->vocabulary, true},
+        {MTP_JOIN, 2 * hp->embd, hp->embd, false},
+        {MTP_EMBEDDING_NORM, 1, hp->embd, false},
+        {MTP_HIDDEN_NORM, 1, hp->embd, false},
+        {ROLE_OUTPUT_NORM, 1, hp->embd, true},
+        {ROLE_EMBEDDING, hp->embd, hp->vocabulary, true},
+        {ROLE_HEAD, hp->embd, hp->vocabulary, true},
     };
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         char stem[NAME_SIZE];
         if (p->prefix)
-            snprintf(stem, sizeof stem, "%s%s", p->prefix, ends[i].folder);
+            snprintf(stem, sizeof stem, "%s%s", p->prefix, MTP_NAMES[ends[i].role].folder);
         else
-            snprintf(stem, sizeof stem, "blk.%zu.nextn.%s", p->layer, ends[i].gguf);
+            snprintf(stem, sizeof stem, "blk.%zu.%s", p->layer, MTP_NAMES[ends[i].role].gguf);
         if (ends[i].optional && !plan_claim(p->c->plan, stem, ".weight"))
             continue;
         struct weight_plan *w = &p->weights[ends[i].role];

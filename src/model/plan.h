@@ -82,6 +82,10 @@ void plan_free(struct model_plan *plan);
 /* What these weights take once loaded. */
 uint64_t plan_bytes(const struct weight_plan *weights, size_t count);
 
+/* A GGUF tensor's name is any "blk.N.", the stem, and the suffix. `mtp` is for the head's roles. */
+const char *plan_gguf_stem(const struct hparams *hp, size_t role, bool mtp);
+const char *plan_suffix(size_t role);
+
 /* Finds a tensor and marks it as accounted for. */
 const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix);
 

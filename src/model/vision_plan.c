@@ -25,6 +25,11 @@ static const struct {
     [PART_DOWN] = {"ffn_down", "mlp.linear_fc2"},
 };
 
+const char *tower_gguf_stem(enum part part)
+{
+    return NAMES[part].gguf;
+}
+
 /* Each step does nothing once one has failed. */
 struct planner {
     struct tower_plan *plan;

@@ -63,6 +63,9 @@ int tower_plan_new(struct tower_plan **out, const struct checkpoint *c, const ch
                    bool quantize, struct trit_error *err);
 void tower_plan_free(struct tower_plan *plan);
 
+/* A part's name in an mmproj file, after any "v.blk.N."; NULL for k and v, which lie within q's. */
+const char *tower_gguf_stem(enum part part);
+
 /* Its first steps. The first two fill in the shape, but for what the tensors decide. */
 int tower_shape_from_gguf(struct tower_shape *s, const struct gguf *g, struct trit_error *err);
 int tower_shape_from_config(struct tower_shape *s, const json_t *config, struct trit_error *err);
