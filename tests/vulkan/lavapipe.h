@@ -2,19 +2,9 @@
 #ifndef TRIT_TESTS_VULKAN_LAVAPIPE_H
 #define TRIT_TESTS_VULKAN_LAVAPIPE_H
 
-#include "unit.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "model/support.h"
 
 #include "compute/vulkan/gpu.h"
-
-#define check(call)                      \
-    do {                                 \
-        struct trit_error err = {0};     \
-        if (call)                        \
-            fail_msg("%s", err.message); \
-    } while (0)
 
 static inline struct backend *open_gpu(bool no_dot_product)
 {

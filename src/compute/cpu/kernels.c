@@ -1,5 +1,7 @@
 #include "compute/cpu/kernels.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/cpu.h"
@@ -28,30 +30,38 @@ void kernels_init(struct kernels *k, unsigned cpu)
 #endif
 }
 
+static const struct {
+    const char *name;
+    unsigned features;
+} SETS[] = {
+    {"scalar", 0},
+    {"avx2", CPU_AVX2},
+    {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI},
+    {"avx512", CPU_AVX2 | CPU_AVX_VNNI | CPU_AVX512},
+    {"armv8", CPU_NEON},
+    {"dotprod", CPU_NEON | CPU_DOTPROD},
+    {"neon", CPU_NEON | CPU_DOTPROD | CPU_I8MM},
+};
+
+const char *kernels_set_name(size_t index)
+{
+    return index < COUNT_OF(SETS) ? SETS[index].name : NULL;
+}
+
 int kernels_cap(const char *isa, unsigned *mask, struct trit_error *err)
 {
-    static const struct {
-        const char *name;
-        unsigned mask;
-    } caps[] = {
-        {"scalar", 0},
-        {"avx2", CPU_AVX2},
-        {"avxvnni", CPU_AVX2 | CPU_AVX_VNNI},
-        {"avx512", CPU_AVX2 | CPU_AVX_VNNI | CPU_AVX512},
-        {"armv8", CPU_NEON},
-        {"dotprod", CPU_NEON | CPU_DOTPROD},
-        {"neon", CPU_NEON | CPU_DOTPROD | CPU_I8MM},
-    };
     *mask = ~0U;
     if (!isa || !*isa)
         return 0;
-    for (size_t i = 0; i < COUNT_OF(caps); i++)
-        if (!strcasecmp(isa, caps[i].name)) {
-            *mask = caps[i].mask;
+    char known[128] = "";
+    for (size_t i = 0; i < COUNT_OF(SETS); i++) {
+        if (!strcasecmp(isa, SETS[i].name)) {
+            *mask = SETS[i].features;
             return 0;
         }
-    return fail(err, TRIT_E_ARGUMENT,
-                "instruction set %s: unknown; use scalar, avx2, avxvnni, avx512, armv8, dotprod or "
-                "neon",
-                isa);
+        const char *joint = !i ? "" : i + 1 < COUNT_OF(SETS) ? ", " : " or ";
+        const size_t used = strlen(known);
+        snprintf(known + used, sizeof known - used, "%s%s", joint, SETS[i].name);
+    }
+    return fail(err, TRIT_E_ARGUMENT, "instruction set %s: unknown; use %s", isa, known);
 }

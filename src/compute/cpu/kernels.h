@@ -136,6 +136,8 @@ struct kernels {
 /* Fills the table for a set of cpu_feature flags. */
 void kernels_init(struct kernels *k, unsigned cpu);
 
+/* The instruction sets of all architectures, from "scalar" at 0; NULL after the last. */
+const char *kernels_set_name(size_t index);
 /* The features that `isa` allows; NULL allows all. */
 int kernels_cap(const char *isa, unsigned *mask, struct trit_error *err);
 

@@ -2,29 +2,6 @@
 
 #include "base/lanes.h"
 
-enum layout layout_for(const struct source *source)
-{
-    switch (source->plain) {
-    case PACK_Q1_0:
-        return LAYOUT_BITS1;
-    case PACK_PQ2_0: /* whoever chose a base-3 file chose it for its size */
-        return source->stored == PACK_PTQ1_0 || source->stored == PACK_TQ1_0 ? LAYOUT_TRITS
-                                                                             : LAYOUT_BITS2;
-    case PACK_Q8_0:
-        return LAYOUT_Q8;
-    case PACK_Q4_0:
-        return LAYOUT_Q4;
-    case PACK_Q4_1:
-        return LAYOUT_Q4M;
-    case PACK_F16:
-        return LAYOUT_F16;
-    case PACK_BF16:
-        return LAYOUT_BF16;
-    default:
-        return LAYOUT_F32;
-    }
-}
-
 struct slabs layout_measure(enum layout layout, size_t rows, size_t width)
 {
     struct layout_info info = layout_info(layout);

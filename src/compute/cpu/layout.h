@@ -11,7 +11,7 @@
 #include <stdalign.h>
 
 #include "base/half.h"
-#include "format/source.h"
+#include "compute/layouts.h"
 
 enum {
     TILE = 64,       /* rows in a tile of integers */
@@ -22,21 +22,15 @@ enum {
     BLOCK = 32, /* columns in a slab of the other layouts */
 };
 
-enum layout {
-    /* Bit planes. A nibble holds one plane of a quad: four columns of a row, the first lowest. */
-    LAYOUT_BITS1, /* weight = 2 p0 - 1 */
-    LAYOUT_BITS2, /* weight = p0 + 2 p1 - 1 */
-    LAYOUT_TRITS, /* weight = p0 + p1 - 1 */
-    /* Blocks of unsigned integers. */
-    LAYOUT_Q8,  /* weight = code - 128 */
-    LAYOUT_Q4,  /* weight = code - 8 */
-    LAYOUT_Q4M, /* weight = code, and an offset is added after scaling */
-    /* A slab is [BLOCK][FLOAT_TILE] values. */
-    LAYOUT_F32,
-    LAYOUT_F16,
-    LAYOUT_BF16,
-    LAYOUT_COUNT,
-};
+/* The first three layouts are bit planes. A nibble holds one plane of a quad: four columns of a
+ * row, the first lowest. The next three are blocks of unsigned codes. Before it is scaled a weight
+ * is:
+ *
+ *     BITS1   2 p0 - 1           Q8    code - 128
+ *     BITS2   p0 + 2 p1 - 1      Q4    code - 8
+ *     TRITS   p0 + p1 - 1        Q4M   code, and an offset is added after scaling
+ *
+ * A slab of floats is [BLOCK][FLOAT_TILE] values. */
 
 /* Which row's nibbles are in byte `lane` of a line of codes. Widening bytes to floats within each
  * 128 bits then leaves the rows in order, at any vector width. It is its own inverse. */
@@ -106,8 +100,6 @@ static inline struct layout_info layout_info(enum layout layout)
     };
     return table[layout];
 }
-
-enum layout layout_for(const struct source *source);
 
 /* A matrix's slabs are numbered along one tile and then the next, and dealt in turn to BANKS runs
  * of memory. A core reads four streams at once about half again as fast as it reads one. */

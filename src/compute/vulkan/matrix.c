@@ -132,7 +132,7 @@ int gpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
     struct matrix *m = heap_alloc(&g->matrices, sizeof *m);
     if (!m)
         return fail_nomem(err);
-    m->kind = slab_kind(source);
+    m->kind = layout_for(source);
     m->per_tile = (uint32_t)ceil_div(source->width, slab_columns(m->kind));
     m->slabs = gpu_allocate(g, vulkan_matrix_bytes(source));
     if (!m->slabs)

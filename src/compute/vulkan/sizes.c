@@ -1,30 +1,15 @@
 #include "compute/vulkan/sizes.h"
 
+#include <assert.h>
+
 /* Enough for one token of the 27B to attend to its whole context in one wave. */
 enum { MIN_PARTIALS = 32768 };
 
-uint32_t slab_kind(const struct source *source)
-{
-    switch (source->plain) {
-    case PACK_Q1_0:
-        return SLAB_BITS1;
-    case PACK_PQ2_0: /* whoever chose a base-3 file chose it for its size */
-        return source->stored == PACK_PTQ1_0 || source->stored == PACK_TQ1_0 ? SLAB_TRITS
-                                                                             : SLAB_BITS2;
-    case PACK_Q8_0:
-        return SLAB_Q8;
-    case PACK_Q4_0:
-        return SLAB_Q4;
-    case PACK_Q4_1:
-        return SLAB_Q4M;
-    case PACK_F16:
-        return SLAB_F16;
-    case PACK_BF16:
-        return SLAB_BF16;
-    default:
-        return SLAB_F32;
-    }
-}
+static_assert(SLAB_BITS1 == LAYOUT_BITS1 && SLAB_BITS2 == LAYOUT_BITS2 &&
+                  SLAB_TRITS == LAYOUT_TRITS && SLAB_Q8 == LAYOUT_Q8 && SLAB_Q4 == LAYOUT_Q4 &&
+                  SLAB_Q4M == LAYOUT_Q4M && SLAB_F32 == LAYOUT_F32 && SLAB_F16 == LAYOUT_F16 &&
+                  SLAB_BF16 == LAYOUT_BF16,
+              "a kind of slab is a layout, as the shaders spell it");
 
 size_t slab_columns(uint32_t kind)
 {
@@ -38,7 +23,7 @@ size_t slab_bytes(uint32_t kind)
 
 uint64_t vulkan_matrix_bytes(const struct source *source)
 {
-    const uint32_t kind = slab_kind(source);
+    const uint32_t kind = layout_for(source);
     return (uint64_t)ceil_div(source->rows, SLAB_ROWS) *
            ceil_div(source->width, slab_columns(kind)) * slab_bytes(kind);
 }

@@ -2,6 +2,7 @@
 #ifndef TRIT_COMPUTE_VULKAN_SIZES_H
 #define TRIT_COMPUTE_VULKAN_SIZES_H
 
+#include "compute/layouts.h"
 #include "compute/vulkan/shaders/params.h"
 #include "compute/vulkan/vulkan.h"
 
@@ -22,8 +23,7 @@ enum scratch {
 
 size_t scratch_bytes(const struct workload *w, enum scratch which);
 
-/* One of the SLAB_ kinds. */
-uint32_t slab_kind(const struct source *source);
+/* The kind is an enum layout. */
 size_t slab_columns(uint32_t kind);
 size_t slab_bytes(uint32_t kind);
 

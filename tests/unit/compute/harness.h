@@ -161,22 +161,20 @@ static inline bool select_set(const char *name)
 
 static inline int run_on_every_set(const struct CMUnitTest *tests, size_t n_tests)
 {
-    static const char *const names[] = {"scalar", "avx2",    "avxvnni", "avx512",
-                                        "armv8",  "dotprod", "neon"};
     const char *only = getenv("TRIT_TEST_ISA"), *emulator = getenv("TRIT_TEST_EMULATOR");
     int failures = 0, sets = 0;
     kernels_init(&scalar, 0);
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (only && strcmp(only, names[i]) != 0)
+    for (size_t i = 0; kernels_set_name(i); i++) {
+        const char *name = kernels_set_name(i);
+        if (only && strcmp(only, name) != 0)
             continue;
-        if (!select_set(names[i])) {
-            printf("%s: not on this CPU\n", names[i]);
+        if (!select_set(name)) {
+            printf("%s: not on this CPU\n", name);
             continue;
         }
-        printf("%s: %s%s\n", names[i], emulator ? "emulated by " : "native",
-               emulator ? emulator : "");
+        printf("%s: %s%s\n", name, emulator ? "emulated by " : "native", emulator ? emulator : "");
         random_state = 1;
-        failures += _cmocka_run_group_tests(names[i], tests, n_tests, NULL, NULL);
+        failures += _cmocka_run_group_tests(name, tests, n_tests, NULL, NULL);
         sets++;
     }
     return failures || !sets;

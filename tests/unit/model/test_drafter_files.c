@@ -1,42 +1,23 @@
 /* Which drafter a model gets, and which files are refused. */
-#include "unit.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "support.h"
 
 #include "model/draft/draft.h"
-
-enum { PATH_SIZE = 1024 };
 
 #define DENSE "dense-1bit-Q1_0.gguf"
 #define HYBRID "hybrid-1bit-Q1_0.gguf"
 
-static const char *fixture(char path[PATH_SIZE], const char *name)
-{
-    const char *folder = getenv("TRIT_FIXTURES");
-    if (!folder)
-        fail_msg("set TRIT_FIXTURES to the output of tests/tools/fixtures.py and drafters.py");
-    snprintf(path, PATH_SIZE, "%s/%s", folder, name ? name : "");
-    return name ? path : NULL;
-}
-
 static struct checkpoint *open_target(const char *name)
 {
-    char path[PATH_SIZE];
     struct checkpoint *c = NULL;
-    struct trit_error err;
-    if (checkpoint_open(&c, fixture(path, name), true, &err))
-        fail_msg("%s", err.message);
+    check(checkpoint_open(&c, fixture("%s", name).text, true, &err));
     return c;
 }
 
 static int probe(struct drafter_info *info, const char *target, const char *drafter,
                  enum trit_speculation wanted, struct trit_error *err)
 {
-    char path[PATH_SIZE];
     struct checkpoint *c = open_target(target);
-    int rc = drafter_probe(info, c, fixture(path, drafter), wanted, err);
+    int rc = drafter_probe(info, c, drafter ? fixture("%s", drafter).text : NULL, wanted, err);
     checkpoint_close(c);
     return rc;
 }

@@ -1,17 +1,11 @@
 /* Every fixture against transformers, on every instruction set that this CPU has, and the promise
  * that a token's logits do not depend on how the work was cut. */
-#include "unit.h"
+#include "support.h"
 
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
+#include "compute/cpu/kernels.h"
 #include "model/sequence.h"
 
 enum { TOKENS = 100, VOCABULARY = 293, LONG = 1100 };
-
-static const double INT8_BOUND = 0.06, FLOAT_BOUND = 0.005;
 
 struct fixture {
     const char *name, *files[6];
@@ -27,28 +21,10 @@ static const struct fixture FIXTURES[] = {
     {"llama", {"mixed.gguf"}},
 };
 
-static const char *const ISAS[] = {"scalar", "avx2",    "avxvnni", "avx512",
-                                   "armv8",  "dotprod", "neon"};
-
 struct loaded {
     struct checkpoint *checkpoint;
     struct model *model;
 };
-
-#define check(call)                      \
-    do {                                 \
-        struct trit_error err = {0};     \
-        if (call)                        \
-            fail_msg("%s", err.message); \
-    } while (0)
-
-static const char *fixture_folder(void)
-{
-    const char *folder = getenv("TRIT_FIXTURES");
-    if (!folder)
-        fail_msg("set TRIT_FIXTURES to the output of tests/tools/fixtures.py");
-    return folder;
-}
 
 /* An emulated run keeps to the instruction set that is named. */
 static const char *emulated_isa(void)
@@ -85,11 +61,10 @@ static size_t tokens_to_run(void)
 
 static struct loaded load(const char *name, const char *file, struct trit_model_options options)
 {
-    char path[1024];
     struct loaded l = {0};
     options.device = test_device();
-    snprintf(path, sizeof path, "%s/%s-%s", fixture_folder(), name, file);
-    check(checkpoint_open(&l.checkpoint, path, !options.no_quantize, &err));
+    check(checkpoint_open(&l.checkpoint, fixture("%s-%s", name, file).text, !options.no_quantize,
+                          &err));
     check(model_load(&l.model, l.checkpoint, &options, &err));
     return l;
 }
@@ -102,14 +77,9 @@ static void unload(struct loaded l)
 
 static void read_tokens(const char *name, int32_t *tokens, size_t count)
 {
-    char path[1024];
-    struct bytes text = {0};
-    snprintf(path, sizeof path, "%s/%s.tokens", fixture_folder(), name);
-    check(file_read_text(path, 4096, &text, &err));
-    char *at = text.data;
-    for (size_t i = 0; i < count; i++)
-        tokens[i] = i < TOKENS ? (int32_t)strtol(at + (i > 0), &at, 10) : tokens[i * 7 % TOKENS];
-    bytes_free(&text);
+    read_fixture_tokens(name, tokens, min_size(count, TOKENS));
+    for (size_t i = TOKENS; i < count; i++)
+        tokens[i] = tokens[i * 7 % TOKENS];
 }
 
 /* Runs the tokens as `n_sequences` copies in the same passes, each `chunk` + its number at a time,
@@ -143,16 +113,6 @@ static float *run(struct model *m, const int32_t *tokens, size_t count, size_t c
     for (size_t i = 0; i < n_sequences; i++)
         sequence_free(m, &sequences[i]);
     return logits;
-}
-
-static double relative_error(const float *got, const float *want, size_t count)
-{
-    double error = 0, size = 0;
-    for (size_t i = 0; i < count; i++) {
-        error += pow(got[i] - want[i], 2);
-        size += pow(want[i], 2);
-    }
-    return sqrt(error / size);
 }
 
 /* NULL if this CPU lacks the instruction set. */
@@ -206,10 +166,10 @@ static void test_fixtures_match_transformers(void **state)
 {
     (void)state;
     size_t checked = 0;
-    for (size_t i = 0; i < (other_device() ? 1 : COUNT_OF(ISAS)); i++)
+    for (size_t i = 0; other_device() ? i < 1 : kernels_set_name(i) != NULL; i++)
         for (size_t j = 0; j < COUNT_OF(FIXTURES); j++) {
-            if ((emulated_isa() && strcmp(emulated_isa(), ISAS[i]) != 0) ||
-                !check_fixture(&FIXTURES[j], other_device() ? other_device() : ISAS[i]))
+            if ((emulated_isa() && strcmp(emulated_isa(), kernels_set_name(i)) != 0) ||
+                !check_fixture(&FIXTURES[j], other_device() ? other_device() : kernels_set_name(i)))
                 break;
             checked++;
         }

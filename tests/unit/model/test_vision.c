@@ -1,45 +1,19 @@
 /* The vision tower, and the text that follows its rows, against transformers. The models and the
  * references are those of tests/data/vision/README.md. */
-#include "unit.h"
-
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include "support.h"
 
 #include "model/sequence.h"
 #include "model/vision.h"
 
 enum { EMBD = 256, VOCABULARY = 293, PAD = 288, MAX_ROWS = 256 };
 
-/* The cosine of each row, and the error of each row of logits over their RMS. */
+/* The cosine of each row. */
 static const double INT8_COSINE = 0.999, FLOAT_COSINE = 0.999999;
-static const double INT8_BOUND = 0.06, FLOAT_BOUND = 0.005;
 
 static const struct picture {
     const char *name;
     size_t width, height;
 } FIRST = {"first", 320, 224}, SECOND = {"second", 192, 384}, LARGE = {"large", 480, 352};
-
-#define check(call)                      \
-    do {                                 \
-        struct trit_error err = {0};     \
-        if (call)                        \
-            fail_msg("%s", err.message); \
-    } while (0)
-
-struct path {
-    char text[1024];
-};
-
-static struct path fixture(const char *name, const char *suffix)
-{
-    struct path path;
-    const char *folder = getenv("TRIT_FIXTURES");
-    if (!folder)
-        fail_msg("set TRIT_FIXTURES to a folder whose vision/ is from vision_fixture.py");
-    snprintf(path.text, sizeof path.text, "%s/vision/%s%s", folder, name, suffix);
-    return path;
-}
 
 static void *read_whole(struct path path, size_t size)
 {
@@ -70,8 +44,9 @@ static struct loaded load(const char *model, const char *mmproj, struct trit_mod
 {
     struct loaded l = {0};
     options.device = test_device();
-    const struct path path = fixture(mmproj ? mmproj : "", "");
-    check(checkpoint_open(&l.checkpoint, fixture(model, "").text, !options.no_quantize, &err));
+    const struct path path = fixture("vision/%s", mmproj ? mmproj : "");
+    check(checkpoint_open(&l.checkpoint, fixture("vision/%s", model).text, !options.no_quantize,
+                          &err));
     check(model_load(&l.model, l.checkpoint, &options, &err));
     check(tower_open(&l.tower, l.model, mmproj ? path.text : NULL, !options.no_quantize, &err));
     return l;
@@ -91,8 +66,8 @@ static size_t tokens_of(struct picture p)
 
 static struct trit_image pixels_of(struct picture p)
 {
-    return (struct trit_image){read_whole(fixture(p.name, ".rgb"), 3 * p.width * p.height), p.width,
-                               p.height, 0};
+    return (struct trit_image){read_whole(fixture("vision/%s.rgb", p.name), 3 * p.width * p.height),
+                               p.width, p.height, 0};
 }
 
 static struct encoding *encode(struct tower *tower, struct picture p)
@@ -142,7 +117,7 @@ static void lay_out(struct prompt *prompt, struct encoding *const *encodings, bo
 {
     const struct picture *const pictures[] = {&FIRST, &SECOND};
     struct bytes text = {0};
-    check(file_read_text(fixture("tokens", "").text, 4096, &text, &err));
+    check(file_read_text(fixture("vision/tokens").text, 4096, &text, &err));
     uint32_t p = 0;
     size_t image = 0;
     for (char *at = text.data; *at; at += *at == ',') {
@@ -313,8 +288,8 @@ static int probe(struct vision_info *info, const char *model, const char *mmproj
                  struct trit_error *why)
 {
     struct checkpoint *c = NULL;
-    const struct path path = fixture(mmproj ? mmproj : "", "");
-    check(checkpoint_open(&c, fixture(model, "").text, true, &err));
+    const struct path path = fixture("vision/%s", mmproj ? mmproj : "");
+    check(checkpoint_open(&c, fixture("vision/%s", model).text, true, &err));
     int rc = vision_probe(info, c, mmproj ? path.text : NULL, true, why);
     checkpoint_close(c);
     return rc;
@@ -331,7 +306,7 @@ static void probing_gives_limits_and_sizes(void **state)
     assert_int_equal(file.min_pixels + file.max_pixels, 0);
 
     struct file mmproj = {0};
-    check(file_open(&mmproj, fixture("mmproj-Q8_0.gguf", "").text, &err));
+    check(file_open(&mmproj, fixture("vision/mmproj-Q8_0.gguf").text, &err));
     assert_in_range(file.memory_bytes, mmproj.size * 9 / 10, mmproj.size * 3 / 2);
     file_close(&mmproj);
 }
