@@ -1,21 +1,14 @@
 /* Each drafter's logits, confidence and drafts against another implementation's, and the promise
  * that they do not depend on how the sequence reached the drafter. See docs/drafters.md. */
-#include "unit.h"
+#include "support.h"
 
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "model/draft/draft.h"
+#include "model/draft/block.h"
 #include "model/sequence.h"
 
-enum { TOKENS = 100, VOCABULARY = 293, MOST = MAX_TENTATIVE - 1, PATH_SIZE = 1024 };
+enum { TOKENS = 100, VOCABULARY = 293, MOST = MAX_TENTATIVE - 1 };
+enum { CANDIDATES = 8 }; /* of the DFlash2 fixtures */
 
 static const size_t ANCHORS[] = {3, 62, 99};
-
-/* Those of the models' own logits. */
-static const double INT8_BOUND = 0.06, FLOAT_BOUND = 0.005;
 
 /* As the references hold it. */
 struct step {
@@ -24,6 +17,7 @@ struct step {
 
 struct proposal {
     struct step steps[MOST];
+    float scores[MOST][VOCABULARY]; /* that the selector gives every token, candidate or not */
     size_t count;
 };
 
@@ -56,15 +50,9 @@ struct rig {
     struct model *model;
     struct drafter *drafter;
     int32_t tokens[TOKENS];
+    bool selects; /* among candidates, as DFlash2 does */
     struct proposal *watched;
 };
-
-#define check(call)                      \
-    do {                                 \
-        struct trit_error err = {0};     \
-        if (call)                        \
-            fail_msg("%s", err.message); \
-    } while (0)
 
 /* Sanitized runs, and those for Arm, which are usually emulated, do less but for the full tests. */
 static bool brief(void)
@@ -76,44 +64,37 @@ static bool brief(void)
 #endif
 }
 
-static const char *fixture(char path[PATH_SIZE], const char *stem, const char *rest)
+static void score_every_token(struct block *d, const float *logits, float *scores)
 {
-    const char *folder = getenv("TRIT_FIXTURES");
-    if (!folder)
-        fail_msg("set TRIT_FIXTURES to the output of tests/tools/fixtures.py and drafters.py");
-    snprintf(path, PATH_SIZE, "%s/%s%s", folder, stem, rest);
-    return path;
+    for (size_t i = 0; i < VOCABULARY; i++) {
+        check(lookup_read(&d->successors, i, &err));
+        scores[i] = logits[i] + host_dot(d->successors.row, d->gate, d->file.rank);
+    }
 }
 
 static void watch(void *user, const struct draft_step *step)
 {
-    struct step *out = &((struct rig *)user)->watched->steps[step->index];
+    struct rig *r = user;
+    struct step *out = &r->watched->steps[step->index];
     out->confidence = step->confidence;
     memcpy(out->logits, step->logits, sizeof out->logits);
+    if (r->selects)
+        score_every_token((struct block *)r->drafter, step->logits,
+                          r->watched->scores[step->index]);
 }
 
 static void open_rig(struct rig *r, const struct pair *p, size_t batch)
 {
-    char path[PATH_SIZE], rest[32];
-    struct bytes text = {0};
-    check(file_read_text(fixture(path, p->target, ".tokens"), 4096, &text, &err));
-    char *at = text.data;
-    for (size_t i = 0; i < TOKENS; i++)
-        r->tokens[i] = (int32_t)strtol(at + (i > 0), &at, 10);
-    bytes_free(&text);
-
-    snprintf(rest, sizeof rest, "-%s", p->file);
-    check(checkpoint_open(&r->checkpoint, fixture(path, p->target, rest), false, &err));
-    const char *device = getenv("TRIT_TEST_DEVICE");
-    const struct trit_model_options options = {.device = device ? device : "cpu",
-                                               .batch = batch,
-                                               .threads = 1,
-                                               .isa = getenv("TRIT_TEST_ISA")};
+    read_fixture_tokens(p->target, r->tokens, TOKENS);
+    check(checkpoint_open(&r->checkpoint, fixture("%s-%s", p->target, p->file).text, false, &err));
+    const struct trit_model_options options = {
+        .device = test_device(), .batch = batch, .threads = 1, .isa = getenv("TRIT_TEST_ISA")};
     check(model_load(&r->model, r->checkpoint, &options, &err));
-    snprintf(rest, sizeof rest, "-%s.gguf", p->drafter ? p->drafter : "");
-    check(drafter_open(&r->drafter, r->model, p->drafter ? fixture(path, p->target, rest) : NULL,
+    check(drafter_open(&r->drafter, r->model,
+                       p->drafter ? fixture("%s-%s.gguf", p->target, p->drafter).text : NULL,
                        TRIT_SPEC_AUTO, &err));
     assert_non_null(r->drafter);
+    r->selects = p->drafter && !strcmp(p->drafter, "dflash2");
 }
 
 static void close_rig(struct rig *r)
@@ -185,14 +166,34 @@ static struct proposal *propose(struct rig *r, struct sequence *s, size_t most)
     return p;
 }
 
-static double relative_error(const struct step *got, const struct step *want)
+static double logit_error(const struct step *got, const struct step *want)
 {
-    double error = 0, size = 0;
+    return relative_error(got->logits, want->logits, VOCABULARY);
+}
+
+/* The softmax of a step's draft among its candidates, which have the largest of its logits. */
+static double share_of_draft(const struct step *step, const float *scores)
+{
+    double total = 0;
     for (size_t i = 0; i < VOCABULARY; i++) {
-        error += pow(got->logits[i] - want->logits[i], 2);
-        size += pow(want->logits[i], 2);
+        size_t above = 0;
+        for (size_t j = 0; j < VOCABULARY; j++)
+            above +=
+                step->logits[j] > step->logits[i] || (step->logits[j] == step->logits[i] && j < i);
+        if (above < CANDIDATES)
+            total += exp((double)scores[i] - scores[(size_t)step->draft]);
     }
-    return sqrt(error / size);
+    return 1 / total;
+}
+
+/* The selector's confidence jumps when two logits change places at the edge of the candidates,
+ * which the least rounding can cause. So it must be the softmax of its scores among its own
+ * candidates, and the softmax of the same scores among the oracle's is what is compared. */
+static double comparable_confidence(const struct step *got, const float *scores,
+                                    const struct step *want)
+{
+    assert_true(fabs(got->confidence - share_of_draft(got, scores)) < 1e-5);
+    return share_of_draft(want, scores);
 }
 
 struct tally {
@@ -201,23 +202,27 @@ struct tally {
 };
 
 /* Rounding to integers can change a draft, and the later steps then answer another question. */
-static void compare(struct tally *t, const struct proposal *got, const struct step *want)
+static void compare(struct tally *t, const struct proposal *got, const struct step *want,
+                    bool selects)
 {
     t->proposed += got->count;
     for (size_t i = 0; i < got->count; i++, t->agreed++) {
-        const double error = relative_error(&got->steps[i], &want[i]);
+        const double error = logit_error(&got->steps[i], &want[i]);
         assert_true(isfinite(error) && isfinite(got->steps[i].confidence));
         t->logits = fmax(t->logits, error);
         if (got->steps[i].draft != want[i].draft)
             break;
-        t->confidence = fmax(t->confidence, fabsf(got->steps[i].confidence - want[i].confidence));
+        const double confidence =
+            selects ? comparable_confidence(&got->steps[i], got->scores[i], &want[i])
+                    : got->steps[i].confidence;
+        t->confidence = fmax(t->confidence, fabs(confidence - want[i].confidence));
     }
 }
 
 static void check_against_reference(const struct pair *p)
 {
     static struct step want[MOST];
-    char path[PATH_SIZE];
+    char path[1024];
     struct rig r;
     struct sequence s = {0};
     struct file reference = {0};
@@ -234,7 +239,7 @@ static void check_against_reference(const struct pair *p)
         advance(&r, &s, ANCHORS[i], false);
         struct proposal *got = propose(&r, &s, most);
         assert_int_equal(got->count, most);
-        compare(&t, got, want);
+        compare(&t, got, want, r.selects);
         free(got);
     }
     print_message("%s-%s, %s: logits within %.3f%%, confidence within %.4f, %zu of %zu drafts\n",
@@ -344,7 +349,7 @@ static void check_window(const struct pair *p, size_t window, size_t length)
     struct proposal *want = propose_from(&r, 0, length);
     expect_same(propose_from(&r, length - window, length), want, want->count);
     struct proposal *short_of_it = propose_from(&r, length - window + 2, length);
-    assert_true(relative_error(short_of_it->steps, want->steps) > 0);
+    assert_true(logit_error(short_of_it->steps, want->steps) > 0);
     free(short_of_it);
     free(want);
     close_rig(&r);
@@ -374,7 +379,7 @@ static void test_mtp_takes_a_lost_state_as_zeros(void **state)
     advance(&r, &s, 4 + MAX_TENTATIVE, false);
     check(sequence_fork(r.model, &fork, &s, 4, &err));
     struct proposal *lost = propose(&r, &fork, 1);
-    assert_true(relative_error(lost->steps, known->steps) > FLOAT_BOUND);
+    assert_true(logit_error(lost->steps, known->steps) > FLOAT_BOUND);
     page_drop(&r.model->pool, &fork.carry);
     expect_same(propose(&r, &fork, 1), lost, 1);
     free(lost);
