@@ -119,7 +119,15 @@ struct attention {
     struct kv_format format;
     const struct buffer *key_mean; /* [kv_heads][head_dim], taken off each turned key; or NULL */
     size_t window;                 /* if not 0, position p sees position q only if p - q < window */
+    /* If not NULL, a product of `out` that follows, with the bits that `project` would give. It has
+     * no gate, and the segments then cover rows 0 to n_rows. */
+    const struct product *then;
 };
+
+static inline struct projection attention_sequel(const struct attention *op)
+{
+    return (struct projection){.in = op->out, .n_products = 1, .products = {*op->then}};
+}
 
 /* Gated DeltaNet, from the convolution to the gated norm. */
 struct delta_net {

@@ -44,6 +44,9 @@ static int self_check(struct backend *gpu, struct backend *cpu, const struct dev
          .product = {packing, packing, max_size(block, 1024), 70, true, block, ACTIVATION_NONE}},
         {"attention", CHECK_ATTENTION, 5,
          .attention = {2, 1, needs->head_dim, needs->kv, .past = 254, .qwen = true}},
+        {"attention and its product", CHECK_ATTENTION, 3,
+         .attention = {4, 1, needs->head_dim, needs->kv, .past = 254, .start = 250,
+                       .projected = true, .packing = packing}},
         {"the delta rule", CHECK_DELTA, 9, .delta = {1, 3, needs->gdn_dim, false}},
     };
     int rc = 0;

@@ -13,14 +13,6 @@ void multiply_rows(struct backend *b, const struct weight *w, struct wiring io, 
     b->project(b, &op, n_rows);
 }
 
-/* The last product of a half. */
-static void put_out(const struct layer *l, enum role role, struct rows in, struct wiring io,
-                    size_t n_rows)
-{
-    multiply_rows(l->backend, &l->w[role], (struct wiring){in, io.out, NULL, io.accumulate}, 0,
-                  n_rows);
-}
-
 struct attention layer_attention_op(const struct layer *l, size_t index)
 {
     return (struct attention){
@@ -54,9 +46,11 @@ void layer_attend(const struct layer *l, struct wiring io, const struct attentio
                      product(&w[ROLE_Q], op->q)},
     };
     l->backend->project(l->backend, &inputs, batch->n_rows);
-    l->backend->attend(l->backend, op, batch);
-    if (op->q.buffer)
-        put_out(l, ROLE_ATTENTION_OUT, op->out, io, batch->n_rows);
+    const struct product output = {&w[ROLE_ATTENTION_OUT].linear, .out = io.out,
+                                   .accumulate = io.accumulate};
+    struct attention whole = *op;
+    whole.then = op->q.buffer ? &output : NULL;
+    l->backend->attend(l->backend, &whole, batch);
 }
 
 void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows)
@@ -64,7 +58,8 @@ void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows)
     struct projection op = {io.in, io.norm, 1, {product(&l->w[ROLE_UP], l->a->hidden)}, l->hp->eps};
     op.products[0].gate = &l->w[ROLE_GATE].linear;
     l->backend->project(l->backend, &op, n_rows);
-    put_out(l, ROLE_DOWN, l->a->hidden, io, n_rows);
+    multiply_rows(l->backend, &l->w[ROLE_DOWN],
+                  (struct wiring){l->a->hidden, io.out, NULL, io.accumulate}, 0, n_rows);
 }
 
 static size_t byte_offset(struct rows r, size_t row)

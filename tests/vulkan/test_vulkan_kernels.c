@@ -49,10 +49,11 @@ static void test_waves_of_attention_change_no_bit(void **state)
 {
     (void)state;
     const struct check c = {"attention in waves", CHECK_ATTENTION, 9,
-                            .attention = {6, 2, 128, .past = 508, .start = 200, .qwen = true}};
+                            .attention = {10, 2, 128, .past = 508, .start = 200, .qwen = true,
+                                          .projected = true, .packing = PACK_F32}};
     struct backend *gpu = open_gpu(false);
-    check(gpu->reserve(gpu, &(struct workload){.rows = 12, .heads = 6, .head_dim = 128}, &err));
-    gpu_of(gpu)->partial_bytes = sizeof(float[2][12][6][128 + 2]);
+    check(gpu->reserve(gpu, &(struct workload){.rows = 12, .heads = 10, .head_dim = 128}, &err));
+    gpu_of(gpu)->partial_bytes = sizeof(float[2][12][10][128 + 2]);
     run_checks(gpu, &c, 1);
 }
 
@@ -69,6 +70,19 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
         {"a long delta rule", CHECK_DELTA, RUN_ROWS + 9, .delta = {1, 2, 32, false}},
         {"the widest delta rule", CHECK_DELTA, 9, .delta = {1, 1, MAX_DELTA_DIM, false}},
         {"the narrowest attention", CHECK_ATTENTION, 70, .attention = {3, 1, 8, .past = 1000}},
+        {"attention before a wide rotation", CHECK_ATTENTION, 3,
+         .attention = {16,
+                       2,
+                       128,
+                       {TRIT_KV_Q8_0, TRIT_KV_Q8_0},
+                       .past = 254,
+                       .start = 240,
+                       .projected = true,
+                       .packing = PACK_F32,
+                       .rotation = 2048}},
+        {"heads across runs of columns", CHECK_ATTENTION, 3,
+         .attention = {15, 3, 72, .past = 254, .start = 240, .projected = true,
+                       .packing = PACK_F32}},
     };
     run_checks(open_gpu(false), checks, COUNT_OF(checks));
 }

@@ -1,7 +1,5 @@
-/* What one step of a model costs on a GPU, in dispatches and submissions. */
+/* What one step of a model costs on a GPU, in dispatches, submissions and bytes read back. */
 #include "lavapipe.h"
-
-#include <stdio.h>
 
 #include "model/sequence.h"
 
@@ -14,7 +12,8 @@ static VKAPI_ATTR void VKAPI_CALL skip_dispatch(VkCommandBuffer commands, uint32
     (void)commands, (void)x, (void)y, (void)z;
 }
 
-static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s)
+/* The last `n_outputs` rows give logits. */
+static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s, size_t n_outputs)
 {
     const size_t vocabulary = m->checkpoint->hp.vocabulary;
     float *logits = malloc(ROWS * vocabulary * sizeof *logits);
@@ -28,48 +27,77 @@ static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s)
     const struct vulkan_facts before = *vulkan_facts(m->backend);
     check(sequence_reserve(m, s, ROWS, &err));
     const struct segment segment = sequence_segment(s, 0, ROWS);
-    check(model_forward(m, &(struct pass){{&segment, 1, ROWS}, inputs, outputs, ROWS, NULL}, &err));
+    check(model_forward(
+        m, &(struct pass){{&segment, 1, ROWS}, inputs, outputs + ROWS - n_outputs, n_outputs, NULL},
+        &err));
     free(logits);
     const struct vulkan_facts *after = vulkan_facts(m->backend);
     return (struct vulkan_facts){.dispatches = after->dispatches - before.dispatches,
-                                 .submissions = after->submissions - before.submissions};
+                                 .submissions = after->submissions - before.submissions,
+                                 .downloaded = after->downloaded - before.downloaded};
 }
 
+struct rig {
+    struct checkpoint *c;
+    struct model *m;
+    struct sequence s;
+};
+
 /* The model is built like the ternary 27B. TRIT_TEST_MODEL names another to count. */
+static struct rig open_rig(void)
+{
+    const char *other = getenv("TRIT_TEST_MODEL");
+    struct rig r = {0};
+    check(
+        checkpoint_open(&r.c, other ? other : fixture("rotated-v1-PTQ1_0.gguf").text, true, &err));
+    check(model_load(&r.m, r.c, &(struct trit_model_options){.device = "vulkan"}, &err));
+    if (!r.c || !r.m)
+        abort();
+    gpu_of(r.m->backend)->vk.CmdDispatch = skip_dispatch;
+    return r;
+}
+
+static void close_rig(struct rig *r)
+{
+    sequence_free(r->m, &r->s);
+    model_free(r->m);
+    checkpoint_close(r->c);
+}
+
 static void test_a_step_is_one_submission_of_few_dispatches(void **state)
 {
     (void)state;
-    const char *folder = getenv("TRIT_FIXTURES"), *other = getenv("TRIT_TEST_MODEL");
-    char path[1024];
-    snprintf(path, sizeof path, "%s/rotated-v1-PTQ1_0.gguf", folder ? folder : "TRIT_FIXTURES");
-    struct checkpoint *c = NULL;
-    struct model *m = NULL;
-    check(checkpoint_open(&c, other ? other : path, true, &err));
-    check(model_load(&m, c, &(struct trit_model_options){.device = "vulkan"}, &err));
-    if (!c || !m)
-        abort();
-    gpu_of(m->backend)->vk.CmdDispatch = skip_dispatch;
-
-    struct sequence s = {0};
-    const size_t attentions = hparams_attention_layers(&c->hp);
-    for (size_t spans = 1; spans <= 2; spans++) {
-        const struct vulkan_facts cost = cost_of_step(m, &s);
-        print_message("%zu layers at position %zu: %zu dispatches\n", c->hp.layers, s.length,
+    static const size_t depths[] = {0, SPAN, 8192};
+    struct rig r = open_rig();
+    const struct hparams *hp = &r.c->hp;
+    for (size_t i = 0; i < COUNT_OF(depths); i++) {
+        check(sequence_reserve(r.m, &r.s, depths[i] - r.s.length, &err)); /* zeros will do */
+        r.s.length = depths[i];
+        const struct vulkan_facts cost = cost_of_step(r.m, &r.s, ROWS);
+        print_message("%zu layers at position %zu: %zu dispatches\n", hp->layers, r.s.length,
                       (size_t)cost.dispatches);
         assert_int_equal(cost.submissions, 1);
-        assert_in_range(cost.dispatches, 1, 9 * c->hp.layers + spans * attentions + 3);
-        check(sequence_reserve(m, &s, SPAN, &err)); /* whose pages of zeros will do */
-        s.length += SPAN;
+        assert_in_range(cost.dispatches, 1, 9 * hp->layers + hparams_attention_layers(hp) + 3);
     }
-    sequence_free(m, &s);
-    model_free(m);
-    checkpoint_close(c);
+    close_rig(&r);
+}
+
+static void test_only_the_logits_that_are_asked_for_come_back(void **state)
+{
+    (void)state;
+    struct rig r = open_rig();
+    const struct rows logits = r.m->a.logits;
+    for (size_t n = 0; n <= ROWS; n++)
+        assert_int_equal(cost_of_step(r.m, &r.s, n).downloaded,
+                         n ? ((n - 1) * logits.stride + r.c->hp.vocabulary) * sizeof(float) : 0);
+    close_rig(&r);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_step_is_one_submission_of_few_dispatches),
+        cmocka_unit_test(test_only_the_logits_that_are_asked_for_come_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -23,6 +23,11 @@ struct attention_check {
     bool qwen;    /* with norms and gates */
     bool centred; /* with key means */
     bool open;    /* every row sees every row */
+    /* A product of the output follows: as part of the attention, or after it if the rows are cut.
+     */
+    bool projected;
+    enum packing packing;
+    size_t rotation; /* the block, or 0 */
 };
 
 /* Two sequences: a pass, one that is tentative for the first, and one that shows what they left. */

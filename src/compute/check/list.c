@@ -1,5 +1,4 @@
-/* The checks that reach every kernel. Their sizes leave a part of every tile, slab and span over.
- */
+/* The checks that reach every kernel. Their sizes leave a part of each tile, slab and span. */
 #include "compute/check/check.h"
 
 #define PRODUCT(name, ...)                                  \
@@ -30,6 +29,7 @@ static const struct check CHECKS[] = {
     ATTENTION("attention in a window", 9, 2, 1, 96, {TRIT_KV_Q8_0, TRIT_KV_Q4_0}, .past = 550, .start = 400, .window = 43),
     ATTENTION("attention over Q8_0 values", 2, 2, 2, 512, {TRIT_KV_F16, TRIT_KV_Q8_0}, .past = 90, .start = 70),
     ATTENTION("attention among patches", 11, 2, 2, 72, .past = 250, .open = true),
+    ATTENTION("attention and its product", 3, 12, 2, 128, .past = 254, .start = 230, .qwen = true, .projected = true, .packing = PACK_PTQ1_0, .rotation = 512),
     DELTA("the delta rule", 11, 2, 6, 128, .grouped = true),
     DELTA("the delta rule on odd heads", 3, 1, 2, 96, .grouped = false),
 };

@@ -1,7 +1,7 @@
 /* The trials of operations that remember: attention and the delta rule. */
 #include "compute/check/trial.h"
 
-enum { LAYERS = 2, MAX_PAGES = 64, SECOND_ROWS = 3 };
+enum { LAYERS = 2, MAX_PAGES = 64, SECOND_ROWS = 3, PRODUCT_HEIGHT = 40 };
 
 /* Up to `chunk` rows of each of two segments, after the first `done`. */
 static struct batch cut_batch(struct segment cut[2], const struct segment whole[2], size_t done,
@@ -46,10 +46,37 @@ static void take_pages(struct trial *t, const struct attention *op, struct buffe
         pages[i] = trial_buffer(t, LAYERS * kv_layer_bytes(op->format, op->kv_heads, op->head_dim));
 }
 
+static void attend_and_project(struct trial *t, const struct attention_check *c,
+                               struct attention op, const struct segment whole[2])
+{
+    const size_t n_rows = whole[0].count + whole[1].count;
+    const struct rotation rotation = {trial_vector(t, op.out.width, FILL_SIGNS), c->rotation};
+    struct linear weights = {.rotation = c->rotation ? &rotation : NULL};
+    const struct product product = {&weights,
+                                    .out = trial_rows(t, PRODUCT_HEIGHT, n_rows, FILL_CENTRED)};
+    if (!t->rc)
+        t->rc = random_matrix(t->b, &weights.matrix, c->packing, op.out.width, PRODUCT_HEIGHT, 1,
+                              t->err);
+    if (t->rc)
+        return;
+    op.then = &product;
+    if (t->chunk >= max_size(whole[0].count, whole[1].count)) {
+        t->b->attend(t->b, &op, &(struct batch){whole, 2, n_rows});
+    } else {
+        const struct projection sequel = attention_sequel(&op);
+        op.then = NULL;
+        attend_in_chunks(t, &op, whole, t->chunk);
+        t->b->project(t->b, &sequel, n_rows);
+    }
+    trial_keep(t, product.out, n_rows);
+}
+
 void try_attention(struct trial *t, const struct attention_check *c, size_t n_rows)
 {
     const size_t all_rows = n_rows + SECOND_ROWS, past_rows = c->past - c->start, dim = c->head_dim;
-    trial_reserve(t, (struct workload){.rows = all_rows, .heads = c->heads, .head_dim = dim});
+    trial_reserve(
+        t, (struct workload){
+               .rows = all_rows, .width = c->heads * dim, .heads = c->heads, .head_dim = dim});
     struct attention layer = {.heads = c->heads,
                               .kv_heads = c->kv_heads,
                               .head_dim = dim,
@@ -85,7 +112,10 @@ void try_attention(struct trial *t, const struct attention_check *c, size_t n_ro
         segments[0].end = c->past + n_rows;
         segments[1].end = SECOND_ROWS;
     }
-    attend_in_chunks(t, &op, segments, t->chunk);
+    if (c->projected)
+        attend_and_project(t, c, op, segments);
+    else
+        attend_in_chunks(t, &op, segments, t->chunk);
     trial_keep(t, op.out, all_rows);
     trial_keep(t, store.k, all_rows);
 }

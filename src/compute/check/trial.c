@@ -107,12 +107,16 @@ static double relative_error(const struct bytes *got, const struct bytes *want)
 static double bound_of(const struct check *c)
 {
     const struct product_check *p = &c->product;
-    if (c->kind == CHECK_PRODUCT && p->normed &&
-        !(packing_is_float(p->packing) && packing_is_float(p->other)))
+    const struct attention_check *a = &c->attention;
+    const bool rounded =
+        c->kind == CHECK_PRODUCT
+            ? p->normed && !(packing_is_float(p->packing) && packing_is_float(p->other))
+            : c->kind == CHECK_ATTENTION && a->projected && !packing_is_float(a->packing);
+    if (rounded)
         return 0.02;
     if (c->kind != CHECK_ATTENTION)
         return 2e-5;
-    const struct kv_format format = c->attention.format;
+    const struct kv_format format = a->format;
     return format.keys == TRIT_KV_F16 && format.values == TRIT_KV_F16 ? 1e-4 : 0.005;
 }
 

@@ -387,4 +387,8 @@ void cpu_attend(struct backend *b, const struct attention *op, const struct batc
                 add_task(&job, &batch->segments[i]);
         run_tasks(&job);
     }
+    if (op->then) {
+        const struct projection sequel = attention_sequel(op);
+        cpu_project(b, &sequel, batch->n_rows);
+    }
 }

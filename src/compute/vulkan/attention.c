@@ -2,7 +2,8 @@
  *
  * One dispatch stores. Then spans of positions, at fixed places, each get a softmax of their own,
  * and are merged in order. Spans go in waves of as many as there is room for, which also keeps each
- * dispatch short. If no segment sees more than one span, nothing needs merging.
+ * dispatch short. If no segment sees more than one span, nothing needs merging. Otherwise the last
+ * merge also prepares the input of the product that follows, so depth adds no dispatch.
  */
 #include <assert.h>
 
@@ -22,6 +23,7 @@ struct job {
     const struct segment *segments;
     size_t n_segments, most_rows, most_spans; /* the last two of any one segment */
     size_t first_span, wave;                  /* counted from each segment's own first */
+    const struct product *fused; /* whose input the last merge prepares, if there is a merge */
     struct attention_params params;
 };
 
@@ -109,6 +111,20 @@ static void run(struct job *job, struct dispatch d)
     gpu_dispatch(job->g, &d, &job->params, sizeof job->params);
 }
 
+static void merge_wave(struct job *job)
+{
+    struct attention_params *p = &job->params;
+    p->columns = PREPARE_COLUMNS / p->dim * p->dim;
+    if (p->last_wave) {
+        p->form = job->fused ? gpu_form_for(job->g, job->fused) : (struct prepared){0};
+        p->columns = (uint32_t)max_size(p->form.block, PREPARE_COLUMNS);
+    }
+    run(job,
+        (struct dispatch){.kernel = {.shader = SHADER_ATTENTION_MERGE},
+                          .groups = {ceil_div(job->op->heads * p->dim, p->columns), job->most_rows},
+                          .operation = OP_ATTENTION});
+}
+
 static void run_wave(struct job *job)
 {
     const struct attention *op = job->op;
@@ -124,9 +140,7 @@ static void run_wave(struct job *job)
                  .work = 8.0 * SPAN * (double)(job->wave * p->n_rows * op->heads * op->head_dim),
              });
     if (!p->one_span)
-        run(job, (struct dispatch){.kernel = {.shader = SHADER_ATTENTION_MERGE},
-                                   .groups = {job->most_rows, op->heads},
-                                   .operation = OP_ATTENTION});
+        merge_wave(job);
 }
 
 static struct attention_params params_for(const struct gpu *g, const struct attention *op)
@@ -187,10 +201,23 @@ static void attend_segments(struct job *job)
 
 void gpu_attend(struct backend *b, const struct attention *op, const struct batch *batch)
 {
-    for (size_t i = 0; i < batch->n_segments; i += MAX_SEGMENTS)
-        attend_segments(&(struct job){.g = gpu_of(b),
-                                      .op = op,
-                                      .segments = batch->segments + i,
-                                      .n_segments = min_size(MAX_SEGMENTS, batch->n_segments - i),
-                                      .params = params_for(gpu_of(b), op)});
+    struct gpu *g = gpu_of(b);
+    const bool one_run = batch->n_rows <= RUN_ROWS && batch->n_segments <= MAX_SEGMENTS;
+    struct job job = {0};
+    for (size_t i = 0; i < batch->n_segments; i += MAX_SEGMENTS) {
+        job = (struct job){.g = g,
+                           .op = op,
+                           .segments = batch->segments + i,
+                           .n_segments = min_size(MAX_SEGMENTS, batch->n_segments - i),
+                           .fused = one_run ? op->then : NULL,
+                           .params = params_for(g, op)};
+        attend_segments(&job);
+    }
+    if (!op->then)
+        return;
+    const struct projection sequel = attention_sequel(op);
+    if (job.params.form.values)
+        gpu_multiply_prepared(g, op->then, op->out.width, batch->n_rows);
+    else
+        gpu_project(b, &sequel, batch->n_rows);
 }

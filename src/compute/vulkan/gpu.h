@@ -185,6 +185,12 @@ void gpu_read(struct backend *b, void *to, const struct buffer *from, size_t off
 void gpu_copy(struct backend *b, struct buffer *to, size_t to_offset, const struct buffer *from,
               size_t from_offset, size_t bytes);
 
+/* project.c: a product without a gate, of at most RUN_ROWS rows, whose input another kernel
+ * prepares. The first says where and how, and the second then multiplies. */
+struct prepared gpu_form_for(const struct gpu *g, const struct product *product);
+void gpu_multiply_prepared(struct gpu *g, const struct product *product, size_t width,
+                           size_t n_rows);
+
 /* The rest of backend.h. */
 int gpu_matrix_new(struct backend *b, struct matrix **out, const struct source *source,
                    struct trit_error *err);

@@ -25,24 +25,32 @@ struct bundle {
     double work;
 };
 
-static const struct prepared *form_for(struct job *job, const struct linear *weights)
+/* The form that a matrix wants, in room number `index` of the scratch. */
+static struct prepared form_at(const struct gpu *g, const struct linear *weights, size_t index)
 {
     const struct matrix *m = weights->matrix;
     const struct rotation *r = weights->rotation;
-    struct prepared want = {.signs = r ? address_of(r->signs) : 0,
-                            .block = r ? (uint32_t)r->block : 0,
-                            .spread = SLAB_SPREAD(m->kind),
-                            .columns = SLAB_COLUMNS(m->kind),
-                            .slabs = m->per_tile};
+    const size_t room = scratch_bytes(&g->workload, SCRATCH_INPUTS) / MAX_PRODUCTS;
+    const device_address values = address_of(g->scratch[SCRATCH_INPUTS]) + index * room;
+    return (struct prepared){
+        .values = values,
+        .cells = values + room / 2, /* bytes take a quarter of the room that floats do */
+        .signs = r ? address_of(r->signs) : 0,
+        .block = r ? (uint32_t)r->block : 0,
+        .spread = SLAB_SPREAD(m->kind),
+        .columns = SLAB_COLUMNS(m->kind),
+        .slabs = m->per_tile,
+    };
+}
+
+static const struct prepared *form_for(struct job *job, const struct linear *weights)
+{
+    const struct prepared want = form_at(job->g, weights, job->n_forms);
     struct prepared *forms = job->prepare.forms;
     for (size_t i = 0; i < job->n_forms; i++)
         if (forms[i].signs == want.signs && forms[i].block == want.block &&
             forms[i].spread == want.spread)
             return &forms[i];
-
-    const size_t room = scratch_bytes(&job->g->workload, SCRATCH_INPUTS) / MAX_PRODUCTS;
-    want.values = address_of(job->g->scratch[SCRATCH_INPUTS]) + job->n_forms * room;
-    want.cells = want.values + room / 2; /* bytes take a quarter of the room that floats do */
     if (want.block > job->prepare.columns)
         job->prepare.columns = want.block;
     forms[job->n_forms] = want;
@@ -126,6 +134,22 @@ static void project_run(struct gpu *g, const struct projection *op, size_t first
     gpu_dispatch(g, &prepare, &job.prepare, sizeof job.prepare);
     for (const struct bundle *bundle = bundles; bundle <= last; bundle++)
         multiply(&job, bundle);
+}
+
+struct prepared gpu_form_for(const struct gpu *g, const struct product *product)
+{
+    return form_at(g, product->weights, 0);
+}
+
+void gpu_multiply_prepared(struct gpu *g, const struct product *product, size_t width,
+                           size_t n_rows)
+{
+    assert(!product->gate && n_rows <= RUN_ROWS);
+    struct job job = {.g = g, .n_rows = n_rows, .prepare.x.width = (uint32_t)width};
+    struct bundle bundle = {0};
+    admit(&bundle, product);
+    add_product(&job, &bundle, product);
+    multiply(&job, &bundle);
 }
 
 void gpu_project(struct backend *b, const struct projection *op, size_t n_rows)

@@ -59,6 +59,7 @@ static void download(struct gpu *g, struct place from, size_t bytes)
     record_copy(g, (struct place){g->downloads, 0}, from, bytes);
     gpu_submit(g);
     g->downloaded = extent_at(from, bytes);
+    g->facts.downloaded += bytes;
 }
 
 /* After a failure it reads zeros. */

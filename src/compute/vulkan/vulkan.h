@@ -30,6 +30,7 @@ struct vulkan_facts {
     uint64_t memory;                  /* that was free when the back end opened */
     uint64_t taken;                   /* from the driver, by the back end, now */
     uint64_t dispatches, submissions; /* so far */
+    uint64_t downloaded;              /* bytes, so far */
 };
 
 /* Of a back end that backend_open_vulkan made. */

@@ -34,10 +34,12 @@ Floats partial_at(uint place, uint ordinal, uint head)
     return Floats(advance(p.partials, 4 * (p.dim + 2) * ((place * p.n_rows + ordinal) * p.heads + head)));
 }
 
-void store_output(uint row, uint head, uint channel, float value)
+// Returns what it stored.
+float store_output(uint row, uint head, uint channel, float value)
 {
     precise float y = value;
     if (p.gated != 0)
         y *= sigmoid(row_at(p.q, row).at[query_column(head) + p.dim + channel]);
     row_at(p.y, row).at[head * p.dim + channel] = y;
+    return y;
 }

@@ -1,51 +1,80 @@
 // Folds a wave's spans, in order, into what the waves before it left. After the last wave it writes
-// the output.
-// Workgroups: rows of a segment, heads, segments.
+// the output, and prepares that for the product that follows, if there is one.
+// Workgroups: runs of columns, rows of a segment, segments. Before the last wave a run is whole
+// heads, and at most PREPARE_COLUMNS.
 #version 450
 #include "common.glsl"
 #include "attention.glsl"
+#include "prepare.glsl"
 
-shared float tile[MAX_DIM];
+// Four channels of a partial result.
+struct partial {
+    vec4 values;
+    float top, total;
+};
 
-#include "hadamard.glsl"
-
-// Partial results are (sum of values, top score, sum of weights). An empty one changes no bit.
-vec3 fold(vec3 a, vec3 b)
+// An empty one changes no bit.
+partial fold(partial a, partial b)
 {
-    if (a.z == 0 || b.z == 0)
-        return a.z == 0 ? b : a;
-    precise float top = max(a.y, b.y);
-    precise vec2 sums = a.xz * exp(a.y - top) + b.xz * exp(b.y - top);
-    return vec3(sums.x, top, sums.y);
+    if (a.total == 0)
+        return b;
+    if (b.total == 0)
+        return a;
+    precise float top = max(a.top, b.top), of_a = exp(a.top - top), of_b = exp(b.top - top);
+    precise vec4 values = a.values * of_a + b.values * of_b;
+    precise float total = a.total * of_a + b.total * of_b;
+    return partial(values, top, total);
+}
+
+partial merge(uint ordinal, uint n_spans, uint column)
+{
+    partial merged = partial(vec4(0), 0, 0);
+    uint i = column % p.dim;
+    for (uint place = p.first_wave; place <= n_spans; place++) {
+        Floats x = partial_at(place, ordinal, column / p.dim);
+        merged = fold(merged, partial(vec4(x.at[i], x.at[i + 1], x.at[i + 2], x.at[i + 3]),
+                                      x.at[p.dim], x.at[p.dim + 1]));
+    }
+    return merged;
+}
+
+void keep(partial merged, uint ordinal, uint column)
+{
+    Floats x = partial_at(0, ordinal, column / p.dim);
+    uint i = column % p.dim;
+    [[unroll]] for (uint j = 0; j < 4; j++)
+        x.at[i + j] = merged.values[j];
+    if (i == 0) {
+        x.at[p.dim] = merged.top;
+        x.at[p.dim + 1] = merged.total;
+    }
 }
 
 void main()
 {
     segment_params s = Segments(p.segments).at[gl_WorkGroupID.z];
-    if (gl_WorkGroupID.x >= s.count)
+    if (gl_WorkGroupID.y >= s.count)
         return;
-    uint ordinal = s.ordinal + gl_WorkGroupID.x, head = gl_WorkGroupID.y;
-    vec3 merged;
-    for (uint i = thread; i < p.dim; i += THREADS) {
-        merged = vec3(0);
-        for (uint place = p.first_wave; place <= s.n_spans; place++) {
-            Floats part = partial_at(place, ordinal, head);
-            merged = fold(merged, vec3(part.at[i], part.at[p.dim], part.at[p.dim + 1]));
-        }
-        precise float y = p.last_wave != 0 ? merged.x / merged.z : merged.x;
-        tile[i] = y;
+    uint ordinal = s.ordinal + gl_WorkGroupID.y, row = s.row + gl_WorkGroupID.y;
+    uint first = gl_WorkGroupID.x * p.columns, n = min(p.columns, p.heads * p.dim - first);
+    partial merged;
+    for (uint i = 4 * thread; i < n; i += 4 * THREADS) {
+        merged = merge(ordinal, s.n_spans, first + i);
+        precise vec4 y = merged.values / merged.total;
+        [[unroll]] for (uint j = 0; j < 4; j++)
+            tile[i + j] = y[j];
     }
-    memoryBarrierBuffer(); // place 0 has been read
-    hadamard(p.dim, p.last_wave != 0 ? p.value_block : 1);
+    if (p.last_wave == 0) {
+        memoryBarrierBuffer(); // place 0 has been read
+        barrier();
+        if (4 * thread < n)
+            keep(merged, ordinal, first + 4 * thread);
+        return;
+    }
 
-    Floats kept = partial_at(0, ordinal, head);
-    for (uint i = thread; i < p.dim; i += THREADS)
-        if (p.last_wave != 0)
-            store_output(s.row + gl_WorkGroupID.x, head, i, tile[i]);
-        else
-            kept.at[i] = tile[i];
-    if (thread == 0) {
-        kept.at[p.dim] = merged.y;
-        kept.at[p.dim + 1] = merged.z;
-    }
+    hadamard(n, p.value_block);
+    for (uint i = thread; i < p.columns; i += THREADS)
+        tile[i] = i < n ? store_output(row, (first + i) / p.dim, (first + i) % p.dim, tile[i]) : 0;
+    if (present(p.form.values))
+        store_prepared(p.form, row, first, n, p.columns);
 }

@@ -152,11 +152,13 @@ struct segment_params {
 PARAMS(attention_params)
 {
     NESTED(view) q, k, v, y, angles;
+    NESTED(prepared) form; /* of y, for the merge to make; or zeros */
     device_address segments, partials, q_norm, k_norm, key_mean;
     uint32_t heads, kv_heads, dim, gated, window;
     uint32_t key_type, value_type, key_block, value_block; /* a block of 1 is no rotation */
     uint32_t layer_offset, key_bytes, head_bytes;          /* within a page */
     uint32_t n_rows, first_wave, last_wave, one_span;
+    uint32_t columns; /* of a workgroup of the merge */
     float eps;
 };
 

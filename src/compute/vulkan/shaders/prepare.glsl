@@ -1,0 +1,58 @@
+// The second half of preparing the input of products: from floats in `tile` to a prepared form.
+// Two shaders end with it, and give the same bits.
+shared float tile[MAX_ROTATION_BLOCK];
+shared uint tops[THREADS];
+shared int sums[THREADS];
+
+#include "hadamard.glsl"
+
+// Each thread makes one word of the PREPARE_COLUMNS from `from` in the tile.
+void quantise(prepared form, uint row, uint column, uint from)
+{
+    uint at = from + thread / form.spread * 4 * form.spread + thread % form.spread;
+    vec4 x = vec4(tile[at], tile[at + form.spread], tile[at + 2 * form.spread],
+                  tile[at + 3 * form.spread]);
+    // Compared as integers, a NaN is the largest, so a broken input cannot pass for zeros.
+    uvec4 sizes = floatBitsToUint(x) & 0x7fffffffu;
+    tops[thread] = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
+    barrier();
+
+    uint words = form.columns / 4, leader = thread & ~(words - 1), top = 0;
+    for (uint i = 0; i < words; i++)
+        top = max(top, tops[leader + i]);
+    precise float scale = uintBitsToFloat(top) / 127;
+    precise vec4 scaled = x * (scale > 1e-37 ? 1 / scale : 0);
+    ivec4 codes = ivec4(roundEven(scaled));
+    sums[thread] = codes.x + codes.y + codes.z + codes.w;
+    barrier();
+
+    uint word = column / 4 + thread;
+    if (word >= form.slabs * words)
+        return;
+    uvec4 bytes = (uvec4(codes) & 255u) << uvec4(0, 8, 16, 24);
+    Words(form.values).at[row * form.slabs * words + word] = bytes.x | bytes.y | bytes.z | bytes.w;
+    if (thread == leader) {
+        int sum = 0;
+        for (uint i = 0; i < words; i++)
+            sum += sums[leader + i];
+        Floats2(form.cells).at[row * form.slabs + word / words] = vec2(scale, sum);
+    }
+}
+
+// The tile holds n values of a row, from column `first`, and then zeros, `columns` in all. Each was
+// written by the thread whose number it has, modulo THREADS. Every thread must call it.
+void store_prepared(prepared form, uint row, uint first, uint n, uint columns)
+{
+    for (uint i = thread; i < n && form.block != 0; i += THREADS)
+        tile[i] *= InFloats(form.signs).at[first + i];
+    hadamard(columns, form.block);
+
+    if (form.spread == 0) {
+        uint padded = form.slabs * form.columns;
+        for (uint i = thread; i < min(columns, padded - first); i += THREADS)
+            Floats(form.values).at[row * padded + first + i] = tile[i];
+        return;
+    }
+    for (uint from = 0; from < columns; from += PREPARE_COLUMNS)
+        quantise(form, row, first + from, from);
+}
