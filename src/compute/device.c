@@ -20,10 +20,8 @@ static bool names_kind(const char *name, const char *kind, struct vulkan_options
     return !*rest || (digits && digits < 10 && !rest[1 + digits]);
 }
 
-static int check_fit(const struct backend *gpu, const struct device_needs *needs,
-                     struct trit_error *err)
+static int check_fit(uint64_t memory, const struct device_needs *needs, struct trit_error *err)
 {
-    const uint64_t memory = vulkan_facts(gpu)->memory;
     if (needs->bytes > memory)
         return fail(err, TRIT_E_NOMEM,
                     "the model needs %" PRIu64 " MiB with %zu tokens of context, and %" PRIu64
@@ -63,7 +61,8 @@ int device_choose(struct backend **out, struct backend *gpu,
     struct backend *cpu = NULL;
     struct trit_error why = {0};
     int rc = backend_open_cpu(&cpu, options->threads, options->isa, err);
-    if (!rc && !check_fit(gpu, needs, &why) && !self_check(gpu, cpu, needs, &why)) {
+    if (!rc && !check_fit(vulkan_facts(gpu)->memory, needs, &why) &&
+        !self_check(gpu, cpu, needs, &why)) {
         cpu->free(cpu);
         *out = gpu;
         return 0;
@@ -100,7 +99,7 @@ static int open_named(struct backend **out, const struct vulkan_options *choice,
     int rc = backend_open_vulkan(&gpu, choice, err);
     if (rc)
         return rc;
-    rc = check_fit(gpu, needs, &why);
+    rc = check_fit(vulkan_facts(gpu)->memory, needs, &why);
     if (!rc) {
         *out = gpu;
         return 0;
@@ -138,4 +137,22 @@ int device_open(struct backend **out, const struct trit_model_options *options,
         return open_named(out, &choice, needs, err);
     return strcasecmp(name, "cpu") ? open_any(out, options, needs, fallback, err)
                                    : backend_open_cpu(out, options->threads, options->isa, err);
+}
+
+struct gpu_memory device_survey(const struct trit_model_options *options)
+{
+    const char *name = options->device ? options->device : "auto";
+    struct vulkan_options choice = {0};
+    struct gpu_memory gpu = {.host_bytes = vulkan_host_bytes(),
+                             .named = names_kind(name, "vulkan", &choice)};
+    if (gpu.named)
+        gpu.bytes = vulkan_survey(&choice, &gpu.own);
+    else if (!strcasecmp(name, "auto") && !options->isa && platform_may_have_gpu())
+        gpu.bytes = vulkan_survey(&(struct vulkan_options){.choice = VULKAN_BEST_GPU}, &gpu.own);
+    return gpu;
+}
+
+bool device_takes(const struct gpu_memory *gpu, const struct device_needs *needs)
+{
+    return gpu->bytes && (gpu->named || !check_fit(gpu->bytes, needs, NULL));
 }

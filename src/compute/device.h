@@ -31,6 +31,19 @@ int device_choose(struct backend **out, struct backend *gpu,
                   const struct trit_model_options *options, const struct device_needs *needs,
                   struct trit_error *fallback, struct trit_error *err);
 
+/* The memory of the GPU that device_open would try. */
+struct gpu_memory {
+    uint64_t bytes;      /* that are free; 0 if there is no such GPU */
+    uint64_t host_bytes; /* that each back end on it takes besides, for transfers */
+    bool own;            /* it is a card's, and no part of the host's */
+    bool named;          /* so that the CPU is no alternative */
+};
+
+struct gpu_memory device_survey(const struct trit_model_options *options);
+/* Whether device_open would go to that GPU, were the memory still free and the self-check passed.
+ */
+bool device_takes(const struct gpu_memory *gpu, const struct device_needs *needs);
+
 static inline bool device_is_cpu(const struct backend *b)
 {
     return !strcmp(b->device, "CPU");

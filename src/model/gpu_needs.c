@@ -20,23 +20,23 @@ static uint64_t weight_bytes(const struct weight_plan *weights, size_t count)
 
 /* Their sizes on the CPU stand in, which are no smaller. If either cannot be opened, that is for
  * its own loader to say. */
-static uint64_t companion_bytes(const struct checkpoint *c,
-                                const struct trit_model_options *options, size_t tokens)
+static void add_companions(struct gpu_plan *plan, const struct checkpoint *c,
+                           const struct trit_model_options *options)
 {
     struct drafter_info drafter;
     struct vision_info tower;
-    uint64_t bytes = 0;
-    if (!drafter_probe(&drafter, c, options->drafter, options->speculation, NULL))
-        bytes +=
-            drafter.memory_bytes + (uint64_t)drafter.bytes_per_token *
-                                       min_size(drafter.window ? drafter.window : tokens, tokens);
+    if (!drafter_probe(&drafter, c, options->drafter, options->speculation, NULL)) {
+        plan->weights += drafter.memory_bytes;
+        plan->draft_per_token = drafter.bytes_per_token;
+        plan->draft_window = drafter.window;
+    }
     if (options->mmproj && !vision_probe(&tower, c, options->mmproj, !options->no_quantize, NULL))
-        bytes += tower.memory_bytes;
-    return bytes;
+        plan->tower = tower.memory_bytes;
 }
 
-struct device_needs gpu_needs(const struct checkpoint *c, const struct trit_model_options *options,
-                              const struct workload *workload, size_t activation_bytes)
+/* All but the bytes. */
+static struct device_needs shape_of(const struct checkpoint *c,
+                                    const struct trit_model_options *options)
 {
     const struct hparams *hp = &c->hp;
     const bool base3 = c->packing == PACK_PTQ1_0 || c->packing == PACK_TQ1_0;
@@ -49,10 +49,37 @@ struct device_needs gpu_needs(const struct checkpoint *c, const struct trit_mode
     };
     for (size_t i = 0; i < c->plan->n_rotations; i++)
         needs.rotation_block = max_size(needs.rotation_block, c->plan->rotations[i].block);
-    const size_t tokens = round_up(needs.tokens, KV_PAGE);
-    needs.bytes = weight_bytes(c->plan->weights, c->plan->n_weights) +
-                  companion_bytes(c, options, tokens) + vulkan_working_bytes(workload) +
-                  activation_bytes + hparams_state_bytes(hp) +
-                  (uint64_t)tokens * hparams_kv_bytes_per_token(hp, needs.kv);
     return needs;
+}
+
+struct gpu_plan gpu_plan(const struct checkpoint *c, const struct trit_model_options *options,
+                         const struct workload *workload, size_t activation_bytes)
+{
+    struct gpu_plan plan = {
+        .needs = shape_of(c, options),
+        .weights = weight_bytes(c->plan->weights, c->plan->n_weights),
+        .working = vulkan_working_bytes(workload) + activation_bytes,
+        .state = hparams_state_bytes(&c->hp),
+    };
+    plan.per_token = hparams_kv_bytes_per_token(&c->hp, plan.needs.kv);
+    add_companions(&plan, c, options);
+    plan.needs.bytes = gpu_plan_bytes(&plan, plan.needs.tokens);
+    return plan;
+}
+
+uint64_t gpu_plan_bytes(const struct gpu_plan *plan, size_t tokens)
+{
+    tokens = round_up(tokens, KV_PAGE);
+    const size_t drafted = plan->draft_window ? min_size(plan->draft_window, tokens) : tokens;
+    return plan->weights + plan->tower + plan->working + plan->state +
+           (uint64_t)tokens * plan->per_token + (uint64_t)drafted * plan->draft_per_token;
+}
+
+size_t gpu_plan_tokens(const struct gpu_plan *plan, uint64_t memory)
+{
+    size_t tokens = 0;
+    for (size_t step = (size_t)1 << 30; step >= KV_PAGE; step /= 2)
+        if (gpu_plan_bytes(plan, tokens + step) <= memory)
+            tokens += step;
+    return tokens;
 }

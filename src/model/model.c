@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/system.h"
-#include "model/gpu_needs.h"
 #include "model/weights.h"
 
 enum { GPU_BATCH = 512 };
@@ -95,14 +94,19 @@ static struct workload workload_of(const struct hparams *hp, size_t batch)
     };
 }
 
+struct gpu_plan model_gpu_plan(const struct checkpoint *c, const struct trit_model_options *options)
+{
+    const size_t batch = batch_for(c, options, false);
+    const struct workload workload = workload_of(&c->hp, batch);
+    const size_t floats = lay_out(&(struct activations){0}, NULL, &c->hp, batch);
+    return gpu_plan(c, options, &workload, floats * sizeof(float));
+}
+
 static int choose_backend(struct model *m, const struct trit_model_options *options,
                           struct trit_error *err)
 {
     const struct checkpoint *c = m->checkpoint;
-    const size_t batch = batch_for(c, options, false);
-    const struct workload workload = workload_of(&c->hp, batch);
-    const size_t floats = lay_out(&m->a, NULL, &c->hp, batch);
-    const struct device_needs needs = gpu_needs(c, options, &workload, floats * sizeof(float));
+    const struct device_needs needs = model_gpu_plan(c, options).needs;
     int rc = device_open(&m->backend, options, &needs, &m->fallback, err);
     if (rc)
         return rc;

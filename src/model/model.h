@@ -2,6 +2,7 @@
 #ifndef TRIT_MODEL_MODEL_H
 #define TRIT_MODEL_MODEL_H
 
+#include "model/gpu_needs.h"
 #include "model/pages.h"
 #include "model/plan.h"
 #include "model/rope.h"
@@ -49,6 +50,10 @@ struct model {
 int model_load(struct model **out, const struct checkpoint *checkpoint,
                const struct trit_model_options *options, struct trit_error *err);
 void model_free(struct model *m);
+
+/* What model_load checks a GPU against. */
+struct gpu_plan model_gpu_plan(const struct checkpoint *c,
+                               const struct trit_model_options *options);
 
 struct input_row {
     int32_t token;

@@ -285,11 +285,6 @@ bool encoding_done(const struct encoding *e)
     return e->sweep == sweep_count(e);
 }
 
-double encoding_progress(const struct encoding *e)
-{
-    return ((double)e->sweep + (double)e->next / (double)e->n_patches) / (double)sweep_count(e);
-}
-
 const float *encoding_rows(const struct encoding *e)
 {
     return e->rows;

@@ -36,8 +36,6 @@ int encoding_new(struct encoding **out, struct tower *tower, const struct trit_i
 /* Does a bounded piece of the work. After a failure the encoding can only be freed. */
 int encoding_step(struct encoding *e, struct trit_error *err);
 bool encoding_done(const struct encoding *e);
-/* From 0 to 1. */
-double encoding_progress(const struct encoding *e);
 /* Once it is done, when this is all the memory that it holds: a row of the model's width for each
  * token, from left to right and then downwards. */
 const float *encoding_rows(const struct encoding *e);

@@ -73,6 +73,12 @@ static void test_buffers_start_zeroed_and_give_memory_back(void **state)
         b->buffer_free(b, buffers[i * 7 % COUNT]);
     check(b->finish(b, &err));
     assert_int_equal(vulkan_facts(b)->taken, before);
+
+    struct buffer *large = b->buffer_new(b, BLOCK_BYTES);
+    check(b->finish(b, &err));
+    assert_int_equal(vulkan_facts(b)->taken, before + BLOCK_BYTES);
+    b->buffer_free(b, large); /* while idle */
+    assert_int_equal(vulkan_facts(b)->taken, before);
     b->free(b);
 }
 
@@ -147,6 +153,19 @@ static void test_auto_skips_a_software_rasteriser(void **state)
     assert_says(&why, "only devices are software rasterisers");
 }
 
+static void test_a_survey_finds_the_device_that_would_be_opened(void **state)
+{
+    (void)state;
+    static const char *const none[] = {"auto", "cpu", "vulkan:1", "vulkan:"};
+    for (size_t i = 0; i < COUNT_OF(none); i++)
+        assert_int_equal(device_survey(&(struct trit_model_options){.device = none[i]}).bytes, 0);
+    const struct gpu_memory gpu = device_survey(&(struct trit_model_options){.device = "vulkan"});
+    struct backend *b = open_gpu(false);
+    assert_int_equal(gpu.bytes, vulkan_facts(b)->memory);
+    assert_true(gpu.named && !gpu.own);
+    b->free(b);
+}
+
 static void test_a_named_device_is_never_replaced(void **state)
 {
     (void)state;
@@ -193,6 +212,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_a_lost_device_fails_every_call),
         cmocka_unit_test(test_auto_takes_only_a_device_that_is_right_and_has_room),
         cmocka_unit_test(test_auto_skips_a_software_rasteriser),
+        cmocka_unit_test(test_a_survey_finds_the_device_that_would_be_opened),
         cmocka_unit_test(test_a_named_device_is_never_replaced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

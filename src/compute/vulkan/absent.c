@@ -11,6 +11,13 @@ int backend_open_vulkan(struct backend **out, const struct vulkan_options *optio
                 "and build again");
 }
 
+uint64_t vulkan_survey(const struct vulkan_options *options, bool *is_card)
+{
+    (void)options;
+    *is_card = false;
+    return 0;
+}
+
 const struct vulkan_facts *vulkan_facts(const struct backend *b)
 {
     (void)b;

@@ -113,10 +113,14 @@ static bool is_software(const struct adapter *a)
     return a->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
 }
 
+static bool is_discrete(const struct adapter *a)
+{
+    return a->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+}
+
 static int merit(const struct adapter *a)
 {
-    const bool card = a->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
-    return !a->handle ? 0 : a->lacks ? 1 : is_software(a) ? 2 : card ? 4 : 3;
+    return !a->handle ? 0 : a->lacks ? 1 : is_software(a) ? 2 : is_discrete(a) ? 4 : 3;
 }
 
 static int choose(const struct api *vk, const struct vulkan_options *options, struct adapter *best,
@@ -146,6 +150,16 @@ static int choose(const struct api *vk, const struct vulkan_options *options, st
         return fail(err, TRIT_E_UNSUPPORTED, "Vulkan: %s lacks %s; a newer driver may have it",
                     best->properties.deviceName, best->lacks);
     return 0;
+}
+
+uint64_t vulkan_survey(const struct vulkan_options *options, bool *is_card)
+{
+    struct api vk = {0};
+    struct adapter a = {0};
+    const bool found = !api_open(&vk, NULL) && !choose(&vk, options, &a, NULL);
+    api_close(&vk);
+    *is_card = is_discrete(&a);
+    return found ? a.free_bytes : 0;
 }
 
 static int create_device(struct gpu *g, bool portability, struct trit_error *err)

@@ -26,10 +26,13 @@ static struct buffer *buffer_new(struct backend *b, size_t bytes)
     return buffer;
 }
 
+/* An idle model never calls finish, and another may be waiting for its memory. */
 static void buffer_free(struct backend *b, struct buffer *buffer)
 {
-    (void)b;
+    struct gpu *g = gpu_of(b);
     gpu_release(buffer);
+    if (buffer && !g->recording.open && !g->failure.status)
+        gpu_trim(g);
 }
 
 static int out_of_memory(const struct gpu *g, struct trit_error *err)

@@ -13,8 +13,6 @@
 #include "compute/vulkan/sizes.h"
 
 enum {
-    UPLOAD_BYTES = 32 << 20,
-    DOWNLOAD_BYTES = 32 << 20,
     PARAMS_OFFSET = 16, /* in a shader's uniform buffer, after a zero */
     MAX_PARAMS_BYTES = 1024,
     UNIFORM_BYTES = PARAMS_OFFSET + 2 * MAX_PARAMS_BYTES, /* as TAKES declares it */

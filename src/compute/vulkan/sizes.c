@@ -46,6 +46,11 @@ uint64_t vulkan_working_bytes(const struct workload *workload)
     return bytes;
 }
 
+uint64_t vulkan_host_bytes(void)
+{
+    return UPLOAD_BYTES + DOWNLOAD_BYTES + TABLE_BYTES;
+}
+
 int vulkan_check_shape(size_t rotation_block, size_t gdn_dim, struct trit_error *err)
 {
     if (rotation_block > MAX_ROTATION_BLOCK)

@@ -7,10 +7,12 @@
 #include "compute/vulkan/vulkan.h"
 
 enum {
-    RUN_ROWS = 512,         /* the most in one dispatch of a product */
-    TABLE_BYTES = 4 << 20,  /* for the parameters of one submission */
-    BOUNCE_BYTES = 1 << 20, /* for copies whose ranges overlap */
-    BLOCK_BYTES = 64 << 20, /* the least that is taken from the driver at once */
+    RUN_ROWS = 512,            /* the most in one dispatch of a product */
+    UPLOAD_BYTES = 32 << 20,   /* on the host, for what goes to the device */
+    DOWNLOAD_BYTES = 32 << 20, /* and for what comes back */
+    TABLE_BYTES = 4 << 20,     /* for the parameters of one submission */
+    BOUNCE_BYTES = 1 << 20,    /* for copies whose ranges overlap */
+    BLOCK_BYTES = 64 << 20,    /* the least that is taken from the driver at once */
 };
 
 /* The working memory of the operations. */

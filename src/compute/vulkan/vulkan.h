@@ -22,6 +22,10 @@ struct vulkan_options {
 int backend_open_vulkan(struct backend **out, const struct vulkan_options *options,
                         struct trit_error *err);
 
+/* The free memory of the device that backend_open_vulkan would take, or 0 if it would find none.
+ * *is_card says whether that is memory of its own. */
+uint64_t vulkan_survey(const struct vulkan_options *options, bool *is_card);
+
 struct vulkan_facts {
     char driver[600];
     const char *type; /* "discrete GPU", "software rasteriser" and so on */
@@ -39,6 +43,8 @@ const struct vulkan_facts *vulkan_facts(const struct backend *b);
 /* The device memory of a matrix, and of a back end that has reserved this workload. */
 uint64_t vulkan_matrix_bytes(const struct source *source);
 uint64_t vulkan_working_bytes(const struct workload *workload);
+/* The host memory through which a back end talks to its device. */
+uint64_t vulkan_host_bytes(void);
 
 /* Refuses what the CPU can run and the kernels cannot. Either size may be 0. */
 int vulkan_check_shape(size_t rotation_block, size_t gdn_dim, struct trit_error *err);

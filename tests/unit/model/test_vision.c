@@ -75,12 +75,8 @@ static struct encoding *encode(struct tower *tower, struct picture p)
     const struct trit_image image = pixels_of(p);
     struct encoding *e = NULL;
     check(encoding_new(&e, tower, &image, &err));
-    while (!encoding_done(e)) {
-        const double before = encoding_progress(e);
+    while (!encoding_done(e))
         check(encoding_step(e, &err));
-        assert_true(encoding_progress(e) > before);
-    }
-    assert_true(encoding_progress(e) == 1);
     free((void *)image.rgb);
     return e;
 }
@@ -247,12 +243,13 @@ static void rows_do_not_depend_on_threads_or_other_work(void **state)
     const struct trit_image first = pixels_of(FIRST), second = pixels_of(SECOND);
     check(encoding_new(&mixed, two.tower, &first, &err));
     check(encoding_new(&abandoned, two.tower, &second, &err));
-    while (!encoding_done(mixed)) {
+    for (size_t i = 0; !encoding_done(mixed); i++) {
         check(encoding_step(mixed, &err));
         run_a_token(two.model);
-        if (encoding_progress(abandoned) < 0.5)
+        if (i % 2)
             check(encoding_step(abandoned, &err));
     }
+    assert_false(encoding_done(abandoned));
     assert_memory_equal(encoding_rows(mixed), encoding_rows(alone),
                         tokens_of(FIRST) * EMBD * sizeof(float));
     encoding_free(alone);
