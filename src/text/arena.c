@@ -3,12 +3,8 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
-#ifndef __has_feature
-#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier): Clang has it, and GCC 14 */
-#endif
-
 /* Under the address sanitizer each piece is a block of its own, so that overruns show. */
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#ifdef __SANITIZE_ADDRESS__
 enum { BLOCK_SIZE = 0 };
 #else
 enum { BLOCK_SIZE = 64 << 10 };

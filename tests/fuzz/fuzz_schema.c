@@ -3,8 +3,9 @@
  * The matcher takes what it allows of the text, and then tokens that lean towards an end. It never
  * comes to a dead end, its mask agrees with matcher_allows, and a whole answer parses: as JSON
  * without repeated keys, or as complete calls. */
-#include "vocabulary.h"
+#include "fuzz.h"
 
+#include "../unit/text/vocabulary.h"
 #include "text/grammar/grammar.h"
 #include "text/reply.h"
 
@@ -16,32 +17,36 @@ static struct token_index *token_index;
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
-    CHECK(!tokenizer_build(&tokenizer, vocabulary_read, NULL, NULL));
-    CHECK(!token_index_new(&token_index, tokenizer, tokenizer_size(tokenizer), NULL));
+    CHECK(!tokenizer_build(&tokenizer, read_vocabulary, NULL, NULL));
+    CHECK(!token_index_new(&token_index, tokenizer, N_TOKENS, NULL));
     return 0;
 }
 
 static void check_mask(struct matcher *m)
 {
-    const uint8_t *allowed;
-    CHECK(!matcher_mask(m, &allowed, NULL));
-    for (int32_t id = 0; id < (int32_t)tokenizer_size(tokenizer); id++)
-        CHECK(allowed[id] == matcher_allows(m, id));
+    static const float LOGITS[N_TOKENS];
+    float *filtered;
+    size_t count = 0;
+    CHECK(!matcher_filter(m, LOGITS, &filtered, NULL));
+    for (int32_t id = 0; id < N_TOKENS; id++) {
+        CHECK((filtered[id] == 0) == matcher_allows(m, id));
+        count += id != STOP && filtered[id] == 0;
+    }
+    CHECK(matcher_must_end(m) == !count);
 }
 
 static int32_t pick_token(struct matcher *m, uint64_t *dice)
 {
     static const char CLOSERS[] = "\"}]<,:";
     if (matcher_may_end(m))
-        return VOCABULARY_STOP;
+        return STOP;
     if (dice_roll(dice, 4))
         for (const char *closer = CLOSERS; *closer; closer++)
             if (matcher_allows(m, *closer))
                 return *closer;
-    size_t count = tokenizer_size(tokenizer), start = dice_roll(dice, count);
-    for (size_t i = 0; i < count; i++)
-        if (matcher_allows(m, (int32_t)((start + i) % count)))
-            return (int32_t)((start + i) % count);
+    for (size_t i = 0, start = dice_roll(dice, N_TOKENS); i < N_TOKENS; i++)
+        if (matcher_allows(m, (int32_t)((start + i) % N_TOKENS)))
+            return (int32_t)((start + i) % N_TOKENS);
     check_failed(__FILE__, __LINE__, "some token may come next");
 }
 
@@ -59,7 +64,7 @@ static bool write_answer(struct matcher *m, struct span text, uint64_t dice, str
     for (size_t i = 0; i < MAX_TOKENS; i++) {
         int32_t id = pick_token(m, &dice);
         CHECK(!matcher_accept(m, id, NULL));
-        if (id == VOCABULARY_STOP)
+        if (id == STOP)
             return true;
         struct span piece = tokenizer_text(tokenizer, id);
         bytes_append(answer, piece.data, piece.size);

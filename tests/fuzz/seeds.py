@@ -2,7 +2,7 @@
 
 usage: seeds.py FOLDER
 
-FOLDER/NAME/ gets the inputs, and FOLDER/NAME.dict the words."""
+FOLDER/NAME/ gets the inputs, with those in findings/, and FOLDER/NAME.dict the words."""
 
 import io
 import json
@@ -19,7 +19,8 @@ from typing import Any
 
 import fixtures
 
-ROOT = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
 DATA = ROOT / "tests/data"
 FIXTURES = Path(os.environ["TRIT_FIXTURES"])
 
@@ -32,13 +33,21 @@ def fields(*values: object) -> bytes:
     def encode(value: object) -> bytes:
         if isinstance(value, bytes):
             return value
-        return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+        return (
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        ).encode()
 
     return b"\n-----\n".join(map(encode, values))
 
 
 def load(name: str) -> Any:
     return json.loads((DATA / name).read_text())
+
+
+def literals_of(name: str) -> list[str]:
+    """The strings of a unit test, whose tables have the malformed cases."""
+    code = re.sub(r'"\s+"|\'"\'', "", (ROOT / "tests/unit/text" / name).read_text())
+    return [text.replace(r"\n", "\n").replace("\\\\", "\\") for text in re.findall(r'"((?:[^"\\\n]|\\.)*)"', code)]
 
 
 def jinja() -> Seeds:
@@ -49,12 +58,15 @@ def jinja() -> Seeds:
         yield fields(source, used)
         if "s" in used:
             yield fields(re.sub(r"\bs\b", "secret", source), used)
+    yield from (fields(text) for text in literals_of("test_jinja.c") if text.startswith("{") and "range(" not in text)
+    yield fields("{{ strftime_now('%d %b %Y') }}{{ raise_exception(secret) }}")
     for name in ["smollm2", "qwen2.5", "qwen3"]:
         template = (DATA / f"templates/{name}.jinja").read_text()
         yield fields(template, cases["conversations"]["history"])
 
 
 def schema() -> Seeds:
+    yield from (fields(text.replace("'", '"')) for text in literals_of("test_grammar.c") if text.startswith("{'"))
     for block in (DATA / "schemas.txt").read_text().split("\n\n"):
         source, *texts = block.strip().split("\n")
         for text in [line[2:] for line in texts if line.startswith("+")][:2]:
@@ -71,17 +83,11 @@ def reply() -> Seeds:
         for call in re.findall(r"<tool_call>.*?\n</tool_call>", rendering["text"], re.DOTALL):
             yield fields(call, calls["tools"][:1], "x" * ("<function" in call))
     yield fields("<think>\nSo\n</think>\n\nA stop, or an end", [], "", "stop!", "end")
-    for text, tools in repaired_calls():
-        yield fields(text, tools, "x" * ("<function" in text))
-
-
-def repaired_calls() -> Iterator[tuple[str, object]]:
-    """The malformed calls in the unit test's tables, where ` stands for a quotation mark."""
-    code = (ROOT / "tests/unit/text/test_calls.c").read_text()
-    code = re.sub(r'"\s+"', "", code)
-    literals = [text.replace("`", '"').replace(r"\n", "\n") for text in re.findall(r'"((?:[^"\\\n]|\\.)*)"', code)]
+    literals = [text.replace("`", '"') for text in literals_of("test_calls.c")]
     tools = json.loads(next(text for text in literals if text.startswith('[{"function"')))
-    return ((text, tools) for text in literals if "<" in text or "{" in text)
+    for text in literals:
+        if "<" in text or "{" in text:
+            yield fields(text, tools, "x" * ("<function" in text))
 
 
 def tokenizer() -> Seeds:
@@ -96,13 +102,16 @@ def tokenizer() -> Seeds:
     steps = [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"}]
     file |= {"normalizer": None, "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
     yield fields("<|im_start|>the 12<|endoftext|> cot", file)
-    yield fields("한국어 \u1100\u1161\u11a8 a\u0323\u0307 😀<|im_end|>", json.loads((FIXTURES / "llama-hf/tokenizer.json").read_text()))
+    yield fields(
+        "한국어 \u1100\u1161\u11a8 a\u0323\u0307 😀<|im_end|>",
+        json.loads((FIXTURES / "llama-hf/tokenizer.json").read_text()),
+    )
 
 
 def request() -> Seeds:
     calls = load("rendered_calls.json")
     written = calls["renderings"][0]["text"].replace("<think>\n", "<think>\nSo")[:230]
-    for protocol, bodies in json.loads((Path(__file__).parent / "requests.json").read_text()).items():
+    for protocol, bodies in json.loads((HERE / "requests.json").read_text()).items():
         for body in bodies:
             yield fields(body, protocol, written)
             yield fields(body | {"stream": True}, protocol, written, "blind")
@@ -158,7 +167,15 @@ def small_models(folder: Path) -> Path:
     """The fixtures' kinds of model, with the fewest tensors."""
     for name, spec in fixtures.SPECS.items():
         width = 256 if name == "llama" else 128
-        sizes = {"embd": width, "ff": width, "heads": 2, "kv_heads": 1, "head_dim": 128, "key_heads": 1, "value_heads": 2}
+        sizes = {
+            "embd": width,
+            "ff": width,
+            "heads": 2,
+            "kv_heads": 1,
+            "head_dim": 128,
+            "key_heads": 1,
+            "value_heads": 2,
+        }
         layers = 2 if spec.arch == "qwen35" else 1
         small = replace(spec, **sizes, layers=layers, interval=2, block=min(spec.block, 128))  # type: ignore[arg-type]
         fixtures.Model(name, small).write(folder)
@@ -186,7 +203,9 @@ def folder_seed(folder: Path, index: object = "") -> bytes:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         tensors |= {name: [entry["dtype"], *entry["shape"]] for name, entry in header.items() if "shape" in entry}
     config, preprocessor = folder / "config.json", folder / "preprocessor_config.json"
-    return fields(json.loads(config.read_text()), tensors, index, preprocessor.read_text() if preprocessor.exists() else "")
+    return fields(
+        json.loads(config.read_text()), tensors, index, preprocessor.read_text() if preprocessor.exists() else ""
+    )
 
 
 def safetensors() -> Seeds:
@@ -226,6 +245,8 @@ def main() -> None:
     shutil.rmtree(out, ignore_errors=True)
     for name, (seeds, sources) in TARGETS.items():
         (out / name).mkdir(parents=True)
+        for finding in HERE.glob(f"findings/{name}-*"):
+            shutil.copy(finding, out / name)
         for number, seed in enumerate(seeds()):
             (out / name / f"{number:03}").write_bytes(seed)
         (out / f"{name}.dict").write_text(dictionary(sources))

@@ -9,91 +9,13 @@
 
 #include "base/file.h"
 #include "text/grammar/grammar.h"
-#include "text/tokenizer_parts.h"
+#include "vocabulary.h"
 
-/* The vocabulary: every byte, two control tokens, a filler, and then these. */
-enum { STOP = 256, CONTROL, FILLER, FIRST_PIECE };
-static const char *const PIECES[] = {
-    "<tool_call>",
-    "</tool_call>",
-    "{\"",
-    "\":",
-    "\": \"",
-    "\",",
-    "\"}",
-    "\"]",
-    "\"\"",
-    "\\n",
-    "\\u",
-    "\\ud83d",
-    "\\u00",
-    "\n\n",
-    "\n  ",
-    "  ",
-    "},",
-    "}}",
-    "]]",
-    "[[",
-    "[]",
-    "true",
-    "null",
-    "ab",
-    "ab",
-    "abc",
-    "abab",
-    "a\"",
-    "12",
-    "00",
-    "-1",
-    ".5",
-    "e-",
-    "é",
-    "я",
-    "яя",
-    "一",
-    "😀",
-    "😁",
-    "\xf0\x9f",
-    "\x98\x80",
-    "\xe4\xb8",
-    "a\xc3",
-    "\xa9\"",
-    "</",
-    "parameter",
-    "parameter>",
-    ">\n",
-    "<parameter=",
-    "\n</parameter>\n",
-    "</function>",
-    "=a",
-    "a longer run of text",
-};
-enum { N_TOKENS = FIRST_PIECE + COUNT_OF(PIECES), N_LOGITS = N_TOKENS + 3 };
+enum { N_LOGITS = N_TOKENS + 3 };
 
 static struct tokenizer *tokenizer;
 static struct token_index *token_index;
 static struct trit_error err;
-
-static struct span text_of(const char *text)
-{
-    return (struct span){text, strlen(text)};
-}
-
-static int read_vocabulary(struct tokenizer *t, const void *source, struct trit_error *error)
-{
-    (void)source;
-    int rc = bpe_init(&t->bpe, N_TOKENS, 0, error);
-    for (int byte = 0; byte < 256; byte++)
-        rc |= bpe_add_token(&t->bpe, (struct span){&(char){(char)byte}, 1}, TOKEN_ADDED, error);
-    rc |= bpe_add_token(&t->bpe, text_of("<|im_end|>"), TOKEN_CONTROL, error);
-    rc |= bpe_add_token(&t->bpe, text_of("<|im_start|>"), TOKEN_CONTROL, error);
-    rc |= bpe_add_token(&t->bpe, text_of(""), TOKEN_FILLER, error);
-    for (size_t i = 0; i < COUNT_OF(PIECES); i++)
-        rc |= bpe_add_token(&t->bpe, text_of(PIECES[i]), TOKEN_ADDED, error);
-    bpe_index_tokens(&t->bpe);
-    t->eos = STOP;
-    return rc;
-}
 
 static int set_up(void **state)
 {
@@ -151,7 +73,7 @@ static struct matcher *start(const struct grammar *g)
 static void check_exactly(const struct grammar *g, const char *text, bool expected)
 {
     struct matcher *m = start(g);
-    bool accepted = !matcher_accept_text(m, text_of(text), &err) && matcher_may_end(m);
+    bool accepted = !matcher_accept_text(m, span_of(text), &err) && matcher_may_end(m);
     matcher_free(m);
     if (accepted != expected)
         fail_msg("%s: %s", accepted ? "accepted" : "refused", text);
@@ -307,8 +229,8 @@ static void test_depth_ends_where_a_value_still_fits(void **state)
     while (depth < 100 && !matcher_accept(m, '[', &err))
         depth++;
     assert_int_equal(depth, 63);
-    assert_true(matcher_allows_text(m, text_of("{\"a\": 1}]")));
-    assert_false(matcher_allows_text(m, text_of("{\"a\": [")));
+    assert_true(matcher_allows_text(m, span_of("{\"a\": 1}]")));
+    assert_false(matcher_allows_text(m, span_of("{\"a\": [")));
     matcher_free(m);
     grammar_free(g);
 }
