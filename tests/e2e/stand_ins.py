@@ -148,7 +148,7 @@ class Mcp(StandIn):
 
     def __init__(self):
         super().__init__()
-        self.session, self.calls = "first", []
+        self.session, self.calls, self.pages = "first", [], 2
         self.result = {"content": [{"type": "text", "text": "<b>12</b> degrees"}]}
 
     def answer(self, request):
@@ -165,7 +165,9 @@ class Mcp(StandIn):
             request.start(202, headers=self.CORS)
         elif method == "tools/list":
             tools = {"tools": [{"name": "weather" if params else "clock.now", "inputSchema": self.SCHEMA}]}
-            request.reply(200, envelope | {"result": tools if params else tools | {"nextCursor": "2"}}, self.CORS)
+            page = int(params["cursor"]) if params else 1
+            more = {"nextCursor": str(page + 1)} if page < self.pages else {}
+            request.reply(200, envelope | {"result": tools | more}, self.CORS)
         else:
             self.calls.append(params)
             request.start(200, "text/event-stream", self.CORS)

@@ -159,6 +159,14 @@ def test_images_by_button_paste_and_drop(browse, serve, fixtures):
 
 
 @slow
+def test_the_most_files_in_a_message(tab):
+    for i in range(17):
+        tab.attach(f"{i}.txt", b"x" * (2**20 if i == 0 else 1))
+        expect(tab.button(f"Remove {i}.txt")).to_have_count(int(i < 16))
+    expect(tab.notice).to_contain_text("16.txt was not attached: a message takes 16 files")
+
+
+@slow
 def test_text_files_and_what_cannot_be_attached(tab):
     for name, data, kind, why in [
         ("a.bin", b"\x7fELF\0\0", "", "not text"),
@@ -281,6 +289,20 @@ def test_an_mcp_server_that_shuts_out_browsers_is_explained(tab, outsider):
         tab.click("Add")
         expect(dialog).to_contain_text("does not allow pages from http://127.0.0.1")
     assert tab.say("Still there?") == SHOWN and "tools" not in tab.sent[0]
+
+
+@slow
+def test_too_many_tools_or_calls_are_announced(tab, mcp, peer):
+    mcp.pages = 21
+    with tab.settings() as dialog:
+        dialog.get_by_label("MCP server URL").fill(mcp.url)
+        tab.click("Add")
+        expect(dialog).to_contain_text("more than 20 pages of tools")
+    calls = [{"index": i, "id": f"c{i}", "function": {"name": "f", "arguments": "{}"}} for i in range(129)]
+    peer.script = [{"choices": [{"delta": {"tool_calls": calls}}]}]
+    tab.pick("oracle").start("Call.")
+    expect(tab.notice).to_contain_text("more than 128 calls")
+    expect(tab.page.get_by_label("Arguments")).to_have_count(128)
 
 
 # The key, errors, and ways in

@@ -261,7 +261,7 @@ function adopt(news) {
   const known = conversation?.messages.get(news.id);
   if (!conversation) return;
   if (!known) {
-    conversation.messages.set(news.id, news);
+    conversation.put(news);
   } else if (known.stream.id === news.stream.id && news.state === "pending") {
     if (known.state !== "pending")
       saveMessages(conversation, [known]); // they have overwritten the end

@@ -6,6 +6,17 @@ import { newMessage } from "./records.js";
 
 export class Conversation {
   deleted = false;
+  /**
+   * Oldest first. Only put() changes it.
+   * @type {Map<string, Message>}
+   */
+  messages = new Map();
+  /**
+   * By the id of their parent, oldest first.
+   * @type {Map<string, Message[]>}
+   */
+  #children = new Map();
+  #latest = 0;
 
   /**
    * @param {import("./records.js").Chat} chat
@@ -13,8 +24,18 @@ export class Conversation {
    */
   constructor(chat, messages = []) {
     this.chat = chat;
-    /** Oldest first. */
-    this.messages = new Map(messages.sort((a, b) => a.created - b.created).map((m) => [m.id, m]));
+    for (const message of messages.sort((a, b) => a.created - b.created)) this.put(message);
+  }
+
+  /**
+   * Enters a message that is not here yet.
+   * @param {Message} message
+   */
+  put(message) {
+    this.messages.set(message.id, message);
+    if (!this.#children.has(message.parent)) this.#children.set(message.parent, []);
+    this.children(message.parent).push(message);
+    this.#latest = Math.max(this.#latest, message.created);
   }
 
   /** @param {(message: Message) => unknown} test */
@@ -24,7 +45,7 @@ export class Conversation {
 
   /** @param {string} parent */
   children(parent) {
-    return this.filter((message) => message.parent === parent);
+    return this.#children.get(parent) ?? [];
   }
 
   pending() {
@@ -43,7 +64,7 @@ export class Conversation {
    * @param {Message} message
    */
   group(message) {
-    return message.group ? this.filter(({ group }) => group === message.group) : [message];
+    return message.group ? this.children(message.parent).filter(({ group }) => group === message.group) : [message];
   }
 
   /**
@@ -69,9 +90,9 @@ export class Conversation {
    * @param {Partial<Message>} fields
    */
   add(fields) {
-    const created = Math.max(Date.now(), ([...this.messages.values()].at(-1)?.created ?? 0) + 1);
+    const created = Math.max(Date.now(), this.#latest + 1);
     const message = newMessage({ ...fields, chat: this.chat.id, created });
-    this.messages.set(message.id, message);
+    this.put(message);
     return message;
   }
 }

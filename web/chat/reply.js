@@ -153,6 +153,7 @@ export class Reply {
     if (reasoning) message.reasoning += reasoning;
     if (delta.content) message.content += delta.content;
     for (const { index = 0, id, function: piece } of delta.tool_calls ?? []) {
+      if (index === MAX_CALLS) emit("notice", `The reply makes more than ${MAX_CALLS} calls. The rest are left out.`);
       if (!(index >= 0 && index <= message.calls.length && index < MAX_CALLS)) continue;
       const name = String(piece?.name ?? "");
       const server = offeredTools().get(name)?.connection.url ?? "";

@@ -122,7 +122,8 @@ class Connection {
     const signal = AbortSignal.timeout(1000 * CONNECT_SECONDS);
     try {
       await this.#initialize(signal);
-      for (let page = 0, cursor; page < MAX_TOOL_PAGES && (!page || cursor); page++) {
+      for (let page = 0, cursor; !page || cursor; page++) {
+        if (page === MAX_TOOL_PAGES) throw new Error(`It lists more than ${MAX_TOOL_PAGES} pages of tools.`);
         /** @type {{tools: McpTool[], nextCursor?: string}} */
         const result = await this.request("tools/list", { cursor }, signal);
         this.tools.push(...result.tools.filter((tool) => typeof tool?.name === "string"));

@@ -1,6 +1,6 @@
 // A model's reply: its thinking, text and tool calls, how it is getting on, and its figures.
 
-import { answerNow, isBusy, regenerate, resume, running, select } from "../chat/actions.js";
+import { answerNow, regenerate, resume, running, select } from "../chat/actions.js";
 import { current } from "../chat/library.js";
 import { report } from "../events.js";
 import { findModel } from "../net/models.js";
@@ -55,11 +55,10 @@ export class ReplyView {
 
   /**
    * After any change but the growth of the reply.
-   * @param {boolean} chosen  it is on the branch that goes on
+   * @param {{chosen: boolean, busy: boolean}} state  `chosen` if it is on the branch that goes on
    */
-  update(chosen) {
+  update({ chosen, busy }) {
     const { message } = this;
-    const busy = isBusy(current);
     const pending = message.state === "pending";
     if (this.#stream !== message.stream.id) this.#restart();
     this.element.ariaLabel = modelName(message) || "Reply";

@@ -1,5 +1,6 @@
 // The open conversation: a view for each message of its branch, and the scrolling.
 
+import { isBusy } from "../chat/actions.js";
 import { current } from "../chat/library.js";
 import { on } from "../events.js";
 import { $, h } from "./dom.js";
@@ -46,11 +47,13 @@ function showThread() {
   const [oldViews, oldRows] = [views, rows];
   [views, rows] = [new Map(), new Map()];
   const path = current.path();
+  const chosen = new Set(path);
+  const busy = isBusy(current);
 
   const viewOf = (/** @type {Message} */ message) => {
     const view = oldViews.get(message.id) ?? (message.role === "user" ? new UserView(message) : new ReplyView(message));
     views.set(message.id, view);
-    view.update(path.includes(message));
+    view.update({ chosen: chosen.has(message), busy });
     return view.element;
   };
   const rowOf = (/** @type {Message} */ message) => {

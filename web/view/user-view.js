@@ -18,8 +18,8 @@ export class UserView {
     this.#show();
   }
 
-  update() {
-    const busy = isBusy(current);
+  /** @param {{busy: boolean}} state */
+  update({ busy }) {
     fill(
       this.#actions,
       versionArrows(this.message, busy),
