@@ -103,18 +103,7 @@ class BlockDrafter(Model):
 
     def metadata(self, prism: bool) -> Metadata:
         s, b, mask = self.spec, self.block, self.spec.vocab - 5
-        keys: Metadata = {
-            "block_count": s.layers,
-            "context_length": 32768,
-            "embedding_length": s.embd,
-            "feed_forward_length": s.ff,
-            "attention.head_count": s.heads,
-            "attention.head_count_kv": s.kv_heads,
-            "attention.key_length": s.head_dim,
-            "attention.value_length": s.head_dim,
-            "attention.layer_norm_rms_epsilon": 1e-6,
-            "rope.freq_base": 1e3,
-        }
+        keys = self.shape_keys() | {"rope.freq_base": 1e3}
         own: Metadata = {"block_size": b.size, "target_layers": [tap - prism for tap in b.taps]}
         if b.kind == "dspark":
             own |= {"markov_rank": RANK, "confidence_head": True}

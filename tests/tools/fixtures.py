@@ -247,9 +247,10 @@ class Model:
         keys |= {"prism.hadamard.inverse_weight_names": names[:1], "prism.hadamard.gdn_v_grouped": True}
         return keys | ({"prism.hadamard.tied_output": True} if self.spec.tied else {})
 
-    def write_gguf(self, path: Path, packing: str) -> None:
+    def shape_keys(self) -> Metadata:
+        """The GGUF keys that every architecture has, without their prefix."""
         s = self.spec
-        keys: Metadata = {
+        return {
             "block_count": s.layers + s.mtp,
             "context_length": 32768,
             "embedding_length": s.embd,
@@ -259,6 +260,11 @@ class Model:
             "attention.key_length": s.head_dim,
             "attention.value_length": s.head_dim,
             "attention.layer_norm_rms_epsilon": 1e-6,
+        }
+
+    def gguf(self, packing: str) -> tuple[Metadata, Tensors]:
+        s = self.spec
+        keys = self.shape_keys() | {
             "rope.freq_base": 1e4,
             "rope.dimension_count": s.head_dim // 4 if self.hybrid else s.head_dim,
         }
@@ -289,7 +295,10 @@ class Model:
         for name, tensor in self.tensors.items():
             kind = packing if packing != "mixed" and isinstance(tensor, Matrix) else self.types.get(name, "F32")
             tensors[self.gguf_name(name)] = self.gguf_order(name, tensor), kind
-        write_gguf(path, metadata, tensors | (self.mtp_block() if s.mtp else {}))
+        return metadata, tensors | (self.mtp_block() if s.mtp else {})
+
+    def write_gguf(self, path: Path, packing: str) -> None:
+        write_gguf(path, *self.gguf(packing))
 
     def config(self) -> Metadata:
         s = self.spec

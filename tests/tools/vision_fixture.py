@@ -68,6 +68,13 @@ def png(rgb: Array) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + png_chunk(b"IHDR", header) + png_chunk(b"IDAT", pixels) + png_chunk(b"IEND", b"")
 
 
+def black_png(width: int, height: int) -> bytes:
+    """Of one bit a pixel, so that a huge one is quick to make."""
+    header = struct.pack(">IIBBBBB", width, height, 1, 0, 0, 0, 0)
+    rows = zlib.compress(bytes(height * (1 + math.ceil(width / 8))))
+    return b"\x89PNG\r\n\x1a\n" + png_chunk(b"IHDR", header) + png_chunk(b"IDAT", rows) + png_chunk(b"IEND", b"")
+
+
 def tower_weights(t: Tower) -> dict[str, Array]:
     """Under Hugging Face's names. Few distinct values, which every float type holds and which compress well."""
     rng, weights = np.random.RandomState(t.embd), {}
