@@ -22,7 +22,7 @@ from toolchain import ROOT
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/tools"))
 
-from packing import Tensors, write_gguf
+from packing import write_zero_means
 
 # keys, values, and whether q4_0 keys are centred; the first is the reference
 CASES = [
@@ -34,13 +34,11 @@ CASES = [
 ]
 
 
-def write_zero_means(path: Path, c: dict[str, Any]) -> None:
-    """A bias file that switches centring off."""
+def key_shape(c: dict[str, Any]) -> tuple[list[int], int]:
+    """From a config.json: the layers that have keys, and the keys' width."""
     width = c["num_key_value_heads"] * (c.get("head_dim") or c["hidden_size"] // c["num_attention_heads"])
     kinds = c.get("layer_types", ["full_attention"] * c["num_hidden_layers"])
-    layers = [i for i, kind in enumerate(kinds) if kind == "full_attention"]
-    tensors: Tensors = {f"kv_bar.blk.{i}.k": (np.zeros(width, np.float32), "F32") for i in layers}
-    write_gguf(path, {"general.type": "kv-mean-center", "kv_mean_center.k_rot": False}, tensors)
+    return [i for i, kind in enumerate(kinds) if kind == "full_attention"], width
 
 
 def log_probabilities(command: Sequence[str | Path], vocabulary: int) -> Iterator[NDArray[np.float64]]:
@@ -71,7 +69,7 @@ def main() -> None:
 
     sums = np.zeros((len(CASES) - 1, 2))
     with tempfile.NamedTemporaryFile(suffix=".gguf") as zeros:
-        write_zero_means(Path(zeros.name), config)
+        write_zero_means(Path(zeros.name), *key_shape(config))
         runs = []
         for keys, values, centred in CASES:
             flags = ["-ctk", keys, "-ctv", values, *([] if centred else ["--kv-mean-center", zeros.name])]

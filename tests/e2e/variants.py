@@ -37,9 +37,7 @@ class Gguf:
 
 @functools.cache
 def _original(name):
-    with mock.patch.object(fixtures, "write_gguf") as writer:
-        fixtures.Model(name, SPECS[name]).write_gguf(None, SPECS[name].types[0])
-    return Gguf(*writer.call_args.args[1:])
+    return Gguf(*fixtures.Model(name, SPECS[name]).gguf(SPECS[name].types[0]))
 
 
 def gguf(name="dense"):

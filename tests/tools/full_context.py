@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from kv_reference import CONTEXT, TinyModel
-from packing import write_gguf
+from packing import write_zero_means
 
 ROWS = [1000, 32768, 65535, 65536, 131072, 200000, *range(CONTEXT - 8, CONTEXT)]
 PIECE = 16384  # tokens in one argument
@@ -36,8 +36,7 @@ def main() -> None:
         command = [args.trit, "logits", model.save(Path(folder)), "--no-quantize", "--out", out]
         command += ["-ctk", args.type, "-ctv", args.type]
         if args.type == "q4_0":
-            keys = {"general.type": "kv-mean-center", "kv_mean_center.k_rot": False}
-            write_gguf(zeros, keys, {"kv_bar.blk.1.k": (np.zeros(64, np.float32), "F32")})
+            write_zero_means(zeros, model.attention_layers, 64)
             command += ["--kv-mean-center", zeros]
         for first in range(0, CONTEXT, PIECE):
             command += ["--tokens", ",".join(map(str, tokens[first : first + PIECE]))]

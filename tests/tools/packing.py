@@ -159,6 +159,12 @@ def write_gguf(path: Path, metadata: Metadata, tensors: Tensors) -> None:
         out.write(bytes(-out.tell() % 32))
 
 
+def write_zero_means(path: Path, layers: list[int], width: int) -> None:
+    """A file for --kv-mean-center that switches centring off."""
+    tensors: Tensors = {f"kv_bar.blk.{i}.k": (np.zeros(width, np.float32), "F32") for i in layers}
+    write_gguf(path, {"general.type": "kv-mean-center", "kv_mean_center.k_rot": False}, tensors)
+
+
 def write_safetensors(path: Path, tensors: Tensors, flavour: str = "pt") -> None:
     header: Metadata = {"__metadata__": {"format": flavour}}
     data, offset = [], 0

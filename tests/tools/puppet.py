@@ -17,13 +17,10 @@ from pathlib import Path
 
 import numpy as np
 from packing import write_gguf
+from synth import SPELLING
 
 CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
-VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-SPELLING = {b: chr(b) for b in VISIBLE} | {
-    b: chr(256 + i) for i, b in enumerate(sorted(set(range(256)) - set(VISIBLE)))
-}
 # The stream: a large constant and two flags, then one-hot blocks for this token, the previous one and the step.
 SLOTS, HEAD, BIG, ROPE_BASE = 256, 64, 16, 1e7
 ONE, IS_RESULT, SAW_RESULT, THIS, PREVIOUS, STEP, WIDTH = 0, 32, 64, 128, 384, 640, 896
