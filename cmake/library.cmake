@@ -53,6 +53,8 @@ pkg_check_modules(used QUIET ${library_packages})
 set(unpackaged gif m ${CMAKE_DL_LIBS}) # these have no pkg-config file
 list(TRANSFORM unpackaged PREPEND -l)
 list(JOIN unpackaged " " system_flags)
+list(TRANSFORM CMAKE_C_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE implied)
+list(REMOVE_ITEM used_LDFLAGS ${implied} "")
 list(JOIN used_LDFLAGS " " package_flags)
 
 include(CMakePackageConfigHelpers)

@@ -2,7 +2,7 @@
 
 function __trit_complete
     set -l words (commandline -opc)
-    set -l current (commandline -ct)
+    set -l current (commandline -ct | string unescape)
     set -l lines ($words[1] --complete $words[2..] "$current" 2>/dev/null)
     string join \n -- $lines[2..]
 

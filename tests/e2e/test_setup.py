@@ -1,4 +1,4 @@
-"""The Makefile and its scripts, in a copy where trit, CMake, apt-get and sudo only record their arguments."""
+"""The Makefile and its scripts, in a copy where trit, CMake and the package managers only record their arguments."""
 
 import json
 import os
@@ -16,8 +16,10 @@ import json, os, signal, sys
 name = os.path.basename(sys.argv[0])
 with open("calls", "a") as log:
     print(json.dumps([name, *sys.argv[1:]]), file=log)
-if "install" in sys.argv and not os.environ.get("APT_FAILS"):
-    print("apt-get speaks", file=sys.stderr)
+if name == "brew" and sys.argv[1] == "--prefix":
+    print(os.path.abspath("brewed"))
+if "install" in sys.argv and not os.environ.get("INSTALL_FAILS"):
+    print("the installer speaks", file=sys.stderr)
     os.symlink(sys.argv[0], "bin/rare-tool")
 if sys.argv[1] == "run" and os.isatty(0):
     awaited = signal.SIGINT, signal.SIGCONT
@@ -27,7 +29,7 @@ if sys.argv[1] == "run" and os.isatty(0):
         os.write(1, b"stopped")
     os.write(1, b"continued")
     input()
-sys.exit(int(os.environ.get(sys.argv[1].upper() + "_STATUS", 0)))
+sys.exit(int(os.environ.get(sys.argv[1].upper().strip("-") + "_STATUS", 0)))
 """
 
 
@@ -36,13 +38,13 @@ class Project:
         self.root = root
         shutil.copy(ROOT / "Makefile", root)
         shutil.copytree(ROOT / "scripts", root / "scripts")
-        (root / "scripts/packages.txt").write_text("build command sh dash\ntest command absent absent\n")
+        (root / "scripts/packages.txt").write_text("build command sh dash - dash\ntest command absent absent\n")
         for name in ("build/trit", "bin/cmake", "bin/apt-get", "bin/sudo"):
             self.program(name, RECORDER)
         self.env = {"PATH": f"{root / 'bin'}:{os.environ['PATH']}"}
 
     def program(self, name, text):
-        (self.root / name).parent.mkdir(exist_ok=True)
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).write_text(text)
         (self.root / name).chmod(0o755)
 
@@ -93,14 +95,66 @@ def test_only_missing_packages_are_installed(project, user, installer):
     project.program("bin/id", f"#!/bin/sh\necho {user}\n")
     with open(project.root / "scripts/packages.txt", "a") as packages:
         packages.write("build command rare-tool rare-package\n")
-    assert "rare-package" in project.make(APT_FAILS="1").stderr.split("error: ")[1]
+    assert "rare-package" in project.make(INSTALL_FAILS="1").stderr.split("error: ")[1]
     assert project.calls("cmake") == []
 
     done = project.make()
     assert done.returncode == 0
-    assert done.stderr.index("rare-package") < done.stderr.index("apt-get speaks")
+    assert done.stderr.index("rare-package") < done.stderr.index("the installer speaks")
     assert project.calls(installer)[-1][-2:] == ["--no-install-recommends", "rare-package"]
     assert (project.calls("sudo") == []) == (user == 0)
+
+
+def pretend(project, system):
+    """Makes the copy look like macOS or Termux, where there is another package manager and never sudo."""
+    kernel, name, installer = {"macOS": ("Darwin", "Darwin", "brew"), "Termux": ("Linux", "Android", "pkg")}[system]
+    project.program("bin/uname", f'#!/bin/sh\n[ "$1" = -o ] && echo {name} || echo {kernel}\n')
+    project.program("bin/id", "#!/bin/sh\necho 1000\n")
+    project.program(f"bin/{installer}", RECORDER)
+    return installer
+
+
+@pytest.mark.parametrize(("system", "words"), [("macOS", ["install", "rare@3"]), ("Termux", ["install", "-y", "rare"])])
+def test_other_systems_install_their_own_packages(project, system, words):
+    installer = pretend(project, system)
+    with open(project.root / "scripts/packages.txt", "a") as packages:
+        packages.write("build command rare-tool librare-dev rare@3 rare\nbuild command absent only-debian - -\n")
+    done = project.make("run", "PROMPT=hi")
+    assert done.returncode == 0 and done.stderr.index(words[-1]) < done.stderr.index("the installer speaks")
+    assert [call for call in project.calls(installer) if call != ["--prefix"]] == [words]
+    assert project.calls("sudo") == project.calls("apt-get") == []
+    assert project.calls("trit")[-1][-1] == "hi"
+
+    with open(project.root / "scripts/packages.txt", "a") as packages:
+        packages.write("build command absent unknown-elsewhere\n")
+    assert "equivalents of Debian:unknown-elsewhere" in project.make().stderr
+
+
+def test_what_homebrew_has_is_found(project):
+    pretend(project, "macOS")
+    (project.root / "scripts/packages.txt").write_text("build header rare.h a b c\nbuild library rare a b c\n")
+    project.program("brewed/include/rare.h", "")
+    project.program("brewed/opt/curl/lib/pkgconfig/rare.pc", "Name: rare\nDescription: rare\nVersion: 1\n")
+    assert project.make().returncode == 0
+    assert project.calls("brew") == [["--prefix"]]
+
+
+def test_every_package_of_the_build_is_named_for_each_system():
+    rows = [line.split() for line in (ROOT / "scripts/packages.txt").read_text().splitlines()]
+    assert {len(row) for row in rows if row[:1] == ["build"]} == {6}
+
+
+@pytest.mark.parametrize(
+    ("given", "prefix"), [("", "/usr/local"), ("~/.local", "/home/a/.local"), ("/my $(files)", "/my $(files)")]
+)
+def test_the_prefix_stays_text(project, given, prefix):
+    assert project.make("install", f"PREFIX={given}", "DESTDIR=stage", HOME="/home/a").returncode == 0
+    assert project.calls("cmake")[-1][-2:] == ["--prefix", prefix]
+
+
+def test_a_refused_install_says_what_to_do(project):
+    assert "PREFIX=~/.local" in project.make("install", "DESTDIR=stage", INSTALL_STATUS="1").stderr
+    assert "not installed in stage/usr/local" in project.make("uninstall", "DESTDIR=stage").stderr
 
 
 def test_the_chat_outlives_ctrl_c_and_ctrl_z(project):
