@@ -26,12 +26,8 @@ static double deviation(const double *x, size_t n)
 static json_t *samples_json(const struct bench_test *t)
 {
     json_t *samples = json_array();
-    for (size_t i = 0; i < t->repetitions; i++) {
-        if (json_array_append_new(samples, json_real(t->rates[i]))) {
-            json_decref(samples);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < t->repetitions; i++)
+        samples = json_push(samples, json_real(t->rates[i]));
     return samples;
 }
 

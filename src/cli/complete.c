@@ -1,10 +1,10 @@
 /* Completes a command line, for the scripts of packaging/completions. */
 #include <ctype.h>
 
+#include "cli/eval.h"
 #include "cli/help.h"
 #include "cli/launch.h"
 #include "cli/option_table.h"
-#include "eval/suite.h"
 #include "hub/catalog.h"
 #include "hub/store.h"
 
@@ -77,7 +77,7 @@ static void complete_value(const struct cursor *c, const struct command *command
         offer_models(c);
     } else if (suite) {
         offer_each(c, SUITE_NAMES, NULL);
-        offer_each(c, "compare, score, print", NULL);
+        offer_each(c, EVAL_FORMS, NULL);
     } else if (span_equals(name, "AGENT")) {
         offer_each(c, AGENT_NAMES, NULL);
     } else if (islower((unsigned char)*name.data)) { /* the choices are spelt out */

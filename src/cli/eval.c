@@ -1,8 +1,7 @@
 /* trit eval: its four forms, and the three that need no model. */
 #include "cli/eval.h"
 
-#include <sys/stat.h>
-
+#include "base/file.h"
 #include "cli/json.h"
 #include "cli/outfile.h"
 #include "eval/report.h"
@@ -12,9 +11,7 @@
 
 int eval_spare(const char *path, const struct options *o, struct trit_error *err)
 {
-    struct stat a, b;
-    if (o->eval.html && !stat(path, &a) && !stat(o->eval.html, &b) && a.st_dev == b.st_dev &&
-        a.st_ino == b.st_ino)
+    if (o->eval.html && path_same_file(path, o->eval.html))
         return fail(err, TRIT_E_ARGUMENT, "--html: would overwrite %s", path);
     return 0;
 }
@@ -211,7 +208,7 @@ static int dispatch(const struct options *o, struct trit_error *err)
         return fail(err, TRIT_E_ARGUMENT, "eval: name a suite: a file, or " SUITE_NAMES);
     const char *form = o->arguments.items[0], **rest = o->arguments.items + 1;
     size_t count = o->arguments.count - 1;
-    if (index_in("compare|score|print", "|", span_of(form)) < 0)
+    if (index_in(EVAL_FORMS, "|", span_of(form)) < 0)
         return run(o, err);
     if (o->model || o->eval.url || o->out)
         return fail(err, TRIT_E_ARGUMENT, "eval %s: takes no --model, --url or --out", form);

@@ -7,6 +7,8 @@
 
 /* eval.c */
 
+#define EVAL_FORMS "compare|score|print" /* which stand in the place of a suite */
+
 int eval_open_suite(struct suite *out, const char *name, const struct options *o,
                     struct trit_error *err);
 /* Prints the receipts' results as the options ask, and writes the page if they ask for one. */

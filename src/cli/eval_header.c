@@ -125,13 +125,15 @@ json_t *eval_engine_options(const struct options *o)
 static int request_fields(json_t **out, const struct options *o, struct trit_error *err)
 {
     unsigned think = o->eval.think;
-    json_t *fields = *out = json_loads(o->eval.request ? o->eval.request : "{}", 0, NULL);
+    int rc = parse_if_json(span_of(o->eval.request ? o->eval.request : "{}"), 0, out, err);
+    if (rc)
+        return rc;
+    json_t *fields = *out;
     if (!json_is_object(fields))
         return fail(err, TRIT_E_ARGUMENT,
                     "--request: not a JSON object, such as {\"temperature\":0.7}");
-    int rc = o->eval.max_tokens
-                 ? set_field(fields, "max_tokens", json_size(o->eval.max_tokens), err)
-                 : 0;
+    if (o->eval.max_tokens)
+        rc = set_field(fields, "max_tokens", json_size(o->eval.max_tokens), err);
     if (!rc && think >= THINK_LOW)
         rc = set_field(fields, "reasoning_effort", choice_json(THINK_WORDS, think), err);
     if (rc || think == THINK_AUTO)
@@ -196,24 +198,13 @@ static int set_files(json_t *engine, const char *model, bool vision, const struc
     return rc;
 }
 
-/* A name as it was given, and of a path the last part. */
-static json_t *model_name(const char *model, const char *path)
-{
-    size_t end = strlen(model), start = 0;
-    while (end > 1 && model[end - 1] == '/')
-        end--;
-    for (size_t i = 0; !strcmp(model, path) && i + 1 < end; i++)
-        start = model[i] == '/' ? i + 1 : start;
-    return string_of((struct span){model + start, end - start});
-}
-
 int eval_header_local(json_t *header, const struct suite *suite, const struct options *o,
                       struct trit_error *err)
 {
     struct hub_model found = {0};
     int rc = load_resolve(&found, o->model, err);
     if (!rc)
-        rc = set_field(header, "model", model_name(o->model, found.path), err);
+        rc = set_field(header, "model", string_of(load_short_name(o->model, found.path)), err);
     if (!rc)
         rc = set_digest(header, "model_sha256", found.path, err);
     if (!rc)

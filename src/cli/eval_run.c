@@ -109,7 +109,7 @@ static int open_receipt(struct evaluation *e, struct trit_error *err)
     json_t *identity = receipt_identity(e->header);
     put_name_part(&usual, text_at(e->header, "suite"));
     put_name_part(&usual, text_at(e->header, "model"));
-    bytes_printf(&usual, "%.*s.jsonl", NAME_DIGITS, string_span(identity).data);
+    bytes_printf(&usual, "%.*s.jsonl", NAME_DIGITS, json_span(identity).data);
     int rc = identity && !usual.failed
                  ? receipt_open(&e->receipt, e->o->out ? e->o->out : usual.data, e->header, err)
                  : fail_nomem(err);

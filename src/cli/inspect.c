@@ -54,12 +54,8 @@ static json_t *sidecar_json(const struct report *r, const struct sidecar *s)
 static json_t *sidecars_json(const struct report *r)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < r->sidecars.count; i++) {
-        if (json_array_append_new(list, sidecar_json(r, &r->sidecars.items[i]))) {
-            json_decref(list);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < r->sidecars.count; i++)
+        list = json_push(list, sidecar_json(r, &r->sidecars.items[i]));
     return list;
 }
 

@@ -47,15 +47,6 @@ static void print_catalog(uint64_t memory)
     }
 }
 
-/* Takes over `item`, and frees `array` if it cannot. */
-static json_t *append(json_t *array, json_t *item)
-{
-    if (!json_array_append_new(array, item))
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *download_json(const struct stored_model *m)
 {
     const struct json_field fields[] = {
@@ -71,7 +62,7 @@ static json_t *downloads_json(const struct store *store)
 {
     json_t *downloads = json_array();
     for (size_t i = 0; i < store->count; i++)
-        downloads = append(downloads, download_json(&store->models[i]));
+        downloads = json_push(downloads, download_json(&store->models[i]));
     return downloads;
 }
 
@@ -80,8 +71,8 @@ static json_t *sidecars_json(const struct catalog_model *m)
     json_t *files = json_array();
     for (size_t i = 0; i < m->n_sidecars; i++) {
         const struct catalog_file *f = &m->sidecars[i];
-        files = append(files, json_pack("{ss ss sI ss}", "packing", f->packing, "file", f->name,
-                                        "size", (json_int_t)f->size, "sha256", f->sha256));
+        files = json_push(files, json_pack("{ss ss sI ss}", "packing", f->packing, "file", f->name,
+                                           "size", (json_int_t)f->size, "sha256", f->sha256));
     }
     return files;
 }
@@ -92,11 +83,11 @@ static json_t *catalog_json(uint64_t memory)
     for (size_t i = 0; catalog_at(i); i++) {
         const struct catalog_model *m = catalog_at(i);
         for (const struct catalog_file *f = m->files; f < m->files + m->n_files; f++)
-            files = append(files,
-                           json_pack("{ss ss sb ss ss sI ss sb so}", "name", m->name, "packing",
-                                     f->packing, "default", f == m->files, "repo", f->repo, "file",
-                                     f->name, "size", (json_int_t)f->size, "sha256", f->sha256,
-                                     "fits", fits(f, memory), "sidecars", sidecars_json(m)));
+            files = json_push(files, json_pack("{ss ss sb ss ss sI ss sb so}", "name", m->name,
+                                               "packing", f->packing, "default", f == m->files,
+                                               "repo", f->repo, "file", f->name, "size",
+                                               (json_int_t)f->size, "sha256", f->sha256, "fits",
+                                               fits(f, memory), "sidecars", sidecars_json(m)));
     }
     return files;
 }

@@ -24,6 +24,19 @@ int load_resolve(struct hub_model *out, const char *model, struct trit_error *er
     return rc;
 }
 
+struct span load_short_name(const char *model, const char *path)
+{
+    if (strcmp(model, path) != 0)
+        return span_of(model);
+    size_t end = strlen(path);
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+    size_t start = end ? end - 1 : 0;
+    while (start && path[start - 1] != '/')
+        start--;
+    return (struct span){path + start, end - start};
+}
+
 static void on_log(void *user, const char *line)
 {
     (void)user;

@@ -7,6 +7,9 @@
 
 /* Downloads what is missing. The caller frees out->path. */
 int load_resolve(struct hub_model *out, const char *model, struct trit_error *err);
+/* What to call the model that resolved to `path`: a name as it was given, and of a path the last
+ * part. */
+struct span load_short_name(const char *model, const char *path);
 /* What the options and TRIT_ISA say. */
 struct trit_model_options load_options(const struct options *o);
 /* The sidecars that the options name, by path or by a name of the hub, and else those beside the

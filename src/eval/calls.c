@@ -42,11 +42,8 @@ int calls_check(const json_t *expected, struct trit_error *err)
     return rc;
 }
 
-static bool call_fits(const json_t *expected, const json_t *made)
+static bool call_fits(const json_t *expected, const json_t *made, json_t *given)
 {
-    struct span text = span_trim(span_at(made, "arguments"));
-    json_t *given =
-        text.size ? json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL) : json_object();
     json_t *required = json_object_get(expected, "arguments"), *value;
     bool fits =
         json_is_object(given) && span_equals(span_at(made, "name"), text_at(expected, "name"));
@@ -57,7 +54,6 @@ static bool call_fits(const json_t *expected, const json_t *made)
         fits = fits &&
                (json_object_get(required, key) ||
                 values_equal(value, json_object_get(json_object_get(expected, "optional"), key)));
-    json_decref(given);
     return fits;
 }
 
@@ -67,6 +63,18 @@ struct matching {
     bool fits[MAX_EXPECTED_CALLS][MAX_EXPECTED_CALLS]; /* [made][expected] */
     size_t holder[MAX_EXPECTED_CALLS];                 /* 1 + the call paired with each expected */
 };
+
+/* Fills the row of `fits` for one call. */
+static int find_fits(bool *fits, const json_t *expected, const json_t *call, struct trit_error *err)
+{
+    const struct span text = span_trim(span_at(call, "arguments"));
+    json_t *given;
+    int rc = parse_if_json(text.size ? text : span_of("{}"), JSON_REJECT_DUPLICATES, &given, err);
+    for (size_t e = 0; e < json_array_size(expected); e++)
+        fits[e] = call_fits(json_array_get(expected, e), call, given);
+    json_decref(given);
+    return rc;
+}
 
 static bool place(struct matching *m, size_t call, bool tried[MAX_EXPECTED_CALLS])
 {
@@ -82,26 +90,28 @@ static bool place(struct matching *m, size_t call, bool tried[MAX_EXPECTED_CALLS
     return false;
 }
 
-void calls_match(const json_t *expected, const json_t *made, size_t pairs[MAX_EXPECTED_CALLS],
-                 struct verdict *out)
+int calls_match(const json_t *expected, const json_t *made, size_t pairs[MAX_EXPECTED_CALLS],
+                struct verdict *out, struct trit_error *err)
 {
     struct matching m = {.count = json_array_size(expected)};
     size_t count = json_array_size(made);
     if (count != m.count) {
         verdict_set(out, OUTCOME_FAILED, "expected %zu tool call%s, got %zu", m.count,
                     m.count == 1 ? "" : "s", count);
-        return;
+        return 0;
     }
     for (size_t i = 0; i < count; i++) {
         const json_t *call = json_array_get(made, i);
-        for (size_t e = 0; e < count; e++)
-            m.fits[i][e] = call_fits(json_array_get(expected, e), call);
+        int rc = find_fits(m.fits[i], expected, call, err);
+        if (rc)
+            return rc;
         if (!place(&m, i, (bool[MAX_EXPECTED_CALLS]){false})) {
             verdict_set(out, OUTCOME_FAILED, "did not expect the call %.64s %.200s",
                         text_at(call, "name"), text_at(call, "arguments"));
-            return;
+            return 0;
         }
     }
     for (size_t e = 0; e < count; e++)
         pairs[m.holder[e] - 1] = e;
+    return 0;
 }

@@ -13,7 +13,7 @@ int calls_check(const json_t *expected, struct trit_error *err);
 
 /* Pairs each call that was made with a different expected one, in any order: made[i] is
  * expected[pairs[i]]. Fails the verdict if that cannot be done, and otherwise leaves it alone. */
-void calls_match(const json_t *expected, const json_t *made, size_t pairs[MAX_EXPECTED_CALLS],
-                 struct verdict *out);
+int calls_match(const json_t *expected, const json_t *made, size_t pairs[MAX_EXPECTED_CALLS],
+                struct verdict *out, struct trit_error *err);
 
 #endif

@@ -72,7 +72,9 @@ static int get(json_t **out, struct client *c, size_t base_size, const char *pat
                   status, err);
     if (!rc && body.failed)
         rc = fail_nomem(err);
-    *out = rc || *status != 200 ? NULL : json_loadb(body.data, body.size, JSON_ALLOW_NUL, NULL);
+    *out = NULL;
+    if (!rc && *status == 200)
+        rc = parse_if_json(bytes_span(&body), JSON_ALLOW_NUL, out, err);
     bytes_free(&body);
     return rc;
 }

@@ -1,16 +1,6 @@
 #include "eval/fields.h"
 
 #include "base/digest.h"
-#include "base/utf8.h"
-
-json_t *string_of(struct span text)
-{
-    struct bytes valid = {0};
-    utf8_append_repaired(&valid, text);
-    json_t *string = valid.failed ? NULL : json_stringn(bytes_span(&valid).data, valid.size);
-    bytes_free(&valid);
-    return string;
-}
 
 json_t *string_take(struct bytes *text)
 {
@@ -27,6 +17,11 @@ json_t *string_digest(const json_t *value)
     bool failed = text.failed || digest_bytes(&digest, text.data, text.size, NULL);
     bytes_free(&text);
     return failed ? NULL : json_string(digest_hex(&digest).text);
+}
+
+int parse_if_json(struct span text, size_t flags, json_t **out, struct trit_error *err)
+{
+    return json_parse(text, flags, out, NULL) == TRIT_E_NOMEM ? fail_nomem(err) : 0;
 }
 
 int set_field(json_t *object, const char *key, json_t *value, struct trit_error *err)
@@ -58,8 +53,9 @@ void dump_json(struct bytes *out, const json_t *value)
     dump_digits(out, value, 15);
     if (out->failed)
         return;
-    json_t *again =
-        json_loadb(out->data + start, out->size - start, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    json_t *again;
+    const struct span text = {out->data + start, out->size - start};
+    out->failed = parse_if_json(text, JSON_ALLOW_NUL, &again, NULL) != 0;
     if (!json_equal(value, again)) {
         bytes_truncate(out, start);
         dump_digits(out, value, 17);

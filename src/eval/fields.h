@@ -4,21 +4,11 @@
 #ifndef TRIT_EVAL_FIELDS_H
 #define TRIT_EVAL_FIELDS_H
 
-#include <jansson.h>
-
-#include "base/bytes.h"
-#include "base/error.h"
-
-static inline struct span string_span(const json_t *string)
-{
-    return json_is_string(string)
-               ? (struct span){json_string_value(string), json_string_length(string)}
-               : span_of("");
-}
+#include "base/json.h"
 
 static inline struct span span_at(const json_t *object, const char *key)
 {
-    return string_span(json_object_get(object, key));
+    return json_span(json_object_get(object, key));
 }
 
 static inline const char *text_at(const json_t *object, const char *key)
@@ -42,12 +32,18 @@ static inline bool true_at(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
-/* Takes any bytes, and repairs what is not UTF-8. */
-json_t *string_of(struct span text);
+static inline json_t *string_of(struct span text)
+{
+    return json_text(text.data, text.size);
+}
+
 /* The same, and frees the bytes. */
 json_t *string_take(struct bytes *text);
 /* The SHA-256 of the value's compact form, in hexadecimal. */
 json_t *string_digest(const json_t *value);
+
+/* For text that need not be JSON: *out is then NULL. Fails only if memory runs out. */
+int parse_if_json(struct span text, size_t flags, json_t **out, struct trit_error *err);
 
 /* These take over `value`, even if they fail. */
 int set_field(json_t *object, const char *key, json_t *value, struct trit_error *err);

@@ -63,11 +63,11 @@ static int take_line(struct span line, size_t flags, line_fn *fn, void *user,
     line = span_trim(line);
     if (!line.size)
         return 0;
-    json_error_t why;
-    json_t *object = json_loadb(line.data, line.size, flags | JSON_REJECT_DUPLICATES, &why);
-    int rc = !object                  ? fail(err, TRIT_E_FORMAT, "not valid JSON: %s", why.text)
-             : json_is_object(object) ? fn(user, object, line, err)
-                                      : fail(err, TRIT_E_FORMAT, "not a JSON object");
+    json_t *object;
+    int rc = json_parse(line, flags | JSON_REJECT_DUPLICATES, &object, err);
+    if (!rc)
+        rc = json_is_object(object) ? fn(user, object, line, err)
+                                    : fail(err, TRIT_E_FORMAT, "not a JSON object");
     json_decref(object);
     return rc;
 }

@@ -49,21 +49,27 @@ static int take_line(void *receipt, json_t *object, struct span line, struct tri
     return 0;
 }
 
-/* The size of the text without a last record that was being written when its run died. */
-static size_t sound_size(struct span text)
+/* Drops a last record that was being written when its run died. */
+static int drop_torn_record(struct span *text, struct trit_error *err)
 {
-    size_t size = text.size;
-    while (size && text.data[size - 1] != '\n')
+    size_t size = text->size;
+    while (size && text->data[size - 1] != '\n')
         size--;
-    json_t *last = json_loadb(text.data + size, text.size - size, JSON_ALLOW_NUL, NULL);
-    bool whole = last || !size;
+    json_t *last;
+    const struct span rest = {text->data + size, text->size - size};
+    int rc = parse_if_json(rest, JSON_ALLOW_NUL, &last, err);
+    if (size && !json_is_object(last))
+        text->size = size;
     json_decref(last);
-    return whole ? text.size : size;
+    return rc;
 }
 
 static int parse(struct receipt *r, struct span text, struct trit_error *err)
 {
-    r->size = text.size = sound_size(text);
+    int rc = drop_torn_record(&text, err);
+    if (rc)
+        return rc;
+    r->size = text.size;
     r->unclosed = text.size && text.data[text.size - 1] != '\n';
     return lines_each(text, r->path, JSON_ALLOW_NUL, take_line, r, err);
 }

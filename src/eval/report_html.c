@@ -216,7 +216,7 @@ static void put_message(struct bytes *out, const json_t *message)
 {
     const json_t *parts = json_object_get(message, "content"), *part;
     size_t i;
-    put_block(out, text_at(message, "role"), string_span(parts), PROMPT_BYTES);
+    put_block(out, text_at(message, "role"), json_span(parts), PROMPT_BYTES);
     json_array_foreach (parts, i, part) {
         struct span url = span_at(json_object_get(part, "image_url"), "url");
         if (span_starts(url, "data:image/"))

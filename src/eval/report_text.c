@@ -7,7 +7,7 @@ enum { MAX_COLUMNS = REPORT_MAX_RUNS + 2, MAX_PADDED = 72 };
 /* Keeps the text within its cell, and returns its width. With no `out` it only measures. */
 static size_t put_cell(struct bytes *out, const json_t *cell)
 {
-    struct span text = string_span(cell);
+    struct span text = json_span(cell);
     size_t width = 0;
     for (const char *c = text.data; c < text.data + text.size; c++) {
         const char *stand_in = *c == '|'                 ? "\\|"

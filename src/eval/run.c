@@ -71,11 +71,13 @@ static int add_reply(json_t *messages, const json_t *exchange, struct trit_error
                  *made = json_object_get(reply, "tool_calls");
     const json_t *expected = json_object_get(json_object_get(exchange, "expect"), "calls");
     size_t pairs[MAX_EXPECTED_CALLS] = {0};
-    calls_match(expected, made, pairs, &(struct verdict){.outcome = OUTCOME_PASSED});
+    int rc = calls_match(expected, made, pairs, &(struct verdict){.outcome = OUTCOME_PASSED}, err);
+    if (rc)
+        return rc;
 
     json_t *message =
         json_pack("{ss sO}", "role", "assistant", "content", json_object_get(reply, "content"));
-    int rc = add_item(messages, message, err);
+    rc = add_item(messages, message, err);
     if (rc || !json_array_size(made))
         return rc;
     json_t *calls = json_array();

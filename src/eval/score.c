@@ -19,7 +19,7 @@ static size_t strings_count(const json_t *strings)
 
 static struct span strings_get(const json_t *strings, size_t i)
 {
-    return string_span(json_is_string(strings) ? strings : json_array_get(strings, i));
+    return json_span(json_is_string(strings) ? strings : json_array_get(strings, i));
 }
 
 static int check_strings(const json_t *expect, const char *key, struct trit_error *err)
@@ -188,16 +188,19 @@ static int score_regex(struct span pattern, struct span text, struct verdict *ou
     return rc;
 }
 
-static void score_json(const json_t *want, struct span text, struct verdict *out)
+static int score_json(const json_t *want, struct span text, struct verdict *out,
+                      struct trit_error *err)
 {
-    json_t *got = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
-    if (!values_equal(want, got)) {
+    json_t *got;
+    int rc = parse_if_json(text, JSON_REJECT_DUPLICATES, &got, err);
+    if (!rc && !values_equal(want, got)) {
         struct bytes shown = {0};
         dump_json(&shown, want);
         mismatch(out, "the JSON ", bytes_span(&shown), text);
         bytes_free(&shown);
     }
     json_decref(got);
+    return rc;
 }
 
 static int score_text(const json_t *expect, struct span whole, const struct sandbox *sandbox,
@@ -210,8 +213,8 @@ static int score_text(const json_t *expect, struct span whole, const struct sand
         score_exact(json_object_get(expect, "exact"), text, out);
     score_contains(json_object_get(expect, "contains"), text, out);
     if (!out->outcome && json_object_get(expect, "json"))
-        score_json(json_object_get(expect, "json"), text, out);
-    if (!out->outcome && json_object_get(expect, "regex"))
+        rc = score_json(json_object_get(expect, "json"), text, out, err);
+    if (!rc && !out->outcome && json_object_get(expect, "regex"))
         rc = score_regex(span_at(expect, "regex"), text, out, err);
     if (rc || out->outcome || !python)
         return rc;
@@ -222,19 +225,19 @@ static int score_text(const json_t *expect, struct span whole, const struct sand
     return sandbox_run(sandbox, python, &code, out, err);
 }
 
-int score_reply(const json_t *expect, const json_t *reply, const struct sandbox *sandbox,
-                struct verdict *out, struct trit_error *err)
+static int score_reply(const json_t *expect, const json_t *reply, const struct sandbox *sandbox,
+                       struct verdict *out, struct trit_error *err)
 {
     const json_t *calls = json_object_get(expect, "calls");
     struct span text = span_at(reply, "content"), inside;
     size_t pairs[MAX_EXPECTED_CALLS];
     *out = (struct verdict){.outcome = OUTCOME_PASSED};
-    calls_match(calls, json_object_get(reply, "tool_calls"), pairs, out);
+    int rc = calls_match(calls, json_object_get(reply, "tool_calls"), pairs, out, err);
     if (!out->outcome && !json_array_size(calls) && !span_trim(text).size)
         verdict_set(out, OUTCOME_FAILED, "the reply is empty");
-    if (out->outcome)
-        return 0;
-    int rc = score_text(expect, text, sandbox, out, err);
+    if (rc || out->outcome)
+        return rc;
+    rc = score_text(expect, text, sandbox, out, err);
     if (rc || out->outcome != OUTCOME_FAILED ||
         true_at(json_object_get(expect, "python"), "extract") || !unfence(text, &inside))
         return rc;

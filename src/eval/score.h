@@ -7,11 +7,8 @@
 /* Refuses an expectation that is malformed, or that checks nothing. */
 int score_check(const json_t *expect, struct trit_error *err);
 
-/* `expect` has passed that check, and `reply` is as in a receipt. */
-int score_reply(const json_t *expect, const json_t *reply, const struct sandbox *sandbox,
-                struct verdict *out, struct trit_error *err);
-
-/* The same for the exchange of turn `turn`, from 0, of a case that has `turns`. */
+/* Scores the exchange of turn `turn`, from 0, of a case that has `turns`. Its expectation has
+ * passed that check. */
 int score_turn(const json_t *exchange, size_t turn, size_t turns, const struct sandbox *sandbox,
                struct verdict *out, struct trit_error *err);
 /* Scores a receipt's record afresh from its exchanges, if it was scored before. */

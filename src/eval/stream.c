@@ -68,7 +68,7 @@ static int keep_fact(struct stream *s, const json_t *object, const char *key,
 static void take_error(struct stream *s, const json_t *chunk, struct span text)
 {
     const json_t *error = json_object_get(chunk, "error");
-    struct span words = json_is_string(error) ? string_span(error) : span_at(error, "message");
+    struct span words = json_is_string(error) ? json_span(error) : span_at(error, "message");
     words = words.size ? words : text;
     if (!s->complaint.size)
         bytes_append(&s->complaint, words.data, words.size);
@@ -77,15 +77,18 @@ static void take_error(struct stream *s, const json_t *chunk, struct span text)
 static int take_chunk(struct stream *s, struct span text, struct trit_error *err)
 {
     static const char *const facts[] = {"model", "usage", "timings"};
-    json_t *chunk = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+    json_t *chunk;
+    int rc = parse_if_json(text, JSON_ALLOW_NUL, &chunk, err);
+    if (rc)
+        return rc;
     const json_t *choice = json_array_get(json_object_get(chunk, "choices"), 0);
     const json_t *message = json_object_get(choice, s->has_events ? "delta" : "message");
     const json_t *error = json_object_get(chunk, "error");
-    if (!chunk || (error && !json_is_null(error)) || (!s->has_events && !message))
+    if (!json_is_object(chunk) || (error && !json_is_null(error)) || (!s->has_events && !message))
         take_error(s, chunk, text);
     take_message(s, message);
     s->finished |= span_at(choice, "finish_reason").size || (!s->has_events && message);
-    int rc = keep_fact(s, choice, "finish_reason", err);
+    rc = keep_fact(s, choice, "finish_reason", err);
     for (size_t i = 0; !rc && i < COUNT_OF(facts); i++)
         rc = keep_fact(s, chunk, facts[i], err);
     json_decref(chunk);
@@ -136,10 +139,7 @@ static json_t *calls_json(struct stream *s)
             bytes_printf(&c->id, "call_%td", c - s->calls);
         json_t *call = json_pack("{so so so}", "id", string_take(&c->id), "name",
                                  string_take(&c->name), "arguments", string_take(&c->arguments));
-        if (json_array_append_new(calls, call)) {
-            json_decref(calls);
-            return NULL;
-        }
+        calls = json_push(calls, call);
     }
     return calls;
 }

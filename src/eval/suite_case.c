@@ -68,7 +68,7 @@ static int inline_images(struct suite *s, json_t *images, struct trit_error *err
         if (!json_is_string(image))
             return fail(err, TRIT_E_FORMAT, "\"images\" must hold paths or data URLs");
         s->has_images = true;
-        if (is_data_url(string_span(image)))
+        if (is_data_url(json_span(image)))
             continue;
         int rc = read_image(&image, s, json_string_value(image), err);
         if (rc)
