@@ -85,7 +85,7 @@ static struct readings take_readings(struct server *s)
 
     monitor_enter(&s->models.monitor);
     r.engines = weights_stats(&s->models);
-    r.budget = budget_now(&s->models, NULL);
+    r.budget = budget_now(&s->models);
     for (const struct ticket *t = s->models.tickets; t; t = t->next)
         r.replies += t->id != NULL;
     for (const struct served *m = s->models.open; m; m = m->next)

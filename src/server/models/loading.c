@@ -39,6 +39,8 @@ static int open_engine(struct models *all, struct served *m, struct trit_progres
     options.context = m->context;
     options.progress = progress;
     int rc = engine_open_with(&m->weights, m->checkpoint, m->tokenizer, &options, err);
+    if (!rc)
+        m->on_gpu = !device_is_cpu(engine_weights(m->weights)->backend);
     return !rc && all->settings->warm_up ? warm_up(m->weights, err) : rc;
 }
 

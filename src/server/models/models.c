@@ -126,9 +126,11 @@ static int read_parts(struct models *all, struct served *m, struct trit_error *e
         rc = open_template(m, s, err);
     if (!rc)
         rc = find_sidecars(all, m, err);
-    if (!rc)
-        m->context = fit_context(all, m);
-    return rc;
+    if (rc)
+        return rc;
+    budget_place(all, m);
+    m->context = fit_context(all, m);
+    return 0;
 }
 
 static int open_model(struct models *all, const char *id, const char *path, struct served **out,

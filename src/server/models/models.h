@@ -33,6 +33,9 @@ struct served {
     struct trit_error blind; /* why it takes no images; the status is 0 if it does */
     struct image_limits image_limits;
     uint64_t tower_bytes, drafter_bytes;
+    struct gpu_plan gpu; /* zeros if the server has no GPU */
+
+    atomic_bool on_gpu; /* where it was last loaded; before that, where it is expected to be */
 
     /* Under the models' monitor */
     struct served *next;
@@ -75,6 +78,8 @@ struct models {
     const struct served *starved; /* its replies wait for other models to go; may be NULL */
     size_t n_starved;
     struct engine_stats retired; /* the counters of the engines that are gone */
+    struct gpu_memory gpu;       /* before any model was loaded */
+    bool surveyed;
 };
 
 /* Opening (models.c) */
@@ -127,6 +132,8 @@ struct engine_stats weights_stats(const struct models *all);
 
 /* Memory (budget.c). The figures are bytes. */
 
+/* Works out whether a model that is being opened will go to the GPU. Outside the monitor. */
+void budget_place(struct models *all, struct served *m);
 /* What a model takes with no request, with or without its tower, and what one sequence takes. */
 uint64_t budget_model(const struct models *all, const struct served *m, bool images);
 uint64_t budget_sequence(const struct models *all, const struct served *m, size_t tokens);
@@ -141,8 +148,13 @@ struct budget {
     uint64_t most;  /* and if none is set aside */
 };
 
-/* The figures within the monitor, as if `joining`, which may be NULL, held its model too. */
-struct budget budget_now(const struct models *all, const struct ticket *joining);
+/* These three are called within the monitor. The first gives the GPU's figures if that is what
+ * limits a model in memory, and else the host's. */
+struct budget budget_now(const struct models *all);
+/* Whether host and GPU would hold what the requests need at least, if `joining` held its model. */
+bool budget_fits(const struct models *all, const struct ticket *joining);
+/* Whether they hold all requests at once. */
+bool budget_is_ample(const struct models *all);
 /* Within the monitor: tells each engine how much of the memory is its own. */
 void budget_share(const struct models *all);
 /* TRIT_E_NOMEM, with the figures that show why `tokens` do not fit. Outside the monitor. */

@@ -66,12 +66,6 @@ static int retire(struct models *all, struct served *m, struct trit_progress pre
     return rc;
 }
 
-static bool fits(const struct models *all, const struct ticket *t)
-{
-    struct budget b = budget_now(all, t);
-    return b.fixed + b.least <= b.total;
-}
-
 /* Retires other models until the ticket fits; TRIT_E_NOMEM, with no message, if it never does. */
 static int make_way(struct models *all, const struct ticket *t, struct trit_progress presence,
                     struct trit_error *err)
@@ -80,7 +74,7 @@ static int make_way(struct models *all, const struct ticket *t, struct trit_prog
     while (!rc) {
         size_t count;
         struct served *other = next_to_go(all, t->model, &count);
-        if (count < all->settings->max_models && fits(all, t))
+        if (count < all->settings->max_models && budget_fits(all, t))
             break;
         rc = other ? retire(all, other, presence, err) : TRIT_E_NOMEM;
     }
@@ -91,11 +85,9 @@ static int make_way(struct models *all, const struct ticket *t, struct trit_prog
 static void unload_idle_if_short(struct models *all, const struct served *keep)
 {
     size_t count;
-    for (struct served *m; (m = next_to_go(all, keep, &count)); weights_unload(all, m)) {
-        struct budget b = budget_now(all, NULL);
-        if (b.fixed + b.most <= b.total || m->residence != MODEL_LOADED || is_held(all, m))
+    for (struct served *m; (m = next_to_go(all, keep, &count)); weights_unload(all, m))
+        if (budget_is_ample(all) || m->residence != MODEL_LOADED || is_held(all, m))
             break;
-    }
 }
 
 /* Holding */
@@ -103,7 +95,7 @@ static void unload_idle_if_short(struct models *all, const struct served *keep)
 static bool try_to_hold(struct models *all, struct ticket *t)
 {
     struct served *m = t->model;
-    if (!t->holding && m->residence == MODEL_LOADED && !m->closing && fits(all, t)) {
+    if (!t->holding && m->residence == MODEL_LOADED && !m->closing && budget_fits(all, t)) {
         t->holding = true;
         m->has_tower |= t->has_images;
         m->used = clock_seconds();
@@ -175,7 +167,7 @@ bool ticket_grow(struct models *all, struct ticket *t, size_t tokens, struct tri
     monitor_enter(&all->monitor);
     t->reserved = round_up(tokens, KV_PAGE);
     unload_idle_if_short(all, t->model);
-    bool grown = fits(all, t) || wait_for_room(all, t, presence);
+    bool grown = budget_fits(all, t) || wait_for_room(all, t, presence);
     if (!grown)
         t->reserved = before;
     budget_share(all);
