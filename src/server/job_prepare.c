@@ -160,7 +160,7 @@ static size_t text_bytes(json_t *value)
     json_array_foreach (value, i, item)
         size += text_bytes(item);
     json_object_foreach (value, key, item)
-        size += text_bytes(item);
+        size += strlen(key) + text_bytes(item);
     return size;
 }
 

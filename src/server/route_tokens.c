@@ -6,7 +6,7 @@
 #include "server/body.h"
 #include "server/routes.h"
 
-enum { MAX_CONTENT_BYTES = 4 << 20 };
+enum { MAX_CONTENT_BYTES = 4 << 20, MAX_DECODED_BYTES = 16 << 20 };
 
 struct tokenizing {
     struct span text;
@@ -94,6 +94,10 @@ static int decode(const struct served *m, const json_t *tokens, struct bytes *ou
         if (rc)
             return rc;
         struct span text = tokenizer_text(m->tokenizer, id);
+        if (out->size + text.size > MAX_DECODED_BYTES)
+            return fail(err, TRIT_E_ARGUMENT,
+                        "tokens: more than %d MiB of text; send them in parts",
+                        MAX_DECODED_BYTES >> 20);
         bytes_append(out, text.data, text.size);
     }
     return out->failed ? fail_nomem(err) : 0;
