@@ -56,7 +56,7 @@ static void on_progress(j_common_ptr jpeg)
 {
     struct reader *reader = (struct reader *)jpeg;
     if (reader->jpeg.input_scan_number > MAX_SCANS)
-        give_up(reader, "it has too many scans");
+        give_up(reader, "it has more than 256 scans");
 }
 
 /* In place. Inks are stored inverted, as Photoshop began and everyone has followed. */
