@@ -36,15 +36,20 @@ static void tighten_memory(struct cgroup_limits *l, const char *group, const cha
     l->memory_left = fmin(l->memory_left, fmax(0, limit - fmax(0, held)));
 }
 
-/* fmin ignores the NaN that an absent quota over an absent period gives. */
-static void tighten(struct cgroup_limits *l, const char *group)
+/* Reads only what a hierarchy of these controllers can have, as a server asks for each request.
+ * Version 2 names none. fmin ignores the NaN that an absent quota over an absent period gives. */
+static void tighten(struct cgroup_limits *l, const char *controllers, const char *group)
 {
-    l->cpus = fmin(l->cpus, read_limit(group, "cpu.max", 0) / read_limit(group, "cpu.max", 1));
-    l->cpus = fmin(l->cpus, read_limit(group, "cpu.cfs_quota_us", 0) /
-                                read_limit(group, "cpu.cfs_period_us", 0));
-    tighten_memory(l, group, "memory.max", "memory.current", "active_file ", "inactive_file ");
-    tighten_memory(l, group, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ",
-                   "total_inactive_file ");
+    if (!*controllers) {
+        l->cpus = fmin(l->cpus, read_limit(group, "cpu.max", 0) / read_limit(group, "cpu.max", 1));
+        tighten_memory(l, group, "memory.max", "memory.current", "active_file ", "inactive_file ");
+    }
+    if (strstr(controllers, "cpu"))
+        l->cpus = fmin(l->cpus, read_limit(group, "cpu.cfs_quota_us", 0) /
+                                    read_limit(group, "cpu.cfs_period_us", 0));
+    if (strstr(controllers, "memory"))
+        tighten_memory(l, group, "memory.limit_in_bytes", "memory.usage_in_bytes",
+                       "total_active_file ", "total_inactive_file ");
 }
 
 struct cgroup_limits cgroup_limits(const char *root)
@@ -64,7 +69,7 @@ struct cgroup_limits cgroup_limits(const char *root)
         bytes_printf(&path, "%s/sys/fs/cgroup/%s", root, controllers);
         while (line && !path.failed) {
             bytes_printf(&path, "%s/", strsep(&line, "/"));
-            tighten(&limits, path.data);
+            tighten(&limits, controllers, path.data);
         }
     }
     bytes_free(&path);
@@ -72,16 +77,20 @@ struct cgroup_limits cgroup_limits(const char *root)
     return limits;
 }
 
+static double physical_memory(void)
+{
+    return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+}
+
 uint64_t memory_limit(void)
 {
-    double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return (uint64_t)fmin(physical, cgroup_limits("").memory);
+    return (uint64_t)fmin(physical_memory(), cgroup_limits("").memory);
 }
 
 uint64_t memory_available(void)
 {
-    const double available = fmin(platform_free_memory(), cgroup_limits("").memory_left);
-    return (uint64_t)fmin(available, (double)memory_limit());
+    const double machine = fmin(physical_memory(), platform_free_memory());
+    return (uint64_t)fmin(machine, cgroup_limits("").memory_left);
 }
 
 size_t usable_cpus(void)
