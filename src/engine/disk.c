@@ -9,6 +9,7 @@
 #include "engine/identity.h"
 
 static const uint64_t DEFAULT_LIMIT = (uint64_t)16 << 30;
+enum { SPARE_SHARE = 64 }; /* room is made for this part of the limit at a time */
 
 /* The start of a prompt's payload. The keys follow, then the last page if it is not full, the
  * recurrent state and the logits. */
@@ -30,6 +31,7 @@ struct disk {
     struct folder folder;
     struct entry *entries;
     struct record *pages; /* the names of one prompt's, with room for a whole context */
+    uint64_t spare;       /* bytes that room has been made for */
     bool failing;         /* a write has failed, and none has succeeded since */
 };
 
@@ -329,11 +331,11 @@ static void enter(struct disk *d, struct entry *e)
 {
     for (struct entry *old = d->entries, *next; old; old = next) {
         next = old->next;
-        const bool replaced = stands_for(d, e, old);
-        if (replaced && old->count < e->count)
+        if (!stands_for(d, e, old))
+            continue;
+        if (old->count < e->count)
             record_delete(&d->folder, record_of(old));
-        if (replaced || !record_exists(&d->folder, record_of(old)))
-            forget(d, old);
+        forget(d, old);
     }
     e->next = d->entries;
     d->entries = e;
@@ -347,6 +349,22 @@ static bool is_saved(const struct disk *d, const struct entry *e)
     return false;
 }
 
+/* Takes `bytes` of room, for part of a prompt of `whole` bytes. Making room looks at every file, so
+ * enough is made for many prompts. */
+static void take_room(struct disk *d, uint64_t bytes, uint64_t whole)
+{
+    if (bytes > d->spare) {
+        d->spare = bytes + (d->folder.limit - whole) / SPARE_SHARE;
+        folder_make_room(&d->folder, d->spare);
+        for (struct entry *e = d->entries, *next; e; e = next) {
+            next = e->next;
+            if (!record_exists(&d->folder, record_of(e)))
+                forget(d, e);
+        }
+    }
+    d->spare -= bytes;
+}
+
 enum { UNFINISHED = 1, NOT_NEEDED };
 
 static int write_files(struct disk *d, const struct node *n, struct entry *e, double deadline,
@@ -354,7 +372,8 @@ static int write_files(struct disk *d, const struct node *n, struct entry *e, do
 {
     const uint64_t page = record_file_bytes(d->model->page_bytes);
     const uint64_t prompt = record_file_bytes(layout_of(d, e->count, e->has_logits).size);
-    if (e->count / KV_PAGE * page + prompt > d->folder.limit)
+    const uint64_t whole = e->count / KV_PAGE * page + prompt;
+    if (whole > d->folder.limit)
         return fail(err, TRIT_E_IO, "%s: %zu tokens are more than --cache-disk has room for",
                     d->folder.path, e->count);
     int rc = name_files(d, keys_of(e), &e->name, err);
@@ -363,7 +382,7 @@ static int write_files(struct disk *d, const struct node *n, struct entry *e, do
     const size_t missing = touch_files(d, e);
     if (!missing && is_saved(d, e))
         return NOT_NEEDED;
-    folder_make_room(&d->folder, missing * page + prompt);
+    take_room(d, missing * page + prompt, whole);
     for (size_t i = 0; i < e->count / KV_PAGE; i++) {
         if (record_exists(&d->folder, d->pages[i]))
             continue;
@@ -397,15 +416,14 @@ bool disk_save(struct disk *d, const struct node *n, double deadline)
 
 size_t disk_remove(struct disk *d, struct keys keys)
 {
-    size_t most = 0;
+    size_t most = 0, shared = 0; /* how many of the keys the prompts that stay have too */
+    for (const struct entry *e = d->entries; e; e = e->next)
+        if (!starts_with(e, keys))
+            shared = max_size(shared, keys_common(keys_of(e), keys));
     for (struct entry *e = d->entries, *next; e; e = next) {
         next = e->next;
         if (!starts_with(e, keys))
             continue;
-        size_t shared = 0;
-        for (const struct entry *other = d->entries; other; other = other->next)
-            if (!starts_with(other, keys))
-                shared = max_size(shared, keys_common(keys_of(e), keys_of(other)));
         struct digest name;
         record_delete(&d->folder, record_of(e));
         if (!name_files(d, keys_of(e), &name, NULL))
