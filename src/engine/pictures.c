@@ -27,16 +27,21 @@ void eyes_free(struct eyes *eyes)
     free(eyes->mmproj);
 }
 
+static int open_tower(struct eyes *eyes, struct trit_error *err)
+{
+    struct trit_error *why = &eyes->broken;
+    if (!eyes->loaded && (!why->status || why->status == TRIT_E_NOMEM)) {
+        why->status = tower_open(&eyes->tower, eyes->model, eyes->mmproj, eyes->quantize, why);
+        eyes->loaded = !why->status;
+    }
+    return eyes->loaded ? 0 : fail(err, why->status, "%s", why->message);
+}
+
 int eyes_look(struct eyes *eyes, struct encoding **encoding, const struct trit_image *image,
               struct trit_error *err)
 {
-    int rc = 0;
-    if (!eyes->tower && !eyes->broken.status)
-        eyes->broken.status =
-            tower_open(&eyes->tower, eyes->model, eyes->mmproj, eyes->quantize, &eyes->broken);
-    if (eyes->broken.status)
-        return fail(err, eyes->broken.status, "%s", eyes->broken.message);
-    if (!*encoding)
+    int rc = open_tower(eyes, err);
+    if (!rc && !*encoding)
         rc = encoding_new(encoding, eyes->tower, image, err);
     return rc ? rc : encoding_step(*encoding, err);
 }

@@ -10,8 +10,10 @@ struct eyes {
     bool quantize;
     struct trit_error blind; /* why it takes no images; a status of 0 if it does */
     struct vision_info info;
-    struct tower *tower;      /* loaded for the first image */
-    struct trit_error broken; /* why it could not be; each try would leave its matrices behind */
+    struct tower *tower; /* loaded for the first image */
+    bool loaded;
+    /* Why it was not. Each try can leave a matrix behind, so only a want of memory gets another. */
+    struct trit_error broken;
 };
 
 /* Fails only for a tower that was asked for and does not fit. */

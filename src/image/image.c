@@ -68,6 +68,8 @@ int image_decode(struct trit_image *out, struct span file, struct trit_error *er
 
     struct raster r = {0};
     int rc = f->decode(&r, file, err);
+    if (r.starved)
+        rc = fail_nomem(err);
     if (!rc)
         rc = raster_finish(out, &r, err);
     free(r.pixels);

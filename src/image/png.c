@@ -1,5 +1,6 @@
 /* PNG, through libpng, which reports errors by a long jump. */
 #include <png.h>
+#include <stdlib.h>
 
 #include "image/raster.h"
 
@@ -24,6 +25,14 @@ static void on_warning(png_structp png, const char *why)
 {
     (void)png;
     (void)why;
+}
+
+static png_voidp on_alloc(png_structp png, png_alloc_size_t size)
+{
+    struct raster *r = png_get_mem_ptr(png);
+    void *block = malloc(size);
+    r->starved |= !block;
+    return block;
 }
 
 static void on_read(png_structp png, png_bytep out, size_t size)
@@ -73,7 +82,8 @@ static void guarded_read(struct reader *reader, struct raster *r)
 int decode_png(struct raster *r, struct span file, struct trit_error *err)
 {
     struct reader reader = {.rest = file, .err = err};
-    reader.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &reader, on_error, on_warning);
+    reader.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &reader, on_error, on_warning, r,
+                                          on_alloc, NULL);
     reader.info = png_create_info_struct(reader.png);
     if (reader.info)
         guarded_read(&reader, r);

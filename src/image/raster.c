@@ -1,5 +1,6 @@
 #include "image/raster.h"
 
+#include <errno.h>
 #include <libexif/exif-data.h>
 #include <stdlib.h>
 
@@ -25,6 +26,21 @@ int raster_alloc(struct raster *r, size_t width, size_t height, size_t channels,
     return r->pixels ? 0 : fail_nomem(err);
 }
 
+static void *exif_realloc(void *block, ExifLong size)
+{
+    const int before = errno;
+    block = realloc(block, size);
+    errno = block || !size ? before : ENOMEM;
+    return block;
+}
+
+static void *exif_alloc(ExifLong size)
+{
+    void *block = exif_realloc(NULL, size);
+    return block ? memset(block, 0, size) : NULL;
+}
+
+/* libexif skips what it has no memory for, so its allocator reports that through errno. */
 void raster_read_exif(struct raster *r, const void *exif, size_t size)
 {
     static const char header[] = "Exif\0";
@@ -32,7 +48,9 @@ void raster_read_exif(struct raster *r, const void *exif, size_t size)
     if (size < sizeof header || memcmp(exif, header, sizeof header) != 0)
         bytes_append(&block, header, sizeof header);
     bytes_append(&block, exif, size);
-    ExifData *data = block.failed ? NULL : exif_data_new();
+    errno = 0;
+    ExifMem *memory = block.failed ? NULL : exif_mem_new(exif_alloc, exif_realloc, free);
+    ExifData *data = memory ? exif_data_new_mem(memory) : NULL;
     if (data) {
         exif_data_unset_option(data, EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
         exif_data_load_data(data, (const unsigned char *)block.data, (unsigned)block.size);
@@ -43,6 +61,8 @@ void raster_read_exif(struct raster *r, const void *exif, size_t size)
             r->orientation = exif_get_long(e->data, exif_data_get_byte_order(data));
         exif_data_unref(data);
     }
+    r->starved |= !data || errno == ENOMEM;
+    exif_mem_unref(memory);
     bytes_free(&block);
 }
 

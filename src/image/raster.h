@@ -10,6 +10,7 @@ struct raster {
     size_t width, height;
     size_t channels;      /* 3, or 4 with alpha */
     unsigned orientation; /* EXIF's number; 0 if there is none */
+    bool starved; /* an allocation failed in a library, which may hide that or call it damage */
 };
 
 /* Zeroed pixels, unless the size is past the limits. */

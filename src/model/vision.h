@@ -20,7 +20,9 @@ int vision_probe(struct vision_info *out, const struct checkpoint *checkpoint, c
 
 struct tower;
 
-/* Loads that tower on the model's back end, where its matrices stay as long as the model does. */
+/* Loads that tower on the model's back end, where its matrices stay as long as the model does.
+ * *out starts as NULL. After a failure it may hold a part of the tower, which is to be freed all
+ * the same, and from which another call goes on. */
 int tower_open(struct tower **out, struct model *m, const char *mmproj, bool quantize,
                struct trit_error *err);
 /* After its encodings, and before the model. NULL is ignored. */

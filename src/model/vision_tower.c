@@ -38,13 +38,17 @@ int vision_probe(struct vision_info *out, const struct checkpoint *checkpoint, c
     return 0;
 }
 
+/* Leaves alone what an earlier try has loaded. */
 static int load_part(struct model *m, struct weight *out, const struct weight_plan *w,
                      struct trit_error *err)
 {
-    if (w->is_matrix)
-        return load_matrix(m, &out->linear, w, err);
-    int rc = load_vector(m->backend, &out->vector, &w->source, FIX_NONE, err);
-    return rc ? rc : load_vector(m->backend, &out->linear.bias, &w->bias, FIX_NONE, err);
+    int rc = 0;
+    if (!out->linear.matrix && !out->vector)
+        rc = w->is_matrix ? load_matrix(m, &out->linear, w, err)
+                          : load_vector(m->backend, &out->vector, &w->source, FIX_NONE, err);
+    if (!rc && w->bias.tensor && !out->linear.bias)
+        rc = load_vector(m->backend, &out->linear.bias, &w->bias, FIX_NONE, err);
+    return rc;
 }
 
 static int load(struct tower *t, struct model *m, const struct tower_plan *plan,
@@ -64,6 +68,8 @@ static int load(struct tower *t, struct model *m, const struct tower_plan *plan,
         .head_dim = s->head_dim,
     };
     int rc = t->backend->reserve(t->backend, &workload, err);
+    free(t->positions);
+    t->positions = NULL;
     if (!rc)
         rc = read_vector(&t->positions, &plan->weights[0][PART_POSITIONS].source, FIX_NONE, err);
     for (size_t i = 0; i < s->layers; i++)
@@ -92,19 +98,14 @@ int tower_open(struct tower **out, struct model *m, const char *mmproj, bool qua
                struct trit_error *err)
 {
     struct tower_plan *plan = NULL;
-    struct tower *t = calloc(1, sizeof *t);
+    struct tower *t = *out = *out ? *out : calloc(1, sizeof *t);
     int rc = t ? tower_plan_new(&plan, m->checkpoint, mmproj, quantize, err) : fail_nomem(err);
     if (!rc)
         rc = check_memory(plan, m->checkpoint, err);
     if (!rc)
         rc = load(t, m, plan, err);
     tower_plan_free(plan);
-    if (rc) {
-        tower_free(t);
-        return rc;
-    }
-    *out = t;
-    return 0;
+    return rc;
 }
 
 void tower_free(struct tower *tower)
