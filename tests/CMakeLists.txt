@@ -29,3 +29,8 @@ if(TARGET trit_model)
     target_link_libraries(bench_${name} PRIVATE trit_model)
   endforeach()
 endif()
+
+# ThreadSanitizer cannot start behind another allocator.
+if(TARGET trit_chat AND NOT TRIT_SANITIZE STREQUAL "thread")
+  add_subdirectory(scarcity)
+endif()

@@ -67,8 +67,9 @@ int image_decode(struct trit_image *out, struct span file, struct trit_error *er
                     "trit cannot read %s files; give a picture as JPEG, PNG, WebP or GIF", f->name);
 
     struct raster r = {0};
+    errno = 0; /* the only sign, from libwebp and giflib, that memory was the cause of a failure */
     int rc = f->decode(&r, file, err);
-    if (r.starved)
+    if (r.starved || (rc == TRIT_E_FORMAT && errno == ENOMEM))
         rc = fail_nomem(err);
     if (!rc)
         rc = raster_finish(out, &r, err);

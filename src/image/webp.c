@@ -1,5 +1,4 @@
 /* WebP, through libwebp, for which a still picture is an animation of one frame. */
-#include <errno.h>
 #include <webp/demux.h>
 
 #include "image/raster.h"
@@ -23,7 +22,6 @@ static int read_first_frame(struct raster *r, const WebPDemuxer *demuxer, struct
 int decode_webp(struct raster *r, struct span file, struct trit_error *err)
 {
     const WebPData data = {(const uint8_t *)file.data, file.size};
-    errno = 0; /* libwebp gives no other sign that memory was the cause */
     WebPDemuxState state = WEBP_DEMUX_PARSE_ERROR;
     WebPDemuxer *demuxer = WebPDemuxPartial(&data, &state);
     int rc = 0;
@@ -35,8 +33,6 @@ int decode_webp(struct raster *r, struct span file, struct trit_error *err)
                           WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_HEIGHT), 4, err);
     if (!rc)
         rc = read_first_frame(r, demuxer, err);
-
-    r->starved = rc && errno == ENOMEM;
 
     WebPChunkIterator exif;
     if (!rc && WebPDemuxGetChunk(demuxer, "EXIF", 1, &exif)) {

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "server/http/parts.h"
 
@@ -138,9 +139,28 @@ static void ignore_message(int severity, const char *message)
     (void)severity, (void)message;
 }
 
+/* libevent's HTTP code crashes if it cannot have one of its small objects. So it waits for them,
+ * while the requests that cannot have theirs fail and give memory back. */
+static void *patient_realloc(void *block, size_t size)
+{
+    enum { SMALL = 64 << 10, TRIES = 1000, PAUSE_NANOSECONDS = 10000000 };
+    void *grown = realloc(block, size);
+    for (int i = 0; !grown && size && size <= SMALL && i < TRIES; i++) {
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+        grown = realloc(block, size);
+    }
+    return grown;
+}
+
+static void *patient_malloc(size_t size)
+{
+    return patient_realloc(NULL, size);
+}
+
 static int set_up(struct transport *t, struct trit_error *err)
 {
     event_set_log_callback(ignore_message);
+    event_set_mem_functions(patient_malloc, patient_realloc, free);
     t->base = evthread_use_pthreads() ? NULL : event_base_new();
     t->http = t->base ? evhttp_new(t->base) : NULL;
     t->drain = t->http ? event_new(t->base, -1, 0, on_drain, t) : NULL;

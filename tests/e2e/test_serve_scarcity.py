@@ -1,0 +1,72 @@
+"""Fails each allocation of a request in turn, in a running server, with tests/scarcity preloaded."""
+
+import ctypes
+import http.client
+import mmap
+from pathlib import Path
+
+import pytest
+from clients import PATHS, body_for
+from served import RUNNING, WAITING
+
+VARYING = ("id", "item_id", "created", "created_at", "completed_at", "timings", "usage")
+
+
+class Scarcity(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("countdown", "lasting", "failures"))
+
+
+@pytest.fixture
+def starved(trit, serve, fixtures, tmp_path):
+    """A server, and the struct that steers its allocator."""
+    path = tmp_path / "scarcity"
+    path.write_bytes(bytes(Scarcity()))
+    with path.open("r+b") as file:
+        control = Scarcity.from_buffer(mmap.mmap(file.fileno(), 0))
+    env = {
+        "LD_PRELOAD": Path(trit.path).with_name("libscarcity.so"),
+        "TRIT_SCARCITY": path,
+        "ASAN_OPTIONS": trit.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
+    }
+    return serve(fixtures / "chat" / "tiny.gguf", "--temp", 9, "--seed", 1, "--timeout", 1, env=env), control
+
+
+def lasting(value):
+    """Without what differs from one reply to the next."""
+    if isinstance(value, dict):
+        return {key: lasting(item) for key, item in value.items() if key not in VARYING}
+    return [lasting(item) for item in value] if isinstance(value, list) else value
+
+
+def outcome(server, path, body):
+    """What the reply says, or None if the client can tell that it failed."""
+    try:
+        reply = server.post(path, body)
+    except (ConnectionError, http.client.HTTPException):
+        return None
+    if reply.status != 200:
+        return None
+    said = reply.events if body["stream"] else [reply.json]
+    failed = any(e.get("error") or e.get("type") in ("error", "response.failed") for e in said)
+    return None if failed else lasting(said)
+
+
+@pytest.mark.parametrize("stride", [37, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("protocol", "stream"), [("chat", False), ("responses", True), ("messages", True)])
+def test_a_request_fails_openly_or_not_at_all(starved, protocol, stream, stride):
+    server, control = starved
+    body = body_for(protocol, "Weather?", {"weather": {"city": {"type": "string"}}}, limit=3, stream=stream)
+    good = outcome(server, PATHS[protocol], body)
+    assert good
+    refused = 0
+    for n in range(1, 1 << 20, stride):
+        control.failures, control.countdown = 0, n
+        got = outcome(server, PATHS[protocol], body)
+        control.countdown = 0
+        assert got is None or got == good, f"allocation {n}"
+        refused += got is None
+        if not control.failures:
+            break
+    assert refused and outcome(server, PATHS[protocol], body) == good
+    server.wait_for_metric(RUNNING, 0)
+    server.wait_for_metric(WAITING, 0)
