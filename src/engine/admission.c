@@ -19,12 +19,16 @@ static size_t must_run(const struct trit_session *s)
     return s->work.is_prompt ? 0 : s->work.n_outputs;
 }
 
+static bool may_reuse(const struct trit_session *s)
+{
+    return s->cacheable && !s->work.fresh;
+}
+
 static struct match match_of(const struct trit_session *s)
 {
     struct tree *tree = &s->engine->tree;
-    if (s->work.fresh || !s->cacheable)
-        return (struct match){.node = &tree->root};
-    return tree_match(tree, session_keys(s), must_run(s));
+    return may_reuse(s) ? tree_match(tree, session_keys(s), must_run(s))
+                        : (struct match){.node = &tree->root};
 }
 
 /* Has the running sessions share what they can with `s`. Returns whether it should wait for one. */
@@ -32,18 +36,20 @@ static bool wait_for_others(struct trit_session *s)
 {
     struct engine *e = s->engine;
     const struct keys wanted = {s->keys, s->length - s->work.n_outputs};
+    size_t usable = match_of(s).usable;
     bool wait = false;
-    for (struct trit_session *p = e->roster; p && s->cacheable && !s->work.fresh; p = p->next) {
+    for (struct trit_session *p = e->roster; p && may_reuse(s); p = p->next) {
         if (!p->working || !p->resident || !p->cacheable || p->unsound)
             continue;
         const size_t shared = keys_common(wanted, session_keys(p)), at = p->sequence.length;
-        if (shared < MIN_SHARE || shared < match_of(s).usable + MIN_SHARE)
+        if (shared < usable + MIN_SHARE)
             continue;
         if (at < shared) {
             p->stop = min_size(p->stop, shared);
             wait = true;
         } else if (at == shared || !e->model->state_bytes) {
             memory_publish(p, NULL);
+            usable = match_of(s).usable;
         }
     }
     return wait;
@@ -100,7 +106,7 @@ static bool read_from_disk(struct trit_session *s)
 {
     struct engine *e = s->engine;
     const size_t before = s->sequence.length;
-    if (!e->disk || s->work.fresh || !s->cacheable)
+    if (!e->disk || !may_reuse(s))
         return false;
     disk_restore(e->disk, session_keys(s), must_run(s), before + MIN_SHARE, &s->sequence,
                  s->work.out);
