@@ -19,6 +19,10 @@ enum {
     MAX_VERSION_SIZE = 4096,
 };
 
+#ifdef __APPLE__
+extern char **environ; /* which no header of its declares */
+#endif
+
 int agent_spawn(pid_t *pid, char *const *words, const posix_spawn_file_actions_t *actions,
                 struct trit_error *err)
 {

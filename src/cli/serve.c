@@ -119,17 +119,12 @@ static int check_options(const struct options *o, const struct server_settings *
                    : 0;
 }
 
-/* A name as it was given, and of a path the last part. NULL if memory ran out. */
+/* NULL if memory ran out. */
 static char *id_of(const struct options *o, const char *path)
 {
-    if (o->serve.alias || strcmp(o->model, path) != 0)
-        return strdup(o->serve.alias ? o->serve.alias : o->model);
-    size_t end = strlen(path), start;
-    while (end > 1 && path[end - 1] == '/')
-        end--;
-    for (start = end - 1; start && path[start - 1] != '/'; start--)
-        continue;
-    return strndup(path + start, end - start);
+    const struct span id =
+        o->serve.alias ? span_of(o->serve.alias) : load_short_name(o->model, path);
+    return strndup(id.data, id.size);
 }
 
 static int start(struct server *server, const struct options *o, const char *id, const char *path,
