@@ -2,7 +2,7 @@
 """Measure how trit's cost grows with each kind of input, and what a refusal costs.
 
 Each kind is tried at a usual size, at ten times that, and past its limit. The run fails if time or memory
-grows more than twice as fast as the input, or if a refusal is slow or does not name its cause.
+grows by more than its kind allows, or if a refusal is slow or does not name its cause.
 It needs Linux and GNU time.
 """
 
@@ -18,7 +18,7 @@ from scaling_inputs import INPUTS, MIB, Input
 from scaling_rig import Cost, Rig
 from toolchain import ROOT
 
-FACTOR, MOST_GROWTH, SLOWEST_REFUSAL = 10, 20, 1.0
+FACTOR, SLOWEST_REFUSAL = 10, 1.0  # seconds
 NOISE = Cost(0.002, MIB)  # growth is reckoned from no less than this
 
 
@@ -30,8 +30,8 @@ def best(rig: Rig, kind: Input, size: int, repetitions: int) -> Cost:
 def misses(kind: Input, small: Cost, large: Cost, past: Cost | None) -> list[str]:
     checks = {
         f"refused: {small.refusal or large.refusal}": small.refusal or large.refusal,
-        "time grows too fast": large.seconds > MOST_GROWTH * max(small.seconds, NOISE.seconds),
-        "memory grows too fast": large.bytes > MOST_GROWTH * max(small.bytes, NOISE.bytes),
+        "time grows too fast": large.seconds > kind.growth * max(small.seconds, NOISE.seconds),
+        "memory grows too fast": large.bytes > kind.growth * max(small.bytes, NOISE.bytes),
     }
     if past:
         checks["the refusal is slow"] = past.seconds > SLOWEST_REFUSAL
