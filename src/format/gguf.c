@@ -88,7 +88,7 @@ static int parse_tensor(struct gguf *g, struct cursor *c, struct trit_error *err
     struct span name = take_string(c);
     uint64_t n_dims = take_uint(c, 4), dims[4];
     if (name.size > NAME_LIMIT || n_dims > COUNT_OF(dims))
-        return damaged(g, "the tensor table is unreadable", err);
+        return damaged(g, "a tensor has a name of over 256 bytes, or over 4 dimensions", err);
     for (size_t i = 0; i < n_dims; i++)
         dims[i] = take_uint(c, 8);
     uint64_t id = take_uint(c, 4), offset = take_uint(c, 8);

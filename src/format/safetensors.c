@@ -52,9 +52,12 @@ static int read_header(const struct file *file, json_t **header, uint64_t *start
         rc = file_read_at(file, 0, &size, sizeof size, err);
     if (rc)
         return rc;
-    if (size > HEADER_LIMIT || size > file->size - sizeof size)
+    if (size > file->size - sizeof size)
         return fail(err, TRIT_E_FORMAT,
                     "%s: truncated, or not a safetensors file; download it again", file->path);
+    if (size > HEADER_LIMIT)
+        return fail(err, TRIT_E_UNSUPPORTED, "%s: its header is longer than the limit of %d MiB",
+                    file->path, HEADER_LIMIT >> 20);
     char *text = malloc(size + 1);
     rc = text ? file_read_at(file, sizeof size, text, size, err) : fail_nomem(err);
     if (!rc)

@@ -90,6 +90,9 @@ static int parse_stop(struct request *r, const json_t *body, const char *key,
     for (size_t i = 0; !rc && i < count; i++) {
         const char *text = "";
         rc = value_string(json_is_array(value) ? json_array_get(value, i) : value, key, &text, err);
+        if (strlen(text) > MAX_STOP_BYTES)
+            return fail(err, TRIT_E_ARGUMENT, "%s: a string is longer than %d bytes", key,
+                        MAX_STOP_BYTES);
         if (*text)
             r->stop[r->n_stop++] = text;
     }

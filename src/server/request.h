@@ -10,6 +10,7 @@
 enum {
     MAX_CHOICES = 16,
     MAX_STOP_STRINGS = 64,
+    MAX_STOP_BYTES = 16 << 10, /* of each; a byte takes eight to match */
     MAX_TOP_LOGPROBS = 20,
     MAX_LOGPROBS = 200000, /* in a reply; each takes hundreds of bytes as JSON */
 };
