@@ -5,7 +5,7 @@ target_link_libraries(trit PRIVATE trit_engine trit_convert trit_hub trit_server
                                    PkgConfig::libedit)
 trit_embed(trit cli_assets ${CMAKE_CURRENT_SOURCE_DIR}/assets)
 
-if(CMAKE_SYSTEM_NAME STREQUAL Android) # Termux has posix_spawn() in a library of its own
-  find_library(TRIT_SPAWN android-spawn)
-  target_link_libraries(trit PRIVATE $<$<BOOL:${TRIT_SPAWN}>:${TRIT_SPAWN}>)
+find_library(TRIT_SPAWN android-spawn) # Termux has posix_spawn() in a library of its own
+if(TRIT_SPAWN)
+  target_link_libraries(trit PRIVATE ${TRIT_SPAWN})
 endif()

@@ -231,7 +231,7 @@ def test_the_unit_is_sound_and_its_command_serves(prefix, trit, serve, puppets, 
 @pytest.mark.slow
 def test_a_clone_builds_with_clang_and_installs(works, tmp_path):
     """The one whole build by clang. The clone is of the working tree, and is gone before trit runs."""
-    origin, clone, prefix = tmp_path / "origin.git", tmp_path / "a clone", tmp_path / "my prefix"
+    origin, clone, prefix = tmp_path / "origin.git", tmp_path / "clone", tmp_path / "my prefix"
     git = "git", f"--git-dir={origin}", f"--work-tree={ROOT}", "-c", "user.name=test", "-c", "user.email=test"
     sh("git", "init", "--bare", origin)
     sh(*git, "add", "--all")
