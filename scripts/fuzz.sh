@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 out=build/fuzz
-export UBSAN_OPTIONS=print_stacktrace=1
+export ASAN_OPTIONS=allow_addr2line=1 UBSAN_OPTIONS=print_stacktrace=1
 [[ ! -w /dev/shm ]] || export TMPDIR=/dev/shm # half of the targets write a file for each input
 
 short=false

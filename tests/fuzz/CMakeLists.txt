@@ -29,12 +29,10 @@ add_library(fuzz_support OBJECT fuzz.c mutate.c weights.c)
 target_compile_options(fuzz_support PRIVATE -fno-sanitize=fuzzer-no-link)
 target_link_libraries(fuzz_support PUBLIC fuzz_parsers)
 
-add_custom_target(fuzzers)
 foreach(source ${targets})
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE fuzz_support)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer -no-pie
                                       LINKER:--unresolved-symbols=ignore-in-object-files)
-  add_dependencies(fuzzers ${name})
 endforeach()

@@ -74,8 +74,8 @@ static bool write_answer(struct matcher *m, struct span text, uint64_t dice, str
 
 static void check_json(struct span answer)
 {
-    json_t *value =
-        json_loadb(answer.data, answer.size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
+    const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES;
+    json_t *value = json_loadb(answer.data, answer.size, flags, NULL);
     CHECK(value);
     json_decref(value);
 }
