@@ -7,11 +7,12 @@
 #   make test               lint, build and test; docs/testing.md also covers the next four
 #   make test-full, test-published, lint, format
 #   make soak               ten minutes of 32 clients against one server; ARGS="--seconds N" for less
+#   make fuzz               ten minutes of each fuzz target; ARGS= names some
 #   make bench ARGS="..."   compare speed with llama.cpp
 #   make bench-gpu          check the GPU's kernels and print a report; MODEL= also times a model
 #   make clean              remove what was compiled or generated
 
-.PHONY: all run install uninstall package test test-full test-published soak lint format bench bench-gpu clean
+.PHONY: all run install uninstall package test test-full test-published soak fuzz lint format bench bench-gpu clean
 .NOTPARALLEL:
 
 # These travel in the environment, unexpanded, so that neither make nor a shell reads them.
@@ -49,6 +50,9 @@ test-published:
 
 soak:
 	@scripts/test.sh soak $(ARGS)
+
+fuzz:
+	@scripts/test.sh fuzz $(ARGS)
 
 lint:
 	@scripts/lint.sh

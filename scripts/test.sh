@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# test.sh [full|published|soak]: the stages that docs/testing.md describes. Stops at the first that fails.
+# test.sh [full|published|soak|fuzz]: the stages that docs/testing.md describes. Stops at the first that fails.
 source "$(dirname "$0")/common.sh"
 
 export TRIT_FIXTURES=$PWD/build/fixtures
@@ -55,6 +55,12 @@ if [[ ${1:-} == soak ]]; then
     PYTHONPATH=tests/tools exec $venv/bin/python tests/e2e/soak.py "${@:2}"
 fi
 
+if [[ ${1:-} == fuzz ]]; then
+    need_python
+    make_fixtures
+    exec scripts/fuzz.sh "${@:2}"
+fi
+
 scripts/lint.sh # which also installs everything, and configures the four builds
 make_fixtures
 unit_tests build
@@ -65,6 +71,8 @@ if can_cross_build; then
 else
     say "Skipped the aarch64 cross build, which needs Debian on x86-64"
 fi
+stage "Fuzz targets, briefly"
+scripts/fuzz.sh short
 workers=(-n "$(cores)" --maxprocesses 8)
 end_to_end build/sanitize "not (release or slow or published)" "${workers[@]}" --dist worksteal
 workers+=(--dist loadfile) # a file's tests share their models and their browser

@@ -34,3 +34,7 @@ endif()
 if(TARGET trit_chat AND NOT TRIT_SANITIZE STREQUAL "thread")
   add_subdirectory(scarcity)
 endif()
+
+if(TARGET trit_text)
+  add_subdirectory(fuzz)
+endif()
