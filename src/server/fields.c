@@ -19,7 +19,7 @@ int field_bool(const json_t *object, const char *key, bool *out, struct trit_err
     return 0;
 }
 
-int value_string(const json_t *value, const char *key, const char **out, struct trit_error *err)
+int string_from_json(const json_t *value, const char *key, const char **out, struct trit_error *err)
 {
     if (!json_is_string(value))
         return fail(err, TRIT_E_ARGUMENT, "%s: must be a string", key);
@@ -32,11 +32,11 @@ int value_string(const json_t *value, const char *key, const char **out, struct 
 int field_string(const json_t *object, const char *key, const char **out, struct trit_error *err)
 {
     const json_t *value = field_get(object, key);
-    return value ? value_string(value, key, out, err) : 0;
+    return value ? string_from_json(value, key, out, err) : 0;
 }
 
-int value_number(const json_t *value, const char *key, bool whole, double least, double most,
-                 struct number *out, struct trit_error *err)
+int number_from_json(const json_t *value, const char *key, bool whole, double least, double most,
+                     struct number *out, struct trit_error *err)
 {
     if (!value)
         return 0;
@@ -52,7 +52,7 @@ int value_number(const json_t *value, const char *key, bool whole, double least,
 int field_whole(const json_t *object, const char *key, double least, double most,
                 struct number *out, struct trit_error *err)
 {
-    return value_number(field_get(object, key), key, true, least, most, out, err);
+    return number_from_json(field_get(object, key), key, true, least, most, out, err);
 }
 
 int field_array(const json_t *object, const char *key, json_t **out, struct trit_error *err)

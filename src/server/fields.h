@@ -19,9 +19,10 @@ int field_array(const json_t *object, const char *key, json_t **out, struct trit
 int field_object(const json_t *object, const char *key, json_t **out, struct trit_error *err);
 
 /* The same for a value that has been found; `key` is for the message. A string must be there. */
-int value_string(const json_t *value, const char *key, const char **out, struct trit_error *err);
-int value_number(const json_t *value, const char *key, bool whole, double least, double most,
-                 struct number *out, struct trit_error *err);
+int string_from_json(const json_t *value, const char *key, const char **out,
+                     struct trit_error *err);
+int number_from_json(const json_t *value, const char *key, bool whole, double least, double most,
+                     struct number *out, struct trit_error *err);
 
 /* Whether object[key] is this string. */
 bool field_is(const json_t *object, const char *key, const char *text);

@@ -58,9 +58,9 @@ static int parse_scalars(struct request *r, const json_t *body, struct trit_erro
 {
     int rc = field_string(body, "model", &r->model, err);
     for (size_t i = 0; !rc && i < COUNT_OF(NUMBERS); i++)
-        rc = value_number(field_get(body, NUMBERS[i].key), NUMBERS[i].key, NUMBERS[i].whole,
-                          NUMBERS[i].least, NUMBERS[i].most,
-                          (void *)((char *)r + NUMBERS[i].offset), err);
+        rc = number_from_json(field_get(body, NUMBERS[i].key), NUMBERS[i].key, NUMBERS[i].whole,
+                              NUMBERS[i].least, NUMBERS[i].most,
+                              (void *)((char *)r + NUMBERS[i].offset), err);
     for (size_t i = 0; !rc && i < COUNT_OF(FLAGS); i++)
         rc = field_bool(body, FLAGS[i].key, (bool *)((char *)r + FLAGS[i].offset), err);
     r->sampling.top_k.value = fmax(0, r->sampling.top_k.value); /* others write -1 for off */
@@ -89,7 +89,8 @@ static int parse_stop(struct request *r, const json_t *body, const char *key,
     int rc = 0;
     for (size_t i = 0; !rc && i < count; i++) {
         const char *text = "";
-        rc = value_string(json_is_array(value) ? json_array_get(value, i) : value, key, &text, err);
+        rc = string_from_json(json_is_array(value) ? json_array_get(value, i) : value, key, &text,
+                              err);
         if (strlen(text) > MAX_STOP_BYTES)
             return fail(err, TRIT_E_ARGUMENT, "%s: a string is longer than %d bytes", key,
                         MAX_STOP_BYTES);
@@ -169,8 +170,8 @@ static int parse_speculative(struct request *r, const json_t *body, struct trit_
     json_t *nested = NULL;
     int rc = field_object(body, "speculative", &nested, err);
     return rc ? rc
-              : value_number(field_get(nested, "n_max"), "speculative.n_max", true, 0, INT32_MAX,
-                             &r->max_drafts, err);
+              : number_from_json(field_get(nested, "n_max"), "speculative.n_max", true, 0,
+                                 INT32_MAX, &r->max_drafts, err);
 }
 
 int request_parse_common(struct request *r, json_t *body, struct trit_error *err)
