@@ -5,6 +5,7 @@
  * in both, since the driver offers only a part of that. */
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/system.h"
 #include "server/models/models.h"
 
@@ -13,6 +14,8 @@ enum {
     MAX_MARGIN = 256 * MIB, /* for the program, and the requests that it holds */
     BYTES_PER_ENTRY = 512,  /* of the vocabulary: tokenizers, the token index and the sampler */
 };
+
+static const double HOST_SECONDS = 0.25;
 
 enum memory { HOST, GPU, MEMORIES };
 
@@ -123,16 +126,20 @@ static struct budget claim_of(const struct models *all, const struct served *m,
 
 /* All of them */
 
-/* What other programs hold is not ours to take. */
-static uint64_t host_total(const struct models *all, uint64_t ours)
+/* What other programs hold is not ours to take. Asking costs hundreds of system calls, and the
+ * answer does not move with our own use, so it is kept for a moment. */
+static uint64_t host_total(struct models *all, uint64_t ours)
 {
-    uint64_t system = least(memory_limit(), ours + memory_available());
+    if (clock_seconds() >= all->host_expires) {
+        all->host_bytes = least(memory_limit(), ours + memory_available());
+        all->host_expires = clock_seconds() + HOST_SECONDS;
+    }
+    uint64_t system = all->host_bytes;
     system -= least(system / 8, MAX_MARGIN);
     return all->settings->memory_limit ? least(all->settings->memory_limit, system) : system;
 }
 
-static struct budget budget_of(const struct models *all, const struct ticket *joining,
-                               enum memory memory)
+static struct budget budget_of(struct models *all, const struct ticket *joining, enum memory memory)
 {
     struct budget sum = {0};
     uint64_t ours = 0;
@@ -149,7 +156,7 @@ static struct budget budget_of(const struct models *all, const struct ticket *jo
     return sum;
 }
 
-struct budget budget_now(const struct models *all)
+struct budget budget_now(struct models *all)
 {
     struct budget host = budget_of(all, NULL, HOST), gpu = budget_of(all, NULL, GPU);
     return gpu.fixed && (all->gpu.own || gpu.total < host.total) ? gpu : host;
@@ -157,14 +164,14 @@ struct budget budget_now(const struct models *all)
 
 /* Loading asks the driver for room for the whole context, beside all that other models hold. A
  * model that is there alone may try, so that it is the loader that says what is wrong. */
-static bool gpu_can_load(const struct models *all, const struct served *m)
+static bool gpu_can_load(struct models *all, const struct served *m)
 {
     struct budget others = budget_of(all, NULL, GPU);
     return !others.fixed ||
            others.fixed + others.held + gpu_plan_bytes(&m->gpu, m->context) <= others.total;
 }
 
-bool budget_fits(const struct models *all, const struct ticket *joining)
+bool budget_fits(struct models *all, const struct ticket *joining)
 {
     for (enum memory memory = HOST; memory < MEMORIES; memory++) {
         struct budget b = budget_of(all, joining, memory);
@@ -175,7 +182,7 @@ bool budget_fits(const struct models *all, const struct ticket *joining)
     return !m->on_gpu || m->residence != MODEL_UNLOADED || gpu_can_load(all, m);
 }
 
-bool budget_is_ample(const struct models *all)
+bool budget_is_ample(struct models *all)
 {
     struct budget host = budget_of(all, NULL, HOST), gpu = budget_of(all, NULL, GPU);
     return host.fixed + host.most <= host.total && gpu.fixed + gpu.most <= gpu.total;
@@ -187,7 +194,7 @@ struct shares {
     uint64_t idle, busy;
 };
 
-static struct shares shares_of(const struct models *all, enum memory memory)
+static struct shares shares_of(struct models *all, enum memory memory)
 {
     struct budget sum = budget_of(all, NULL, memory);
     size_t n_models = 0, n_busy = 0;
@@ -203,7 +210,7 @@ static struct shares shares_of(const struct models *all, enum memory memory)
     return (struct shares){part, rest / max_size(n_busy, 1)};
 }
 
-void budget_share(const struct models *all)
+void budget_share(struct models *all)
 {
     const struct shares shares[MEMORIES] = {shares_of(all, HOST), shares_of(all, GPU)};
     for (const struct served *m = all->open; m; m = m->next) {

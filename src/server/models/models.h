@@ -80,6 +80,8 @@ struct models {
     struct engine_stats retired; /* the counters of the engines that are gone */
     struct gpu_memory gpu;       /* before any model was loaded */
     bool surveyed;
+    uint64_t host_bytes; /* that the system leaves us... */
+    double host_expires; /* ...until this clock reading */
 };
 
 /* Opening (models.c) */
@@ -150,13 +152,13 @@ struct budget {
 
 /* These three are called within the monitor. The first gives the GPU's figures if that is what
  * limits a model in memory, and else the host's. */
-struct budget budget_now(const struct models *all);
+struct budget budget_now(struct models *all);
 /* Whether host and GPU would hold what the requests need at least, if `joining` held its model. */
-bool budget_fits(const struct models *all, const struct ticket *joining);
+bool budget_fits(struct models *all, const struct ticket *joining);
 /* Whether they hold all requests at once. */
-bool budget_is_ample(const struct models *all);
+bool budget_is_ample(struct models *all);
 /* Within the monitor: tells each engine how much of the memory is its own. */
-void budget_share(const struct models *all);
+void budget_share(struct models *all);
 /* TRIT_E_NOMEM, with the figures that show why `tokens` do not fit. Outside the monitor. */
 int budget_refuse(struct models *all, const struct served *m, size_t tokens, bool images,
                   struct trit_error *err);
