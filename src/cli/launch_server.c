@@ -1,5 +1,4 @@
 /* Runs `trit serve` in a child process, out of the terminal's reach, and learns what it serves. */
-#include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -12,6 +11,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/launch.h"
+#include "hub/http.h"
 
 #define LISTENING "listening on http://127.0.0.1:"
 #define ERROR_LINE "trit: "
@@ -142,37 +142,35 @@ static int wait_until_ready(struct background *b, struct trit_error *err)
 
 /* What it serves */
 
-static size_t collect(char *data, size_t size, size_t count, void *out)
-{
-    bytes_append(out, data, size * count);
-    return size * count;
-}
-
-static json_t *get_props(const struct background *b)
+static int get_props(const struct background *b, json_t **out, struct trit_error *err)
 {
     char url[sizeof b->url + sizeof "/props"];
     snprintf(url, sizeof url, "%s/props", b->url);
     struct bytes body = {0};
-    CURL *curl = curl_easy_init();
-    bool got = curl && !curl_easy_setopt(curl, CURLOPT_URL, url) &&
-               !curl_easy_setopt(curl, CURLOPT_PROXY, "") &&
-               !curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)ASK_SECONDS) &&
-               !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect) &&
-               !curl_easy_setopt(curl, CURLOPT_WRITEDATA, &body) && !curl_easy_perform(curl);
-    json_t *props = NULL;
-    if (got)
-        json_parse(bytes_span(&body), JSON_ALLOW_NUL, &props, NULL);
-    curl_easy_cleanup(curl);
+    struct http http = {0};
+    struct request request = {.url = url, .receive = http_collect, .user = &body};
+    struct reply reply;
+    int rc = http_open_server(&http, url, NULL, ASK_SECONDS, &(struct hub_options){0}, err);
+    if (!rc)
+        rc = http_call(&http, &request, NULL, &reply, err);
+    if (!rc)
+        rc = json_parse(bytes_span(&body), JSON_ALLOW_NUL, out, err);
+    if (rc)
+        error_prefix(err, url);
+    http_close(&http);
     bytes_free(&body);
-    return props;
+    return rc;
 }
 
 static int ask(struct background *b, struct trit_error *err)
 {
-    json_t *props = get_props(b);
+    json_t *props = NULL;
+    int rc = get_props(b, &props, err);
+    if (rc)
+        return rc;
     const char *model;
     json_int_t window;
-    int vision, rc = 0;
+    int vision;
     if (json_unpack(props, "{ss s{sI} s{sb}}", "model_alias", &model, "default_generation_settings",
                     "n_ctx", &window, "modalities", "vision", &vision)) {
         rc = fail(err, TRIT_E_IO, "%s/props: the server did not say what it serves", b->url);

@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 
-enum { JSON_LIMIT = 32 << 20, MOST_PAGES = 100 };
+enum { MOST_PAGES = 100 };
 
 int api_fail_web_page(const struct http *http, struct trit_error *err)
 {
@@ -20,16 +20,6 @@ static int fail_malformed(const struct http *http, const char *what, struct trit
                 what);
 }
 
-static int collect(void *user, const struct reply *reply, struct span data, struct trit_error *err)
-{
-    (void)reply;
-    struct bytes *body = user;
-    if (body->size + data.size > JSON_LIMIT)
-        return fail(err, TRIT_E_NETWORK, "the hub's reply is longer than %d MiB", JSON_LIMIT >> 20);
-    bytes_append(body, data.data, data.size);
-    return body->failed ? fail_nomem(err) : 0;
-}
-
 /* *out is NULL if the body is not JSON. */
 static int get_json(struct http *http, const struct bytes *url, json_t **out, struct reply *reply,
                     struct trit_error *err)
@@ -37,7 +27,7 @@ static int get_json(struct http *http, const struct bytes *url, json_t **out, st
     if (url->failed)
         return fail_nomem(err);
     struct bytes body = {0};
-    struct request request = {.url = url->data, .receive = collect, .user = &body};
+    struct request request = {.url = url->data, .receive = http_collect, .user = &body};
     unsigned tries = 0;
     int rc;
     do {

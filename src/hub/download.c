@@ -3,15 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <openssl/evp.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "hub/api.h"
+#include "hub/checksum.h"
 
 struct download {
     struct http *http;
@@ -23,7 +22,7 @@ struct download {
 
     struct path partial;
     int fd;
-    EVP_MD_CTX *hash;
+    struct checksum hash;
     uint64_t size;  /* written and hashed */
     bool receiving; /* the current reply has been found fit to append */
 };
@@ -36,35 +35,19 @@ static void advance(struct download *d, uint64_t size)
     d->http->done = d->others + size;
 }
 
-static int hash_start(struct download *d, struct trit_error *err)
-{
-    char header[32]; /* git hashes this, with its NUL, before the content */
-    int size = snprintf(header, sizeof header, "blob %" PRIu64, d->file.size) + 1;
-    bool git = strlen(d->file.digest) == SHA1_DIGITS;
-    advance(d, 0);
-    if (!EVP_DigestInit_ex(d->hash, git ? EVP_sha1() : EVP_sha256(), NULL) ||
-        (git && !EVP_DigestUpdate(d->hash, header, (size_t)size)))
-        return fail(err, TRIT_E_UNSUPPORTED, "OpenSSL cannot compute the checksum");
-    return 0;
-}
-
-/* Ends the hash. */
-static bool hash_matches(struct download *d)
-{
-    unsigned char digest[EVP_MAX_MD_SIZE];
-    char hex[2 * EVP_MAX_MD_SIZE + 1] = "";
-    unsigned size = 0;
-    EVP_DigestFinal_ex(d->hash, digest, &size);
-    for (size_t i = 0; i < size; i++)
-        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
-    return !strcmp(hex, d->file.digest);
-}
-
 static int start_over(struct download *d, struct trit_error *err)
 {
     if (lseek(d->fd, 0, SEEK_END) > 0 && ftruncate(d->fd, 0))
         return cache_fail_write(d->partial.text, err);
-    return hash_start(d, err);
+    advance(d, 0);
+    return checksum_start(&d->hash, d->file.digest, d->file.size, err);
+}
+
+/* The bar stays at what has arrived, while that is read again. */
+static bool go_on_hashing(void *http, uint64_t done, uint64_t total)
+{
+    (void)done, (void)total;
+    return !http_report(http, NULL);
 }
 
 /* Hashes what an earlier run left. */
@@ -74,16 +57,10 @@ static int take_up(struct download *d, struct trit_error *err)
     if (end <= 0 || (uint64_t)end > d->file.size)
         return start_over(d, err);
     const struct file partial = {.path = d->partial.text, .fd = d->fd, .size = (uint64_t)end};
-    int rc = hash_start(d, err);
+    const struct trit_progress progress = {go_on_hashing, d->http};
     advance(d, partial.size);
-    char chunk[1 << 16];
-    for (uint64_t at = 0; at < partial.size && !rc; at += sizeof chunk) {
-        size_t size = min_size(sizeof chunk, partial.size - at);
-        rc = file_read_at(&partial, at, chunk, size, err);
-        if (!rc && EVP_DigestUpdate(d->hash, chunk, size))
-            rc = http_report(d->http, err);
-    }
-    return rc;
+    int rc = checksum_start(&d->hash, d->file.digest, d->file.size, err);
+    return rc ? rc : checksum_add_file(&d->hash, &partial, &progress, err);
 }
 
 static int append(struct download *d, struct span data, struct trit_error *err)
@@ -94,7 +71,7 @@ static int append(struct download *d, struct span data, struct trit_error *err)
             continue;
         if (n < 0)
             return cache_fail_write(d->partial.text, err);
-        EVP_DigestUpdate(d->hash, data.data, (size_t)n);
+        checksum_add(&d->hash, (struct span){data.data, (size_t)n});
         advance(d, d->size + (size_t)n);
         data = (struct span){data.data + n, data.size - (size_t)n};
     }
@@ -185,7 +162,7 @@ static int transfer_checked(struct download *d, struct trit_error *err)
     int rc = take_up(d, err);
     for (bool inherited = d->size > 0; !rc; inherited = false) {
         rc = transfer(d, err);
-        if (rc || hash_matches(d))
+        if (rc || !strcmp(checksum_finish(&d->hash).hex, d->file.digest))
             break;
         rc = start_over(d, err);
         if (!rc && !inherited)
@@ -223,15 +200,14 @@ static int write_blob(struct download *d, const char *blob, struct trit_error *e
     d->fd = open(d->partial.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (d->fd < 0)
         return cache_fail_write(d->partial.text, err);
-    d->hash = EVP_MD_CTX_new();
-    rc = d->hash ? check_room(d, err) : fail_nomem(err);
+    rc = check_room(d, err);
     if (!rc)
         rc = transfer_checked(d, err);
     if (!rc && (fsync(d->fd) || rename(d->partial.text, blob)))
         rc = cache_fail_write(blob, err);
     if (rc && lseek(d->fd, 0, SEEK_END) == 0)
         unlink(d->partial.text);
-    EVP_MD_CTX_free(d->hash);
+    checksum_free(&d->hash);
     close(d->fd);
     return rc;
 }

@@ -8,9 +8,11 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "hub/http_handle.h"
 #include "hub/settings.h"
 
-enum { MOST_REDIRECTS = 10, MOST_RETRIES = 6, LONGEST_WAIT = 300, PAGE_LIMIT = 1 << 20 };
+enum { MOST_REDIRECTS = 10, MOST_RETRIES = 6, LONGEST_WAIT = 300 };
+enum { PAGE_LIMIT = 1 << 20, BODY_LIMIT = 32 << 20 };
 
 /* Origins */
 
@@ -63,19 +65,12 @@ static int add_header(struct http *http, const char *start, const char *rest,
 
 static int start_curl(struct http *http, struct trit_error *err)
 {
-    CURL *curl = http->curl = curl_easy_init();
+    CURL *curl = http->curl = http_new_handle();
     if (!curl)
         return fail(err, TRIT_E_NETWORK, "libcurl did not start");
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "trit/" TRIT_VERSION);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, settings_timeout());
-    if (settings_ca_file())
-        curl_easy_setopt(curl, CURLOPT_CAINFO, settings_ca_file());
-    if (settings_ca_folder())
-        curl_easy_setopt(curl, CURLOPT_CAPATH, settings_ca_folder());
     return 0;
 }
 
@@ -323,6 +318,16 @@ static int fail_status(const struct http *http, const struct origin *origin, str
 }
 
 /* Requests */
+
+int http_collect(void *body, const struct reply *reply, struct span data, struct trit_error *err)
+{
+    (void)reply;
+    struct bytes *out = body;
+    if (out->size + data.size > BODY_LIMIT)
+        return fail(err, TRIT_E_NETWORK, "the reply is longer than %d MiB", BODY_LIMIT >> 20);
+    bytes_append(out, data.data, data.size);
+    return out->failed ? fail_nomem(err) : 0;
+}
 
 static CURLcode perform(struct exchange *x, const char *url, bool at_home)
 {

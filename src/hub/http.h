@@ -57,6 +57,9 @@ bool http_is_loopback(const struct http *http);
 int http_call(struct http *http, const struct request *request, const char *json,
               struct reply *reply, struct trit_error *err);
 
+/* A `receive` that appends to the struct bytes at `body`, up to 32 MiB. */
+int http_collect(void *body, const struct reply *reply, struct span data, struct trit_error *err);
+
 /* One try. Any status but success is an error. */
 int http_send(struct http *http, const struct request *request, struct reply *reply,
               struct trit_error *err);

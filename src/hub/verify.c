@@ -1,11 +1,9 @@
 #include "hub/verify.h"
 
-#include <openssl/evp.h>
-#include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
-#include "base/file.h"
-#include "hub/cache.h"
+#include "hub/checksum.h"
 
 /* A link names its blob; where there are no links, the saved listing tells. */
 static struct blob_name hub_digest(const char *path)
@@ -36,26 +34,19 @@ static const struct catalog_file *published_as(const char *path)
 }
 
 /* The hub knows a small file by git's name for it. */
-static int git_digest(struct blob_name *out, const char *path, struct trit_error *err)
+static int git_digest(struct blob_name *out, const char *path, const char *expected,
+                      struct trit_error *err)
 {
     struct file file = {0};
-    char chunk[1 << 14];
-    uint8_t digest[EVP_MAX_MD_SIZE] = {0};
+    struct checksum sum = {0};
     int rc = file_open(&file, path, err);
-    int size = snprintf(chunk, sizeof chunk, "blob %llu", (unsigned long long)file.size) + 1;
-    EVP_MD_CTX *hash = EVP_MD_CTX_new();
-    bool sound = hash && EVP_DigestInit_ex(hash, EVP_sha1(), NULL) &&
-                 EVP_DigestUpdate(hash, chunk, (size_t)size);
-    for (uint64_t at = 0; !rc && sound && at < file.size; at += sizeof chunk) {
-        size_t count = min_size(sizeof chunk, file.size - at);
-        rc = file_read_at(&file, at, chunk, count, err);
-        sound = !rc && EVP_DigestUpdate(hash, chunk, count);
-    }
-    if (!rc && !(sound && EVP_DigestFinal_ex(hash, digest, NULL)))
-        rc = fail_nomem(err);
-    for (size_t i = 0; i < SHA1_DIGITS / 2; i++)
-        snprintf(out->hex + 2 * i, 3, "%02x", digest[i]);
-    EVP_MD_CTX_free(hash);
+    if (!rc)
+        rc = checksum_start(&sum, expected, file.size, err);
+    if (!rc)
+        rc = checksum_add_file(&sum, &file, NULL, err);
+    if (!rc)
+        *out = checksum_finish(&sum);
+    checksum_free(&sum);
     file_close(&file);
     return rc;
 }
@@ -82,7 +73,7 @@ int verify_file(struct verdict *out, const char *path, const char *expected,
     bool by_git = expected && strlen(expected) == SHA1_DIGITS;
     int rc = digest_file(&digest, path, progress, err);
     if (!rc && by_git)
-        rc = git_digest(&git, path, err);
+        rc = git_digest(&git, path, expected, err);
     if (rc)
         return rc;
     out->sha256 = digest_hex(&digest);

@@ -1,11 +1,11 @@
 #include "server/images/links.h"
 
-#include <curl/curl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/file.h"
+#include "hub/http_handle.h"
 #include "image/image.h"
 
 #define FILE_SCHEME "file://"
@@ -103,15 +103,12 @@ static bool set_up(CURL *curl, CURLU *url, double seconds, struct trit_progress 
 {
     return !curl_easy_setopt(curl, CURLOPT_CURLU, url) &&
            !curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") &&
-           !curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) &&
            !curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(seconds * 1e3)) &&
            !curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, (long)IMAGE_MAX_BYTES) &&
-           !curl_easy_setopt(curl, CURLOPT_USERAGENT, "trit/" TRIT_VERSION) &&
            !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect) &&
            !curl_easy_setopt(curl, CURLOPT_WRITEDATA, out) &&
            !curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_presence) &&
-           !curl_easy_setopt(curl, CURLOPT_XFERINFODATA, presence) &&
-           !curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+           !curl_easy_setopt(curl, CURLOPT_XFERINFODATA, presence);
 }
 
 /* *next gets where a redirect points, or NULL. */
@@ -138,7 +135,7 @@ static int get(CURL *curl, struct bytes *out, const char **next, struct trit_err
 static int download(const struct server_settings *s, const char *link,
                     struct trit_progress presence, struct bytes *out, struct trit_error *err)
 {
-    CURL *curl = curl_easy_init();
+    CURL *curl = http_new_handle();
     CURLU *url = curl_url();
     int rc = curl && url && set_up(curl, url, s->timeout, &presence, out) ? 0 : fail_nomem(err);
     for (int redirects = 0; !rc && link; redirects++) {

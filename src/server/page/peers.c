@@ -1,12 +1,11 @@
 #include "server/page/peers.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/json.h"
-#include "hub/settings.h"
+#include "hub/http_handle.h"
 
 #define KEY_PREFIX "TRIT_PEER_KEY_"
 
@@ -135,19 +134,12 @@ static void write_url(struct bytes *out, const char *base, const char *path)
 static void configure(struct transfer *t, const char *key, struct curl_slist *headers)
 {
     CURL *curl = t->curl;
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "trit/" TRIT_VERSION);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, t->call->timeout);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, t);
-    if (settings_ca_file())
-        curl_easy_setopt(curl, CURLOPT_CAINFO, settings_ca_file());
-    if (settings_ca_folder())
-        curl_easy_setopt(curl, CURLOPT_CAPATH, settings_ca_folder());
     if (key) {
         curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
         curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, key);
@@ -205,7 +197,7 @@ int peer_send(struct names peers, const struct peer_call *call, struct bytes *ou
 
     struct bytes url = {0};
     write_url(&url, peer_url(entry), call->path);
-    struct transfer t = {.call = call, .curl = curl_easy_init(), .whole = out};
+    struct transfer t = {.call = call, .curl = http_new_handle(), .whole = out};
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
     bool ready = t.curl && headers && curl_slist_append(headers, "Expect:") && !url.failed &&
                  !curl_easy_setopt(t.curl, CURLOPT_URL, url.data);
