@@ -7,8 +7,6 @@
 #include "server/guard.h"
 #include "server/page/page.h"
 
-enum { LARGE_BODY = 256 << 10 };
-
 enum {
     POST = 1 << 0,    /* else GET or HEAD */
     BODY = 1 << 1,    /* it must be a JSON object */
@@ -69,85 +67,6 @@ static const struct route *find_route(const char *path)
         if (!strncmp(path, r->path, strlen(r->path) + !(r->flags & SUBPATH)))
             return r;
     return NULL;
-}
-
-/* Answering */
-
-static void reply_json(struct channel *c, int status, json_t *body)
-{
-    struct bytes text = {0};
-    json_write(&text, body);
-    channel_reply(c, status, "application/json", &text);
-    bytes_free(&text);
-}
-
-int visit_reply(struct visit *v, json_t *body, struct trit_error *err)
-{
-    if (!body)
-        return fail_nomem(err);
-    reply_json(v->channel, 200, body);
-    return 0;
-}
-
-static int status_of(int rc)
-{
-    switch (rc) {
-    case TRIT_E_ARGUMENT:
-    case TRIT_E_UNSUPPORTED:
-    case TRIT_E_CONTEXT:
-        return 400;
-    case TRIT_E_NOT_FOUND:
-        return 404;
-    case TRIT_E_NOMEM:
-        return 507;
-    default:
-        return 500;
-    }
-}
-
-/* The message of a client's mistake may quote its text, so only our own failures are logged. */
-struct failure visit_failure(const struct visit *v, int rc, const struct trit_error *err)
-{
-    struct failure failure = rc == TRIT_E_CONTEXT ? v->overflow : (struct failure){0};
-    failure.status = v->status ? v->status : status_of(rc);
-    failure.message = err->message;
-    if (rc != TRIT_E_CANCELLED && (failure.status >= 500 || v->status || failure.context))
-        channel_note(v->channel, "; %s", err->message);
-    return failure;
-}
-
-static void refuse(const struct visit *v, int rc, const struct trit_error *err)
-{
-    struct failure failure = visit_failure(v, rc, err);
-    reply_json(v->channel, failure.status,
-               v->adapter ? v->adapter->error(&failure) : openai_error(&failure));
-}
-
-int visit_fail(struct visit *v, int status, const char *message, struct trit_error *err)
-{
-    v->status = status;
-    return fail(err, TRIT_E_ARGUMENT, "%s", message);
-}
-
-void visit_begin_tokenizing(struct visit *v)
-{
-    if (channel_body(v->channel).size > LARGE_BODY)
-        monitor_enter(&v->server->tokenizing);
-}
-
-void visit_end_tokenizing(struct visit *v)
-{
-    if (channel_body(v->channel).size > LARGE_BODY)
-        monitor_leave(&v->server->tokenizing);
-}
-
-int visit_model(struct visit *v, bool exact, struct served **out, struct trit_error *err)
-{
-    const char *name = channel_query(v->channel, "model");
-    int rc = field_string(v->body, "model", &name, err);
-    if (!rc && exact && !name)
-        rc = fail(err, TRIT_E_ARGUMENT, "model: is required");
-    return rc ? rc : models_acquire(&v->server->models, name, exact, out, err);
 }
 
 /* Letting in */
@@ -222,7 +141,7 @@ static void handle(void *server, struct channel *c)
     else if (!rc)
         rc = route->handle(&v, &err);
     if (rc)
-        refuse(&v, rc, &err);
+        visit_refuse(&v, rc, &err);
     json_decref(v.body);
 }
 
@@ -256,5 +175,5 @@ void routes_dispatch(void *server, struct channel *c)
     if (!rc)
         rc = enter(&v, route, &err);
     if (rc)
-        refuse(&v, rc, &err);
+        visit_refuse(&v, rc, &err);
 }

@@ -20,9 +20,14 @@ typedef int route_fn(struct visit *v, struct trit_error *err);
 /* routes.c */
 
 void routes_dispatch(void *server, struct channel *c);
+
+/* visit.c */
+
 /* Status 200. Takes over `body`, and fails if it is NULL. */
 int visit_reply(struct visit *v, json_t *body, struct trit_error *err);
 struct failure visit_failure(const struct visit *v, int rc, const struct trit_error *err);
+/* Answers with the error, in the form of the visit's protocol. */
+void visit_refuse(const struct visit *v, int rc, const struct trit_error *err);
 /* Fills *err, and returns an error that is answered with `status`. */
 int visit_fail(struct visit *v, int status, const char *message, struct trit_error *err);
 /* Large bodies are tokenized one at a time, for that can take thirty times their size. */
@@ -31,11 +36,15 @@ void visit_end_tokenizing(struct visit *v);
 /* Acquires the model that the body or the query names, as models_acquire() does. */
 int visit_model(struct visit *v, bool exact, struct served **out, struct trit_error *err);
 
-route_fn route_generate, route_count, route_apply_template, route_control; /* route_generate.c */
-route_fn route_evict;                                                      /* route_generate.c */
-route_fn route_tokenize, route_detokenize;                                 /* route_tokens.c */
-route_fn route_models, route_model, route_load, route_unload, route_props; /* route_models.c */
-route_fn route_server_info;                                                /* route_models.c */
-route_fn route_root, route_health, route_metrics, route_slots, route_shutdown; /* route_status.c */
+/* route_generate.c */
+route_fn route_generate, route_count, route_apply_template, route_control, route_evict;
+/* route_tokens.c */
+route_fn route_tokenize, route_detokenize;
+/* route_models.c */
+route_fn route_models, route_model, route_load, route_unload, route_props, route_server_info;
+/* route_status.c */
+route_fn route_root, route_health, route_slots, route_shutdown;
+/* route_metrics.c */
+route_fn route_metrics;
 
 #endif
