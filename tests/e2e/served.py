@@ -140,7 +140,8 @@ class Server(Endpoint):
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1024)  # keeps the server's buffer small too
         sock.connect(("127.0.0.1", self.port))
         sock.sendall(raw_request("/completion", WORDY | body))
-        until(lambda: b'"content"' in sock.recv(1024, socket.MSG_PEEK))
+        until(lambda: re.search(b'"content"|"error"', sock.recv(1024, socket.MSG_PEEK)))
+        assert b'"error"' not in (start := sock.recv(1024, socket.MSG_PEEK)), start
         return sock
 
     def metrics(self):

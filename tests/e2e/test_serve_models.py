@@ -1,8 +1,10 @@
 """`trit serve` with many models, and with too little memory."""
 
+import base64
 import contextlib
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import puppet
@@ -11,6 +13,7 @@ import variants
 from conftest import DATA
 from fake_hub import FakeHub
 from served import WAITING, Reply, read_reply
+from vision_fixture import picture, png
 
 NAMES = ["ash", "birch", "grove/cedar"]
 USED = "trit:memory_used_bytes"
@@ -168,6 +171,44 @@ def test_a_model_waits_for_the_place_of_a_busy_one(serve, root):
         assert read_reply(running).events[-1]["tokens_predicted"] == 600
     assert Reply(stayer.getresponse()).json["content"] == "I am cedar."
     stayer.close()
+
+
+def test_two_models_that_each_need_the_others_memory(serve, root, footprint):
+    """Both replies are under way, and only one can reach its end. Neither may wait for ever."""
+    limit = 2 * footprint + 900 * KV_PER_TOKEN / MIB
+    server = serve("--models-root", root, "--memory-limit", limit, "-c", 2048, "--timeout", 600)
+    with (
+        server.stalled(model="ash", n_predict=1000) as first,
+        server.stalled(model="birch", n_predict=1000) as second,
+        ThreadPoolExecutor() as pool,
+    ):
+        ends = [reply.events[-1] for reply in pool.map(read_reply, [first, second])]
+    loser, winner = sorted(ends, key=lambda end: end["tokens_predicted"])
+    assert (loser["truncated"], winner["truncated"], winner["tokens_predicted"]) == (True, False, 1000)
+    assert loaded(server) == [winner["model"]] and server.metrics()[USED] <= limit * MIB
+    assert [speaker(server, name) for name in NAMES[:2]] == ["I am ash.", "I am birch."]
+
+
+def test_a_tower_and_a_long_prompt_take_turns(serve, fixtures):
+    """Each fits alone, so neither may be refused."""
+    model, tower = (fixtures / "vision" / f"{name}.gguf" for name in ("model-PQ2_0", "mmproj-F16"))
+    flags = (model, "--mmproj", tower, "--image-min-tokens", 1, "--image-max-tokens", 4, "--timeout", 600)
+    image = base64.b64encode(png(picture(32, 32))).decode()
+    seeing = {"prompt": {"prompt_string": "<__media__>", "multimodal_data": [image]}, "n_predict": 1}
+    roomy = serve(*flags)
+    roomy.ask("/completion", **seeing)
+    with_tower = roomy.get("/v1/models").json["data"][0]["memory_bytes"]
+    server = serve(*flags, "--memory-limit", with_tower / MIB + 1.5)
+    long = [7] * (server.get("/props").json["default_generation_settings"]["n_ctx"] - 500)
+
+    server.ask("/completion", **seeing)
+    with (
+        server.stalled(prompt=long, n_predict=450) as running,
+        contextlib.closing(server.send("POST", "/completion", seeing)) as waiting,
+    ):
+        server.wait_for_metric(WAITING, 1)
+        assert read_reply(running).events[-1]["tokens_predicted"] == 450
+        assert waiting.getresponse().status == 200
 
 
 def test_the_caches_of_all_models_share_the_memory(serve, root, footprint):

@@ -111,17 +111,29 @@ static bool has_turn(const struct models *all, const struct ticket *t)
     return first == t && !t->model->closing && t->model->residence != MODEL_UNLOADING;
 }
 
+/* Once the other models are gone. The ticket's own may still be in the way, with a tower that a
+ * long prompt has no use for, or a long reply beside which a tower does not fit. */
+static int start_afresh(struct models *all, const struct ticket *t, struct trit_progress presence,
+                        struct trit_error *err)
+{
+    struct served *m = t->model;
+    bool in_the_way = m->has_tower || is_held(all, m);
+    monitor_leave(&all->monitor);
+    int rc = in_the_way && t->reserved <= budget_room(all, m, t->has_images)
+                 ? 0
+                 : budget_refuse(all, m, t->reserved, t->has_images, err);
+    monitor_enter(&all->monitor);
+    return rc ? rc : retire(all, m, presence, err);
+}
+
 /* All that wait for the model take hold with the first, before the next in line can retire it. */
 static int take_turn(struct models *all, struct ticket *t, struct trit_progress presence,
                      struct trit_error *err)
 {
     struct served *m = t->model;
     int rc = make_way(all, t, presence, err);
-    if (rc == TRIT_E_NOMEM) {
-        monitor_leave(&all->monitor);
-        budget_refuse(all, m, t->reserved, t->has_images, err);
-        monitor_enter(&all->monitor);
-    }
+    if (rc == TRIT_E_NOMEM)
+        return start_afresh(all, t, presence, err);
     if (!rc && m->residence == MODEL_UNLOADED)
         rc = weights_load(all, m, presence, err);
     for (struct ticket *other = t; !rc && other; other = other->next)
