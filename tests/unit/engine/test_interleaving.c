@@ -25,12 +25,21 @@ struct client {
     bool submitted;
 };
 
-static size_t seeds(void)
+struct effort {
+    size_t first, worlds; /* each setting makes two worlds: in one thread, and in many */
+    size_t scale, pace;   /* that divide the texts' length and the number of acts */
+};
+
+/* A software rasteriser runs about a hundred tokens a second. */
+static struct effort effort(void)
 {
+    const bool full = getenv("TRIT_TEST_FULL");
+    if (strcmp(test_device(), "cpu") != 0)
+        return full ? (struct effort){3, 2, 2, 3} : (struct effort){1, 1, 4, 3};
 #ifdef __SANITIZE_ADDRESS__
-    return 1;
+    return (struct effort){1, 2, 1, 1};
 #else
-    return getenv("TRIT_TEST_FULL") ? 10 : 2;
+    return (struct effort){1, full ? 20 : 4, 1, 1};
 #endif
 }
 
@@ -47,7 +56,7 @@ static void world_open(struct world *w, const struct texts *texts, uint64_t seed
     o.cache_dir = seed % 2 ? w->folder.path : NULL;
     w->model = open_model(texts->file, o);
     const struct model *m = engine_weights(w->model);
-    w->one_session = engine_session_bytes(&m->checkpoint->hp, m->kv, LENGTH);
+    w->one_session = engine_session_bytes(&m->checkpoint->hp, m->kv, texts->length);
 }
 
 static void world_close(struct world *w, struct engine_stats *total)
@@ -82,21 +91,22 @@ static bool sometimes_cancel(void *user, uint64_t done, uint64_t total)
 static void submit(struct client *c)
 {
     struct world *w = c->world;
+    const size_t most = w->texts->length;
     if (!c->session)
         w->wrong += trit_session_new(&c->session, w->model, NULL) != 0;
     const size_t length = trit_session_length(c->session);
     int rc;
-    if (length && length < LENGTH && random_below(&c->seed, 10)) {
-        const size_t count = random_below(&c->seed, 8) ? 1 : min_size(7, LENGTH - length);
+    if (length && length < most && random_below(&c->seed, 10)) {
+        const size_t count = random_below(&c->seed, 8) ? 1 : min_size(7, most - length);
         rc = session_submit_tokens(c->session, w->texts->tokens[c->text] + length, count, NULL,
                                    NULL);
     } else {
         c->text = random_below(&c->seed, TEXTS);
-        c->mark = random_below(&c->seed, LENGTH);
+        c->mark = random_below(&c->seed, most);
         const struct trit_prompt prompt = {
             .tokens = w->texts->tokens[c->text],
-            .count = 1 + random_below(&c->seed, LENGTH / 10) * 10,
-            .stable = random_below(&c->seed, 2) * random_below(&c->seed, LENGTH),
+            .count = 1 + random_below(&c->seed, most / 10) * 10,
+            .stable = random_below(&c->seed, 2) * random_below(&c->seed, most),
             .marks = &c->mark,
             .n_marks = 1,
             .fresh = !random_below(&c->seed, 16),
@@ -114,13 +124,12 @@ static void await(struct client *c)
     judge(c,
           session_await(c->session, random_below(&c->seed, 8) ? NULL : &progress, &reused, NULL));
     c->world->reused += reused;
+    c->world->accepted += session_drafts(c->session).accepted > 0;
     c->submitted = false;
 }
 
 static void leave(struct client *c)
 {
-    if (c->session && !c->submitted)
-        c->world->accepted += session_drafts(c->session).accepted;
     trit_session_free(c->session);
     c->session = NULL;
     c->submitted = false;
@@ -135,7 +144,7 @@ static void act(struct client *c)
     } else if (choice < 4) {
         const struct trit_prompt prefix = {.tokens =
                                                w->texts->tokens[random_below(&c->seed, TEXTS)],
-                                           .count = random_below(&c->seed, LENGTH)};
+                                           .count = random_below(&c->seed, w->texts->length)};
         w->wrong += trit_cache_evict(w->model, &prefix, NULL, NULL) != 0;
     } else if (choice < 6) {
         static const uint64_t sessions[] = {1, 2, 3, 100};
@@ -152,7 +161,7 @@ static void act(struct client *c)
 static void in_one_thread(struct world *w, struct client *clients, uint64_t seed)
 {
     (void)w;
-    for (size_t i = 0; i < 400; i++)
+    for (size_t i = 0; i < 400 / effort().pace; i++)
         act(&clients[random_below(&seed, CLIENTS)]);
     for (size_t i = 0; i < CLIENTS; i++)
         leave(&clients[i]);
@@ -161,7 +170,7 @@ static void in_one_thread(struct world *w, struct client *clients, uint64_t seed
 static void *stream(void *arg)
 {
     struct client *c = arg;
-    for (size_t i = 0; i < 70; i++) {
+    for (size_t i = 0; i < 70 / effort().pace; i++) {
         act(c);
         if (c->session && !c->submitted)
             session_stream(c->session, random_below(&c->seed, 6));
@@ -182,13 +191,14 @@ static void in_many_threads(struct world *w, struct client *clients, uint64_t se
 
 static void explore(const char *file, struct trit_model_options options)
 {
-    struct texts *texts = texts_new(file, options);
+    const struct effort e = effort();
+    struct texts *texts = texts_scaled(file, options, e.scale);
     struct engine_stats total = {0};
     size_t compared = 0, reused = 0, accepted = 0;
-    for (uint64_t seed = 0; seed < 2 * seeds(); seed++) {
+    for (uint64_t seed = 0; seed < e.worlds; seed++) {
         struct world w;
         struct client clients[CLIENTS];
-        world_open(&w, texts, 1 + seed / 2);
+        world_open(&w, texts, e.first + seed / 2);
         for (size_t i = 0; i < CLIENTS; i++)
             clients[i] = (struct client){.world = &w, .seed = seed * 100 + i};
         (seed % 2 ? in_many_threads : in_one_thread)(&w, clients, seed);
@@ -198,7 +208,7 @@ static void explore(const char *file, struct trit_model_options options)
         world_close(&w, &total);
     }
     /* All of it did happen. */
-    assert_true(compared > 100 * seeds() && reused && accepted);
+    assert_true(compared > 50 * e.worlds / e.pace && reused && accepted);
     assert_true(total.segments > total.passes && total.set_aside && total.rounds);
     free(texts);
 }
@@ -212,7 +222,7 @@ static void test_dense(void **state)
 static void test_hybrid(void **state)
 {
     (void)state;
-    explore(seeds() > 2 ? HYBRID : SMALL_HYBRID, (struct trit_model_options){0});
+    explore(effort().worlds > 4 ? HYBRID : SMALL_HYBRID, (struct trit_model_options){0});
 }
 
 static void test_hybrid_with_quantised_kv(void **state)

@@ -19,6 +19,7 @@ enum { VOCABULARY = 293, TEXTS = 5, LENGTH = 160 };
 struct texts {
     const char *file;
     struct trit_model_options options;
+    size_t length; /* of each */
     int32_t tokens[TEXTS][LENGTH];
     float logits[TEXTS][LENGTH][VOCABULARY];
 };
@@ -68,8 +69,10 @@ static inline struct trit_session *open_session(struct trit_model *model)
 /* Text i leaves text i - 1 at FORKS[i]: inside a page, at the edge of one, and early. */
 static const size_t FORKS[TEXTS] = {0, 100, 64, 21, 129};
 
-/* Of the options, those that change the bits carry over to the models of a test. */
-static inline struct texts *texts_new(const char *file, struct trit_model_options options)
+/* Of the options, those that change the bits carry over to the models of a test. Lengths and places
+ * are divided by `scale`. */
+static inline struct texts *texts_scaled(const char *file, struct trit_model_options options,
+                                         size_t scale)
 {
     struct texts *t = calloc(1, sizeof *t);
     struct trit_error err;
@@ -77,20 +80,27 @@ static inline struct texts *texts_new(const char *file, struct trit_model_option
     assert_non_null(t);
     t->file = file;
     t->options = options;
+    t->length = LENGTH / scale;
     options.speculation = TRIT_SPEC_OFF;
     struct trit_model *model = open_model(file, options);
     for (size_t i = 0; i < TEXTS; i++) {
-        for (size_t j = 0; j < LENGTH; j++) /* the ends repeat, for the n-gram drafter */
-            t->tokens[i][j] = j < FORKS[i]            ? t->tokens[i - 1][j]
-                              : j == FORKS[i]         ? (int32_t)(250 + i)
-                              : j > 40 && j % 23 != 0 ? t->tokens[i][j - 17]
-                                                      : (int32_t)random_below(&seed, 250);
+        const size_t fork = FORKS[i] / scale, head = 40 / scale, period = 17 / scale;
+        for (size_t j = 0; j < t->length; j++) /* the ends repeat, for the n-gram drafter */
+            t->tokens[i][j] = j < fork                  ? t->tokens[i - 1][j]
+                              : j == fork               ? (int32_t)(250 + i)
+                              : j > head && j % 23 != 0 ? t->tokens[i][j - period]
+                                                        : (int32_t)random_below(&seed, 250);
         struct trit_session *session = open_session(model);
-        check(trit_session_append(session, t->tokens[i], LENGTH, t->logits[i][0], &err), &err);
+        check(trit_session_append(session, t->tokens[i], t->length, t->logits[i][0], &err), &err);
         trit_session_free(session);
     }
     trit_model_close(model);
     return t;
+}
+
+static inline struct texts *texts_new(const char *file, struct trit_model_options options)
+{
+    return texts_scaled(file, options, 1);
 }
 
 static inline bool has_cold_logits(const struct texts *t, size_t text, const struct trit_session *s)
