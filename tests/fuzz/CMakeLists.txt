@@ -9,13 +9,16 @@ if(NOT TRIT_SANITIZE MATCHES fuzzer)
   return()
 endif()
 
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/text/jinja/vm.c TARGET_DIRECTORY trit_text
+             PROPERTY COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+
 # Of the layers above text only the parsers are compiled, which saves most of the time. What they
 # never call is left unresolved: a call that this list lacks is a crash at address 0.
 set(patterns
     compute/cpu/layout.c compute/cpu/matrix.c
     model/checkpoint.c model/hparams*.c model/plan*.c model/rotation.c model/vision_plan.c
     model/vision_shape.c model/draft/block_file*.c
-    engine/disk*.c engine/tree.c
+    engine/disk*.c engine/key_bias.c engine/tree.c
     hub/preset.c
     server/adapter*.c server/body.c server/*fields.c server/completions.c server/conversation*.c
     server/exchange*.c server/request.c server/responses_input.c)

@@ -1,4 +1,4 @@
-/* Fields: a header; the number of zeros after it; for a drafter or a tower, its fixture model.
+/* Fields: a header; the number of zeros after it; for a sidecar, the fixture model that it is for.
  *
  * A change to one shape would only upset the offsets, so the header may also be described in JSON,
  * as {"keys": {KEY: value...}, "tensors": {NAME: [type id, dimension...]...}}. The file is read as
@@ -8,6 +8,7 @@
 
 #include "weights.h"
 
+#include "engine/key_bias.h"
 #include "format/gguf_writer.h"
 #include "model/draft/block_file.h"
 #include "text/tokenizer.h"
@@ -139,19 +140,37 @@ static void read_drafter(const struct checkpoint *target, const char *path)
     block_file_close(&f);
 }
 
+static void read_key_means(const struct hparams *hp, const char *path)
+{
+    struct trit_error err;
+    float *means =
+        calloc(hparams_attention_layers(hp) * hp->kv_heads, hp->head_dim * sizeof *means);
+    CHECK(means);
+    accepted(key_bias_read(means, path, hp, &err), &err);
+    free(means);
+}
+
+static void read_sidecar(const struct checkpoint *target, const char *path)
+{
+    struct gguf_architecture architecture = gguf_peek(path);
+    if (!architecture.name[0])
+        read_key_means(&target->hp, path);
+    else if (!strcmp(architecture.name, "clip"))
+        read_tower(target, path, true);
+    else
+        read_drafter(target, path);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span input = {(const char *)data, size}, header = split_field(&input);
     const char *path = write_file(header, take_json(&input, JSON_DECODE_ANY));
-    struct gguf_architecture architecture = gguf_peek(path);
-    for (size_t i = 0; i < COUNT_OF(TARGETS); i++)
-        if (span_equals(input, TARGETS[i])) {
-            if (!strcmp(architecture.name, "clip"))
-                read_tower(targets[i], path, true);
-            else
-                read_drafter(targets[i], path);
-            return 0;
-        }
-    read_checkpoint(path);
+    size_t i = 0;
+    while (i < COUNT_OF(TARGETS) && !span_equals(input, TARGETS[i]))
+        i++;
+    if (i < COUNT_OF(TARGETS))
+        read_sidecar(targets[i], path);
+    else
+        read_checkpoint(path);
     return 0;
 }

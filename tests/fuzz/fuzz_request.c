@@ -134,6 +134,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         CHECK(!x.request.prompt != !x.request.messages);
         if (x.request.messages)
             check_rendering(&x.request);
+        if (x.adapter->count)
+            check_body(x.adapter->count(size));
         check_reply(&x, written);
     } else {
         CHECK(rc == TRIT_E_ARGUMENT || rc == TRIT_E_UNSUPPORTED);

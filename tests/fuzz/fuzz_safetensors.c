@@ -22,7 +22,7 @@ static json_t *full_entry(const char *name, json_t *brief, uint64_t *end)
     uint64_t start = strstr(name, ".signs") ? 0 : *end;
     *end += size;
     return json_pack("{sO? so s[II]}", "dtype", dtype, "shape", shape, "data_offsets",
-                     (json_int_t)start, (json_int_t)(start + size));
+                     (json_int_t)start, (json_int_t)start + (json_int_t)size);
 }
 
 static void write_tensors(const char *file_name, json_t *header)

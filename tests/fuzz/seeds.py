@@ -102,6 +102,7 @@ def tokenizer() -> Seeds:
     steps = [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel"}]
     file |= {"normalizer": None, "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
     yield fields("<|im_start|>the 12<|endoftext|> cot", file)
+    yield fields("the he", file | {"model": file["model"] | {"ignore_merges": True}})
     yield fields(
         "한국어 \u1100\u1161\u11a8 a\u0323\u0307 😀<|im_end|>",
         json.loads((FIXTURES / "llama-hf/tokenizer.json").read_text()),
@@ -114,7 +115,8 @@ def request() -> Seeds:
     for protocol, bodies in json.loads((HERE / "requests.json").read_text()).items():
         for body in bodies:
             yield fields(body, protocol, written)
-            yield fields(body | {"stream": True}, protocol, written, "blind")
+            yield fields(body, protocol, "", "blind")
+            yield fields(body | {"stream": True}, protocol, written)
     for name, conversation in load("jinja_cases.json")["conversations"].items():
         yield fields(conversation, "chat", name)
 
@@ -192,6 +194,9 @@ def gguf() -> Seeds:
     for target in ["dense-1bit-Q1_0", "dense-ternary-PQ2_0", "hybrid-1bit-Q1_0", "rotated-v2-PQ2_0"]:
         for path in sorted(FIXTURES.glob(target.rsplit("-", 1)[0] + "-d*.gguf")):
             yield gguf_seed(path, f"{target}.gguf")
+    keys = {"general.type": "kv-mean-center", "kv_mean_center.k_rot": True}
+    means = {f"kv_bar.blk.{layer}.k": [0, 256] for layer in range(2)}
+    yield fields({"keys": keys, "tensors": means}, "", "dense-1bit-Q1_0.gguf")
     for path in sorted(FIXTURES.glob("vision/mmproj-*.gguf")):
         yield gguf_seed(path, "vision/model-PQ2_0.gguf")
 

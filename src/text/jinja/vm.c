@@ -3,6 +3,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* A fuzzer would spend most of its time on the templates that run into a limit. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { MAX_STEPS = JINJA_MAX_STEPS / 256, MAX_MEMORY = JINJA_MAX_MEMORY / 64 };
+#else
+enum { MAX_STEPS = JINJA_MAX_STEPS, MAX_MEMORY = JINJA_MAX_MEMORY };
+#endif
+
 int vm_run(struct vm *vm, void (*job)(struct vm *vm, void *user), void *user,
            struct trit_error *err)
 {
@@ -27,8 +34,8 @@ void vm_fail(struct vm *vm, enum trit_status status, const char *format, ...)
 
 void *vm_alloc(struct vm *vm, size_t count, size_t size)
 {
-    if (count > JINJA_MAX_MEMORY / size || vm->arena.total > JINJA_MAX_MEMORY - count * size)
-        vm_error(vm, "needs more than the limit of %d MiB of memory", JINJA_MAX_MEMORY >> 20);
+    if (count > MAX_MEMORY / size || vm->arena.total > MAX_MEMORY - count * size)
+        vm_error(vm, "needs more than the limit of %d MiB of memory", MAX_MEMORY >> 20);
     void *piece = arena_alloc(&vm->arena, max_size(count, 1) * size);
     if (!piece)
         vm_fail(vm, TRIT_E_NOMEM, "out of memory");
@@ -37,8 +44,8 @@ void *vm_alloc(struct vm *vm, size_t count, size_t size)
 
 void vm_spend(struct vm *vm, size_t steps)
 {
-    if (steps > JINJA_MAX_STEPS - vm->steps)
-        vm_error(vm, "takes more than the limit of %d steps", JINJA_MAX_STEPS);
+    if (steps > MAX_STEPS - vm->steps)
+        vm_error(vm, "takes more than the limit of %d steps", MAX_STEPS);
     vm->steps += steps;
 }
 
