@@ -1,7 +1,6 @@
 #include "cli/editor.h"
 
 #include <histedit.h>
-#include <langinfo.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,12 +139,19 @@ static void configure(struct editor *e)
 
 /* The editor */
 
+/* Android has had nl_langinfo() only since its version 8. */
+static bool locale_is_utf8(void)
+{
+    wchar_t euro;
+    return mbrtowc(&euro, "\xe2\x82\xac", 3, &(mbstate_t){0}) == 3 && euro == 0x20ac;
+}
+
 /* Models read and write UTF-8, whatever the locale says. */
 static void use_utf8(void)
 {
     static const char *const locales[] = {"", "C.UTF-8", "en_US.UTF-8"};
     for (size_t i = 0; i < COUNT_OF(locales); i++)
-        if (setlocale(LC_CTYPE, locales[i]) && !strcmp(nl_langinfo(CODESET), "UTF-8"))
+        if (setlocale(LC_CTYPE, locales[i]) && locale_is_utf8())
             return;
     cli_note("note: this system has no UTF-8 locale, so only ASCII can be typed");
 }
