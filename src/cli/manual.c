@@ -93,7 +93,7 @@ static void put_heading(unsigned takers, FILE *out)
         fputs(others ? " every command but" : " every command\n", out);
         takers = others;
     }
-    for (unsigned i = 0; takers >> i; i++) {
+    for (unsigned i = 0; commands[i]; i++) {
         if (!(takers >> i & 1))
             continue;
         const unsigned rest = takers >> i >> 1;
