@@ -94,9 +94,12 @@ static void forget(struct disk *d, struct entry *e)
     free(e);
 }
 
-/* A damaged file is deleted, so that it can be written again. */
+/* A damaged file is deleted, so that it can be written again. One that is gone has only made room
+ * for another. */
 static void skip(struct disk *d, struct record r, const struct trit_error *why)
 {
+    if (why->status == TRIT_E_NOT_FOUND)
+        return;
     log_printf(&d->log, "skipping a cache file: %s", why->message);
     if (why->status == TRIT_E_FORMAT)
         record_delete(&d->folder, r);
@@ -216,7 +219,7 @@ static int read_exactly(struct disk *d, struct record r, size_t size, char **pay
     int rc = record_read(&d->folder, r, size + 1, (void **)payload, &found, &err);
     if (!rc && found != size)
         rc = fail_damaged(d, r, &err);
-    if (rc && record_exists(&d->folder, r)) /* else it has only made room for another */
+    if (rc)
         skip(d, r, &err);
     return rc;
 }
