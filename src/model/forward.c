@@ -8,11 +8,6 @@
  */
 #include "model/layer.h"
 
-static size_t byte_offset(struct rows r, size_t row)
-{
-    return rows_from(r, row).offset * sizeof(float);
-}
-
 int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, struct rows x,
                 struct trit_error *err)
 {
@@ -31,11 +26,6 @@ int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, 
         if (inputs[row].embedding)
             write_row(m->backend, x, row, inputs[row].embedding);
     return 0;
-}
-
-static struct product product(const struct weight *w, struct rows out)
-{
-    return (struct product){.weights = &w->linear, .out = out};
 }
 
 static struct layer layer_of(const struct model *m, const struct weight *w)
@@ -114,8 +104,8 @@ static void delta_net(struct model *m, const struct weight *w, size_t index,
         .norm = w[ROLE_MIXER_NORM].vector,
         .eps = op.eps,
         .n_products = 4,
-        .products = {product(&w[ROLE_ALPHA], op.alpha), product(&w[ROLE_BETA], op.beta),
-                     product(&w[ROLE_QKV], op.qkv), product(&w[ROLE_Z], op.z)},
+        .products = {product_of(&w[ROLE_ALPHA], op.alpha), product_of(&w[ROLE_BETA], op.beta),
+                     product_of(&w[ROLE_QKV], op.qkv), product_of(&w[ROLE_Z], op.z)},
     };
     m->backend->project(m->backend, &inputs, batch->n_rows);
     for (const struct segment *s = batch->segments; s < batch->segments + batch->n_segments; s++)

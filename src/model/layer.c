@@ -1,14 +1,9 @@
 #include "model/layer.h"
 
-static struct product product(const struct weight *w, struct rows out)
-{
-    return (struct product){.weights = &w->linear, .out = out};
-}
-
 void multiply_rows(struct backend *b, const struct weight *w, struct wiring io, float eps,
                    size_t n_rows)
 {
-    struct projection op = {io.in, io.norm, 1, {product(w, io.out)}, eps};
+    struct projection op = {io.in, io.norm, 1, {product_of(w, io.out)}, eps};
     op.products[0].accumulate = io.accumulate;
     b->project(b, &op, n_rows);
 }
@@ -42,8 +37,8 @@ void layer_attend(const struct layer *l, struct wiring io, const struct attentio
         .norm = io.norm,
         .eps = l->hp->eps,
         .n_products = op->q.buffer ? 3 : 2,
-        .products = {product(&w[ROLE_K], op->k), product(&w[ROLE_V], op->v),
-                     product(&w[ROLE_Q], op->q)},
+        .products = {product_of(&w[ROLE_K], op->k), product_of(&w[ROLE_V], op->v),
+                     product_of(&w[ROLE_Q], op->q)},
     };
     l->backend->project(l->backend, &inputs, batch->n_rows);
     const struct product output = {&w[ROLE_ATTENTION_OUT].linear, .out = io.out,
@@ -55,16 +50,12 @@ void layer_attend(const struct layer *l, struct wiring io, const struct attentio
 
 void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows)
 {
-    struct projection op = {io.in, io.norm, 1, {product(&l->w[ROLE_UP], l->a->hidden)}, l->hp->eps};
+    struct projection op = {
+        io.in, io.norm, 1, {product_of(&l->w[ROLE_UP], l->a->hidden)}, l->hp->eps};
     op.products[0].gate = &l->w[ROLE_GATE].linear;
     l->backend->project(l->backend, &op, n_rows);
     multiply_rows(l->backend, &l->w[ROLE_DOWN],
                   (struct wiring){l->a->hidden, io.out, NULL, io.accumulate}, 0, n_rows);
-}
-
-static size_t byte_offset(struct rows r, size_t row)
-{
-    return rows_from(r, row).offset * sizeof(float);
 }
 
 void write_row(struct backend *b, struct rows to, size_t row, const float *values)

@@ -24,6 +24,11 @@ static inline struct wiring layer_residual(const struct layer *l, enum role norm
     return (struct wiring){l->a->x, l->a->x, l->w[norm].vector, true};
 }
 
+static inline struct product product_of(const struct weight *w, struct rows out)
+{
+    return (struct product){.weights = &w->linear, .out = out};
+}
+
 /* Causal attention with F16 keys and values, for the caller to adjust. */
 struct attention layer_attention_op(const struct layer *l, size_t index);
 /* If op->q has no buffer, it only stores the keys and values, and writes no output. */
@@ -34,6 +39,12 @@ void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows);
 /* out = w . norm(in). `eps` is for the norm. */
 void multiply_rows(struct backend *b, const struct weight *w, struct wiring io, float eps,
                    size_t n_rows);
+
+/* Where a row starts in its buffer. */
+static inline size_t byte_offset(struct rows r, size_t row)
+{
+    return rows_from(r, row).offset * sizeof(float);
+}
 
 /* One row of the back end's, to or from the host, or to another of at least its width. */
 void write_row(struct backend *b, struct rows to, size_t row, const float *values);

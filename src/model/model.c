@@ -174,11 +174,8 @@ void model_free(struct model *m)
         return;
     struct backend *b = m->backend;
     if (b) {
-        for (size_t i = 0; m->layers && i < m->checkpoint->plan->n_weights; i++) {
-            struct weight *w = &m->layers[i / ROLE_COUNT][i % ROLE_COUNT];
-            b->buffer_free(b, w->linear.bias);
-            b->buffer_free(b, w->vector);
-        }
+        for (size_t i = 0; m->layers && i < m->checkpoint->hp.layers; i++)
+            free_weights(b, m->layers[i], ROLE_COUNT);
         for (size_t i = 0; i < MAX_ROTATIONS; i++)
             b->buffer_free(b, m->rotations[i].signs);
         for (size_t i = 0; i < MAX_LAYERS; i++)

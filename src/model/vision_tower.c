@@ -100,7 +100,7 @@ int tower_open(struct tower **out, struct model *m, const char *mmproj, bool qua
     struct tower_plan *plan = NULL;
     struct tower *t = *out = *out ? *out : calloc(1, sizeof *t);
     int rc = t ? tower_plan_new(&plan, m->checkpoint, mmproj, quantize, err) : fail_nomem(err);
-    if (!rc)
+    if (!rc && device_is_cpu(m->backend))
         rc = check_memory(plan, m->checkpoint, err);
     if (!rc)
         rc = load(t, m, plan, err);
@@ -113,10 +113,7 @@ void tower_free(struct tower *tower)
     if (!tower)
         return;
     for (size_t i = 0; i < tower->shape.layers; i++)
-        for (enum part part = 0; part < PART_COUNT; part++) {
-            tower->backend->buffer_free(tower->backend, tower->layers[i][part].linear.bias);
-            tower->backend->buffer_free(tower->backend, tower->layers[i][part].vector);
-        }
+        free_weights(tower->backend, tower->layers[i], PART_COUNT);
     free(tower->positions);
     free(tower);
 }
