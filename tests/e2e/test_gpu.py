@@ -54,3 +54,17 @@ def test_smollm2_answers_as_transformers_does(validated, smollm2):
     done = validated("run", smollm2, GREEDY["question"], "--no-quantize", "--temp", 0, "-n", 8, "--device", "vulkan")
     assert "software rasteriser" in done.stderr
     assert len(done.stdout.split()) > 4 and GREEDY["text"].startswith(done.stdout.rstrip("\n"))
+
+
+@needs_lavapipe
+def test_the_server_counts_a_gpu_that_shares_the_hosts_memory_against_both(serve, fixtures):
+    """lavapipe offers 2 GiB. Its working space and transfer blocks are over 128 MiB, and the CPU's under 10."""
+    command = [fixtures / "dense-1bit-Q1_0.gguf", "--device", "vulkan", "--no-warmup"]
+    env = {"VK_ICD_FILENAMES": LAVAPIPE, "GALLIVM_PERF": "nopt"}
+    tight = serve(*command, "--memory-limit", 300, env=env)
+    tight.wait_for_log("loaded .* on llvmpipe")
+    assert tight.metrics()["trit:memory_budget_bytes"] == 300 << 20
+    assert tight.metrics()["trit:memory_used_bytes"] > 128 << 20
+    ample = serve(*command, env=env)
+    ample.wait_for_log("loaded .* on llvmpipe")
+    assert ample.metrics()["trit:memory_budget_bytes"] <= 2 << 30

@@ -65,6 +65,8 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
     const struct check checks[] = {
         {"long products", CHECK_PRODUCT, RUN_ROWS + 70,
          .product = {PACK_Q1_0, PACK_Q8_0, 128, 9, .normed = false}},
+        {"a matrix larger than a binding", CHECK_PRODUCT, 1, /* which is 128 MiB on lavapipe */
+         .product = {PACK_F32, PACK_Q1_0, 1024, 33000, .normed = false}},
         {"the widest rotation", CHECK_PRODUCT, 2,
          .product = {PACK_F32, PACK_F32, 8192, 9, true, MAX_ROTATION_BLOCK, ACTIVATION_NONE}},
         {"a long delta rule", CHECK_DELTA, RUN_ROWS + 9, .delta = {1, 2, 32, false}},

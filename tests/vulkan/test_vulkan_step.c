@@ -1,6 +1,7 @@
 /* What one step of a model costs on a GPU, in dispatches, submissions and bytes read back. */
 #include "lavapipe.h"
 
+#include "model/layer.h"
 #include "model/sequence.h"
 
 enum { ROWS = 3 };
@@ -12,8 +13,9 @@ static VKAPI_ATTR void VKAPI_CALL skip_dispatch(VkCommandBuffer commands, uint32
     (void)commands, (void)x, (void)y, (void)z;
 }
 
-/* The last `n_outputs` rows give logits. */
-static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s, size_t n_outputs)
+/* Of up to ROWS rows, the last `n_outputs` give logits. */
+static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s, size_t n_rows,
+                                        size_t n_outputs)
 {
     const size_t vocabulary = m->checkpoint->hp.vocabulary;
     float *logits = malloc(ROWS * vocabulary * sizeof *logits);
@@ -25,10 +27,12 @@ static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s, siz
         outputs[i] = (struct output){i, logits + i * vocabulary};
     }
     const struct vulkan_facts before = *vulkan_facts(m->backend);
-    check(sequence_reserve(m, s, ROWS, &err));
-    const struct segment segment = sequence_segment(s, 0, ROWS);
+    check(sequence_reserve(m, s, n_rows, &err));
+    const struct segment segment = sequence_segment(s, 0, n_rows);
     check(model_forward(
-        m, &(struct pass){{&segment, 1, ROWS}, inputs, outputs + ROWS - n_outputs, n_outputs, NULL},
+        m,
+        &(struct pass){
+            {&segment, 1, n_rows}, inputs, outputs + n_rows - n_outputs, n_outputs, NULL},
         &err));
     free(logits);
     const struct vulkan_facts *after = vulkan_facts(m->backend);
@@ -50,7 +54,10 @@ static struct rig open_rig(void)
     struct rig r = {0};
     check(
         checkpoint_open(&r.c, other ? other : fixture("rotated-v1-PTQ1_0.gguf").text, true, &err));
-    check(model_load(&r.m, r.c, &(struct trit_model_options){.device = "vulkan"}, &err));
+    check(model_load(&r.m, r.c,
+                     &(struct trit_model_options){
+                         .device = "vulkan", .key_type = TRIT_KV_Q4_0, .value_type = TRIT_KV_Q4_0},
+                     &err));
     if (!r.c || !r.m)
         abort();
     gpu_of(r.m->backend)->vk.CmdDispatch = skip_dispatch;
@@ -67,16 +74,17 @@ static void close_rig(struct rig *r)
 static void test_a_step_is_one_submission_of_few_dispatches(void **state)
 {
     (void)state;
-    static const size_t depths[] = {0, SPAN, 8192};
+    static const size_t depths[] = {0, SPAN, 262143};
     struct rig r = open_rig();
     const struct hparams *hp = &r.c->hp;
     for (size_t i = 0; i < COUNT_OF(depths); i++) {
         check(sequence_reserve(r.m, &r.s, depths[i] - r.s.length, &err)); /* zeros will do */
         r.s.length = depths[i];
-        const struct vulkan_facts cost = cost_of_step(r.m, &r.s, ROWS);
+        const struct vulkan_facts cost = cost_of_step(r.m, &r.s, 1, 1);
         print_message("%zu layers at position %zu: %zu dispatches\n", hp->layers, r.s.length,
                       (size_t)cost.dispatches);
-        assert_int_equal(cost.submissions, 1);
+        if (depths[i] <= SPAN) /* deep attention is long work, which may be cut */
+            assert_int_equal(cost.submissions, 1);
         assert_in_range(cost.dispatches, 1, 9 * hp->layers + hparams_attention_layers(hp) + 3);
     }
     close_rig(&r);
@@ -87,9 +95,27 @@ static void test_only_the_logits_that_are_asked_for_come_back(void **state)
     (void)state;
     struct rig r = open_rig();
     const struct rows logits = r.m->a.logits;
-    for (size_t n = 0; n <= ROWS; n++)
-        assert_int_equal(cost_of_step(r.m, &r.s, n).downloaded,
+    for (size_t n = 0; n <= ROWS; n++) {
+        const struct vulkan_facts cost = cost_of_step(r.m, &r.s, ROWS, n);
+        assert_int_equal(cost.submissions, 1);
+        assert_int_equal(cost.downloaded,
                          n ? ((n - 1) * logits.stride + r.c->hp.vocabulary) * sizeof(float) : 0);
+    }
+    close_rig(&r);
+}
+
+/* The products come to 2^39 multiply-adds, and nothing waits for a result. */
+static void test_long_work_is_cut_into_submissions(void **state)
+{
+    (void)state;
+    struct rig r = open_rig();
+    struct backend *b = r.m->backend;
+    const struct wiring io = {.in = r.m->a.x, .out = r.m->a.hidden};
+    const uint64_t before = vulkan_facts(b)->submissions,
+                   each = r.m->batch * io.in.width * io.out.width;
+    for (uint64_t work = 0; work < (uint64_t)1 << 39; work += each)
+        multiply_rows(b, &r.m->layers[0][ROLE_UP], io, 0, r.m->batch);
+    assert_in_range(vulkan_facts(b)->submissions - before, 3, 4);
     close_rig(&r);
 }
 
@@ -98,6 +124,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_step_is_one_submission_of_few_dispatches),
         cmocka_unit_test(test_only_the_logits_that_are_asked_for_come_back),
+        cmocka_unit_test(test_long_work_is_cut_into_submissions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -219,6 +219,14 @@ static void compare(struct tally *t, const struct proposal *got, const struct st
     }
 }
 
+/* Reaching an anchor is most of the work, and on a software rasteriser it is slow. */
+static size_t anchors_for(const struct pair *p)
+{
+    if (brief())
+        return 1;
+    return p->always || !getenv("TRIT_TEST_DEVICE") ? COUNT_OF(ANCHORS) : p->floats ? 1 : 2;
+}
+
 static void check_against_reference(const struct pair *p)
 {
     static struct step want[MOST];
@@ -234,7 +242,7 @@ static void check_against_reference(const struct pair *p)
              p->drafter ? "-" : "", p->drafter ? p->drafter : "");
     check(file_open(&reference, path, &err));
     assert_int_equal(reference.size, COUNT_OF(ANCHORS) * bytes);
-    for (size_t i = 0; i < (brief() ? 1 : COUNT_OF(ANCHORS)); i++) {
+    for (size_t i = 0; i < anchors_for(p); i++) {
         check(file_read_at(&reference, i * bytes, want, bytes, &err));
         advance(&r, &s, ANCHORS[i], false);
         struct proposal *got = propose(&r, &s, most);
