@@ -98,7 +98,8 @@ static const struct added_token *match_added(const struct tokenizer *t, const st
                                              struct span text, const uint8_t *literal, size_t at)
 {
     const struct added_token *best = NULL;
-    bool marked = false;
+    /* Marks do not survive normalisation, and a file may list a control token in both sets. */
+    bool marked = set == &t->normalized;
     for (size_t depth = 0, low = 0, high = set->count; at + depth < text.size; depth++) {
         int byte = (uint8_t)text.data[at + depth];
         low = lower_bound(set, low, high, depth, byte);

@@ -202,7 +202,7 @@ def gguf() -> Seeds:
 
 
 def folder_seed(folder: Path, index: object = "") -> bytes:
-    tensors = {}
+    tensors: dict[str, object] = {}
     for path in sorted(folder.glob("*.safetensors")):
         with path.open("rb") as file:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
