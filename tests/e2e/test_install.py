@@ -111,11 +111,8 @@ def build_with_pkg_config(prefix, libdir, static, out):
 
 
 def build_with_cmake(prefix, libdir, static, out):
-    source = shutil.copytree(prefix / "share/doc/trit/examples", out / "source")
-    if static:
-        lists = source / "CMakeLists.txt"
-        lists.write_text(lists.read_text().replace("REQUIRED", "REQUIRED static").replace("trit::trit", "trit::static"))
-    sh("cmake", "-G", "Ninja", "-S", source, "-B", out, f"-DCMAKE_PREFIX_PATH={prefix}")
+    source = prefix / "share/doc/trit/examples"
+    sh("cmake", "-G", "Ninja", "-S", source, "-B", out, f"-DCMAKE_PREFIX_PATH={prefix}", f"-DTRIT_STATIC={static}")
     sh("cmake", "--build", out)
 
 
