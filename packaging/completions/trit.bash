@@ -37,4 +37,8 @@ _trit() {
     done < <(compgen "$paths" -- "$2")
 }
 
-complete -F _trit trit
+if type compopt >/dev/null 2>&1; then
+    complete -F _trit trit
+else # bash 3.2, as on macOS
+    complete -o filenames -F _trit trit
+fi
