@@ -56,10 +56,10 @@ def jinja() -> Seeds:
         words = set(re.findall(r"\w+", source))
         used = {name: value for name, value in cases["variables"].items() if name in words}
         yield fields(source, used)
-        if "s" in used:
-            yield fields(re.sub(r"\bs\b", "secret", source), used)
-    yield from (fields(text) for text in literals_of("test_jinja.c") if text.startswith("{") and "range(" not in text)
-    yield fields("{{ strftime_now('%d %b %Y') }}{{ raise_exception(secret) }}")
+    for text in [*literals_of("test_jinja.c"), "{{ strftime_now('%d %b') }}{{ raise_exception(u) }}"]:
+        if text.startswith("{") and "range(" not in text:
+            yield fields(text, {"u": " a,b ", "n": 7, "d": {"k": [1, "x"]}})
+    yield fields("{{ namespace(a=u).a }}{{ dict(a=u) }}", {"u": "a"})
     for name in ["smollm2", "qwen2.5", "qwen3"]:
         template = (DATA / f"templates/{name}.jinja").read_text()
         yield fields(template, cases["conversations"]["history"])
@@ -71,6 +71,8 @@ def schema() -> Seeds:
         source, *texts = block.strip().split("\n")
         for text in [line[2:] for line in texts if line.startswith("+")][:2]:
             yield fields(source, text)
+        if '"min' in source and '"max' in source:  # nothing may be left that fits
+            yield fields(re.sub('"(min|max)', lambda word: '"max' if word[1] == "min" else '"min', source))
         if not source.startswith("#"):
             tool = f'{{"properties": {{"a": {source}}}, "required": ["a"]}}'
             yield fields(tool, '<tool_call>\n{"name": "f", "arguments": {"a": ', "json")
