@@ -13,7 +13,7 @@ static const char *const LOADERS[] = {"libvulkan.so.1", "libvulkan.so"};
 
 #ifdef __SANITIZE_ADDRESS__
 /* Keeps drivers mapped: once one is unloaded, what its globals held looks leaked. */
-int dlclose(void *handle)
+__attribute__((visibility("default"))) int dlclose(void *handle)
 {
     (void)handle;
     return 0;
