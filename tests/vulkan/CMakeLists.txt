@@ -55,7 +55,8 @@ set_tests_properties(test_vulkan_layers_speak PROPERTIES FAIL_REGULAR_EXPRESSION
 vulkan_test(test_vulkan_kernels test_vulkan_kernels *)
 vulkan_test(test_vulkan_step test_vulkan_step *)
 vulkan_test(test_fixtures.vulkan test_fixtures *match_transformers)
-vulkan_test(test_interleaving.vulkan test_interleaving test_dense)
+# This one stays small in the full tests.
+vulkan_test(test_interleaving.vulkan env test_dense -u TRIT_TEST_FULL $<TARGET_FILE:test_interleaving>)
 long_vulkan_test(test_interleaving_hybrid.vulkan test_interleaving *quantised_kv)
 long_vulkan_test(test_vulkan_device test_vulkan_device *)
 long_vulkan_test(test_drafters.vulkan test_drafters *oracles)
