@@ -12,6 +12,20 @@ static int add_line(void *suite, json_t *object, struct span line, struct trit_e
     return suite_add(suite, json_incref(object), err);
 }
 
+/* Counting lines is far quicker than reading them. suite_add() has the exact check. */
+static int check_count(struct span text, const char *path, struct trit_error *err)
+{
+    size_t cases = 0;
+    while (text.size) {
+        struct span line = span_trim(span_take_line(&text));
+        cases += span_starts(line, "{") && !span_contains(line, span_of("\"trit_suite\""));
+    }
+    if (cases > SUITE_MAX_CASES)
+        return fail(err, TRIT_E_FORMAT, "%s: more cases than the limit of %d", path,
+                    SUITE_MAX_CASES);
+    return 0;
+}
+
 static int read_file(struct suite *s, const char *path, struct trit_error *err)
 {
     const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path;
@@ -21,6 +35,8 @@ static int read_file(struct suite *s, const char *path, struct trit_error *err)
     int rc = s->folder && s->name ? lines_read(path, SUITE_MAX_BYTES, &text, err) : fail_nomem(err);
     if (rc == TRIT_E_NOT_FOUND)
         error_set(err, rc, "%s: no such suite; name a file, or " SUITE_NAMES, path);
+    if (!rc)
+        rc = check_count(bytes_span(&text), path, err);
     if (!rc)
         rc = lines_each(bytes_span(&text), path, 0, add_line, s, err);
     bytes_free(&text);
