@@ -258,6 +258,14 @@ def test_options(trit, model, option, limit):
     assert str(limit) in trit.refuses("run", model, "a", option, limit + 1, status=None)
 
 
+def test_names_of_downloads(trit):
+    """Offline, one that is within its limit is only not there."""
+    fitting, refused = (trit.refuses("pull", f"{'o' * 99}/{'n' * (size - 100)}") for size in (199, 200))
+    assert "HF_HUB_OFFLINE" in fitting and "no such file" in refused
+    fitting, refused = (trit.refuses("pull", "o/n", env={"HF_HUB_CACHE": "/x" * 1023 + "x" * n}) for n in (1, 2))
+    assert "HF_HUB_OFFLINE" in fitting and "path is too long" in refused
+
+
 def test_a_case_of_eval(desk):
     def case(calls):
         return {
@@ -267,6 +275,9 @@ def test_a_case_of_eval(desk):
 
     desk.trit("eval", "print", desk.suite(case(16)))
     assert "more than 16" in desk.trit.refuses("eval", "print", desk.suite(case(17)))
+    desk.trit("eval", "print", desk.suite({"expect": {"python": {"tests": "pass", "seconds": 600}}}))
+    slower = desk.suite({"expect": {"python": {"tests": "pass", "seconds": 601}}})
+    assert "from 1 to 600" in desk.trit.refuses("eval", "print", slower)
     assert "1 to 6 receipts" in desk.trit.refuses("eval", "compare", *"abcdefg", status=None)
 
 
