@@ -22,8 +22,10 @@ from served import PATIENCE, RUNNING, WAITING, Server
 from soak_clients import CONTEXT, ERRANDS, MAIN, MODELS, Client, write_models
 
 # Each is tight enough to be reached: the queue fills, models make way, and both caches evict.
-LIMITS = ["-np", 8, "--max-queue", 16, "--models-max", 4, "--memory-limit", 40, "--cache-ram", 2, "--cache-disk", 16]
-ROUND_SECONDS = 20
+LIMITS = ["-np", 8, "--max-queue", 16, "--models-max", 4, "--cache-ram", 2, "--cache-disk", 16]
+SETTINGS = ["-t", 2, "-c", CONTEXT, "--image-min-tokens", 1, "--image-max-tokens", 64, "--timeout", 600]
+ROOMY_MIB, TIGHT_MIB = 40, 18  # within the second, requests are set aside and the main model too must make way
+ROUND_SECONDS = 10
 MOST_GROWTH_MIB = 2
 
 
@@ -43,25 +45,11 @@ def measure(pid):
 class Soak:
     """Any fault is an exception."""
 
-    def __init__(self, trit, folder, fixtures, n_clients, seed=0):
+    def __init__(self, trit, folder, fixtures, n_clients, memory_limit, seed=0):
         (folder / "models").mkdir()
         write_models(folder / "models", fixtures)
         places = ["--models-root", folder / "models", "--cache-dir", folder / "cache"]
-        self.server = Server(
-            trit,
-            *places,
-            *LIMITS,
-            "-t",
-            2,
-            "-c",
-            CONTEXT,
-            "--image-min-tokens",
-            1,
-            "--image-max-tokens",
-            64,
-            "--timeout",
-            600,
-        )
+        self.server = Server(trit, *places, *LIMITS, *SETTINGS, "--memory-limit", memory_limit)
         known = {}
         self.clients = [Client(self.server.port, f"{seed} {i}", known) for i in range(n_clients)]
         self.rests = []
@@ -119,7 +107,8 @@ class Soak:
 
 
 def growth(memory):
-    """From the second quarter of the run to the last. The first fills the caches and the allocator."""
+    """From the second quarter of the run to the last. The first fills the caches, and one reading is off by a MiB or
+    two that the allocator happens to keep."""
     quarter = len(memory) // 4
     return statistics.median(memory[-quarter:]) - statistics.median(memory[quarter : 2 * quarter])
 
@@ -131,6 +120,7 @@ def report(soak):
         "Statuses in the log": dict(Counter(m[1] for line in log if (m := re.match(r"[A-Z]+ \S+ (\d+) ", line)))),
         "Slowest request, seconds": round(max(client.slowest for client in soak.clients), 1),
         "Models loaded": sum(line.startswith("loaded ") for line in log),
+        "Of those, the main one": sum(line.startswith(f"loaded {MAIN} ") for line in log),
         "Replies cut short for memory": sum("; context full" in line for line in log),
         "Requests set aside": int(metrics["trit:set_aside_total"]),
         "Tokens generated": int(metrics["llamacpp:tokens_predicted_total"]),
@@ -145,12 +135,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--memory-limit", default=ROOMY_MIB, metavar="MIB", help=f"{TIGHT_MIB} is tight")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     rounds = max(round(args.seconds / ROUND_SECONDS), 4)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        soak = Soak(Trit(folder), folder, Path(os.environ["TRIT_FIXTURES"]), args.clients, args.seed)
+        soak = Soak(Trit(folder), folder, Path(os.environ["TRIT_FIXTURES"]), args.clients, args.memory_limit, args.seed)
         with contextlib.closing(soak):
             for number in range(1, rounds + 1):
                 soak.round(args.seconds / rounds)

@@ -2,12 +2,12 @@
 
 import contextlib
 
-from soak import Soak, growth
+from soak import TIGHT_MIB, Soak, growth
 from soak_clients import ERRANDS
 
 
 def test_mixed_clients(trit, fixtures, tmp_path):
-    with contextlib.closing(Soak(trit, tmp_path, fixtures, n_clients=12)) as soak:
+    with contextlib.closing(Soak(trit, tmp_path, fixtures, n_clients=12, memory_limit=TIGHT_MIB)) as soak:
         soak.round(3)
         soak.do_what_is_missing()
         soak.rest()
