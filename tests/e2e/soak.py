@@ -48,7 +48,13 @@ class Soak:
     def __init__(self, trit, folder, fixtures, n_clients, memory_limit, seed=0):
         (folder / "models").mkdir()
         write_models(folder / "models", fixtures)
-        places = ["--models-root", folder / "models", "--cache-dir", folder / "cache"]
+        places = [
+            folder / "models" / f"{MAIN}.gguf",
+            "--models-root",
+            folder / "models",
+            "--cache-dir",
+            folder / "cache",
+        ]
         self.server = Server(trit, *places, *LIMITS, *SETTINGS, "--memory-limit", memory_limit)
         known = {}
         self.clients = [Client(self.server.port, f"{seed} {i}", known) for i in range(n_clients)]
