@@ -15,6 +15,11 @@ no_merge_markers() {
     ! grep -rnIE '^(<{7}|>{7}) ' --exclude-dir='build*' --exclude-dir=.git .
 }
 
+# base/json.h says why.
+no_unsafe_jansson() {
+    ! grep -rnE '\bjson_(load[a-z_]*|unpack[a-z_]*|(deep_)?copy|dumps)\(' src | grep -v '^src/base/json.c:'
+}
+
 compiles() {
     grep -qF "\"file\": \"$PWD/$2\"" "$1/compile_commands.json"
 }
@@ -62,6 +67,7 @@ fi
 configure_checked_builds
 need_python
 check "merge markers" no_merge_markers
+check Jansson no_unsafe_jansson
 check clang-format clang-format --dry-run --Werror "${c_files[@]}"
 check "ruff format" $venv/bin/ruff format --quiet --diff .
 check "ruff check" $venv/bin/ruff check --quiet .

@@ -8,7 +8,8 @@
  *
  * Jansson collects each token in one growing buffer and ignores a failure to grow it: it drops
  * bytes, and overruns the buffer if one was a closing quote. So it is given ["   ", TEXT], where
- * the blank string is the longest token. The buffer then grows only while we can stop the input. */
+ * the blank string needs as large a buffer as the longest token. The buffer then grows only while
+ * we can stop the input. */
 
 enum { OPENING, LAST_BLANK, CLOSING_QUOTE, TEXT, END, N_PIECES };
 
@@ -64,10 +65,10 @@ static size_t feed(void *buffer, size_t capacity, void *user)
 /* After a failure, errno is ENOMEM if that was the cause. */
 static json_t *load(struct span text, size_t flags, json_error_t *why)
 {
-    /* The buffer's sizes are powers of two, and the blanks end halfway between two of them. */
+    /* The buffer's sizes are powers of two, and the blanks end a little past one of them. */
     struct feed f = {{span_of("[\""), span_of(" "), span_of("\","), text, span_of("]")},
-                     .blanks = 24};
-    for (size_t longest = longest_token(text); f.blanks < longest;)
+                     .blanks = 18};
+    for (size_t longest = longest_token(text); f.blanks / 9 * 16 < longest + 2;)
         f.blanks *= 2;
     json_t *pair = json_load_callback(feed, &f, flags, why);
     json_t *value = json_array_size(pair) == 2 ? json_incref(json_array_get(pair, 1)) : NULL;
@@ -94,7 +95,31 @@ int json_parse(struct span text, size_t flags, json_t **out, struct trit_error *
                 why.text);
 }
 
+/* Printing */
+
+static int append_piece(const char *data, size_t size, void *out)
+{
+    bytes_append(out, data, size);
+    return 0;
+}
+
+void json_print(struct bytes *out, const json_t *value, size_t flags)
+{
+    if (!value || json_dump_callback(value, append_piece, out, flags | JSON_ENCODE_ANY))
+        out->failed = true;
+}
+
 /* Building */
+
+json_t *json_shallow(json_t *container)
+{
+    const bool array = json_is_array(container);
+    json_t *copy = array ? json_array() : json_object();
+    if (!(array ? json_array_extend(copy, container) : json_object_update(copy, container)))
+        return copy;
+    json_decref(copy);
+    return NULL;
+}
 
 json_t *json_text(const char *data, size_t size)
 {

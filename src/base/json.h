@@ -1,5 +1,8 @@
 /* What every layer needs on top of Jansson. Where a function gives a value, NULL stands for a
- * failed allocation, and spreads to whatever the value is added to. */
+ * failed allocation, and spreads to whatever the value is added to.
+ *
+ * When memory runs out, Jansson's own functions for loading, unpacking, copying and dumping to a
+ * string drop data or blame the input. So the lint allows them nowhere but here. */
 #ifndef TRIT_BASE_JSON_H
 #define TRIT_BASE_JSON_H
 
@@ -9,9 +12,14 @@
 #include "base/error.h"
 
 /* Reads a value of any type, with Jansson's `flags`. A text that has an integer past 64 bits gets
- * all its numbers as reals. TRIT_E_FORMAT says where the text is wrong; the caller adds whose it
- * is. Use this and not json_loadb(), which can misread a text when memory runs out. */
+ * all its numbers as reals. TRIT_E_FORMAT says where the text is wrong, but not whose it is. */
 int json_parse(struct span text, size_t flags, json_t **out, struct trit_error *err);
+
+/* Appends the text of a value of any type, with Jansson's `flags`. */
+void json_print(struct bytes *out, const json_t *value, size_t flags);
+
+/* A new array or object with the same members. */
+json_t *json_shallow(json_t *container);
 
 /* A string from any bytes, which are repaired if they are not UTF-8. `data` may be NULL. */
 json_t *json_text(const char *data, size_t size);

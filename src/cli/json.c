@@ -1,7 +1,5 @@
 #include "cli/json.h"
 
-#include <stdlib.h>
-
 json_t *cli_json_object(const struct json_field *fields, size_t count)
 {
     json_t *object = json_object();
@@ -12,10 +10,11 @@ json_t *cli_json_object(const struct json_field *fields, size_t count)
 
 int cli_print_json(const json_t *value, struct trit_error *err)
 {
-    char *text = json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-    if (!text)
-        return fail_nomem(err);
-    puts(text);
-    free(text);
-    return 0;
+    struct bytes text = {0};
+    json_print(&text, value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    int rc = text.failed ? fail_nomem(err) : 0;
+    if (!rc)
+        puts(text.data);
+    bytes_free(&text);
+    return rc;
 }

@@ -55,9 +55,12 @@ static int set_variable(const char *name, const char *value, struct trit_error *
 /* Takes over the value, which is NULL if memory ran out. */
 static char *dump(json_t *value)
 {
-    char *text = value ? json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+    struct bytes text = {0};
+    json_print(&text, value, JSON_COMPACT);
     json_decref(value);
-    return text;
+    if (text.failed)
+        bytes_free(&text);
+    return text.data;
 }
 
 /* Likewise for `text`. */

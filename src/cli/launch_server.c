@@ -168,16 +168,16 @@ static int ask(struct background *b, struct trit_error *err)
     int rc = get_props(b, &props, err);
     if (rc)
         return rc;
-    const char *model;
-    json_int_t window;
-    int vision;
-    if (json_unpack(props, "{ss s{sI} s{sb}}", "model_alias", &model, "default_generation_settings",
-                    "n_ctx", &window, "modalities", "vision", &vision)) {
+    const char *model = json_string_value(json_object_get(props, "model_alias"));
+    json_t *window =
+        json_object_get(json_object_get(props, "default_generation_settings"), "n_ctx");
+    json_t *vision = json_object_get(json_object_get(props, "modalities"), "vision");
+    if (!model || !json_is_integer(window) || !json_is_boolean(vision)) {
         rc = fail(err, TRIT_E_IO, "%s/props: the server did not say what it serves", b->url);
     } else {
         b->model = strdup(model);
-        b->window = (size_t)window;
-        b->vision = vision;
+        b->window = (size_t)json_integer_value(window);
+        b->vision = json_is_true(vision);
         rc = b->model ? 0 : fail_nomem(err);
     }
     json_decref(props);

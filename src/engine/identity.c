@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/json.h"
 #include "base/memory.h"
 #include "engine/key_means.h"
 
@@ -48,14 +49,14 @@ static int add_file(struct hasher *h, const struct folder *notes, const char *pa
 static int add_folder(struct hasher *h, const struct folder *notes, const struct checkpoint *c,
                       struct trit_error *err)
 {
-    char *config = json_dumps(c->config, JSON_SORT_KEYS | JSON_COMPACT);
-    if (!config)
-        return fail_nomem(err);
-    hasher_add(h, config, strlen(config));
-    free(config);
+    struct bytes config = {0};
+    json_print(&config, c->config, JSON_SORT_KEYS | JSON_COMPACT);
+    int rc = config.failed ? fail_nomem(err) : 0;
+    if (!rc)
+        hasher_add(h, config.data, config.size);
+    bytes_free(&config);
     for (size_t i = 0; i < c->plan->n_rotations; i++)
         hasher_add(h, c->plan->rotations[i].signs, c->plan->rotations[i].width * sizeof(float));
-    int rc = 0;
     for (size_t i = 0; !rc && i < c->safetensors.n_files; i++)
         rc = add_file(h, notes, c->safetensors.files[i].path, err);
     return rc;

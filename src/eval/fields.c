@@ -34,16 +34,9 @@ int add_item(json_t *array, json_t *value, struct trit_error *err)
     return json_array_append_new(array, value) ? fail_nomem(err) : 0;
 }
 
-static int append_piece(const char *data, size_t size, void *out)
-{
-    bytes_append(out, data, size);
-    return 0;
-}
-
 static void dump_digits(struct bytes *out, const json_t *value, int digits)
 {
-    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
-    out->failed |= json_dump_callback(value, append_piece, out, flags) != 0;
+    json_print(out, value, JSON_COMPACT | JSON_REAL_PRECISION(digits));
 }
 
 /* Fifteen digits give 0.1 back as it was written, and seventeen lose nothing. */

@@ -120,7 +120,7 @@ static json_t *make_request(const struct run *run, const json_t *item, json_t *m
     json_t *tools = json_object_get(item, "tools");
     json_t *request = json_pack(
         "{sO so sO* si si si si sb s{sb}}", "model", json_object_get(run->client->server, "model"),
-        "messages", json_copy(messages), "tools", json_array_size(tools) ? tools : NULL,
+        "messages", json_shallow(messages), "tools", json_array_size(tools) ? tools : NULL,
         "max_tokens", DEFAULT_MAX_TOKENS, "temperature", 0, "presence_penalty", 0, "seed", 1,
         "stream", true, "stream_options", "include_usage", true);
     if (overlay(request, json_object_get(item, "request"), NULL) ||

@@ -145,7 +145,7 @@ static void count(json_t *tally, const json_t *record)
 
 static int add_record(json_t *summary, json_t *record, bool in_full, struct trit_error *err)
 {
-    json_t *groups = json_object_get(summary, "groups"), *result = json_copy(record);
+    json_t *groups = json_object_get(summary, "groups"), *result = json_shallow(record);
     const char *name = text_at(record, "group");
     int rc = set_field(json_object_get(summary, "results"), text_at(record, "id"), result, err);
     if (!rc)
@@ -183,7 +183,7 @@ static int fill(json_t *summary, const struct receipt *r, bool in_full, struct t
 
 int summary_make(json_t **out, const struct receipt *r, bool in_full, struct trit_error *err)
 {
-    json_t *summary = json_copy(r->header);
+    json_t *summary = json_shallow(r->header);
     json_t *fields = json_pack("{so so s{} sn s{}}", "receipt", string_of(span_of(r->path)),
                                "total", new_tally(), "groups", "output_sha256", "results");
     int rc =

@@ -17,20 +17,26 @@ static enum packing packing_of(const char *dtype)
     return PACK_OPAQUE;
 }
 
+static json_int_t offset_at(const json_t *offsets, size_t index)
+{
+    const json_t *offset = json_array_get(offsets, index);
+    return json_is_integer(offset) ? json_integer_value(offset) : -1;
+}
+
 /* `start` is where the file's data begins. */
 static int parse_tensor(struct tensor *t, json_t *entry, uint64_t start, struct trit_error *err)
 {
-    const char *dtype = "";
-    json_t *shape = NULL;
-    json_int_t begin = 0, end = 0;
-    bool sound = !json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape,
-                              "data_offsets", &begin, &end) &&
-                 json_is_array(shape) && begin >= 0 && end >= begin;
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    const json_t *shape = json_object_get(entry, "shape");
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    const json_int_t begin = offset_at(offsets, 0), end = offset_at(offsets, 1);
+    const bool sound = dtype && json_is_array(shape) && json_array_size(offsets) == 2 &&
+                       begin >= 0 && end >= begin;
     uint64_t dims[TENSOR_MAX_DIMS];
     size_t n_dims = json_array_size(shape);
     for (size_t i = 0; i < n_dims && i < TENSOR_MAX_DIMS; i++)
         dims[i] = (uint64_t)json_integer_value(json_array_get(shape, n_dims - 1 - i));
-    t->packing = tensor_set_shape(t, dims, n_dims) ? packing_of(dtype) : PACK_OPAQUE;
+    t->packing = sound && tensor_set_shape(t, dims, n_dims) ? packing_of(dtype) : PACK_OPAQUE;
     if (!sound || (t->packing != PACK_OPAQUE && tensor_bytes(t) != (uint64_t)(end - begin)))
         return fail(err, TRIT_E_FORMAT,
                     "%s: damaged: the entry of tensor %s is inconsistent; download it again",

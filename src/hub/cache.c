@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "hub/settings.h"
 
 int cache_init(struct cache *cache, const char *repo, struct trit_error *err)
@@ -324,10 +325,12 @@ int cache_write_listing(const struct cache *cache, const char *commit,
             json_object_get(saved, "files"), file->path,
             json_pack("{sI ss}", "size", (json_int_t)file->size, kind, file->digest));
     }
-    char *text = built ? json_dumps(saved, JSON_INDENT(1)) : NULL;
-    int rc = text ? write_whole(cache, cache_path(cache, "trit/%s.json", commit).text, text, err)
-                  : fail_nomem(err);
-    free(text);
+    struct bytes text = {0};
+    json_print(&text, built ? saved : NULL, JSON_INDENT(1));
+    int rc = text.failed ? fail_nomem(err)
+                         : write_whole(cache, cache_path(cache, "trit/%s.json", commit).text,
+                                       text.data, err);
+    bytes_free(&text);
     json_decref(saved);
     return rc;
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "model/plan.h"
 
 #define PREFIX "prism.hadamard."
@@ -194,11 +195,12 @@ static int read_gguf(struct checkpoint *c, struct trit_error *err)
 
 static int read_module(struct checkpoint *c, json_t *module, struct trit_error *err)
 {
-    const char *path = "", *prefix = c->plan->prefix[0] == 'l' ? "language_model." : "";
-    double block = 0;
-    int embedding = 0;
-    if (json_unpack(module, "{s:s, s:F, s?b}", "path", &path, "block", &block, "embedding",
-                    &embedding))
+    const char *prefix = c->plan->prefix[0] == 'l' ? "language_model." : "";
+    const char *path = json_string_value(json_object_get(module, "path"));
+    const json_t *size = json_object_get(module, "block");
+    const json_t *embedding = json_object_get(module, "embedding");
+    const double block = json_number_value(size);
+    if (!path || !json_is_number(size) || (embedding && !json_is_boolean(embedding)))
         return refuse(err, "an entry of modules lacks its path or block");
     if (block == 0)
         return 0;
@@ -207,7 +209,7 @@ static int read_module(struct checkpoint *c, json_t *module, struct trit_error *
     snprintf(name, sizeof name, "%s.weight", stem);
     struct weight_plan *w = find_matrix(c->plan, name);
     if (!w || w->rotation || !is_block_size(block) ||
-        (embedding != 0) != (w == &c->plan->weights[ROLE_EMBEDDING]))
+        json_is_true(embedding) != (w == &c->plan->weights[ROLE_EMBEDDING]))
         return refuse(err, "module %s is missing, repeated or cannot be rotated that way", stem);
     size_t width = w->source.width;
     const struct tensor *signs = plan_claim(c->plan, stem, ".signs");
@@ -226,19 +228,20 @@ static int read_module(struct checkpoint *c, json_t *module, struct trit_error *
     return intern(&w->rotation, c->plan, r, err);
 }
 
+static bool config_says(const struct checkpoint *c, const char *key, const char *text)
+{
+    return span_equals(json_span(json_object_get(c->config, key)), text);
+}
+
 static int read_mlx(struct checkpoint *c, struct trit_error *err)
 {
-    const char *type = json_string_value(json_object_get(c->config, "model_type"));
-    if (!type || strcmp(type, "prism_hadamard_qwen35") != 0)
+    if (!config_says(c, "model_type", "prism_hadamard_qwen35"))
         return 0;
-    const char *base = "", *names = "", *layout = "";
-    double schema = 0;
-    json_t *modules = NULL;
-    json_unpack(c->config, "{s?F, s?s, s?s, s?s, s?o}", "schema_version", &schema,
-                "base_model_type", &base, "tensor_namespace", &names, "gdn_activation_layout",
-                &layout, "modules", &modules);
-    if (schema != 2 || strcmp(base, "qwen3_5") != 0 || strcmp(names, "mlx-vlm-qwen3_5") != 0 ||
-        strcmp(layout, "grouped") != 0 || !json_array_size(modules))
+    json_t *modules = json_object_get(c->config, "modules");
+    if (json_number_value(json_object_get(c->config, "schema_version")) != 2 ||
+        !config_says(c, "base_model_type", "qwen3_5") ||
+        !config_says(c, "tensor_namespace", "mlx-vlm-qwen3_5") ||
+        !config_says(c, "gdn_activation_layout", "grouped") || !json_array_size(modules))
         return fail(
             err, TRIT_E_UNSUPPORTED,
             "unsupported Hadamard rotation: trit reads schema_version 2, with base_model_type "

@@ -20,16 +20,9 @@ void make_id(char out[ID_SIZE], const char *prefix)
     snprintf(out, ID_SIZE, "%.*s%s", ID_SIZE - ID_DIGITS - 1, prefix ? prefix : "", tail);
 }
 
-static int append_dumped(const char *data, size_t size, void *out)
-{
-    bytes_append(out, data, size);
-    return 0;
-}
-
 void json_write(struct bytes *out, json_t *value)
 {
-    if (!value || json_dump_callback(value, append_dumped, out, JSON_COMPACT))
-        out->failed = true;
+    json_print(out, value, JSON_COMPACT);
     json_decref(value);
 }
 

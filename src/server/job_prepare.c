@@ -117,7 +117,7 @@ static int continue_reply(struct job *job, struct trit_error *err)
 
 static json_t *merged_variables(json_t *servers, json_t *requests)
 {
-    json_t *merged = servers ? json_deep_copy(servers) : json_object();
+    json_t *merged = servers ? json_shallow(servers) : json_object();
     if (!requests || !json_object_update(merged, requests))
         return merged;
     json_decref(merged);
@@ -129,7 +129,7 @@ static int render_conversation(struct job *job, const struct request *r, struct 
     if (!job->model->chat)
         return fail(err, TRIT_E_ARGUMENT, "%s", job->model->no_chat.message);
     struct chat_request request = {
-        .messages = json_copy(r->messages),
+        .messages = json_shallow(r->messages),
         .tools = r->tools,
         .variables = merged_variables(job->models->settings->variables, r->variables),
         .thinking = preset_thinking(effort_of(job), budget_of(job)),

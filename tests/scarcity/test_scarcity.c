@@ -11,8 +11,6 @@
 
 #define PICTURES TEST_DATA "/images/good/"
 
-enum { QUICK_STRIDE = 61 }; /* outside the full suite, only one allocation in so many fails */
-
 struct job {
     const char *model, *mmproj, *drafter;
     struct trit_model_options options;
@@ -123,9 +121,21 @@ static int lowest_free_descriptor(void)
     return fd;
 }
 
+/* Only one allocation in so many is failed, as a run is ten times as slow under a sanitizer. */
+static int64_t choose_stride(void)
+{
+    if (getenv("TRIT_TEST_STRIDE"))
+        return strtol(getenv("TRIT_TEST_STRIDE"), NULL, 10);
+#ifdef __SANITIZE_ADDRESS__
+    return getenv("TRIT_TEST_FULL") ? 13 : 97;
+#else
+    return getenv("TRIT_TEST_FULL") ? 1 : 31;
+#endif
+}
+
 static void starve(const struct job *job)
 {
-    const int64_t stride = getenv("TRIT_TEST_FULL") ? 1 : QUICK_STRIDE;
+    const int64_t stride = choose_stride();
     struct outcome good = {0};
     run(job, 0, false, &good); /* libraries set themselves up once, and keep that */
     const int descriptor = lowest_free_descriptor();

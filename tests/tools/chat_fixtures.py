@@ -45,8 +45,19 @@ def render(template: str, **variables: object) -> bytes:
 
 def write_tiny(out: Path) -> None:
     """A random hybrid that is quick to run, under a template that is quick to render."""
-    shape = {"ff": 128, "layers": 2, "interval": 2, "heads": 2, "kv_heads": 1, "head_dim": 64}
-    spec = fixtures.Spec("qwen35", ("Q1_0",), (), key_heads=1, value_heads=1, **shape)
+    spec = fixtures.Spec(
+        "qwen35",
+        ("Q1_0",),
+        (),
+        ff=128,
+        layers=2,
+        interval=2,
+        heads=2,
+        kv_heads=1,
+        head_dim=64,
+        key_heads=1,
+        value_heads=1,
+    )
     template = (
         "{% for t in tools or [] %}{{ t | tojson }}{% endfor %}{% for m in messages %}<|im_start|>{{ m.role }}\n"
         "{% if m.content is string %}{{ m.content | trim }}{% else %}<|image_pad|>{{ m.content[-1].text }}{% endif %}"
