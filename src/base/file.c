@@ -15,6 +15,8 @@ static int fail_errno(struct trit_error *err, const char *path)
 {
     if (errno == ENOENT)
         return fail(err, TRIT_E_NOT_FOUND, "%s: no such file", path);
+    if (errno == ENOMEM)
+        return fail_nomem(err);
     return fail(err, TRIT_E_IO, "%s: %s", path, strerror(errno));
 }
 

@@ -70,6 +70,8 @@ int folder_open(struct folder *f, const char *path, uint64_t limit, struct trit_
         if (path_is_folder(f->path) && !access(f->path, R_OK | W_OK | X_OK))
             return 0;
     }
+    if (errno == ENOMEM)
+        return fail_nomem(err);
     return fail(err, TRIT_E_IO, "%s: cannot be the cache folder: %s", path, strerror(errno));
 }
 
