@@ -113,10 +113,12 @@ class Soak:
 
 
 def growth(memory):
-    """From the second quarter of the run to the last. The first fills the caches, and one reading is off by a MiB or
-    two that the allocator happens to keep."""
+    """From the second quarter of the run to the last, and how much is allowed. The first quarter fills the caches.
+    A reading is off by whatever the allocator happens to keep, so growth must also pass three standard errors."""
     quarter = len(memory) // 4
-    return statistics.median(memory[-quarter:]) - statistics.median(memory[quarter : 2 * quarter])
+    early, late = memory[quarter : 2 * quarter], memory[-quarter:]
+    error = ((statistics.variance(early) + statistics.variance(late)) / quarter) ** 0.5
+    return statistics.mean(late) - statistics.mean(early), max(MOST_GROWTH_MIB, 3 * error)
 
 
 def report(soak):
@@ -144,7 +146,7 @@ def main():
     parser.add_argument("--memory-limit", default=ROOMY_MIB, metavar="MIB", help=f"{TIGHT_MIB} is tight")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    rounds = max(round(args.seconds / ROUND_SECONDS), 4)
+    rounds = max(round(args.seconds / ROUND_SECONDS), 8)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         soak = Soak(Trit(folder), folder, Path(os.environ["TRIT_FIXTURES"]), args.clients, args.memory_limit, args.seed)
@@ -158,9 +160,9 @@ def main():
                     flush=True,
                 )
             report(soak)
-    grown = growth([rest.memory for rest in soak.rests[1:]])
-    print(f"Memory grew by {grown:.2f} MiB, and may by {MOST_GROWTH_MIB}")
-    sys.exit(grown > MOST_GROWTH_MIB)
+    grown, allowed = growth([rest.memory for rest in soak.rests[1:]])
+    print(f"Memory grew by {grown:.2f} MiB, and may by {allowed:.2f}")
+    sys.exit(grown > allowed)
 
 
 if __name__ == "__main__":

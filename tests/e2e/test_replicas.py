@@ -49,6 +49,10 @@ def conversations(count):
     return [[system, {"role": "user", "content": prose(i, 200)}] for i in range(count)]
 
 
+def query(text, system=(), parts=False):
+    return {"messages": [*system, {"role": "user", "content": [{"type": "text", "text": text}] if parts else text}]}
+
+
 def total(replicas, metric):
     return [replica.metrics()[metric] for replica in replicas]
 
@@ -157,6 +161,27 @@ def test_a_killed_replica_fails_only_its_requests_in_flight(serve, model, replic
 
 
 @slow
+def test_a_reply_that_is_not_streamed_when_its_replica_is_killed(replicas, route, stack):
+    router = route(replicas)
+    sent = stack.enter_context(contextlib.closing(router.send("POST", CHAT, query("Hi") | ENDLESS)))
+    until(lambda: any(total(replicas, RUNNING)))
+    replicas.pop(total(replicas, RUNNING).index(1)).kill()
+    if isinstance(router, HAProxy):
+        assert sent.getresponse().status == 502
+    else:
+        until(lambda: any(total(replicas, RUNNING)))
+
+
+@slow
+def test_haproxy_passes_a_full_replica_by(serve, model, stack, tmp_path):
+    replicas = [serve(model, *FLAGS, "-np", 1, "--max-queue", 0) for _ in range(3)]
+    router, (messages,) = HAProxy(stack, replicas, tmp_path), conversations(1)
+    start_endless(stack, router, messages)
+    router.ask(CHAT, messages=messages, max_tokens=1)
+    replicas[total(replicas, RUNNING).index(1)].wait_for_log(" 503 .*the queue is full")
+
+
+@slow
 def test_a_stopped_replica_fails_nothing(replicas, route):
     router, talks = route(replicas), conversations(4)
     begin(router, replicas, talks)
@@ -189,10 +214,6 @@ def test_the_official_clients_call_tools_with_a_key(serve, route, tmp_path):
     for protocol in PATHS if isinstance(router, HAProxy) else ("chat", "responses"):
         answer = ask(router, protocol, "Read it.", {"read": {"path": {"type": "string"}}})
         assert answer.calls == [("read", {"path": "a.c"})]
-
-
-def query(text, system=(), parts=False):
-    return {"messages": [*system, {"role": "user", "content": [{"type": "text", "text": text}] if parts else text}]}
 
 
 @slow

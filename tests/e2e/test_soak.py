@@ -15,5 +15,7 @@ def test_mixed_clients(trit, fixtures, tmp_path):
 
 
 def test_the_verdict_tells_a_leak_from_warming_up():
-    assert growth([10, 15, 20, 21, 20, 21, 21, 20]) == 0
-    assert growth([20, 21, 22, 23, 24, 25, 26, 27]) == 4
+    warm = [min(5 + i, 20) + 2 * (-1) ** i for i in range(60)]
+    for leak, caught in ((0, False), (0.1, True), (50, True)):
+        grown, allowed = growth([memory + leak * i for i, memory in enumerate(warm)])
+        assert (grown > allowed) == caught
