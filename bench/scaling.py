@@ -19,6 +19,7 @@ from scaling_rig import Cost, Rig
 from toolchain import ROOT
 
 FACTOR, SLOWEST_REFUSAL = 10, 1.0  # seconds
+GROWTH = 20  # the most by which ten times the input may multiply the cost
 NOISE = Cost(0.002, MIB)  # growth is reckoned from no less than this
 
 
@@ -30,8 +31,8 @@ def best(rig: Rig, kind: Input, size: int, repetitions: int) -> Cost:
 def misses(kind: Input, small: Cost, large: Cost, past: Cost | None) -> list[str]:
     checks = {
         f"refused: {small.refusal or large.refusal}": small.refusal or large.refusal,
-        "time grows too fast": large.seconds > kind.growth * max(small.seconds, NOISE.seconds),
-        "memory grows too fast": large.bytes > kind.growth * max(small.bytes, NOISE.bytes),
+        "time grows too fast": large.seconds > GROWTH * max(small.seconds, NOISE.seconds),
+        "memory grows too fast": large.bytes > GROWTH * max(small.bytes, NOISE.bytes),
     }
     if past:
         checks["the refusal is slow"] = past.seconds > SLOWEST_REFUSAL

@@ -35,7 +35,6 @@ class Input:
     measure: Measure
     past: int = 0  # a size that must be refused, if there is one
     cause: str = ""  # words of that refusal
-    growth: int = 20  # the most by which ten times the input may multiply the cost
 
 
 INPUTS: list[Input] = []
@@ -71,9 +70,7 @@ def prompt_of(text: Callable[[int], str]) -> Measure:
 
 
 for name, text in TEXTS.items():
-    # One long word is merged through a heap: n log n, and more once that outgrows the processor's cache.
-    growth = 35 if name in ("no spaces", "one letter") else Input.growth
-    INPUTS.append(Input(f"Prompt: {name}", "KiB", 100, prompt_of(text), 4 * KIB + 1, "context", growth))
+    INPUTS.append(Input(f"Prompt: {name}", "KiB", 100, prompt_of(text), 4 * KIB + 1, "context"))
 
 
 @kind("`tokenize`", "KiB", 1000, 256 * KIB + 1, "limit")
