@@ -124,8 +124,9 @@ static int lowest_free_descriptor(void)
 /* Only one allocation in so many is failed, as a run is ten times as slow under a sanitizer. */
 static int64_t choose_stride(void)
 {
-    if (getenv("TRIT_TEST_STRIDE"))
-        return strtol(getenv("TRIT_TEST_STRIDE"), NULL, 10);
+    const char *given = getenv("TRIT_TEST_STRIDE");
+    if (given)
+        return strtol(given, NULL, 10);
 #ifdef __SANITIZE_ADDRESS__
     return getenv("TRIT_TEST_FULL") ? 13 : 97;
 #else
