@@ -33,6 +33,9 @@ struct disk {
     struct record *pages; /* the names of one prompt's, with room for a whole context */
     uint64_t spare;       /* bytes that room has been made for */
     bool failing;         /* a write has failed, and none has succeeded since */
+
+    struct digest unfinished; /* the prompt that the last call left half written, or zeros */
+    size_t was_missing;       /* its pages, at the start of that call */
 };
 
 struct layout {
@@ -385,6 +388,12 @@ static int write_files(struct disk *d, const struct node *n, struct entry *e, do
     const size_t missing = touch_files(d, e);
     if (!missing && is_saved(d, e))
         return NOT_NEEDED;
+    /* Making room takes a prompt's own pages if one has grown, or other files will not go. */
+    if (!memcmp(&d->unfinished, &e->name, sizeof e->name) && missing >= d->was_missing)
+        return fail(err, TRIT_E_IO,
+                    "%s: its files go as fast as they are written; empty the folder",
+                    d->folder.path);
+    d->was_missing = missing;
     take_room(d, missing * page + prompt, whole);
     for (size_t i = 0; i < e->count / KV_PAGE; i++) {
         if (record_exists(&d->folder, d->pages[i]))
@@ -408,6 +417,7 @@ bool disk_save(struct disk *d, const struct node *n, double deadline)
     if (rc < 0 && !d->failing)
         log_printf(&d->log, "a prompt is cached only in memory: %s", err.message);
     d->failing = rc < 0 || (rc && d->failing);
+    d->unfinished = rc == UNFINISHED ? e->name : (struct digest){0};
     if (rc)
         free(e);
     else

@@ -1,7 +1,7 @@
 /* The input is a script for the disk tier of a tiny model: it saves, restores and removes prompts,
  * restarts, and damages files. It may also forge one, by making its size and checksum fit again.
  *
- * Whatever is restored is what was saved, unless a file has been forged. */
+ * Saving comes to an end. Whatever is restored is what was saved, unless a file has been forged. */
 #include "fuzz.h"
 
 #include <fcntl.h>
@@ -115,8 +115,8 @@ static void save(struct run *r)
     memory_init(&m, r->model, &p, p.count);
     struct node n = {&root, .edge = p.keys, .sequence = m.sequence};
     n.logits = next_byte(r) % 2 ? m.logits : NULL;
-    while (!disk_save(r->disk, &n, 0))
-        continue;
+    for (size_t calls = 1; !disk_save(r->disk, &n, 0); calls++)
+        CHECK(calls <= PAGES);
 }
 
 static void restore(struct run *r)
