@@ -123,6 +123,10 @@ def test_conversations_keep_their_hit_rate(serve, model, replicas, route, count,
     assert (routed >= 0.9 * alone) != round_robin
 
 
+def is_warm(usage):
+    return usage["prompt_tokens_details"]["cached_tokens"] > 300
+
+
 def read_events(response, count):
     while count:
         line = response.readline()
@@ -148,7 +152,10 @@ def test_a_killed_replica_fails_only_its_requests_in_flight(serve, model, replic
     assert total(others, RUNNING) == [1, 1]
     for replica in others:
         read_events(streams[replica], 20)
-    assert all(usage["prompt_tokens_details"]["cached_tokens"] > 300 for usage in go_on(router, talks))
+    # The gateway does not note where it sent the turn that found its replica dead, so the next may go elsewhere.
+    cold = {i for i, usage in enumerate(go_on(router, talks)) if not is_warm(usage)}
+    assert cold <= ({list(streams).index(victim)} if isinstance(router, Gateway) else set())
+    assert all(map(is_warm, go_on(router, talks)))
 
     if returns:
         again, seeds = serve(model, *FLAGS, "--port", victim.port), iter(range(100, 10**6))
