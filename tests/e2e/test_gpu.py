@@ -49,7 +49,6 @@ def test_auto_leaves_a_software_rasteriser_alone(trit, command):
 
 
 @needs_lavapipe
-@pytest.mark.slow
 def test_smollm2_answers_as_transformers_does(validated, smollm2):
     done = validated("run", smollm2, GREEDY["question"], "--no-quantize", "--temp", 0, "-n", 8, "--device", "vulkan")
     assert "software rasteriser" in done.stderr
