@@ -10,9 +10,10 @@
 #   make fuzz               ten minutes of each fuzz target; ARGS= names some
 #   make bench ARGS="..."   compare speed with llama.cpp
 #   make bench-gpu          check the GPU's kernels and print a report; MODEL= also times a model
+#   make cuda-emulator      build/trit, and a libcuda.so.1 that runs its kernels without a card
 #   make clean              remove what was compiled or generated
 
-.PHONY: all run install uninstall package test test-full test-published soak fuzz lint format bench bench-gpu clean
+.PHONY: all run install uninstall package test test-full test-published soak fuzz lint format bench bench-gpu cuda-emulator clean
 .NOTPARALLEL:
 
 # These travel in the environment, unexpanded, so that neither make nor a shell reads them.
@@ -65,6 +66,9 @@ bench:
 
 bench-gpu:
 	@scripts/bench-gpu.sh $(ARGS)
+
+cuda-emulator:
+	@scripts/cuda-emulator.sh
 
 clean:
 	@scripts/clean.sh

@@ -1,0 +1,26 @@
+/* What a warp does as a whole. Each function is one for warp_operation (threads.h). */
+#ifndef TRIT_TESTS_EMULATOR_OPERATIONS_H
+#define TRIT_TESTS_EMULATOR_OPERATIONS_H
+
+#include "vectors.h"
+
+namespace emulator
+{
+
+struct shuffle_input {
+    uint32_t bits, source;
+};
+
+template <typename Sums> struct multiply_input {
+    Sums sums;
+    uint4 a;
+    uint2 b;
+};
+
+void shuffle(uint32_t *outputs, const shuffle_input *inputs);
+void multiply_bytes(int4 *outputs, const multiply_input<int4> *inputs);
+void multiply_halves(float4 *outputs, const multiply_input<float4> *inputs);
+
+} // namespace emulator
+
+#endif

@@ -1,0 +1,32 @@
+/* What the environment asks of the emulator. It is read at each use, so a test may change it.
+ *
+ *   TRIT_EMULATOR_ARCH    the card: 75, 80, 86, 89, 90 (the default), 100 or 120; or 70, which is
+ *                         too old for CUDA 13
+ *   TRIT_EMULATOR_SEED    of the order of blocks, warps and threads
+ *   TRIT_EMULATOR_FAULT   old_driver, no_card, out_of_memory, illegal_address, hang or wrong_mma */
+#ifndef TRIT_TESTS_EMULATOR_SETTINGS_H
+#define TRIT_TESTS_EMULATOR_SETTINGS_H
+
+#include <stdint.h>
+
+namespace emulator
+{
+
+struct architecture {
+    int number;            /* 90 for sm_90 */
+    uint32_t shared_bytes; /* the most that a block may ask for */
+};
+
+const architecture &card();
+bool has_fault(const char *name);
+
+/* The next of a sequence that depends only on the seed. It is less than `bound`. */
+uint64_t random_below(uint64_t bound);
+
+/* These hold while kernels run, which is too often to ask the environment. */
+extern bool tensor_cores_are_wrong, copies_are_deferred;
+void read_kernel_settings();
+
+} // namespace emulator
+
+#endif
