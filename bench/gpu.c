@@ -1,4 +1,4 @@
-/* gpu_report [N]: checks every kernel of Vulkan device N, or of the best one, against the CPU,
+/* gpu_report DEVICE: checks every kernel of a GPU, named as for --device, against the CPU,
  * times the 27B's largest product, and prints what a bug report needs. `make bench-gpu` runs it. */
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,22 +7,21 @@
 
 #include "base/clock.h"
 #include "compute/check/check.h"
-#include "compute/vulkan/vulkan.h"
+#include "compute/gpu/open.h"
 
 /* Products take this many matrices in turn, which together are larger than any cache. */
 enum { WIDTH = 5120, HEIGHT = 17408, MATRICES = 16, PROMPT = 512 };
 
 static void describe(const struct backend *gpu)
 {
-    const struct vulkan_facts *f = vulkan_facts(gpu);
+    const struct gpu_facts *f = gpu_facts(gpu);
     struct utsname system = {0};
     uname(&system);
     printf("trit      %s on %s %s %s\n", TRIT_VERSION, system.sysname, system.release,
            system.machine);
     printf("device    %s, %s, %" PRIu64 " MiB free\n", gpu->device, f->type, f->memory >> 20);
     printf("driver    %s\n", f->driver);
-    printf("Vulkan    %u.%u, subgroups of %u, %s kernels\n\n", f->api_major, f->api_minor,
-           f->subgroup_size, gpu->kernels);
+    printf("kernels   %s, on %s\n\n", gpu->kernels, f->features);
 }
 
 static size_t count_failures(struct backend *gpu, struct backend *cpu)
@@ -65,8 +64,7 @@ static int time_packing(struct backend *b, struct projection op, enum packing pa
                         struct trit_error *err)
 {
     static const size_t batches[] = {1, 4, PROMPT};
-    const size_t count = vulkan_facts(b)->software ? 1 : MATRICES,
-                 height = op.products[0].out.width;
+    const size_t count = gpu_facts(b)->software ? 1 : MATRICES, height = op.products[0].out.width;
     struct linear weights[MATRICES] = {0};
     double seconds[COUNT_OF(batches)] = {0};
     int rc = 0;
@@ -85,7 +83,7 @@ static int time_packing(struct backend *b, struct projection op, enum packing pa
 static int time_products(struct backend *b, struct trit_error *err)
 {
     static const enum packing packings[] = {PACK_Q1_0, PACK_PQ2_0, PACK_PTQ1_0};
-    const size_t height = vulkan_facts(b)->software ? 64 : HEIGHT;
+    const size_t height = gpu_facts(b)->software ? 64 : HEIGHT;
     struct projection op = {.n_products = 1};
     op.in = (struct rows){b->buffer_new(b, sizeof(float[PROMPT][WIDTH])), 0, WIDTH, WIDTH};
     op.products[0].out =
@@ -103,16 +101,14 @@ static int time_products(struct backend *b, struct trit_error *err)
 
 int main(int argc, char **argv)
 {
-    char *end = NULL;
-    const struct vulkan_options options = {.choice = argc > 1 ? VULKAN_NUMBERED : VULKAN_BEST,
-                                           .number = argc > 1 ? strtoul(argv[1], &end, 10) : 0};
-    if (argc > 2 || (end && (*end || end == argv[1]))) {
-        fprintf(stderr, "usage: gpu_report [the number of a Vulkan device]\n");
+    struct gpu_options options = {0};
+    if (argc != 2 || !gpu_parse_name(argv[1], &options)) {
+        fprintf(stderr, "usage: gpu_report cuda[:N]|vulkan[:N]\n");
         return 2;
     }
     struct trit_error err = {0};
     struct backend *gpu = NULL, *cpu = NULL;
-    int rc = backend_open_vulkan(&gpu, &options, &err);
+    int rc = backend_open_gpu(&gpu, &options, &err);
     if (!rc)
         rc = backend_open_cpu(&cpu, 0, "scalar", &err);
     if (!rc) {

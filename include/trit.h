@@ -86,7 +86,8 @@ struct trit_model_options {
     struct trit_progress progress; /* bytes of weights loaded */
     struct trit_log log;
 
-    const char *device; /* "cpu", "vulkan" or "vulkan:N"; NULL or "auto": a GPU if one will do */
+    const char
+        *device; /* "cpu", "cuda[:N]" or "vulkan[:N]"; NULL or "auto": a GPU if one will do */
     enum trit_kv_type key_type, value_type;
     const char *key_bias; /* a file of key means, for Q4_0 keys; NULL: trit measures them */
     const char *mmproj;   /* the vision tower's file; NULL: the checkpoint's own, if any */

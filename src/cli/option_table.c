@@ -214,7 +214,7 @@ const struct option_spec option_table[] = {
      "The type of the V cache (default f16)"},
     {"--kv-mean-center", "FILE", COMPUTES, TEXT(key_bias),
      "PrismML's file of key means, for -ctk q4_0 (default: trit measures them)"},
-    {"--device", "auto|cpu|vulkan[:N]", COMPUTES, TEXT(device),
+    {"--device", "auto|cpu|cuda[:N]|vulkan[:N]", COMPUTES, TEXT(device),
      "Where to compute; auto takes a GPU that passes a self-check, else the CPU"},
     {"--spec", SPECULATIONS, TAKES_ENGINE, CHOICE(speculation),
      "Speculative decoding, which never changes the text (default auto)"},

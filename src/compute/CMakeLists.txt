@@ -1,5 +1,6 @@
 trit_layer(compute USES format)
-include(vulkan/build.cmake)
+include(gpu/cuda/build.cmake)
+include(gpu/vulkan/build.cmake)
 
 # Tracking the variables of unrolled kernels would take several times as long as compiling them.
 set(lines_only $<$<CONFIG:Release>:-g1>)

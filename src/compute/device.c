@@ -1,24 +1,11 @@
 #include "compute/device.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #include "base/platform.h"
 #include "compute/check/check.h"
-#include "compute/vulkan/vulkan.h"
-
-/* Whether `name` is `kind` or `kind:N`. */
-static bool names_kind(const char *name, const char *kind, struct vulkan_options *choice)
-{
-    if (strncasecmp(name, kind, strlen(kind)) != 0)
-        return false;
-    const char *rest = name + strlen(kind);
-    const size_t digits = *rest == ':' ? strspn(rest + 1, "0123456789") : 0;
-    choice->choice = *rest ? VULKAN_NUMBERED : VULKAN_BEST;
-    choice->number = digits ? strtoul(rest + 1, NULL, 10) : 0;
-    return !*rest || (digits && digits < 10 && !rest[1 + digits]);
-}
+#include "compute/gpu/open.h"
 
 static int check_fit(uint64_t memory, const struct device_needs *needs, struct trit_error *err)
 {
@@ -27,7 +14,14 @@ static int check_fit(uint64_t memory, const struct device_needs *needs, struct t
                     "the model needs %" PRIu64 " MiB with %zu tokens of context, and %" PRIu64
                     " are free",
                     needs->bytes >> 20, needs->tokens, memory >> 20);
-    return vulkan_check_shape(needs->rotation_block, needs->gdn_dim, err);
+    return 0;
+}
+
+static int check_needs(const struct backend *gpu, const struct device_needs *needs,
+                       struct trit_error *err)
+{
+    const int rc = check_fit(gpu_facts(gpu)->memory, needs, err);
+    return rc ? rc : gpu_check_shape(gpu, needs->rotation_block, needs->gdn_dim, err);
 }
 
 /* With the model's own kernels, so that little is compiled only for this. */
@@ -54,52 +48,67 @@ static int self_check(struct backend *gpu, struct backend *cpu, const struct dev
     return rc;
 }
 
-int device_choose(struct backend **out, struct backend *gpu,
-                  const struct trit_model_options *options, const struct device_needs *needs,
-                  struct trit_error *fallback, struct trit_error *err)
+int device_try(struct backend *gpu, struct backend *cpu, const struct device_needs *needs,
+               struct trit_error *why)
 {
-    struct backend *cpu = NULL;
-    struct trit_error why = {0};
-    int rc = backend_open_cpu(&cpu, options->threads, options->isa, err);
-    if (!rc && !check_fit(vulkan_facts(gpu)->memory, needs, &why) &&
-        !self_check(gpu, cpu, needs, &why)) {
-        cpu->free(cpu);
-        *out = gpu;
-        return 0;
+    struct trit_error err = {0};
+    int rc = check_needs(gpu, needs, &err);
+    if (!rc)
+        rc = self_check(gpu, cpu, needs, &err);
+    return rc ? fail(why, rc, "not %s: %s", gpu->device, err.message) : 0;
+}
+
+/* Returns the driver's best GPU if it will do. If it has one that will not, *why says so. */
+static struct backend *try_driver(enum gpu_api api, struct backend *cpu,
+                                  const struct device_needs *needs, struct trit_error *why)
+{
+    const struct gpu_options choice = {api, GPU_BEST_HARDWARE, .threads = cpu->threads};
+    struct backend *gpu = NULL;
+    struct trit_error err = {0};
+    const int rc = backend_open_gpu(&gpu, &choice, &err);
+    if (rc && rc != TRIT_E_NOT_FOUND)
+        error_set(why, rc, "not %s", err.message);
+    if (!rc && device_try(gpu, cpu, needs, why)) {
+        gpu->free(gpu);
+        return NULL;
     }
-    if (!rc) {
-        error_set(fallback, why.status, "using the CPU, not %s: %s", gpu->device, why.message);
-        *out = cpu;
-    }
-    gpu->free(gpu);
-    return rc;
+    return gpu;
+}
+
+static bool may_use_gpu(const struct trit_model_options *options)
+{
+    return !options->isa && platform_may_have_gpu();
 }
 
 static int open_any(struct backend **out, const struct trit_model_options *options,
                     const struct device_needs *needs, struct trit_error *fallback,
                     struct trit_error *err)
 {
-    const struct vulkan_options choice = {.choice = VULKAN_BEST_GPU, .threads = options->threads};
-    struct backend *gpu = NULL;
-    struct trit_error why = {0};
-    int rc = !options->isa && platform_may_have_gpu() ? backend_open_vulkan(&gpu, &choice, &why)
-                                                      : TRIT_E_NOT_FOUND;
-    if (!rc)
-        return device_choose(out, gpu, options, needs, fallback, err);
-    if (rc != TRIT_E_NOT_FOUND)
-        error_set(fallback, why.status, "using the CPU: %s", why.message);
-    return backend_open_cpu(out, options->threads, options->isa, err);
+    struct backend *cpu = NULL, *gpu = NULL;
+    struct trit_error first = {0}; /* the reason for passing over the best device */
+    int rc = backend_open_cpu(&cpu, options->threads, options->isa, err);
+    if (rc)
+        return rc;
+    for (enum gpu_api api = 0; !gpu && api < GPU_API_COUNT && may_use_gpu(options); api++)
+        gpu = try_driver(api, cpu, needs, first.status ? NULL : &first);
+    if (first.status)
+        error_set(fallback, first.status, "using %s, %s", gpu ? gpu->kernels : "the CPU",
+                  first.message);
+    if (gpu)
+        cpu->free(cpu);
+    *out = gpu ? gpu : cpu;
+    return 0;
 }
 
-static int open_named(struct backend **out, const struct vulkan_options *choice,
+static int open_named(struct backend **out, const struct gpu_options *choice,
                       const struct device_needs *needs, struct trit_error *err)
 {
     struct backend *gpu = NULL;
     struct trit_error why = {0};
-    int rc = backend_open_vulkan(&gpu, choice, err);
+    int rc = backend_open_gpu(&gpu, choice, err);
     if (rc)
         return rc;
-    rc = check_fit(vulkan_facts(gpu)->memory, needs, &why);
+    rc = check_needs(gpu, needs, &why);
     if (!rc) {
         *out = gpu;
         return 0;
@@ -112,16 +121,11 @@ static int open_named(struct backend **out, const struct vulkan_options *choice,
 
 int device_check_name(const char *name, struct trit_error *err)
 {
-    struct vulkan_options unused;
-    if (!strcasecmp(name, "auto") || !strcasecmp(name, "cpu") ||
-        names_kind(name, "vulkan", &unused))
+    struct gpu_options unused;
+    if (!strcasecmp(name, "auto") || !strcasecmp(name, "cpu") || gpu_parse_name(name, &unused))
         return 0;
-    if (names_kind(name, "cuda", &unused))
-        return fail(err, TRIT_E_ARGUMENT,
-                    "device %s: trit has no CUDA back end; NVIDIA cards run with --device vulkan",
-                    name);
-    return fail(err, TRIT_E_ARGUMENT, "device \"%s\": unknown; use auto, cpu, vulkan or vulkan:N",
-                name);
+    return fail(err, TRIT_E_ARGUMENT,
+                "device \"%s\": unknown; use auto, cpu, cuda[:N] or vulkan[:N]", name);
 }
 
 int device_open(struct backend **out, const struct trit_model_options *options,
@@ -129,11 +133,11 @@ int device_open(struct backend **out, const struct trit_model_options *options,
                 struct trit_error *err)
 {
     const char *name = options->device ? options->device : "auto";
-    struct vulkan_options choice = {.threads = options->threads};
+    struct gpu_options choice = {.threads = options->threads};
     int rc = device_check_name(name, err);
     if (rc)
         return rc;
-    if (names_kind(name, "vulkan", &choice))
+    if (gpu_parse_name(name, &choice))
         return open_named(out, &choice, needs, err);
     return strcasecmp(name, "cpu") ? open_any(out, options, needs, fallback, err)
                                    : backend_open_cpu(out, options->threads, options->isa, err);
@@ -142,13 +146,15 @@ int device_open(struct backend **out, const struct trit_model_options *options,
 struct gpu_memory device_survey(const struct trit_model_options *options)
 {
     const char *name = options->device ? options->device : "auto";
-    struct vulkan_options choice = {0};
-    struct gpu_memory gpu = {.host_bytes = vulkan_host_bytes(),
-                             .named = names_kind(name, "vulkan", &choice)};
+    struct gpu_options choice = {0};
+    struct gpu_memory gpu = {.host_bytes = gpu_host_bytes(),
+                             .named = gpu_parse_name(name, &choice)};
     if (gpu.named)
-        gpu.bytes = vulkan_survey(&choice, &gpu.own);
-    else if (!strcasecmp(name, "auto") && !options->isa && platform_may_have_gpu())
-        gpu.bytes = vulkan_survey(&(struct vulkan_options){.choice = VULKAN_BEST_GPU}, &gpu.own);
+        gpu.bytes = gpu_survey(&choice, &gpu.own);
+    else if (!strcasecmp(name, "auto") && may_use_gpu(options))
+        for (enum gpu_api api = 0; !gpu.bytes && api < GPU_API_COUNT; api++)
+            gpu.bytes =
+                gpu_survey(&(struct gpu_options){api, .choice = GPU_BEST_HARDWARE}, &gpu.own);
     return gpu;
 }
 

@@ -19,17 +19,16 @@ struct device_needs {
 int device_check_name(const char *name, struct trit_error *err);
 
 /* Opens options->device. A GPU that is named must be there and have room, and is taken on trust.
- * With "auto" one must also pass the self-check, or else the CPU is opened and *fallback, which is
- * otherwise left alone, says why; where there is no GPU there is nothing to say. Capping the
- * instruction set implies the CPU. */
+ * With "auto" each driver's best is tried in turn, and then the CPU is opened. If a GPU was passed
+ * over, *fallback, which is otherwise left alone, says why. Capping the instruction set implies the
+ * CPU. */
 int device_open(struct backend **out, const struct trit_model_options *options,
                 const struct device_needs *needs, struct trit_error *fallback,
                 struct trit_error *err);
 
-/* The second half of "auto": takes over `gpu`, and gives either that or the CPU. */
-int device_choose(struct backend **out, struct backend *gpu,
-                  const struct trit_model_options *options, const struct device_needs *needs,
-                  struct trit_error *fallback, struct trit_error *err);
+/* What "auto" asks of a GPU: that it has room, takes the shapes and passes the self-check. */
+int device_try(struct backend *gpu, struct backend *cpu, const struct device_needs *needs,
+               struct trit_error *why);
 
 /* The memory of the GPU that device_open would try. */
 struct gpu_memory {

@@ -1,6 +1,6 @@
 #include "model/gpu_needs.h"
 
-#include "compute/vulkan/vulkan.h"
+#include "compute/gpu/open.h"
 #include "model/draft/draft.h"
 #include "model/vision.h"
 
@@ -12,7 +12,7 @@ static uint64_t weight_bytes(const struct weight_plan *weights, size_t count)
     for (size_t i = 0; i < count; i++) {
         const struct source *s = &weights[i].source;
         if (i != ROLE_EMBEDDING) /* which stays in its file */
-            bytes += weights[i].is_matrix ? vulkan_matrix_bytes(s)
+            bytes += weights[i].is_matrix ? gpu_matrix_bytes(s)
                                           : (uint64_t)s->width * s->rows * sizeof(float);
     }
     return bytes;
@@ -58,7 +58,7 @@ struct gpu_plan gpu_plan(const struct checkpoint *c, const struct trit_model_opt
     struct gpu_plan plan = {
         .needs = shape_of(c, options),
         .weights = weight_bytes(c->plan->weights, c->plan->n_weights),
-        .working = vulkan_working_bytes(workload) + activation_bytes,
+        .working = gpu_working_bytes(workload) + activation_bytes,
         .state = hparams_state_bytes(&c->hp),
     };
     plan.per_token = hparams_kv_bytes_per_token(&c->hp, plan.needs.kv);

@@ -4,13 +4,14 @@
 
 #include "model/support.h"
 
-#include "compute/vulkan/gpu.h"
+#include "compute/gpu/gpu.h"
+#include "compute/gpu/vulkan/vulkan.h"
 
 static inline struct backend *open_gpu(bool no_dot_product)
 {
-    const struct vulkan_options options = {.choice = VULKAN_BEST, .no_dot_product = no_dot_product};
+    const struct gpu_options options = {GPU_VULKAN, GPU_BEST, .plain = no_dot_product};
     struct backend *b = NULL;
-    check(backend_open_vulkan(&b, &options, &err));
+    check(backend_open_gpu(&b, &options, &err));
     if (!b)
         abort();
     return b;

@@ -54,12 +54,12 @@ static void test_buffers_start_zeroed_and_give_memory_back(void **state)
     enum { COUNT = 300, BYTES = 300000 };
     static struct buffer *buffers[COUNT];
     struct backend *b = open_gpu(false);
-    const uint64_t before = vulkan_facts(b)->taken;
+    const uint64_t before = gpu_facts(b)->taken;
     for (uint32_t i = 0; i < COUNT; i++) {
         assert_non_null(buffers[i] = b->buffer_new(b, BYTES));
         b->write(b, buffers[i], BYTES - sizeof i, &i, sizeof i);
     }
-    assert_in_range(vulkan_facts(b)->taken, COUNT * BYTES, COUNT * BYTES + BLOCK_BYTES);
+    assert_in_range(gpu_facts(b)->taken, COUNT * BYTES, COUNT * BYTES + BLOCK_BYTES);
     for (uint32_t i = 1, word = 0; i < COUNT; i += 49) {
         b->buffer_free(b, buffers[i]);
         buffers[i] = b->buffer_new(b, BYTES);
@@ -72,13 +72,13 @@ static void test_buffers_start_zeroed_and_give_memory_back(void **state)
     for (size_t i = 0; i < COUNT; i++)
         b->buffer_free(b, buffers[i * 7 % COUNT]);
     check(b->finish(b, &err));
-    assert_int_equal(vulkan_facts(b)->taken, before);
+    assert_int_equal(gpu_facts(b)->taken, before);
 
     struct buffer *large = b->buffer_new(b, BLOCK_BYTES);
     check(b->finish(b, &err));
-    assert_int_equal(vulkan_facts(b)->taken, before + BLOCK_BYTES);
+    assert_int_equal(gpu_facts(b)->taken, before + BLOCK_BYTES);
     b->buffer_free(b, large); /* while idle */
-    assert_int_equal(vulkan_facts(b)->taken, before);
+    assert_int_equal(gpu_facts(b)->taken, before);
     b->free(b);
 }
 
@@ -94,7 +94,7 @@ static void test_a_lost_device_fails_every_call(void **state)
     (void)state;
     struct backend *b = open_gpu(false), *cpu = NULL;
     check(backend_open_cpu(&cpu, 1, NULL, &err));
-    gpu_of(b)->vk.QueueSubmit = lose_device;
+    vulkan_of(gpu_of(b))->vk.QueueSubmit = lose_device;
     size_t count = 0;
     const struct check *checks = check_list(&count);
     assert_non_null(b->buffer_new(b, 1));
@@ -111,13 +111,13 @@ static void test_a_lost_device_fails_every_call(void **state)
 /* What "auto" makes of this device, were it a GPU: whether it is taken, and if not, why. */
 static bool is_taken(struct backend *gpu, const struct device_needs *needs, const char *why)
 {
-    struct backend *b = NULL;
-    struct trit_error fallback = {0};
-    check(device_choose(&b, gpu, &(struct trit_model_options){0}, needs, &fallback, &err));
-    const bool taken = !device_is_cpu(b);
-    assert_int_equal(taken, !fallback.status);
-    assert_says(&fallback, why);
-    b->free(b);
+    struct backend *cpu = NULL;
+    struct trit_error reason = {0};
+    check(backend_open_cpu(&cpu, 1, NULL, &err));
+    const bool taken = !device_try(gpu, cpu, needs, &reason);
+    assert_says(&reason, why);
+    gpu->free(gpu);
+    cpu->free(cpu);
     return taken;
 }
 
@@ -148,8 +148,8 @@ static void test_auto_skips_a_software_rasteriser(void **state)
     (void)state;
     struct backend *b = NULL;
     struct trit_error why = {0};
-    const struct vulkan_options options = {.choice = VULKAN_BEST_GPU};
-    assert_int_equal(backend_open_vulkan(&b, &options, &why), TRIT_E_NOT_FOUND);
+    const struct gpu_options options = {GPU_VULKAN, .choice = GPU_BEST_HARDWARE};
+    assert_int_equal(backend_open_gpu(&b, &options, &why), TRIT_E_NOT_FOUND);
     assert_says(&why, "only devices are software rasterisers");
 }
 
@@ -161,7 +161,7 @@ static void test_a_survey_finds_the_device_that_would_be_opened(void **state)
         assert_int_equal(device_survey(&(struct trit_model_options){.device = none[i]}).bytes, 0);
     const struct gpu_memory gpu = device_survey(&(struct trit_model_options){.device = "vulkan"});
     struct backend *b = open_gpu(false);
-    assert_int_equal(gpu.bytes, vulkan_facts(b)->memory);
+    assert_int_equal(gpu.bytes, gpu_facts(b)->memory);
     assert_true(gpu.named && !gpu.own);
     b->free(b);
 }
@@ -175,7 +175,6 @@ static void test_a_named_device_is_never_replaced(void **state)
     } cases[] = {
         {"Vulkan:0", "quantised KV or --device cpu", TRIT_E_NOMEM},
         {"vulkan:1", "no device 1; the last is vulkan:0", TRIT_E_NOT_FOUND},
-        {"cuda:1", "no CUDA back end", TRIT_E_ARGUMENT},
         {"vulkan:", "unknown", TRIT_E_ARGUMENT},
         {"vulkan:-1", "unknown", TRIT_E_ARGUMENT},
         {"vulkan0", "unknown", TRIT_E_ARGUMENT},
@@ -195,9 +194,9 @@ static void test_a_named_device_is_never_replaced(void **state)
 static int provoke_layers(void)
 {
     struct gpu *g = gpu_of(open_gpu(false));
-    gpu_begin_transfer(g, (struct extent){0}, (struct extent){0});
-    for (uint32_t i = 0; i < 2; i++)
-        g->vk.CmdFillBuffer(g->commands, g->bounce->block->handle, g->bounce->offset, 4, i);
+    const struct transfer fill = {.to = {g->bounce->block, g->bounce->offset}, .bytes = 4};
+    gpu_transfer(g, fill.to, fill.from, fill.bytes);
+    g->driver->copy(g, &fill);
     g->backend.free(&g->backend);
     return 0;
 }

@@ -2,7 +2,8 @@
  * for the sanitizers; test_interleaving has the larger ones. */
 #include "engine/texts.h"
 
-#include "compute/vulkan/gpu.h"
+#include "compute/gpu/gpu.h"
+#include "compute/gpu/vulkan/vulkan.h"
 
 enum { COUNT = 26, PROMPT = 10, PERIOD = 4 };
 
@@ -73,7 +74,7 @@ static void test_a_lost_device_fails_the_requests(void **state)
     const struct texts *t = *state;
     struct trit_model *model = open_model(MODEL, OPTIONS);
     ask(model, t, 0, 2);
-    gpu_of(engine_weights(model)->backend)->vk.QueueSubmit = lose_device;
+    vulkan_of(gpu_of(engine_weights(model)->backend))->vk.QueueSubmit = lose_device;
     for (size_t count = 4; count > 2; count--) {
         struct trit_session *s = open_session(model);
         struct trit_error err = {0};

@@ -70,7 +70,7 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
         {"the widest rotation", CHECK_PRODUCT, 2,
          .product = {PACK_F32, PACK_F32, 8192, 9, true, MAX_ROTATION_BLOCK, ACTIVATION_NONE}},
         {"a long delta rule", CHECK_DELTA, RUN_ROWS + 9, .delta = {1, 2, 32, false}},
-        {"the widest delta rule", CHECK_DELTA, 9, .delta = {1, 1, MAX_DELTA_DIM, false}},
+        {"the widest delta rule", CHECK_DELTA, 9, .delta = {1, 1, WORKGROUP, false}},
         {"the narrowest attention", CHECK_ATTENTION, 70, .attention = {3, 1, 8, .past = 1000}},
         {"attention before a wide rotation", CHECK_ATTENTION, 3,
          .attention = {16,

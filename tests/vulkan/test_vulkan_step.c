@@ -14,8 +14,8 @@ static VKAPI_ATTR void VKAPI_CALL skip_dispatch(VkCommandBuffer commands, uint32
 }
 
 /* Of up to ROWS rows, the last `n_outputs` give logits. */
-static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s, size_t n_rows,
-                                        size_t n_outputs)
+static struct gpu_facts cost_of_step(struct model *m, struct sequence *s, size_t n_rows,
+                                     size_t n_outputs)
 {
     const size_t vocabulary = m->checkpoint->hp.vocabulary;
     float *logits = malloc(ROWS * vocabulary * sizeof *logits);
@@ -26,7 +26,7 @@ static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s, siz
         inputs[i] = (struct input_row){(int32_t)i, text_place(s->length + i), NULL};
         outputs[i] = (struct output){i, logits + i * vocabulary};
     }
-    const struct vulkan_facts before = *vulkan_facts(m->backend);
+    const struct gpu_facts before = *gpu_facts(m->backend);
     check(sequence_reserve(m, s, n_rows, &err));
     const struct segment segment = sequence_segment(s, 0, n_rows);
     check(model_forward(
@@ -35,10 +35,10 @@ static struct vulkan_facts cost_of_step(struct model *m, struct sequence *s, siz
             {&segment, 1, n_rows}, inputs, outputs + n_rows - n_outputs, n_outputs, NULL},
         &err));
     free(logits);
-    const struct vulkan_facts *after = vulkan_facts(m->backend);
-    return (struct vulkan_facts){.dispatches = after->dispatches - before.dispatches,
-                                 .submissions = after->submissions - before.submissions,
-                                 .downloaded = after->downloaded - before.downloaded};
+    const struct gpu_facts *after = gpu_facts(m->backend);
+    return (struct gpu_facts){.dispatches = after->dispatches - before.dispatches,
+                              .submissions = after->submissions - before.submissions,
+                              .downloaded = after->downloaded - before.downloaded};
 }
 
 struct rig {
@@ -60,7 +60,7 @@ static struct rig open_rig(void)
                      &err));
     if (!r.c || !r.m)
         abort();
-    gpu_of(r.m->backend)->vk.CmdDispatch = skip_dispatch;
+    vulkan_of(gpu_of(r.m->backend))->vk.CmdDispatch = skip_dispatch;
     return r;
 }
 
@@ -80,7 +80,7 @@ static void test_a_step_is_one_submission_of_few_dispatches(void **state)
     for (size_t i = 0; i < COUNT_OF(depths); i++) {
         check(sequence_reserve(r.m, &r.s, depths[i] - r.s.length, &err)); /* zeros will do */
         r.s.length = depths[i];
-        const struct vulkan_facts cost = cost_of_step(r.m, &r.s, 1, 1);
+        const struct gpu_facts cost = cost_of_step(r.m, &r.s, 1, 1);
         print_message("%zu layers at position %zu: %zu dispatches\n", hp->layers, r.s.length,
                       (size_t)cost.dispatches);
         if (depths[i] <= SPAN) /* deep attention is long work, which may be cut */
@@ -96,7 +96,7 @@ static void test_only_the_logits_that_are_asked_for_come_back(void **state)
     struct rig r = open_rig();
     const struct rows logits = r.m->a.logits;
     for (size_t n = 0; n <= ROWS; n++) {
-        const struct vulkan_facts cost = cost_of_step(r.m, &r.s, ROWS, n);
+        const struct gpu_facts cost = cost_of_step(r.m, &r.s, ROWS, n);
         assert_int_equal(cost.submissions, 1);
         assert_int_equal(cost.downloaded,
                          n ? ((n - 1) * logits.stride + r.c->hp.vocabulary) * sizeof(float) : 0);
@@ -111,11 +111,11 @@ static void test_long_work_is_cut_into_submissions(void **state)
     struct rig r = open_rig();
     struct backend *b = r.m->backend;
     const struct wiring io = {.in = r.m->a.x, .out = r.m->a.hidden};
-    const uint64_t before = vulkan_facts(b)->submissions,
+    const uint64_t before = gpu_facts(b)->submissions,
                    each = r.m->batch * io.in.width * io.out.width;
     for (uint64_t work = 0; work < (uint64_t)1 << 39; work += each)
         multiply_rows(b, &r.m->layers[0][ROLE_UP], io, 0, r.m->batch);
-    assert_in_range(vulkan_facts(b)->submissions - before, 3, 4);
+    assert_in_range(gpu_facts(b)->submissions - before, 3, 4);
     close_rig(&r);
 }
 

@@ -1,0 +1,122 @@
+/* Choosing among the driver's cards, and describing the one that is opened. */
+#include <stdio.h>
+
+#include "compute/gpu/cuda/card.h"
+
+enum { OLDEST_ARCHITECTURE = 75, FIRST_TO_OVERLAP = 90 };
+
+struct candidate {
+    CUdevice device;
+    int architecture; /* such as 86 for sm_86 */
+    size_t total_bytes;
+    bool integrated;
+};
+
+static int attribute_of(const struct cuda_api *cu, CUdevice device, CUdevice_attribute attribute)
+{
+    int value = 0;
+    return cu->cuDeviceGetAttribute(&value, attribute, device) ? 0 : value;
+}
+
+/* The architecture is 0 if the device does not answer. */
+static struct candidate examine(const struct cuda_api *cu, int number)
+{
+    struct candidate c = {0};
+    if (cu->cuDeviceGet(&c.device, number) || cu->cuDeviceTotalMem(&c.total_bytes, c.device))
+        return c;
+    c.architecture = 10 * attribute_of(cu, c.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                     attribute_of(cu, c.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    c.integrated = attribute_of(cu, c.device, CU_DEVICE_ATTRIBUTE_INTEGRATED);
+    return c;
+}
+
+/* Free memory would be a better measure, but asking for it takes a context on every card. */
+static size_t merit(const struct candidate *c)
+{
+    return c->architecture >= OLDEST_ARCHITECTURE ? c->total_bytes : c->architecture != 0;
+}
+
+static int choose(const struct cuda_api *cu, const struct gpu_options *options,
+                  struct candidate *best, struct trit_error *err)
+{
+    int count = 0;
+    int rc = cuda_api_check(cu, cu->cuDeviceGetCount(&count), "listing devices", err);
+    if (rc)
+        return rc;
+    if (count && options->choice == GPU_NUMBERED && options->number >= (size_t)count)
+        return fail(err, TRIT_E_NOT_FOUND, "CUDA: there is no device %zu; the last is cuda:%d",
+                    options->number, count - 1);
+    for (int i = 0; i < count; i++) {
+        const struct candidate c = examine(cu, i);
+        if (options->choice == GPU_NUMBERED ? (size_t)i == options->number
+                                            : merit(&c) > merit(best))
+            *best = c;
+    }
+    if (!best->architecture)
+        return fail(err, TRIT_E_NOT_FOUND, "CUDA: there is no device");
+    if (best->architecture < OLDEST_ARCHITECTURE)
+        return fail(err, TRIT_E_UNSUPPORTED,
+                    "CUDA: the card is sm_%d, and trit needs sm_%d or later; use --device vulkan",
+                    best->architecture, OLDEST_ARCHITECTURE);
+    return 0;
+}
+
+/* The caller releases *context if it is set, even after a failure. */
+static int retain(const struct cuda_api *cu, CUdevice device, CUcontext *context,
+                  size_t *free_bytes, struct trit_error *err)
+{
+    CUcontext retained = NULL;
+    CUresult result = cu->cuDevicePrimaryCtxRetain(&retained, device);
+    if (!result) {
+        *context = retained;
+        result = cu->cuCtxPushCurrent(retained);
+    }
+    if (!result) {
+        result = cu->cuMemGetInfo(free_bytes, &(size_t){0});
+        cu->cuCtxPopCurrent(&retained);
+    }
+    return cuda_api_check(cu, result, "opening the device", err);
+}
+
+uint64_t cuda_survey(const struct gpu_options *options, bool *is_card)
+{
+    struct cuda_api cu = {0};
+    struct candidate best = {0};
+    CUcontext context = NULL;
+    size_t free_bytes = 0;
+    const bool found = !cuda_api_open(&cu, NULL) && !choose(&cu, options, &best, NULL) &&
+                       !retain(&cu, best.device, &context, &free_bytes, NULL);
+    if (context)
+        cu.cuDevicePrimaryCtxRelease(best.device);
+    *is_card = found && !best.integrated;
+    return found ? free_bytes : 0;
+}
+
+int cuda_open_device(struct card *c, const struct gpu_options *options, struct trit_error *err)
+{
+    struct gpu_facts *facts = &c->gpu.facts;
+    struct candidate best = {0};
+    size_t free_bytes = 0;
+    int rc = choose(&c->cu, options, &best, err);
+    c->device = best.device;
+    if (!rc)
+        rc = cuda_api_check(&c->cu, c->cu.cuDeviceGetName(c->name, sizeof c->name - 1, c->device),
+                            "opening the device", err);
+    if (!rc)
+        rc = retain(&c->cu, c->device, &c->context, &free_bytes, err);
+    if (rc)
+        return rc;
+
+    const int processors =
+        attribute_of(&c->cu, c->device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    c->can_replay = !options->plain;
+    c->can_overlap = !options->plain && best.architecture >= FIRST_TO_OVERLAP;
+    c->gpu.tiles.least_tiled_groups = (size_t)processors / 2;
+    facts->type = best.integrated ? "integrated GPU" : "discrete GPU";
+    facts->memory = free_bytes;
+    snprintf(facts->driver, sizeof facts->driver, "CUDA %d.%d", c->cu.version / 1000,
+             c->cu.version % 1000 / 10);
+    snprintf(facts->features, sizeof facts->features, "sm_%d, %d multiprocessors",
+             best.architecture, processors);
+    return 0;
+}

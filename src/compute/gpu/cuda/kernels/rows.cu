@@ -1,0 +1,104 @@
+/* The kernels that work on rows of floats, with no matrix and no memory of earlier tokens. */
+#include "compute/gpu/cuda/kernels/prepare.h"
+
+/* What an RMS norm multiplies x[0..n) - mean by. `room` is block_sum's. */
+DEVICE float rms_scale(const float *x, uint32_t n, float mean, float eps, float *room)
+{
+    float squares = 0;
+    for (uint32_t i = threadIdx.x; i < n; i += blockDim.x)
+        squares = fmaf(x[i] - mean, x[i] - mean, squares);
+    return 1 / sqrtf(block_sum(squares, room) / static_cast<float>(n) + eps);
+}
+
+/* The same without a mean. A step waits for this twice in each layer, so its loads go out together.
+ */
+DEVICE float quick_rms_scale(const float *x, uint32_t n, float eps, float *room)
+{
+    constexpr uint32_t LOADS = 5;
+    float4 squares = four_of(0);
+    for (uint32_t first = 4 * threadIdx.x; first < n; first += LOADS * 4 * blockDim.x) {
+        float4 values[LOADS];
+        UNROLL
+        for (uint32_t i = 0; i < LOADS; i++)
+            values[i] = load_four(x, first + i * 4 * blockDim.x, n);
+        UNROLL
+        for (uint32_t i = 0; i < LOADS; i++)
+            squares = multiply_add(values[i], values[i], squares);
+    }
+    return 1 / sqrtf(block_sum(add_four(squares), room) / static_cast<float>(n) + eps);
+}
+
+/* Norms, rotates and quantises the input of products. Blocks: runs of columns, rows, forms. */
+KERNEL(prepare, prepare_params, MAX_ROTATION_BLOCK / 4, 1)
+{
+    let_next_kernel_start();
+    float4 *room = shared_memory<float4>();
+    const prepared &form = p.forms[blockIdx.z];
+    const uint32_t column = blockIdx.x * p.columns + 4 * threadIdx.x, width = p.x.width;
+    float4 factors = load_signs(form, column, width);
+    if (p.norm)
+        factors = factors * load_four(pointer<const float>(p.norm), column, width);
+    wait_for_earlier_kernels();
+
+    const float *row = row_at(p.x, blockIdx.y);
+    float4 x = load_four(row, column, width);
+    if (p.norm)
+        x = x * four_of(quick_rms_scale(row, width, p.eps,
+                                        reinterpret_cast<float *>(room + blockDim.x)));
+    store_prepared(form, blockIdx.y, column, x * factors, room);
+}
+
+/* The inverse of a rotation, in place. Blocks: runs of columns, rows. */
+KERNEL(unrotate, unrotate_params, MAX_ROTATION_BLOCK / 4, 1)
+{
+    let_next_kernel_start();
+    const uint32_t column = blockIdx.x * p.columns + 4 * threadIdx.x, width = p.x.width;
+    const float4 signs = load_four(pointer<const float>(p.signs), column, width);
+    wait_for_earlier_kernels();
+
+    float *row = row_at(p.x, blockIdx.y);
+    const float4 x =
+        hadamard(load_four(row, column, width), p.block, shared_memory<float4>()) * signs;
+    const float values[] = {x.x, x.y, x.z, x.w};
+    UNROLL
+    for (uint32_t i = 0; i < 4; i++)
+        if (column + i < width)
+            row[column + i] = values[i];
+}
+
+/* An RMS norm, or with a bias a layer norm. Blocks: rows. */
+KERNEL(normalize, normalize_params, WORKGROUP, 4)
+{
+    let_next_kernel_start();
+    wait_for_earlier_kernels();
+    float *room = shared_memory<float>(), *y = row_at(p.y, blockIdx.x);
+    const float *x = row_at(p.x, blockIdx.x);
+    const float *weights = pointer<const float>(p.weights), *bias = pointer<const float>(p.bias);
+    float mean = 0;
+    if (p.bias) {
+        for (uint32_t i = threadIdx.x; i < p.x.width; i += WORKGROUP)
+            mean += x[i];
+        mean = block_sum(mean, room) / static_cast<float>(p.x.width);
+    }
+    const float scale = rms_scale(x, p.x.width, mean, p.eps, room + WARP);
+    for (uint32_t i = threadIdx.x; i < p.x.width; i += WORKGROUP)
+        y[i] = fmaf((x[i] - mean) * scale, weights[i], p.bias ? bias[i] : 0);
+}
+
+/* A convolution down the rows, whose taps depend on the row. Blocks: runs of columns, rows. */
+KERNEL(mix_rows, mix_params, WORKGROUP, 4)
+{
+    let_next_kernel_start();
+    wait_for_earlier_kernels();
+    const uint32_t e = blockIdx.x * WORKGROUP + threadIdx.x, row = blockIdx.y, width = p.x.width;
+    if (e >= width)
+        return;
+    float sum = p.accumulate ? row_at(p.y, row)[e] : 0;
+    for (uint32_t j = 0; j < least(p.taps, row + 1); j++) {
+        const uint32_t tap = p.side * p.taps + j;
+        const float delta = row_at(p.delta, row)[tap * (width / p.group) + e / p.group];
+        sum = fmaf(pointer<const float>(p.base)[tap * width + e] + delta, row_at(p.x, row - j)[e],
+                   sum);
+    }
+    row_at(p.y, row)[e] = sum;
+}

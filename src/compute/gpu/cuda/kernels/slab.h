@@ -1,0 +1,175 @@
+/* The product of one packed slab and eight tokens, on a warp's tensor core. Both product kernels
+ * use this, so they give the same bits.
+ *
+ * Thread (g, t) holds a quarter of the slab's rows g, g + 8, g + 16 and g + 24, and a quarter of
+ * token g. It gets the sums of those four rows for tokens 2t and 2t + 1. An operand is a word of
+ * four codes, which one shift and one mask take from the slab as it is stored. */
+#ifndef TRIT_COMPUTE_CUDA_SLAB_H
+#define TRIT_COMPUTE_CUDA_SLAB_H
+
+#include "compute/gpu/cuda/kernels/common.h"
+
+template <uint32_t KIND> struct slab_traits {
+    static constexpr uint32_t BYTES = SLAB_BYTES(KIND), OPERANDS = SLAB_COLUMNS(KIND) / 16;
+    /* A code c stands for (c - ZERO) / UNIT. Codes are moved to the middle of their bytes because
+     * left shifts run on the multiplier, which is idle, and right shifts compete with the masks. */
+    static constexpr uint32_t UNIT = KIND == SLAB_BITS1 ? 32 : KIND == SLAB_BITS2 ? 16 : 1;
+    static constexpr uint32_t ZERO = KIND <= SLAB_TRITS ? UNIT : KIND == SLAB_Q4 ? 8 : 0;
+};
+
+/* A thread's part of a slab, as it is stored. Each vector has a word for each of the four rows. */
+struct stored_slab {
+    uint4 codes[2], rest;
+};
+
+template <uint32_t KIND> struct unpacked_slab {
+    uint32_t operands[4][slab_traits<KIND>::OPERANDS];
+    float scales[4], offsets[4];
+};
+
+/* A thread's part of the tokens: the operands of token g, and the cells of tokens 2t and 2t + 1. */
+struct slab_input {
+    uint4 operands[2], cells;
+};
+
+/* The sums of a thread's four rows, for its two tokens. */
+struct row_sums {
+    float at[4][2];
+};
+
+DEVICE uint32_t word_of(uint4 v, uint32_t i)
+{
+    return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
+}
+
+template <uint32_t KIND> DEVICE stored_slab load_slab(device_address slab)
+{
+    const uint4 *vectors = pointer<const uint4>(slab), *rest = vectors + SLAB_VECTORS(KIND) * WARP;
+    const uint32_t lane = lane_index(), g = lane / 4;
+    stored_slab s = {};
+    s.codes[0] = load_once(vectors + lane);
+    if (SLAB_VECTORS(KIND) == 2)
+        s.codes[1] = load_once(vectors + WARP + lane);
+    if (KIND == SLAB_TRITS) {
+        s.codes[1] = load_once(rest + lane % 2 * 8 + g);
+        s.rest = load_once(rest + 16 + g);
+    } else if (KIND == SLAB_Q4M) {
+        s.rest = load_once(rest + g);
+    } else {
+        const uint2 scales = reinterpret_cast<const uint2 *>(rest)[g];
+        s.rest = {scales.x, scales.y, 0, 0};
+    }
+    return s;
+}
+
+/* A byte is a fraction in base 3: times three, its next digit spills into the byte above. The
+ * digits that are taken start after the first log3(skip). */
+template <uint32_t COUNT> DEVICE void take_trits(uint32_t *operands, uint32_t word, uint32_t skip)
+{
+    uint32_t even = word, odd = word >> 8;
+    if (COUNT < 5) {
+        even = (even & 0x00ff00ff) * skip;
+        odd = (odd & 0x00ff00ff) * skip;
+    }
+    UNROLL
+    for (uint32_t i = 0; i < COUNT; i++) {
+        even = (even & 0x00ff00ff) * 3;
+        odd = (odd & 0x00ff00ff) * 3;
+        operands[i] = pick_bytes(even, odd, 0x7351);
+    }
+}
+
+/* matrix.c says which digits are whose. */
+DEVICE void unpack_trits(uint32_t *operands, uint32_t own, uint32_t shared, uint32_t last)
+{
+    const bool late = lane_index() & 2;
+    take_trits<5>(operands, own, 1);
+    take_trits<3>(operands + 5, shared, late ? 27 : 1);
+    const uint32_t pairs = last >> lane_index() % 2 * 2;
+    operands[7] = late ? pick_bytes(pairs, pairs >> 4, 0x5410) & 0x03030303 : operands[7];
+}
+
+/* Moves bit `from` of each byte to bit `to`. */
+DEVICE uint32_t move_bit(uint32_t word, uint32_t from, uint32_t to)
+{
+    return from <= to ? word << (to - from) : word >> (from - to);
+}
+
+template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_slab &s)
+{
+    unpacked_slab<KIND> w = {};
+    UNROLL
+    for (uint32_t row = 0; row < 4; row++) {
+        const uint32_t words[] = {word_of(s.codes[0], row), word_of(s.codes[1], row)};
+        uint32_t scale = word_of(s.rest, row / 2) >> row % 2 * 16;
+        if constexpr (KIND == SLAB_TRITS) {
+            unpack_trits(w.operands[row], words[0], words[1], word_of(s.rest, row));
+            scale = word_of(s.rest, row) >> 16;
+        } else {
+            UNROLL
+            for (uint32_t i = 0; i < slab_traits<KIND>::OPERANDS; i++)
+                w.operands[row][i] = KIND == SLAB_BITS1 ? move_bit(words[0], i, 6) & 0x40404040
+                                     : KIND == SLAB_BITS2
+                                         ? move_bit(words[i / 4], i % 4 * 2, 4) & 0x30303030
+                                     : KIND == SLAB_Q8 ? words[i % 2]
+                                                       : words[0] >> i % 2 * 4 & 0x0f0f0f0f;
+        }
+        if (KIND == SLAB_Q4M) {
+            scale = word_of(s.rest, row);
+            w.offsets[row] = float_of_half(scale >> 16);
+        }
+        w.scales[row] = float_of_half(scale) * (1.0f / slab_traits<KIND>::UNIT);
+    }
+    return w;
+}
+
+/* The integer sums start from the bits of a float whose last place is 1, so that they end as that
+ * float plus the sum, and need no conversion. They stay below 2^22 in size, and the float times a
+ * half is exact, so taking it off again loses nothing. */
+template <uint32_t KIND>
+DEVICE void add_slab(row_sums &sums, const unpacked_slab<KIND> &w, const slab_input &x)
+{
+    constexpr float START = 0x1.8p23f;
+    const uint32_t input_sums[] = {x.cells.y, x.cells.w};
+    const float input_scales[] = {float_of_bits(x.cells.x), float_of_bits(x.cells.z)};
+    const int first = static_cast<int>(bits_of_float(START) - slab_traits<KIND>::ZERO * x.cells.y);
+    const int second = static_cast<int>(bits_of_float(START) - slab_traits<KIND>::ZERO * x.cells.w);
+    UNROLL
+    for (uint32_t top = 0; top < 4; top += 2) {
+        int4 exact = {first, second, first, second};
+        UNROLL
+        for (uint32_t i = 0; i < slab_traits<KIND>::OPERANDS; i += 2)
+            warp_multiply_bytes(
+                exact,
+                {w.operands[top][i], w.operands[top + 1][i], w.operands[top][i + 1],
+                 w.operands[top + 1][i + 1]},
+                {word_of(x.operands[i / 4], i % 4), word_of(x.operands[i / 4], i % 4 + 1)});
+        const int results[] = {exact.x, exact.y, exact.z, exact.w};
+        UNROLL
+        for (uint32_t i = 0; i < 4; i++) {
+            const uint32_t row = top + i / 2, token = i % 2;
+            float y = fmaf(float_of_bits(static_cast<uint32_t>(results[i])), w.scales[row],
+                           -START * w.scales[row]);
+            if (KIND == SLAB_Q4M)
+                y = fmaf(w.offsets[row], static_cast<float>(static_cast<int>(input_sums[token])),
+                         y);
+            sums.at[row][token] = fmaf(y, input_scales[token], sums.at[row][token]);
+        }
+    }
+}
+
+/* Reads a thread's operands from one token's part of a slab of input. `swap` is 4 if its two halves
+ * have changed places, and otherwise 0. */
+template <uint32_t KIND> DEVICE void load_operands(slab_input &x, const uint4 *token, uint32_t swap)
+{
+    const uint32_t t = lane_index() % 4;
+    if (slab_traits<KIND>::OPERANDS == 2) {
+        const uint2 words = reinterpret_cast<const uint2 *>(token)[t];
+        x.operands[0] = {words.x, words.y, 0, 0};
+    } else {
+        x.operands[0] = token[t ^ swap];
+        x.operands[1] = token[(4 + t) ^ swap];
+    }
+}
+
+#endif

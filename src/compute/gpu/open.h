@@ -1,0 +1,63 @@
+/* The GPU back end, as the layers above see it: a table of drivers, and the devices they open. */
+#ifndef TRIT_COMPUTE_GPU_OPEN_H
+#define TRIT_COMPUTE_GPU_OPEN_H
+
+#include "compute/backend.h"
+
+/* The drivers, in the order in which "auto" tries them. */
+enum gpu_api { GPU_CUDA, GPU_VULKAN, GPU_API_COUNT };
+
+enum gpu_choice {
+    GPU_BEST_HARDWARE, /* never a software rasteriser */
+    GPU_BEST,
+    GPU_NUMBERED,
+};
+
+struct gpu_options {
+    enum gpu_api api;
+    enum gpu_choice choice;
+    size_t number;  /* in the driver's order */
+    size_t threads; /* that load matrices; 0 as in trit_model_options */
+    /* Uses nothing optional: on Vulkan no integer dot products, and on CUDA no graphs and no
+     * overlap of kernels. The bits are the same. */
+    bool plain;
+};
+
+/* Whether `name` is a driver's, alone or with ":N". If so, it sets the API, choice and number. */
+bool gpu_parse_name(const char *name, struct gpu_options *options);
+
+/* Fails with TRIT_E_NOT_FOUND if the system or this build lacks the driver or there is no such
+ * device, and with TRIT_E_UNSUPPORTED if the device lacks something. */
+int backend_open_gpu(struct backend **out, const struct gpu_options *options,
+                     struct trit_error *err);
+
+/* The free memory of the device that backend_open_gpu would take, or 0 if it would find none.
+ * *is_card says whether that is memory of its own. */
+uint64_t gpu_survey(const struct gpu_options *options, bool *is_card);
+
+struct gpu_facts {
+    char driver[600];   /* its name and version */
+    char features[100]; /* of the device, for a report */
+    const char *type;   /* "discrete GPU", "software rasteriser" and so on */
+    bool software;
+    uint64_t memory;                  /* that was free when the back end opened */
+    uint64_t taken;                   /* from the driver, by the back end, now */
+    uint64_t dispatches, submissions; /* so far */
+    uint64_t replayed;                /* launches that were part of a recorded graph, so far */
+    uint64_t downloaded;              /* bytes, so far */
+};
+
+/* These two take a back end that backend_open_gpu made. The second refuses what the CPU can run and
+ * its kernels cannot; either size may be 0. */
+const struct gpu_facts *gpu_facts(const struct backend *b);
+int gpu_check_shape(const struct backend *b, size_t rotation_block, size_t gdn_dim,
+                    struct trit_error *err);
+
+/* The device memory of a matrix, and of a back end that has reserved this workload. They are the
+ * same for every driver. */
+uint64_t gpu_matrix_bytes(const struct source *source);
+uint64_t gpu_working_bytes(const struct workload *workload);
+/* The host memory through which a back end talks to its device. */
+uint64_t gpu_host_bytes(void);
+
+#endif

@@ -1,0 +1,238 @@
+/* Choosing among the loader's devices, and opening one with the features that the kernels use. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "compute/gpu/vulkan/vulkan.h"
+
+enum { MAX_DEVICES = 64, MAX_FAMILIES = 32, SHARED_BYTES = 32768 };
+
+struct adapter {
+    VkPhysicalDevice handle;
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
+    uint64_t free_bytes;
+    uint32_t queue_family;
+    bool dot_product, portability, budget;
+    const char *lacks; /* or NULL */
+};
+
+static void find_extensions(const struct api *vk, struct adapter *a)
+{
+    uint32_t count = 0;
+    if (vk->EnumerateDeviceExtensionProperties(a->handle, NULL, &count, NULL) < 0)
+        return;
+    VkExtensionProperties *list = calloc(count + 1, sizeof *list);
+    if (list && vk->EnumerateDeviceExtensionProperties(a->handle, NULL, &count, list) >= 0) {
+        a->dot_product =
+            extension_listed(list, count, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+        a->portability = extension_listed(list, count, "VK_KHR_portability_subset");
+        a->budget = extension_listed(list, count, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+    }
+    free(list);
+}
+
+static void find_features(const struct api *vk, struct adapter *a)
+{
+    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR};
+    VkPhysicalDeviceVulkan12Features core = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
+        .pNext = a->dot_product ? &dot : NULL};
+    vk->GetPhysicalDeviceFeatures2(
+        a->handle, &(VkPhysicalDeviceFeatures2){
+                       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &core});
+    a->dot_product = dot.shaderIntegerDotProduct;
+    const VkPhysicalDeviceLimits *limits = &a->properties.limits;
+    if (!core.bufferDeviceAddress)
+        a->lacks = "buffer device addresses";
+    else if (limits->maxComputeWorkGroupInvocations < WORKGROUP ||
+             limits->maxComputeWorkGroupSize[0] < WORKGROUP)
+        a->lacks = "workgroups of 256 threads";
+    else if (limits->maxComputeSharedMemorySize < SHARED_BYTES)
+        a->lacks = "32 KiB of shared memory";
+}
+
+/* A queue without graphics, where there is one, does not hold up the desktop. */
+static void find_queue(const struct api *vk, struct adapter *a)
+{
+    VkQueueFamilyProperties families[MAX_FAMILIES];
+    uint32_t count = MAX_FAMILIES, best = 0;
+    vk->GetPhysicalDeviceQueueFamilyProperties(a->handle, &count, families);
+    for (uint32_t i = 0; i < count; i++) {
+        const VkQueueFlags flags = families[i].queueFlags;
+        uint32_t merit = !(flags & VK_QUEUE_COMPUTE_BIT) ? 0
+                         : flags & VK_QUEUE_GRAPHICS_BIT ? 1
+                                                         : 2;
+        if (merit > best) {
+            best = merit;
+            a->queue_family = i;
+        }
+    }
+    if (!best)
+        a->lacks = "a compute queue";
+}
+
+/* A card has its largest heap. Other devices share the host's memory, through any of theirs. */
+static void find_memory(const struct api *vk, struct adapter *a)
+{
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    VkPhysicalDeviceMemoryProperties2 all = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
+        .pNext = a->budget ? &budget : NULL};
+    vk->GetPhysicalDeviceMemoryProperties2(a->handle, &all);
+    a->memory = all.memoryProperties;
+    for (uint32_t i = 0; i < a->memory.memoryHeapCount; i++) {
+        const VkMemoryHeap *heap = &a->memory.memoryHeaps[i];
+        uint64_t left = a->budget ? budget.heapBudget[i] : heap->size;
+        left -= left < budget.heapUsage[i] ? left : budget.heapUsage[i];
+        if (a->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
+            a->free_bytes += left;
+        else if (heap->flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT && left > a->free_bytes)
+            a->free_bytes = left;
+    }
+}
+
+static struct adapter examine(const struct api *vk, VkPhysicalDevice handle)
+{
+    struct adapter a = {.handle = handle};
+    vk->GetPhysicalDeviceProperties(handle, &a.properties);
+    if (a.properties.apiVersion < VK_API_VERSION_1_2) {
+        a.lacks = "version 1.2";
+        return a;
+    }
+    find_extensions(vk, &a);
+    find_features(vk, &a);
+    find_queue(vk, &a);
+    find_memory(vk, &a);
+    return a;
+}
+
+static bool is_software(const struct adapter *a)
+{
+    return a->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+}
+
+static bool is_discrete(const struct adapter *a)
+{
+    return a->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+}
+
+static int merit(const struct adapter *a)
+{
+    return !a->handle ? 0 : a->lacks ? 1 : is_software(a) ? 2 : is_discrete(a) ? 4 : 3;
+}
+
+static int choose(const struct api *vk, const struct gpu_options *options, struct adapter *best,
+                  struct trit_error *err)
+{
+    VkPhysicalDevice handles[MAX_DEVICES];
+    uint32_t count = MAX_DEVICES;
+    if (vk->EnumeratePhysicalDevices(vk->instance, &count, handles) < 0)
+        count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (options->choice == GPU_NUMBERED && i != options->number)
+            continue;
+        const struct adapter a = examine(vk, handles[i]);
+        if (options->choice == GPU_BEST_HARDWARE && is_software(&a))
+            continue;
+        if (merit(&a) > merit(best) ||
+            (merit(&a) == merit(best) && a.free_bytes > best->free_bytes))
+            *best = a;
+    }
+    if (!best->handle && count && options->choice == GPU_NUMBERED)
+        return fail(err, TRIT_E_NOT_FOUND, "Vulkan: there is no device %zu; the last is vulkan:%u",
+                    options->number, count - 1);
+    if (!best->handle)
+        return fail(err, TRIT_E_NOT_FOUND, "Vulkan: %s; install your GPU's driver",
+                    count ? "the only devices are software rasterisers" : "there is no device");
+    if (best->lacks)
+        return fail(err, TRIT_E_UNSUPPORTED, "Vulkan: %s lacks %s; a newer driver may have it",
+                    best->properties.deviceName, best->lacks);
+    return 0;
+}
+
+uint64_t vulkan_survey(const struct gpu_options *options, bool *is_card)
+{
+    struct api vk = {0};
+    struct adapter a = {0};
+    const bool found = !api_open(&vk, NULL) && !choose(&vk, options, &a, NULL);
+    api_close(&vk);
+    *is_card = is_discrete(&a);
+    return found ? a.free_bytes : 0;
+}
+
+static int create_device(struct vulkan *v, bool portability, struct trit_error *err)
+{
+    const char *extensions[2];
+    uint32_t count = 0;
+    if (portability)
+        extensions[count++] = "VK_KHR_portability_subset";
+    if (v->dot_product)
+        extensions[count++] = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
+        .shaderIntegerDotProduct = VK_TRUE};
+    const VkPhysicalDeviceVulkan12Features core = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
+        .pNext = v->dot_product ? &dot : NULL,
+        .bufferDeviceAddress = VK_TRUE};
+    const VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                           .queueFamilyIndex = v->queue_family,
+                                           .queueCount = 1,
+                                           .pQueuePriorities = &(float){1}};
+    const VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                     .pNext = &core,
+                                     .queueCreateInfoCount = 1,
+                                     .pQueueCreateInfos = &queue,
+                                     .enabledExtensionCount = count,
+                                     .ppEnabledExtensionNames = extensions};
+    VkDevice device = NULL;
+    int rc =
+        api_check(v->vk.CreateDevice(v->physical, &info, NULL, &device), "opening the device", err);
+    if (rc)
+        return rc;
+    v->device = device;
+    v->vk.GetDeviceQueue(device, v->queue_family, 0, &v->queue);
+    return 0;
+}
+
+static void describe(struct vulkan *v, const struct adapter *a)
+{
+    VkPhysicalDeviceSubgroupProperties subgroup = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
+    VkPhysicalDeviceDriverProperties driver = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES, .pNext = &subgroup};
+    v->vk.GetPhysicalDeviceProperties2(
+        a->handle, &(VkPhysicalDeviceProperties2){
+                       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &driver});
+    const VkPhysicalDeviceType type = a->properties.deviceType;
+    v->gpu.facts = (struct gpu_facts){
+        .type = type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU     ? "discrete GPU"
+                : type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ? "integrated GPU"
+                : is_software(a)                                 ? "software rasteriser"
+                                                                 : "virtual or other GPU",
+        .software = is_software(a),
+        .memory = a->free_bytes,
+    };
+    snprintf(v->gpu.facts.driver, sizeof v->gpu.facts.driver, "%s, %s", driver.driverName,
+             driver.driverInfo);
+    snprintf(v->gpu.facts.features, sizeof v->gpu.facts.features, "Vulkan %u.%u, subgroups of %u",
+             VK_API_VERSION_MAJOR(a->properties.apiVersion),
+             VK_API_VERSION_MINOR(a->properties.apiVersion), subgroup.subgroupSize);
+}
+
+int vulkan_open_device(struct vulkan *v, const struct gpu_options *options, struct trit_error *err)
+{
+    struct adapter a = {0};
+    int rc = choose(&v->vk, options, &a, err);
+    if (rc)
+        return rc;
+    v->physical = a.handle;
+    v->properties = a.properties;
+    v->memory = a.memory;
+    v->queue_family = a.queue_family;
+    v->dot_product = a.dot_product && !options->plain;
+    describe(v, &a);
+    return create_device(v, a.portability, err);
+}

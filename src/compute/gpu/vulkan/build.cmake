@@ -1,0 +1,63 @@
+# Adds the Vulkan back end to trit_compute, with its shaders compiled and embedded, unless the tools
+# are missing. TRIT_HAS_VULKAN says which.
+option(TRIT_VULKAN "Build the Vulkan back end, if glslc and Vulkan's headers are found" ON)
+
+set(vulkan ${CMAKE_CURRENT_LIST_DIR})
+find_program(TRIT_GLSLC glslc HINTS $ENV{VULKAN_SDK}/bin)
+find_path(TRIT_VULKAN_HEADERS vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include)
+
+set(why_not "")
+if(NOT TRIT_VULKAN)
+  set(why_not "TRIT_VULKAN is off")
+elseif(CMAKE_CROSSCOMPILING)
+  set(why_not "this is a cross build")
+elseif(NOT TRIT_GLSLC)
+  set(why_not "glslc was not found")
+elseif(NOT TRIT_VULKAN_HEADERS)
+  set(why_not "Vulkan's headers were not found")
+else()
+  file(STRINGS ${TRIT_VULKAN_HEADERS}/vulkan/vulkan_core.h recent REGEX "define VK_KHR_portability_enumeration ")
+  if(NOT recent)
+    set(why_not "Vulkan's headers are older than 1.3.208")
+  endif()
+endif()
+
+if(why_not)
+  message(NOTICE "Building without the Vulkan back end: ${why_not}")
+  file(GLOB sources ${vulkan}/*.c)
+  set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+  set(TRIT_HAS_VULKAN OFF CACHE INTERNAL "")
+  return()
+endif()
+set(TRIT_HAS_VULKAN ON CACHE INTERNAL "")
+set_property(SOURCE gpu/gpu.c APPEND PROPERTY COMPILE_DEFINITIONS TRIT_HAS_VULKAN)
+
+set(spirv ${CMAKE_CURRENT_BINARY_DIR}/spirv)
+file(GLOB shared_glsl CONFIGURE_DEPENDS ${vulkan}/shaders/*.glsl ${vulkan}/../params.h)
+set(arrays "")
+
+# embed_shader(NAME SOURCE [OPTION...]) makes the array spirv_NAME. For clang-tidy it is empty, so
+# that the sources can be analysed before anything is built.
+macro(embed_shader name source)
+  add_custom_command(OUTPUT ${spirv}/${name}.inc
+    COMMAND ${TRIT_GLSLC} --target-env=vulkan1.2 -O -mfmt=num ${ARGN} ${source} -o ${spirv}/${name}.inc
+    DEPENDS ${source} ${shared_glsl} COMMENT "Compiling the shader ${name}" VERBATIM)
+  target_sources(trit_compute PRIVATE ${spirv}/${name}.inc)
+  set_property(SOURCE ${vulkan}/pipelines.c APPEND PROPERTY OBJECT_DEPENDS ${spirv}/${name}.inc)
+  string(APPEND arrays "static const uint32_t spirv_${name}[] = {\n#ifdef __clang_analyzer__\n0\n#else\n"
+                       "#include \"${name}.inc\"\n#endif\n};\n")
+endmacro()
+
+file(GLOB shaders CONFIGURE_DEPENDS ${vulkan}/shaders/*.comp)
+foreach(shader ${shaders})
+  cmake_path(GET shader STEM stem)
+  embed_shader(${stem} ${shader})
+  if(stem MATCHES "^product")
+    embed_shader(${stem}_dot ${shader} -DDOT_PRODUCT)
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT ${spirv}/shaders.inc CONTENT "${arrays}")
+
+target_include_directories(trit_compute PRIVATE ${spirv})
+target_include_directories(trit_compute SYSTEM PUBLIC ${TRIT_VULKAN_HEADERS})
+target_link_libraries(trit_compute PUBLIC ${CMAKE_DL_LIBS})

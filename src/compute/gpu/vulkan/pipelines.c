@@ -1,0 +1,145 @@
+/* The embedded shaders, and the pipelines made from them. All have one layout: a uniform buffer of
+ * parameters, at an offset that each dispatch chooses. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "compute/gpu/vulkan/vulkan.h"
+
+struct pipeline {
+    struct kernel kernel;
+    VkPipeline handle;
+    struct pipeline *next;
+};
+
+/* The build writes this, with an array of SPIR-V for each shader. */
+#include "shaders.inc"
+
+struct code {
+    const uint32_t *words;
+    size_t bytes;
+};
+
+#define SHADER(NAME, name) [KERNEL_##NAME] = {spirv_##name, sizeof spirv_##name}
+static const struct code CODE[KERNEL_COUNT] = {
+    SHADER(PREPARE, prepare),
+    SHADER(PRODUCT_FEW, product_few),
+    SHADER(PRODUCT_TILED, product_tiled),
+    SHADER(UNROTATE, unrotate),
+    SHADER(NORMALIZE, normalize),
+    SHADER(MIX_ROWS, mix_rows),
+    SHADER(ATTENTION_STORE, attention_store),
+    SHADER(ATTENTION_SPAN, attention_span),
+    SHADER(ATTENTION_MERGE, attention_merge),
+    SHADER(DELTA_NET, delta_net),
+};
+
+/* These take the place of the plain ones where the device has integer dot products. */
+static const struct code DOT_CODE[KERNEL_COUNT] = {
+    SHADER(PRODUCT_FEW, product_few_dot),
+    SHADER(PRODUCT_TILED, product_tiled_dot),
+};
+#undef SHADER
+
+static const VkDescriptorType PARAMS_TYPE = VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC;
+
+static bool create_layouts(struct vulkan *v)
+{
+    const VkDescriptorSetLayoutCreateInfo set = {
+        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+        .bindingCount = 1,
+        .pBindings =
+            &(VkDescriptorSetLayoutBinding){0, PARAMS_TYPE, 1, VK_SHADER_STAGE_COMPUTE_BIT, NULL}};
+    const VkPipelineLayoutCreateInfo pipeline = {.sType =
+                                                     VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                                 .setLayoutCount = 1,
+                                                 .pSetLayouts = &v->set_layout};
+    return vulkan_check(v, v->vk.CreateDescriptorSetLayout(v->device, &set, NULL, &v->set_layout),
+                        "making a layout") &&
+           vulkan_check(v,
+                        v->vk.CreatePipelineLayout(v->device, &pipeline, NULL, &v->pipeline_layout),
+                        "making a layout");
+}
+
+static bool create_params_set(struct vulkan *v)
+{
+    const VkDescriptorPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                             .maxSets = 1,
+                                             .poolSizeCount = 1,
+                                             .pPoolSizes = &(VkDescriptorPoolSize){PARAMS_TYPE, 1}};
+    if (!vulkan_check(v, v->vk.CreateDescriptorPool(v->device, &pool, NULL, &v->descriptor_pool),
+                      "making a descriptor"))
+        return false;
+    const VkDescriptorSetAllocateInfo set = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, NULL,
+                                             v->descriptor_pool, 1, &v->set_layout};
+    if (!vulkan_check(v, v->vk.AllocateDescriptorSets(v->device, &set, &v->params_set),
+                      "making a descriptor"))
+        return false;
+    const VkWriteDescriptorSet write = {
+        .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+        .dstSet = v->params_set,
+        .descriptorCount = 1,
+        .descriptorType = PARAMS_TYPE,
+        .pBufferInfo = &(VkDescriptorBufferInfo){handles_of(v->gpu.tables->block)->buffer,
+                                                 v->gpu.tables->offset, UNIFORM_BYTES}};
+    v->vk.UpdateDescriptorSets(v->device, 1, &write, 0, NULL);
+    return true;
+}
+
+void vulkan_pipelines_free(struct vulkan *v)
+{
+    for (struct pipeline *p = v->pipelines, *next; p; p = next) {
+        next = p->next;
+        v->vk.DestroyPipeline(v->device, p->handle, NULL);
+        free(p);
+    }
+    v->vk.DestroyDescriptorPool(v->device, v->descriptor_pool, NULL);
+    v->vk.DestroyPipelineLayout(v->device, v->pipeline_layout, NULL);
+    v->vk.DestroyDescriptorSetLayout(v->device, v->set_layout, NULL);
+}
+
+static VkResult compile(struct vulkan *v, struct pipeline *p)
+{
+    static const VkSpecializationMapEntry entries[] = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}, {3, 12, 4}};
+    const struct kernel *k = &p->kernel;
+    const uint32_t constants[] = {k->constants[0], k->constants[1], k->constants[2],
+                                  v->gpu.facts.software};
+    const struct code *shader =
+        v->dot_product && DOT_CODE[k->name].words ? &DOT_CODE[k->name] : &CODE[k->name];
+    const VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                           .codeSize = shader->bytes,
+                                           .pCode = shader->words};
+    VkComputePipelineCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                  .pName = "main",
+                  .pSpecializationInfo = &(VkSpecializationInfo){COUNT_OF(entries), entries,
+                                                                 sizeof constants, constants}},
+        .layout = v->pipeline_layout};
+    VkResult result = v->vk.CreateShaderModule(v->device, &code, NULL, &info.stage.module);
+    if (result)
+        return result;
+    result = v->vk.CreateComputePipelines(v->device, VK_NULL_HANDLE, 1, &info, NULL, &p->handle);
+    v->vk.DestroyShaderModule(v->device, info.stage.module, NULL);
+    return result;
+}
+
+VkPipeline vulkan_pipeline(struct vulkan *v, const struct kernel *kernel)
+{
+    /* The descriptor needs the tables, which are allocated after the device has opened. */
+    if (!v->params_set && !(create_layouts(v) && create_params_set(v)))
+        return VK_NULL_HANDLE;
+    for (const struct pipeline *p = v->pipelines; p; p = p->next)
+        if (!memcmp(&p->kernel, kernel, sizeof *kernel))
+            return p->handle;
+    struct pipeline *p = malloc(sizeof *p);
+    if (p)
+        *p = (struct pipeline){*kernel, VK_NULL_HANDLE, v->pipelines};
+    if (!vulkan_check(v, p ? compile(v, p) : VK_ERROR_OUT_OF_HOST_MEMORY, "compiling a shader") ||
+        !p) {
+        free(p);
+        return VK_NULL_HANDLE;
+    }
+    v->pipelines = p;
+    return p->handle;
+}

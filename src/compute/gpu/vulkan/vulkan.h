@@ -1,0 +1,77 @@
+/* The parts of the Vulkan driver, and what they share. */
+#ifndef TRIT_COMPUTE_VULKAN_VULKAN_H
+#define TRIT_COMPUTE_VULKAN_VULKAN_H
+
+#include "compute/gpu/driver.h"
+#include "compute/gpu/vulkan/api.h"
+
+enum {
+    PARAMS_OFFSET = 16, /* in a shader's uniform buffer, after a zero */
+    UNIFORM_BYTES = PARAMS_OFFSET + 2 * MAX_PARAMS_BYTES, /* as TAKES declares it */
+};
+
+struct block_handles {
+    VkDeviceMemory memory;
+    VkBuffer buffer;
+};
+
+struct vulkan {
+    struct gpu gpu;
+
+    struct api vk;
+    VkPhysicalDevice physical;
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
+    bool dot_product;
+    VkDevice device;
+    VkQueue queue;
+    uint32_t queue_family;
+
+    VkCommandPool command_pool;
+    VkCommandBuffer prologue, commands;
+    VkFence fence;
+    enum { RECORDED_NOTHING, RECORDED_TRANSFER, RECORDED_DISPATCH } last; /* in `commands` */
+
+    VkDescriptorSetLayout set_layout;
+    VkDescriptorPool descriptor_pool;
+    VkDescriptorSet params_set;
+    VkPipelineLayout pipeline_layout;
+    struct pipeline *pipelines;
+};
+
+static inline struct vulkan *vulkan_of(struct gpu *g)
+{
+    return (struct vulkan *)g;
+}
+
+static inline struct block_handles *handles_of(const struct block *block)
+{
+    return block->handles;
+}
+
+/* Whether all is well, given this result too. */
+static inline bool vulkan_check(struct vulkan *v, VkResult result, const char *doing)
+{
+    return !v->gpu.failure.status && !api_check(result, doing, &v->gpu.failure);
+}
+
+/* adapter.c: chooses a device and opens it. */
+uint64_t vulkan_survey(const struct gpu_options *options, bool *is_card);
+int vulkan_open_device(struct vulkan *v, const struct gpu_options *options, struct trit_error *err);
+
+/* blocks.c */
+bool vulkan_block_new(struct gpu *g, struct block *block);
+void vulkan_block_free(struct gpu *g, struct block *block);
+
+/* pipelines.c. A pipeline is compiled when it is first asked for, and is null after a failure. */
+VkPipeline vulkan_pipeline(struct vulkan *v, const struct kernel *kernel);
+void vulkan_pipelines_free(struct vulkan *v);
+
+/* commands.c */
+bool vulkan_commands_init(struct vulkan *v);
+void vulkan_commands_free(struct vulkan *v);
+void vulkan_copy(struct gpu *g, const struct transfer *t);
+void vulkan_launch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes);
+void vulkan_submit(struct gpu *g);
+
+#endif
