@@ -4,6 +4,9 @@
  * and are merged in order. Spans go in waves of as many as there is room for, which also keeps each
  * dispatch short. If no segment sees more than one span, nothing needs merging. Otherwise the last
  * merge also prepares the input of the product that follows, so depth adds no dispatch.
+ *
+ * Where the queries alone fill the device, a driver may sweep instead: each workgroup takes all the
+ * spans in order and merges them as it goes. Long and short segments are then attended to apart.
  */
 #include <assert.h>
 
@@ -22,8 +25,10 @@ struct job {
     const struct attention *op;
     const struct segment *segments;
     size_t n_segments, most_rows, most_spans; /* the last two of any one segment */
+    size_t row_spans;                         /* the sum over the rows of their segment's spans */
     size_t first_span, wave;                  /* counted from each segment's own first */
     const struct product *fused; /* whose input the last merge prepares, if there is a merge */
+    size_t batch_rows;
     struct attention_params params;
 };
 
@@ -117,7 +122,8 @@ static void merge_wave(struct job *job)
     struct attention_params *p = &job->params;
     p->columns = PREPARE_COLUMNS / p->dim * p->dim;
     if (p->last_wave) {
-        p->form = job->fused ? gpu_form_for(job->g, job->fused, p->n_rows) : (struct prepared){0};
+        p->form =
+            job->fused ? gpu_form_for(job->g, job->fused, job->batch_rows) : (struct prepared){0};
         p->columns = (uint32_t)max_size(p->form.block, PREPARE_COLUMNS);
     }
     run(job,
@@ -126,22 +132,74 @@ static void merge_wave(struct job *job)
                           .operation = OP_ATTENTION});
 }
 
-static void run_wave(struct job *job)
+/* Attends over the wave. Each KV head of each segment has `places` workgroups along the spans. */
+static void run_spans(struct job *job, size_t places)
 {
     const struct attention *op = job->op;
+    const struct tiles *tiles = &job->g->tiles;
     struct attention_params *p = &job->params;
-    p->first_wave = job->first_span == 0;
-    p->last_wave = job->first_span + job->wave == job->most_spans;
-    p->one_span = job->most_spans == 1;
+    const size_t queries = job->most_rows * (op->heads / op->kv_heads);
+    const size_t times = places * op->kv_heads * job->n_segments;
+    p->queries = tiles->attention_queries
+                     ? (uint32_t)tiles->attention_queries(job->g, p, queries, times)
+                     : QUERIES;
     run(job, (struct dispatch){
                  .kernel = {KERNEL_ATTENTION_SPAN, {p->dim, p->key_type, p->value_type}},
-                 .groups = {ceil_div(job->most_rows * (op->heads / op->kv_heads), QUERIES),
-                            job->wave * op->kv_heads},
+                 .groups = {ceil_div(queries, p->queries), places * op->kv_heads},
                  .operation = OP_ATTENTION,
                  .work = 8.0 * SPAN * (double)(job->wave * p->n_rows * op->heads * op->head_dim),
              });
+}
+
+/* The last merge has few workgroups, since each prepares a whole block of the rotation. So a long
+ * wave is first folded like any other, and then merged with no more spans. */
+static void run_wave(struct job *job)
+{
+    const struct tiles *tiles = &job->g->tiles;
+    struct attention_params *p = &job->params;
+    const bool last = job->first_span + job->wave == job->most_spans;
+    p->first_wave = job->first_span == 0;
+    p->last_wave = last && (!tiles->merge_spans || job->wave <= tiles->merge_spans);
+    p->one_span = job->most_spans == 1 && !tiles->always_merges;
+    run_spans(job, job->wave);
     if (!p->one_span)
         merge_wave(job);
+    job->first_span += job->wave;
+    if (last && !p->last_wave) {
+        job->wave = 0;
+        p->first_wave = false;
+        p->last_wave = true;
+        merge_wave(job);
+    }
+}
+
+static void run_waves(struct job *job)
+{
+    const struct attention_params *p = &job->params;
+    const size_t places =
+        job->g->partial_bytes / (sizeof(float) * p->n_rows * p->heads * p->partial_floats);
+    assert(places > 1);
+    const size_t room = min_size(places - 1, MAX_WAVE / max_size(job->n_segments, p->kv_heads));
+    while (job->first_span < job->most_spans) {
+        job->wave = min_size(room, job->most_spans - job->first_span);
+        run_wave(job);
+    }
+}
+
+/* What a sweep leaves is merged as if it were the only span. */
+static void sweep(struct job *job)
+{
+    struct attention_params *p = &job->params;
+    p->sweeps = p->first_wave = p->last_wave = true;
+    job->wave = job->most_spans;
+    run_spans(job, 1);
+    job->wave = 1;
+    merge_wave(job);
+}
+
+static bool fills_device(const struct gpu *g, const struct attention *op, size_t n_rows)
+{
+    return g->tiles.sweep_queries && n_rows * op->heads >= g->tiles.sweep_queries;
 }
 
 static struct attention_params params_for(const struct gpu *g, const struct attention *op)
@@ -170,6 +228,8 @@ static struct attention_params params_for(const struct gpu *g, const struct atte
         .layer_offset = (uint32_t)(op->index * kv_layer_bytes(op->format, op->kv_heads, dim)),
         .key_bytes = (uint32_t)(dim * kv_type_bytes(op->format.keys)),
         .head_bytes = (uint32_t)kv_layer_bytes(op->format, 1, dim),
+        .partial_floats =
+            dim + (g->tiles.wide_partials ? (uint32_t)round_up(2 * ceil_div(dim, 32), 4) : 2),
         .eps = op->eps,
     };
 }
@@ -181,6 +241,7 @@ static void attend_segments(struct job *job)
         const struct range spans = spans_of(op, s);
         job->most_rows = max_size(job->most_rows, s->count);
         job->most_spans = max_size(job->most_spans, spans.end - spans.begin);
+        job->row_spans += s->count * (spans.end - spans.begin);
         job->params.n_rows += (uint32_t)s->count;
     }
     const size_t heads = (op->q.buffer ? op->heads : 0) + (op->k.buffer ? 2 * op->kv_heads : 0);
@@ -190,14 +251,25 @@ static void attend_segments(struct job *job)
     if (!op->q.buffer || !job->params.n_rows)
         return;
 
-    const size_t places = job->g->partial_bytes /
-                          (job->params.n_rows * op->heads * (op->head_dim + 2) * sizeof(float));
-    assert(places > 1);
-    const size_t room = min_size(places - 1, MAX_WAVE / max_size(job->n_segments, op->kv_heads));
-    for (; job->first_span < job->most_spans; job->first_span += job->wave) {
-        job->wave = min_size(room, job->most_spans - job->first_span);
-        run_wave(job);
-    }
+    /* A sweep lasts as long as its deepest segment, and shallower ones keep only part of it busy.
+     */
+    if (fills_device(job->g, op, job->row_spans / job->most_spans) &&
+        job->most_spans * job->n_segments <= MAX_WAVE)
+        sweep(job);
+    else
+        run_waves(job);
+}
+
+/* How many segments, from `first` on, are all long or all short. */
+static size_t segments_alike(const struct gpu *g, const struct attention *op,
+                             const struct batch *batch, size_t first)
+{
+    const struct segment *s = batch->segments + first;
+    const size_t most = min_size(MAX_SEGMENTS, batch->n_segments - first);
+    size_t n = 1;
+    while (n < most && fills_device(g, op, s[n].count) == fills_device(g, op, s->count))
+        n++;
+    return n;
 }
 
 void gpu_attend(struct backend *b, const struct attention *op, const struct batch *batch)
@@ -205,12 +277,13 @@ void gpu_attend(struct backend *b, const struct attention *op, const struct batc
     struct gpu *g = gpu_of(b);
     const bool one_run = batch->n_rows <= RUN_ROWS && batch->n_segments <= MAX_SEGMENTS;
     struct job job = {0};
-    for (size_t i = 0; i < batch->n_segments; i += MAX_SEGMENTS) {
+    for (size_t i = 0; i < batch->n_segments; i += job.n_segments) {
         job = (struct job){.g = g,
                            .op = op,
                            .segments = batch->segments + i,
-                           .n_segments = min_size(MAX_SEGMENTS, batch->n_segments - i),
+                           .n_segments = segments_alike(g, op, batch, i),
                            .fused = one_run ? op->then : NULL,
+                           .batch_rows = batch->n_rows,
                            .params = params_for(g, op)};
         attend_segments(&job);
     }

@@ -78,6 +78,8 @@ struct dispatch {
     double work; /* roughly, in multiply-adds */
 };
 
+struct gpu;
+
 /* What one workgroup of a driver's kernels takes on. */
 struct tiles {
     bool fragments; /* slabs are in the order of tensor cores' operands (params.h) */
@@ -88,6 +90,15 @@ struct tiles {
     size_t least_tiled_groups; /* with fewer, the product for few fills the device better */
     /* The tiled product takes no floats, and no gate whose slabs or input are of another kind. */
     bool tiled_uniform;
+
+    /* How many queries of one KV head a workgroup takes, if `queries` of them are to be attended to
+     * `times` over. NULL stands for QUERIES. */
+    size_t (*attention_queries)(struct gpu *g, const struct attention_params *p, size_t queries,
+                                size_t times);
+    size_t sweep_queries; /* that fill the device without sharing out their spans; 0 if none do */
+    size_t merge_spans;   /* if not 0, more than this are folded before the last merge */
+    bool always_merges;   /* the kernel that attends never writes the output itself */
+    bool wide_partials;   /* they are aligned, and have a top and a total for each 32 channels */
 
     size_t delta_dim;    /* the largest head of the delta rule */
     size_t delta_tokens; /* the most of a segment in one dispatch */

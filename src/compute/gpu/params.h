@@ -165,7 +165,10 @@ PARAMS(attention_params)
     uint32_t key_type, value_type, key_block, value_block; /* a block of 1 is no rotation */
     uint32_t layer_offset, key_bytes, head_bytes;          /* within a page */
     uint32_t n_rows, first_wave, last_wave, one_span;
-    uint32_t columns; /* of a workgroup of the merge */
+    uint32_t columns;        /* of a workgroup of the merge */
+    uint32_t queries;        /* of a workgroup that attends */
+    uint32_t sweeps;         /* it takes all its segment's spans, and leaves one partial result */
+    uint32_t partial_floats; /* from one partial result to the next */
     float eps;
 };
 

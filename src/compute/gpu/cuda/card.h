@@ -48,6 +48,7 @@ struct card {
     CUcontext context;
     CUstream stream;
     bool can_overlap, can_replay;
+    size_t multiprocessors, shared_bytes; /* the last is the most that a block may have */
 
     CUmodule modules[MAX_MODULES];
     struct function functions[MAX_FUNCTIONS];
@@ -86,6 +87,9 @@ static inline void card_leave(struct card *c)
 {
     c->cu.cuCtxPopCurrent(&(CUcontext){0});
 }
+
+/* attention_shape.c, once the card's limits are known. */
+void cuda_state_attention_tiles(struct card *c);
 
 /* devices.c: chooses a card, and retains its context. */
 uint64_t cuda_survey(const struct gpu_options *options, bool *is_card);

@@ -112,6 +112,10 @@ int cuda_open_device(struct card *c, const struct gpu_options *options, struct t
     c->can_replay = !options->plain;
     c->can_overlap = !options->plain && best.architecture >= FIRST_TO_OVERLAP;
     c->gpu.tiles.least_tiled_groups = (size_t)processors / 2;
+    c->multiprocessors = (size_t)processors;
+    c->shared_bytes = (size_t)attribute_of(&c->cu, c->device,
+                                           CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    cuda_state_attention_tiles(c);
     facts->type = best.integrated ? "integrated GPU" : "discrete GPU";
     facts->memory = free_bytes;
     snprintf(facts->driver, sizeof facts->driver, "CUDA %d.%d", c->cu.version / 1000,
