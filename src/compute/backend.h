@@ -208,6 +208,9 @@ struct backend {
     void (*project)(struct backend *b, const struct projection *op, size_t n_rows);
     void (*normalize)(struct backend *b, const struct normalization *op, size_t n_rows);
     void (*mix_rows)(struct backend *b, const struct row_mixing *op, size_t n_rows);
+    /* Waits, and returns the column of the largest value in the first row; of equal ones, the first.
+     * A NaN counts as minus infinity. */
+    size_t (*argmax)(struct backend *b, struct rows x);
     void (*attend)(struct backend *b, const struct attention *op, const struct batch *batch);
     void (*delta_net)(struct backend *b, const struct delta_net *op, const struct batch *batch);
 };

@@ -31,7 +31,7 @@ static int self_check(struct backend *gpu, struct backend *cpu, const struct dev
     const enum packing packing = needs->packing;
     const size_t block = needs->rotation_block;
     const struct check checks[] = {
-        {"products", CHECK_PRODUCT, 19, .product = {packing, packing, 1152, 70, .normed = false}},
+        {"products", CHECK_PRODUCT, 131, .product = {packing, packing, 1152, 70, .normed = false}},
         {"normed products", CHECK_PRODUCT, 2,
          .product = {packing, packing, max_size(block, 1024), 70, true, block, ACTIVATION_NONE}},
         {"attention", CHECK_ATTENTION, 5,

@@ -23,6 +23,8 @@ static const struct check CHECKS[] = {
     PRODUCT("rotated PTQ1_0 products", PACK_PTQ1_0, PACK_BF16, 1536, 33, .normed = true, .rotation = 512),
     PRODUCT("rotated F32 products", PACK_F32, PACK_F32, 2048, 9, .normed = true, .rotation = 2048),
     PRODUCT("F32 products of an odd width", PACK_F32, PACK_F32, 300, 33, .normed = true),
+    {"tiled 1-bit products", CHECK_PRODUCT, 131, .product = {PACK_Q1_0, PACK_Q1_0, 1152, 33}},
+    {"tiled ternary products", CHECK_PRODUCT, 131, .product = {PACK_PQ2_0, PACK_PTQ1_0, 384, 33}},
     {.name = "norms, rotation and row mixing", .kind = CHECK_ROWS, .rows = 5},
     ATTENTION("attention over F16", 9, 6, 2, 128, .past = 251, .qwen = true),
     ATTENTION("attention over Q4_0", 5, 6, 1, 256, {TRIT_KV_Q4_0, TRIT_KV_Q4_0}, .past = 254, .qwen = true, .centred = true),

@@ -1,4 +1,6 @@
-/* The trials of operations that keep nothing: products, norms, rotations and row mixing. */
+/* The trials of operations that keep nothing: products, norms, rotations, row mixing and argmax. */
+#include <math.h>
+
 #include "compute/check/trial.h"
 
 static struct linear random_linear(struct trial *t, const struct product_check *c,
@@ -46,6 +48,21 @@ void try_product(struct trial *t, const struct product_check *c, size_t n_rows)
         trial_keep(t, op.products[i].out, n_rows);
 }
 
+/* Each row gets a NaN, and a largest value in two columns. The result is the column found. */
+static void try_argmax(struct trial *t, struct rows x, size_t n_rows)
+{
+    for (size_t i = 0; i < n_rows; i++) {
+        const struct rows row = rows_from(x, i);
+        const float planted[] = {NAN, 1e3f, 1e3f};
+        for (size_t j = 0; j < COUNT_OF(planted); j++) {
+            const size_t at = row.offset + random_word(&t->random) % x.width;
+            t->b->write(t->b, x.buffer, at * sizeof(float), &planted[j], sizeof(float));
+        }
+        const float found = (float)t->b->argmax(t->b, row) / 32;
+        bytes_append(&t->results, &found, sizeof found);
+    }
+}
+
 void try_rows(struct trial *t, size_t n_rows)
 {
     enum { WIDTH = 1280, BLOCK = 256, TAPS = 3, GROUP = 16, SIDES = 2 };
@@ -72,4 +89,5 @@ void try_rows(struct trial *t, size_t n_rows)
     for (; mixing.side < SIDES; mixing.side++, mixing.accumulate = true)
         t->b->mix_rows(t->b, &mixing, n_rows);
     trial_keep(t, x, n_rows);
+    try_argmax(t, x, n_rows);
 }

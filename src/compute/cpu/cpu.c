@@ -132,6 +132,7 @@ int backend_open_cpu(struct backend **out, size_t threads, const char *isa, stru
         .project = cpu_project,
         .normalize = cpu_normalize,
         .mix_rows = cpu_mix_rows,
+        .argmax = cpu_argmax,
         .attend = cpu_attend,
         .delta_net = cpu_delta_net,
     };

@@ -1,4 +1,6 @@
 /* The operations that need no matrix and no memory of earlier tokens. */
+#include <math.h>
+
 #include "compute/cpu/cpu.h"
 
 struct job {
@@ -55,4 +57,18 @@ void cpu_mix_rows(struct backend *b, const struct row_mixing *op, size_t n_rows)
 {
     struct job job = {(struct cpu *)b, op};
     cpu_run(job.cpu, OP_CONVOLUTION, n_rows, mix_row, &job);
+}
+
+size_t cpu_argmax(struct backend *b, struct rows x)
+{
+    (void)b;
+    const float *values = row_at(x, 0);
+    float most = -INFINITY;
+    size_t best = 0;
+    for (size_t i = 0; i < x.width; i++)
+        if (values[i] > most) {
+            most = values[i];
+            best = i;
+        }
+    return best;
 }

@@ -164,6 +164,7 @@ int backend_open_gpu(struct backend **out, const struct gpu_options *options,
         .project = gpu_project,
         .normalize = gpu_normalize,
         .mix_rows = gpu_mix_rows,
+        .argmax = gpu_argmax,
         .attend = gpu_attend,
         .delta_net = gpu_delta_net,
     };

@@ -64,6 +64,7 @@ void gpu_project(struct backend *b, const struct projection *op, size_t n_rows);
 void gpu_unrotate(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r);
 void gpu_normalize(struct backend *b, const struct normalization *op, size_t n_rows);
 void gpu_mix_rows(struct backend *b, const struct row_mixing *op, size_t n_rows);
+size_t gpu_argmax(struct backend *b, struct rows x);
 void gpu_attend(struct backend *b, const struct attention *op, const struct batch *batch);
 void gpu_delta_net(struct backend *b, const struct delta_net *op, const struct batch *batch);
 

@@ -128,6 +128,18 @@ PARAMS(normalize_params)
     float eps;
 };
 
+/* The largest value in some columns of a row, and the first column that has it. */
+struct peak {
+    float value;
+    uint32_t column;
+};
+
+PARAMS(peak_params)
+{
+    NESTED(view) x;
+    device_address peaks; /* one for each workgroup */
+};
+
 PARAMS(mix_params)
 {
     NESTED(view) x, y, delta;

@@ -3,7 +3,8 @@
 
 #include "compute/gpu/gpu.h"
 
-enum { FEW_TOKENS = 16 }; /* up to here, most of a tile would be empty */
+enum { FEW_TOKENS = 16 };   /* up to here, most of a tile would be empty */
+enum { MANY_TOKENS = 128 }; /* past this even a small matrix is tiled, so a check can reach tiles */
 
 static_assert(MAX_PRODUCTS == 4, "the kernels' parameters have room for four");
 static_assert(ACTIVATION_GELU_TANH == GELU_TANH && ACTIVATION_GELU_ERF == GELU_ERF, "");
@@ -99,7 +100,7 @@ static bool tiles_pay(const struct tiles *tiles, const struct product *products,
     for (size_t i = 0; i < count; i++)
         if (can_tile(tiles, &products[i]))
             groups += tiled_groups(tiles, &products[i]) * ceil_div(n_rows, tiles->tiled_tokens);
-    return n_rows > FEW_TOKENS && groups >= tiles->least_tiled_groups;
+    return n_rows > MANY_TOKENS || (n_rows > FEW_TOKENS && groups >= tiles->least_tiled_groups);
 }
 
 /* Gives the bundle the product's kernel and kinds, unless it has the other kernel or that would

@@ -50,8 +50,7 @@ static struct choice choose_dspark(struct block *d, struct rows h, size_t row)
     const struct wiring markov = {d->low, rows_from(n->a.logits, row), NULL, true};
     write_row(n->backend, d->low, 0, d->predecessors.row);
     multiply_rows(n->backend, &d->layers[0].parts[PART_MARKOV_OUT], markov, 0, 1);
-    read_row(n->backend, n->logits, n->a.logits, row);
-    return (struct choice){network_best(n), dspark_confidence(d, h, row)};
+    return (struct choice){network_best(n, row), dspark_confidence(d, h, row)};
 }
 
 static void shape_logits(const struct block_file *f, float *logits, size_t count)
@@ -106,8 +105,7 @@ static int choose(struct block *d, struct rows h, size_t row, int32_t previous, 
 {
     struct network *n = &d->net;
     if (d->file.variant == VARIANT_DFLASH) {
-        read_row(n->backend, n->logits, n->a.logits, row);
-        *out = (struct choice){network_best(n), 1};
+        *out = (struct choice){network_best(n, row), 1};
         return 0;
     }
     int rc = lookup_read(&d->predecessors, (size_t)previous, err);

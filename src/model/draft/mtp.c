@@ -156,10 +156,10 @@ static int propose(struct drafter *drafter, const struct draft_request *request,
         network_normalize(n, d->right, n->a.x, d->head_norm, 1);
         multiply_rows(n->backend, d->head, (struct wiring){.in = d->right, .out = n->a.logits}, 0,
                       1);
-        read_row(n->backend, n->logits, n->a.logits, 0);
+        input.token = network_best(n, 0);
         if (!network_keeps(n, *count, 1))
             break;
-        drafts[*count] = input.token = network_best(n);
+        drafts[*count] = input.token;
         input.place = (struct place){input.place.t + 1, input.place.y + 1, input.place.x + 1};
     }
     return n->backend->finish(n->backend, err);

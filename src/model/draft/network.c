@@ -68,16 +68,11 @@ void network_place(struct network *n, size_t row, struct place place)
     write_row(n->backend, n->a.angles, row, angles);
 }
 
-int32_t network_best(const struct network *n)
+int32_t network_best(const struct network *n, size_t row)
 {
-    size_t best = 0;
-    float most = n->logits[0];
-    for (size_t i = 1; i < n->hp->vocabulary; i++)
-        if (n->logits[i] > most) {
-            most = n->logits[i];
-            best = i;
-        }
-    return (int32_t)best;
+    if (n->watch)
+        read_row(n->backend, n->logits, n->a.logits, row);
+    return (int32_t)n->backend->argmax(n->backend, rows_from(n->a.logits, row));
 }
 
 bool network_keeps(const struct network *n, size_t index, float confidence)

@@ -27,6 +27,8 @@ struct launch_shape cuda_launch_shape(const struct dispatch *d, const void *para
         return shape_of(d, "normalize", WORKGROUP, sizeof(float[2][WARP]));
     case KERNEL_MIX_ROWS:
         return shape_of(d, "mix_rows", WORKGROUP, 0);
+    case KERNEL_FIND_PEAKS:
+        return shape_of(d, "find_peaks", WORKGROUP, sizeof(struct peak[WORKGROUP / WARP]));
     case KERNEL_PRODUCT_FEW:
         return ((const struct product_params *)params)->n_tokens <= MMA_TOKENS
                    ? shape_of(d, "product_8", FEW_THREADS, FEW_SHARED(MMA_TOKENS))

@@ -35,10 +35,10 @@ struct copy_params {
 /* The tiled product has a warp for each tile of rows. */
 #define TILED_WARPS 4
 #define TILED_TOKENS 64
-#define TILED_STAGES 3
-#define TILED_PITCH (TILED_WARPS * SLAB_ROWS + 4)
+#define TILED_STAGES 2 /* with which two blocks fit the 100 KiB of a GeForce card */
+#define TILED_ROWS (TILED_WARPS * SLAB_ROWS)
 #define TILED_STAGE_BYTES (TILED_TOKENS * (128 + 8))
-#define TILED_SHARED (sizeof(float[TILED_TOKENS][TILED_PITCH]) + TILED_STAGES * TILED_STAGE_BYTES)
+#define TILED_SHARED (sizeof(float[TILED_TOKENS][TILED_ROWS]) + TILED_STAGES * TILED_STAGE_BYTES)
 
 /* Gated DeltaNet */
 

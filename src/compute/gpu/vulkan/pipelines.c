@@ -27,6 +27,7 @@ static const struct code CODE[KERNEL_COUNT] = {
     SHADER(UNROTATE, unrotate),
     SHADER(NORMALIZE, normalize),
     SHADER(MIX_ROWS, mix_rows),
+    SHADER(FIND_PEAKS, find_peaks),
     SHADER(ATTENTION_STORE, attention_store),
     SHADER(ATTENTION_SPAN, attention_span),
     SHADER(ATTENTION_MERGE, attention_merge),

@@ -134,7 +134,6 @@ DEVICE void apply_delta_rule(delta_shared &shared, float4 *matrix, uint32_t t)
     const float4 f = quad_at(shared.factors[t], 0);
     float key[KEYS], query[KEYS];
     load_channels(key, shared.convolved[t] + KEY);
-    load_channels(query, shared.convolved[t] + QUERY);
 
     const float recalled = add_parts(recall(matrix, key)) * (f.y * f.z);
     const float own = (shared.convolved[t][VALUE + column] - recalled) * (f.w * f.y);
@@ -143,6 +142,7 @@ DEVICE void apply_delta_rule(delta_shared &shared, float4 *matrix, uint32_t t)
     UNROLL
     for (uint32_t i = 0; i < KEYS; i++)
         matrix[i] = multiply_add(four_of(key[i]), delta, matrix[i] * four_of(f.z));
+    load_channels(query, shared.convolved[t] + QUERY);
     const float output = add_parts(recall(matrix, query)) * f.x;
     if (threadIdx.x % PARTS < 4)
         shared.outputs[t][column] = output;

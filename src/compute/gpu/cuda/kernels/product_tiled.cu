@@ -18,9 +18,14 @@ struct stage {
 
 struct tiled_shared {
     stage stages[TILED_STAGES];
-    float totals[TILED_TOKENS]
-                [TILED_PITCH]; /* of the slices so far, by token and the warps' rows */
+    float totals[TILED_TOKENS][TILED_ROWS]; /* of the slices so far, by token and the warps' rows */
 };
+
+/* The rows of a token are shuffled, so that the tokens of a warp's threads lie in different banks. */
+DEVICE float &total_at(tiled_shared &shared, uint32_t token, uint32_t row)
+{
+    return shared.totals[token][row ^ token / 2 % 4 * 8];
+}
 
 static_assert(sizeof(tiled_shared) == TILED_SHARED, "");
 
@@ -66,8 +71,7 @@ DEVICE void add_to_totals(tiled_shared &shared, const row_sums *sums, bool first
     UNROLL
     for (uint32_t i = 0; i < 8 * RUNS; i++) {
         const uint32_t run = i / 8, row = i / 2 % 4, token = lane_index() % 4 * 2 + i % 2;
-        float &total = shared.totals[run * MMA_TOKENS + token]
-                                    [warp_index() * SLAB_ROWS + 8 * row + lane_index() / 4];
+        float &total = total_at(shared, run * MMA_TOKENS + token, warp_index() * SLAB_ROWS + 8 * row + lane_index() / 4);
         total = (first ? 0 : total) + sums[run].at[row][i % 2];
     }
 }
@@ -104,7 +108,7 @@ DEVICE void multiply_tile(const product_params &p, const factor_params &f, uint3
 
 /* A thread stores one row, for several tokens at a time so that their loads overlap. */
 DEVICE void store_totals(const product_params &p, uint32_t index, uint32_t first_row, uint32_t rows,
-                         const tiled_shared &shared)
+                         tiled_shared &shared)
 {
     constexpr uint32_t AT_ONCE = 8;
     const result_params &r = p.results[index];
@@ -121,8 +125,8 @@ DEVICE void store_totals(const product_params &p, uint32_t index, uint32_t first
         UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
             if (from + i < count)
-                store_result(p, index, first_token + from + i, row, shared.totals[from + i][place],
-                             shared.totals[from + i][place + r.gated * rows], addends[i]);
+                store_result(p, index, first_token + from + i, row, total_at(shared, from + i, place),
+                             total_at(shared, from + i, place + r.gated * rows), addends[i]);
     }
 }
 

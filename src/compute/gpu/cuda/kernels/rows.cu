@@ -102,3 +102,30 @@ KERNEL(mix_rows, mix_params, WORKGROUP, 4)
     }
     row_at(p.y, row)[e] = sum;
 }
+
+DEVICE peak higher(peak a, peak b)
+{
+    return b.value > a.value || (b.value == a.value && b.column < a.column) ? b : a;
+}
+
+/* The largest value among a block's share of a row, and the first column that has it.
+ * Blocks: shares of the columns. */
+KERNEL(find_peaks, peak_params, WORKGROUP, 4)
+{
+    let_next_kernel_start();
+    wait_for_earlier_kernels();
+    peak best = {-INFINITY, 0}, *room = shared_memory<peak>();
+    for (uint32_t i = blockIdx.x * WORKGROUP + threadIdx.x; i < p.x.width; i += gridDim.x * WORKGROUP)
+        best = higher(best, {row_at(p.x, 0)[i], i});
+    UNROLL
+    for (uint32_t mask = 1; mask < WARP; mask *= 2)
+        best = higher(best, {warp_exchange(best.value, mask), warp_exchange(best.column, mask)});
+    if (lane_index() == 0)
+        room[warp_index()] = best;
+    sync_block();
+    if (threadIdx.x)
+        return;
+    for (uint32_t i = 1; i < WORKGROUP / WARP; i++)
+        best = higher(best, room[i]);
+    pointer<peak>(p.peaks)[blockIdx.x] = best;
+}
