@@ -117,6 +117,27 @@ need_python() {
     cp tests/requirements.txt $venv/
 }
 
+# Sets nvcc_options, with which a build gets its CUDA back end. Where the system has no CUDA 13, the
+# compiler comes from PyPI. Only Linux on x86-64 needs one, since the emulator runs nowhere else.
+need_nvcc() {
+    local nvcc wheels=tests/cuda/requirements.txt folder=$PWD/build/nvcc
+    nvcc_options=(-DTRIT_CUDA=ON)
+    [[ $(uname -sm) == "Linux x86_64" ]] || return 0
+    nvcc=$(PATH=${CUDA_PATH:-/usr/local/cuda}/bin:$PATH command -v nvcc) || true
+    if [[ -z $nvcc || ! $("$nvcc" --version) =~ release\ (1[3-9]|[2-9][0-9])\. ]]; then
+        nvcc=$folder/nvidia/cu13/bin/nvcc
+        if ! cmp -s $wheels "$folder/requirements.txt"; then
+            need_python
+            say "Installing NVIDIA's compiler, the packages of $wheels, in build/nvcc"
+            rm -rf "$folder"
+            $venv/bin/python -m pip install -q --disable-pip-version-check --no-deps \
+                --target "$folder" -r $wheels >&2
+            cp $wheels "$folder/"
+        fi
+    fi
+    nvcc_options+=(-DTRIT_NVCC="$nvcc" -UTRIT_BIN2C -UTRIT_CUDA_HEADERS)
+}
+
 # Builds
 
 # configure FOLDER [OPTION...]: a folder keeps the generator that it has.
@@ -164,10 +185,11 @@ can_cross_build() {
 configure_checked_builds() {
     local checked=(-DTRIT_TESTS=ON -DTRIT_WERROR=ON)
     need_packages build python test deb "$(can_cross_build && echo cross)"
-    configure build "${checked[@]}"
+    need_nvcc
+    configure build "${checked[@]}" "${nvcc_options[@]}"
     configure build/sanitize "${checked[@]}" -DTRIT_SANITIZE=address,undefined \
-        -DTRIT_TESTS_FULL="${TRIT_TEST_FULL:-OFF}"
-    configure build/threads "${checked[@]}" -DTRIT_SANITIZE=thread
+        -DTRIT_TESTS_FULL="${TRIT_TEST_FULL:-OFF}" "${nvcc_options[@]}" -DTRIT_CUDA_ARCHITECTURES=75
+    configure build/threads "${checked[@]}" -DTRIT_SANITIZE=thread -DTRIT_CUDA=OFF
     if can_cross_build; then
         scripts/sysroot.sh
         configure build/aarch64 "${checked[@]}" -DTRIT_LAYERS='base;format;compute;model' \

@@ -2,7 +2,7 @@
 # lint.sh [fix]: runs every check and fails if any did; "fix" reformats instead.
 source "$(dirname "$0")/common.sh"
 
-mapfile -t c_files < <(find include src tests bench examples -name '*.[ch]' | sort)
+mapfile -t c_files < <(find include src tests bench examples -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | sort)
 mapfile -t tools < <(find bench scripts tests -name '*.py' ! -name 'test_*' ! -path 'tests/e2e/*' | sort)
 failed=()
 
@@ -25,11 +25,12 @@ compiles() {
 }
 
 # Prints the arguments of each run of clang-tidy. A file is read as this machine compiles it, and as
-# the cross build does if it has code for Arm. bench/ and examples/ are compiled outside these builds.
+# the cross build does if it has code for Arm. The CUDA kernels are read as the emulator compiles them.
+# bench/ and examples/ are compiled outside these builds.
 tidy_jobs() {
     local file
     for file in "${c_files[@]}"; do
-        [[ $file == *.c ]] || continue
+        [[ $file != *.h ]] || continue
         if can_cross_build && compiles build/aarch64 "$file" &&
             { ! compiles build "$file" || grep -q __aarch64__ "$file"; }; then
             echo "-p build/aarch64/tidy $file"

@@ -23,6 +23,7 @@ endforeach()
 
 if(TARGET trit_model)
   add_subdirectory(emulation)
+  add_subdirectory(gpu)
   add_subdirectory(vulkan)
   add_subdirectory(cuda)
   foreach(name drafter vision)

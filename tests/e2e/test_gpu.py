@@ -1,4 +1,4 @@
-"""The program on Vulkan, for which lavapipe stands in, and on machines without it. tests/vulkan has the kernels."""
+"""The program on Vulkan, for which lavapipe stands in, and on machines without it. tests/gpu has the kernels."""
 
 import platform
 import subprocess
@@ -37,10 +37,9 @@ def test_it_starts_without_a_loader(trit, command, tmp_path):
     assert "cannot open its loader" in trit.refuses(*command, "--device", "vulkan")
 
 
-def test_a_missing_driver_and_cuda_are_refused(trit, command, tmp_path):
+def test_a_missing_driver_is_refused(trit, command, tmp_path):
     env = {"VK_ICD_FILENAMES": tmp_path / "none.json"}
     assert "no driver was found" in trit.refuses(*command, "--device", "vulkan", env=env)
-    assert "no CUDA back end" in trit.refuses(*command, "--device", "cuda", status=2)
 
 
 @needs_lavapipe

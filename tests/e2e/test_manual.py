@@ -65,7 +65,7 @@ def test_completion_offers_the_commands_and_their_options(trit, helps):
 @pytest.mark.parametrize(
     ("line", "kind", "words"),
     [
-        ("run m --device ", "words", "auto cpu vulkan"),
+        ("run m --device ", "words", "auto cpu cuda vulkan"),
         ("run m -ctk=q", "words", "-ctk=q8_0 -ctk=q4_0"),
         ("run m --logit-bias ", "words", ""),
         ("run m --nonsense=", "words", ""),

@@ -42,7 +42,7 @@ def test_help_for_each_command(trit, command):
         ("run m x --raw --system y", "--raw"),
         ("run m x --stop=", "--stop"),
         ("run m --think hard", "only auto|off|on|low|medium|high"),
-        ("run m --device cuda", "no CUDA back end"),
+        ("run m --device cuda:", "unknown; use auto"),
         ("run m --device vulkan:x", "unknown; use auto"),
         ("run m -ctk q5_1", "-ctk: 'q5_1' is not supported, only f16|q8_0|q4_0"),
         ("run m --spec eagle", "--spec: 'eagle' is not supported"),

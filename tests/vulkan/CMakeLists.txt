@@ -13,51 +13,35 @@ endif()
 # Compiling shaders takes most of the time, and less without LLVM's optimiser.
 set(environment
     GALLIVM_PERF=nopt LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt
-    TRIT_TEST_DEVICE=vulkan VK_ICD_FILENAMES=${TRIT_LAVAPIPE}
+    VK_ICD_FILENAMES=${TRIT_LAVAPIPE}
     VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
     VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
     MESA_SHADER_CACHE_DIR=${PROJECT_SOURCE_DIR}/build/shader-cache)
 
-# vulkan_test(NAME PROGRAM PATTERN) runs the program's tests that match, and fails if the layers say
-# anything or no test ran. lavapipe takes every core.
-function(vulkan_test name program pattern)
-  add_test(NAME ${name} COMMAND ${program} ${ARGN})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment};TRIT_TEST_ONLY=${pattern}"
-                       RESOURCE_LOCK lavapipe COST 100 LABELS vulkan
-                       FAIL_REGULAR_EXPRESSION "Validation (Error|Warning);Running 0 test")
-endfunction()
+# A test fails if the layers say anything. lavapipe takes every core.
+set(driver vulkan)
+set(complaints "Validation (Error|Warning)")
+set(properties RESOURCE_LOCK lavapipe COST 100)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-foreach(source ${sources})
-  cmake_path(GET source STEM name)
-  add_executable(${name} ${source})
-  target_include_directories(${name} PRIVATE ../unit)
-  target_link_libraries(${name} PRIVATE trit_engine PkgConfig::cmocka)
-endforeach()
+gpu_program(test_lavapipe test_lavapipe.c)
 
-# The same, but skipped unless TRIT_TEST_FULL is set.
-function(long_vulkan_test name program pattern)
-  vulkan_test(${name} sh ${pattern} -c "test -z \"$TRIT_TEST_FULL\" && exit 77 || exec \"$0\""
-              $<TARGET_FILE:${program}>)
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 7200)
-endfunction()
-
-# The sanitizers see only the host's code, which these two run.
+# The sanitizers see only the host's code, which these run.
+gpu_test(test_lavapipe test_lavapipe *)
 if(TRIT_SANITIZE)
-  vulkan_test(test_vulkan_engine test_vulkan_engine *)
-  vulkan_test(test_vulkan_device test_vulkan_device *)
+  gpu_test(test_gpu_engine test_gpu_engine *)
+  gpu_test(test_gpu_device test_gpu_device *)
   return()
 endif()
 
-vulkan_test(test_vulkan_layers_speak test_vulkan_device * hazard)
-set_tests_properties(test_vulkan_layers_speak PROPERTIES FAIL_REGULAR_EXPRESSION VUID
+gpu_test(test_layers_speak test_lavapipe * hazard)
+set_tests_properties(test_layers_speak.vulkan PROPERTIES FAIL_REGULAR_EXPRESSION VUID
                      PASS_REGULAR_EXPRESSION SYNC-HAZARD-WRITE-AFTER-WRITE)
-vulkan_test(test_vulkan_kernels test_vulkan_kernels *)
-vulkan_test(test_vulkan_step test_vulkan_step *)
-vulkan_test(test_fixtures.vulkan test_fixtures *match_transformers)
+gpu_test(test_gpu_kernels test_gpu_kernels *)
+gpu_test(test_gpu_step test_gpu_step *)
+gpu_test(test_fixtures test_fixtures *match_transformers)
 # This one stays small in the full tests.
-vulkan_test(test_interleaving.vulkan env test_dense -u TRIT_TEST_FULL $<TARGET_FILE:test_interleaving>)
-long_vulkan_test(test_interleaving_hybrid.vulkan test_interleaving *quantised_kv)
-long_vulkan_test(test_vulkan_device test_vulkan_device *)
-long_vulkan_test(test_drafters.vulkan test_drafters *oracles)
-long_vulkan_test(test_vision.vulkan test_vision a_small_tower*)
+gpu_test(test_interleaving env test_dense -u TRIT_TEST_FULL $<TARGET_FILE:test_interleaving>)
+long_gpu_test(test_interleaving_hybrid test_interleaving *quantised_kv)
+long_gpu_test(test_gpu_device test_gpu_device *)
+long_gpu_test(test_drafters test_drafters *oracles)
+long_gpu_test(test_vision test_vision a_small_tower*)

@@ -1,5 +1,6 @@
 # A stand-in for NVIDIA's libcuda.so.1, which runs the kernels' own source on the CPU.
 enable_language(CXX)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 # The project's flags are for C, and its sanitizers cannot follow a switch of stacks.
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS "")
@@ -14,7 +15,8 @@ target_include_directories(cuda_emulator_options SYSTEM INTERFACE ${TRIT_CUDA_HE
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(cuda_emulator_driver OBJECT ${sources})
-target_link_libraries(cuda_emulator_driver PUBLIC cuda_emulator_options Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(cuda_emulator_driver PUBLIC cuda_emulator_options PkgConfig::zstd
+                      Threads::Threads ${CMAKE_DL_LIBS})
 
 # emulator(TARGET FOLDER KERNEL...) makes FOLDER/libcuda.so.1 in the build folder. traps.cpp handles
 # the sanitizer's checks, which are of those faults that a card and a CPU treat differently.
@@ -34,3 +36,4 @@ endfunction()
 
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/compute/gpu/cuda/kernels/*.cu)
 emulator(cuda_emulator cuda-emulator ${kernels})
+emulator(cuda_emulator_probes cuda-emulator/probes ${CMAKE_CURRENT_SOURCE_DIR}/../probes.cu)

@@ -126,11 +126,10 @@ CUresult cuDeviceGetName(char *name, int room, CUdevice device)
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
     ENTER_DEVICE(device);
-    /* With so few multiprocessors, small tests reach the kernels that are meant for large work. */
     const std::pair<CUdevice_attribute, int> values[] = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, card().number / 10},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, card().number % 10},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, multiprocessors()},
         {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, card().shared_bytes},
         {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 1 << 20},

@@ -79,6 +79,11 @@ DEVICE uint4 load_once(const uint4 *at)
     return *at;
 }
 
+DEVICE uint4 load_fresh(const uint4 *at)
+{
+    return *at;
+}
+
 DEVICE void prefetch(uint64_t address, uint32_t bytes)
 {
     if (address % 16 || bytes % 16)

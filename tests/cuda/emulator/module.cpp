@@ -1,8 +1,5 @@
 /* Modules and their kernels, and the limits on a launch. */
-#include <cstring>
-#include <string>
-
-#include "driver.h"
+#include "fatbin.h"
 
 struct CUfunc_st {
     const emulator::kernel *code;
@@ -78,8 +75,20 @@ using namespace emulator;
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     ENTER_CONTEXT();
-    (void)image;
+    std::map<std::string, size_t> compiled;
+    if (const CUresult result = read_fatbin(compiled, image))
+        return result;
+    CUmod_st loaded;
+    for (const auto &[name, params_bytes] : compiled) {
+        const auto found = kernels().find(name);
+        if (found == kernels().end() || found->second.params_bytes != params_bytes)
+            return refuse(CUDA_ERROR_INVALID_IMAGE,
+                          "the emulator has no kernel %s that takes %zu bytes; build it again",
+                          name.c_str(), params_bytes);
+        loaded.functions[name] = {&found->second, default_shared_limit};
+    }
     *module = modules.create();
+    **module = std::move(loaded);
     return CUDA_SUCCESS;
 }
 
@@ -95,11 +104,10 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     ENTER_CONTEXT();
     if (!modules.has(module))
         return refuse(CUDA_ERROR_INVALID_HANDLE, "%s is sought in no loaded module", name);
-    const auto found = kernels().find(name);
-    if (found == kernels().end())
+    const auto found = module->functions.find(name);
+    if (found == module->functions.end())
         return CUDA_ERROR_NOT_FOUND;
-    *function =
-        &module->functions.insert({name, {&found->second, default_shared_limit}}).first->second;
+    *function = &found->second;
     return CUDA_SUCCESS;
 }
 

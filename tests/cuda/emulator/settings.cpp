@@ -29,6 +29,11 @@ const architecture &card()
     abort();
 }
 
+int multiprocessors()
+{
+    return static_cast<int>(number_in("TRIT_EMULATOR_SMS", 2));
+}
+
 bool has_fault(const char *name)
 {
     const char *fault = getenv("TRIT_EMULATOR_FAULT");

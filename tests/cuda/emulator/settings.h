@@ -2,6 +2,8 @@
  *
  *   TRIT_EMULATOR_ARCH    the card: 75, 80, 86, 89, 90 (the default), 100 or 120; or 70, which is
  *                         too old for CUDA 13
+ *   TRIT_EMULATOR_SMS     its multiprocessors; with the default of 2, small tests reach the kernels
+ *                         that are meant for large work
  *   TRIT_EMULATOR_SEED    of the order of blocks, warps and threads
  *   TRIT_EMULATOR_FAULT   old_driver, no_card, out_of_memory, illegal_address, hang or wrong_mma */
 #ifndef TRIT_TESTS_EMULATOR_SETTINGS_H
@@ -18,6 +20,7 @@ struct architecture {
 };
 
 const architecture &card();
+int multiprocessors();
 bool has_fault(const char *name);
 
 /* The next of a sequence that depends only on the seed. It is less than `bound`. */

@@ -1,5 +1,6 @@
 /* Every kernel against the scalar CPU kernels, and against itself in batches of other sizes. */
-#include "lavapipe.h"
+#include "drivers.h"
+#include "model/support.h"
 
 #include "compute/check/check.h"
 
@@ -33,13 +34,13 @@ static void test_kernels_match_the_cpu(void **state)
     run_checks(open_gpu(false), checks, count);
 }
 
-static void test_products_without_dot_instructions(void **state)
+static void test_products_without_optional_features(void **state)
 {
     (void)state;
     size_t count = 0;
     const struct check *checks = check_list(&count);
     struct backend *gpu = open_gpu(true);
-    assert_string_equal(gpu->kernels, "vulkan");
+    assert_string_equal(gpu->kernels, tested_options().api == GPU_CUDA ? "cuda" : "vulkan");
     run_checks(gpu, checks, getenv("TRIT_TEST_FULL") ? 4 : 1);
 }
 
@@ -53,15 +54,20 @@ static void test_waves_of_attention_change_no_bit(void **state)
                                           .projected = true, .packing = PACK_F32}};
     struct backend *gpu = open_gpu(false);
     check(gpu->reserve(gpu, &(struct workload){.rows = 12, .heads = 10, .head_dim = 128}, &err));
-    gpu_of(gpu)->partial_bytes = sizeof(float[2][12][10][128 + 2]);
+    struct gpu *g = gpu_of(gpu);
+    g->partial_bytes = sizeof(float[2][12][10]) * (128 + (g->tiles.wide_partials ? 8 : 2));
+    g->tiles.sweep_queries = 0; /* a sweep needs no waves */
     run_checks(gpu, &c, 1);
 }
 
 static void test_more_rows_than_a_dispatch_takes(void **state)
 {
     (void)state;
-    if (!getenv("TRIT_TEST_FULL"))
+    struct backend *gpu = open_gpu(false);
+    if (gpu_facts(gpu)->software && !getenv("TRIT_TEST_FULL")) {
+        gpu->free(gpu);
         skip();
+    }
     const struct check checks[] = {
         {"long products", CHECK_PRODUCT, RUN_ROWS + 70,
          .product = {PACK_Q1_0, PACK_Q8_0, 128, 9, .normed = false}},
@@ -70,7 +76,8 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
         {"the widest rotation", CHECK_PRODUCT, 2,
          .product = {PACK_F32, PACK_F32, 8192, 9, true, MAX_ROTATION_BLOCK, ACTIVATION_NONE}},
         {"a long delta rule", CHECK_DELTA, RUN_ROWS + 9, .delta = {1, 2, 32, false}},
-        {"the widest delta rule", CHECK_DELTA, 9, .delta = {1, 1, WORKGROUP, false}},
+        {"the widest delta rule", CHECK_DELTA, 9,
+         .delta = {1, 1, gpu_of(gpu)->tiles.delta_dim, false}},
         {"the narrowest attention", CHECK_ATTENTION, 70, .attention = {3, 1, 8, .past = 1000}},
         {"attention before a wide rotation", CHECK_ATTENTION, 3,
          .attention = {16,
@@ -86,14 +93,14 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
          .attention = {15, 3, 72, .past = 254, .start = 240, .projected = true,
                        .packing = PACK_F32}},
     };
-    run_checks(open_gpu(false), checks, COUNT_OF(checks));
+    run_checks(gpu, checks, COUNT_OF(checks));
 }
 
 /* For lavapipe's sake the shaders keep some loops rolled, which a GPU's do not. */
 static void test_the_delta_rule_as_a_gpu_compiles_it(void **state)
 {
     (void)state;
-    if (!getenv("TRIT_TEST_FULL"))
+    if (!getenv("TRIT_TEST_FULL") || tested_options().api != GPU_VULKAN)
         skip();
     const struct check c = {"the unrolled delta rule", CHECK_DELTA, 1, .delta = {1, 2, 128, false}};
     struct backend *gpu = open_gpu(false);
@@ -101,13 +108,39 @@ static void test_the_delta_rule_as_a_gpu_compiles_it(void **state)
     run_checks(gpu, &c, 1);
 }
 
+/* CUDA chooses its kernels by how much of the card the work fills. These checks take the kernels
+ * for large work whole, and those for small work when their batches are cut. */
+static void test_work_that_fills_the_device(void **state)
+{
+    (void)state;
+    if (tested_options().api != GPU_CUDA)
+        skip();
+    const struct check checks[] = {
+        {"tiles of Q8_0", CHECK_PRODUCT, 70,
+         .product = {PACK_Q8_0, PACK_Q8_0, 416, 300, .normed = false}},
+        {"tiles of Q4_1", CHECK_PRODUCT, 70,
+         .product = {PACK_Q4_1, PACK_Q4_1, 416, 300, .normed = false}},
+        {"tiles of Q4_0", CHECK_PRODUCT, 70,
+         .product = {PACK_Q4_0, PACK_Q4_0, 416, 300, .normed = false}},
+        {"tiles of PQ2_0", CHECK_PRODUCT, 130,
+         .product = {PACK_PQ2_0, PACK_PQ2_0, 2176, 300, .normed = false}},
+        {"attention of many rows", CHECK_ATTENTION, 70,
+         .attention = {12, 2, 256, {TRIT_KV_Q8_0, TRIT_KV_Q4_0}, .past = 500, .qwen = true}},
+        {"attention over many spans", CHECK_ATTENTION, 2, .attention = {2, 1, 64, .past = 3000}},
+    };
+    struct backend *gpu = open_gpu(false);
+    gpu_of(gpu)->tiles.merge_spans = 8; /* so that the last check's spans are folded first */
+    run_checks(gpu, checks, COUNT_OF(checks));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_kernels_match_the_cpu),
-        cmocka_unit_test(test_products_without_dot_instructions),
+        cmocka_unit_test(test_products_without_optional_features),
         cmocka_unit_test(test_waves_of_attention_change_no_bit),
         cmocka_unit_test(test_more_rows_than_a_dispatch_takes),
+        cmocka_unit_test(test_work_that_fills_the_device),
         cmocka_unit_test(test_the_delta_rule_as_a_gpu_compiles_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

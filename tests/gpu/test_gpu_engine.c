@@ -1,9 +1,7 @@
 /* The prefix cache and speculation leave a GPU's bits alone. This is the case that is small enough
  * for the sanitizers; test_interleaving has the larger ones. */
+#include "drivers.h"
 #include "engine/texts.h"
-
-#include "compute/gpu/gpu.h"
-#include "compute/gpu/vulkan/vulkan.h"
 
 enum { COUNT = 26, PROMPT = 10, PERIOD = 4 };
 
@@ -62,25 +60,18 @@ static void test_cached_and_drafted_tokens_have_the_bits_of_a_cold_run(void **st
     trit_model_close(model);
 }
 
-static VKAPI_ATTR VkResult VKAPI_CALL lose_device(VkQueue queue, uint32_t count,
-                                                  const VkSubmitInfo *info, VkFence fence)
-{
-    (void)queue, (void)count, (void)info, (void)fence;
-    return VK_ERROR_DEVICE_LOST;
-}
-
 static void test_a_lost_device_fails_the_requests(void **state)
 {
     const struct texts *t = *state;
     struct trit_model *model = open_model(MODEL, OPTIONS);
     ask(model, t, 0, 2);
-    vulkan_of(gpu_of(engine_weights(model)->backend))->vk.QueueSubmit = lose_device;
+    lose_device(engine_weights(model)->backend);
     for (size_t count = 4; count > 2; count--) {
         struct trit_session *s = open_session(model);
         struct trit_error err = {0};
         const struct trit_prompt prompt = {.tokens = t->tokens[0], .count = count};
         assert_int_equal(trit_session_prefill(s, &prompt, NULL, &err), TRIT_E_IO);
-        assert_non_null(strstr(err.message, "the device was lost"));
+        assert_says(&err, "the device was lost");
         trit_session_free(s);
     }
     trit_model_close(model);

@@ -1,5 +1,9 @@
 /* The back end's memory, its failures, and the choice between it and the CPU. */
-#include "lavapipe.h"
+#include "drivers.h"
+#include "model/support.h"
+
+#include <ctype.h>
+#include <pthread.h>
 
 #include "compute/check/trial.h"
 #include "compute/device.h"
@@ -68,7 +72,7 @@ static void test_buffers_start_zeroed_and_give_memory_back(void **state)
         b->read(b, &word, buffers[i + 1], BYTES - sizeof word, sizeof word);
         assert_int_equal(word, i + 1);
     }
-    assert_null(b->buffer_new(b, (size_t)3 << 30)); /* lavapipe has 2 GiB */
+    assert_null(b->buffer_new(b, 2 * gpu_facts(b)->memory));
     for (size_t i = 0; i < COUNT; i++)
         b->buffer_free(b, buffers[i * 7 % COUNT]);
     check(b->finish(b, &err));
@@ -82,19 +86,12 @@ static void test_buffers_start_zeroed_and_give_memory_back(void **state)
     b->free(b);
 }
 
-static VKAPI_ATTR VkResult VKAPI_CALL lose_device(VkQueue queue, uint32_t count,
-                                                  const VkSubmitInfo *info, VkFence fence)
-{
-    (void)queue, (void)count, (void)info, (void)fence;
-    return VK_ERROR_DEVICE_LOST;
-}
-
 static void test_a_lost_device_fails_every_call(void **state)
 {
     (void)state;
     struct backend *b = open_gpu(false), *cpu = NULL;
     check(backend_open_cpu(&cpu, 1, NULL, &err));
-    vulkan_of(gpu_of(b))->vk.QueueSubmit = lose_device;
+    lose_device(b);
     size_t count = 0;
     const struct check *checks = check_list(&count);
     assert_non_null(b->buffer_new(b, 1));
@@ -133,36 +130,41 @@ static void test_auto_takes_only_a_device_that_is_right_and_has_room(void **stat
 {
     (void)state;
     struct device_needs large = SMALL, odd = SMALL;
-    large.bytes = (uint64_t)12 << 30;
+    large.bytes = (uint64_t)12 << 40;
     odd.rotation_block = 2 * MAX_ROTATION_BLOCK;
     struct backend *faulty = open_gpu(false);
     faulty->project = project_without_bias;
     assert_false(is_taken(faulty, &SMALL, "the check of products differs from the CPU"));
-    assert_false(is_taken(open_gpu(false), &large, "needs 12288 MiB with 64 tokens"));
+    assert_false(is_taken(open_gpu(false), &large, "needs 12582912 MiB with 64 tokens"));
     assert_false(is_taken(open_gpu(false), &odd, "rotates blocks of 8192"));
     assert_true(is_taken(open_gpu(false), &SMALL, ""));
 }
 
-static void test_auto_skips_a_software_rasteriser(void **state)
+/* The driver's name, as in "cuda", and a suffix. */
+static struct path device_named(const char *suffix)
 {
-    (void)state;
-    struct backend *b = NULL;
-    struct trit_error why = {0};
-    const struct gpu_options options = {GPU_VULKAN, .choice = GPU_BEST_HARDWARE};
-    assert_int_equal(backend_open_gpu(&b, &options, &why), TRIT_E_NOT_FOUND);
-    assert_says(&why, "only devices are software rasterisers");
+    struct path name;
+    snprintf(name.text, sizeof name.text, "%.*s%s", (int)strcspn(test_device(), ":"), test_device(),
+             suffix);
+    return name;
+}
+
+static struct gpu_memory survey(const char *name)
+{
+    return device_survey(&(struct trit_model_options){.device = name});
 }
 
 static void test_a_survey_finds_the_device_that_would_be_opened(void **state)
 {
     (void)state;
-    static const char *const none[] = {"auto", "cpu", "vulkan:1", "vulkan:"};
-    for (size_t i = 0; i < COUNT_OF(none); i++)
-        assert_int_equal(device_survey(&(struct trit_model_options){.device = none[i]}).bytes, 0);
-    const struct gpu_memory gpu = device_survey(&(struct trit_model_options){.device = "vulkan"});
+    assert_int_equal(survey("cpu").bytes, 0);
+    assert_int_equal(survey(device_named(":99").text).bytes, 0);
+    assert_int_equal(survey(device_named(":").text).bytes, 0);
+    const struct gpu_memory gpu = survey(test_device());
     struct backend *b = open_gpu(false);
     assert_int_equal(gpu.bytes, gpu_facts(b)->memory);
-    assert_true(gpu.named && !gpu.own);
+    assert_true(gpu.named);
+    assert_int_equal(gpu.own, !strcmp(gpu_facts(b)->type, "discrete GPU"));
     b->free(b);
 }
 
@@ -170,49 +172,71 @@ static void test_a_named_device_is_never_replaced(void **state)
 {
     (void)state;
     static const struct {
-        const char *name, *words;
+        const char *suffix, *words;
         int rc;
     } cases[] = {
-        {"Vulkan:0", "quantised KV or --device cpu", TRIT_E_NOMEM},
-        {"vulkan:1", "no device 1; the last is vulkan:0", TRIT_E_NOT_FOUND},
-        {"vulkan:", "unknown", TRIT_E_ARGUMENT},
-        {"vulkan:-1", "unknown", TRIT_E_ARGUMENT},
-        {"vulkan0", "unknown", TRIT_E_ARGUMENT},
+        {":0", "quantised KV or --device cpu", TRIT_E_NOMEM},
+        {":99", "no device 99; the last is ", TRIT_E_NOT_FOUND},
+        {":", "unknown", TRIT_E_ARGUMENT},
+        {":-1", "unknown", TRIT_E_ARGUMENT},
+        {"0", "unknown", TRIT_E_ARGUMENT},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct backend *b = NULL;
         struct trit_error fallback = {0}, err = {0};
-        assert_int_equal(device_open(&b, &(struct trit_model_options){.device = cases[i].name},
+        struct path name = device_named(cases[i].suffix);
+        name.text[0] = (char)toupper(name.text[0]);
+        assert_int_equal(device_open(&b, &(struct trit_model_options){.device = name.text},
                                      &(struct device_needs){.bytes = UINT64_MAX}, &fallback, &err),
                          cases[i].rc);
         assert_says(&err, cases[i].words);
     }
 }
 
-/* Two fills of one buffer with no barrier between, which the layers must report: otherwise their
- * silence in the other tests means nothing. */
-static int provoke_layers(void)
+struct errand {
+    struct backend *b;
+    struct buffer *buffer;
+    uint32_t word;
+};
+
+static void *read_and_replace(void *argument)
 {
-    struct gpu *g = gpu_of(open_gpu(false));
-    const struct transfer fill = {.to = {g->bounce->block, g->bounce->offset}, .bytes = 4};
-    gpu_transfer(g, fill.to, fill.from, fill.bytes);
-    g->driver->copy(g, &fill);
-    g->backend.free(&g->backend);
-    return 0;
+    struct errand *e = argument;
+    e->b->read(e->b, &e->word, e->buffer, 0, sizeof e->word);
+    e->buffer = e->b->buffer_new(e->b, BLOCK_BYTES);
+    e->word++;
+    if (e->buffer)
+        e->b->write(e->b, e->buffer, 0, &e->word, sizeof e->word);
+    return NULL;
 }
 
-int main(int argc, char **argv)
+/* Each thread waits for what the one before recorded, and takes a new block. */
+static void test_any_thread_may_use_the_device(void **state)
 {
-    if (argc > 1 && !strcmp(argv[1], "hazard"))
-        return provoke_layers();
+    (void)state;
+    struct errand e = {.b = open_gpu(false)};
+    assert_non_null(e.buffer = e.b->buffer_new(e.b, sizeof e.word));
+    for (uint32_t i = 1; i <= 2; i++) {
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, read_and_replace, &e), 0);
+        assert_int_equal(pthread_join(thread, NULL), 0);
+        assert_non_null(e.buffer);
+        assert_int_equal(e.word, i);
+    }
+    check(e.b->finish(e.b, &err));
+    e.b->free(e.b);
+}
+
+int main(void)
+{
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_transfers_happen_in_order),
         cmocka_unit_test(test_buffers_start_zeroed_and_give_memory_back),
         cmocka_unit_test(test_a_lost_device_fails_every_call),
         cmocka_unit_test(test_auto_takes_only_a_device_that_is_right_and_has_room),
-        cmocka_unit_test(test_auto_skips_a_software_rasteriser),
         cmocka_unit_test(test_a_survey_finds_the_device_that_would_be_opened),
         cmocka_unit_test(test_a_named_device_is_never_replaced),
+        cmocka_unit_test(test_any_thread_may_use_the_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

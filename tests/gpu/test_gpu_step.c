@@ -1,17 +1,11 @@
 /* What one step of a model costs on a GPU, in dispatches, submissions and bytes read back. */
-#include "lavapipe.h"
+#include "drivers.h"
+#include "model/support.h"
 
 #include "model/layer.h"
 #include "model/sequence.h"
 
 enum { ROWS = 3 };
-
-/* Counting needs no result, and lavapipe would take long over a model of 64 layers. */
-static VKAPI_ATTR void VKAPI_CALL skip_dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y,
-                                                uint32_t z)
-{
-    (void)commands, (void)x, (void)y, (void)z;
-}
 
 /* Of up to ROWS rows, the last `n_outputs` give logits. */
 static struct gpu_facts cost_of_step(struct model *m, struct sequence *s, size_t n_rows,
@@ -55,12 +49,14 @@ static struct rig open_rig(void)
     check(
         checkpoint_open(&r.c, other ? other : fixture("rotated-v1-PTQ1_0.gguf").text, true, &err));
     check(model_load(&r.m, r.c,
-                     &(struct trit_model_options){
-                         .device = "vulkan", .key_type = TRIT_KV_Q4_0, .value_type = TRIT_KV_Q4_0},
+                     &(struct trit_model_options){.device = test_device(),
+                                                  .key_type = TRIT_KV_Q4_0,
+                                                  .value_type = TRIT_KV_Q4_0},
                      &err));
     if (!r.c || !r.m)
         abort();
-    vulkan_of(gpu_of(r.m->backend))->vk.CmdDispatch = skip_dispatch;
+    /* Counting needs no result, and without a GPU a model of 64 layers would take long. */
+    skip_kernels(r.m->backend);
     return r;
 }
 
@@ -85,7 +81,11 @@ static void test_a_step_is_one_submission_of_few_dispatches(void **state)
                       (size_t)cost.dispatches);
         if (depths[i] <= SPAN) /* deep attention is long work, which may be cut */
             assert_int_equal(cost.submissions, 1);
-        assert_in_range(cost.dispatches, 1, 9 * hp->layers + hparams_attention_layers(hp) + 3);
+        /* A driver may fold many spans in a dispatch of their own, before it merges them. */
+        const size_t merged = gpu_of(r.m->backend)->tiles.merge_spans;
+        const bool folds = merged && depths[i] >= merged * SPAN;
+        assert_in_range(cost.dispatches, 1,
+                        9 * hp->layers + (1 + folds) * hparams_attention_layers(hp) + 3);
     }
     close_rig(&r);
 }
@@ -104,7 +104,7 @@ static void test_only_the_logits_that_are_asked_for_come_back(void **state)
     close_rig(&r);
 }
 
-/* The products come to 2^39 multiply-adds, and nothing waits for a result. */
+/* The products come to four times the work of a submission, and nothing waits for a result. */
 static void test_long_work_is_cut_into_submissions(void **state)
 {
     (void)state;
@@ -113,7 +113,8 @@ static void test_long_work_is_cut_into_submissions(void **state)
     const struct wiring io = {.in = r.m->a.x, .out = r.m->a.hidden};
     const uint64_t before = gpu_facts(b)->submissions,
                    each = r.m->batch * io.in.width * io.out.width;
-    for (uint64_t work = 0; work < (uint64_t)1 << 39; work += each)
+    gpu_of(b)->most_work = fmin(gpu_of(b)->most_work, 0x1p37);
+    for (uint64_t work = 0; work < 4 * (uint64_t)gpu_of(b)->most_work; work += each)
         multiply_rows(b, &r.m->layers[0][ROLE_UP], io, 0, r.m->batch);
     assert_in_range(gpu_facts(b)->submissions - before, 3, 4);
     close_rig(&r);
