@@ -32,6 +32,9 @@ static const struct check CHECKS[] = {
     ATTENTION("attention over Q8_0 values", 2, 2, 2, 512, {TRIT_KV_F16, TRIT_KV_Q8_0}, .past = 90, .start = 70),
     ATTENTION("attention among patches", 11, 2, 2, 72, .past = 250, .open = true),
     ATTENTION("attention and its product", 3, 12, 2, 128, .past = 254, .start = 230, .qwen = true, .projected = true, .packing = PACK_PTQ1_0, .rotation = 512),
+    /* On a large card only these reach the kernels for whole prompts and for long contexts. */
+    ATTENTION("attention for many queries", 90, 96, 1, 32, .past = 230, .start = 200),
+    ATTENTION("attention over many spans", 2, 10, 1, 512, .past = 8200),
     DELTA("the delta rule", 11, 2, 6, 128, .grouped = true),
     DELTA("the delta rule on odd heads", 3, 1, 2, 96, .grouped = false),
 };

@@ -1,7 +1,7 @@
 /* The trials of operations that remember: attention and the delta rule. */
 #include "compute/check/trial.h"
 
-enum { LAYERS = 2, MAX_PAGES = 64, SECOND_ROWS = 3, PRODUCT_HEIGHT = 40 };
+enum { LAYERS = 2, MAX_PAGES = 160, SECOND_ROWS = 3, PRODUCT_HEIGHT = 40 };
 
 /* Up to `chunk` rows of each of two segments, after the first `done`. */
 static struct batch cut_batch(struct segment cut[2], const struct segment whole[2], size_t done,

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "compute/check/check.h"
 
-enum { TRIAL_BUFFERS = 96 };
+enum { TRIAL_BUFFERS = 192 };
 
 /* A step that allocates does nothing once one has failed, so a trial tests `rc` once, before its
  * operations. */

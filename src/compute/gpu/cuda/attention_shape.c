@@ -10,15 +10,33 @@ enum {
     MOST_DEEP_FOLDS = 768,  /* blocks; with more, the plain fold keeps the card busy enough */
 };
 
+/* clang-format off */
 static const struct variant {
     const char *name;
     size_t tiles;
     bool sweeps;
+    bool plain; /* it takes only whole cells of F16 */
 } VARIANTS[] = {
-    {"attention_span_1", 1, false}, {"attention_span_2", 2, false}, {"attention_span_3", 3, false},
-    {"attention_sweep_1", 1, true}, {"attention_sweep_2", 2, true}, {"attention_sweep_3", 3, true},
-    {"attention_sweep_6", 6, true},
+    {"attention_span_1",      1, false, true},
+    {"attention_span_2",      2, false, true},
+    {"attention_span_3",      3, false, true},
+    {"attention_span_1_any",  1, false, false},
+    {"attention_span_3_any",  3, false, false},
+    {"attention_sweep_2",     2, true,  true},
+    {"attention_sweep_3",     3, true,  true},
+    {"attention_sweep_6",     6, true,  true},
+    {"attention_sweep_1_any", 1, true,  false},
+    {"attention_sweep_2_any", 2, true,  false},
+    {"attention_sweep_4_any", 4, true,  false},
 };
+/* clang-format on */
+
+/* Where two of a size suit, the first is the faster. */
+static bool suits(const struct variant *v, const struct attention_params *p)
+{
+    const bool plain = p->key_type == KV_F16 && p->value_type == KV_F16 && p->dim % CELL == 0;
+    return v->sweeps == p->sweeps && (plain || !v->plain);
+}
 
 /* The weights and the queries share their room unless the block sweeps. */
 static size_t shared_bytes_of(const struct variant *v, size_t dim)
@@ -36,7 +54,7 @@ static size_t choose_queries(struct gpu *g, const struct attention_params *p, si
     const struct card *c = card_of(g);
     size_t best = 0, best_time = SIZE_MAX;
     for (const struct variant *v = VARIANTS; v < VARIANTS + COUNT_OF(VARIANTS); v++) {
-        if (v->sweeps != p->sweeps || shared_bytes_of(v, p->dim) > c->shared_bytes)
+        if (!suits(v, p) || shared_bytes_of(v, p->dim) > c->shared_bytes)
             continue;
         const size_t blocks =
             ceil_div(queries, v->tiles * TILE_QUERIES) * BLOCKS_ACROSS(p->dim) * times;
@@ -71,7 +89,7 @@ static struct launch_shape shape_in(const char *name, size_t x, size_t y, const 
 static struct launch_shape span_shape(const struct dispatch *d, const struct attention_params *p)
 {
     const struct variant *v = VARIANTS;
-    while (v->sweeps != p->sweeps || v->tiles * TILE_QUERIES != p->queries)
+    while (!suits(v, p) || v->tiles * TILE_QUERIES != p->queries)
         v++;
     return shape_in(v->name, d->groups[0] * BLOCKS_ACROSS(p->dim), d->groups[1], d, SPAN_THREADS,
                     shared_bytes_of(v, p->dim));

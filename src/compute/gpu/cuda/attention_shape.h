@@ -19,6 +19,7 @@
 struct __attribute__((aligned(16))) query_notes {
     float tops[SPAN_WARPS], totals[SPAN_WARPS]; /* over each warp's positions */
     float fade, weight;                         /* with which the span is folded in */
+    float top, total;                           /* over the spans so far */
     uint32_t row, head;                         /* the row counts within the segment */
 };
 
@@ -28,6 +29,7 @@ struct __attribute__((aligned(16))) span_job {
     struct segment_params s;
     uint32_t kv_head, place; /* of its partial results */
     uint32_t first_query, n_queries;
+    uint32_t cells_across;             /* a head */
     uint32_t first_across;             /* the cell of channels that its first warp weighs */
     uint32_t begin, end;               /* the positions that any of the queries sees */
     uint32_t common_begin, common_end; /* and those that all see */

@@ -3,6 +3,7 @@
 #define TRIT_COMPUTE_CUDA_ATTENTION_JOB_H
 
 #include "compute/gpu/cuda/kernels/attention_multiply.h"
+#include "compute/gpu/cuda/kernels/attention_partials.h"
 
 DEVICE query_notes &notes_of(uint32_t query)
 {
@@ -27,8 +28,8 @@ DEVICE uint2 sight_of(const attention_params &p, const segment_params &s, uint32
     return {most(s.start, p.window && next > p.window ? next - p.window : 0), s.end ? s.end : next};
 }
 
-/* Writes the job and the queries' places to shared memory, or gives null if the block has nothing
- * to do. Queries past the last stand in for it. */
+/* Writes the job and the queries' first notes to shared memory, or gives null if the block has
+ * nothing to do. Queries past the last stand in for it. */
 DEVICE const span_job *find_job(const attention_params &p, uint32_t tiles)
 {
     span_job job;
@@ -37,6 +38,7 @@ DEVICE const span_job *find_job(const attention_params &p, uint32_t tiles)
     job.place = 1 + blockIdx.y / p.kv_heads;
     job.first_query = blockIdx.x / BLOCKS_ACROSS(p.dim) * tiles * TILE_QUERIES;
     job.first_across = blockIdx.x % BLOCKS_ACROSS(p.dim) * SPAN_WARPS;
+    job.cells_across = CELLS_ACROSS(p.dim);
     const uint32_t group = p.heads / p.kv_heads, all_queries = job.s.count * group;
     if (job.first_query >= all_queries || job.place > job.s.n_spans)
         return nullptr;
@@ -52,8 +54,11 @@ DEVICE const span_job *find_job(const attention_params &p, uint32_t tiles)
         *shared_memory<span_job>() = job;
     if (threadIdx.x < tiles * TILE_QUERIES) {
         const uint32_t query = job.first_query + least(threadIdx.x, job.n_queries - 1);
-        notes_of(threadIdx.x).row = query / group;
-        notes_of(threadIdx.x).head = job.kv_head * group + query % group;
+        query_notes &notes = notes_of(threadIdx.x);
+        notes.row = query / group;
+        notes.head = job.kv_head * group + query % group;
+        notes.top = NO_TOP;
+        notes.total = 0;
     }
     sync_block();
     return shared_memory<span_job>();
@@ -69,10 +74,10 @@ DEVICE device_address head_if_seen(const attention_params &p, const span_job &jo
 
 DEVICE void prefetch_span(const attention_params &p, const span_job &job, uint32_t start)
 {
-    if (lane_index() || warp_index() >= SPAN / PAGE_TOKENS)
+    if (threadIdx.x >= SPAN / PAGE_TOKENS)
         return;
     const device_address head =
-        head_if_seen(p, job, start + warp_index() * PAGE_TOKENS, PAGE_TOKENS);
+        head_if_seen(p, job, start + threadIdx.x * PAGE_TOKENS, PAGE_TOKENS);
     if (head)
         prefetch(head, p.head_bytes);
 }
@@ -81,7 +86,7 @@ DEVICE cell_line key_line(const attention_params &p, const span_job &job, uint32
 {
     const uint32_t position = start + warp_index() * CELL;
     const device_address head = head_if_seen(p, job, position, CELL);
-    const uint32_t steps = head ? CELLS_ACROSS(p.dim) : 0;
+    const uint32_t steps = head ? job.cells_across : 0;
     return {lane_index() < steps ? head + cell_offset(p, KEYS, position, lane_index()) : 0, steps,
             0, 0, 0};
 }
@@ -91,7 +96,7 @@ DEVICE cell_line value_line(const attention_params &p, const span_job &job, uint
     const uint32_t begin = most(job.begin, start) - start;
     const uint32_t end = least(most(job.end, start) - start, SPAN);
     const uint32_t across = job.first_across + warp_index();
-    const uint32_t steps = across * CELL < p.dim ? (end + CELL - 1) / CELL : 0;
+    const uint32_t steps = across < job.cells_across ? (end + CELL - 1) / CELL : 0;
     const uint32_t position = start + lane_index() * CELL;
     const device_address head = lane_index() < steps ? head_if_seen(p, job, position, CELL) : 0;
     return {head ? head + cell_offset(p, VALUES, position, across) : 0, steps, across, begin, end};
@@ -100,16 +105,17 @@ DEVICE cell_line value_line(const attention_params &p, const span_job &job, uint
 template <uint32_t TILES>
 DEVICE void load_queries(const attention_params &p, const span_job &job, uint4 *queries)
 {
-    for (uint32_t i = warp_index(); i < CELLS_ACROSS(p.dim) * TILES; i += SPAN_WARPS) {
+    for (uint32_t i = warp_index(); i < job.cells_across * TILES; i += SPAN_WARPS) {
         const uint32_t channel = i / TILES * CELL + lane_index() % 4 * 8;
         query_tile tile;
         UNROLL
         for (uint32_t row = 0; row < 2; row++) {
             const query_notes &notes = notes_of(query_in(i % TILES * 2 + row));
-            const float *q = row_at(p.q, job.s.row + notes.row) + query_column(p, notes.head);
+            const float *q =
+                row_at(p.q, job.s.row + notes.row) + query_column(p, notes.head) + channel;
             UNROLL
             for (uint32_t j = 0; j < 8; j++)
-                entry(tile, row, j) = channel < p.dim ? q[channel + j] : 0;
+                entry(tile, row, j) = channel < p.dim ? q[j] : 0;
         }
         store_operand(queries + i * TILE_VECTORS, tile);
     }

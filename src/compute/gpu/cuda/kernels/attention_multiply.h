@@ -47,6 +47,12 @@ struct kv_cell {
     uint4 vectors[4];
 };
 
+/* The cells whose loads are in flight, which stay AHEAD steps ahead of their use. PLAIN promises
+ * whole cells of F16, and so leaves out most of the code, which a short kernel would wait for. */
+template <uint32_t AHEAD, bool PLAIN> struct cell_queue {
+    kv_cell cells[AHEAD];
+};
+
 /* The cells that a warp multiplies, one at each step. */
 struct cell_line {
     device_address address; /* thread i has that of step i, or 0 for a cell of zeros */
@@ -55,15 +61,16 @@ struct cell_line {
     uint32_t begin, end; /* of values: the tokens that count, from the line's first */
 };
 
-template <kv_side SIDE>
+template <kv_side SIDE, bool PLAIN>
 DEVICE kv_cell load_cell(const attention_params &p, const cell_line &line, uint32_t step)
 {
     const device_address address =
         static_cast<device_address>(warp_read(static_cast<uint32_t>(line.address >> 32), step))
             << 32 |
         warp_read(static_cast<uint32_t>(line.address), step);
-    const uint32_t g = lane_index() / 4, t = lane_index() % 4, n = code_vectors(type_of(p, SIDE));
-    const uint32_t chunks = cell_chunks(p, SIDE == KEYS ? step : line.across);
+    const uint32_t g = lane_index() / 4, t = lane_index() % 4;
+    const uint32_t n = code_vectors(PLAIN ? KV_F16 : type_of(p, SIDE));
+    const uint32_t chunks = PLAIN ? CELL / 8 : cell_chunks(p, SIDE == KEYS ? step : line.across);
     const bool exists = address && (SIDE == KEYS ? t : g / 2) < chunks;
     kv_cell cell = {};
     UNROLL
@@ -71,7 +78,7 @@ DEVICE kv_cell load_cell(const attention_params &p, const cell_line &line, uint3
         const uint32_t place = i < 3 || n == 4 ? first_vector(SIDE, chunks, g, t) + i * 8 * chunks
                                                : n * WARP + (SIDE == KEYS ? g / 2 : t);
         if (exists && (i < n || i == 3))
-            cell.vectors[i] = load_once(pointer<const uint4>(address) + place);
+            cell.vectors[i] = load_fresh(pointer<const uint4>(address) + place);
     }
     return cell;
 }
@@ -124,13 +131,14 @@ DEVICE void clear_stale_values(kv_cell &cell, const cell_line &line, uint32_t st
     }
 }
 
-template <kv_side SIDE>
+template <kv_side SIDE, bool PLAIN>
 DEVICE kv_cell halves_of_cell(const attention_params &p, kv_cell cell, const cell_line &line,
                               uint32_t step)
 {
-    if (type_of(p, SIDE) == KV_Q8)
+    const uint32_t type = PLAIN ? KV_F16 : type_of(p, SIDE);
+    if (type == KV_Q8)
         cell = expand_cell<SIDE, KV_Q8>(cell);
-    else if (type_of(p, SIDE) == KV_Q4)
+    else if (type == KV_Q4)
         cell = expand_cell<SIDE, KV_Q4>(cell);
     if (SIDE == VALUES && (step * CELL < line.begin || (step + 1) * CELL > line.end))
         clear_stale_values(cell, line, step);
@@ -141,9 +149,8 @@ template <uint32_t TILES>
 DEVICE void multiply_cell(query_tile (&sums)[TILES], const uint4 *left, const kv_cell &cell)
 {
     UNROLL
-    for (uint32_t i = 0; i < 4; i++)
-        UNROLL
-    for (uint32_t tile = 0; tile < TILES; tile++) {
+    for (uint32_t n = 0; n < 4 * TILES; n++) {
+        const uint32_t i = n / TILES, tile = n % TILES; /* neighbours go to different sums */
         const uint4 a = left[tile * TILE_VECTORS + i * WARP + lane_index()];
         UNROLL
         for (uint32_t column = 0; column < 4; column++) {
@@ -154,33 +161,40 @@ DEVICE void multiply_cell(query_tile (&sums)[TILES], const uint4 *left, const kv
     }
 }
 
-/* Starts to load the first cells of a line. Loads stay AHEAD steps ahead of their use. */
-template <kv_side SIDE, uint32_t AHEAD>
-DEVICE void start_line(const attention_params &p, kv_cell (&ahead)[AHEAD], const cell_line &line)
+/* Starts to load the first cells of a line. */
+template <kv_side SIDE, uint32_t AHEAD, bool PLAIN>
+DEVICE void start_line(const attention_params &p, cell_queue<AHEAD, PLAIN> &queue,
+                       const cell_line &line)
 {
     UNROLL
     for (uint32_t i = 0; i < AHEAD; i++)
-        ahead[i] = load_cell<SIDE>(p, line, i);
+        queue.cells[i] = load_cell<SIDE, PLAIN>(p, line, i);
 }
 
-/* sums = left times a line that has been started. */
-template <kv_side SIDE, uint32_t TILES, uint32_t AHEAD>
+/* sums = left times a line that has been started. The hardware waits for all of a round's loads at
+ * once. So a queue of one loads into spare registers while it multiplies, which suits long steps,
+ * and a longer queue reloads each cell's own registers as soon as they are free. */
+template <kv_side SIDE, uint32_t TILES, uint32_t AHEAD, bool PLAIN>
 DEVICE void multiply_line(const attention_params &p, query_tile (&sums)[TILES], const uint4 *left,
-                          kv_cell (&ahead)[AHEAD], const cell_line &line)
+                          cell_queue<AHEAD, PLAIN> &queue, const cell_line &line)
 {
     UNROLL
     for (uint32_t tile = 0; tile < TILES; tile++)
         sums[tile] = {};
+    /* The exchange tells the compiler that the warp stays together. */
+    const uint32_t steps = warp_read(line.steps, 0);
     ROLLED
-    for (uint32_t first = 0; first < line.steps; first += AHEAD) {
+    for (uint32_t first = 0; first < steps; first += AHEAD) {
         UNROLL
         for (uint32_t i = 0; i < AHEAD; i++) {
             const uint32_t step = first + i;
-            if (step >= line.steps)
-                break;
-            const kv_cell cell = halves_of_cell<SIDE>(p, ahead[i], line, step);
-            ahead[i] = load_cell<SIDE>(p, line, step + AHEAD);
-            multiply_cell(sums, left + step * TILES * TILE_VECTORS, cell);
+            const kv_cell cell = halves_of_cell<SIDE, PLAIN>(p, queue.cells[i], line, step);
+            if (AHEAD == 1)
+                queue.cells[i] = load_cell<SIDE, PLAIN>(p, line, step + AHEAD);
+            if (step < steps)
+                multiply_cell(sums, left + step * TILES * TILE_VECTORS, cell);
+            if (AHEAD > 1)
+                queue.cells[i] = load_cell<SIDE, PLAIN>(p, line, step + AHEAD);
         }
     }
 }

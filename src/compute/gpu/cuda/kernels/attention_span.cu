@@ -8,7 +8,6 @@
  * Blocks: runs of queries (by row and then head) times blocks across a head; spans of the wave
  * times KV heads; segments. */
 #include "compute/gpu/cuda/kernels/attention_job.h"
-#include "compute/gpu/cuda/kernels/attention_partials.h"
 
 /* So many blocks fetch their span into the L2 cache while the kernels before them run. More would
  * push out each other's. */
@@ -88,11 +87,11 @@ template <uint32_t TILES> DEVICE void store_weights(query_tile (&scores)[TILES])
     }
 }
 
-/* Turns the scores into weights. Thread i folds the span into `so_far`, the top and the total of
+/* Turns the scores into weights. Thread i folds the span into the top and the total of
  * query i, and notes the factors with which the sums must follow. */
 template <uint32_t TILES>
 DEVICE void take_softmax(const attention_params &p, const span_job &job,
-                         query_tile (&scores)[TILES], uint32_t start, float2 &so_far)
+                         query_tile (&scores)[TILES], uint32_t start)
 {
     hide_unseen(p, job, scores, start);
     note_tops(scores);
@@ -102,14 +101,14 @@ DEVICE void take_softmax(const attention_params &p, const span_job &job,
     query_notes &notes = notes_of(has_query ? threadIdx.x : 0);
     if (has_query) {
         const float top = span_top(notes);
-        const fold_factors f = factors_for(so_far.x, top);
-        so_far.x = fmaxf(so_far.x, top);
+        const fold_factors f = factors_for(notes.top, top);
+        notes.top = fmaxf(notes.top, top);
         notes.fade = f.fade;
         notes.weight = f.weight;
     }
     sync_block();
     if (has_query)
-        so_far.y = fold(so_far.y, span_total(notes), {notes.fade, notes.weight});
+        notes.total = fold(notes.total, span_total(notes), {notes.fade, notes.weight});
 }
 
 template <uint32_t TILES> DEVICE void fold_sums(query_tile (&all)[TILES], query_tile (&span)[TILES])
@@ -132,10 +131,11 @@ DEVICE float *partial_of(const attention_params &p, const span_job &job, uint32_
 
 template <uint32_t TILES>
 DEVICE void store_partials(const attention_params &p, const span_job &job,
-                           query_tile (&sums)[TILES], float2 softmax)
+                           query_tile (&sums)[TILES])
 {
     if (threadIdx.x < job.n_queries && job.first_across == 0)
-        top_and_total(p, partial_of(p, job, threadIdx.x), job.place, 0) = softmax;
+        top_and_total(p, partial_of(p, job, threadIdx.x), job.place,
+                      0) = {notes_of(threadIdx.x).top, notes_of(threadIdx.x).total};
     const uint32_t channel = (job.first_across + warp_index()) * CELL + lane_index() % 4 * 8;
     UNROLL
     for (uint32_t row = 0; row < 2 * TILES; row++) {
@@ -150,20 +150,18 @@ DEVICE void store_partials(const attention_params &p, const span_job &job,
     }
 }
 
-/* The weighted sums of the span at `start`, whose line of keys has been started. */
-template <uint32_t TILES, uint32_t AHEAD>
-DEVICE void weigh_span(const attention_params &p, const span_job &job, uint32_t start,
-                       const uint4 *queries, const cell_line &keys, const cell_line &values,
-                       kv_cell (&ahead)[AHEAD], query_tile (&sums)[TILES], float2 &softmax)
+/* Takes `sums` from the scores of the span at `start` to its weighted sums of values. */
+template <uint32_t TILES, typename Queue>
+DEVICE void weigh_values(const attention_params &p, const span_job &job, uint32_t start,
+                         const cell_line &values, Queue &queue, query_tile (&sums)[TILES])
 {
-    multiply_line<KEYS>(p, sums, queries, ahead, keys);
-    start_line<VALUES>(p, ahead, values);
-    take_softmax(p, job, sums, start, softmax);
-    multiply_line<VALUES>(p, sums, shared_weights<TILES>(), ahead, values);
+    start_line<VALUES>(p, queue, values);
+    take_softmax(p, job, sums, start);
+    multiply_line<VALUES>(p, sums, shared_weights<TILES>(), queue, values);
 }
 
 /* For few queries, which need the spans spread over the device. */
-template <uint32_t TILES, uint32_t AHEAD> DEVICE void attend_to_span(const attention_params &p)
+template <uint32_t TILES, typename Queue> DEVICE void attend_to_span(const attention_params &p)
 {
     let_next_kernel_start();
     const span_job *found = find_job(p, TILES);
@@ -177,17 +175,17 @@ template <uint32_t TILES, uint32_t AHEAD> DEVICE void attend_to_span(const atten
     const cell_line keys = key_line(p, job, start), values = value_line(p, job, start);
     wait_for_earlier_kernels();
 
-    kv_cell ahead[AHEAD];
+    Queue queue;
     query_tile sums[TILES];
-    float2 softmax = {NO_TOP, 0};
-    start_line<KEYS>(p, ahead, keys);
+    start_line<KEYS>(p, queue, keys);
     load_queries<TILES>(p, job, queries);
-    weigh_span(p, job, start, queries, keys, values, ahead, sums, softmax);
-    store_partials(p, job, sums, softmax);
+    multiply_line<KEYS>(p, sums, queries, queue, keys);
+    weigh_values(p, job, start, values, queue, sums);
+    store_partials(p, job, sums);
 }
 
 /* For many queries, whose results for each span would be far larger than the keys and values. */
-template <uint32_t TILES, uint32_t AHEAD> DEVICE void sweep_spans(const attention_params &p)
+template <uint32_t TILES, typename Queue> DEVICE void sweep_spans(const attention_params &p)
 {
     let_next_kernel_start();
     const span_job *found = find_job(p, TILES);
@@ -197,55 +195,43 @@ template <uint32_t TILES, uint32_t AHEAD> DEVICE void sweep_spans(const attentio
     const span_job &job = *found;
     uint4 *queries = shared_weights<TILES>() + SPAN_WARPS * TILES * TILE_VECTORS;
 
-    kv_cell ahead[AHEAD];
+    Queue queue;
     query_tile all[TILES] = {}, sums[TILES];
-    float2 softmax = {NO_TOP, 0};
     uint32_t start = job.begin / SPAN * SPAN;
     cell_line keys = key_line(p, job, start);
-    start_line<KEYS>(p, ahead, keys);
+    start_line<KEYS>(p, queue, keys);
     load_queries<TILES>(p, job, queries);
     for (; start < job.end; start += SPAN) {
         if (blockIdx.x % 8 == start / SPAN % 8) /* the blocks of a KV head take turns */
             prefetch_span(p, job, start + SPAN);
-        weigh_span(p, job, start, queries, keys, value_line(p, job, start), ahead, sums, softmax);
+        multiply_line<KEYS>(p, sums, queries, queue, keys);
+        weigh_values(p, job, start, value_line(p, job, start), queue, sums);
         keys = key_line(p, job, start + SPAN);
-        start_line<KEYS>(p, ahead, keys);
+        start_line<KEYS>(p, queue, keys);
         fold_sums(all, sums);
     }
-    store_partials(p, job, all, softmax);
+    store_partials(p, job, all);
 }
 
-KERNEL(attention_span_1, attention_params, SPAN_THREADS, 2)
-{
-    attend_to_span<1, 3>(p);
-}
+/* A kernel is named for its tiles. Those that take any kind of cell end in _any. */
+#define SPAN_KERNEL(name, function, tiles, ahead, plain, blocks)     \
+    KERNEL(attention_##name, attention_params, SPAN_THREADS, blocks) \
+    {                                                                \
+        function<tiles, cell_queue<ahead, plain>>(p);                \
+    }
 
-KERNEL(attention_span_2, attention_params, SPAN_THREADS, 2)
-{
-    attend_to_span<2, 2>(p);
-}
-
-KERNEL(attention_span_3, attention_params, SPAN_THREADS, 2)
-{
-    attend_to_span<3, 1>(p);
-}
-
-KERNEL(attention_sweep_1, attention_params, SPAN_THREADS, 2)
-{
-    sweep_spans<1, 2>(p);
-}
-
-KERNEL(attention_sweep_2, attention_params, SPAN_THREADS, 1)
-{
-    sweep_spans<2, 2>(p);
-}
-
-KERNEL(attention_sweep_3, attention_params, SPAN_THREADS, 1)
-{
-    sweep_spans<3, 2>(p);
-}
-
-KERNEL(attention_sweep_6, attention_params, SPAN_THREADS, 1)
-{
-    sweep_spans<6, 1>(p);
-}
+/* clang-format off */
+SPAN_KERNEL(span_1,      attend_to_span, 1, 4, true,  2)
+SPAN_KERNEL(span_2,      attend_to_span, 2, 3, true,  2)
+SPAN_KERNEL(span_3,      attend_to_span, 3, 2, true,  2)
+SPAN_KERNEL(span_1_any,  attend_to_span, 1, 4, false, 2)
+SPAN_KERNEL(span_3_any,  attend_to_span, 3, 1, false, 2)
+SPAN_KERNEL(sweep_2,     sweep_spans,    2, 1, true,  1)
+SPAN_KERNEL(sweep_3,     sweep_spans,    3, 1, true,  1)
+#if __CUDA_ARCH__ != 750 /* which has neither the shared memory nor the registers */
+SPAN_KERNEL(sweep_6,     sweep_spans,    6, 1, true,  1)
+#endif
+SPAN_KERNEL(sweep_1_any, sweep_spans,    1, 2, false, 2)
+SPAN_KERNEL(sweep_2_any, sweep_spans,    2, 1, false, 1)
+SPAN_KERNEL(sweep_4_any, sweep_spans,    4, 1, false, 1)
+/* clang-format on */

@@ -97,6 +97,17 @@ DEVICE uint4 load_once(const uint4 *at)
     return v;
 }
 
+/* Loads past the L1 cache what an earlier kernel may have written. load_once will not do for that:
+ * the assembler may move it above wait_for_earlier_kernels. */
+DEVICE uint4 load_fresh(const uint4 *at)
+{
+    uint4 v;
+    asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(at));
+    return v;
+}
+
 /* A hint to bring a range into the L2 cache, which is safe at any time. The address and the size
  * are multiples of 16. It does nothing before sm_90. */
 DEVICE void prefetch(uint64_t address, uint32_t bytes)
