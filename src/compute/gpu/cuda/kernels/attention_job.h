@@ -88,18 +88,17 @@ DEVICE cell_line key_line(const attention_params &p, const span_job &job, uint32
     const device_address head = head_if_seen(p, job, position, CELL);
     const uint32_t steps = head ? job.cells_across : 0;
     return {lane_index() < steps ? head + cell_offset(p, KEYS, position, lane_index()) : 0, steps,
-            0, 0, 0};
+            0};
 }
 
 DEVICE cell_line value_line(const attention_params &p, const span_job &job, uint32_t start)
 {
-    const uint32_t begin = most(job.begin, start) - start;
     const uint32_t end = least(most(job.end, start) - start, SPAN);
     const uint32_t across = job.first_across + warp_index();
     const uint32_t steps = across < job.cells_across ? (end + CELL - 1) / CELL : 0;
     const uint32_t position = start + lane_index() * CELL;
     const device_address head = lane_index() < steps ? head_if_seen(p, job, position, CELL) : 0;
-    return {head ? head + cell_offset(p, VALUES, position, across) : 0, steps, across, begin, end};
+    return {head ? head + cell_offset(p, VALUES, position, across) : 0, steps, across};
 }
 
 template <uint32_t TILES>

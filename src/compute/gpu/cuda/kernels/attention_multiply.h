@@ -57,8 +57,7 @@ template <uint32_t AHEAD, bool PLAIN> struct cell_queue {
 struct cell_line {
     device_address address; /* thread i has that of step i, or 0 for a cell of zeros */
     uint32_t steps;
-    uint32_t across;     /* of values: which cell across the head */
-    uint32_t begin, end; /* of values: the tokens that count, from the line's first */
+    uint32_t across; /* of values: which cell across the head */
 };
 
 template <kv_side SIDE, bool PLAIN>
@@ -117,32 +116,13 @@ template <kv_side SIDE, uint32_t TYPE> DEVICE kv_cell expand_cell(kv_cell cell)
     return halves;
 }
 
-/* A weight of zero would not hide a stale value that is not a number. */
-DEVICE void clear_stale_values(kv_cell &cell, const cell_line &line, uint32_t step)
-{
-    UNROLL
-    for (uint32_t pair = 0; pair < 4; pair++) {
-        const uint32_t token = step * CELL + lane_index() % 4 * 8 + 2 * pair - line.begin;
-        const uint32_t count = line.end - line.begin; /* an earlier token has wrapped past it */
-        const uint32_t mask = (token < count ? 0xffff : 0) | (token + 1 < count ? 0xffff0000 : 0);
-        UNROLL
-        for (uint32_t column = 0; column < 4; column++)
-            word_of(cell.vectors[column], pair) &= mask;
-    }
-}
-
 template <kv_side SIDE, bool PLAIN>
-DEVICE kv_cell halves_of_cell(const attention_params &p, kv_cell cell, const cell_line &line,
-                              uint32_t step)
+DEVICE kv_cell halves_of_cell(const attention_params &p, kv_cell cell)
 {
-    const uint32_t type = PLAIN ? KV_F16 : type_of(p, SIDE);
-    if (type == KV_Q8)
-        cell = expand_cell<SIDE, KV_Q8>(cell);
-    else if (type == KV_Q4)
-        cell = expand_cell<SIDE, KV_Q4>(cell);
-    if (SIDE == VALUES && (step * CELL < line.begin || (step + 1) * CELL > line.end))
-        clear_stale_values(cell, line, step);
-    return cell;
+    if (PLAIN || type_of(p, SIDE) == KV_F16)
+        return cell;
+    return type_of(p, SIDE) == KV_Q8 ? expand_cell<SIDE, KV_Q8>(cell)
+                                     : expand_cell<SIDE, KV_Q4>(cell);
 }
 
 template <uint32_t TILES>
@@ -188,8 +168,8 @@ DEVICE void multiply_line(const attention_params &p, query_tile (&sums)[TILES], 
         UNROLL
         for (uint32_t i = 0; i < AHEAD; i++) {
             const uint32_t step = first + i;
-            const kv_cell cell = halves_of_cell<SIDE, PLAIN>(p, queue.cells[i], line, step);
-            if (AHEAD == 1)
+            const kv_cell cell = halves_of_cell<SIDE, PLAIN>(p, queue.cells[i]);
+            if (AHEAD == 1 && step + 1 < steps)
                 queue.cells[i] = load_cell<SIDE, PLAIN>(p, line, step + AHEAD);
             if (step < steps)
                 multiply_cell(sums, left + step * TILES * TILE_VECTORS, cell);

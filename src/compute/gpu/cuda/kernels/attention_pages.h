@@ -13,7 +13,9 @@
  *         values, so that no byte is shared by two tokens. In a word, nibbles i and 4 + i are a
  *         pair of depths.
  *
- * A quantised cell ends with a scale for each of its tokens. */
+ * A quantised cell ends with a scale for each of its tokens.
+ *
+ * Every value in a page is finite, even a stale one, so that a weight of zero hides it. */
 #ifndef TRIT_COMPUTE_CUDA_ATTENTION_PAGES_H
 #define TRIT_COMPUTE_CUDA_ATTENTION_PAGES_H
 

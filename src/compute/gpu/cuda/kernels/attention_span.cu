@@ -87,8 +87,8 @@ template <uint32_t TILES> DEVICE void store_weights(query_tile (&scores)[TILES])
     }
 }
 
-/* Turns the scores into weights. Thread i folds the span into the top and the total of
- * query i, and notes the factors with which the sums must follow. */
+/* Turns the scores into weights. Thread i folds the span into the top and the total of query i,
+ * and notes the factors with which the sums must follow. */
 template <uint32_t TILES>
 DEVICE void take_softmax(const attention_params &p, const span_job &job,
                          query_tile (&scores)[TILES], uint32_t start)
@@ -133,9 +133,10 @@ template <uint32_t TILES>
 DEVICE void store_partials(const attention_params &p, const span_job &job,
                            query_tile (&sums)[TILES])
 {
-    if (threadIdx.x < job.n_queries && job.first_across == 0)
-        top_and_total(p, partial_of(p, job, threadIdx.x), job.place,
-                      0) = {notes_of(threadIdx.x).top, notes_of(threadIdx.x).total};
+    if (threadIdx.x < job.n_queries && job.first_across == 0) {
+        const query_notes &notes = notes_of(threadIdx.x);
+        top_and_total(p, partial_of(p, job, threadIdx.x), job.place, 0) = {notes.top, notes.total};
+    }
     const uint32_t channel = (job.first_across + warp_index()) * CELL + lane_index() % 4 * 8;
     UNROLL
     for (uint32_t row = 0; row < 2 * TILES; row++) {
@@ -213,7 +214,8 @@ template <uint32_t TILES, typename Queue> DEVICE void sweep_spans(const attentio
     store_partials(p, job, all);
 }
 
-/* A kernel is named for its tiles. Those that take any kind of cell end in _any. */
+/* A kernel is named for its tiles. Those that take any kind of cell end in _any. `ahead` is as long
+ * a queue as leaves registers for `blocks` blocks on a multiprocessor. */
 #define SPAN_KERNEL(name, function, tiles, ahead, plain, blocks)     \
     KERNEL(attention_##name, attention_params, SPAN_THREADS, blocks) \
     {                                                                \

@@ -71,6 +71,11 @@ DEVICE float4 bounded(float4 x, float bound)
     return {bounded(x.x, bound), bounded(x.y, bound), bounded(x.z, bound), bounded(x.w, bound)};
 }
 
+DEVICE float4 zero_if_nan(float4 x)
+{
+    return {x.x == x.x ? x.x : 0, x.y == x.y ? x.y : 0, x.z == x.z ? x.z : 0, x.w == x.w ? x.w : 0};
+}
+
 /* The larger in magnitude, or the first of equals. Compared as integers, a NaN is the largest. */
 DEVICE float extreme(float first, float second)
 {
@@ -182,6 +187,13 @@ DEVICE void store_query(const attention_params &p, uint32_t row, uint32_t head)
         store_four_floats(q + 4 * threadIdx.x, bounded(x * four_of(scale), LARGEST_HALF));
 }
 
+DEVICE float4 load_value(const attention_params &p, uint32_t row, uint32_t head)
+{
+    return load_four(row_at(p.v, row) + head * p.dim, 4 * threadIdx.x, p.dim);
+}
+
+/* A value that is not finite makes the stored key a NaN, and so spoils just the rows that see it.
+ */
 DEVICE void store_key(const attention_params &p, const segment_params &s, uint32_t head)
 {
     const uint32_t row = s.row + blockIdx.x, position = s.position + blockIdx.x;
@@ -192,12 +204,13 @@ DEVICE void store_key(const attention_params &p, const segment_params &s, uint32
     float4 mean = four_of(0);
     if (p.key_mean)
         mean = load_four(pointer<const float>(p.key_mean) + head * p.dim, 4 * threadIdx.x, p.dim);
+    const float4 value = load_value(p, row, head);
     float *k = row_at(p.k, row) + head * p.dim;
     const float4 x = norm_and_turn(p, k, weights, norm, row, room_for_sum());
     if (4 * threadIdx.x < p.dim)
         store_four_floats(k + 4 * threadIdx.x, x);
-    store_token(p, KEYS, to, position,
-                hadamard(multiply_add(mean, four_of(-1), x), p.key_block, shared_memory<float4>()));
+    const float4 key = multiply_add(value, four_of(0), multiply_add(mean, four_of(-1), x));
+    store_token(p, KEYS, to, position, hadamard(key, p.key_block, shared_memory<float4>()));
 }
 
 DEVICE void store_value(const attention_params &p, const segment_params &s, uint32_t head)
@@ -205,8 +218,8 @@ DEVICE void store_value(const attention_params &p, const segment_params &s, uint
     const uint32_t row = s.row + blockIdx.x, position = s.position + blockIdx.x;
     const device_address to = head_at(p, s, position, head);
     wait_for_earlier_kernels();
-    const float4 x = load_four(row_at(p.v, row) + head * p.dim, 4 * threadIdx.x, p.dim);
-    store_token(p, VALUES, to, position, hadamard(x, p.value_block, shared_memory<float4>()));
+    const float4 x = hadamard(load_value(p, row, head), p.value_block, nullptr);
+    store_token(p, VALUES, to, position, zero_if_nan(x));
 }
 
 KERNEL(attention_store, attention_params, MAX_DIM / 4, 1)
