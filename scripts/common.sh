@@ -188,7 +188,7 @@ configure_checked_builds() {
     need_nvcc
     configure build "${checked[@]}" "${nvcc_options[@]}"
     configure build/sanitize "${checked[@]}" -DTRIT_SANITIZE=address,undefined \
-        -DTRIT_TESTS_FULL="${TRIT_TEST_FULL:-OFF}" "${nvcc_options[@]}" -DTRIT_CUDA_ARCHITECTURES=75
+        -DTRIT_TESTS_FULL="${TRIT_TEST_FULL:-OFF}" "${nvcc_options[@]}" -DTRIT_CUDA_ARCHITECTURES='75;80'
     configure build/threads "${checked[@]}" -DTRIT_SANITIZE=thread -DTRIT_CUDA=OFF
     if can_cross_build; then
         scripts/sysroot.sh

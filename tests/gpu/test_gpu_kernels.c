@@ -126,10 +126,24 @@ static void test_work_that_fills_the_device(void **state)
          .product = {PACK_PQ2_0, PACK_PQ2_0, 2176, 300, .normed = false}},
         {"attention of many rows", CHECK_ATTENTION, 70,
          .attention = {12, 2, 256, {TRIT_KV_Q8_0, TRIT_KV_Q4_0}, .past = 500, .qwen = true}},
-        {"attention over many spans", CHECK_ATTENTION, 2, .attention = {2, 1, 64, .past = 3000}},
+        {"attention of a few rows", CHECK_ATTENTION, 4, .attention = {12, 2, 128, .past = 300}},
+    };
+    run_checks(open_gpu(false), checks, COUNT_OF(checks));
+}
+
+/* What a large card does at depth, with few queries and with many. */
+static void test_spans_that_are_folded_before_they_are_merged(void **state)
+{
+    (void)state;
+    if (tested_options().api != GPU_CUDA)
+        skip();
+    const struct check checks[] = {
+        {"a deep fold", CHECK_ATTENTION, 3, .attention = {10, 2, 64, .past = 3000}},
+        {"a wide fold", CHECK_ATTENTION, 40, .attention = {24, 2, 128, .past = 600}},
     };
     struct backend *gpu = open_gpu(false);
-    gpu_of(gpu)->tiles.merge_spans = 8; /* so that the last check's spans are folded first */
+    gpu_of(gpu)->tiles.sweep_queries = 0;
+    gpu_of(gpu)->tiles.merge_spans = 2;
     run_checks(gpu, checks, COUNT_OF(checks));
 }
 
@@ -141,6 +155,7 @@ int main(void)
         cmocka_unit_test(test_waves_of_attention_change_no_bit),
         cmocka_unit_test(test_more_rows_than_a_dispatch_takes),
         cmocka_unit_test(test_work_that_fills_the_device),
+        cmocka_unit_test(test_spans_that_are_folded_before_they_are_merged),
         cmocka_unit_test(test_the_delta_rule_as_a_gpu_compiles_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,12 +16,14 @@
 #define gridDim (emulator::this_block.grid)
 
 #define KERNEL(name, type, threads, blocks) NAMED_KERNEL(name, type, threads)
-#define NAMED_KERNEL(name, type, threads)                                                 \
-    static void run_##name(const type &p);                                                \
-    static const bool has_##name =                                                        \
-        emulator::register_kernel({#name, sizeof(type), threads, [](const void *params) { \
-                                       run_##name(*static_cast<const type *>(params));    \
-                                   }});                                                   \
+#define NAMED_KERNEL(name, type, threads)                                        \
+    static void run_##name(const type &p);                                       \
+    static void enter_##name(const void *params)                                 \
+    {                                                                            \
+        run_##name(*static_cast<const type *>(params));                          \
+    }                                                                            \
+    static const bool has_##name =                                               \
+        emulator::register_kernel({#name, sizeof(type), threads, enter_##name}); \
     static void run_##name(const type &p)
 
 template <typename T> DEVICE T *shared_memory()
@@ -33,7 +35,7 @@ template <typename T> DEVICE T *pointer(uint64_t address)
 {
     if (address)
         emulator::check_global(address, 0);
-    return reinterpret_cast<T *>(address);
+    return reinterpret_cast<T *>(address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* Order among kernels */
@@ -63,7 +65,7 @@ DEVICE uint32_t count_arrival(uint32_t *counter, uint32_t last)
 
 template <typename T> ALWAYS_INLINE T warp_read(T value, uint32_t lane)
 {
-    const emulator::shuffle_input input = {__builtin_bit_cast(uint32_t, value), lane};
+    const uint64_t input = static_cast<uint64_t>(lane) << 32 | __builtin_bit_cast(uint32_t, value);
     return __builtin_bit_cast(T, emulator::warp_operation(emulator::shuffle, input));
 }
 

@@ -11,10 +11,10 @@
 namespace emulator
 {
 
-void shuffle(uint32_t *outputs, const shuffle_input *inputs)
+void shuffle(uint32_t *outputs, const uint64_t *inputs)
 {
     for (uint32_t lane = 0; lane < warp_size; lane++)
-        outputs[lane] = inputs[inputs[lane].source % warp_size].bits;
+        outputs[lane] = static_cast<uint32_t>(inputs[(inputs[lane] >> 32) % warp_size]);
 }
 
 /* Word i of the result is the low or high word of B that lane 4i + t holds. */

@@ -7,17 +7,14 @@
 namespace emulator
 {
 
-struct shuffle_input {
-    uint32_t bits, source;
-};
-
 template <typename Sums> struct multiply_input {
     Sums sums;
     uint4 a;
     uint2 b;
 };
 
-void shuffle(uint32_t *outputs, const shuffle_input *inputs);
+/* An input has the thread's value in its low half, and the lane that it reads in its high half. */
+void shuffle(uint32_t *outputs, const uint64_t *inputs);
 void multiply_bytes(int4 *outputs, const multiply_input<int4> *inputs);
 void multiply_halves(float4 *outputs, const multiply_input<float4> *inputs);
 
