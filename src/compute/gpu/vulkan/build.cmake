@@ -38,9 +38,11 @@ set(arrays "")
 
 # embed_shader(NAME SOURCE [OPTION...]) makes the array spirv_NAME. For clang-tidy it is empty, so
 # that the sources can be analysed before anything is built.
+# glslc's optimiser stays off: when it unrolls a loop it drops `precise` from the copies, and NVIDIA's
+# driver then gives a row other bits in a batch of another size. Drivers optimise shaders themselves.
 macro(embed_shader name source)
   add_custom_command(OUTPUT ${spirv}/${name}.inc
-    COMMAND ${TRIT_GLSLC} --target-env=vulkan1.2 -O -mfmt=num ${ARGN} ${source} -o ${spirv}/${name}.inc
+    COMMAND ${TRIT_GLSLC} --target-env=vulkan1.2 -O0 -mfmt=num ${ARGN} ${source} -o ${spirv}/${name}.inc
     DEPENDS ${source} ${shared_glsl} COMMENT "Compiling the shader ${name}" VERBATIM)
   target_sources(trit_compute PRIVATE ${spirv}/${name}.inc)
   set_property(SOURCE ${vulkan}/pipelines.c APPEND PROPERTY OBJECT_DEPENDS ${spirv}/${name}.inc)
