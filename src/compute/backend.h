@@ -66,6 +66,12 @@ struct projection {
     float eps;                             /* of the norm */
 };
 
+/* The projection that an operation's `then` stands for, given that operation's output. */
+static inline struct projection sequel_of(struct rows in, const struct product *then)
+{
+    return (struct projection){.in = in, .n_products = 1, .products = {*then}};
+}
+
 /* An RMS norm; with a bias, a layer norm, which takes the mean off first. `out` may be `in`. */
 struct normalization {
     struct rows in, out;
@@ -124,20 +130,17 @@ struct attention {
     const struct product *then;
 };
 
-static inline struct projection attention_sequel(const struct attention *op)
-{
-    return (struct projection){.in = op->out, .n_products = 1, .products = {*op->then}};
-}
-
-/* Gated DeltaNet, from the convolution to the gated norm. */
+/* Gated DeltaNet, from the convolution to the gated norm. The offsets and strides of its rows are
+ * multiples of 4. */
 struct delta_net {
-    struct rows qkv, z, alpha, beta, out; /* qkv is overwritten */
+    struct rows qkv, z, alpha, beta, out; /* qkv, alpha and beta are overwritten */
     const struct buffer *taps;            /* [CONV_TAPS][channels] */
     const struct buffer *a, *dt_bias, *norm;
     size_t key_heads, value_heads, head_dim;
     bool grouped; /* write the heads in grouped order, not tiled */
     size_t index; /* among the recurrent layers: selects this one's part of the state */
     float eps;
+    const struct product *then; /* as in struct attention */
 };
 
 /* What a type takes for KV_PAGE values: the quantised ones have an F16 scale for each 32. */

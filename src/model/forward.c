@@ -98,7 +98,7 @@ static void copy_segment(struct model *m, struct rows to, struct rows from, cons
 static void delta_net(struct model *m, const struct weight *w, size_t index,
                       const struct batch *batch)
 {
-    const struct delta_net op = delta_net_op(m, w, index);
+    struct delta_net op = delta_net_op(m, w, index);
     struct projection inputs = {
         .in = m->a.x,
         .norm = w[ROLE_MIXER_NORM].vector,
@@ -115,9 +115,8 @@ static void delta_net(struct model *m, const struct weight *w, size_t index,
             copy_segment(m, log.alpha, op.alpha, s);
             copy_segment(m, log.beta, op.beta, s);
         }
+    op.then = &(struct product){&w[ROLE_GDN_OUT].linear, .out = m->a.x, .accumulate = true};
     m->backend->delta_net(m->backend, &op, batch);
-    multiply_rows(m->backend, &w[ROLE_GDN_OUT], (struct wiring){op.out, m->a.x, NULL, true}, 0,
-                  batch->n_rows);
 }
 
 void model_replay(struct model *m, struct buffer *state, struct buffer *log, size_t count)

@@ -63,7 +63,7 @@ static void attend_and_project(struct trial *t, const struct attention_check *c,
     if (t->chunk >= max_size(whole[0].count, whole[1].count)) {
         t->b->attend(t->b, &op, &(struct batch){whole, 2, n_rows});
     } else {
-        const struct projection sequel = attention_sequel(&op);
+        const struct projection sequel = sequel_of(op.out, &product);
         op.then = NULL;
         attend_in_chunks(t, &op, whole, t->chunk);
         t->b->project(t->b, &sequel, n_rows);

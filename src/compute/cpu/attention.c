@@ -388,7 +388,7 @@ void cpu_attend(struct backend *b, const struct attention *op, const struct batc
         run_tasks(&job);
     }
     if (op->then) {
-        const struct projection sequel = attention_sequel(op);
+        const struct projection sequel = sequel_of(op->out, op->then);
         cpu_project(b, &sequel, batch->n_rows);
     }
 }

@@ -287,11 +287,5 @@ void gpu_attend(struct backend *b, const struct attention *op, const struct batc
                            .params = params_for(g, op)};
         attend_segments(&job);
     }
-    if (!op->then)
-        return;
-    const struct projection sequel = attention_sequel(op);
-    if (job.params.form.values)
-        gpu_multiply_prepared(g, op->then, op->out.width, batch->n_rows);
-    else
-        gpu_project(b, &sequel, batch->n_rows);
+    gpu_project_sequel(g, op->out, op->then, &job.params.form, batch->n_rows);
 }

@@ -63,7 +63,9 @@ enum kernel_name {
     KERNEL_ATTENTION_STORE,
     KERNEL_ATTENTION_SPAN,
     KERNEL_ATTENTION_MERGE,
+    KERNEL_DELTA_CONVOLVE,
     KERNEL_DELTA_NET,
+    KERNEL_DELTA_GATE,
     KERNEL_COUNT,
 };
 
@@ -85,8 +87,8 @@ struct gpu;
 struct tiles {
     bool fragments; /* slabs are in the order of tensor cores' operands (params.h) */
 
-    size_t few_tokens;   /* of the product for few */
-    size_t float_tokens; /* likewise where the weights are floats; it divides few_tokens */
+    size_t few_tokens; /* of the product for few, which takes SLAB_ROWS rows */
+    size_t float_tokens, float_rows; /* likewise where the weights are floats; they divide those */
     size_t tiled_tokens, tiled_rows, tiled_gated_rows;
     size_t least_tiled_groups; /* with fewer, the product for few fills the device better */
     /* The tiled product takes no floats, and no gate whose slabs or input are of another kind. */
@@ -103,6 +105,9 @@ struct tiles {
 
     size_t delta_dim;    /* the largest head of the delta rule */
     size_t delta_tokens; /* the most of a segment in one dispatch */
+    /* If not 0, a workgroup takes this many columns of a head. The convolution and the gated norm,
+     * which need whole heads, are then dispatches of their own. */
+    size_t delta_columns;
 };
 
 struct extent {
@@ -161,6 +166,10 @@ struct gpu_driver {
     void (*copy)(struct gpu *g, const struct transfer *t);
     void (*launch)(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes);
     void (*submit)(struct gpu *g);
+    /* Like `launch`, with the workgroups along y numbered from first_y. If a driver has it, a
+     * dispatch of more than most_work is split among submissions. */
+    void (*launch_piece)(struct gpu *g, const struct dispatch *d, size_t first_y,
+                         const void *params, size_t bytes);
 };
 
 extern const struct gpu_driver cuda_driver, vulkan_driver;

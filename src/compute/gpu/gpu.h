@@ -51,11 +51,12 @@ void gpu_read(struct backend *b, void *to, const struct buffer *from, size_t off
 void gpu_copy(struct backend *b, struct buffer *to, size_t to_offset, const struct buffer *from,
               size_t from_offset, size_t bytes);
 
-/* project.c: a product without a gate, of at most RUN_ROWS rows, whose input another kernel
- * prepares. The first says where and how, and the second then multiplies. */
+/* project.c: the product that follows attention or the delta rule. For at most RUN_ROWS rows their
+ * last kernel may prepare its input, in the form that the first function gives. The second takes that
+ * form, or zeros if `in` is still to be prepared, and does nothing if there is no product. */
 struct prepared gpu_form_for(const struct gpu *g, const struct product *product, size_t n_rows);
-void gpu_multiply_prepared(struct gpu *g, const struct product *product, size_t width,
-                           size_t n_rows);
+void gpu_project_sequel(struct gpu *g, struct rows in, const struct product *product,
+                        const struct prepared *form, size_t n_rows);
 
 /* The rest of backend.h. */
 int gpu_matrix_new(struct backend *b, struct matrix **out, const struct source *source,

@@ -194,6 +194,7 @@ struct delta_segment {
 PARAMS(delta_params)
 {
     NESTED(view) qkv, z, alpha, beta, y;
+    NESTED(prepared) form; /* of y, for a gated norm that runs apart to make; or zeros */
     device_address segments, arrivals, taps, a, dt_bias, norm;
     uint32_t key_heads, value_heads, dim, grouped;
     float eps;

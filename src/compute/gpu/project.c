@@ -84,10 +84,10 @@ static size_t tiled_groups(const struct tiles *tiles, const struct product *prod
                     product->gate ? tiles->tiled_gated_rows : tiles->tiled_rows);
 }
 
-/* Where the weights are floats, several workgroups may share the tokens of a tile of rows. */
+/* Where the weights are floats, several workgroups may share a tile of rows and its tokens. */
 static size_t few_groups(const struct tiles *tiles, const struct product *product, size_t n_rows)
 {
-    const size_t shares = ceil_div(min_size(n_rows, tiles->few_tokens), tiles->float_tokens);
+    const size_t shares = ceil_div(min_size(n_rows, tiles->few_tokens), tiles->float_tokens) * (SLAB_ROWS / tiles->float_rows);
     return ceil_div(product->out.width, SLAB_ROWS) *
            (SLAB_IS_FLOAT(product->weights->matrix->kind) ? shares : 1);
 }
@@ -182,11 +182,18 @@ struct prepared gpu_form_for(const struct gpu *g, const struct product *product,
     return form_at(g, product->weights, 0, n_rows);
 }
 
-void gpu_multiply_prepared(struct gpu *g, const struct product *product, size_t width,
-                           size_t n_rows)
+void gpu_project_sequel(struct gpu *g, struct rows in, const struct product *product,
+                        const struct prepared *form, size_t n_rows)
 {
+    if (!product)
+        return;
+    if (!form->values) {
+        const struct projection sequel = sequel_of(in, product);
+        gpu_project(&g->backend, &sequel, n_rows);
+        return;
+    }
     assert(!product->gate && n_rows <= RUN_ROWS);
-    struct job job = {.g = g, .n_rows = n_rows, .prepare.x.width = (uint32_t)width};
+    struct job job = {.g = g, .n_rows = n_rows, .prepare.x.width = (uint32_t)in.width};
     struct bundle bundle = {0};
     job.tiled = tiles_pay(&g->tiles, product, 1, n_rows);
     admit(&job, &bundle, product);

@@ -8,6 +8,7 @@
 
 #define DEVICE static inline
 #define UNROLL
+#define UNROLL_TWICE
 #define ROLLED
 
 #define threadIdx (emulator::this_thread->index)
@@ -94,6 +95,11 @@ DEVICE void prefetch(uint64_t address, uint32_t bytes)
 }
 
 DEVICE void copy_start(uint4 *to, const uint4 *from)
+{
+    emulator::copy_start(to, from);
+}
+
+DEVICE void copy_start_cached(uint4 *to, const uint4 *from)
 {
     emulator::copy_start(to, from);
 }

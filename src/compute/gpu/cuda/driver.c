@@ -12,12 +12,14 @@ static const struct tiles TILES = {
     .fragments = true,
     .few_tokens = FEW_TOKENS_MOST,
     .float_tokens = FLOAT_TOKENS,
+    .float_rows = FLOAT_ROWS,
     .tiled_tokens = TILED_TOKENS,
     .tiled_rows = (size_t)TILED_ROWS,
     .tiled_gated_rows = (size_t)TILED_ROWS / 2,
     .tiled_uniform = true,
     .delta_dim = DELTA_DIM,
-    .delta_tokens = 4096,
+    .delta_tokens = UINT16_MAX,
+    .delta_columns = DELTA_COLUMNS,
 };
 
 static int cuda_open(struct gpu *g, const struct gpu_options *options, struct trit_error *err)

@@ -1,4 +1,5 @@
-#include "compute/gpu/cuda/launch_shape.h"
+#include <stdlib.h>
+#include "compute/gpu/cuda/card.h"
 
 static struct launch_shape shape_of(const struct dispatch *d, const char *name, size_t threads,
                                     size_t shared_bytes)
@@ -16,7 +17,23 @@ static struct launch_shape shape_for_run(const struct dispatch *d, const char *n
     return shape_of(d, name, columns / 4, (columns + WARP) * sizeof(float));
 }
 
-struct launch_shape cuda_launch_shape(const struct dispatch *d, const void *params)
+/* A last, partial wave of blocks would take as long as a full one. So where two to a multiprocessor
+ * are not all, they get half the warps, and five fit. */
+static struct launch_shape few_shape(const struct card *c, const struct dispatch *d,
+                                     const struct product_params *p)
+{
+    const size_t tokens = min_size(p->n_tokens, FEW_TOKENS_MOST);
+    const size_t runs = ceil_div(tokens, MMA_TOKENS);
+    const size_t sum_bytes = 16 * FEW_SUM_VECTORS(tokens);
+    const size_t warp_bytes = 16 * (getenv("DEPTH") && runs == 1 ? (size_t)atoi(getenv("DEPTH")) : FEW_DEPTH(runs)) * FEW_SLOT_VECTORS(tokens);
+    const bool wide = d->groups[0] * d->groups[1] <= 2 * c->multiprocessors &&
+                      sum_bytes + SLICES * warp_bytes <= c->shared_bytes;
+    const size_t warps = wide ? SLICES : SLICES / 2;
+    return shape_of(d, runs == 1 ? "product_8" : "product_16", warps * WARP,
+                    sum_bytes + warps * warp_bytes);
+}
+
+struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatch *d, const void *params)
 {
     switch (d->kernel.name) {
     case KERNEL_PREPARE:
@@ -30,13 +47,16 @@ struct launch_shape cuda_launch_shape(const struct dispatch *d, const void *para
     case KERNEL_FIND_PEAKS:
         return shape_of(d, "find_peaks", WORKGROUP, sizeof(struct peak[WORKGROUP / WARP]));
     case KERNEL_PRODUCT_FEW:
-        return ((const struct product_params *)params)->n_tokens <= MMA_TOKENS
-                   ? shape_of(d, "product_8", FEW_THREADS, FEW_SHARED(MMA_TOKENS))
-                   : shape_of(d, "product_16", FEW_THREADS, FEW_SHARED(2 * MMA_TOKENS));
+        return few_shape(c, d, params);
     case KERNEL_PRODUCT_TILED:
         return shape_of(d, "product_tiled", (size_t)TILED_WARPS * WARP, TILED_SHARED);
     case KERNEL_DELTA_NET:
-        return shape_of(d, "delta_net", DELTA_THREADS, sizeof(struct delta_shared));
+        return shape_of(d, "delta_rule", DELTA_THREADS, sizeof(struct delta_token[2][DELTA_RUN]));
+    case KERNEL_DELTA_CONVOLVE:
+        return shape_of(d, "delta_convolve",
+                        WARP * min_size(ceil_div(d->kernel.constants[0], CONVOLVE_TOKENS) + 1, CONVOLVE_WARPS), 0);
+    case KERNEL_DELTA_GATE:
+        return shape_for_run(d, "delta_gate", d->kernel.constants[0]);
     default:
         return cuda_attention_shape(d, params);
     }

@@ -128,7 +128,7 @@ void cuda_launch(struct gpu *g, const struct dispatch *d, const void *params, si
     if (c->dispatches++ == HEAD_START || c->chain.count == MAX_LAUNCHES)
         start_without_waiting(c);
     if (!g->failure.status)
-        memcpy(add_launch(c, cuda_launch_shape(d, params), bytes), params, bytes);
+        memcpy(add_launch(c, cuda_launch_shape(c, d, params), bytes), params, bytes);
 }
 
 static void wait_until_idle(struct card *c)

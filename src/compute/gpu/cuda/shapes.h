@@ -25,12 +25,20 @@ struct copy_params {
 
 #define MMA_TOKENS 8 /* that one instruction multiplies */
 
-/* The product for few tokens has a warp for each slice, and one or two runs of MMA_TOKENS. */
-#define FEW_THREADS (SLICES * WARP)
+/* The product for few tokens takes one or two runs of MMA_TOKENS. Its warps share the slices. */
 #define FEW_TOKENS_MOST (2 * MMA_TOKENS)
-#define FLOAT_TOKENS 4            /* of a block whose weights are floats */
+#define FLOAT_TOKENS 4 /* of a block whose weights are floats */
+#define FLOAT_ROWS 8   /* likewise */
 #define FEW_PITCH (SLAB_ROWS + 4) /* floats between the sums of two tokens */
-#define FEW_SHARED(tokens) (sizeof(float[2][SLICES][tokens][FEW_PITCH]))
+#ifndef FEW_DEPTH
+#define FEW_DEPTH(runs) ((runs) == 1 ? 4 : 2) /* slabs that a warp has on their way */
+#endif
+
+/* Shared memory holds the sums of each side's slices, and then each warp's slots. A slot has room for
+ * the largest slab, and for that slab of each token with its cell. */
+#define FEW_SUM_VECTORS(tokens) (2 * SLICES * (tokens)*FEW_PITCH / 4)
+#define FEW_SLAB_VECTORS (SLAB_BYTES(SLAB_Q8) / 16)
+#define FEW_SLOT_VECTORS(tokens) (FEW_SLAB_VECTORS + MMA_TOKENS + 8 * (tokens))
 
 /* The tiled product has a warp for each tile of rows. */
 #define TILED_WARPS 4
@@ -42,15 +50,16 @@ struct copy_params {
 
 /* Gated DeltaNet */
 
-#define DELTA_DIM 128 /* the largest head; a smaller one is padded with zeros */
-#define DELTA_THREADS (3 * DELTA_DIM)
-#define DELTA_RUN 12 /* tokens that are convolved at once */
+#define DELTA_DIM 128    /* the largest head; a smaller one is padded with zeros */
+#define CONVOLVE_TOKENS 4 /* that a warp convolves at once */
+#define CONVOLVE_WARPS 16 /* at most, of which one is spare */
+#define DELTA_COLUMNS 32 /* of a head's matrix, that one block takes through the tokens */
+#define DELTA_THREADS 128
+#define DELTA_RUN 8 /* tokens that are fetched at once */
 
-struct delta_shared {
-    float convolved[DELTA_RUN][3 * DELTA_DIM]; /* the query, the key and the value */
-    float outputs[DELTA_RUN][DELTA_DIM];
-    float factors[DELTA_RUN][4]; /* the norms of the query and the key, the decay, beta */
-    uint32_t last_reader;
+struct delta_token {
+    float query[DELTA_DIM], key[DELTA_DIM], value[DELTA_COLUMNS];
+    float decays[4], betas[4]; /* of four heads, since no less can be fetched */
 };
 
 #endif

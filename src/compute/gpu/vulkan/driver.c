@@ -5,13 +5,10 @@
 
 static_assert((int)UNIFORM_BYTES <= LAUNCH_TABLE_BYTES, "a shader sees no byte past the tables");
 
-/* A submission is cut after this many multiply-adds. That is a fraction of a second on a slow
- * device of each kind, and several tokens of the 27B. */
-static const double CARD_WORK = 0x1p39, OTHER_WORK = 0x1p37;
-
 static const struct tiles TILES = {
     .few_tokens = FEW_AT_ONCE,
     .float_tokens = FEW_AT_ONCE,
+    .float_rows = SLAB_ROWS,
     .tiled_tokens = TILED_SIDE,
     .tiled_rows = TILED_SIDE,
     .tiled_gated_rows = TILED_SIDE,
@@ -22,19 +19,10 @@ static const struct tiles TILES = {
 static void describe(struct vulkan *v)
 {
     struct gpu *g = &v->gpu;
-    const bool card = v->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     g->tiles = TILES;
-    g->most_work = card ? CARD_WORK : OTHER_WORK;
+    g->most_work = VULKAN_FIRST_WORK;
     for (size_t i = 0; i < 3; i++)
         g->most_groups[i] = v->properties.limits.maxComputeWorkGroupCount[i];
-    g->backend.device = v->properties.deviceName;
-    g->backend.kernels = v->dot_product ? "vulkan-dot" : "vulkan";
-    if (g->facts.software)
-        g->backend.notice = "this Vulkan device is a software rasteriser, which is far slower than "
-                            "--device cpu";
-    else if (!v->dot_product)
-        g->backend.notice = "this GPU's driver has no integer dot products, so slower kernels are "
-                            "in use";
 }
 
 static int vulkan_open(struct gpu *g, const struct gpu_options *options, struct trit_error *err)
@@ -70,4 +58,5 @@ const struct gpu_driver vulkan_driver = {
     .copy = vulkan_copy,
     .launch = vulkan_launch,
     .submit = vulkan_submit,
+    .launch_piece = vulkan_launch_piece,
 };

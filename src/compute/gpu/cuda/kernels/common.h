@@ -89,8 +89,12 @@ DEVICE float block_sum(float x, float *room)
         room[warp_index()] = x;
     sync_block();
     float total = 0;
-    for (uint32_t i = 0; i < blockDim.x / WARP; i++)
-        total += room[i];
+    ROLLED
+    for (uint32_t first = 0; first < blockDim.x / WARP; first += 8) {
+        UNROLL
+        for (uint32_t i = first; i < first + 8; i++)
+            total += i < blockDim.x / WARP ? room[i] : 0;
+    }
     return total;
 }
 

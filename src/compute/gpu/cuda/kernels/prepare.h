@@ -34,10 +34,14 @@ DEVICE float4 hadamard(float4 x, uint32_t block, float4 *room)
     room[threadIdx.x] = x;
     sync_block();
     const float4 *column = room + (warp_index() & ~(warps - 1)) * WARP + lane_index();
-    x = column[0];
-    for (uint32_t i = 1; i < warps; i++)
-        x = multiply_add(column[i * WARP], four_of(count_ones(i & warp_index()) % 2 ? -1.0f : 1.0f),
-                         x);
+    x = four_of(0);
+    ROLLED
+    for (uint32_t first = 0; first < warps; first += 8) {
+        UNROLL
+        for (uint32_t i = first; i < first + 8; i++)
+            x = multiply_add(i < warps ? column[i * WARP] : four_of(0),
+                             four_of(count_ones(i & warp_index()) % 2 ? -1.0f : 1.0f), x);
+    }
     return x;
 }
 

@@ -10,8 +10,7 @@
 
 constexpr uint32_t THREADS = TILED_WARPS * WARP, RUNS = TILED_TOKENS / MMA_TOKENS;
 
-/* One slab of the block's tokens. In a slab of 128 columns, odd tokens have their halves swapped,
- * so that two neighbours are read from different banks. */
+/* One slab of the block's tokens. */
 struct stage {
     uint4 operands[TILED_TOKENS * 8], cells[TILED_TOKENS / 2];
 };
@@ -41,7 +40,7 @@ DEVICE void fetch_stage(const product_params &p, const factor_params &f, uint32_
         UNROLL
         for (uint32_t round = 0; round < TILED_TOKENS * VECTORS / THREADS; round++) {
             const uint32_t i = round * THREADS + threadIdx.x, token = i / VECTORS;
-            copy_start(&to.operands[VECTORS == 8 ? i ^ token % 2 * 4 : i],
+            copy_start(&to.operands[i ^ swap_for<KIND>(token)],
                        values + least(token, last) * VECTORS + i % VECTORS);
         }
         if (threadIdx.x < TILED_TOKENS / 2)
@@ -54,25 +53,23 @@ DEVICE void fetch_stage(const product_params &p, const factor_params &f, uint32_
 template <uint32_t KIND>
 DEVICE void add_stage(row_sums *sums, const unpacked_slab<KIND> &w, const stage &from)
 {
-    const uint32_t g = lane_index() / 4;
     UNROLL
     for (uint32_t run = 0; run < RUNS; run++) {
-        slab_input x = {};
-        load_operands<KIND>(x, from.operands + (run * MMA_TOKENS + g) * slab_traits<KIND>::OPERANDS,
-                            g % 2 * 4);
-        x.cells = from.cells[run * MMA_TOKENS / 2 + lane_index() % 4];
+        const slab_input x = load_slab_input<KIND>(from.operands, run * MMA_TOKENS + lane_index() / 4,
+                                  from.cells[run * MMA_TOKENS / 2 + lane_index() % 4]);
         add_slab<KIND>(sums[run], w, x);
     }
 }
 
 /* The totals are touched once in a slice, and would take as many registers as the sums. */
+template <uint32_t KIND>
 DEVICE void add_to_totals(tiled_shared &shared, const row_sums *sums, bool first)
 {
     UNROLL
     for (uint32_t i = 0; i < 8 * RUNS; i++) {
         const uint32_t run = i / 8, row = i / 2 % 4, token = lane_index() % 4 * 2 + i % 2;
         float &total = total_at(shared, run * MMA_TOKENS + token, warp_index() * SLAB_ROWS + 8 * row + lane_index() / 4);
-        total = (first ? 0 : total) + sums[run].at[row][i % 2];
+        total = (first ? 0 : total) + sums[run].at[row][i % 2] * slab_traits<KIND>::PER_UNIT;
     }
 }
 
@@ -81,10 +78,11 @@ template <uint32_t KIND>
 DEVICE void multiply_tile(const product_params &p, const factor_params &f, uint32_t tile,
                           tiled_shared &shared)
 {
-    constexpr uint32_t BYTES = slab_traits<KIND>::BYTES;
-    const device_address slabs = f.slabs + static_cast<uint64_t>(tile * f.per_tile) * BYTES;
+    constexpr uint32_t VECTORS = slab_traits<KIND>::BYTES / 16;
+    const uint4 *slabs = pointer<const uint4>(f.slabs) + tile * f.per_tile * VECTORS;
+    const auto load = [](const uint4 *at) { return load_once(at); };
     const uint32_t each = slabs_in_slice(f), n_slabs = f.per_tile;
-    stored_slab next = load_slab<KIND>(slabs);
+    stored_slab next = load_slab<KIND>(slabs, load);
     wait_for_earlier_kernels();
     for (uint32_t slab = 0; slab + 1 < TILED_STAGES; slab++)
         fetch_stage<KIND>(p, f, slab, shared.stages[slab]);
@@ -95,14 +93,14 @@ DEVICE void multiply_tile(const product_params &p, const factor_params &f, uint3
         ROLLED
         for (uint32_t slab = begin; slab < least(begin + each, n_slabs); slab++) {
             const unpacked_slab<KIND> w = unpack_slab<KIND>(next);
-            next = load_slab<KIND>(slabs + least(slab + 1, n_slabs - 1) * BYTES);
+            next = load_slab<KIND>(slabs + least(slab + 1, n_slabs - 1) * VECTORS, load);
             copy_wait<TILED_STAGES - 2>();
             sync_block(); /* after which no warp reads the stage that is fetched next */
             const uint32_t ahead = slab + TILED_STAGES - 1;
             fetch_stage<KIND>(p, f, ahead, shared.stages[ahead % TILED_STAGES]);
             add_stage<KIND>(sums, w, shared.stages[slab % TILED_STAGES]);
         }
-        add_to_totals(shared, sums, begin == 0);
+        add_to_totals<KIND>(shared, sums, begin == 0);
     }
 }
 

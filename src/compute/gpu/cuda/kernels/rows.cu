@@ -10,17 +10,18 @@ DEVICE float rms_scale(const float *x, uint32_t n, float mean, float eps, float 
     return 1 / sqrtf(block_sum(squares, room) / static_cast<float>(n) + eps);
 }
 
-/* The same without a mean. A step waits for this twice in each layer, so its loads go out together.
- */
-DEVICE float quick_rms_scale(const float *x, uint32_t n, float eps, float *room)
+/* The same without a mean, of the row that `load` reads four values of. A step waits for this twice
+ * in each layer, so its loads go out together. */
+template <typename F> DEVICE float quick_rms_scale(F load, uint32_t n, float eps, float *room)
 {
     constexpr uint32_t LOADS = 5;
     float4 squares = four_of(0);
+    ROLLED
     for (uint32_t first = 4 * threadIdx.x; first < n; first += LOADS * 4 * blockDim.x) {
         float4 values[LOADS];
         UNROLL
         for (uint32_t i = 0; i < LOADS; i++)
-            values[i] = load_four(x, first + i * 4 * blockDim.x, n);
+            values[i] = load(first + i * 4 * blockDim.x);
         UNROLL
         for (uint32_t i = 0; i < LOADS; i++)
             squares = multiply_add(values[i], values[i], squares);
@@ -28,10 +29,19 @@ DEVICE float quick_rms_scale(const float *x, uint32_t n, float eps, float *room)
     return 1 / sqrtf(block_sum(add_four(squares), room) / static_cast<float>(n) + eps);
 }
 
+template <typename F>
+DEVICE float4 load_normed(const prepare_params &p, F load, uint32_t column, float *room)
+{
+    const float4 x = load(column);
+    return p.norm ? x * four_of(quick_rms_scale(load, p.x.width, p.eps, room)) : x;
+}
+
 /* Norms, rotates and quantises the input of products. Blocks: runs of columns, rows, forms. */
 KERNEL(prepare, prepare_params, MAX_ROTATION_BLOCK / 4, 1)
 {
+#ifdef EARLY
     let_next_kernel_start();
+#endif
     float4 *room = shared_memory<float4>();
     const prepared &form = p.forms[blockIdx.z];
     const uint32_t column = blockIdx.x * p.columns + 4 * threadIdx.x, width = p.x.width;
@@ -39,12 +49,17 @@ KERNEL(prepare, prepare_params, MAX_ROTATION_BLOCK / 4, 1)
     if (p.norm)
         factors = factors * load_four(pointer<const float>(p.norm), column, width);
     wait_for_earlier_kernels();
+    let_next_kernel_start();
 
     const float *row = row_at(p.x, blockIdx.y);
-    float4 x = load_four(row, column, width);
-    if (p.norm)
-        x = x * four_of(quick_rms_scale(row, width, p.eps,
-                                        reinterpret_cast<float *>(room + blockDim.x)));
+    float *sums = reinterpret_cast<float *>(room + blockDim.x);
+    /* load_four's branches would make each load wait for the one before. */
+    const auto load_whole = [row, width](uint32_t i) {
+        return i < width ? *reinterpret_cast<const float4 *>(row + i) : four_of(0);
+    };
+    const auto load_any = [row, width](uint32_t i) { return load_four(row, i, width); };
+    const bool whole = width % 4 == 0 && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0;
+    const float4 x = whole ? load_normed(p, load_whole, column, sums) : load_normed(p, load_any, column, sums);
     store_prepared(form, blockIdx.y, column, x * factors, room);
 }
 

@@ -14,6 +14,7 @@ template <uint32_t KIND> struct slab_traits {
     /* A code c stands for (c - ZERO) / UNIT. Codes are moved to the middle of their bytes because
      * left shifts run on the multiplier, which is idle, and right shifts compete with the masks. */
     static constexpr uint32_t UNIT = KIND == SLAB_BITS1 ? 32 : KIND == SLAB_BITS2 ? 16 : 1;
+    static constexpr float PER_UNIT = 1.0f / UNIT;
     static constexpr uint32_t ZERO = KIND <= SLAB_TRITS ? UNIT : KIND == SLAB_Q4 ? 8 : 0;
 };
 
@@ -32,7 +33,7 @@ struct slab_input {
     uint4 operands[2], cells;
 };
 
-/* The sums of a thread's four rows, for its two tokens. */
+/* The sums of a thread's four rows, for its two tokens, times the kind's UNIT. */
 struct row_sums {
     float at[4][2];
 };
@@ -42,19 +43,25 @@ DEVICE uint32_t word_of(uint4 v, uint32_t i)
     return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
 }
 
-template <uint32_t KIND> DEVICE stored_slab load_slab(device_address slab)
+DEVICE float element_of(float4 v, uint32_t i)
 {
-    const uint4 *vectors = pointer<const uint4>(slab), *rest = vectors + SLAB_VECTORS(KIND) * WARP;
+    return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
+}
+
+/* `load` reads a vector, from wherever the slab is. */
+template <uint32_t KIND, typename F> DEVICE stored_slab load_slab(const uint4 *vectors, F load)
+{
+    const uint4 *rest = vectors + SLAB_VECTORS(KIND) * WARP;
     const uint32_t lane = lane_index(), g = lane / 4;
     stored_slab s = {};
-    s.codes[0] = load_once(vectors + lane);
+    s.codes[0] = load(vectors + lane);
     if (SLAB_VECTORS(KIND) == 2)
-        s.codes[1] = load_once(vectors + WARP + lane);
+        s.codes[1] = load(vectors + WARP + lane);
     if (KIND == SLAB_TRITS) {
-        s.codes[1] = load_once(rest + lane % 2 * 8 + g);
-        s.rest = load_once(rest + 16 + g);
+        s.codes[1] = load(rest + lane % 2 * 8 + g);
+        s.rest = load(rest + 16 + g);
     } else if (KIND == SLAB_Q4M) {
-        s.rest = load_once(rest + g);
+        s.rest = load(rest + g);
     } else {
         const uint2 scales = reinterpret_cast<const uint2 *>(rest)[g];
         s.rest = {scales.x, scales.y, 0, 0};
@@ -118,7 +125,7 @@ template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_sla
             scale = word_of(s.rest, row);
             w.offsets[row] = float_of_half(scale >> 16);
         }
-        w.scales[row] = float_of_half(scale) * (1.0f / slab_traits<KIND>::UNIT);
+        w.scales[row] = float_of_half(scale);
     }
     return w;
 }
@@ -158,18 +165,23 @@ DEVICE void add_slab(row_sums &sums, const unpacked_slab<KIND> &w, const slab_in
     }
 }
 
-/* Reads a thread's operands from one token's part of a slab of input. `swap` is 4 if its two halves
- * have changed places, and otherwise 0. */
-template <uint32_t KIND> DEVICE void load_operands(slab_input &x, const uint4 *token, uint32_t swap)
+/* In shared memory, odd tokens of 128 columns have their halves swapped, so that two neighbours are
+ * read from different banks. This is what flips the number of a vector. */
+template <uint32_t KIND> DEVICE uint32_t swap_for(uint32_t token)
 {
+    return slab_traits<KIND>::OPERANDS == 8 ? token % 2 * 4 : 0;
+}
+
+/* `tokens` is a slab of input in shared memory. */
+template <uint32_t KIND>
+DEVICE slab_input load_slab_input(const uint4 *tokens, uint32_t token, uint4 cells)
+{
+    const uint4 *own = tokens + token * slab_traits<KIND>::OPERANDS;
     const uint32_t t = lane_index() % 4;
-    if (slab_traits<KIND>::OPERANDS == 2) {
-        const uint2 words = reinterpret_cast<const uint2 *>(token)[t];
-        x.operands[0] = {words.x, words.y, 0, 0};
-    } else {
-        x.operands[0] = token[t ^ swap];
-        x.operands[1] = token[(4 + t) ^ swap];
-    }
+    if (slab_traits<KIND>::OPERANDS == 8)
+        return {{own[t ^ swap_for<KIND>(token)], own[(4 + t) ^ swap_for<KIND>(token)]}, cells};
+    const uint2 words = reinterpret_cast<const uint2 *>(own)[t];
+    return {{{words.x, words.y, 0, 0}, {}}, cells};
 }
 
 #endif
