@@ -75,6 +75,13 @@ template <typename T> ALWAYS_INLINE T warp_exchange(T value, uint32_t mask)
     return warp_read(value, emulator::this_thread->lane ^ mask);
 }
 
+ALWAYS_INLINE uint32_t warp_uniform(uint32_t value)
+{
+    if (warp_read(value, 0) != value)
+        emulator::fail_kernel("a warp's threads differ in a value that is said to be uniform");
+    return value;
+}
+
 /* Memory */
 
 DEVICE uint4 load_once(const uint4 *at)
@@ -94,9 +101,10 @@ DEVICE void prefetch(uint64_t address, uint32_t bytes)
     emulator::check_global(address, bytes);
 }
 
-DEVICE void copy_start(uint4 *to, const uint4 *from)
+DEVICE void copy_start(uint4 *to, const uint4 *from, bool wanted = true)
 {
-    emulator::copy_start(to, from);
+    if (wanted)
+        emulator::copy_start(to, from);
 }
 
 DEVICE void copy_start_cached(uint4 *to, const uint4 *from)
@@ -155,6 +163,16 @@ DEVICE uint32_t scale_halves(uint32_t x, uint32_t offset, uint32_t scale)
 DEVICE float power_of_two(float x)
 {
     return x < -126 ? 0 : __builtin_exp2f(x);
+}
+
+DEVICE float reciprocal(float x)
+{
+    return 1 / x;
+}
+
+DEVICE float reciprocal_root(float x)
+{
+    return 1 / __builtin_sqrtf(x);
 }
 
 DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t order)

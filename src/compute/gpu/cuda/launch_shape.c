@@ -25,7 +25,7 @@ static struct launch_shape few_shape(const struct card *c, const struct dispatch
     const size_t tokens = min_size(p->n_tokens, FEW_TOKENS_MOST);
     const size_t runs = ceil_div(tokens, MMA_TOKENS);
     const size_t sum_bytes = 16 * FEW_SUM_VECTORS(tokens);
-    const size_t warp_bytes = 16 * (getenv("DEPTH") && runs == 1 ? (size_t)atoi(getenv("DEPTH")) : FEW_DEPTH(runs)) * FEW_SLOT_VECTORS(tokens);
+    const size_t warp_bytes = 16 * (getenv("DEPTH") ? (size_t)atoi(getenv("DEPTH")) * 68 + 32 : FEW_WARP_VECTORS);
     const bool wide = d->groups[0] * d->groups[1] <= 2 * c->multiprocessors &&
                       sum_bytes + SLICES * warp_bytes <= c->shared_bytes;
     const size_t warps = wide ? SLICES : SLICES / 2;

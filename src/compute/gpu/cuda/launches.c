@@ -9,6 +9,10 @@
 /* The card starts on this many dispatches while the host records the rest. */
 enum { HEAD_START = 48 };
 
+/* A kernel that starts early crowds onto the multiprocessors that happen to be free. Past this many
+ * multiply-adds, that costs more than the early start gains. */
+static const double LONG_WORK = 0x1p31;
+
 /* A step is polled without rest, since waking takes as long as a layer. Longer work is not. */
 static const double BUSY_SECONDS = 0.02;
 static const struct timespec REST = {.tv_nsec = 100000};
@@ -127,8 +131,11 @@ void cuda_launch(struct gpu *g, const struct dispatch *d, const void *params, si
     struct card *c = card_of(g);
     if (c->dispatches++ == HEAD_START || c->chain.count == MAX_LAUNCHES)
         start_without_waiting(c);
-    if (!g->failure.status)
-        memcpy(add_launch(c, cuda_launch_shape(c, d, params), bytes), params, bytes);
+    if (g->failure.status)
+        return;
+    memcpy(add_launch(c, cuda_launch_shape(c, d, params), bytes), params, bytes);
+    if (d->work > LONG_WORK || d->kernel.name == KERNEL_PRODUCT_TILED)
+        last_launch(c)->overlaps = false;
 }
 
 static void wait_until_idle(struct card *c)

@@ -31,14 +31,14 @@ struct copy_params {
 #define FLOAT_ROWS 8   /* likewise */
 #define FEW_PITCH (SLAB_ROWS + 4) /* floats between the sums of two tokens */
 #ifndef FEW_DEPTH
-#define FEW_DEPTH(runs) ((runs) == 1 ? 4 : 2) /* slabs that a warp has on their way */
+#define FEW_DEPTH 4 /* slabs that a warp has on their way */
 #endif
 
-/* Shared memory holds the sums of each side's slices, and then each warp's slots. A slot has room for
- * the largest slab, and for that slab of each token with its cell. */
+/* Shared memory holds the sums of each side's slices, and then for each warp its slots, which fit the
+ * largest packed slab, and a spare vector for each thread. */
 #define FEW_SUM_VECTORS(tokens) (2 * SLICES * (tokens)*FEW_PITCH / 4)
-#define FEW_SLAB_VECTORS (SLAB_BYTES(SLAB_Q8) / 16)
-#define FEW_SLOT_VECTORS(tokens) (FEW_SLAB_VECTORS + MMA_TOKENS + 8 * (tokens))
+#define FEW_SLOT_VECTORS (SLAB_BYTES(SLAB_Q8) / 16)
+#define FEW_WARP_VECTORS (FEW_DEPTH * FEW_SLOT_VECTORS + WARP)
 
 /* The tiled product has a warp for each tile of rows. */
 #define TILED_WARPS 4

@@ -98,23 +98,20 @@ DEVICE float block_sum(float x, float *room)
     return total;
 }
 
-/* e^x, within two units in the last place, and 0 below -87. It passes a NaN on. CUDA's own uses an
- * instruction whose bits no emulator knows. */
 DEVICE float exponential(float x)
 {
-    const float rounder = 0x1.8p23f; /* adding it leaves the nearest integer in the low bits */
-    const float bounded = x > 88 ? 88 : x;
-    const float shifted = fmaf(bounded, 1.44269504f, rounder), n = shifted - rounder;
-    const float r = fmaf(n, -1.42860677e-6f, fmaf(n, -0.693145752f, bounded));
-    float y = fmaf(r, 1.0f / 5040, 1.0f / 720);
-    y = fmaf(r, fmaf(r, fmaf(r, y, 1.0f / 120), 1.0f / 24), 1.0f / 6);
-    y = fmaf(r, fmaf(r, fmaf(r, y, 0.5f), 1), 1);
-    return x < -87 ? 0 : y * float_of_bits((bits_of_float(shifted) + 127) << 23);
+    return power_of_two(x * 1.44269504f);
 }
 
 DEVICE float sigmoid(float x)
 {
-    return 1 / (1 + exponential(-x));
+    return reciprocal(1 + exponential(-x));
+}
+
+/* What an RMS norm multiplies n values by, given the sum of their squares. */
+DEVICE float norm_factor(float squares, uint32_t n, float eps)
+{
+    return reciprocal_root(fmaf(squares, reciprocal(static_cast<float>(n)), eps));
 }
 
 #endif

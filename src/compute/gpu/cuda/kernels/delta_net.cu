@@ -19,7 +19,7 @@ DEVICE float4 silu(float4 x)
 /* log(1 + e^x). For e at most 1, log(1 + e) = 2 atanh(e / (2 + e)), whose series is short. */
 DEVICE float softplus(float x)
 {
-    const float e = exponential(-fabsf(x)), s = e / (2 + e);
+    const float e = exponential(-fabsf(x)), s = e * reciprocal(2 + e);
     float series = 0;
     UNROLL
     for (int n = 15; n > 0; n -= 2)
@@ -63,7 +63,7 @@ DEVICE void convolve_tokens(const channels &c, const float4 *taps, uint32_t firs
             y = multiply_add(taps[j], x[t + j], y);
         y = silu(y);
         if (shrink != 0)
-            y = y * four_of(1 / sqrtf((warp_sum(add_four(y * y)) + 1e-6f) * shrink));
+            y = y * four_of(reciprocal_root((warp_sum(add_four(y * y)) + 1e-6f) * shrink));
         if (c.present)
             *input_at(c, HISTORY + first + t) = y;
     }
@@ -247,7 +247,7 @@ KERNEL(delta_rule, delta_params, DELTA_THREADS, 4)
  * form. Blocks: runs of heads, one to a warp; rows of a segment; segments. */
 KERNEL(delta_gate, delta_params, MAX_ROTATION_BLOCK / 4, 1)
 {
-#ifdef EARLY
+#ifndef LATE
     let_next_kernel_start();
 #endif
     const delta_segment s = pointer<const delta_segment>(p.segments)[blockIdx.z];
@@ -266,7 +266,7 @@ KERNEL(delta_gate, delta_params, MAX_ROTATION_BLOCK / 4, 1)
     float4 *out = quads_at(row_at(p.y, row) + column);
     const float4 x = present ? *out : four_of(0);
     const float4 z = present ? *quads_at(row_at(p.z, row) + head * p.dim + channel) : four_of(0);
-    const float scale = 1 / sqrtf(warp_sum(add_four(x * x)) / static_cast<float>(p.dim) + p.eps);
+    const float scale = norm_factor(warp_sum(add_four(x * x)), p.dim, p.eps);
     const float4 y = present ? x * four_of(scale) * norm * silu(z) : four_of(0);
     if (present)
         *out = y;

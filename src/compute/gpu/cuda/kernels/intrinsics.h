@@ -86,6 +86,13 @@ template <typename T> DEVICE T warp_read(T value, uint32_t lane)
     return __shfl_sync(~0u, value, lane);
 }
 
+/* Tells the compiler of a value that all of the warp's threads have. It then knows that they branch
+ * alike on it, and keeps it in one register for them all. */
+DEVICE uint32_t warp_uniform(uint32_t value)
+{
+    return __shfl_sync(~0u, value, 0);
+}
+
 /* Memory */
 
 /* Loads what no running kernel writes, and this one reads only once. */
@@ -118,20 +125,22 @@ DEVICE void prefetch(uint64_t address, uint32_t bytes)
 #endif
 }
 
-/* Starts to copy 16 bytes from global to shared memory. */
-DEVICE void copy_start(uint4 *to, const uint4 *from)
+/* Starts to copy 16 bytes from global to shared memory, if they are wanted. A branch around the copy
+ * would cost several instructions more. */
+DEVICE void copy_start(uint4 *to, const uint4 *from, bool wanted = true)
 {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(
                      static_cast<uint32_t>(__cvta_generic_to_shared(to))),
-                 "l"(from)
+                 "l"(from), "r"(static_cast<uint32_t>(wanted))
                  : "memory");
 #else
-    *to = *from;
+    if (wanted)
+        *to = *from;
 #endif
 }
 
-/* The same by way of the L1 cache, for what other blocks on the multiprocessor copy too. */
+/* The same by way of the L1 cache, where the bytes then stay. */
 DEVICE void copy_start_cached(uint4 *to, const uint4 *from)
 {
 #if __CUDA_ARCH__ >= 800
@@ -208,6 +217,19 @@ DEVICE uint32_t scale_halves(uint32_t x, uint32_t offset, uint32_t scale)
 DEVICE float power_of_two(float x)
 {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+/* 1 / x and 1 / sqrt(x), within two units in the last place. Subnormal numbers count as zero. */
+DEVICE float reciprocal(float x)
+{
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+DEVICE float reciprocal_root(float x)
+{
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
 

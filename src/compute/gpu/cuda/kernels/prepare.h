@@ -15,7 +15,7 @@ DEVICE float4 hadamard(float4 x, uint32_t block, float4 *room)
 {
     if (block < 2)
         return x;
-    x = x * four_of(1 / sqrtf(static_cast<float>(block)));
+    x = x * four_of(reciprocal_root(static_cast<float>(block)));
     x = {x.x + x.y, x.x - x.y, x.z + x.w, x.z - x.w};
     if (block > 2)
         x = {x.x + x.z, x.y + x.w, x.x - x.z, x.y - x.w};
@@ -68,7 +68,7 @@ DEVICE void store_bytes(const prepared &form, uint32_t row, uint32_t column, flo
     UNROLL
     for (uint32_t mask = 1; mask < LANES; mask *= 2)
         top = most(top, warp_exchange(top, mask));
-    const float scale = float_of_bits(top) / 127, inverse = scale > 1e-37f ? 1 / scale : 0;
+    const float scale = float_of_bits(top) * (1.0f / 127), inverse = scale > 1e-37f ? reciprocal(scale) : 0;
 
     const uint32_t slab = column / (4 * LANES), place = slab * form.pitch + row;
     int8_t *bytes = pointer<int8_t>(form.values) + static_cast<size_t>(place) * (4 * LANES);

@@ -49,7 +49,7 @@ DEVICE uint32_t find_result(const product_params &p)
 /* The normal distribution function, from formula 7.1.26 of Abramowitz and Stegun: within 1e-7. */
 DEVICE float normal_cdf(float x)
 {
-    const float z = fabsf(x) * 0.70710678f, t = 1 / (1 + 0.3275911f * z);
+    const float z = fabsf(x) * 0.70710678f, t = reciprocal(1 + 0.3275911f * z);
     const float series =
         0.254829592f +
         t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
@@ -57,31 +57,44 @@ DEVICE float normal_cdf(float x)
     return x < 0 ? tail : 1 - tail;
 }
 
-DEVICE float with_bias(const factor_params &f, uint32_t row, float x)
-{
-    return f.bias ? x + pointer<const float>(f.bias)[row] : x;
-}
+/* What becomes of the sums of one row. */
+struct row_result {
+    float *out; /* for the first token */
+    uint32_t stride, gated, accumulate, activation;
+    float scales[2], biases[2]; /* of the matrix and of its gate */
+};
 
-/* What the result will be added to. It is read apart, so that the load can go out early. */
-DEVICE float load_addend(const result_params &r, uint32_t token, uint32_t row)
-{
-    return r.accumulate ? row_at(r.y, token)[row] : 0;
-}
-
-DEVICE void store_result(const product_params &p, uint32_t index, uint32_t token, uint32_t row,
-                         float sum, float gate_sum, float addend)
+DEVICE row_result result_for(const product_params &p, uint32_t index, uint32_t first_token, uint32_t row)
 {
     const result_params &r = p.results[index];
-    float y = with_bias(p.factors[2 * index], row, sum);
+    row_result result = {row_at(r.y, first_token) + row, r.y.stride, r.gated, r.accumulate, r.activation, {}, {}};
+    UNROLL
+    for (uint32_t side = 0; side < 2; side++) {
+        const factor_params &f = p.factors[2 * index + side * r.gated];
+        result.scales[side] = f.kind == SLAB_BITS1   ? 1.0f / slab_traits<SLAB_BITS1>::UNIT
+                              : f.kind == SLAB_BITS2 ? 1.0f / slab_traits<SLAB_BITS2>::UNIT
+                                                     : 1;
+        result.biases[side] = f.bias ? pointer<const float>(f.bias)[row] : 0;
+    }
+    return result;
+}
+
+/* What a token's result will be added to. It is read apart, so that the load can go out early. */
+DEVICE float load_addend(const row_result &r, uint32_t token)
+{
+    return r.accumulate ? r.out[token * r.stride] : 0;
+}
+
+DEVICE void store_result(const row_result &r, uint32_t token, float sum, float gate_sum, float addend)
+{
+    float y = fmaf(sum, r.scales[0], r.biases[0]);
     if (r.gated) {
-        const float gate = with_bias(p.factors[2 * index + 1], row, gate_sum);
+        const float gate = fmaf(gate_sum, r.scales[1], r.biases[1]);
         y *= gate * sigmoid(gate);
     }
-    if (r.activation == GELU_TANH)
-        y *= sigmoid(1.5957691216f * (y + 0.044715f * y * y * y));
-    else if (r.activation == GELU_ERF)
-        y *= normal_cdf(y);
-    row_at(r.y, token)[row] = y + addend;
+    if (r.activation)
+        y *= r.activation == GELU_TANH ? sigmoid(1.5957691216f * (y + 0.044715f * y * y * y)) : normal_cdf(y);
+    r.out[token * r.stride] = y + addend;
 }
 
 #endif

@@ -25,39 +25,35 @@ template <uint32_t TOKENS> DEVICE few_job job_of(const product_params &p, uint32
 
 /* The warps share the slices; in a gated product, the second half of them share the gate's. The block
  * has room for `tokens`. */
-template <uint32_t RUNS>
-DEVICE slices slices_of(const factor_params &f, const few_job &job, uint32_t gated, uint32_t tokens)
+DEVICE slices slices_of(const factor_params &f, const few_job &job, uint32_t warp, uint32_t gated, uint32_t tokens)
 {
     slices s = {};
     s.tile = f.slabs + static_cast<uint64_t>(job.tile * f.per_tile) * SLAB_BYTES(f.kind);
     s.count = (blockDim.x == SLICES * WARP ? 1 : 2) << gated;
     s.each = slabs_in_slice(f);
-    s.begin = least(warp_index() * s.count % SLICES * s.each, f.per_tile);
+    s.begin = least(warp * s.count % SLICES * s.each, f.per_tile);
     s.end = least(s.begin + s.count * s.each, f.per_tile);
     s.sum_floats = tokens * FEW_PITCH;
-    s.sums = shared_memory<float>() + warp_index() * s.count * s.sum_floats;
-    s.slot_vectors = FEW_SLOT_VECTORS(tokens);
-    s.slots = shared_memory<uint4>() + FEW_SUM_VECTORS(tokens) + warp_index() * FEW_DEPTH(RUNS) * s.slot_vectors;
+    s.sums = shared_memory<float>() + warp * s.count * s.sum_floats;
+    s.slots = shared_memory<uint4>() + FEW_SUM_VECTORS(tokens) + warp * FEW_WARP_VECTORS;
     return s;
 }
 
 /* A warp stores a token at a time, and a thread one row of it. */
-DEVICE void store_sums(const product_params &p, uint32_t index, const few_job &job, uint32_t row,
-                       uint32_t sum_floats, float first_addend)
+DEVICE void store_sums(const row_result &r, const few_job &job, uint32_t sum_floats, float first_addend)
 {
-    const result_params &r = p.results[index];
     ROLLED
     for (uint32_t token = warp_index(); token < job.count; token += blockDim.x / WARP) {
         const float *own = shared_memory<float>() + token * FEW_PITCH + lane_index();
         const float addend =
-            token == warp_index() ? first_addend : load_addend(r, job.first_token + token, row);
+            token == warp_index() ? first_addend : load_addend(r, token);
         float sum = 0, gate_sum = 0;
         UNROLL
         for (uint32_t i = 0; i < SLICES; i++) {
             sum += own[i * sum_floats];
             gate_sum += own[(r.gated * SLICES + i) * sum_floats];
         }
-        store_result(p, index, job.first_token + token, row, sum, gate_sum, addend);
+        store_result(r, token, sum, gate_sum, addend);
     }
 }
 
@@ -73,17 +69,18 @@ template <uint32_t RUNS> DEVICE void multiply_few(const product_params &p)
     }
     const uint32_t row = job.tile * SLAB_ROWS + lane_index(), part = row % 8 * 4 / PART_LANES;
     const bool stores = row < r.y.width && part >= job.first_part && part < job.end_part;
-    const factor_params f = p.factors[2 * index + (r.gated && 2 * threadIdx.x >= blockDim.x)];
-    const slices s = slices_of<RUNS>(f, job, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
+    const uint32_t warp = warp_uniform(warp_index());
+    const factor_params &f = p.factors[2 * index + (r.gated && 2 * WARP * warp >= blockDim.x)];
+    const slices s = slices_of(f, job, warp, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
     float addend = 0;
     sum_slices<RUNS>(f, job, s, [&] {
         wait_for_earlier_kernels();
         if (stores && warp_index() < job.count)
-            addend = load_addend(r, job.first_token + warp_index(), row);
+            addend = load_addend(result_for(p, index, job.first_token, row), warp_index());
     });
     sync_block();
     if (stores)
-        store_sums(p, index, job, row, s.sum_floats, addend);
+        store_sums(result_for(p, index, job.first_token, row), job, s.sum_floats, addend);
 }
 
 KERNEL(product_8, product_params, FEW_CAP, 1)

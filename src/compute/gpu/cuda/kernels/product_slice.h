@@ -19,53 +19,55 @@ struct slices {
     float *sums;               /* of the first slice */
     uint32_t sum_floats;       /* of each slice */
     uint4 *slots;              /* the warp's own */
-    uint32_t slot_vectors;
 };
 
 /* Packed weights. Memory is only kept busy with far more on its way than registers could hold, so
- * each warp has a ring of slots in shared memory, to which slabs and their inputs are copied ahead. */
+ * each warp has a ring of slots in shared memory, to which slabs are copied ahead. */
 
-constexpr uint32_t SLOT_CELLS = FEW_SLAB_VECTORS, SLOT_OPERANDS = SLOT_CELLS + MMA_TOKENS;
-
-/* Where this thread's next copies come from. */
-struct sources {
-    const uint4 *weights, *operands, *cells;
-};
-
-template <uint32_t KIND> DEVICE void fetch_weights(sources &from, uint4 *slot)
+/* `from` and `slot` are the thread's own first vectors. */
+template <uint32_t KIND> DEVICE void fetch_slab(const uint4 *&from, uint4 *slot, bool wanted)
 {
     constexpr uint32_t VECTORS = slab_traits<KIND>::BYTES / 16;
     UNROLL
     for (uint32_t i = 0; i < VECTORS; i += WARP)
-        if (i + WARP <= VECTORS || i + lane_index() < VECTORS)
-            copy_start(slot + i + lane_index(), from.weights + i);
-    from.weights += VECTORS;
+        copy_start(slot + i, from + i, wanted && (i + WARP <= VECTORS || i + lane_index() < VECTORS));
+    from += VECTORS;
 }
 
-template <uint32_t KIND, uint32_t RUNS>
-DEVICE void fetch_input(sources &from, const few_job &job, uint4 *slot)
-{
-    constexpr uint32_t OPERANDS = slab_traits<KIND>::OPERANDS;
-    UNROLL
-    for (uint32_t i = 0; i < RUNS * MMA_TOKENS * OPERANDS; i += WARP)
-        if (i + lane_index() < job.count * OPERANDS)
-            copy_start_cached(slot + SLOT_OPERANDS + ((i + lane_index()) ^ swap_for<KIND>(lane_index() / OPERANDS)),
-                              from.operands + i);
-    if (2 * lane_index() < job.count)
-        copy_start_cached(slot + SLOT_CELLS + lane_index(), from.cells);
-    from.operands += job.pitch * OPERANDS;
-    from.cells += job.pitch / 2;
-}
+/* Where a thread finds its part of a run of tokens in the next slab. */
+struct input_source {
+    const uint4 *token, *cells;
+};
 
 /* Tokens past the last stand in for it. */
-template <uint32_t KIND> DEVICE slab_input load_input(const few_job &job, const uint4 *slot, uint32_t run)
+template <uint32_t KIND>
+DEVICE input_source source_for(const factor_params &f, const few_job &job, uint32_t slab, uint32_t run)
 {
+    const uint32_t first = slab * job.pitch + job.first_token;
     const uint32_t token = least(run * MMA_TOKENS + lane_index() / 4, job.count - 1);
     const uint32_t pair = least(run * MMA_TOKENS / 2 + lane_index() % 4, (job.count - 1) / 2);
-    return load_slab_input<KIND>(slot + SLOT_OPERANDS, token, slot[SLOT_CELLS + pair]);
+    return {pointer<const uint4>(f.values) + (first + token) * slab_traits<KIND>::OPERANDS,
+            pointer<const uint4>(f.cells) + first / 2 + pair};
 }
 
-template <uint32_t KIND, uint32_t RUNS>
+/* Each slab would otherwise wait in turn for its input to come from the L2 cache. The copies are made
+ * only for their way through the L1 cache, and all land on one spare vector of each thread's. */
+template <uint32_t KIND>
+DEVICE void warm_input(const factor_params &f, const few_job &job, const slices &s, uint4 *spare)
+{
+    constexpr uint32_t OPERANDS = slab_traits<KIND>::OPERANDS;
+    const uint32_t first = s.begin * job.pitch, end = s.end * job.pitch;
+    if (job.pitch > FEW_TOKENS_MOST)
+        return;
+    ROLLED
+    for (uint32_t i = first * OPERANDS + 2 * lane_index(); i < end * OPERANDS; i += 2 * WARP)
+        copy_start_cached(spare, pointer<const uint4>(f.values) + i);
+    ROLLED
+    for (uint32_t i = first / 2 + lane_index(); i < end / 2; i += WARP)
+        copy_start_cached(spare, pointer<const uint4>(f.cells) + i);
+}
+
+template <uint32_t RUNS>
 DEVICE void store_slice(const few_job &job, float *out, const row_sums *sums)
 {
     UNROLL
@@ -74,7 +76,7 @@ DEVICE void store_slice(const few_job &job, float *out, const row_sums *sums)
         const uint32_t token = run * MMA_TOKENS + lane_index() % 4 * 2 + i % 2;
         if (token < job.count)
             out[token * FEW_PITCH + 8 * row + lane_index() / 4] =
-                sums[run].at[row][i % 2] * slab_traits<KIND>::PER_UNIT;
+                sums[run].at[row][i % 2];
     }
 }
 
@@ -83,51 +85,51 @@ DEVICE void store_slice(const few_job &job, float *out, const row_sums *sums)
 template <uint32_t KIND, uint32_t RUNS, typename F>
 DEVICE void sum_packed_slices(const factor_params &f, const few_job &job, const slices &s, F start)
 {
-    constexpr uint32_t DEPTH = FEW_DEPTH(RUNS);
-    const uint32_t first = s.begin * job.pitch + job.first_token, ahead = least(DEPTH, s.end - s.begin);
-    sources from = {
-        pointer<const uint4>(s.tile + s.begin * slab_traits<KIND>::BYTES) + lane_index(),
-        pointer<const uint4>(f.values) + first * slab_traits<KIND>::OPERANDS + lane_index(),
-        pointer<const uint4>(f.cells) + first / 2 + lane_index()};
+    const uint4 *weights = pointer<const uint4>(s.tile + s.begin * slab_traits<KIND>::BYTES) + lane_index();
+    uint32_t left = s.end - s.begin, slot = 0;
     ROLLED
-    for (uint32_t i = 0; i < ahead; i++)
-        fetch_weights<KIND>(from, s.slots + i * s.slot_vectors);
+    for (uint32_t i = 0; i < FEW_DEPTH; i++) {
+        fetch_slab<KIND>(weights, s.slots + i * FEW_SLOT_VECTORS + lane_index(), i < left);
+        copy_commit();
+    }
+    input_source inputs[RUNS];
+    UNROLL
+    for (uint32_t run = 0; run < RUNS; run++)
+        inputs[run] = source_for<KIND>(f, job, s.begin, run);
     start();
-    ROLLED
-    for (uint32_t i = 0; i < ahead; i++)
-        fetch_input<KIND, RUNS>(from, job, s.slots + i * s.slot_vectors);
-    copy_commit();
-    copy_wait<0>();
+#ifndef COLD
+    warm_input<KIND>(f, job, s, s.slots + FEW_DEPTH * FEW_SLOT_VECTORS + lane_index());
+#endif
 
-    uint4 *slot = s.slots;
-    uint32_t left = s.end - s.begin;
     ROLLED
     for (uint32_t i = 0; i < s.count; i++) {
         row_sums sums[RUNS] = {};
         ROLLED
         for (const uint32_t later = left - least(left, s.each); left > later; left--) {
-            copy_wait<DEPTH - 1>();
-            sync_warp();
-            const stored_slab stored = load_slab<KIND>(slot, [](const uint4 *at) { return *at; });
             slab_input x[RUNS];
             UNROLL
-            for (uint32_t run = 0; run < RUNS; run++)
-                x[run] = load_input<KIND>(job, slot, run);
-            sync_warp();
-            if (left > DEPTH) {
-                fetch_weights<KIND>(from, slot);
-                fetch_input<KIND, RUNS>(from, job, slot);
+            for (uint32_t run = 0; run < RUNS; run++) {
+                x[run] = load_input<KIND>(inputs[run].token, 0, *inputs[run].cells);
+                inputs[run].token += job.pitch * slab_traits<KIND>::OPERANDS;
+                inputs[run].cells += job.pitch / 2;
             }
+            copy_wait<FEW_DEPTH - 1>();
+            sync_warp();
+            const stored_slab stored = load_slab<KIND>(s.slots + slot, [](const uint4 *at) { return *at; });
+            sync_warp();
+            fetch_slab<KIND>(weights, s.slots + slot + lane_index(), left > FEW_DEPTH);
             copy_commit();
-            slot = slot == s.slots + (DEPTH - 1) * s.slot_vectors ? s.slots : slot + s.slot_vectors;
+            slot = slot == (FEW_DEPTH - 1) * FEW_SLOT_VECTORS ? 0 : slot + FEW_SLOT_VECTORS;
 
             const unpacked_slab<KIND> w = unpack_slab<KIND>(stored);
             UNROLL
             for (uint32_t run = 0; run < RUNS; run++)
                 add_slab<KIND>(sums[run], w, x[run]);
         }
-        store_slice<KIND, RUNS>(job, s.sums + i * s.sum_floats, sums);
+        store_slice<RUNS>(job, s.sums + i * s.sum_floats, sums);
     }
+    copy_commit();
+    copy_wait<0>();
 }
 
 /* Floats. A matrix of them may be a few long rows, so a block takes only a part of a tile, and a warp

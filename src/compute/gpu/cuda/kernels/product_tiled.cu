@@ -10,6 +10,13 @@
 
 constexpr uint32_t THREADS = TILED_WARPS * WARP, RUNS = TILED_TOKENS / MMA_TOKENS;
 
+/* Odd tokens of 128 columns have their halves swapped, so that two neighbours are read from different
+ * banks. This is what flips the number of a vector. */
+template <uint32_t KIND> DEVICE uint32_t swap_for(uint32_t token)
+{
+    return slab_traits<KIND>::OPERANDS == 8 ? token % 2 * 4 : 0;
+}
+
 /* One slab of the block's tokens. */
 struct stage {
     uint4 operands[TILED_TOKENS * 8], cells[TILED_TOKENS / 2];
@@ -21,55 +28,65 @@ struct tiled_shared {
 };
 
 /* The rows of a token are shuffled, so that the tokens of a warp's threads lie in different banks. */
-DEVICE float &total_at(tiled_shared &shared, uint32_t token, uint32_t row)
+DEVICE float &total_at(tiled_shared &shared, uint32_t token, uint32_t row, uint32_t run_start = 0)
 {
-    return shared.totals[token][row ^ token / 2 % 4 * 8];
+    return shared.totals[run_start + token][row ^ token / 2 % 4 * 8];
 }
 
 static_assert(sizeof(tiled_shared) == TILED_SHARED, "");
 
-/* Tokens past the last stand in for it. Past the last slab, the group of copies is empty. */
-template <uint32_t KIND>
-DEVICE void fetch_stage(const product_params &p, const factor_params &f, uint32_t slab, stage &to)
+/* Where this thread's copies of the next slab come from. Tokens past the last are left out, so the
+ * stage has stale bytes for them, whose sums are never stored. */
+struct stage_source {
+    const uint4 *operands, *cells;
+    uint32_t pitch, count; /* tokens: of a slab, and of the block */
+};
+
+template <uint32_t KIND> DEVICE stage_source source_for(const product_params &p, const factor_params &f)
+{
+    const uint32_t first = blockIdx.x * TILED_TOKENS;
+    return {pointer<const uint4>(f.values) + first * slab_traits<KIND>::OPERANDS + threadIdx.x,
+            pointer<const uint4>(f.cells) + first / 2 + threadIdx.x, pitch_of(p),
+            least(TILED_TOKENS, p.n_tokens - first)};
+}
+
+template <uint32_t KIND> DEVICE void fetch_stage(stage_source &from, stage &to)
 {
     constexpr uint32_t VECTORS = slab_traits<KIND>::OPERANDS;
-    const uint32_t first_token = blockIdx.x * TILED_TOKENS, last = p.n_tokens - 1 - first_token;
-    const uint32_t first = slab * pitch_of(p) + first_token;
-    if (slab < f.per_tile) {
-        const uint4 *values = pointer<const uint4>(f.values) + first * VECTORS;
-        UNROLL
-        for (uint32_t round = 0; round < TILED_TOKENS * VECTORS / THREADS; round++) {
-            const uint32_t i = round * THREADS + threadIdx.x, token = i / VECTORS;
-            copy_start(&to.operands[i ^ swap_for<KIND>(token)],
-                       values + least(token, last) * VECTORS + i % VECTORS);
-        }
-        if (threadIdx.x < TILED_TOKENS / 2)
-            copy_start(&to.cells[threadIdx.x],
-                       pointer<const uint4>(f.cells) + first / 2 + least(threadIdx.x, last / 2));
-    }
+    uint4 *own = to.operands + (threadIdx.x ^ swap_for<KIND>(threadIdx.x / VECTORS));
+    UNROLL
+    for (uint32_t i = 0; i < TILED_TOKENS * VECTORS; i += THREADS)
+        copy_start(own + i, from.operands + i, i + threadIdx.x < from.count * VECTORS);
+    copy_start(to.cells + threadIdx.x, from.cells, 2 * threadIdx.x < from.count);
     copy_commit();
+    from.operands += from.pitch * VECTORS;
+    from.cells += from.pitch / 2;
 }
 
 template <uint32_t KIND>
 DEVICE void add_stage(row_sums *sums, const unpacked_slab<KIND> &w, const stage &from)
 {
+    constexpr uint32_t VECTORS = slab_traits<KIND>::OPERANDS;
+    const uint4 *token = from.operands + lane_index() / 4 * VECTORS;
+    const uint4 *cells = from.cells + lane_index() % 4;
     UNROLL
-    for (uint32_t run = 0; run < RUNS; run++) {
-        const slab_input x = load_slab_input<KIND>(from.operands, run * MMA_TOKENS + lane_index() / 4,
-                                  from.cells[run * MMA_TOKENS / 2 + lane_index() % 4]);
-        add_slab<KIND>(sums[run], w, x);
-    }
+    for (uint32_t run = 0; run < RUNS; run++)
+        add_slab<KIND>(sums[run], w,
+                       load_input<KIND>(token + run * MMA_TOKENS * VECTORS, swap_for<KIND>(lane_index() / 4),
+                                        cells[run * MMA_TOKENS / 2]));
 }
 
 /* The totals are touched once in a slice, and would take as many registers as the sums. */
-template <uint32_t KIND>
 DEVICE void add_to_totals(tiled_shared &shared, const row_sums *sums, bool first)
 {
     UNROLL
-    for (uint32_t i = 0; i < 8 * RUNS; i++) {
-        const uint32_t run = i / 8, row = i / 2 % 4, token = lane_index() % 4 * 2 + i % 2;
-        float &total = total_at(shared, run * MMA_TOKENS + token, warp_index() * SLAB_ROWS + 8 * row + lane_index() / 4);
-        total = (first ? 0 : total) + sums[run].at[row][i % 2] * slab_traits<KIND>::PER_UNIT;
+    for (uint32_t row = 0; row < 4; row++) {
+        float *totals = &total_at(shared, lane_index() % 4 * 2, warp_index() * SLAB_ROWS + 8 * row + lane_index() / 4);
+        UNROLL
+        for (uint32_t i = 0; i < 2 * RUNS; i++) {
+            float &total = totals[(i / 2 * MMA_TOKENS + i % 2) * TILED_ROWS];
+            total = (first ? 0 : total) + sums[i / 2].at[row][i % 2];
+        }
     }
 }
 
@@ -84,8 +101,8 @@ DEVICE void multiply_tile(const product_params &p, const factor_params &f, uint3
     const uint32_t each = slabs_in_slice(f), n_slabs = f.per_tile;
     stored_slab next = load_slab<KIND>(slabs, load);
     wait_for_earlier_kernels();
-    for (uint32_t slab = 0; slab + 1 < TILED_STAGES; slab++)
-        fetch_stage<KIND>(p, f, slab, shared.stages[slab]);
+    stage_source source = source_for<KIND>(p, f);
+    fetch_stage<KIND>(source, shared.stages[0]);
 
     ROLLED
     for (uint32_t begin = 0; begin < n_slabs; begin += each) {
@@ -93,14 +110,15 @@ DEVICE void multiply_tile(const product_params &p, const factor_params &f, uint3
         ROLLED
         for (uint32_t slab = begin; slab < least(begin + each, n_slabs); slab++) {
             const unpacked_slab<KIND> w = unpack_slab<KIND>(next);
-            next = load_slab<KIND>(slabs + least(slab + 1, n_slabs - 1) * VECTORS, load);
-            copy_wait<TILED_STAGES - 2>();
+            copy_wait<0>();
             sync_block(); /* after which no warp reads the stage that is fetched next */
-            const uint32_t ahead = slab + TILED_STAGES - 1;
-            fetch_stage<KIND>(p, f, ahead, shared.stages[ahead % TILED_STAGES]);
+            if (slab + 1 < n_slabs) {
+                next = load_slab<KIND>(slabs += VECTORS, load);
+                fetch_stage<KIND>(source, shared.stages[(slab + 1) % TILED_STAGES]);
+            }
             add_stage<KIND>(sums, w, shared.stages[slab % TILED_STAGES]);
         }
-        add_to_totals<KIND>(shared, sums, begin == 0);
+        add_to_totals(shared, sums, begin == 0);
     }
 }
 
@@ -109,22 +127,22 @@ DEVICE void store_totals(const product_params &p, uint32_t index, uint32_t first
                          tiled_shared &shared)
 {
     constexpr uint32_t AT_ONCE = 8;
-    const result_params &r = p.results[index];
-    const uint32_t place = threadIdx.x % rows, row = first_row + place;
-    const uint32_t first_token = blockIdx.x * TILED_TOKENS;
-    const uint32_t count = row < r.y.width ? least(TILED_TOKENS, p.n_tokens - first_token) : 0;
+    const uint32_t place = threadIdx.x % rows, first_token = blockIdx.x * TILED_TOKENS;
+    if (first_row + place >= p.results[index].y.width)
+        return;
+    const row_result r = result_for(p, index, first_token, first_row + place);
+    const uint32_t count = least(TILED_TOKENS, p.n_tokens - first_token);
     ROLLED
-    for (uint32_t from = threadIdx.x / rows * AT_ONCE; from < count;
-         from += THREADS / rows * AT_ONCE) {
+    for (uint32_t from = threadIdx.x / rows * AT_ONCE; from < count; from += THREADS / rows * AT_ONCE) {
         float addends[AT_ONCE];
         UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
-            addends[i] = from + i < count ? load_addend(r, first_token + from + i, row) : 0;
+            addends[i] = from + i < count ? load_addend(r, from + i) : 0;
         UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
             if (from + i < count)
-                store_result(p, index, first_token + from + i, row, total_at(shared, from + i, place),
-                             total_at(shared, from + i, place + r.gated * rows), addends[i]);
+                store_result(r, from + i, total_at(shared, i, place, from),
+                             total_at(shared, i, place + r.gated * rows, from), addends[i]);
     }
 }
 
@@ -136,9 +154,10 @@ KERNEL(product_tiled, product_params, THREADS, TILED_BLOCKS)
     const result_params &r = p.results[index];
     const uint32_t tiles = TILED_WARPS >> r.gated,
                    first_tile = (blockIdx.y - r.first_group) * tiles;
+    const uint32_t warp = warp_uniform(warp_index());
     /* Tiles past the last stand in for it. */
-    const uint32_t tile = least(first_tile + warp_index() % tiles, (r.y.width - 1) / SLAB_ROWS);
-    const factor_params f = p.factors[2 * index + warp_index() / tiles];
+    const uint32_t tile = least(first_tile + warp % tiles, (r.y.width - 1) / SLAB_ROWS);
+    const factor_params &f = p.factors[2 * index + warp / tiles];
     with_packed_kind(f.kind,
                      [&](auto kind) { multiply_tile<decltype(kind)::value>(p, f, tile, shared); });
     sync_block();

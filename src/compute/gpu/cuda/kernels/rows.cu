@@ -7,7 +7,7 @@ DEVICE float rms_scale(const float *x, uint32_t n, float mean, float eps, float 
     float squares = 0;
     for (uint32_t i = threadIdx.x; i < n; i += blockDim.x)
         squares = fmaf(x[i] - mean, x[i] - mean, squares);
-    return 1 / sqrtf(block_sum(squares, room) / static_cast<float>(n) + eps);
+    return norm_factor(block_sum(squares, room), n, eps);
 }
 
 /* The same without a mean, of the row that `load` reads four values of. A step waits for this twice
@@ -26,7 +26,7 @@ template <typename F> DEVICE float quick_rms_scale(F load, uint32_t n, float eps
         for (uint32_t i = 0; i < LOADS; i++)
             squares = multiply_add(values[i], values[i], squares);
     }
-    return 1 / sqrtf(block_sum(add_four(squares), room) / static_cast<float>(n) + eps);
+    return norm_factor(block_sum(add_four(squares), room), n, eps);
 }
 
 template <typename F>
@@ -39,7 +39,7 @@ DEVICE float4 load_normed(const prepare_params &p, F load, uint32_t column, floa
 /* Norms, rotates and quantises the input of products. Blocks: runs of columns, rows, forms. */
 KERNEL(prepare, prepare_params, MAX_ROTATION_BLOCK / 4, 1)
 {
-#ifdef EARLY
+#ifndef LATE
     let_next_kernel_start();
 #endif
     float4 *room = shared_memory<float4>();

@@ -14,7 +14,6 @@ template <uint32_t KIND> struct slab_traits {
     /* A code c stands for (c - ZERO) / UNIT. Codes are moved to the middle of their bytes because
      * left shifts run on the multiplier, which is idle, and right shifts compete with the masks. */
     static constexpr uint32_t UNIT = KIND == SLAB_BITS1 ? 32 : KIND == SLAB_BITS2 ? 16 : 1;
-    static constexpr float PER_UNIT = 1.0f / UNIT;
     static constexpr uint32_t ZERO = KIND <= SLAB_TRITS ? UNIT : KIND == SLAB_Q4 ? 8 : 0;
 };
 
@@ -96,10 +95,17 @@ DEVICE void unpack_trits(uint32_t *operands, uint32_t own, uint32_t shared, uint
     operands[7] = late ? pick_bytes(pairs, pairs >> 4, 0x5410) & 0x03030303 : operands[7];
 }
 
-/* Moves bit `from` of each byte to bit `to`. */
-DEVICE uint32_t move_bit(uint32_t word, uint32_t from, uint32_t to)
+/* The operands of a word of BITS-bit codes, each with its code from bit TO of its byte on. The compiler
+ * would turn a multiplication by a constant back into a shift, so the factor is hidden from it: these
+ * kernels' grids have a depth of 1. */
+template <uint32_t BITS, uint32_t TO> DEVICE void spread_codes(uint32_t *operands, uint32_t word)
 {
-    return from <= to ? word << (to - from) : word >> (from - to);
+    constexpr uint32_t MASK = 0x01010101u * ((1 << BITS) - 1) << TO, LAST = 8 / BITS - 1;
+    static_assert(TO == (LAST - 1) * BITS, "only the last code moves right");
+    operands[LAST] = word >> BITS & MASK;
+    UNROLL
+    for (uint32_t i = LAST; i > 0; i--, word *= gridDim.z << BITS)
+        operands[i - 1] = word & MASK;
 }
 
 template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_slab &s)
@@ -112,14 +118,14 @@ template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_sla
         if constexpr (KIND == SLAB_TRITS) {
             unpack_trits(w.operands[row], words[0], words[1], word_of(s.rest, row));
             scale = word_of(s.rest, row) >> 16;
+        } else if constexpr (KIND == SLAB_BITS1) {
+            spread_codes<1, 6>(w.operands[row], words[0]);
+        } else if constexpr (KIND == SLAB_BITS2) {
+            spread_codes<2, 4>(w.operands[row], words[0]);
+            spread_codes<2, 4>(w.operands[row] + 4, words[1]);
         } else {
-            UNROLL
-            for (uint32_t i = 0; i < slab_traits<KIND>::OPERANDS; i++)
-                w.operands[row][i] = KIND == SLAB_BITS1 ? move_bit(words[0], i, 6) & 0x40404040
-                                     : KIND == SLAB_BITS2
-                                         ? move_bit(words[i / 4], i % 4 * 2, 4) & 0x30303030
-                                     : KIND == SLAB_Q8 ? words[i % 2]
-                                                       : words[0] >> i % 2 * 4 & 0x0f0f0f0f;
+            w.operands[row][0] = KIND == SLAB_Q8 ? words[0] : words[0] & 0x0f0f0f0f;
+            w.operands[row][1] = KIND == SLAB_Q8 ? words[1] : words[0] >> 4 & 0x0f0f0f0f;
         }
         if (KIND == SLAB_Q4M) {
             scale = word_of(s.rest, row);
@@ -165,22 +171,14 @@ DEVICE void add_slab(row_sums &sums, const unpacked_slab<KIND> &w, const slab_in
     }
 }
 
-/* In shared memory, odd tokens of 128 columns have their halves swapped, so that two neighbours are
- * read from different banks. This is what flips the number of a vector. */
-template <uint32_t KIND> DEVICE uint32_t swap_for(uint32_t token)
+/* `token` is token g's part of a slab of input. `swap` is 4 if its two halves have changed places, and
+ * otherwise 0. */
+template <uint32_t KIND> DEVICE slab_input load_input(const uint4 *token, uint32_t swap, uint4 cells)
 {
-    return slab_traits<KIND>::OPERANDS == 8 ? token % 2 * 4 : 0;
-}
-
-/* `tokens` is a slab of input in shared memory. */
-template <uint32_t KIND>
-DEVICE slab_input load_slab_input(const uint4 *tokens, uint32_t token, uint4 cells)
-{
-    const uint4 *own = tokens + token * slab_traits<KIND>::OPERANDS;
     const uint32_t t = lane_index() % 4;
     if (slab_traits<KIND>::OPERANDS == 8)
-        return {{own[t ^ swap_for<KIND>(token)], own[(4 + t) ^ swap_for<KIND>(token)]}, cells};
-    const uint2 words = reinterpret_cast<const uint2 *>(own)[t];
+        return {{token[t ^ swap], token[(4 + t) ^ swap]}, cells};
+    const uint2 words = reinterpret_cast<const uint2 *>(token)[t];
     return {{{words.x, words.y, 0, 0}, {}}, cells};
 }
 
