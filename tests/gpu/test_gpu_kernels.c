@@ -40,7 +40,7 @@ static void test_products_without_optional_features(void **state)
     size_t count = 0;
     const struct check *checks = check_list(&count);
     struct backend *gpu = open_gpu(true);
-    assert_string_equal(gpu->kernels, tested_options().api == GPU_CUDA ? "cuda" : "vulkan");
+    assert_string_equal(gpu->kernels, tested_options().api == GPU_CUDA ? "cuda" : "vulkan-2");
     run_checks(gpu, checks, getenv("TRIT_TEST_FULL") ? 4 : 1);
 }
 

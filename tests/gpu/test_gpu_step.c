@@ -113,9 +113,11 @@ static void test_long_work_is_cut_into_submissions(void **state)
     const struct wiring io = {.in = r.m->a.x, .out = r.m->a.hidden};
     const uint64_t before = gpu_facts(b)->submissions,
                    each = r.m->batch * io.in.width * io.out.width;
-    gpu_of(b)->most_work = fmin(gpu_of(b)->most_work, 0x1p37);
-    for (uint64_t work = 0; work < 4 * (uint64_t)gpu_of(b)->most_work; work += each)
+    const uint64_t most = 16 * each;
+    for (uint64_t work = 0; work < 4 * most; work += each) {
+        gpu_of(b)->most_work = (double)most; /* a driver may move it after each submission */
         multiply_rows(b, &r.m->layers[0][ROLE_UP], io, 0, r.m->batch);
+    }
     assert_in_range(gpu_facts(b)->submissions - before, 3, 4);
     close_rig(&r);
 }

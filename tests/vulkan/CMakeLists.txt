@@ -3,6 +3,15 @@ if(NOT TRIT_HAS_VULKAN OR NOT TARGET trit_engine)
   return()
 endif()
 
+# These read the shaders, and need no device.
+if(NOT TRIT_SANITIZE)
+  add_test(NAME test_shaders.vulkan
+           COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/test_shaders.py)
+  string(JOIN " " flags ${TRIT_GLSL_FLAGS})
+  set_tests_properties(test_shaders.vulkan PROPERTIES LABELS vulkan ENVIRONMENT
+    "GLSLC=${TRIT_GLSLC};GLSL_FLAGS=${flags};GLSL_METAL_FLAGS=${TRIT_GLSL_METAL_FLAGS}")
+endif()
+
 find_file(TRIT_LAVAPIPE NAMES lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json lvp_icd.json
           PATH_SUFFIXES share/vulkan/icd.d)
 if(NOT TRIT_LAVAPIPE)
@@ -24,9 +33,11 @@ set(complaints "Validation (Error|Warning)")
 set(properties RESOURCE_LOCK lavapipe COST 100)
 
 gpu_program(test_lavapipe test_lavapipe.c)
+gpu_program(test_vulkan_driver test_vulkan_driver.c)
 
 # The sanitizers see only the host's code, which these run.
 gpu_test(test_lavapipe test_lavapipe *)
+gpu_test(test_vulkan_driver test_vulkan_driver *)
 if(TRIT_SANITIZE)
   gpu_test(test_gpu_engine test_gpu_engine *)
   gpu_test(test_gpu_device test_gpu_device *)

@@ -65,8 +65,9 @@ PARAMS(view)
 #define SLICES (WORKGROUP / SLAB_ROWS)
 
 /* Vulkan's tiles. */
-#define FEW_AT_ONCE 4 /* the tokens of a workgroup of the product for few */
-#define TILED_SIDE 64 /* the rows and the tokens of a workgroup of the tiled product */
+#define FEW_AT_ONCE 4    /* the tokens of a workgroup of the product for few */
+#define FEW_FLOAT_ROWS 8 /* and its rows, where the weights are floats */
+#define TILED_SIDE 64    /* the rows and the tokens of a workgroup of the tiled product */
 
 /* Of a workgroup, unless the rotation's block is larger. */
 #define PREPARE_COLUMNS (4 * WORKGROUP)

@@ -12,7 +12,7 @@ struct adapter {
     VkPhysicalDeviceMemoryProperties memory;
     uint64_t free_bytes;
     uint32_t queue_family;
-    bool dot_product, portability, budget;
+    bool dot_product, fast_dot_product, portability, budget;
     const char *lacks; /* or NULL */
 };
 
@@ -52,6 +52,17 @@ static void find_features(const struct api *vk, struct adapter *a)
         a->lacks = "32 KiB of shared memory";
 }
 
+/* Some drivers offer dot products and emulate them, as on Polaris and Navi 10. */
+static bool accelerates_dot_products(const struct api *vk, VkPhysicalDevice handle)
+{
+    VkPhysicalDeviceShaderIntegerDotProductPropertiesKHR dot = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES_KHR};
+    vk->GetPhysicalDeviceProperties2(
+        handle, &(VkPhysicalDeviceProperties2){
+                    .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &dot});
+    return dot.integerDotProduct4x8BitPackedSignedAccelerated;
+}
+
 /* A queue without graphics, where there is one, does not hold up the desktop. */
 static void find_queue(const struct api *vk, struct adapter *a)
 {
@@ -72,20 +83,42 @@ static void find_queue(const struct api *vk, struct adapter *a)
         a->lacks = "a compute queue";
 }
 
-/* A card has its largest heap. Other devices share the host's memory, through any of theirs. */
-static void find_memory(const struct api *vk, struct adapter *a)
+static uint64_t left_of(uint64_t all, uint64_t used)
+{
+    return all > used ? all - used : 0;
+}
+
+/* Fills `room` for each heap. Without a budget, that is its size. */
+static VkPhysicalDeviceMemoryProperties read_heaps(const struct api *vk, VkPhysicalDevice handle,
+                                                   bool has_budget, uint64_t *room)
 {
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
     VkPhysicalDeviceMemoryProperties2 all = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
-        .pNext = a->budget ? &budget : NULL};
-    vk->GetPhysicalDeviceMemoryProperties2(a->handle, &all);
-    a->memory = all.memoryProperties;
+        .pNext = has_budget ? &budget : NULL};
+    vk->GetPhysicalDeviceMemoryProperties2(handle, &all);
+    for (uint32_t i = 0; i < all.memoryProperties.memoryHeapCount; i++)
+        room[i] = has_budget ? left_of(budget.heapBudget[i], budget.heapUsage[i])
+                             : all.memoryProperties.memoryHeaps[i].size;
+    return all.memoryProperties;
+}
+
+uint64_t vulkan_heap_room(const struct vulkan *v, uint32_t heap)
+{
+    uint64_t room[VK_MAX_MEMORY_HEAPS] = {0};
+    read_heaps(&v->vk, v->physical, v->has_budget, room);
+    return left_of(room[heap], v->has_budget ? 0 : v->allocated[heap]);
+}
+
+/* A card has its largest heap. Other devices share the host's memory, through any of theirs. */
+static void find_memory(const struct api *vk, struct adapter *a)
+{
+    uint64_t room[VK_MAX_MEMORY_HEAPS] = {0};
+    a->memory = read_heaps(vk, a->handle, a->budget, room);
     for (uint32_t i = 0; i < a->memory.memoryHeapCount; i++) {
         const VkMemoryHeap *heap = &a->memory.memoryHeaps[i];
-        uint64_t left = a->budget ? budget.heapBudget[i] : heap->size;
-        left -= left < budget.heapUsage[i] ? left : budget.heapUsage[i];
+        const uint64_t left = room[i];
         if (a->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
             a->free_bytes += left;
         else if (heap->flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT && left > a->free_bytes)
@@ -103,6 +136,7 @@ static struct adapter examine(const struct api *vk, VkPhysicalDevice handle)
     }
     find_extensions(vk, &a);
     find_features(vk, &a);
+    a.fast_dot_product = a.dot_product && accelerates_dot_products(vk, handle);
     find_queue(vk, &a);
     find_memory(vk, &a);
     return a;
@@ -222,6 +256,21 @@ static void describe(struct vulkan *v, const struct adapter *a)
              VK_API_VERSION_MINOR(a->properties.apiVersion), subgroup.subgroupSize);
 }
 
+/* A software rasteriser takes even emulated dot products, so that tests reach those shaders. Saved
+ * prompts are keyed by the kernels' name, so its number rises when their arithmetic changes. */
+static void choose_kernels(struct vulkan *v, const struct adapter *a, bool plain)
+{
+    struct backend *b = &v->gpu.backend;
+    v->dot_product = !plain && (is_software(a) ? a->dot_product : a->fast_dot_product);
+    b->kernels = v->dot_product ? "vulkan-2-dot" : "vulkan-2";
+    if (is_software(a))
+        b->notice = "this Vulkan device is a software rasteriser, which is far slower than "
+                    "--device cpu";
+    else if (!a->fast_dot_product)
+        b->notice = "this GPU or its driver has no fast integer dot products, so slower kernels "
+                    "are in use";
+}
+
 int vulkan_open_device(struct vulkan *v, const struct gpu_options *options, struct trit_error *err)
 {
     struct adapter a = {0};
@@ -232,7 +281,9 @@ int vulkan_open_device(struct vulkan *v, const struct gpu_options *options, stru
     v->properties = a.properties;
     v->memory = a.memory;
     v->queue_family = a.queue_family;
-    v->dot_product = a.dot_product && !options->plain;
+    v->has_budget = a.budget;
+    v->gpu.backend.device = v->properties.deviceName;
+    choose_kernels(v, &a, options->plain);
     describe(v, &a);
     return create_device(v, a.portability, err);
 }

@@ -9,7 +9,8 @@ enum {
     CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
 };
 
-/* Drivers list the plainest types first. */
+/* Drivers list the plainest types first. A full heap need not refuse: RADV moves blocks to the
+ * host's memory instead, which is slow and unannounced. So the heap's room is checked here. */
 static bool allocate_with(struct vulkan *v, struct block *block, const VkMemoryRequirements *needs,
                           VkMemoryPropertyFlags flags)
 {
@@ -20,14 +21,16 @@ static bool allocate_with(struct vulkan *v, struct block *block, const VkMemoryR
     for (uint32_t i = 0; i < v->memory.memoryTypeCount; i++) {
         const VkMemoryType *type = &v->memory.memoryTypes[i];
         if (!(needs->memoryTypeBits >> i & 1) || (type->propertyFlags & flags) != flags ||
-            full_heaps >> type->heapIndex & 1 ||
-            needs->size > v->memory.memoryHeaps[type->heapIndex].size)
+            full_heaps >> type->heapIndex & 1 || needs->size > vulkan_heap_room(v, type->heapIndex))
             continue;
         const VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &addressed,
                                            needs->size, i};
         VkDeviceMemory memory = VK_NULL_HANDLE;
         if (v->vk.AllocateMemory(v->device, &info, NULL, &memory) == VK_SUCCESS) {
             handles_of(block)->memory = memory;
+            handles_of(block)->heap = type->heapIndex;
+            handles_of(block)->bytes = needs->size;
+            v->allocated[type->heapIndex] += needs->size;
             return true;
         }
         full_heaps |= 1U << type->heapIndex;
@@ -86,5 +89,6 @@ void vulkan_block_free(struct gpu *g, struct block *block)
         v->vk.DeviceWaitIdle(v->device);
     v->vk.DestroyBuffer(v->device, handles_of(block)->buffer, NULL);
     v->vk.FreeMemory(v->device, handles_of(block)->memory, NULL);
+    v->allocated[handles_of(block)->heap] -= handles_of(block)->bytes;
     free(block->handles);
 }

@@ -36,13 +36,22 @@ set(spirv ${CMAKE_CURRENT_BINARY_DIR}/spirv)
 file(GLOB shared_glsl CONFIGURE_DEPENDS ${vulkan}/shaders/*.glsl ${vulkan}/../params.h)
 set(arrays "")
 
-# embed_shader(NAME SOURCE [OPTION...]) makes the array spirv_NAME. For clang-tidy it is empty, so
-# that the sources can be analysed before anything is built.
 # glslc's optimiser stays off: when it unrolls a loop it drops `precise` from the copies, and NVIDIA's
 # driver then gives a row other bits in a batch of another size. Drivers optimise shaders themselves.
+# For Metal, SPIRV-Cross turns each `precise` operation into a call that may not be optimised, which
+# is many times slower. So on Apple's systems the word is defined away.
+set(TRIT_GLSL_FLAGS --target-env=vulkan1.2 -O0 CACHE INTERNAL "")
+set(TRIT_GLSL_METAL_FLAGS -Dprecise= CACHE INTERNAL "")
+set(flags ${TRIT_GLSL_FLAGS})
+if(APPLE)
+  list(APPEND flags ${TRIT_GLSL_METAL_FLAGS})
+endif()
+
+# embed_shader(NAME SOURCE [OPTION...]) makes the array spirv_NAME. For clang-tidy it is empty, so
+# that the sources can be analysed before anything is built.
 macro(embed_shader name source)
   add_custom_command(OUTPUT ${spirv}/${name}.inc
-    COMMAND ${TRIT_GLSLC} --target-env=vulkan1.2 -O0 -mfmt=num ${ARGN} ${source} -o ${spirv}/${name}.inc
+    COMMAND ${TRIT_GLSLC} ${flags} -mfmt=num ${ARGN} ${source} -o ${spirv}/${name}.inc
     DEPENDS ${source} ${shared_glsl} COMMENT "Compiling the shader ${name}" VERBATIM)
   target_sources(trit_compute PRIVATE ${spirv}/${name}.inc)
   set_property(SOURCE ${vulkan}/pipelines.c APPEND PROPERTY OBJECT_DEPENDS ${spirv}/${name}.inc)

@@ -1,8 +1,16 @@
 /* The command buffer. A barrier stands before each dispatch, and before each transfer that waits.
- * Parameters go with the tables, which a prologue copies to the device. */
+ * Parameters go with the tables, which a prologue copies to the device.
+ *
+ * A submission is sent in parts, so that the device does not idle while a whole pass is recorded.
+ */
 #include <string.h>
 
+#include "base/clock.h"
 #include "compute/gpu/vulkan/vulkan.h"
+
+/* The dispatches after which each part but the last is sent. Running a dispatch takes several times
+ * as long as recording one, so each part lasts until the next, longer one is ready. */
+static const size_t PART_ENDS[PARTS - 1] = {20, 120};
 
 bool vulkan_commands_init(struct vulkan *v)
 {
@@ -12,13 +20,13 @@ bool vulkan_commands_init(struct vulkan *v)
     if (!vulkan_check(v, v->vk.CreateCommandPool(v->device, &pool, NULL, &v->command_pool),
                       "making a command pool"))
         return false;
-    const VkCommandBufferAllocateInfo one = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
-                                             v->command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
-    return vulkan_check(v, v->vk.AllocateCommandBuffers(v->device, &one, &v->prologue),
-                        "recording") &&
-           vulkan_check(v, v->vk.AllocateCommandBuffers(v->device, &one, &v->commands),
-                        "recording") &&
-           vulkan_check(v, v->vk.CreateFence(v->device, &fence, NULL, &v->fence), "making a fence");
+    const VkCommandBufferAllocateInfo two = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
+                                             v->command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 2};
+    for (size_t i = 0; i < PARTS; i++)
+        if (!vulkan_check(v, v->vk.AllocateCommandBuffers(v->device, &two, v->parts[i]),
+                          "recording"))
+            return false;
+    return vulkan_check(v, v->vk.CreateFence(v->device, &fence, NULL, &v->fence), "making a fence");
 }
 
 void vulkan_commands_free(struct vulkan *v)
@@ -46,7 +54,7 @@ static void barrier_between_dispatches(struct vulkan *v)
     const VkMemoryBarrier shaders = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
                                      VK_ACCESS_SHADER_WRITE_BIT,
                                      VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
-    v->vk.CmdPipelineBarrier(v->commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+    v->vk.CmdPipelineBarrier(v->progress.commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
                              VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &shaders, 0, NULL, 0,
                              NULL);
 }
@@ -60,7 +68,45 @@ static bool begin(struct vulkan *v, VkCommandBuffer commands)
 
 static bool ready_to_record(struct vulkan *v)
 {
-    return v->last != RECORDED_NOTHING || begin(v, v->commands);
+    struct progress *p = &v->progress;
+    if (p->commands)
+        return true;
+    p->commands = v->parts[p->parts_sent][1];
+    return begin(v, p->commands);
+}
+
+/* It copies the tables that no earlier part has. */
+static bool record_prologue(struct vulkan *v, VkCommandBuffer prologue)
+{
+    const size_t sent = v->progress.tables_sent;
+    const VkBufferCopy tables = {sent, v->gpu.tables->offset + sent,
+                                 v->gpu.recording.tabled - sent};
+    if (!begin(v, prologue))
+        return false;
+    if (tables.size) {
+        if (sent) /* the uniform buffers of the last dispatches reach into these tables */
+            barrier_in(v, prologue, false);
+        v->vk.CmdCopyBuffer(prologue, handles_of(v->gpu.table_stage)->buffer,
+                            handles_of(v->gpu.tables->block)->buffer, 1, &tables);
+        barrier_in(v, prologue, false);
+    }
+    return vulkan_check(v, v->vk.EndCommandBuffer(prologue), "recording");
+}
+
+static bool send_part(struct vulkan *v, VkFence fence)
+{
+    struct progress *p = &v->progress;
+    const VkCommandBuffer *part = v->parts[p->parts_sent];
+    const VkSubmitInfo info = {
+        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 2, .pCommandBuffers = part};
+    if (!vulkan_check(v, v->vk.EndCommandBuffer(p->commands), "recording") ||
+        !record_prologue(v, part[0]))
+        return false;
+    if (!p->parts_sent++)
+        p->start = clock_seconds();
+    p->commands = NULL;
+    p->tables_sent = v->gpu.recording.tabled;
+    return vulkan_check(v, v->vk.QueueSubmit(v->queue, 1, &info, fence), "computing");
 }
 
 void vulkan_copy(struct gpu *g, const struct transfer *t)
@@ -70,62 +116,81 @@ void vulkan_copy(struct gpu *g, const struct transfer *t)
     if (!ready_to_record(v))
         return;
     if (t->waits)
-        barrier_in(v, v->commands, false);
+        barrier_in(v, v->progress.commands, false);
     if (t->from.block)
-        v->vk.CmdCopyBuffer(v->commands, handles_of(t->from.block)->buffer, to, 1,
+        v->vk.CmdCopyBuffer(v->progress.commands, handles_of(t->from.block)->buffer, to, 1,
                             &(VkBufferCopy){t->from.offset, t->to.offset, t->bytes});
     else
-        v->vk.CmdFillBuffer(v->commands, to, t->to.offset, t->bytes, 0);
-    v->last = RECORDED_TRANSFER;
+        v->vk.CmdFillBuffer(v->progress.commands, to, t->to.offset, t->bytes, 0);
+    v->progress.last = RECORDED_TRANSFER;
 }
 
-void vulkan_launch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes)
+/* The product for few has a variant for one token. A software rasteriser gains nothing by it, and
+ * would have twice as much to compile. */
+static struct kernel variant_for(const struct gpu *g, struct kernel kernel, const void *params)
+{
+    if (kernel.name == KERNEL_PRODUCT_FEW) {
+        const struct product_params *product = params;
+        kernel.constants[2] = product->n_tokens == 1 && !g->facts.software ? 1 : FEW_AT_ONCE;
+    }
+    return kernel;
+}
+
+static void record_dispatch(struct vulkan *v, const struct dispatch *d, size_t first_y)
+{
+    const uint32_t x = (uint32_t)d->groups[0], y = (uint32_t)d->groups[1],
+                   z = (uint32_t)d->groups[2];
+    if (first_y)
+        v->vk.CmdDispatchBase(v->progress.commands, 0, (uint32_t)first_y, 0, x, y, z);
+    else
+        v->vk.CmdDispatch(v->progress.commands, x, y, z);
+}
+
+void vulkan_launch_piece(struct gpu *g, const struct dispatch *d, size_t first_y,
+                         const void *params, size_t bytes)
 {
     struct vulkan *v = vulkan_of(g);
-    VkPipeline pipeline = vulkan_pipeline(v, &d->kernel);
+    struct progress *p = &v->progress;
+    const struct kernel kernel = variant_for(g, d->kernel, params);
+    VkPipeline pipeline = vulkan_pipeline(v, &kernel);
     if (!pipeline || !ready_to_record(v))
         return;
     const uint32_t offset = (uint32_t)take_table_room(g, PARAMS_OFFSET + bytes);
     memset(g->table_stage->mapped + offset, 0, PARAMS_OFFSET);
     memcpy(g->table_stage->mapped + offset + PARAMS_OFFSET, params, bytes);
 
-    if (v->last == RECORDED_TRANSFER)
-        barrier_in(v, v->commands, false);
-    else if (v->last == RECORDED_DISPATCH)
+    if (p->last == RECORDED_TRANSFER)
+        barrier_in(v, p->commands, false);
+    else if (p->last == RECORDED_DISPATCH)
         barrier_between_dispatches(v);
-    v->vk.CmdBindPipeline(v->commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
-    v->vk.CmdBindDescriptorSets(v->commands, VK_PIPELINE_BIND_POINT_COMPUTE, v->pipeline_layout, 0,
+    v->vk.CmdBindPipeline(p->commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
+    v->vk.CmdBindDescriptorSets(p->commands, VK_PIPELINE_BIND_POINT_COMPUTE, v->pipeline_layout, 0,
                                 1, &v->params_set, 1, &offset);
-    v->vk.CmdDispatch(v->commands, (uint32_t)d->groups[0], (uint32_t)d->groups[1],
-                      (uint32_t)d->groups[2]);
-    v->last = RECORDED_DISPATCH;
+    record_dispatch(v, d, first_y);
+    p->last = RECORDED_DISPATCH;
+    p->dispatches++;
+    if (p->parts_sent < PARTS - 1 && p->dispatches == PART_ENDS[p->parts_sent])
+        send_part(v, VK_NULL_HANDLE);
 }
 
-static bool record_prologue(struct vulkan *v)
+void vulkan_launch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes)
 {
-    const VkBufferCopy tables = {0, v->gpu.tables->offset, v->gpu.recording.tabled};
-    if (!begin(v, v->prologue))
-        return false;
-    if (tables.size) {
-        v->vk.CmdCopyBuffer(v->prologue, handles_of(v->gpu.table_stage)->buffer,
-                            handles_of(v->gpu.tables->block)->buffer, 1, &tables);
-        barrier_in(v, v->prologue, false);
-    }
-    return vulkan_check(v, v->vk.EndCommandBuffer(v->prologue), "recording");
+    vulkan_launch_piece(g, d, 0, params, bytes);
 }
 
 void vulkan_submit(struct gpu *g)
 {
     struct vulkan *v = vulkan_of(g);
-    const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                               .commandBufferCount = 2,
-                               .pCommandBuffers = (VkCommandBuffer[]){v->prologue, v->commands}};
-    barrier_in(v, v->commands, true);
-    v->last = RECORDED_NOTHING;
-    if (vulkan_check(v, v->vk.EndCommandBuffer(v->commands), "recording") && record_prologue(v) &&
-        vulkan_check(v, v->vk.QueueSubmit(v->queue, 1, &info, v->fence), "computing") &&
-        vulkan_check(v, v->vk.WaitForFences(v->device, 1, &v->fence, VK_TRUE, UINT64_MAX),
-                     "computing") &&
-        vulkan_check(v, v->vk.ResetFences(v->device, 1, &v->fence), "computing"))
+    if (!ready_to_record(v))
+        return;
+    barrier_in(v, v->progress.commands, true);
+    if (!send_part(v, v->fence) ||
+        !vulkan_check(v, v->vk.WaitForFences(v->device, 1, &v->fence, VK_TRUE, UINT64_MAX),
+                      "computing"))
+        return;
+    g->most_work =
+        vulkan_next_work(g->most_work, g->recording.work, clock_seconds() - v->progress.start);
+    v->progress = (struct progress){0};
+    if (vulkan_check(v, v->vk.ResetFences(v->device, 1, &v->fence), "computing"))
         vulkan_check(v, v->vk.ResetCommandPool(v->device, v->command_pool, 0), "recording");
 }

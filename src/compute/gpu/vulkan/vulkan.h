@@ -8,11 +8,22 @@
 enum {
     PARAMS_OFFSET = 16, /* in a shader's uniform buffer, after a zero */
     UNIFORM_BYTES = PARAMS_OFFSET + 2 * MAX_PARAMS_BYTES, /* as TAKES declares it */
+    PARTS = 3, /* of a submission; the device runs each while the next is recorded */
 };
 
 struct block_handles {
     VkDeviceMemory memory;
     VkBuffer buffer;
+    uint32_t heap;
+    VkDeviceSize bytes; /* of the allocation */
+};
+
+/* How far a submission has come. It starts zeroed. */
+struct progress {
+    VkCommandBuffer commands; /* being recorded, or NULL */
+    enum { RECORDED_NOTHING, RECORDED_TRANSFER, RECORDED_DISPATCH } last;
+    size_t dispatches, parts_sent, tables_sent;
+    double start; /* the time at which the first part was sent */
 };
 
 struct vulkan {
@@ -22,15 +33,16 @@ struct vulkan {
     VkPhysicalDevice physical;
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
-    bool dot_product;
+    VkDeviceSize allocated[VK_MAX_MEMORY_HEAPS];
+    bool dot_product, has_budget;
     VkDevice device;
     VkQueue queue;
     uint32_t queue_family;
 
     VkCommandPool command_pool;
-    VkCommandBuffer prologue, commands;
+    VkCommandBuffer parts[PARTS][2]; /* a prologue, and the commands */
     VkFence fence;
-    enum { RECORDED_NOTHING, RECORDED_TRANSFER, RECORDED_DISPATCH } last; /* in `commands` */
+    struct progress progress;
 
     VkDescriptorSetLayout set_layout;
     VkDescriptorPool descriptor_pool;
@@ -58,6 +70,12 @@ static inline bool vulkan_check(struct vulkan *v, VkResult result, const char *d
 /* adapter.c: chooses a device and opens it. */
 uint64_t vulkan_survey(const struct gpu_options *options, bool *is_card);
 int vulkan_open_device(struct vulkan *v, const struct gpu_options *options, struct trit_error *err);
+/* What the driver's budget leaves of a heap, or without a budget what this device has not taken. */
+uint64_t vulkan_heap_room(const struct vulkan *v, uint32_t heap);
+
+/* pace.c: the work that a submission may hold, at first and after one of `work` took `seconds`. */
+extern const double VULKAN_FIRST_WORK;
+double vulkan_next_work(double most_work, double work, double seconds);
 
 /* blocks.c */
 bool vulkan_block_new(struct gpu *g, struct block *block);
@@ -72,6 +90,8 @@ bool vulkan_commands_init(struct vulkan *v);
 void vulkan_commands_free(struct vulkan *v);
 void vulkan_copy(struct gpu *g, const struct transfer *t);
 void vulkan_launch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes);
+void vulkan_launch_piece(struct gpu *g, const struct dispatch *d, size_t first_y,
+                         const void *params, size_t bytes);
 void vulkan_submit(struct gpu *g);
 
 #endif

@@ -73,8 +73,11 @@ void main()
     }
 
     hadamard(n, p.value_block);
-    for (uint i = thread; i < p.columns; i += THREADS)
-        tile[i] = i < n ? store_output(row, (first + i) / p.dim, (first + i) % p.dim, tile[i]) : 0;
+    for (uint from = 0; from < p.columns; from += PREPARE_COLUMNS) {
+        vec4 signs = signs_of(p.form, first + from, first + n);
+        for (uint j = 0, i = from + thread; j < 4; j++, i += THREADS)
+            tile[i] = i < n ? signs[j] * store_output(row, (first + i) / p.dim, (first + i) % p.dim, tile[i]) : 0;
+    }
     if (present(p.form.values))
-        store_prepared(p.form, row, first, n, p.columns);
+        store_prepared(p.form, row, first, p.columns);
 }

@@ -34,7 +34,8 @@ layout(constant_id = 3) const bool SOFTWARE = false;
 #define TAKES(type) layout(std140, binding = 0) uniform Params { uint zero; type params[2]; }
 #define p params[SOFTWARE ? zero : 0]
 // The bound of a loop that a GPU unrolls, and that lavapipe would take too long to compile so.
-#define ROLLED_IN_SOFTWARE(n) (SOFTWARE ? n + zero : n)
+// It adds a zero that the compiler cannot foresee, and that is no uniform.
+#define ROLLED_IN_SOFTWARE(n) (SOFTWARE ? n + (gl_WorkGroupID.z >> 16) : n)
 
 bool present(device_address at)
 {
@@ -52,10 +53,14 @@ Floats row_at(view rows, uint row)
     return Floats(advance(rows.at, 4 * row * rows.stride));
 }
 
-// Number `index` of the halves at `at`.
-float half_at(device_address at, uint index)
+// This thread's four of the next 4 * THREADS floats from `first`; those from `end` on are zeros.
+// Nothing branches, so all four loads are in flight together.
+vec4 load_four(device_address at, uint first, uint end)
 {
-    return unpackHalf2x16(InWords(at).at[index / 2] >> index % 2 * 16).x;
+    uvec4 places = first + thread + uvec4(0, 1, 2, 3) * THREADS, safe = min(places, end - 1);
+    InFloats x = InFloats(at);
+    return mix(vec4(0), vec4(x.at[safe.x], x.at[safe.y], x.at[safe.z], x.at[safe.w]),
+               lessThan(places, uvec4(end)));
 }
 
 float sigmoid(float x)

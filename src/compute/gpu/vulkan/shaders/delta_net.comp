@@ -12,9 +12,9 @@ layout(constant_id = 1) const uint RUN = 8; // tokens that are convolved at once
 
 const uint PARTS = THREADS / DIM, QUADS = DIM / 4 / PARTS;
 const uint QUERY = 0, KEY = DIM, VALUE = 2 * DIM, CHANNELS = 3 * DIM;
+const uint CHANNELS_EACH = (DIM + 31) / 32; // of the output, when 32 threads take a token
 
-shared float history[3][CHANNELS];
-shared float convolved[RUN][CHANNELS];
+shared vec4 convolved[RUN][CHANNELS / 4];
 shared float outputs[RUN][THREADS];
 shared float exchange[2][THREADS];
 shared vec4 factors[RUN]; // the norms of the query and the key, the decay, beta
@@ -22,53 +22,78 @@ shared bool last_reader;
 
 uint head, all_channels;
 vec4 matrix[QUADS];
+vec4 history[3], taps[4]; // of the four channels that this thread convolves
 
-// Where one of this workgroup's channels is among all.
-uint channel_of(uint c)
+// Where this thread's four channels start among all. Threads that have none repeat the last four.
+uint own_channel()
 {
-    uint part = c / DIM;
+    uint c = min(4 * thread, CHANNELS - 4), part = c / DIM;
     return (part * p.key_heads + (part < 2 ? head % p.key_heads : head)) * DIM + c % DIM;
 }
 
+vec4 load_channels(Floats x, uint first)
+{
+    uint at = first + own_channel();
+    return vec4(x.at[at], x.at[at + 1], x.at[at + 2], x.at[at + 3]);
+}
+
+void read_history_and_taps(Floats stored)
+{
+    [[unroll]] for (uint j = 0; j < 3; j++)
+        history[j] = load_channels(stored, j * all_channels);
+    [[unroll]] for (uint j = 0; j < 4; j++)
+        taps[j] = load_channels(Floats(p.taps), j * all_channels);
+}
+
 // Several value heads read the history of one key head. The last to have read it may replace it.
-void read_history(Floats stored)
+uint arrival_counter()
 {
-    for (uint i = thread; i < 3 * CHANNELS; i += THREADS)
-        history[i / CHANNELS][i % CHANNELS] = stored.at[i / CHANNELS * all_channels + channel_of(i % CHANNELS)];
+    return gl_WorkGroupID.y * p.key_heads + head % p.key_heads;
+}
+
+// One thread calls it, after the history has been read. It returns how many heads came before.
+uint arrive()
+{
     memoryBarrierBuffer();
-    barrier();
-    if (thread == 0) {
-        uint counter = gl_WorkGroupID.y * p.key_heads + head % p.key_heads;
-        last_reader = atomicAdd(Words(p.arrivals).at[counter], 1) + 1 == p.value_heads / p.key_heads;
-        if (last_reader)
-            atomicExchange(Words(p.arrivals).at[counter], 0);
-        memoryBarrierBuffer();
-    }
+    return atomicAdd(Words(p.arrivals).at[arrival_counter()], 1);
 }
 
-void write_history(Floats stored)
+void write_history(Floats stored, uint arrived_before)
 {
-    for (uint i = thread; i < 3 * CHANNELS; i += THREADS)
-        if (last_reader || i % CHANNELS >= VALUE)
-            stored.at[i / CHANNELS * all_channels + channel_of(i % CHANNELS)] = history[i / CHANNELS][i % CHANNELS];
+    if (thread == THREADS - 1) {
+        last_reader = arrived_before + 1 == p.value_heads / p.key_heads;
+        memoryBarrierBuffer();
+        if (last_reader)
+            atomicExchange(Words(p.arrivals).at[arrival_counter()], 0);
+    }
+    barrier();
+    if (4 * thread < CHANNELS && (last_reader || 4 * thread >= VALUE))
+        [[unroll]] for (uint i = 0; i < 12; i++)
+            stored.at[i / 4 * all_channels + own_channel() + i % 4] = history[i / 4][i % 4];
 }
 
+void convolve_token(uint t, vec4 x)
+{
+    precise vec4 sum = fma(taps[3], x, fma(taps[2], history[2], fma(taps[1], history[1], taps[0] * history[0])));
+    convolved[t][thread] = sum * vec4(sigmoid(sum.x), sigmoid(sum.y), sigmoid(sum.z), sigmoid(sum.w));
+    history = vec4[3](history[1], history[2], x);
+}
+
+// The channels of all the tokens are asked for at once. They wait in the places of their results.
 void convolve(uint row, uint n)
 {
-    for (uint c = thread; c < CHANNELS; c += THREADS) {
-        uint channel = channel_of(c);
-        vec4 taps, x = vec4(0, history[0][c], history[1][c], history[2][c]);
-        [[unroll]] for (uint j = 0; j < 4; j++)
-            taps[j] = InFloats(p.taps).at[j * all_channels + channel];
-        for (uint t = 0; t < n; t++) {
-            x = vec4(x.yzw, row_at(p.qkv, row + t).at[channel]);
-            precise float sum = taps.x * x.x + taps.y * x.y + taps.z * x.z + taps.w * x.w;
-            convolved[t][c] = sum * sigmoid(sum);
-        }
-        [[unroll]] for (uint j = 0; j < 3; j++)
-            history[j][c] = x[j + 1];
+    if (4 * thread < CHANNELS) {
+        [[unroll]] for (uint t = 0; t < ROLLED_IN_SOFTWARE(RUN); t++)
+            convolved[t][thread] = load_channels(row_at(p.qkv, row + min(t, n - 1)), 0);
+        for (uint t = 0; t < n; t++)
+            convolve_token(t, convolved[t][thread]);
     }
     barrier();
+}
+
+float convolved_at(uint t, uint channel)
+{
+    return convolved[t][channel / 4][channel % 4];
 }
 
 // A device's logarithm is coarse near 1.
@@ -81,35 +106,48 @@ float softplus(float x)
 float add_exchanged(uint first, uint n)
 {
     precise float sum = 0;
-    [[dont_unroll]] for (uint i = 0; i < n; i++)
+    [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(n); i++)
         sum += exchange[0][first + i];
     return sum;
 }
 
+// What a run needs from memory besides its channels. It is asked for first, and arrives meanwhile.
+float alpha, beta, dt_bias, a;               // of the token whose number the thread has
+float z[CHANNELS_EACH], norm[CHANNELS_EACH]; // as norm_and_gate shares them out
+
+void load_gates(uint row, uint n)
+{
+    alpha = row_at(p.alpha, row + min(thread, n - 1)).at[head];
+    beta = row_at(p.beta, row + min(thread, n - 1)).at[head];
+    dt_bias = InFloats(p.dt_bias).at[head];
+    a = InFloats(p.a).at[head];
+    [[unroll]] for (uint i = 0; i < CHANNELS_EACH; i++) {
+        uint j = min(32 * i + thread % 32, DIM - 1);
+        z[i] = row_at(p.z, row + min(thread / 32, n - 1)).at[head * DIM + j];
+        norm[i] = InFloats(p.norm).at[j];
+    }
+}
+
 // Sixteen threads take each query, and sixteen each key.
-void find_factors(uint row, uint n)
+void find_factors(uint n)
 {
     precise float squares = 0;
     for (uint i = thread % 16; i < DIM && thread / 32 < n; i += 16) {
-        float x = convolved[thread / 32][thread / 16 % 2 * DIM + i];
+        float x = convolved_at(thread / 32, thread / 16 % 2 * DIM + i);
         squares += x * x;
     }
     exchange[0][thread] = squares;
     barrier();
-    if (thread < n) {
-        float step = softplus(row_at(p.alpha, row + thread).at[head] + InFloats(p.dt_bias).at[head]);
+    if (thread < n)
         factors[thread] = vec4(inversesqrt((add_exchanged(32 * thread, 16) + 1e-6) * DIM),
                                inversesqrt(add_exchanged(32 * thread + 16, 16) + 1e-6),
-                               exp(InFloats(p.a).at[head] * step),
-                               sigmoid(row_at(p.beta, row + thread).at[head]));
-    }
+                               exp(a * softplus(alpha + dt_bias)), sigmoid(beta));
     barrier();
 }
 
 vec4 quad_of(uint t, uint vector, uint quad)
 {
-    uint at = vector + 4 * (min(thread / DIM, PARTS - 1) * QUADS + quad);
-    return vec4(convolved[t][at], convolved[t][at + 1], convolved[t][at + 2], convolved[t][at + 3]);
+    return convolved[t][vector / 4 + min(thread / DIM, PARTS - 1) * QUADS + quad];
 }
 
 float add_lanes(vec4 x)
@@ -131,7 +169,7 @@ void apply_delta_rule(uint t)
     precise float recalled = 0;
     for (uint i = 0; i < PARTS; i++)
         recalled += exchange[t % 2][i * DIM + thread % DIM];
-    precise float delta = f.w * (convolved[t][VALUE + thread % DIM] - recalled * f.y * f.z) * f.y;
+    precise float delta = f.w * (convolved_at(t, VALUE + thread % DIM) - recalled * f.y * f.z) * f.y;
     sums = vec4(0);
     [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(QUADS); i++) {
         precise vec4 quad = fma(quad_of(t, KEY, i), vec4(delta), matrix[i] * f.z);
@@ -159,10 +197,11 @@ void norm_and_gate(uint row, uint n)
     barrier();
     if (t < n) {
         float scale = inversesqrt(add_exchanged(32 * t, 32) / DIM + p.eps);
-        for (uint j = thread % 32; j < DIM; j += 32) {
-            float z = row_at(p.z, row + t).at[head * DIM + j];
-            precise float y = outputs[t][j] * scale * InFloats(p.norm).at[j] * z * sigmoid(z);
-            row_at(p.y, row + t).at[place * DIM + j] = y;
+        [[unroll]] for (uint i = 0; i < CHANNELS_EACH; i++) {
+            uint j = 32 * i + thread % 32;
+            precise float y = outputs[t][j] * scale * norm[i] * z[i] * sigmoid(z[i]);
+            if (j < DIM)
+                row_at(p.y, row + t).at[place * DIM + j] = y;
         }
     }
 }
@@ -180,18 +219,22 @@ void main()
 
     [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(QUADS); i++)
         matrix[i] = stored.at[first + i * DIM];
-    read_history(stored_history);
+    read_history_and_taps(stored_history);
+    uint arrived_before = 0;
     for (uint row = s.row, end = s.row + s.count; row < end; row += RUN) {
         uint n = min(RUN, end - row);
+        load_gates(row, n);
         convolve(row, n);
-        find_factors(row, n);
+        if (row == s.row && s.tentative == 0 && thread == THREADS - 1)
+            arrived_before = arrive();
+        find_factors(n);
         for (uint t = 0; t < n; t++)
             apply_delta_rule(t);
         norm_and_gate(row, n);
     }
     if (s.tentative != 0)
         return;
-    write_history(stored_history);
+    write_history(stored_history, arrived_before);
     if (thread < PARTS * DIM)
         [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(QUADS); i++)
             stored.at[first + i * DIM] = matrix[i];

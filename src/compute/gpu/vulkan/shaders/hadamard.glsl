@@ -1,17 +1,30 @@
 // The normalised Walsh-Hadamard transform of each block of the first n floats of `tile`, a shared
 // array. Every thread must call it. It waits for earlier writes to the tile, and for its own.
+// Two stages go between barriers, and an odd one comes last.
 void hadamard(uint n, uint block)
 {
+    uint stride = 1;
+    float scale = inversesqrt(float(block));
     barrier();
-    for (uint stride = 1; stride < block; stride *= 2) {
-        float scale = stride == 1 ? inversesqrt(float(block)) : 1;
-        for (uint i = thread; i < n / 2; i += THREADS) {
-            uint low = 2 * i - (i & (stride - 1));
-            precise float a = tile[low] * scale, b = tile[low + stride] * scale;
-            precise float sum = a + b, difference = a - b;
-            tile[low] = sum;
-            tile[low + stride] = difference;
+    for (; 4 * stride <= block; stride *= 4, scale = 1) {
+        for (uint i = thread; i < n / 4; i += THREADS) {
+            uvec4 at = 4 * i - 3 * (i & (stride - 1)) + uvec4(0, 1, 2, 3) * stride;
+            precise vec4 x = vec4(tile[at.x], tile[at.y], tile[at.z], tile[at.w]) * scale;
+            x = vec4(x.xz + x.yw, x.xz - x.yw);
+            x = vec4(x.xz + x.yw, x.xz - x.yw);
+            [[unroll]] for (uint j = 0; j < 4; j++)
+                tile[at[j]] = x[j];
         }
         barrier();
     }
+    if (stride >= block)
+        return;
+    for (uint i = thread; i < n / 2; i += THREADS) {
+        uint low = 2 * i - (i & (stride - 1));
+        precise float a = tile[low] * scale, b = tile[low + stride] * scale;
+        precise float sum = a + b, difference = a - b;
+        tile[low] = sum;
+        tile[low + stride] = difference;
+    }
+    barrier();
 }

@@ -2,8 +2,9 @@
 // Workgroups: rows.
 #version 450
 #include "common.glsl"
-#include "sum.glsl"
 TAKES(normalize_params);
+
+#include "sum.glsl"
 
 void main()
 {

@@ -10,15 +10,20 @@ TAKES(prepare_params);
 void main()
 {
     uint first = gl_WorkGroupID.x * p.columns, row = gl_WorkGroupID.y;
-    uint n = min(p.columns, p.x.width - first);
+    prepared form = p.forms[gl_WorkGroupID.z];
     Floats x = row_at(p.x, row);
 
-    float scale = present(p.norm) ? rms_scale(x, 0, p.x.width, 0, p.eps) : 1;
-    for (uint i = thread; i < p.columns; i += THREADS) {
-        float value = i < n ? x.at[first + i] : 0;
-        if (i < n && present(p.norm))
-            value *= scale * InFloats(p.norm).at[first + i];
-        tile[i] = value;
+    float scale = 1;
+    for (uint from = 0; from < p.columns; from += PREPARE_COLUMNS) {
+        // These are asked for before the norm, so that they arrive while it is summed.
+        vec4 values = load_four(device_address(x), first + from, p.x.width);
+        vec4 weights = present(p.norm) ? load_four(p.norm, first + from, p.x.width) : vec4(1);
+        vec4 signs = signs_of(form, first + from, p.x.width);
+        if (from == 0 && present(p.norm))
+            scale = rms_scale(x, 0, p.x.width, 0, p.eps);
+        values *= scale * weights * signs;
+        [[unroll]] for (uint i = 0; i < 4; i++)
+            tile[from + i * THREADS + thread] = values[i];
     }
-    store_prepared(p.forms[gl_WorkGroupID.z], row, first, n, p.columns);
+    store_prepared(form, row, first, p.columns);
 }

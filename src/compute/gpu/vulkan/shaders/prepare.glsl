@@ -18,8 +18,9 @@ void quantise(prepared form, uint row, uint column, uint from)
     barrier();
 
     uint words = form.columns / 4, leader = thread & ~(words - 1), top = 0;
-    for (uint i = 0; i < words; i++)
-        top = max(top, tops[leader + i]);
+    for (uint i = leader; i < leader + words; i += 8)
+        [[unroll]] for (uint j = 0; j < ROLLED_IN_SOFTWARE(8); j++)
+            top = max(top, tops[i + j]);
     precise float scale = uintBitsToFloat(top) / 127;
     precise vec4 scaled = x * (scale > 1e-37 ? 1 / scale : 0);
     ivec4 codes = ivec4(roundEven(scaled));
@@ -33,18 +34,23 @@ void quantise(prepared form, uint row, uint column, uint from)
     Words(form.values).at[row * form.slabs * words + word] = bytes.x | bytes.y | bytes.z | bytes.w;
     if (thread == leader) {
         int sum = 0;
-        for (uint i = 0; i < words; i++)
-            sum += sums[leader + i];
+        for (uint i = leader; i < leader + words; i += 8)
+            [[unroll]] for (uint j = 0; j < ROLLED_IN_SOFTWARE(8); j++)
+                sum += sums[i + j];
         Floats2(form.cells).at[row * form.slabs + word / words] = vec2(scale, sum);
     }
 }
 
-// The tile holds n values of a row, from column `first`, and then zeros, `columns` in all. Each was
-// written by the thread whose number it has, modulo THREADS. Every thread must call it.
-void store_prepared(prepared form, uint row, uint first, uint n, uint columns)
+// What the rotation first multiplies this thread's four values by, as load_four counts them.
+vec4 signs_of(prepared form, uint first, uint end)
 {
-    for (uint i = thread; i < n && form.block != 0; i += THREADS)
-        tile[i] *= InFloats(form.signs).at[first + i];
+    return form.block != 0 ? load_four(form.signs, first, end) : vec4(1);
+}
+
+// The tile holds `columns` values of a row, from column `first`, times their signs; past the row's
+// end they are zeros. Every thread must call it.
+void store_prepared(prepared form, uint row, uint first, uint columns)
+{
     hadamard(columns, form.block);
 
     if (form.spread == 0) {

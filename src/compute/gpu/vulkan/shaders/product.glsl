@@ -2,10 +2,10 @@
 // it, so they give the same bits.
 //
 // Within a slab, integers are summed exactly and floats in order. Slab i is added to sum
-// i % SLICES, and those sums are added in order.
+// i % slices_of(its result), and those sums are added in order.
 TAKES(product_params);
 
-// The kinds of slab that this pipeline reads; they may be the same.
+// The kinds of slab that this pipeline reads; they may be the same, and the lower is first.
 layout(constant_id = 0) const uint KIND_A = 0;
 layout(constant_id = 1) const uint KIND_B = 0;
 
@@ -27,7 +27,14 @@ int dot_bytes(uint a, uint b)
 }
 #endif
 
-// One row of a slab, unpacked to operands: vectors of sixteen bytes or of four floats.
+// One row of a slab as it is in memory. Loading is apart from unpacking, so that a kernel can ask for
+// a slab well before it needs it. What a kind does not use takes no register.
+struct packed_row {
+    uvec4 vectors[8];
+    uvec3 rest;
+};
+
+// The same, unpacked to operands: vectors of sixteen bytes or of four floats.
 struct slab_row {
     uvec4 operands[8];
     vec2 scale; // and offset
@@ -39,11 +46,9 @@ uint operand_count(uint kind)
 }
 
 // A byte is a fraction in base 3: times three, its next digit spills into the byte above.
-void unpack_trits(inout slab_row w, uvec4 first, device_address rest, uint lane)
+void unpack_trits(inout slab_row w, uvec4 first, uvec3 rest)
 {
-    uint words[7] = {first.x, first.y, first.z, first.w, 0, 0, 0};
-    [[unroll]] for (uint i = 0; i < 3; i++)
-        words[4 + i] = InWords(rest).at[i * SLAB_ROWS + lane];
+    uint words[7] = {first.x, first.y, first.z, first.w, rest.x, rest.y, rest.z};
     [[unroll]] for (uint i = 0; i < 6; i++) {
         uint even = words[i], odd = words[i] >> 8;
         [[unroll]] for (uint n = 5 * i; n < 5 * i + 5; n++) {
@@ -64,15 +69,22 @@ uvec4 unpack_halves(uint kind, uvec2 words)
     return floatBitsToUint(vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)));
 }
 
-slab_row load_slab(uint kind, factor_params f, uint row, uint slab)
+packed_row load_slab(uint kind, factor_params f, uint row, uint slab)
 {
     uint lane = row % SLAB_ROWS;
     device_address at = advance(f.slabs, (row / SLAB_ROWS * f.per_tile + slab) * SLAB_BYTES(kind));
-    device_address rest = advance(at, SLAB_VECTORS(kind) * SLAB_ROWS * 16);
-    uvec4 v[8];
+    InWords rest = InWords(advance(at, SLAB_VECTORS(kind) * SLAB_ROWS * 16));
+    packed_row w;
     [[unroll]] for (uint i = 0; i < 8; i++)
-        v[i] = i < SLAB_VECTORS(kind) ? InWords4(at).at[i * SLAB_ROWS + lane] : uvec4(0);
+        w.vectors[i] = i < SLAB_VECTORS(kind) ? InWords4(at).at[i * SLAB_ROWS + lane] : uvec4(0);
+    [[unroll]] for (uint i = 0; i < 3; i++)
+        w.rest[i] = 4 * i >= SLAB_REST(kind) ? 0 : rest.at[SLAB_REST(kind) == 2 ? lane / 2 : i * SLAB_ROWS + lane];
+    return w;
+}
 
+slab_row unpack_slab(uint kind, packed_row loaded, uint row)
+{
+    uvec4 v[8] = loaded.vectors;
     slab_row w = slab_row(v, vec2(0));
     if (kind == SLAB_BITS1) {
         [[unroll]] for (uint i = 0; i < 8; i++)
@@ -81,7 +93,7 @@ slab_row load_slab(uint kind, factor_params f, uint row, uint slab)
         [[unroll]] for (uint i = 0; i < 8; i++)
             w.operands[i] = uvec4(v[i / 4][i % 4]) >> uvec4(0, 2, 4, 6) & 0x03030303u;
     } else if (kind == SLAB_TRITS) {
-        unpack_trits(w, v[0], rest, lane);
+        unpack_trits(w, v[0], loaded.rest);
     } else if (kind == SLAB_Q4 || kind == SLAB_Q4M) {
         w.operands[0] = v[0] & 0x0f0f0f0fu;
         w.operands[1] = v[0] >> 4 & 0x0f0f0f0fu;
@@ -90,9 +102,9 @@ slab_row load_slab(uint kind, factor_params f, uint row, uint slab)
             w.operands[i] = unpack_halves(kind, i % 2 == 0 ? v[i / 2].xy : v[i / 2].zw);
     }
     if (SLAB_REST(kind) == 2)
-        w.scale.x = half_at(rest, lane);
+        w.scale.x = unpackHalf2x16(loaded.rest.x >> row % 2 * 16).x;
     else if (kind == SLAB_Q4M)
-        w.scale = unpackHalf2x16(InWords(rest).at[lane]);
+        w.scale = unpackHalf2x16(loaded.rest.x);
     return w;
 }
 
@@ -109,28 +121,27 @@ vec2 load_cell(uint kind, factor_params f, uint token, uint slab)
 // The sum within a slab is an integer, or the bits of a float. Either way it starts as 0.
 int multiply_add(uint kind, int sum, uvec4 w, uvec4 x)
 {
+    // With each dot product on the left of its addition, prompts are a tenth faster on NVIDIA.
     if (!SLAB_IS_FLOAT(kind))
-        return sum + dot_bytes(w.x, x.x) + dot_bytes(w.y, x.y) + dot_bytes(w.z, x.z) +
-               dot_bytes(w.w, x.w);
+        return dot_bytes(w.w, x.w) + (dot_bytes(w.z, x.z) + (dot_bytes(w.y, x.y) + (dot_bytes(w.x, x.x) + sum)));
     vec4 a = uintBitsToFloat(w), b = uintBitsToFloat(x);
     precise float y = fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, intBitsToFloat(sum)))));
     return floatBitsToInt(y);
 }
 
-// Codes are unsigned, so the input's sum times the code of zero comes off; that is exact.
+// Codes are unsigned, so the input's sum times the code of zero comes off; that is exact. Every
+// product that is added is an fma, which leaves no choice to a compiler that ignores `precise`.
 float add_slab(uint kind, float total, int sum, vec2 scale, vec2 cell)
 {
-    precise float y = intBitsToFloat(sum);
-    if (!SLAB_IS_FLOAT(kind)) {
-        y = kind == SLAB_BITS1 ? 2 * float(sum) : float(sum);
-        if (kind <= SLAB_TRITS || kind == SLAB_Q4)
-            y -= kind == SLAB_Q4 ? 8 * cell.y : cell.y;
-        y *= scale.x;
-        if (kind == SLAB_Q4M)
-            y += scale.y * cell.y;
-        y *= cell.x;
-    }
-    y += total;
+    precise float y = total + intBitsToFloat(sum);
+    if (SLAB_IS_FLOAT(kind))
+        return y;
+    y = kind == SLAB_BITS1 ? 2 * float(sum) : float(sum);
+    if (kind <= SLAB_TRITS || kind == SLAB_Q4)
+        y -= kind == SLAB_Q4 ? 8 * cell.y : cell.y;
+    y = fma(y, scale.x * cell.x, total);
+    if (kind == SLAB_Q4M)
+        y = fma(cell.y, scale.y * cell.x, y);
     return y;
 }
 
@@ -138,9 +149,17 @@ float add_slab(uint kind, float total, int sum, vec2 scale, vec2 cell)
 uint find_result(uint group)
 {
     uint index = 0;
-    while (index + 1 < p.n_results && group >= p.results[index + 1].first_group)
-        index++;
+    [[unroll]] for (uint i = 1; i < 4; i++)
+        index += uint(i < p.n_results) & uint(group >= p.results[i].first_group);
     return index;
+}
+
+// Rows of floats have more slabs, each of them larger, and a layer's gates have few such rows. With
+// more slices they are not the last to finish.
+uint slices_of(uint index)
+{
+    bool floats = SLAB_IS_FLOAT(KIND_A) || (SLAB_IS_FLOAT(KIND_B) && p.factors[2 * index].kind == KIND_B);
+    return floats ? THREADS / FEW_FLOAT_ROWS : SLICES;
 }
 
 // The normal distribution function, from formula 7.1.26 of Abramowitz and Stegun: within 1e-7.

@@ -1,57 +1,100 @@
 // Products for a few tokens, where reading the weights sets the pace. A thread takes one slice of
-// one row, straight from memory to registers.
-// Workgroups: runs of FEW_AT_ONCE tokens, tiles of rows.
+// one row, straight from memory to registers, and asks for each slab before it adds the one before.
+// Workgroups: runs of FEW_AT_ONCE tokens, runs of as many rows as have a thread for each slice.
 #version 450
 #extension GL_EXT_spirv_intrinsics : enable
 #include "common.glsl"
 #include "product.glsl"
 
-shared float slice_sums[2][FEW_AT_ONCE][THREADS];
+// Where a dispatch has one token this may be 1, which takes fewer registers.
+layout(constant_id = 2) const uint TOKENS = FEW_AT_ONCE;
+const uint STAGED = TOKENS == 1 ? 64 : 32; // slabs of each token's input on the board
+
+shared uvec4 board[TOKENS * STAGED * 8]; // the inputs, and at last the sums of each thread
+shared vec2 cells[TOKENS][STAGED];
 
 uint first_token, n_tokens;
 
-void sum_slice(uint kind, factor_params f, uint side, uint row)
+// Brings the inputs of the STAGED slabs from `first`. Every thread must call it.
+void stage_inputs(uint kind, factor_params f, uint first)
 {
-    for (uint slab = thread / SLAB_ROWS; slab < f.per_tile; slab += SLICES) {
-        slab_row w = load_slab(kind, f, row, slab);
-        for (uint t = 0; t < n_tokens; t++) {
-            uint token = first_token + t;
+    uint slabs = min(STAGED, f.per_tile - first), last = slabs * operand_count(kind) - 1;
+    barrier();
+    [[unroll]] for (uint t = 0; t < ROLLED_IN_SOFTWARE(TOKENS); t++) {
+        uint token = first_token + min(t, n_tokens - 1);
+        vec2 cell = load_cell(kind, f, token, first + min(thread, slabs - 1));
+        [[unroll]] for (uint i = 0; i < STAGED * 8; i += THREADS)
+            board[t * STAGED * 8 + i + thread] = load_input(kind, f, token, first, min(i + thread, last));
+        if (thread < STAGED)
+            cells[t][thread] = cell;
+    }
+    barrier();
+}
+
+void add_row(uint kind, slab_row w, uint staged, inout vec4 totals)
+{
+    [[unroll]] for (uint t = 0; t < ROLLED_IN_SOFTWARE(TOKENS); t++)
+        if (t == 0 || t < n_tokens) {
+            uint first = t * STAGED * 8 + staged * operand_count(kind);
             int sum = 0;
             [[unroll]] for (uint i = 0; i < 8; i++)
                 if (i < operand_count(kind))
-                    sum = multiply_add(kind, sum, w.operands[i], load_input(kind, f, token, slab, i));
-            slice_sums[side][t][thread] =
-                add_slab(kind, slice_sums[side][t][thread], sum, w.scale, load_cell(kind, f, token, slab));
+                    sum = multiply_add(kind, sum, w.operands[i], board[first + i]);
+            totals[t] = add_slab(kind, totals[t], sum, w.scale, cells[t][staged]);
         }
-    }
 }
 
-float add_slices(uint side, uint t, uint lane)
+// Returns a sum for each token.
+vec4 sum_slice(uint kind, factor_params f, uint row, uint slice, uint slices)
 {
-    precise float total = 0;
-    [[dont_unroll]] for (uint i = 0; i < SLICES; i++)
-        total += slice_sums[side][t][i * SLAB_ROWS + lane];
+    packed_row next = load_slab(kind, f, row, min(slice, f.per_tile - 1));
+    vec4 totals = vec4(0);
+    for (uint first = 0; first < f.per_tile; first += slices) {
+        if (first % STAGED == 0)
+            stage_inputs(kind, f, first);
+        uint slab = first + slice;
+        packed_row loaded = next;
+        if (first + slices < f.per_tile)
+            next = load_slab(kind, f, row, min(slab + slices, f.per_tile - 1));
+        if (slab < f.per_tile)
+            add_row(kind, unpack_slab(kind, loaded, row), slab % STAGED, totals);
+    }
+    return totals;
+}
+
+// The sums of a row for one token: of its own matrix, and of its gate.
+vec2 add_slices(uint t, uint lane, uint rows)
+{
+    precise vec2 total = vec2(0);
+    for (uint first = lane; first < THREADS; first += SLICES * rows)
+        [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(SLICES); i++)
+            total += uintBitsToFloat(uvec2(board[first + i * rows][t], board[THREADS + first + i * rows][t]));
     return total;
 }
 
 void main()
 {
-    uint index = find_result(gl_WorkGroupID.y), gated = p.results[index].gated;
-    uint lane = thread % SLAB_ROWS;
-    uint row = (gl_WorkGroupID.y - p.results[index].first_group) * SLAB_ROWS + lane;
+    uint index = find_result(gl_WorkGroupID.y), slices = slices_of(index), rows = THREADS / slices;
+    uint lane = thread % rows, slice = thread / rows;
+    uint row = (gl_WorkGroupID.y - p.results[index].first_group) * rows + lane;
     first_token = gl_WorkGroupID.x * FEW_AT_ONCE;
-    n_tokens = min(FEW_AT_ONCE, p.n_tokens - first_token);
-    for (uint side = 0; side <= gated; side++) {
-        for (uint t = 0; t < n_tokens; t++)
-            slice_sums[side][t][thread] = 0;
+    n_tokens = min(TOKENS, p.n_tokens - first_token);
+    vec4 sums = vec4(0), gates;
+    [[dont_unroll]] for (int side = int(p.results[index].gated); side >= 0; side--) {
         factor_params f = p.factors[2 * index + side];
+        gates = sums;
         if (KIND_A == KIND_B || f.kind == KIND_A)
-            sum_slice(KIND_A, f, side, row);
+            sums = sum_slice(KIND_A, f, row, slice, slices);
         else
-            sum_slice(KIND_B, f, side, row);
+            sums = sum_slice(KIND_B, f, row, slice, slices);
     }
     barrier();
-    uint t = thread / SLAB_ROWS;
-    if (t < n_tokens)
-        store_result(index, first_token + t, row, add_slices(0, t, lane), add_slices(gated, t, lane));
+    board[thread] = floatBitsToUint(sums);
+    board[THREADS + thread] = floatBitsToUint(gates);
+    barrier();
+    uint t = thread / rows;
+    if (t < n_tokens) {
+        vec2 total = add_slices(t, lane, rows);
+        store_result(index, first_token + t, row, total.x, total.y);
+    }
 }

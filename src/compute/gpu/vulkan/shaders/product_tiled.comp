@@ -9,25 +9,36 @@
 // A thread's rows, and its tokens, are this far apart, so that neighbours read neighbouring words.
 const uint APART = TILED_SIDE / 4;
 
-shared uvec4 weights[8][TILED_SIDE], inputs[8][TILED_SIDE];
+// The threads that store one token's inputs would meet in one bank, but for the padding.
+shared uvec4 weights[8][TILED_SIDE], inputs[8][TILED_SIDE + 1];
 shared vec2 scales[TILED_SIDE], cells[TILED_SIDE];
 
-// A quarter of the threads unpack weights while the others fetch inputs.
+// All threads fetch inputs, and a quarter of them weights. Every load starts before the first store.
 void fill_tiles(uint kind, factor_params f, uint row, uint first_token, uint slab)
 {
+    uint count = operand_count(kind), last = p.n_tokens - 1;
+    uvec2 tokens = (thread + uvec2(0, THREADS)) / count;
+    packed_row loaded;
+    vec2 cell;
     if (thread < TILED_SIDE) {
-        slab_row w = load_slab(kind, f, row, slab);
+        loaded = load_slab(kind, f, row, slab);
+        cell = load_cell(kind, f, min(first_token + thread, last), slab);
+    }
+    uvec4 x[2];
+    [[unroll]] for (uint i = 0; i < 2; i++)
+        if (i * THREADS < count * TILED_SIDE)
+            x[i] = load_input(kind, f, min(first_token + tokens[i], last), slab, thread % count);
+    if (thread < TILED_SIDE) {
+        slab_row w = unpack_slab(kind, loaded, row);
         [[unroll]] for (uint i = 0; i < 8; i++)
-            if (i < operand_count(kind))
+            if (i < count)
                 weights[i][thread] = w.operands[i];
         scales[thread] = w.scale;
-        cells[thread] = load_cell(kind, f, min(first_token + thread, p.n_tokens - 1), slab);
-        return;
+        cells[thread] = cell;
     }
-    uint count = operand_count(kind);
-    [[dont_unroll]] for (uint i = thread - TILED_SIDE; i < count * TILED_SIDE; i += THREADS - TILED_SIDE)
-        inputs[i % count][i / count] =
-            load_input(kind, f, min(first_token + i / count, p.n_tokens - 1), slab, i % count);
+    [[unroll]] for (uint i = 0; i < 2; i++)
+        if ((i + 1) * THREADS <= count * TILED_SIDE || tokens[i] < TILED_SIDE)
+            inputs[thread % count][tokens[i]] = x[i];
 }
 
 void add_tiles(uint kind, inout mat4 totals)
@@ -55,12 +66,12 @@ void add_tiles(uint kind, inout mat4 totals)
 }
 
 // `row` is the one that this thread unpacks.
-mat4 multiply(uint kind, factor_params f, uint row, uint first_token)
+mat4 multiply(uint kind, factor_params f, uint row, uint first_token, uint slices)
 {
     precise mat4 totals = mat4(0);
-    [[dont_unroll]] for (uint slice = 0; slice < SLICES; slice++) {
+    [[dont_unroll]] for (uint slice = 0; slice < slices; slice++) {
         mat4 sums = mat4(0);
-        for (uint slab = slice; slab < f.per_tile; slab += SLICES) {
+        for (uint slab = slice; slab < f.per_tile; slab += slices) {
             fill_tiles(kind, f, row, first_token, slab);
             barrier();
             add_tiles(kind, sums);
@@ -82,9 +93,9 @@ void main()
         factor_params f = p.factors[2 * index + side];
         gates = sums;
         if (KIND_A == KIND_B || f.kind == KIND_A)
-            sums = multiply(KIND_A, f, row, first_token);
+            sums = multiply(KIND_A, f, row, first_token, slices_of(index));
         else
-            sums = multiply(KIND_B, f, row, first_token);
+            sums = multiply(KIND_B, f, row, first_token, slices_of(index));
     }
     // The results move up to the front in turn: indexed, they could not stay in registers.
     [[dont_unroll]] for (uint i = 0; i < 16; i++) {
