@@ -198,6 +198,8 @@ struct backend {
                   size_t bytes);
     void (*read)(struct backend *b, void *to, const struct buffer *from, size_t offset,
                  size_t bytes);
+    /* Reads row i to to[i]. A GPU waits once for them all. */
+    void (*read_rows)(struct backend *b, float *const *to, struct rows from, size_t n_rows);
     /* With `from` NULL, writes zeros. Offsets are in bytes, and the ranges may overlap. */
     void (*copy)(struct backend *b, struct buffer *to, size_t to_offset, const struct buffer *from,
                  size_t from_offset, size_t bytes);
@@ -211,8 +213,8 @@ struct backend {
     void (*project)(struct backend *b, const struct projection *op, size_t n_rows);
     void (*normalize)(struct backend *b, const struct normalization *op, size_t n_rows);
     void (*mix_rows)(struct backend *b, const struct row_mixing *op, size_t n_rows);
-    /* Waits, and returns the column of the largest value in the first row; of equal ones, the first.
-     * A NaN counts as minus infinity. */
+    /* Waits, and returns the column of the largest value in the first row; of equal ones, the
+     * first. A NaN counts as minus infinity. */
     size_t (*argmax)(struct backend *b, struct rows x);
     void (*attend)(struct backend *b, const struct attention *op, const struct batch *batch);
     void (*delta_net)(struct backend *b, const struct delta_net *op, const struct batch *batch);

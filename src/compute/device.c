@@ -39,7 +39,7 @@ static int self_check(struct backend *gpu, struct backend *cpu, const struct dev
         {"attention and its product", CHECK_ATTENTION, 3,
          .attention = {4, 1, needs->head_dim, needs->kv, .past = 254, .start = 250,
                        .projected = true, .packing = packing}},
-        {"the delta rule", CHECK_DELTA, 9, .delta = {1, 3, needs->gdn_dim, false}},
+        {"the delta rule", CHECK_DELTA, 9, .delta = {1, 4, needs->gdn_dim, .projected = true}},
     };
     int rc = 0;
     for (size_t i = 0; !rc && i < COUNT_OF(checks); i++)

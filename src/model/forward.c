@@ -154,8 +154,10 @@ static void head(struct model *m, const struct output *outputs, size_t n_outputs
         const struct wiring io = {rows_from(m->a.x, first), logits, w[ROLE_OUTPUT_NORM].vector,
                                   false};
         multiply_rows(b, &w[ROLE_HEAD], io, m->checkpoint->hp.eps, n);
+        float *to[LOGIT_ROWS];
         for (size_t i = 0; i < n; i++)
-            read_row(b, outputs[first + i].logits, logits, i);
+            to[i] = outputs[first + i].logits;
+        b->read_rows(b, to, logits, n);
     }
 }
 

@@ -75,9 +75,9 @@ static void test_more_rows_than_a_dispatch_takes(void **state)
          .product = {PACK_F32, PACK_Q1_0, 1024, 33000, .normed = false}},
         {"the widest rotation", CHECK_PRODUCT, 2,
          .product = {PACK_F32, PACK_F32, 8192, 9, true, MAX_ROTATION_BLOCK, ACTIVATION_NONE}},
-        {"a long delta rule", CHECK_DELTA, RUN_ROWS + 9, .delta = {1, 2, 32, false}},
+        {"a long delta rule", CHECK_DELTA, RUN_ROWS + 9, .delta = {1, 2, 32, .grouped = false}},
         {"the widest delta rule", CHECK_DELTA, 9,
-         .delta = {1, 1, gpu_of(gpu)->tiles.delta_dim, false}},
+         .delta = {1, 1, gpu_of(gpu)->tiles.delta_dim, .grouped = false}},
         {"the narrowest attention", CHECK_ATTENTION, 70, .attention = {3, 1, 8, .past = 1000}},
         {"attention before a wide rotation", CHECK_ATTENTION, 3,
          .attention = {16,
@@ -102,7 +102,8 @@ static void test_the_delta_rule_as_a_gpu_compiles_it(void **state)
     (void)state;
     if (!getenv("TRIT_TEST_FULL") || tested_options().api != GPU_VULKAN)
         skip();
-    const struct check c = {"the unrolled delta rule", CHECK_DELTA, 1, .delta = {1, 2, 128, false}};
+    const struct check c = {"the unrolled delta rule", CHECK_DELTA, 1,
+                            .delta = {1, 2, 128, .grouped = false}};
     struct backend *gpu = open_gpu(false);
     gpu_of(gpu)->facts.software = false;
     run_checks(gpu, &c, 1);

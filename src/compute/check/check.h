@@ -34,6 +34,7 @@ struct attention_check {
 struct delta_check {
     size_t key_heads, value_heads, head_dim;
     bool grouped;
+    bool projected; /* a rotated product of floats follows, as in struct attention_check */
 };
 
 enum check_kind { CHECK_PRODUCT, CHECK_ROWS, CHECK_ATTENTION, CHECK_DELTA };

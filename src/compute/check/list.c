@@ -36,6 +36,7 @@ static const struct check CHECKS[] = {
     ATTENTION("attention for many queries", 90, 96, 1, 32, .past = 230, .start = 200),
     ATTENTION("attention over many spans", 2, 10, 1, 512, .past = 8200),
     DELTA("the delta rule", 11, 2, 6, 128, .grouped = true),
+    DELTA("the delta rule and its product", 5, 1, 2, 128, .grouped = false, .projected = true),
     DELTA("the delta rule on odd heads", 3, 1, 2, 96, .grouped = false),
 };
 /* clang-format on */

@@ -1,4 +1,6 @@
 /* The trials of operations that remember: attention and the delta rule. */
+#include <assert.h>
+
 #include "compute/check/trial.h"
 
 enum { LAYERS = 2, MAX_PAGES = 160, SECOND_ROWS = 3, PRODUCT_HEIGHT = 40 };
@@ -42,33 +44,48 @@ static struct attention random_store(struct trial *t, struct attention op, size_
 static void take_pages(struct trial *t, const struct attention *op, struct buffer *pages[MAX_PAGES],
                        size_t begin, size_t end)
 {
-    for (size_t i = begin / KV_PAGE; i < min_size(ceil_div(end, KV_PAGE), MAX_PAGES); i++)
+    assert(end <= (size_t)MAX_PAGES * KV_PAGE);
+    for (size_t i = begin / KV_PAGE; i < ceil_div(end, KV_PAGE); i++)
         pages[i] = trial_buffer(t, LAYERS * kv_layer_bytes(op->format, op->kv_heads, op->head_dim));
+}
+
+/* The product that follows an operation, with all that it points to. */
+struct sequel {
+    struct rotation rotation;
+    struct linear weights;
+    struct product product;
+};
+
+/* `block` is that of the rotation, or 0. */
+static const struct product *random_sequel(struct trial *t, struct sequel *s, enum packing packing,
+                                           size_t width, size_t block, size_t n_rows)
+{
+    s->rotation = (struct rotation){trial_vector(t, width, FILL_SIGNS), block};
+    s->weights = (struct linear){.rotation = block ? &s->rotation : NULL};
+    s->product =
+        (struct product){&s->weights, .out = trial_rows(t, PRODUCT_HEIGHT, n_rows, FILL_CENTRED)};
+    if (!t->rc)
+        t->rc = random_matrix(t->b, &s->weights.matrix, packing, width, PRODUCT_HEIGHT, 1, t->err);
+    return &s->product;
 }
 
 static void attend_and_project(struct trial *t, const struct attention_check *c,
                                struct attention op, const struct segment whole[2])
 {
     const size_t n_rows = whole[0].count + whole[1].count;
-    const struct rotation rotation = {trial_vector(t, op.out.width, FILL_SIGNS), c->rotation};
-    struct linear weights = {.rotation = c->rotation ? &rotation : NULL};
-    const struct product product = {&weights,
-                                    .out = trial_rows(t, PRODUCT_HEIGHT, n_rows, FILL_CENTRED)};
-    if (!t->rc)
-        t->rc = random_matrix(t->b, &weights.matrix, c->packing, op.out.width, PRODUCT_HEIGHT, 1,
-                              t->err);
+    struct sequel made;
+    op.then = random_sequel(t, &made, c->packing, op.out.width, c->rotation, n_rows);
     if (t->rc)
         return;
-    op.then = &product;
     if (t->chunk >= max_size(whole[0].count, whole[1].count)) {
         t->b->attend(t->b, &op, &(struct batch){whole, 2, n_rows});
     } else {
-        const struct projection sequel = sequel_of(op.out, &product);
+        const struct projection sequel = sequel_of(op.out, op.then);
         op.then = NULL;
         attend_in_chunks(t, &op, whole, t->chunk);
         t->b->project(t->b, &sequel, n_rows);
     }
-    trial_keep(t, product.out, n_rows);
+    trial_keep(t, made.product.out, n_rows);
 }
 
 void try_attention(struct trial *t, const struct attention_check *c, size_t n_rows)
@@ -131,11 +148,20 @@ static void delta_pass(struct trial *t, struct delta_net op, const struct segmen
     op.out = trial_rows(t, inner, n_rows, FILL_CENTRED);
     if (t->rc)
         return;
+    const struct product *then = op.then;
+    if (chunk < max_size(whole[0].count, whole[1].count))
+        op.then = NULL;
     struct segment cut[2];
     struct batch batch;
     for (size_t done = 0; (batch = cut_batch(cut, whole, done, chunk)).n_rows; done += chunk)
         t->b->delta_net(t->b, &op, &batch);
     trial_keep(t, op.out, n_rows);
+    if (then && !op.then) {
+        const struct projection sequel = sequel_of(op.out, then);
+        t->b->project(t->b, &sequel, n_rows);
+    }
+    if (then)
+        trial_keep(t, then->out, n_rows);
 }
 
 void try_delta(struct trial *t, const struct delta_check *c, size_t n_rows)
@@ -143,8 +169,10 @@ void try_delta(struct trial *t, const struct delta_check *c, size_t n_rows)
     const size_t dim = c->head_dim, channels = (2 * c->key_heads + c->value_heads) * dim;
     const size_t state_bytes =
         LAYERS * state_layer_floats(c->key_heads, c->value_heads, dim) * sizeof(float);
-    trial_reserve(t, (struct workload){
-                         .rows = n_rows + SECOND_ROWS, .gdn_dim = dim, .gdn_channels = channels});
+    trial_reserve(t, (struct workload){.rows = n_rows + SECOND_ROWS,
+                                       .width = c->value_heads * dim,
+                                       .gdn_dim = dim,
+                                       .gdn_channels = channels});
     struct delta_net op = {.key_heads = c->key_heads,
                            .value_heads = c->value_heads,
                            .head_dim = dim,
@@ -155,6 +183,10 @@ void try_delta(struct trial *t, const struct delta_check *c, size_t n_rows)
     op.a = trial_vector(t, c->value_heads, FILL_NEGATIVE);
     op.dt_bias = trial_vector(t, c->value_heads, FILL_CENTRED);
     op.norm = trial_vector(t, dim, FILL_NEAR_ONE);
+    struct sequel sequel;
+    if (c->projected)
+        op.then = random_sequel(t, &sequel, PACK_F32, c->value_heads * dim, HEAD_UNIT,
+                                n_rows + SECOND_ROWS);
     struct segment segments[2] = {{.count = n_rows}, {.row = n_rows, .count = SECOND_ROWS}};
     for (size_t i = 0; i < 2; i++)
         segments[i].state = trial_buffer(t, state_bytes);

@@ -43,6 +43,13 @@ static void buffer_read(struct backend *b, void *to, const struct buffer *from, 
     memcpy(to, (const char *)from + offset, bytes);
 }
 
+static void read_rows(struct backend *b, float *const *to, struct rows from, size_t n_rows)
+{
+    (void)b;
+    for (size_t i = 0; i < n_rows; i++)
+        memcpy(to[i], row_at(from, i), from.width * sizeof(float));
+}
+
 static void buffer_copy(struct backend *b, struct buffer *to, size_t to_offset,
                         const struct buffer *from, size_t from_offset, size_t bytes)
 {
@@ -126,6 +133,7 @@ int backend_open_cpu(struct backend **out, size_t threads, const char *isa, stru
         .buffer_free = buffer_free,
         .write = buffer_write,
         .read = buffer_read,
+        .read_rows = read_rows,
         .copy = buffer_copy,
         .matrix_new = cpu_matrix_new,
         .unrotate = cpu_unrotate,

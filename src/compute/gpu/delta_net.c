@@ -1,6 +1,6 @@
 /* Gated DeltaNet, for every segment of a batch at once. A driver has either one kernel for all of
- * it, or three: the convolution, the delta rule, and the gated norm, which can also prepare the input
- * of the product that follows. */
+ * it, or three: the convolution, the delta rule, and the gated norm, which can also prepare the
+ * input of the product that follows. */
 #include <assert.h>
 
 #include "compute/gpu/gpu.h"

@@ -87,11 +87,13 @@ struct gpu;
 struct tiles {
     bool fragments; /* slabs are in the order of tensor cores' operands (params.h) */
 
-    size_t few_tokens; /* of the product for few, which takes SLAB_ROWS rows */
+    size_t few_tokens;               /* of the product for few, which takes SLAB_ROWS rows */
     size_t float_tokens, float_rows; /* likewise where the weights are floats; they divide those */
+    size_t lone_tokens; /* with at most this many, a workgroup for floats takes only one */
     size_t tiled_tokens, tiled_rows, tiled_gated_rows;
     size_t least_tiled_groups; /* with fewer, the product for few fills the device better */
-    /* The tiled product takes no floats, and no gate whose slabs or input are of another kind. */
+    /* The tiled product takes no floats, one kind of slab at a time, and no gate with another
+     * input. */
     bool tiled_uniform;
 
     /* How many queries of one KV head a workgroup takes, if `queries` of them are to be attended to
@@ -145,8 +147,6 @@ struct gpu {
     size_t partial_bytes; /* of SCRATCH_PARTIALS, that a wave of attention may use */
 
     struct recording recording;
-    struct extent results;    /* of the last product */
-    struct extent downloaded; /* what `downloads` holds, until anything more is recorded */
 };
 
 struct gpu_driver {

@@ -38,22 +38,18 @@ void gpu_transfer(struct gpu *g, struct block_place to, struct block_place from,
 /* Runs what has been recorded, and waits. */
 void gpu_submit(struct gpu *g);
 
-static inline struct extent extent_at(struct block_place at, size_t bytes)
-{
-    return (struct extent){at.block->address + at.offset, at.block->address + at.offset + bytes};
-}
-
 /* transfer.c */
 /* Where to put bytes for a buffer, at most UPLOAD_BYTES, before anything else is asked of `g`. */
 void *gpu_upload(struct gpu *g, struct buffer *to, size_t offset, size_t bytes);
 void gpu_write(struct backend *b, struct buffer *to, size_t offset, const void *from, size_t bytes);
 void gpu_read(struct backend *b, void *to, const struct buffer *from, size_t offset, size_t bytes);
+void gpu_read_rows(struct backend *b, float *const *to, struct rows from, size_t n_rows);
 void gpu_copy(struct backend *b, struct buffer *to, size_t to_offset, const struct buffer *from,
               size_t from_offset, size_t bytes);
 
 /* project.c: the product that follows attention or the delta rule. For at most RUN_ROWS rows their
- * last kernel may prepare its input, in the form that the first function gives. The second takes that
- * form, or zeros if `in` is still to be prepared, and does nothing if there is no product. */
+ * last kernel may prepare its input, in the form that the first function gives. The second takes
+ * that form, or zeros if `in` is still to be prepared, and does nothing if there is no product. */
 struct prepared gpu_form_for(const struct gpu *g, const struct product *product, size_t n_rows);
 void gpu_project_sequel(struct gpu *g, struct rows in, const struct product *product,
                         const struct prepared *form, size_t n_rows);

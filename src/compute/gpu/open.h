@@ -17,7 +17,7 @@ struct gpu_options {
     enum gpu_api api;
     enum gpu_choice choice;
     size_t number;  /* in the driver's order */
-    size_t threads; /* that load matrices; 0 as in trit_model_options */
+    size_t threads; /* that load matrices and deliver rows; 0 as in trit_model_options */
     /* Uses nothing optional: on Vulkan no integer dot products, and on CUDA no graphs and no
      * overlap of kernels. The bits are the same. */
     bool plain;

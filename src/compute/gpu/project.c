@@ -87,7 +87,9 @@ static size_t tiled_groups(const struct tiles *tiles, const struct product *prod
 /* Where the weights are floats, several workgroups may share a tile of rows and its tokens. */
 static size_t few_groups(const struct tiles *tiles, const struct product *product, size_t n_rows)
 {
-    const size_t shares = ceil_div(min_size(n_rows, tiles->few_tokens), tiles->float_tokens) * (SLAB_ROWS / tiles->float_rows);
+    const size_t each = n_rows <= tiles->lone_tokens ? 1 : tiles->float_tokens;
+    const size_t shares =
+        ceil_div(min_size(n_rows, tiles->few_tokens), each) * (SLAB_ROWS / tiles->float_rows);
     return ceil_div(product->out.width, SLAB_ROWS) *
            (SLAB_IS_FLOAT(product->weights->matrix->kind) ? shares : 1);
 }
@@ -104,14 +106,15 @@ static bool tiles_pay(const struct tiles *tiles, const struct product *products,
 }
 
 /* Gives the bundle the product's kernel and kinds, unless it has the other kernel or that would
- * make more than two kinds. */
+ * make more kinds than the kernel reads. */
 static bool admit(const struct job *job, struct bundle *bundle, const struct product *product)
 {
     const bool tiled = job->tiled && can_tile(&job->g->tiles, product);
-    if (bundle->params.n_results && bundle->tiled != tiled)
+    const uint32_t own = product->weights->matrix->kind;
+    const bool alone = tiled && job->g->tiles.tiled_uniform && own != bundle->kinds[0];
+    if (bundle->params.n_results && (bundle->tiled != tiled || alone))
         return false;
     bundle->tiled = tiled;
-    const uint32_t own = product->weights->matrix->kind;
     const uint32_t kinds[] = {own, product->gate ? product->gate->matrix->kind : own};
     const uint32_t a = bundle->params.n_results ? bundle->kinds[0] : own;
     uint32_t b = bundle->params.n_results ? bundle->kinds[1] : own;
@@ -208,7 +211,4 @@ void gpu_project(struct backend *b, const struct projection *op, size_t n_rows)
         return;
     for (size_t first = 0; first < n_rows; first += RUN_ROWS)
         project_run(g, op, first, min_size(RUN_ROWS, n_rows - first));
-    const struct rows out = op->products[0].out;
-    g->results = (struct extent){view_of(out).at, view_of(rows_from(out, n_rows - 1)).at +
-                                                      out.width * sizeof(float)};
 }

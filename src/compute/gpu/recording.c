@@ -8,9 +8,13 @@
 
 static bool ready_to_record(struct gpu *g)
 {
-    g->downloaded = (struct extent){0};
     g->recording.open = true;
     return !g->failure.status;
+}
+
+static struct extent extent_at(struct block_place at, size_t bytes)
+{
+    return (struct extent){at.block->address + at.offset, at.block->address + at.offset + bytes};
 }
 
 static bool meets_touched(const struct recording *r, struct extent e)
@@ -77,6 +81,48 @@ static bool within_limits(struct gpu *g, const struct dispatch *d)
     return !g->failure.status;
 }
 
+static void record_piece(struct gpu *g, const struct dispatch *d, size_t first_y,
+                         const void *params, size_t bytes)
+{
+    if (!ready_to_record(g))
+        return;
+    if (first_y)
+        g->driver->launch_piece(g, d, first_y, params, bytes);
+    else
+        g->driver->launch(g, d, params, bytes);
+    g->recording.dispatched = true;
+    g->recording.work += d->work;
+    g->facts.dispatches++;
+}
+
+/* How many of a dispatch's workgroups along y, from first_y on, one submission can hold. */
+static size_t piece_height(const struct gpu *g, const struct dispatch *d, size_t first_y)
+{
+    const size_t rest = d->groups[1] - first_y;
+    if (!g->driver->launch_piece || d->work <= g->most_work)
+        return rest;
+    const size_t fitting = (size_t)((double)d->groups[1] * g->most_work / d->work);
+    return min_size(max_size(fitting, 1), rest);
+}
+
+/* Each piece after the first starts a submission, and takes the same room for its parameters. */
+static void record_in_pieces(struct gpu *g, const struct dispatch *d, const void *params,
+                             size_t bytes)
+{
+    const size_t tabled = g->recording.tabled;
+    struct dispatch piece = *d;
+    for (size_t first_y = 0; first_y < d->groups[1]; first_y += piece.groups[1]) {
+        piece.groups[1] = piece_height(g, d, first_y);
+        piece.work = d->work * (double)piece.groups[1] / (double)d->groups[1];
+        const double before = g->recording.work;
+        if (first_y || (before > 0 && piece.work > 0 && before + piece.work > g->most_work)) {
+            gpu_submit(g);
+            g->recording.tabled = tabled; /* the dispatch may have a table among these */
+        }
+        record_piece(g, &piece, first_y, params, bytes);
+    }
+}
+
 /* While a profile is taken each dispatch is submitted alone, and its time includes that. */
 void gpu_dispatch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes)
 {
@@ -84,18 +130,11 @@ void gpu_dispatch(struct gpu *g, const struct dispatch *d, const void *params, s
     if (!d->groups[0] || !d->groups[1] || !d->groups[2] || !within_limits(g, d))
         return;
     make_table_room(g, 0); /* which gpu_table has left, if there is a table */
-    if (!ready_to_record(g))
-        return;
-    g->driver->launch(g, d, params, bytes);
-    g->recording.dispatched = true;
-    g->recording.work += d->work;
-    g->facts.dispatches++;
-
     struct profile *profile = g->backend.profile;
     const double start = profile ? clock_seconds() : 0;
-    if (profile || g->recording.work > g->most_work)
-        gpu_submit(g);
+    record_in_pieces(g, d, params, bytes);
     if (profile) {
+        gpu_submit(g);
         profile->seconds[d->operation] += clock_seconds() - start;
         profile->calls[d->operation]++;
     }

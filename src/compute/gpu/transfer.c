@@ -8,11 +8,6 @@ static struct block_place place_in(const struct buffer *buffer, size_t offset)
     return (struct block_place){buffer->block, buffer->offset + offset};
 }
 
-static bool holds(struct extent outer, struct extent inner)
-{
-    return outer.begin <= inner.begin && inner.end <= outer.end;
-}
-
 void *gpu_upload(struct gpu *g, struct buffer *to, size_t offset, size_t bytes)
 {
     if (g->recording.uploaded + bytes > UPLOAD_BYTES)
@@ -31,34 +26,57 @@ void gpu_write(struct backend *b, struct buffer *to, size_t offset, const void *
     }
 }
 
-/* Logits are read a row at a time. So a read from the last product's results brings the rest of
- * them too, and the reads that follow cost no submission. */
-static void download(struct gpu *g, struct block_place from, size_t bytes)
+/* Returns where the bytes are on the host, at most DOWNLOAD_BYTES. After a failure they are zeros.
+ */
+static const uint8_t *download(struct gpu *g, const struct buffer *from, size_t offset,
+                               size_t bytes)
 {
-    struct extent wanted = extent_at(from, bytes);
-    if (holds(g->results, wanted))
-        bytes = min_size(g->results.end - wanted.begin, DOWNLOAD_BYTES);
-    gpu_transfer(g, (struct block_place){g->downloads, 0}, from, bytes);
+    gpu_transfer(g, (struct block_place){g->downloads, 0}, place_in(from, offset), bytes);
     gpu_submit(g);
-    g->downloaded = extent_at(from, bytes);
     g->facts.downloaded += bytes;
+    if (g->failure.status)
+        memset(g->downloads->mapped, 0, bytes);
+    return g->downloads->mapped;
 }
 
-/* After a failure it reads zeros. */
 void gpu_read(struct backend *b, void *to, const struct buffer *from, size_t offset, size_t bytes)
 {
-    struct gpu *g = gpu_of(b);
     for (size_t done = 0, n; done < bytes; done += n) {
         n = min_size(bytes - done, DOWNLOAD_BYTES);
-        const struct block_place at = place_in(from, offset + done);
-        const struct extent wanted = extent_at(at, n);
-        if (!holds(g->downloaded, wanted))
-            download(g, at, n);
-        if (g->failure.status)
-            memset((char *)to + done, 0, n);
-        else
-            memcpy((char *)to + done, g->downloads->mapped + (wanted.begin - g->downloaded.begin),
-                   n);
+        memcpy((char *)to + done, download(gpu_of(b), from, offset + done, n), n);
+    }
+}
+
+struct delivery {
+    float *const *to;
+    const uint8_t *from;
+    size_t row_bytes, stride_bytes;
+};
+
+static void deliver_row(void *job, size_t row, size_t thread)
+{
+    (void)thread;
+    const struct delivery *d = job;
+    memcpy(d->to[row], d->from + row * d->stride_bytes, d->row_bytes);
+}
+
+/* Copying a row of logits out of the download block takes longer than bringing it there, so threads
+ * share the rows. */
+void gpu_read_rows(struct backend *b, float *const *to, struct rows from, size_t n_rows)
+{
+    struct gpu *g = gpu_of(b);
+    struct delivery d = {.row_bytes = from.width * sizeof(float),
+                         .stride_bytes = from.stride * sizeof(float)};
+    for (size_t done = 0, n; done < n_rows; done += n) {
+        const size_t offset = rows_from(from, done).offset * sizeof(float);
+        n = min_size(n_rows - done, max_size(DOWNLOAD_BYTES / d.stride_bytes, 1));
+        if (n == 1) {
+            gpu_read(b, to[done], from.buffer, offset, d.row_bytes);
+            continue;
+        }
+        d.to = to + done;
+        d.from = download(g, from.buffer, offset, (n - 1) * d.stride_bytes + d.row_bytes);
+        pool_run(g->threads, n, deliver_row, &d);
     }
 }
 

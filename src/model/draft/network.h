@@ -43,8 +43,8 @@ void network_normalize(const struct network *n, struct rows out, struct rows in,
                        const struct weight *norm, size_t n_rows);
 void network_place(struct network *n, size_t row, struct place place);
 
-/* The token with the largest logit in a row of n->a.logits. Only for a watcher does it bring the row
- * to n->logits. */
+/* The token with the largest logit in a row of n->a.logits. Only for a watcher does it bring the
+ * row to n->logits. */
 int32_t network_best(const struct network *n, size_t row);
 /* Whether draft number `index` is worth the model's time. A watcher is shown n->logits. */
 bool network_keeps(const struct network *n, size_t index, float confidence);

@@ -107,9 +107,9 @@ DEVICE void copy_start(uint4 *to, const uint4 *from, bool wanted = true)
         emulator::copy_start(to, from);
 }
 
-DEVICE void copy_start_cached(uint4 *to, const uint4 *from)
+DEVICE void copy_start_cached(uint4 *to, const uint4 *from, bool wanted)
 {
-    emulator::copy_start(to, from);
+    copy_start(to, from, wanted);
 }
 
 using emulator::copy_commit;
@@ -182,6 +182,11 @@ DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t order)
         return static_cast<uint32_t>(bytes >> 8 * (order >> 4 * i & 7) & 0xff) << 8 * i;
     };
     return pick(0) | pick(1) | pick(2) | pick(3);
+}
+
+DEVICE uint32_t mask_and_flip(uint32_t x, uint32_t mask, uint32_t flip)
+{
+    return (x & mask) ^ flip;
 }
 
 DEVICE uint32_t count_ones(uint32_t bits)

@@ -38,13 +38,16 @@ endif()
 set(TRIT_HAS_CUDA ON CACHE INTERNAL "")
 set_property(SOURCE gpu/gpu.c APPEND PROPERTY COMPILE_DEFINITIONS TRIT_HAS_CUDA)
 
-# A card that is newer than all of these compiles the PTX of the last.
+# A card that is newer than all of these compiles the PTX of the last. That of sm_75 lacks a kernel.
 set(flags -std=c++17 -fatbin -Xfatbin -compress-all --fmad=false -I${PROJECT_SOURCE_DIR}/src
           -Xptxas --warn-on-spills,--warn-on-local-memory-usage)
 foreach(architecture ${TRIT_CUDA_ARCHITECTURES})
   list(APPEND flags -gencode arch=compute_${architecture},code=sm_${architecture})
 endforeach()
 list(GET TRIT_CUDA_ARCHITECTURES -1 newest)
+if(newest LESS 80)
+  set(newest 80)
+endif()
 list(APPEND flags -gencode arch=compute_${newest},code=compute_${newest})
 if(TRIT_WERROR)
   list(APPEND flags -Werror all-warnings)

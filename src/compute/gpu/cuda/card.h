@@ -48,6 +48,7 @@ struct card {
     CUcontext context;
     CUstream stream;
     bool can_overlap, can_replay;
+    bool hung; /* nothing more is asked of the driver, since even freeing would wait for the card */
     size_t multiprocessors, shared_bytes; /* the last is the most that a block may have */
 
     CUmodule modules[MAX_MODULES];
@@ -78,6 +79,8 @@ static inline bool card_check(struct card *c, CUresult result, const char *doing
  * caller leaves only if it has entered. */
 static inline bool card_enter(struct card *c)
 {
+    if (c->hung)
+        return false;
     const CUresult result = c->cu.cuCtxPushCurrent(c->context);
     card_check(c, result, "entering its context");
     return result == CUDA_SUCCESS;

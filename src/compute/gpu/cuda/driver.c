@@ -12,6 +12,7 @@ static const struct tiles TILES = {
     .fragments = true,
     .few_tokens = FEW_TOKENS_MOST,
     .float_tokens = FLOAT_TOKENS,
+    .lone_tokens = LONE_TOKENS,
     .float_rows = FLOAT_ROWS,
     .tiled_tokens = TILED_TOKENS,
     .tiled_rows = (size_t)TILED_ROWS,
@@ -48,14 +49,15 @@ static int cuda_open(struct gpu *g, const struct gpu_options *options, struct tr
 static void cuda_close(struct gpu *g)
 {
     struct card *c = card_of(g);
-    if (c->context && card_enter(c)) {
-        cuda_graphs_free(c);
+    const bool entered = c->context && card_enter(c);
+    cuda_graphs_free(c);
+    if (entered) {
         if (c->stream)
             c->cu.cuStreamDestroy(c->stream);
         cuda_modules_free(c);
         card_leave(c);
     }
-    if (c->context)
+    if (c->context && !c->hung)
         c->cu.cuDevicePrimaryCtxRelease(c->device);
     free(c->chain.launches);
     free(c->chain.params);

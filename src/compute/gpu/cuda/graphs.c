@@ -61,9 +61,9 @@ static bool follow_previous(struct card *c, const struct graph *graph, size_t i)
 /* The driver keeps a graph that is running until it has ended. */
 static void forget(struct card *c, struct graph *graph)
 {
-    if (graph->executable)
+    if (graph->executable && !c->hung)
         c->cu.cuGraphExecDestroy(graph->executable);
-    if (graph->handle)
+    if (graph->handle && !c->hung)
         c->cu.cuGraphDestroy(graph->handle);
     free(graph->chain.launches);
     free(graph->chain.params);

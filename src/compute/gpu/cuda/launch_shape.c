@@ -1,5 +1,9 @@
-#include <stdlib.h>
 #include "compute/gpu/cuda/card.h"
+
+static const char *const TILED_NAMES[] = {
+    [SLAB_BITS1] = "tiled_bits1", [SLAB_BITS2] = "tiled_bits2", [SLAB_TRITS] = "tiled_trits",
+    [SLAB_Q8] = "tiled_q8",       [SLAB_Q4] = "tiled_q4",       [SLAB_Q4M] = "tiled_q4m",
+};
 
 static struct launch_shape shape_of(const struct dispatch *d, const char *name, size_t threads,
                                     size_t shared_bytes)
@@ -24,8 +28,8 @@ static struct launch_shape few_shape(const struct card *c, const struct dispatch
 {
     const size_t tokens = min_size(p->n_tokens, FEW_TOKENS_MOST);
     const size_t runs = ceil_div(tokens, MMA_TOKENS);
-    const size_t sum_bytes = 16 * FEW_SUM_VECTORS(tokens);
-    const size_t warp_bytes = 16 * (getenv("DEPTH") ? (size_t)atoi(getenv("DEPTH")) * 68 + 32 : FEW_WARP_VECTORS);
+    const size_t sum_bytes = sizeof(uint32_t[4]) * FEW_SUM_VECTORS(tokens);
+    const size_t warp_bytes = sizeof(uint32_t[4]) * FEW_DEPTH(runs) * FEW_SLOT_VECTORS(tokens);
     const bool wide = d->groups[0] * d->groups[1] <= 2 * c->multiprocessors &&
                       sum_bytes + SLICES * warp_bytes <= c->shared_bytes;
     const size_t warps = wide ? SLICES : SLICES / 2;
@@ -33,7 +37,8 @@ static struct launch_shape few_shape(const struct card *c, const struct dispatch
                     sum_bytes + warps * warp_bytes);
 }
 
-struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatch *d, const void *params)
+struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatch *d,
+                                      const void *params)
 {
     switch (d->kernel.name) {
     case KERNEL_PREPARE:
@@ -49,12 +54,15 @@ struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatc
     case KERNEL_PRODUCT_FEW:
         return few_shape(c, d, params);
     case KERNEL_PRODUCT_TILED:
-        return shape_of(d, "product_tiled", (size_t)TILED_WARPS * WARP, TILED_SHARED);
+        return shape_of(d, TILED_NAMES[d->kernel.constants[0]], (size_t)TILED_WARPS * WARP,
+                        TILED_SHARED);
     case KERNEL_DELTA_NET:
         return shape_of(d, "delta_rule", DELTA_THREADS, sizeof(struct delta_token[2][DELTA_RUN]));
     case KERNEL_DELTA_CONVOLVE:
-        return shape_of(d, "delta_convolve",
-                        WARP * min_size(ceil_div(d->kernel.constants[0], CONVOLVE_TOKENS) + 1, CONVOLVE_WARPS), 0);
+        return shape_of(
+            d, "delta_convolve",
+            WARP * min_size(ceil_div(d->kernel.constants[0], CONVOLVE_TOKENS) + 1, CONVOLVE_WARPS),
+            0);
     case KERNEL_DELTA_GATE:
         return shape_for_run(d, "delta_gate", d->kernel.constants[0]);
     default:

@@ -12,7 +12,8 @@ struct launch_shape {
 
 struct card;
 
-struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatch *d, const void *params);
+struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatch *d,
+                                      const void *params);
 struct launch_shape cuda_attention_shape(const struct dispatch *d,
                                          const struct attention_params *p);
 

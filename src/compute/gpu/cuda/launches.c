@@ -7,7 +7,7 @@
 #include "compute/gpu/cuda/card.h"
 
 /* The card starts on this many dispatches while the host records the rest. */
-enum { HEAD_START = 48 };
+enum { HEAD_START = 24 };
 
 /* A kernel that starts early crowds onto the multiprocessors that happen to be free. Past this many
  * multiply-adds, that costs more than the early start gains. */
@@ -17,7 +17,7 @@ static const double LONG_WORK = 0x1p31;
 static const double BUSY_SECONDS = 0.02;
 static const struct timespec REST = {.tv_nsec = 100000};
 /* A submission takes the slowest card a few seconds. */
-static const double HUNG_SECONDS = 600;
+static const double HUNG_SECONDS = 120;
 
 static const char COPY[] = "copy_ranges";
 
@@ -145,6 +145,7 @@ static void wait_until_idle(struct card *c)
     while ((result = c->cu.cuStreamQuery(c->stream)) == CUDA_ERROR_NOT_READY) {
         const double waited = clock_seconds() - start;
         if (waited > HUNG_SECONDS) {
+            c->hung = true;
             result = CUDA_ERROR_LAUNCH_TIMEOUT;
             break;
         }

@@ -27,18 +27,17 @@ struct copy_params {
 
 /* The product for few tokens takes one or two runs of MMA_TOKENS. Its warps share the slices. */
 #define FEW_TOKENS_MOST (2 * MMA_TOKENS)
-#define FLOAT_TOKENS 4 /* of a block whose weights are floats */
-#define FLOAT_ROWS 8   /* likewise */
-#define FEW_PITCH (SLAB_ROWS + 4) /* floats between the sums of two tokens */
-#ifndef FEW_DEPTH
-#define FEW_DEPTH 4 /* slabs that a warp has on their way */
-#endif
+#define FLOAT_TOKENS 4                        /* of a block whose weights are floats */
+#define LONE_TOKENS 8                         /* up to here, such a block takes only one */
+#define FLOAT_ROWS 8                          /* likewise */
+#define FEW_PITCH (SLAB_ROWS + 4)             /* floats between the sums of two tokens */
+#define FEW_DEPTH(runs) ((runs) == 1 ? 4 : 2) /* slabs that a warp has on their way */
 
-/* Shared memory holds the sums of each side's slices, and then for each warp its slots, which fit the
- * largest packed slab, and a spare vector for each thread. */
+/* Shared memory holds the sums of each side's slices, and then each warp's slots. A slot has room
+ * for the largest packed slab, and for that slab of each token with its cell. */
 #define FEW_SUM_VECTORS(tokens) (2 * SLICES * (tokens)*FEW_PITCH / 4)
-#define FEW_SLOT_VECTORS (SLAB_BYTES(SLAB_Q8) / 16)
-#define FEW_WARP_VECTORS (FEW_DEPTH * FEW_SLOT_VECTORS + WARP)
+#define FEW_SLAB_VECTORS (SLAB_BYTES(SLAB_Q8) / 16)
+#define FEW_SLOT_VECTORS(tokens) (FEW_SLAB_VECTORS + MMA_TOKENS + 8 * (tokens))
 
 /* The tiled product has a warp for each tile of rows. */
 #define TILED_WARPS 4
@@ -50,10 +49,10 @@ struct copy_params {
 
 /* Gated DeltaNet */
 
-#define DELTA_DIM 128    /* the largest head; a smaller one is padded with zeros */
+#define DELTA_DIM 128     /* the largest head; a smaller one is padded with zeros */
 #define CONVOLVE_TOKENS 4 /* that a warp convolves at once */
 #define CONVOLVE_WARPS 16 /* at most, of which one is spare */
-#define DELTA_COLUMNS 32 /* of a head's matrix, that one block takes through the tokens */
+#define DELTA_COLUMNS 32  /* of a head's matrix, that one block takes through the tokens */
 #define DELTA_THREADS 128
 #define DELTA_RUN 8 /* tokens that are fetched at once */
 

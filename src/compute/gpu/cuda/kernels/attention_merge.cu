@@ -50,15 +50,12 @@ DEVICE float4 weighted_mean(partial all)
  * Blocks: rows of a segment; runs of columns, four to a thread; segments. */
 KERNEL(attention_merge, attention_params, MAX_ROTATION_BLOCK / 4, 1)
 {
-#ifndef LATE
     let_next_kernel_start();
-#endif
     const segment_params s = pointer<const segment_params>(p.segments)[blockIdx.z];
     const uint32_t column = blockIdx.y * p.columns + 4 * threadIdx.x, width = p.heads * p.dim;
     const uint32_t row = s.row + blockIdx.x, head = column / p.dim, channel = column % p.dim;
     const float4 signs = load_signs(p.form, column, width);
     wait_for_earlier_kernels();
-    let_next_kernel_start();
     if (blockIdx.x >= s.count)
         return;
 

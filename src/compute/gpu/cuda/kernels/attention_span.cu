@@ -219,7 +219,7 @@ template <uint32_t TILES, typename Queue> DEVICE void sweep_spans(const attentio
 #define SPAN_KERNEL(name, function, tiles, ahead, plain, blocks)     \
     KERNEL(attention_##name, attention_params, SPAN_THREADS, blocks) \
     {                                                                \
-        function<tiles, cell_queue<ahead, plain>>(p);                \
+        function<(tiles), cell_queue<(ahead), (plain)>>(p);          \
     }
 
 /* clang-format off */

@@ -46,8 +46,8 @@ DEVICE float4 load_input(const channels &c, uint32_t i)
     return c.present && i < HISTORY + c.count ? *input_at(c, i) : four_of(0);
 }
 
-/* Replaces a warp's tokens from `first` on. Every thread must call it. A query or key gets the length
- * 1 / sqrt(shrink); for a value `shrink` is 0. */
+/* Replaces a warp's tokens from `first` on. Every thread must call it. A query or key gets the
+ * length 1 / sqrt(shrink); for a value `shrink` is 0. */
 DEVICE void convolve_tokens(const channels &c, const float4 *taps, uint32_t first, float shrink)
 {
     float4 x[HISTORY + CONVOLVE_TOKENS];
@@ -72,7 +72,7 @@ DEVICE void convolve_tokens(const channels &c, const float4 *taps, uint32_t firs
 /* Convolves qkv in place, norms queries and keys, and turns alpha and beta into the rule's factors.
  * It goes from the last tokens to the first, so that the inputs before a token are still there.
  * Blocks: the heads of queries, keys and values; segments. */
-KERNEL(delta_convolve, delta_params, CONVOLVE_WARPS * WARP, 1)
+KERNEL(delta_convolve, delta_params, CONVOLVE_WARPS *WARP, 1)
 {
     let_next_kernel_start();
     const delta_segment s = pointer<const delta_segment>(p.segments)[blockIdx.y];
@@ -89,7 +89,8 @@ KERNEL(delta_convolve, delta_params, CONVOLVE_WARPS * WARP, 1)
         taps[j] = c.present ? *quads_at(pointer<float>(p.taps) + j * c.all + channel) : four_of(0);
     const bool is_value = blockIdx.x >= 2 * p.key_heads;
     const uint32_t head = is_value ? blockIdx.x - 2 * p.key_heads : 0;
-    const float rate = pointer<const float>(p.a)[head], bias = pointer<const float>(p.dt_bias)[head];
+    const float rate = pointer<const float>(p.a)[head],
+                bias = pointer<const float>(p.dt_bias)[head];
     wait_for_earlier_kernels();
     if (!s.count)
         return;
@@ -108,7 +109,8 @@ KERNEL(delta_convolve, delta_params, CONVOLVE_WARPS * WARP, 1)
     }
     const float shrink = is_value ? 0 : blockIdx.x < p.key_heads ? static_cast<float>(p.dim) : 1;
     for (uint32_t i = (s.count + run - 1) / run; i > 0; i--)
-        convolve_tokens(c, taps, spare ? s.count : (i - 1) * run + warp_index() * CONVOLVE_TOKENS, shrink);
+        convolve_tokens(c, taps, spare ? s.count : (i - 1) * run + warp_index() * CONVOLVE_TOKENS,
+                        shrink);
     UNROLL
     for (uint32_t j = 0; j < HISTORY; j++)
         if (spare && c.present && !s.tentative)
@@ -152,8 +154,8 @@ DEVICE void load_channels(float *channels, float *vector)
     }
 }
 
-/* The product of a vector with the matrix, in column threadIdx.x % 4 of the thread's four. Each of the
- * first two steps between threads halves what a thread has to add. */
+/* The product of a vector with the matrix, in column threadIdx.x % 4 of the thread's four. Each of
+ * the first two steps between threads halves what a thread has to add. */
 DEVICE float recall(const float4 *matrix, const float *channels)
 {
     float4 x = four_of(0);
@@ -177,7 +179,8 @@ DEVICE float apply_delta_rule(float4 *matrix, delta_token &token, uint32_t head,
     float key[4 * QUADS], query[4 * QUADS];
     load_channels(key, token.key);
     load_channels(query, token.query);
-    const float own = fmaf(recall(matrix, key), -decay, token.value[column]) * token.betas[head % 4];
+    const float own =
+        fmaf(recall(matrix, key), -decay, token.value[column]) * token.betas[head % 4];
     const float4 delta = {warp_read(own, first), warp_read(own, first + 1),
                           warp_read(own, first + 2), warp_read(own, first + 3)};
     UNROLL
@@ -189,15 +192,17 @@ DEVICE float apply_delta_rule(float4 *matrix, delta_token &token, uint32_t head,
 /* Where a head's output goes, among the heads. */
 DEVICE uint32_t place_of(const delta_params &p, uint32_t head)
 {
-    return p.grouped ? head % p.key_heads * (p.value_heads / p.key_heads) + head / p.key_heads : head;
+    return p.grouped ? head % p.key_heads * (p.value_heads / p.key_heads) + head / p.key_heads
+                     : head;
 }
 
 /* A thread's place in the stored matrix for its key channel i, or NULL where that is padding. */
 DEVICE float4 *stored_at(float4 *block, uint32_t dim, uint32_t i)
 {
     const uint32_t quad = i / 4 * PARTS + threadIdx.x % PARTS, quads = dim / 4;
-    return quad < quads ? block + (i % 4 * (DELTA_THREADS / PARTS) + threadIdx.x / PARTS) * quads + quad
-                        : nullptr;
+    return quad < quads
+               ? block + (i % 4 * (DELTA_THREADS / PARTS) + threadIdx.x / PARTS) * quads + quad
+               : nullptr;
 }
 
 /* Blocks: value heads times runs of DELTA_COLUMNS; segments. */
@@ -228,8 +233,8 @@ KERNEL(delta_rule, delta_params, DELTA_THREADS, 4)
         const uint32_t end = least(first + DELTA_RUN, s.count);
         copy_wait<0>();
         sync_block();
-        fetch_tokens(p, tokens + end % (2 * DELTA_RUN), s.row + end, least(s.count - end, DELTA_RUN),
-                     head, first_column);
+        fetch_tokens(p, tokens + end % (2 * DELTA_RUN), s.row + end,
+                     least(s.count - end, DELTA_RUN), head, first_column);
         UNROLL_TWICE
         for (uint32_t t = first; t < end; t++) {
             const float y = apply_delta_rule(matrix, tokens[t % (2 * DELTA_RUN)], head, column);
@@ -247,11 +252,10 @@ KERNEL(delta_rule, delta_params, DELTA_THREADS, 4)
  * form. Blocks: runs of heads, one to a warp; rows of a segment; segments. */
 KERNEL(delta_gate, delta_params, MAX_ROTATION_BLOCK / 4, 1)
 {
-#ifndef LATE
     let_next_kernel_start();
-#endif
     const delta_segment s = pointer<const delta_segment>(p.segments)[blockIdx.z];
-    const uint32_t place = blockIdx.x * (blockDim.x / WARP) + warp_index(), channel = 4 * lane_index();
+    const uint32_t place = blockIdx.x * (blockDim.x / WARP) + warp_index(),
+                   channel = 4 * lane_index();
     const uint32_t ratio = p.value_heads / p.key_heads, row = s.row + blockIdx.y;
     const uint32_t head = p.grouped ? place % ratio * p.key_heads + place / ratio : place;
     const uint32_t column = place * p.dim + channel;
@@ -259,7 +263,6 @@ KERNEL(delta_gate, delta_params, MAX_ROTATION_BLOCK / 4, 1)
     const float4 norm = present ? *quads_at(pointer<float>(p.norm) + channel) : four_of(0);
     const float4 signs = load_signs(p.form, column, p.y.width);
     wait_for_earlier_kernels();
-    let_next_kernel_start();
     if (blockIdx.y >= s.count)
         return;
 

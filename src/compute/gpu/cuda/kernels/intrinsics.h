@@ -125,31 +125,33 @@ DEVICE void prefetch(uint64_t address, uint32_t bytes)
 #endif
 }
 
-/* Starts to copy 16 bytes from global to shared memory, if they are wanted. A branch around the copy
- * would cost several instructions more. */
+/* Starts to copy 16 bytes from global to shared memory, if they are wanted. A branch around the
+ * copy would cost several instructions more. */
 DEVICE void copy_start(uint4 *to, const uint4 *from, bool wanted = true)
 {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(
-                     static_cast<uint32_t>(__cvta_generic_to_shared(to))),
-                 "l"(from), "r"(static_cast<uint32_t>(wanted))
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(
+            static_cast<uint32_t>(__cvta_generic_to_shared(to))),
+        "l"(from), "r"(static_cast<uint32_t>(wanted))
+        : "memory");
 #else
     if (wanted)
         *to = *from;
 #endif
 }
 
-/* The same by way of the L1 cache, where the bytes then stay. */
-DEVICE void copy_start_cached(uint4 *to, const uint4 *from)
+/* The same by way of the L1 cache, for what other blocks on the multiprocessor copy too. */
+DEVICE void copy_start_cached(uint4 *to, const uint4 *from, bool wanted)
 {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(
-                     static_cast<uint32_t>(__cvta_generic_to_shared(to))),
-                 "l"(from)
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 16;}" ::"r"(
+            static_cast<uint32_t>(__cvta_generic_to_shared(to))),
+        "l"(from), "r"(static_cast<uint32_t>(wanted))
+        : "memory");
 #else
-    *to = *from;
+    copy_start(to, from, wanted);
 #endif
 }
 
@@ -237,6 +239,13 @@ DEVICE float reciprocal_root(float x)
 DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t order)
 {
     return __byte_perm(low, high, order);
+}
+
+/* (x & mask) ^ flip. Given two constants, the compiler would spend two instructions on it. */
+DEVICE uint32_t mask_and_flip(uint32_t x, uint32_t mask, uint32_t flip)
+{
+    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(x) : "r"(mask), "r"(flip));
+    return x;
 }
 
 DEVICE uint32_t count_ones(uint32_t bits)

@@ -2,7 +2,8 @@
  * end with it, and give the same bits. Thread i of a block holds columns 4i to 4i + 3 of its run.
  *
  * A form is laid out as [slab][token], with the tokens padded to its pitch. Within one token's
- * part of a slab, the values stand in the order in which a warp's threads load them (product.h). */
+ * part of a slab, the values stand in the order in which a warp's threads load them (slab.h). The
+ * cells of two tokens are a vector: their scales, and then their sums. */
 #ifndef TRIT_COMPUTE_CUDA_PREPARE_H
 #define TRIT_COMPUTE_CUDA_PREPARE_H
 
@@ -68,7 +69,8 @@ DEVICE void store_bytes(const prepared &form, uint32_t row, uint32_t column, flo
     UNROLL
     for (uint32_t mask = 1; mask < LANES; mask *= 2)
         top = most(top, warp_exchange(top, mask));
-    const float scale = float_of_bits(top) * (1.0f / 127), inverse = scale > 1e-37f ? reciprocal(scale) : 0;
+    const float scale = float_of_bits(top) * (1.0f / 127),
+                inverse = scale > 1e-37f ? reciprocal(scale) : 0;
 
     const uint32_t slab = column / (4 * LANES), place = slab * form.pitch + row;
     int8_t *bytes = pointer<int8_t>(form.values) + static_cast<size_t>(place) * (4 * LANES);
@@ -82,8 +84,11 @@ DEVICE void store_bytes(const prepared &form, uint32_t row, uint32_t column, flo
             bytes[byte_place(form.spread, column % (4 * LANES) + i)] = code;
     }
     sum = warp_sum<LANES>(sum);
-    if (slab < form.slabs && threadIdx.x % LANES == 0)
-        pointer<uint2>(form.cells)[place] = {bits_of_float(scale), static_cast<uint32_t>(sum)};
+    if (slab < form.slabs && threadIdx.x % LANES == 0) {
+        uint32_t *cell = pointer<uint32_t>(form.cells) + place / 2 * 4 + place % 2;
+        cell[0] = bits_of_float(scale);
+        cell[2] = static_cast<uint32_t>(sum);
+    }
 }
 
 /* The signs of the form's rotation for a thread's columns, in a row of `width`. They may be loaded

@@ -5,27 +5,6 @@
 
 #include "compute/gpu/cuda/kernels/slab.h"
 
-template <uint32_t VALUE> struct constant {
-    static constexpr uint32_t value = VALUE;
-};
-
-/* Calls `f` with the kind as a constant. */
-template <typename F> DEVICE void with_packed_kind(uint32_t kind, F f)
-{
-    if (kind == SLAB_BITS1)
-        f(constant<SLAB_BITS1>());
-    else if (kind == SLAB_BITS2)
-        f(constant<SLAB_BITS2>());
-    else if (kind == SLAB_TRITS)
-        f(constant<SLAB_TRITS>());
-    else if (kind == SLAB_Q8)
-        f(constant<SLAB_Q8>());
-    else if (kind == SLAB_Q4)
-        f(constant<SLAB_Q4>());
-    else
-        f(constant<SLAB_Q4M>());
-}
-
 DEVICE uint32_t slabs_in_slice(const factor_params &f)
 {
     return (f.per_tile + SLICES - 1) / SLICES;
@@ -37,11 +16,11 @@ DEVICE uint32_t pitch_of(const product_params &p)
     return p.n_tokens + p.n_tokens % 2;
 }
 
-/* The result that a block works on. */
-DEVICE uint32_t find_result(const product_params &p)
+/* The result that a group of rows belongs to. */
+DEVICE uint32_t find_result(const product_params &p, uint32_t group)
 {
     uint32_t index = 0;
-    while (index + 1 < p.n_results && blockIdx.y >= p.results[index + 1].first_group)
+    while (index + 1 < p.n_results && group >= p.results[index + 1].first_group)
         index++;
     return index;
 }
@@ -64,16 +43,16 @@ struct row_result {
     float scales[2], biases[2]; /* of the matrix and of its gate */
 };
 
-DEVICE row_result result_for(const product_params &p, uint32_t index, uint32_t first_token, uint32_t row)
+DEVICE row_result result_for(const product_params &p, uint32_t index, uint32_t first_token,
+                             uint32_t row)
 {
     const result_params &r = p.results[index];
-    row_result result = {row_at(r.y, first_token) + row, r.y.stride, r.gated, r.accumulate, r.activation, {}, {}};
+    row_result result = {
+        row_at(r.y, first_token) + row, r.y.stride, r.gated, r.accumulate, r.activation, {}, {}};
     UNROLL
     for (uint32_t side = 0; side < 2; side++) {
         const factor_params &f = p.factors[2 * index + side * r.gated];
-        result.scales[side] = f.kind == SLAB_BITS1   ? 1.0f / slab_traits<SLAB_BITS1>::UNIT
-                              : f.kind == SLAB_BITS2 ? 1.0f / slab_traits<SLAB_BITS2>::UNIT
-                                                     : 1;
+        result.scales[side] = f.kind < SLAB_TRITS ? 1.0f / slab_traits<SLAB_BITS1>::UNIT : 1;
         result.biases[side] = f.bias ? pointer<const float>(f.bias)[row] : 0;
     }
     return result;
@@ -85,7 +64,8 @@ DEVICE float load_addend(const row_result &r, uint32_t token)
     return r.accumulate ? r.out[token * r.stride] : 0;
 }
 
-DEVICE void store_result(const row_result &r, uint32_t token, float sum, float gate_sum, float addend)
+DEVICE void store_result(const row_result &r, uint32_t token, float sum, float gate_sum,
+                         float addend)
 {
     float y = fmaf(sum, r.scales[0], r.biases[0]);
     if (r.gated) {
@@ -93,7 +73,8 @@ DEVICE void store_result(const row_result &r, uint32_t token, float sum, float g
         y *= gate * sigmoid(gate);
     }
     if (r.activation)
-        y *= r.activation == GELU_TANH ? sigmoid(1.5957691216f * (y + 0.044715f * y * y * y)) : normal_cdf(y);
+        y *= r.activation == GELU_TANH ? sigmoid(1.5957691216f * (y + 0.044715f * y * y * y))
+                                       : normal_cdf(y);
     r.out[token * r.stride] = y + addend;
 }
 

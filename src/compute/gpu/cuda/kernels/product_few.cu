@@ -1,20 +1,22 @@
 /* Products for a few tokens, where reading the weights sets the pace, and all products of floats.
- * One token costs a tensor core as much as eight, so checking drafts costs little more than decoding.
- * Blocks: runs of FEW_TOKENS_MOST tokens; tiles of rows, and for floats their shares of the tile. */
-#include "compute/gpu/cuda/kernels/product_slice.h"
-
-#ifndef FEW_CAP
-#define FEW_CAP 640
-#endif
+ * One token costs a tensor core as much as eight, so checking drafts costs little more than
+ * decoding. Blocks: runs of FEW_TOKENS_MOST tokens; tiles of rows, and for floats their shares of
+ * the tile. */
+#include "compute/gpu/cuda/kernels/product_float.h"
+#include "compute/gpu/cuda/kernels/product_packed.h"
 
 template <uint32_t TOKENS> DEVICE few_job job_of(const product_params &p, uint32_t index)
 {
-    few_job job = {blockIdx.y - p.results[index].first_group, 0, PHASES, blockIdx.x * TOKENS, TOKENS,
+    few_job job = {blockIdx.y - p.results[index].first_group,
+                   0,
+                   PHASES,
+                   blockIdx.x * TOKENS,
+                   TOKENS,
                    pitch_of(p)};
     if (SLAB_IS_FLOAT(p.factors[2 * index].kind)) {
-        const uint32_t shares = (least(p.n_tokens, TOKENS) + FLOAT_TOKENS - 1) / FLOAT_TOKENS;
-        job.first_token += job.tile % shares * FLOAT_TOKENS;
-        job.count = FLOAT_TOKENS;
+        job.count = p.n_tokens <= LONE_TOKENS ? 1 : FLOAT_TOKENS;
+        const uint32_t shares = (least(p.n_tokens, TOKENS) + job.count - 1) / job.count;
+        job.first_token += job.tile % shares * job.count;
         job.first_part = job.tile / shares % PHASES;
         job.end_part = job.first_part + 1;
         job.tile /= shares * PHASES;
@@ -23,9 +25,11 @@ template <uint32_t TOKENS> DEVICE few_job job_of(const product_params &p, uint32
     return job;
 }
 
-/* The warps share the slices; in a gated product, the second half of them share the gate's. The block
- * has room for `tokens`. */
-DEVICE slices slices_of(const factor_params &f, const few_job &job, uint32_t warp, uint32_t gated, uint32_t tokens)
+/* The warps share the slices; in a gated product, the second half of them share the gate's. The
+ * block has room for `tokens`. */
+template <uint32_t RUNS>
+DEVICE slices slices_of(const factor_params &f, const few_job &job, uint32_t warp, uint32_t gated,
+                        uint32_t tokens)
 {
     slices s = {};
     s.tile = f.slabs + static_cast<uint64_t>(job.tile * f.per_tile) * SLAB_BYTES(f.kind);
@@ -35,18 +39,40 @@ DEVICE slices slices_of(const factor_params &f, const few_job &job, uint32_t war
     s.end = least(s.begin + s.count * s.each, f.per_tile);
     s.sum_floats = tokens * FEW_PITCH;
     s.sums = shared_memory<float>() + warp * s.count * s.sum_floats;
-    s.slots = shared_memory<uint4>() + FEW_SUM_VECTORS(tokens) + warp * FEW_WARP_VECTORS;
+    s.slot_bytes = FEW_SLOT_VECTORS(tokens) * sizeof(uint4);
+    s.slots = shared_memory<uint4>() + FEW_SUM_VECTORS(tokens) +
+              warp * FEW_DEPTH(RUNS) * FEW_SLOT_VECTORS(tokens);
     return s;
 }
 
+/* `start` waits for earlier kernels. */
+template <uint32_t RUNS, typename F>
+DEVICE void sum_slices(const factor_params &f, const few_job &job, const slices &s, F start)
+{
+    if (f.kind == SLAB_BITS1)
+        sum_packed_slices<SLAB_BITS1, RUNS>(f, job, s, start);
+    else if (f.kind == SLAB_BITS2)
+        sum_packed_slices<SLAB_BITS2, RUNS>(f, job, s, start);
+    else if (f.kind == SLAB_TRITS)
+        sum_packed_slices<SLAB_TRITS, RUNS>(f, job, s, start);
+    else if (f.kind == SLAB_Q8)
+        sum_packed_slices<SLAB_Q8, RUNS>(f, job, s, start);
+    else if (f.kind == SLAB_Q4)
+        sum_packed_slices<SLAB_Q4, RUNS>(f, job, s, start);
+    else if (f.kind == SLAB_Q4M)
+        sum_packed_slices<SLAB_Q4M, RUNS>(f, job, s, start);
+    else
+        sum_any_float_slices(f, job, s, start);
+}
+
 /* A warp stores a token at a time, and a thread one row of it. */
-DEVICE void store_sums(const row_result &r, const few_job &job, uint32_t sum_floats, float first_addend)
+DEVICE void store_sums(const row_result &r, const few_job &job, uint32_t sum_floats,
+                       float first_addend)
 {
     ROLLED
     for (uint32_t token = warp_index(); token < job.count; token += blockDim.x / WARP) {
         const float *own = shared_memory<float>() + token * FEW_PITCH + lane_index();
-        const float addend =
-            token == warp_index() ? first_addend : load_addend(r, token);
+        const float addend = token == warp_index() ? first_addend : load_addend(r, token);
         float sum = 0, gate_sum = 0;
         UNROLL
         for (uint32_t i = 0; i < SLICES; i++) {
@@ -60,7 +86,7 @@ DEVICE void store_sums(const row_result &r, const few_job &job, uint32_t sum_flo
 template <uint32_t RUNS> DEVICE void multiply_few(const product_params &p)
 {
     let_next_kernel_start();
-    const uint32_t index = find_result(p);
+    const uint32_t index = find_result(p, blockIdx.y);
     const result_params &r = p.results[index];
     const few_job job = job_of<RUNS * MMA_TOKENS>(p, index);
     if (!job.count) {
@@ -71,7 +97,7 @@ template <uint32_t RUNS> DEVICE void multiply_few(const product_params &p)
     const bool stores = row < r.y.width && part >= job.first_part && part < job.end_part;
     const uint32_t warp = warp_uniform(warp_index());
     const factor_params &f = p.factors[2 * index + (r.gated && 2 * WARP * warp >= blockDim.x)];
-    const slices s = slices_of(f, job, warp, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
+    const slices s = slices_of<RUNS>(f, job, warp, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
     float addend = 0;
     sum_slices<RUNS>(f, job, s, [&] {
         wait_for_earlier_kernels();
@@ -83,12 +109,13 @@ template <uint32_t RUNS> DEVICE void multiply_few(const product_params &p)
         store_sums(result_for(p, index, job.first_token, row), job, s.sum_floats, addend);
 }
 
-KERNEL(product_8, product_params, FEW_CAP, 1)
+/* The bounds leave registers for five blocks of four warps, and for three of them. */
+KERNEL(product_8, product_params, 5 * 4 * WARP, 1)
 {
     multiply_few<1>(p);
 }
 
-KERNEL(product_16, product_params, SLICES * WARP, 2)
+KERNEL(product_16, product_params, 3 * 4 * WARP, 1)
 {
     multiply_few<2>(p);
 }

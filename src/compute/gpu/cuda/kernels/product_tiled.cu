@@ -4,18 +4,7 @@
  * Blocks: runs of tokens, runs of rows. */
 #include "compute/gpu/cuda/kernels/product.h"
 
-#ifndef TILED_BLOCKS
-#define TILED_BLOCKS 3
-#endif
-
 constexpr uint32_t THREADS = TILED_WARPS * WARP, RUNS = TILED_TOKENS / MMA_TOKENS;
-
-/* Odd tokens of 128 columns have their halves swapped, so that two neighbours are read from different
- * banks. This is what flips the number of a vector. */
-template <uint32_t KIND> DEVICE uint32_t swap_for(uint32_t token)
-{
-    return slab_traits<KIND>::OPERANDS == 8 ? token % 2 * 4 : 0;
-}
 
 /* One slab of the block's tokens. */
 struct stage {
@@ -24,13 +13,16 @@ struct stage {
 
 struct tiled_shared {
     stage stages[TILED_STAGES];
-    float totals[TILED_TOKENS][TILED_ROWS]; /* of the slices so far, by token and the warps' rows */
+    float4 totals[2 * RUNS]
+                 [THREADS]; /* of the slices so far: each thread's four rows, by its token */
 };
 
-/* The rows of a token are shuffled, so that the tokens of a warp's threads lie in different banks. */
-DEVICE float &total_at(tiled_shared &shared, uint32_t token, uint32_t row, uint32_t run_start = 0)
+/* `row` counts through the warps' tiles, and `token` from the start of a run. */
+DEVICE float total_at(const tiled_shared &shared, uint32_t run, uint32_t token, uint32_t row)
 {
-    return shared.totals[run_start + token][row ^ token / 2 % 4 * 8];
+    const uint32_t thread = row / SLAB_ROWS * WARP + row % 8 * 4 + token / 2;
+    return reinterpret_cast<const float *>(
+        &shared.totals[2 * run + token % 2][thread])[row / 8 % 4];
 }
 
 static_assert(sizeof(tiled_shared) == TILED_SHARED, "");
@@ -42,7 +34,8 @@ struct stage_source {
     uint32_t pitch, count; /* tokens: of a slab, and of the block */
 };
 
-template <uint32_t KIND> DEVICE stage_source source_for(const product_params &p, const factor_params &f)
+template <uint32_t KIND>
+DEVICE stage_source source_for(const product_params &p, const factor_params &f)
 {
     const uint32_t first = blockIdx.x * TILED_TOKENS;
     return {pointer<const uint4>(f.values) + first * slab_traits<KIND>::OPERANDS + threadIdx.x,
@@ -63,77 +56,92 @@ template <uint32_t KIND> DEVICE void fetch_stage(stage_source &from, stage &to)
     from.cells += from.pitch / 2;
 }
 
+/* Runs past the block's `count` tokens are skipped in pairs. The branches also stop the compiler
+ * from starting so many runs at once that it runs out of registers. */
 template <uint32_t KIND>
-DEVICE void add_stage(row_sums *sums, const unpacked_slab<KIND> &w, const stage &from)
+DEVICE void add_stage(row_sums *sums, const unpacked_slab<KIND> &w, const stage &from,
+                      uint32_t count)
 {
     constexpr uint32_t VECTORS = slab_traits<KIND>::OPERANDS;
-    const uint4 *token = from.operands + lane_index() / 4 * VECTORS;
+    const operand_places places = places_in<KIND>(from.operands, lane_index() / 4);
     const uint4 *cells = from.cells + lane_index() % 4;
     UNROLL
-    for (uint32_t run = 0; run < RUNS; run++)
+    for (uint32_t run = 0; run < RUNS && (run % 2 || !run || run * MMA_TOKENS < count); run++)
         add_slab<KIND>(sums[run], w,
-                       load_input<KIND>(token + run * MMA_TOKENS * VECTORS, swap_for<KIND>(lane_index() / 4),
+                       load_input<KIND>(places, run * MMA_TOKENS * VECTORS * sizeof(uint4),
                                         cells[run * MMA_TOKENS / 2]));
 }
 
-/* The totals are touched once in a slice, and would take as many registers as the sums. */
-DEVICE void add_to_totals(tiled_shared &shared, const row_sums *sums, bool first)
+/* Ends a slice. The totals are touched once in a slice, and would take as many registers as the
+ * sums. */
+DEVICE void add_to_totals(tiled_shared &shared, const row_sums *sums)
 {
     UNROLL
-    for (uint32_t row = 0; row < 4; row++) {
-        float *totals = &total_at(shared, lane_index() % 4 * 2, warp_index() * SLAB_ROWS + 8 * row + lane_index() / 4);
-        UNROLL
-        for (uint32_t i = 0; i < 2 * RUNS; i++) {
-            float &total = totals[(i / 2 * MMA_TOKENS + i % 2) * TILED_ROWS];
-            total = (first ? 0 : total) + sums[i / 2].at[row][i % 2];
-        }
+    for (uint32_t i = 0; i < 2 * RUNS; i++) {
+        const float(*at)[2] = sums[i / 2].at;
+        float4 &total = shared.totals[i][threadIdx.x];
+        total = total + float4{at[0][i % 2], at[1][i % 2], at[2][i % 2], at[3][i % 2]};
     }
 }
 
-/* `f` is the warp's own matrix. All of a block's matrices have the same kind and input. */
+/* `tile` is the warp's own. Its matrix has the same kind, width and input as `f`. */
 template <uint32_t KIND>
-DEVICE void multiply_tile(const product_params &p, const factor_params &f, uint32_t tile,
+DEVICE void multiply_tile(const product_params &p, const factor_params &f, device_address tile,
                           tiled_shared &shared)
 {
-    constexpr uint32_t VECTORS = slab_traits<KIND>::BYTES / 16;
-    const uint4 *slabs = pointer<const uint4>(f.slabs) + tile * f.per_tile * VECTORS;
+    constexpr uint32_t BYTES = slab_traits<KIND>::BYTES;
+    const slab_places slabs = places_in<KIND>(pointer<const uint4>(tile));
     const auto load = [](const uint4 *at) { return load_once(at); };
     const uint32_t each = slabs_in_slice(f), n_slabs = f.per_tile;
-    stored_slab next = load_slab<KIND>(slabs, load);
+    stored_slab next = load_slab<KIND>(slabs, 0, load);
     wait_for_earlier_kernels();
     stage_source source = source_for<KIND>(p, f);
     fetch_stage<KIND>(source, shared.stages[0]);
 
     ROLLED
-    for (uint32_t begin = 0; begin < n_slabs; begin += each) {
+    for (uint32_t slab = 0; slab < n_slabs;) {
         row_sums sums[RUNS] = {};
         ROLLED
-        for (uint32_t slab = begin; slab < least(begin + each, n_slabs); slab++) {
+        for (const uint32_t end = least(slab + each, n_slabs); slab < end;) {
             const unpacked_slab<KIND> w = unpack_slab<KIND>(next);
             copy_wait<0>();
             sync_block(); /* after which no warp reads the stage that is fetched next */
-            if (slab + 1 < n_slabs) {
-                next = load_slab<KIND>(slabs += VECTORS, load);
-                fetch_stage<KIND>(source, shared.stages[(slab + 1) % TILED_STAGES]);
+            const stage &current = shared.stages[slab++ % TILED_STAGES];
+            if (slab < n_slabs) {
+                next = load_slab<KIND>(slabs, slab * BYTES, load);
+                fetch_stage<KIND>(source, shared.stages[slab % TILED_STAGES]);
             }
-            add_stage<KIND>(sums, w, shared.stages[slab % TILED_STAGES]);
+            add_stage<KIND>(sums, w, current, source.count);
         }
-        add_to_totals(shared, sums, begin == 0);
+        add_to_totals(shared, sums);
     }
 }
 
-/* A thread stores one row, for several tokens at a time so that their loads overlap. */
-DEVICE void store_totals(const product_params &p, uint32_t index, uint32_t first_row, uint32_t rows,
-                         tiled_shared &shared)
+/* The tiles of rows that a block takes of a result. */
+struct tiled_job {
+    uint32_t index, first_tile, tiles;
+};
+
+DEVICE tiled_job job_of(const product_params &p, uint32_t group)
 {
-    constexpr uint32_t AT_ONCE = 8;
+    const uint32_t index = find_result(p, group), tiles = TILED_WARPS >> p.results[index].gated;
+    return {index, (group - p.results[index].first_group) * tiles, tiles};
+}
+
+/* A thread stores one row, for several tokens at a time so that their loads overlap. */
+DEVICE void store_totals(const product_params &p, tiled_job job, tiled_shared &shared)
+{
+    const uint32_t index = job.index, first_row = job.first_tile * SLAB_ROWS,
+                   rows = job.tiles * SLAB_ROWS;
+    constexpr uint32_t AT_ONCE = MMA_TOKENS;
     const uint32_t place = threadIdx.x % rows, first_token = blockIdx.x * TILED_TOKENS;
     if (first_row + place >= p.results[index].y.width)
         return;
     const row_result r = result_for(p, index, first_token, first_row + place);
     const uint32_t count = least(TILED_TOKENS, p.n_tokens - first_token);
     ROLLED
-    for (uint32_t from = threadIdx.x / rows * AT_ONCE; from < count; from += THREADS / rows * AT_ONCE) {
+    for (uint32_t from = threadIdx.x / rows * AT_ONCE; from < count;
+         from += THREADS / rows * AT_ONCE) {
         float addends[AT_ONCE];
         UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
@@ -141,25 +149,48 @@ DEVICE void store_totals(const product_params &p, uint32_t index, uint32_t first
         UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
             if (from + i < count)
-                store_result(r, from + i, total_at(shared, i, place, from),
-                             total_at(shared, i, place + r.gated * rows, from), addends[i]);
+                store_result(r, from + i, total_at(shared, from / AT_ONCE, i, place),
+                             total_at(shared, from / AT_ONCE, i, place + r.gated * rows),
+                             addends[i]);
     }
 }
 
-KERNEL(product_tiled, product_params, THREADS, TILED_BLOCKS)
+template <uint32_t KIND> DEVICE void multiply_tiled(const product_params &p)
 {
     let_next_kernel_start();
     tiled_shared &shared = *shared_memory<tiled_shared>();
-    const uint32_t index = find_result(p);
-    const result_params &r = p.results[index];
-    const uint32_t tiles = TILED_WARPS >> r.gated,
-                   first_tile = (blockIdx.y - r.first_group) * tiles;
-    const uint32_t warp = warp_uniform(warp_index());
+    for (uint32_t i = 0; i < 2 * RUNS; i++)
+        shared.totals[i][threadIdx.x] = four_of(0);
+    const tiled_job job = job_of(p, blockIdx.y);
+    const uint32_t warp = warp_uniform(warp_index()), height = p.results[job.index].y.width;
     /* Tiles past the last stand in for it. */
-    const uint32_t tile = least(first_tile + warp % tiles, (r.y.width - 1) / SLAB_ROWS);
-    const factor_params &f = p.factors[2 * index + warp / tiles];
-    with_packed_kind(f.kind,
-                     [&](auto kind) { multiply_tile<decltype(kind)::value>(p, f, tile, shared); });
+    const uint32_t tile = least(job.first_tile + warp % job.tiles, (height - 1) / SLAB_ROWS);
+    const factor_params &f = p.factors[2 * job.index];
+    const device_address slabs =
+        p.factors[2 * job.index + warp / job.tiles].slabs + tile * f.per_tile * SLAB_BYTES(KIND);
+    multiply_tile<KIND>(p, f, slabs, shared);
     sync_block();
-    store_totals(p, index, first_tile * SLAB_ROWS, tiles * SLAB_ROWS, shared);
+    /* The job is worked out afresh, so that no register has had to keep it. */
+    store_totals(p, job_of(p, warp_uniform(blockIdx.y)), shared);
 }
+
+/* Only the cards for data centres have the shared memory for a third block. */
+#if __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+#define BLOCKS 3
+#else
+#define BLOCKS 2
+#endif
+
+/* Each kind has a kernel of its own, since the loop has no register to spare. */
+#define TILED_KERNEL(name, kind)                          \
+    KERNEL(tiled_##name, product_params, THREADS, BLOCKS) \
+    {                                                     \
+        multiply_tiled<(kind)>(p);                        \
+    }
+
+TILED_KERNEL(bits1, SLAB_BITS1)
+TILED_KERNEL(bits2, SLAB_BITS2)
+TILED_KERNEL(trits, SLAB_TRITS)
+TILED_KERNEL(q8, SLAB_Q8)
+TILED_KERNEL(q4, SLAB_Q4)
+TILED_KERNEL(q4m, SLAB_Q4M)

@@ -39,9 +39,7 @@ DEVICE float4 load_normed(const prepare_params &p, F load, uint32_t column, floa
 /* Norms, rotates and quantises the input of products. Blocks: runs of columns, rows, forms. */
 KERNEL(prepare, prepare_params, MAX_ROTATION_BLOCK / 4, 1)
 {
-#ifndef LATE
     let_next_kernel_start();
-#endif
     float4 *room = shared_memory<float4>();
     const prepared &form = p.forms[blockIdx.z];
     const uint32_t column = blockIdx.x * p.columns + 4 * threadIdx.x, width = p.x.width;
@@ -49,7 +47,6 @@ KERNEL(prepare, prepare_params, MAX_ROTATION_BLOCK / 4, 1)
     if (p.norm)
         factors = factors * load_four(pointer<const float>(p.norm), column, width);
     wait_for_earlier_kernels();
-    let_next_kernel_start();
 
     const float *row = row_at(p.x, blockIdx.y);
     float *sums = reinterpret_cast<float *>(room + blockDim.x);
@@ -59,7 +56,8 @@ KERNEL(prepare, prepare_params, MAX_ROTATION_BLOCK / 4, 1)
     };
     const auto load_any = [row, width](uint32_t i) { return load_four(row, i, width); };
     const bool whole = width % 4 == 0 && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0;
-    const float4 x = whole ? load_normed(p, load_whole, column, sums) : load_normed(p, load_any, column, sums);
+    const float4 x =
+        whole ? load_normed(p, load_whole, column, sums) : load_normed(p, load_any, column, sums);
     store_prepared(form, blockIdx.y, column, x * factors, room);
 }
 
@@ -130,7 +128,8 @@ KERNEL(find_peaks, peak_params, WORKGROUP, 4)
     let_next_kernel_start();
     wait_for_earlier_kernels();
     peak best = {-INFINITY, 0}, *room = shared_memory<peak>();
-    for (uint32_t i = blockIdx.x * WORKGROUP + threadIdx.x; i < p.x.width; i += gridDim.x * WORKGROUP)
+    for (uint32_t i = blockIdx.x * WORKGROUP + threadIdx.x; i < p.x.width;
+         i += gridDim.x * WORKGROUP)
         best = higher(best, {row_at(p.x, 0)[i], i});
     UNROLL
     for (uint32_t mask = 1; mask < WARP; mask *= 2)

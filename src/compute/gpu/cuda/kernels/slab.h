@@ -11,10 +11,9 @@
 
 template <uint32_t KIND> struct slab_traits {
     static constexpr uint32_t BYTES = SLAB_BYTES(KIND), OPERANDS = SLAB_COLUMNS(KIND) / 16;
-    /* A code c stands for (c - ZERO) / UNIT. Codes are moved to the middle of their bytes because
-     * left shifts run on the multiplier, which is idle, and right shifts compete with the masks. */
-    static constexpr uint32_t UNIT = KIND == SLAB_BITS1 ? 32 : KIND == SLAB_BITS2 ? 16 : 1;
-    static constexpr uint32_t ZERO = KIND <= SLAB_TRITS ? UNIT : KIND == SLAB_Q4 ? 8 : 0;
+    /* A byte b of an operand stands for (b - ZERO) / UNIT. */
+    static constexpr int UNIT = KIND < SLAB_TRITS ? -64 : 1;
+    static constexpr uint32_t ZERO = KIND == SLAB_TRITS ? 1 : KIND == SLAB_Q4 ? 8 : 0;
 };
 
 /* A thread's part of a slab, as it is stored. Each vector has a word for each of the four rows. */
@@ -37,6 +36,12 @@ struct row_sums {
     float at[4][2];
 };
 
+/* An offset in bytes costs no instruction, where one in vectors has first to be scaled. */
+template <typename T> DEVICE T *past(T *at, uint32_t bytes)
+{
+    return reinterpret_cast<T *>(const_cast<char *>(reinterpret_cast<const char *>(at)) + bytes);
+}
+
 DEVICE uint32_t word_of(uint4 v, uint32_t i)
 {
     return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
@@ -47,41 +52,50 @@ DEVICE float element_of(float4 v, uint32_t i)
     return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
 }
 
-/* `load` reads a vector, from wherever the slab is. */
-template <uint32_t KIND, typename F> DEVICE stored_slab load_slab(const uint4 *vectors, F load)
+/* Where a thread's part of a slab is. */
+struct slab_places {
+    const uint4 *codes, *shared_trits, *rest;
+};
+
+template <uint32_t KIND> DEVICE slab_places places_in(const uint4 *slab)
 {
-    const uint4 *rest = vectors + SLAB_VECTORS(KIND) * WARP;
+    const uint4 *rest = slab + SLAB_VECTORS(KIND) * WARP;
     const uint32_t lane = lane_index(), g = lane / 4;
+    return {slab + lane, rest + lane % 2 * 8 + g,
+            KIND == SLAB_TRITS ? rest + 16 + g : past(rest, g * 4 * SLAB_REST(KIND))};
+}
+
+/* Reads the slab that lies `offset` bytes past those places. `load` reads one vector. */
+template <uint32_t KIND, typename F>
+DEVICE stored_slab load_slab(slab_places at, uint32_t offset, F load)
+{
     stored_slab s = {};
-    s.codes[0] = load(vectors + lane);
-    if (SLAB_VECTORS(KIND) == 2)
-        s.codes[1] = load(vectors + WARP + lane);
-    if (KIND == SLAB_TRITS) {
-        s.codes[1] = load(rest + lane % 2 * 8 + g);
-        s.rest = load(rest + 16 + g);
-    } else if (KIND == SLAB_Q4M) {
-        s.rest = load(rest + g);
+    s.codes[0] = load(past(at.codes, offset));
+    if (SLAB_VECTORS(KIND) == 2 || KIND == SLAB_TRITS)
+        s.codes[1] = load(past(KIND == SLAB_TRITS ? at.shared_trits : at.codes + WARP, offset));
+    if (SLAB_REST(KIND) > 2) {
+        s.rest = load(past(at.rest, offset));
     } else {
-        const uint2 scales = reinterpret_cast<const uint2 *>(rest)[g];
+        const uint2 scales = *reinterpret_cast<const uint2 *>(past(at.rest, offset));
         s.rest = {scales.x, scales.y, 0, 0};
     }
     return s;
 }
 
-/* A byte is a fraction in base 3: times three, its next digit spills into the byte above. The
- * digits that are taken start after the first log3(skip). */
+/* A byte is a fraction in base 3. Times 3^k, the byte above it holds the number that its first k
+ * digits spell, and a digit is what one such number adds to three times the one before. The digits
+ * that are taken start after the first log3(skip). */
 template <uint32_t COUNT> DEVICE void take_trits(uint32_t *operands, uint32_t word, uint32_t skip)
 {
-    uint32_t even = word, odd = word >> 8;
-    if (COUNT < 5) {
-        even = (even & 0x00ff00ff) * skip;
-        odd = (odd & 0x00ff00ff) * skip;
-    }
+    uint32_t even = (word & 0x00ff00ff) * skip, odd = pick_bytes(word, 0, 0x4341) * skip;
+    uint32_t before = COUNT < 5 ? pick_bytes(even, odd, 0x7351) : 0;
     UNROLL
     for (uint32_t i = 0; i < COUNT; i++) {
-        even = (even & 0x00ff00ff) * 3;
-        odd = (odd & 0x00ff00ff) * 3;
-        operands[i] = pick_bytes(even, odd, 0x7351);
+        even *= 3;
+        odd *= 3;
+        const uint32_t numbers = pick_bytes(even, odd, 0x7351);
+        operands[i] = numbers - 3 * before;
+        before = numbers;
     }
 }
 
@@ -90,22 +104,22 @@ DEVICE void unpack_trits(uint32_t *operands, uint32_t own, uint32_t shared, uint
 {
     const bool late = lane_index() & 2;
     take_trits<5>(operands, own, 1);
-    take_trits<3>(operands + 5, shared, late ? 27 : 1);
+    take_trits<3>(operands + 5, shared,
+                  late ? 27 : 1); /* a sixth digit is noise, and is replaced */
     const uint32_t pairs = last >> lane_index() % 2 * 2;
     operands[7] = late ? pick_bytes(pairs, pairs >> 4, 0x5410) & 0x03030303 : operands[7];
 }
 
-/* The operands of a word of BITS-bit codes, each with its code from bit TO of its byte on. The compiler
- * would turn a multiplication by a constant back into a shift, so the factor is hidden from it: these
- * kernels' grids have a depth of 1. */
-template <uint32_t BITS, uint32_t TO> DEVICE void spread_codes(uint32_t *operands, uint32_t word)
+/* The operands of a word of BITS-bit codes. At the top of a byte, with bit 6 flipped, either kind
+ * of code is a signed multiple of its weight. Shifts compete with the masks for the integer unit,
+ * while the multiplier is idle. The compiler would turn a constant factor back into a shift, so it
+ * is hidden in the grid's depth, which is 1. */
+template <uint32_t BITS> DEVICE void spread_codes(uint32_t *operands, uint32_t word)
 {
-    constexpr uint32_t MASK = 0x01010101u * ((1 << BITS) - 1) << TO, LAST = 8 / BITS - 1;
-    static_assert(TO == (LAST - 1) * BITS, "only the last code moves right");
-    operands[LAST] = word >> BITS & MASK;
+    constexpr uint32_t MASK = BITS == 1 ? 0x80808080 : 0xc0c0c0c0;
     UNROLL
-    for (uint32_t i = LAST; i > 0; i--, word *= gridDim.z << BITS)
-        operands[i - 1] = word & MASK;
+    for (uint32_t i = 8 / BITS; i > 0; i--, word *= gridDim.z << BITS)
+        operands[i - 1] = mask_and_flip(word, MASK, 0x40404040);
 }
 
 template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_slab &s)
@@ -119,10 +133,10 @@ template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_sla
             unpack_trits(w.operands[row], words[0], words[1], word_of(s.rest, row));
             scale = word_of(s.rest, row) >> 16;
         } else if constexpr (KIND == SLAB_BITS1) {
-            spread_codes<1, 6>(w.operands[row], words[0]);
+            spread_codes<1>(w.operands[row], words[0]);
         } else if constexpr (KIND == SLAB_BITS2) {
-            spread_codes<2, 4>(w.operands[row], words[0]);
-            spread_codes<2, 4>(w.operands[row] + 4, words[1]);
+            spread_codes<2>(w.operands[row], words[0]);
+            spread_codes<2>(w.operands[row] + 4, words[1]);
         } else {
             w.operands[row][0] = KIND == SLAB_Q8 ? words[0] : words[0] & 0x0f0f0f0f;
             w.operands[row][1] = KIND == SLAB_Q8 ? words[1] : words[0] >> 4 & 0x0f0f0f0f;
@@ -143,9 +157,9 @@ template <uint32_t KIND>
 DEVICE void add_slab(row_sums &sums, const unpacked_slab<KIND> &w, const slab_input &x)
 {
     constexpr float START = 0x1.8p23f;
-    const uint32_t input_sums[] = {x.cells.y, x.cells.w};
-    const float input_scales[] = {float_of_bits(x.cells.x), float_of_bits(x.cells.z)};
-    const int first = static_cast<int>(bits_of_float(START) - slab_traits<KIND>::ZERO * x.cells.y);
+    const uint32_t input_sums[] = {x.cells.z, x.cells.w};
+    const float input_scales[] = {float_of_bits(x.cells.x), float_of_bits(x.cells.y)};
+    const int first = static_cast<int>(bits_of_float(START) - slab_traits<KIND>::ZERO * x.cells.z);
     const int second = static_cast<int>(bits_of_float(START) - slab_traits<KIND>::ZERO * x.cells.w);
     UNROLL
     for (uint32_t top = 0; top < 4; top += 2) {
@@ -171,14 +185,35 @@ DEVICE void add_slab(row_sums &sums, const unpacked_slab<KIND> &w, const slab_in
     }
 }
 
-/* `token` is token g's part of a slab of input. `swap` is 4 if its two halves have changed places, and
- * otherwise 0. */
-template <uint32_t KIND> DEVICE slab_input load_input(const uint4 *token, uint32_t swap, uint4 cells)
+/* In shared memory, odd tokens of 128 columns have their halves swapped, so that two neighbours are
+ * read from different banks. This is what flips the number of a vector. */
+template <uint32_t KIND> DEVICE uint32_t swap_for(uint32_t token)
 {
+    return slab_traits<KIND>::OPERANDS == 8 ? token % 2 * 4 : 0;
+}
+
+/* Where a thread's operands are in a slab of input in shared memory. */
+struct operand_places {
+    const uint4 *at[2];
+};
+
+template <uint32_t KIND> DEVICE operand_places places_in(const uint4 *tokens, uint32_t token)
+{
+    const uint4 *own = tokens + token * slab_traits<KIND>::OPERANDS;
     const uint32_t t = lane_index() % 4;
     if (slab_traits<KIND>::OPERANDS == 8)
-        return {{token[t ^ swap], token[(4 + t) ^ swap]}, cells};
-    const uint2 words = reinterpret_cast<const uint2 *>(token)[t];
+        return {{own + (t ^ swap_for<KIND>(token)), own + ((4 + t) ^ swap_for<KIND>(token))}};
+    return {{own + t / 2, nullptr}};
+}
+
+/* Reads the operands that lie `offset` bytes past those places. */
+template <uint32_t KIND>
+DEVICE slab_input load_input(operand_places places, uint32_t offset, uint4 cells)
+{
+    if (slab_traits<KIND>::OPERANDS == 8)
+        return {{*past(places.at[0], offset), *past(places.at[1], offset)}, cells};
+    const uint2 words =
+        reinterpret_cast<const uint2 *>(past(places.at[0], offset))[lane_index() % 2];
     return {{{words.x, words.y, 0, 0}, {}}, cells};
 }
 
