@@ -84,8 +84,11 @@ static void test_a_step_is_one_submission_of_few_dispatches(void **state)
         /* A driver may fold many spans in a dispatch of their own, before it merges them. */
         const size_t merged = gpu_of(r.m->backend)->tiles.merge_spans;
         const bool folds = merged && depths[i] >= merged * SPAN;
+        /* A driver that splits the delta rule in three also prepares the next product there. */
+        const bool splits = gpu_of(r.m->backend)->tiles.delta_columns;
+        const size_t attentions = hparams_attention_layers(hp);
         assert_in_range(cost.dispatches, 1,
-                        9 * hp->layers + (1 + folds) * hparams_attention_layers(hp) + 3);
+                        (9 + splits) * (hp->layers - attentions) + (10 + folds) * attentions + 3);
     }
     close_rig(&r);
 }
