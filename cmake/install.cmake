@@ -45,7 +45,7 @@ string(TOLOWER ${CPACK_PACKAGE_FILE_NAME} CPACK_PACKAGE_FILE_NAME)
 set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR}/dist)
 set(CPACK_PACKAGE_CONTACT "The trit authors" CACHE STRING "Who maintains the packages")
 set(CPACK_PACKAGE_DESCRIPTION
-    "trit runs PrismML's Bonsai models on the CPU or through Vulkan. It chats in a
+    "trit runs PrismML's Bonsai models on the CPU or a GPU. It chats in a
 terminal, and serves a chat page and the OpenAI, Anthropic and llama-server
 APIs. This package has the program, the C library and its header.")
 set(CPACK_STRIP_FILES ON)

@@ -3,10 +3,14 @@
 # Vulkan device's. With TRIT_MODEL it also times that model.
 source "$(dirname "$0")/common.sh"
 
-device=${1:-$(have command nvidia-smi && echo cuda || echo vulkan)}
+scripts/build.sh
+device=vulkan
+if have command nvidia-smi && grep -qx 'TRIT_HAS_CUDA:INTERNAL=ON' build/CMakeCache.txt; then
+    device=cuda
+fi
+device=${1:-$device}
 [[ $device != [0-9]* ]] || device=vulkan:$device
 
-scripts/build.sh
 compile build --target gpu_report
 build/gpu_report "$device"
 if [[ -n ${TRIT_MODEL:-} ]]; then

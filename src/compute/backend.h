@@ -69,7 +69,9 @@ struct projection {
 /* The projection that an operation's `then` stands for, given that operation's output. */
 static inline struct projection sequel_of(struct rows in, const struct product *then)
 {
-    return (struct projection){.in = in, .n_products = 1, .products = {*then}};
+    struct projection op = {.in = in, .n_products = 1};
+    op.products[0] = *then;
+    return op;
 }
 
 /* An RMS norm; with a bias, a layer norm, which takes the mean off first. `out` may be `in`. */

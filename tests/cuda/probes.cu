@@ -33,7 +33,7 @@ PROBE(probe_never_wait)
 /* Numbers the threads in the order in which they run. */
 PROBE(probe_order)
 {
-    pointer<uint32_t>(p.to)[own_index()] = count_arrival(pointer<uint32_t>(p.from), ~0u);
+    pointer<uint32_t>(p.to)[own_index()] = (*pointer<uint32_t>(p.from))++;
 }
 
 /* Reverses the threads' numbers through shared memory, with a barrier only if n is set. */

@@ -157,7 +157,9 @@ static void multiply(const struct job *job, const struct bundle *bundle)
     gpu_dispatch(g, &d, &bundle->params, sizeof bundle->params);
 }
 
-static void project_run(struct gpu *g, const struct projection *op, size_t first, size_t n_rows)
+/* `prepared` says that another kernel has made the one form that the products need. */
+static void project_run(struct gpu *g, const struct projection *op, size_t first, size_t n_rows,
+                        bool prepared)
 {
     struct job job = {.g = g, .first = first, .n_rows = n_rows};
     job.tiled = tiles_pay(&g->tiles, op->products, op->n_products, n_rows);
@@ -175,7 +177,8 @@ static void project_run(struct gpu *g, const struct projection *op, size_t first
         .kernel = {.name = KERNEL_PREPARE},
         .groups = {ceil_div(op->in.width, job.prepare.columns), n_rows, job.n_forms},
         .operation = OP_PREPARE};
-    gpu_dispatch(g, &prepare, &job.prepare, sizeof job.prepare);
+    if (!prepared)
+        gpu_dispatch(g, &prepare, &job.prepare, sizeof job.prepare);
     for (const struct bundle *bundle = bundles; bundle <= last; bundle++)
         multiply(&job, bundle);
 }
@@ -190,18 +193,11 @@ void gpu_project_sequel(struct gpu *g, struct rows in, const struct product *pro
 {
     if (!product)
         return;
-    if (!form->values) {
-        const struct projection sequel = sequel_of(in, product);
+    const struct projection sequel = sequel_of(in, product);
+    if (form->values)
+        project_run(g, &sequel, 0, n_rows, true);
+    else
         gpu_project(&g->backend, &sequel, n_rows);
-        return;
-    }
-    assert(!product->gate && n_rows <= RUN_ROWS);
-    struct job job = {.g = g, .n_rows = n_rows, .prepare.x.width = (uint32_t)in.width};
-    struct bundle bundle = {0};
-    job.tiled = tiles_pay(&g->tiles, product, 1, n_rows);
-    admit(&job, &bundle, product);
-    add_product(&job, &bundle, product);
-    multiply(&job, &bundle);
 }
 
 void gpu_project(struct backend *b, const struct projection *op, size_t n_rows)
@@ -210,5 +206,5 @@ void gpu_project(struct backend *b, const struct projection *op, size_t n_rows)
     if (!n_rows || !op->n_products)
         return;
     for (size_t first = 0; first < n_rows; first += RUN_ROWS)
-        project_run(g, op, first, min_size(RUN_ROWS, n_rows - first));
+        project_run(g, op, first, min_size(RUN_ROWS, n_rows - first), false);
 }

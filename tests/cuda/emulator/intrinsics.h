@@ -34,8 +34,7 @@ template <typename T> DEVICE T *shared_memory()
 
 template <typename T> DEVICE T *pointer(uint64_t address)
 {
-    if (address)
-        emulator::check_global(address, 0);
+    emulator::check_global(address, 0);
     return reinterpret_cast<T *>(address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
@@ -55,13 +54,6 @@ ALWAYS_INLINE void sync_block(emulator::meeting_point line = __builtin_LINE())
 ALWAYS_INLINE void sync_warp()
 {
     emulator::meet_warp(emulator::warp_barrier);
-}
-
-DEVICE uint32_t count_arrival(uint32_t *counter, uint32_t last)
-{
-    const uint32_t before = *counter;
-    *counter = before >= last ? 0 : before + 1;
-    return before;
 }
 
 template <typename T> ALWAYS_INLINE T warp_read(T value, uint32_t lane)

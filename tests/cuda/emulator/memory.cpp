@@ -37,7 +37,8 @@ static const allocation *find(uintptr_t address, size_t bytes)
 void check_global(uint64_t address, size_t bytes)
 {
     const allocation *a = find(address, bytes);
-    if (!a || !a->reachable)
+    const bool absent = !address && !bytes; /* such as a bias that a product does not have */
+    if (!absent && (!a || !a->reachable))
         fail_kernel("%zu bytes at %#zx are in no allocation", bytes, address);
 }
 

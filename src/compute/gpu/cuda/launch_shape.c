@@ -21,8 +21,8 @@ static struct launch_shape shape_for_run(const struct dispatch *d, const char *n
     return shape_of(d, name, columns / 4, (columns + WARP) * sizeof(float));
 }
 
-/* A last, partial wave of blocks would take as long as a full one. So where two to a multiprocessor
- * are not all, they get half the warps, and five fit. */
+/* A last, partial wave of blocks would take as long as a full one. So unless all of them fit at two
+ * to a multiprocessor, they get half the warps, and up to five fit. */
 static struct launch_shape few_shape(const struct card *c, const struct dispatch *d,
                                      const struct product_params *p)
 {
@@ -31,7 +31,7 @@ static struct launch_shape few_shape(const struct card *c, const struct dispatch
     const size_t sum_bytes = sizeof(uint32_t[4]) * FEW_SUM_VECTORS(tokens);
     const size_t warp_bytes = sizeof(uint32_t[4]) * FEW_DEPTH(runs) * FEW_SLOT_VECTORS(tokens);
     const bool wide = d->groups[0] * d->groups[1] <= 2 * c->multiprocessors &&
-                      sum_bytes + SLICES * warp_bytes <= c->shared_bytes;
+                      2 * (sum_bytes + SLICES * warp_bytes) <= c->shared_bytes;
     const size_t warps = wide ? SLICES : SLICES / 2;
     return shape_of(d, runs == 1 ? "product_8" : "product_16", warps * WARP,
                     sum_bytes + warps * warp_bytes);

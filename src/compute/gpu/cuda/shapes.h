@@ -27,9 +27,9 @@ struct copy_params {
 
 /* The product for few tokens takes one or two runs of MMA_TOKENS. Its warps share the slices. */
 #define FEW_TOKENS_MOST (2 * MMA_TOKENS)
-#define FLOAT_TOKENS 4                        /* of a block whose weights are floats */
-#define LONE_TOKENS 8                         /* up to here, such a block takes only one */
-#define FLOAT_ROWS 8                          /* likewise */
+#define FLOAT_ROWS 8   /* of a block whose weights are floats */
+#define FLOAT_TOKENS 4 /* likewise */
+#define LONE_TOKENS 8  /* in a product of at most this many, such a block takes only one */
 #define FEW_PITCH (SLAB_ROWS + 4)             /* floats between the sums of two tokens */
 #define FEW_DEPTH(runs) ((runs) == 1 ? 4 : 2) /* slabs that a warp has on their way */
 

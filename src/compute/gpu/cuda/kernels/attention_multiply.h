@@ -82,18 +82,13 @@ DEVICE kv_cell load_cell(const attention_params &p, const cell_line &line, uint3
     return cell;
 }
 
-DEVICE uint32_t &word_of(uint4 &v, uint32_t i)
-{
-    return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
-}
-
 /* The scales of one column's pair of depths, as two halves. */
 template <kv_side SIDE> DEVICE uint32_t scales_of(uint4 scales, uint32_t column, uint32_t pair)
 {
     if (SIDE == VALUES)
-        return word_of(scales, pair);
+        return element_of(scales, pair);
     const uint32_t two =
-        lane_index() & 4 ? word_of(scales, 2 + column / 2) : word_of(scales, column / 2);
+        lane_index() & 4 ? element_of(scales, 2 + column / 2) : element_of(scales, column / 2);
     return pick_bytes(two, 0, column % 2 ? 0x3232 : 0x1010);
 }
 
@@ -104,12 +99,12 @@ template <kv_side SIDE, uint32_t TYPE> DEVICE kv_cell expand_cell(kv_cell cell)
     UNROLL
     for (uint32_t i = 0; i < 16; i++) {
         const uint32_t column = i / 4, pair = i % 4;
-        const uint32_t bytes = word_of(cell.vectors[column / 2], column % 2 * 2 + pair / 2);
-        const uint32_t nibbles = SIDE == KEYS ? word_of(cell.vectors[0], column) >> 4 * pair
-                                              : word_of(cell.vectors[0], pair) >> 4 * column;
+        const uint32_t bytes = element_of(cell.vectors[column / 2], column % 2 * 2 + pair / 2);
+        const uint32_t nibbles = SIDE == KEYS ? element_of(cell.vectors[0], column) >> 4 * pair
+                                              : element_of(cell.vectors[0], pair) >> 4 * column;
         const uint32_t codes = TYPE == KV_Q8 ? pick_bytes(bytes, 0x64, pair % 2 ? 0x4342 : 0x4140)
                                              : (nibbles & 0x000f000f) | 0x64006400;
-        word_of(halves.vectors[column], pair) =
+        element_of(halves.vectors[column], pair) =
             scale_halves(codes, TYPE == KV_Q8 ? 0x64806480 : 0x64086408,
                          scales_of<SIDE>(cell.vectors[3], column, pair));
     }

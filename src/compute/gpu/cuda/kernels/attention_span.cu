@@ -216,10 +216,10 @@ template <uint32_t TILES, typename Queue> DEVICE void sweep_spans(const attentio
 
 /* A kernel is named for its tiles. Those that take any kind of cell end in _any. `ahead` is as long
  * a queue as leaves registers for `blocks` blocks on a multiprocessor. */
-#define SPAN_KERNEL(name, function, tiles, ahead, plain, blocks)     \
-    KERNEL(attention_##name, attention_params, SPAN_THREADS, blocks) \
-    {                                                                \
-        function<(tiles), cell_queue<(ahead), (plain)>>(p);          \
+#define SPAN_KERNEL(name, function, tiles, ahead, plain, blocks)                               \
+    KERNEL(attention_##name, attention_params, SPAN_THREADS, blocks)                           \
+    {                                                                                          \
+        function<tiles, cell_queue<ahead, plain>>(p); /* NOLINT(bugprone-macro-parentheses) */ \
     }
 
 /* clang-format off */

@@ -50,7 +50,7 @@ DEVICE float4 norm_and_turn(const attention_params &p, const float *x, bool norm
     for (uint32_t i = 0; i < 4; i++)
         squares = fmaf(in.own[i], in.own[i], squares);
     squares = block_sum(squares, room);
-    const float scale = normed ? 1 / sqrtf(squares / static_cast<float>(p.dim) + p.eps) : 1;
+    const float scale = normed ? norm_factor(squares, p.dim, p.eps) : 1;
     UNROLL
     for (uint32_t i = 0; i < 4; i++) {
         const float own = in.own[i] * scale * norm.own[i];

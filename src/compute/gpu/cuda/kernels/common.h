@@ -37,6 +37,12 @@ DEVICE float *row_at(const view &rows, uint32_t row)
     return pointer<float>(rows.at) + static_cast<size_t>(row) * rows.stride;
 }
 
+/* Element i of a uint4 or a float4. */
+template <typename V> DEVICE auto &element_of(V &v, uint32_t i)
+{
+    return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
+}
+
 DEVICE float4 four_of(float x)
 {
     return {x, x, x, x};

@@ -64,16 +64,6 @@ DEVICE void sync_warp()
     __syncwarp();
 }
 
-/* Adds one to a counter, which wraps to 0 after `last`, and returns its old value. It is ordered
- * after the block's accesses before its last sync_block, and before those after its next. */
-DEVICE uint32_t count_arrival(uint32_t *counter, uint32_t last)
-{
-    __threadfence();
-    const uint32_t before = atomicInc(counter, last);
-    __threadfence();
-    return before;
-}
-
 /* The value that the warp's thread `lane ^ mask` passes. T has four bytes. */
 template <typename T> DEVICE T warp_exchange(T value, uint32_t mask)
 {

@@ -3,7 +3,7 @@
  *
  * Thread (g, t) holds a quarter of the slab's rows g, g + 8, g + 16 and g + 24, and a quarter of
  * token g. It gets the sums of those four rows for tokens 2t and 2t + 1. An operand is a word of
- * four codes, which one shift and one mask take from the slab as it is stored. */
+ * four codes, which one multiplication and one mask take from the slab as it is stored. */
 #ifndef TRIT_COMPUTE_CUDA_SLAB_H
 #define TRIT_COMPUTE_CUDA_SLAB_H
 
@@ -40,16 +40,6 @@ struct row_sums {
 template <typename T> DEVICE T *past(T *at, uint32_t bytes)
 {
     return reinterpret_cast<T *>(const_cast<char *>(reinterpret_cast<const char *>(at)) + bytes);
-}
-
-DEVICE uint32_t word_of(uint4 v, uint32_t i)
-{
-    return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
-}
-
-DEVICE float element_of(float4 v, uint32_t i)
-{
-    return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w;
 }
 
 /* Where a thread's part of a slab is. */
@@ -127,11 +117,11 @@ template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_sla
     unpacked_slab<KIND> w = {};
     UNROLL
     for (uint32_t row = 0; row < 4; row++) {
-        const uint32_t words[] = {word_of(s.codes[0], row), word_of(s.codes[1], row)};
-        uint32_t scale = word_of(s.rest, row / 2) >> row % 2 * 16;
+        const uint32_t words[] = {element_of(s.codes[0], row), element_of(s.codes[1], row)};
+        uint32_t scale = element_of(s.rest, row / 2) >> row % 2 * 16;
         if constexpr (KIND == SLAB_TRITS) {
-            unpack_trits(w.operands[row], words[0], words[1], word_of(s.rest, row));
-            scale = word_of(s.rest, row) >> 16;
+            unpack_trits(w.operands[row], words[0], words[1], element_of(s.rest, row));
+            scale = element_of(s.rest, row) >> 16;
         } else if constexpr (KIND == SLAB_BITS1) {
             spread_codes<1>(w.operands[row], words[0]);
         } else if constexpr (KIND == SLAB_BITS2) {
@@ -142,7 +132,7 @@ template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_sla
             w.operands[row][1] = KIND == SLAB_Q8 ? words[1] : words[0] >> 4 & 0x0f0f0f0f;
         }
         if (KIND == SLAB_Q4M) {
-            scale = word_of(s.rest, row);
+            scale = element_of(s.rest, row);
             w.offsets[row] = float_of_half(scale >> 16);
         }
         w.scales[row] = float_of_half(scale);
@@ -170,7 +160,7 @@ DEVICE void add_slab(row_sums &sums, const unpacked_slab<KIND> &w, const slab_in
                 exact,
                 {w.operands[top][i], w.operands[top + 1][i], w.operands[top][i + 1],
                  w.operands[top + 1][i + 1]},
-                {word_of(x.operands[i / 4], i % 4), word_of(x.operands[i / 4], i % 4 + 1)});
+                {element_of(x.operands[i / 4], i % 4), element_of(x.operands[i / 4], i % 4 + 1)});
         const int results[] = {exact.x, exact.y, exact.z, exact.w};
         UNROLL
         for (uint32_t i = 0; i < 4; i++) {
