@@ -14,7 +14,7 @@ int platform_random(void *out, size_t size, struct trit_error *err);
  */
 char *platform_program(void);
 
-/* False if there is certainly no GPU. Asking Vulkan opens every driver, which is slow. */
+/* False if there is certainly no GPU. Asking CUDA or Vulkan loads their drivers, which is slow. */
 bool platform_may_have_gpu(void);
 
 /* The CPUs in the affinity mask, and the fast physical cores among them; 0 if not known. */

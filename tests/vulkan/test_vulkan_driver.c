@@ -3,6 +3,8 @@
 #include "drivers.h"
 #include "model/support.h"
 
+#include <dlfcn.h>
+
 #include "compute/check/check.h"
 #include "compute/gpu/vulkan/vulkan.h"
 
@@ -203,9 +205,19 @@ static void test_the_shaders_as_a_gpu_compiles_them(void **state)
     b->free(b);
 }
 
+/* NVIDIA's driver fails when it has been loaded and unloaded some thirty times. */
+static void test_the_driver_stays_loaded_after_a_back_end_closes(void **state)
+{
+    (void)state;
+    struct backend *b = open_gpu(false);
+    b->free(b);
+    assert_non_null(dlopen("libvulkan_lvp.so", RTLD_NOW | RTLD_NOLOAD));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_driver_stays_loaded_after_a_back_end_closes),
         cmocka_unit_test(test_a_card_uses_dot_products_only_if_they_are_fast),
         cmocka_unit_test(test_a_block_past_the_budget_is_refused),
         cmocka_unit_test(test_without_a_budget_blocks_stay_within_the_heap),

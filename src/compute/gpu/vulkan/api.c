@@ -1,6 +1,7 @@
 #include "compute/gpu/vulkan/api.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,15 +10,6 @@ static const char *const LOADERS[] = {"libvulkan.1.dylib", "/opt/homebrew/lib/li
                                       "libMoltenVK.dylib"};
 #else
 static const char *const LOADERS[] = {"libvulkan.so.1", "libvulkan.so"};
-#endif
-
-#ifdef __SANITIZE_ADDRESS__
-/* Keeps drivers mapped: once one is unloaded, what its globals held looks leaked. */
-__attribute__((visibility("default"))) int dlclose(void *handle)
-{
-    (void)handle;
-    return 0;
-}
 #endif
 
 int api_check(VkResult result, const char *doing, struct trit_error *err)
@@ -85,7 +77,7 @@ static int create_instance(struct api *api, PFN_vkGetInstanceProcAddr find, stru
     return rc;
 }
 
-int api_open(struct api *api, struct trit_error *err)
+static int open_instance(struct api *api, struct trit_error *err)
 {
     for (size_t i = 0; !api->library && i < COUNT_OF(LOADERS); i++)
         api->library = dlopen(LOADERS[i], RTLD_NOW | RTLD_LOCAL);
@@ -105,6 +97,23 @@ int api_open(struct api *api, struct trit_error *err)
     return complete ? 0
                     : fail(err, TRIT_E_UNSUPPORTED,
                            "Vulkan: the loader is older than version 1.2; update it");
+}
+
+/* The loader unloads the drivers with its last instance, and NVIDIA's cannot be loaded again more
+ * than a few dozen times in a process. So one instance is made that is never used or destroyed. */
+static void keep_drivers_loaded(void)
+{
+    static struct api kept;
+    open_instance(&kept, NULL);
+}
+
+int api_open(struct api *api, struct trit_error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const int rc = open_instance(api, err);
+    if (!rc)
+        pthread_once(&once, keep_drivers_loaded);
+    return rc;
 }
 
 void api_close(struct api *api)
