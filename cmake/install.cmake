@@ -12,7 +12,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   install(FILES packaging/trit.service DESTINATION lib/systemd/system)
 endif()
 
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples deploy TYPE DOC OPTIONAL USE_SOURCE_PERMISSIONS PATTERN build EXCLUDE)
 
 # The program holds the chat page's libraries, so their licences go with it.
