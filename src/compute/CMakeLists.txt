@@ -1,4 +1,20 @@
 trit_layer(compute USES format)
+
+# For a driver's build.cmake. Enters the driver in the table and sets TRIT_HAS_<API>; or, given a
+# reason why not, leaves its sources out.
+function(gpu_driver api why_not)
+  string(TOUPPER TRIT_HAS_${api} has)
+  if(why_not)
+    message(NOTICE "Building without the ${api} back end: ${why_not}")
+    file(GLOB sources ${CMAKE_CURRENT_LIST_DIR}/*.c)
+    set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+    set(${has} OFF CACHE INTERNAL "")
+  else()
+    set_property(SOURCE gpu/gpu.c APPEND PROPERTY COMPILE_DEFINITIONS ${has})
+    set(${has} ON CACHE INTERNAL "")
+  endif()
+endfunction()
+
 include(gpu/cuda/build.cmake)
 include(gpu/vulkan/build.cmake)
 

@@ -222,6 +222,16 @@ struct backend {
     void (*delta_net)(struct backend *b, const struct delta_net *op, const struct batch *batch);
 };
 
+/* Runs an operation's `then`, if it has one, as a projection of its own. */
+static inline void project_sequel(struct backend *b, struct rows in, const struct product *then,
+                                  size_t n_rows)
+{
+    if (!then)
+        return;
+    const struct projection sequel = sequel_of(in, then);
+    b->project(b, &sequel, n_rows);
+}
+
 /* `threads` may be 0 and `isa` NULL, as in trit_model_options. */
 int backend_open_cpu(struct backend **out, size_t threads, const char *isa, struct trit_error *err);
 

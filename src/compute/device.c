@@ -89,8 +89,9 @@ static int open_any(struct backend **out, const struct trit_model_options *optio
     int rc = backend_open_cpu(&cpu, options->threads, options->isa, err);
     if (rc)
         return rc;
-    for (enum gpu_api api = 0; !gpu && api < GPU_API_COUNT && may_use_gpu(options); api++)
-        gpu = try_driver(api, cpu, needs, first.status ? NULL : &first);
+    if (may_use_gpu(options))
+        for (enum gpu_api api = 0; !gpu && api < GPU_API_COUNT; api++)
+            gpu = try_driver(api, cpu, needs, first.status ? NULL : &first);
     if (first.status)
         error_set(fallback, first.status, "using %s, %s", gpu ? gpu->kernels : "the CPU",
                   first.message);

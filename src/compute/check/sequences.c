@@ -69,6 +69,18 @@ static const struct product *random_sequel(struct trial *t, struct sequel *s, en
     return &s->product;
 }
 
+/* A product follows whole batches. If these chunks cut the batch, this takes the product off the
+ * operation, and returns it to be run after them. */
+static const struct product *defer_if_cut(const struct product **then,
+                                          const struct segment whole[2], size_t chunk)
+{
+    const struct product *product = *then;
+    if (chunk >= max_size(whole[0].count, whole[1].count))
+        return NULL;
+    *then = NULL;
+    return product;
+}
+
 static void attend_and_project(struct trial *t, const struct attention_check *c,
                                struct attention op, const struct segment whole[2])
 {
@@ -77,14 +89,9 @@ static void attend_and_project(struct trial *t, const struct attention_check *c,
     op.then = random_sequel(t, &made, c->packing, op.out.width, c->rotation, n_rows);
     if (t->rc)
         return;
-    if (t->chunk >= max_size(whole[0].count, whole[1].count)) {
-        t->b->attend(t->b, &op, &(struct batch){whole, 2, n_rows});
-    } else {
-        const struct projection sequel = sequel_of(op.out, op.then);
-        op.then = NULL;
-        attend_in_chunks(t, &op, whole, t->chunk);
-        t->b->project(t->b, &sequel, n_rows);
-    }
+    const struct product *deferred = defer_if_cut(&op.then, whole, t->chunk);
+    attend_in_chunks(t, &op, whole, t->chunk);
+    project_sequel(t->b, op.out, deferred, n_rows);
     trial_keep(t, made.product.out, n_rows);
 }
 
@@ -148,18 +155,13 @@ static void delta_pass(struct trial *t, struct delta_net op, const struct segmen
     op.out = trial_rows(t, inner, n_rows, FILL_CENTRED);
     if (t->rc)
         return;
-    const struct product *then = op.then;
-    if (chunk < max_size(whole[0].count, whole[1].count))
-        op.then = NULL;
+    const struct product *then = op.then, *deferred = defer_if_cut(&op.then, whole, chunk);
     struct segment cut[2];
     struct batch batch;
     for (size_t done = 0; (batch = cut_batch(cut, whole, done, chunk)).n_rows; done += chunk)
         t->b->delta_net(t->b, &op, &batch);
     trial_keep(t, op.out, n_rows);
-    if (then && !op.then) {
-        const struct projection sequel = sequel_of(op.out, then);
-        t->b->project(t->b, &sequel, n_rows);
-    }
+    project_sequel(t->b, op.out, deferred, n_rows);
     if (then)
         trial_keep(t, then->out, n_rows);
 }

@@ -387,8 +387,5 @@ void cpu_attend(struct backend *b, const struct attention *op, const struct batc
                 add_task(&job, &batch->segments[i]);
         run_tasks(&job);
     }
-    if (op->then) {
-        const struct projection sequel = sequel_of(op->out, op->then);
-        cpu_project(b, &sequel, batch->n_rows);
-    }
+    project_sequel(b, op->out, op->then, batch->n_rows);
 }

@@ -126,8 +126,5 @@ void cpu_delta_net(struct backend *b, const struct delta_net *op, const struct b
     struct job job = {(struct cpu *)b, op, batch->segments};
     cpu_run(job.cpu, OP_CONVOLUTION, batch->n_segments * heads_in_qkv(op), convolve_head, &job);
     cpu_run(job.cpu, OP_DELTA, batch->n_segments * op->value_heads, update_head, &job);
-    if (op->then) {
-        const struct projection sequel = sequel_of(op->out, op->then);
-        cpu_project(b, &sequel, batch->n_rows);
-    }
+    project_sequel(b, op->out, op->then, batch->n_rows);
 }

@@ -78,7 +78,8 @@ struct dispatch {
     struct kernel kernel;
     size_t groups[3];
     enum operation operation;
-    double work; /* roughly, in multiply-adds */
+    double work;    /* roughly, in multiply-adds */
+    size_t first_y; /* of a piece: the number of its first workgroup along y */
 };
 
 struct gpu;
@@ -122,7 +123,9 @@ struct recording {
     bool dispatched;                    /* since the last transfer */
     struct extent touched[MAX_TOUCHED]; /* by the transfers since the last that waited */
     size_t n_touched;
+    size_t dispatches;       /* before the one that is being launched */
     size_t uploaded, tabled; /* bytes of the two staging blocks */
+    size_t tables_sent;      /* of those tabled, that the driver has taken */
     double work;             /* in multiply-adds */
 };
 
@@ -152,7 +155,8 @@ struct gpu {
 struct gpu_driver {
     size_t state_bytes; /* at least sizeof(struct gpu) */
     uint64_t (*survey)(const struct gpu_options *options, bool *is_card);
-    /* The state starts zeroed, and is closed even if opening fails. Blocks are freed before. */
+    /* `open` may report a failure in g->failure too. The state starts zeroed, and is closed even if
+     * opening fails. Blocks are freed before. */
     int (*open)(struct gpu *g, const struct gpu_options *options, struct trit_error *err);
     void (*close)(struct gpu *g);
 
@@ -166,10 +170,8 @@ struct gpu_driver {
     void (*copy)(struct gpu *g, const struct transfer *t);
     void (*launch)(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes);
     void (*submit)(struct gpu *g);
-    /* Like `launch`, with the workgroups along y numbered from first_y. If a driver has it, a
-     * dispatch of more than most_work is split among submissions. */
-    void (*launch_piece)(struct gpu *g, const struct dispatch *d, size_t first_y,
-                         const void *params, size_t bytes);
+    /* `launch` heeds first_y, so a dispatch of more than most_work is split among submissions. */
+    bool takes_pieces;
 };
 
 extern const struct gpu_driver cuda_driver, vulkan_driver;
@@ -184,6 +186,15 @@ static inline size_t take_table_room(struct gpu *g, size_t bytes)
 {
     const size_t offset = g->recording.tabled;
     g->recording.tabled += round_up(bytes, ALIGNMENT);
+    return offset;
+}
+
+/* Returns the offset of the tables that the driver has yet to copy to the device, which it must now
+ * do. They end at g->recording.tabled. */
+static inline size_t take_unsent_tables(struct gpu *g)
+{
+    const size_t offset = g->recording.tables_sent;
+    g->recording.tables_sent = g->recording.tabled;
     return offset;
 }
 

@@ -171,6 +171,8 @@ int backend_open_gpu(struct backend **out, const struct gpu_options *options,
     };
     int rc = driver->open(g, options, err);
     if (!rc)
+        rc = finish(&g->backend, err);
+    if (!rc)
         rc = equip(g, err);
     if (rc) {
         gpu_free(&g->backend);

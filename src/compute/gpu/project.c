@@ -152,8 +152,10 @@ static void multiply(const struct job *job, const struct bundle *bundle)
     const struct kernel kernel = {bundle->tiled ? KERNEL_PRODUCT_TILED : KERNEL_PRODUCT_FEW,
                                   {bundle->kinds[0], bundle->kinds[1]}};
     const size_t tokens = bundle->tiled ? g->tiles.tiled_tokens : g->tiles.few_tokens;
-    const struct dispatch d = {
-        kernel, {ceil_div(job->n_rows, tokens), bundle->groups, 1}, OP_MATMUL, bundle->work};
+    const struct dispatch d = {.kernel = kernel,
+                               .groups = {ceil_div(job->n_rows, tokens), bundle->groups, 1},
+                               .operation = OP_MATMUL,
+                               .work = bundle->work};
     gpu_dispatch(g, &d, &bundle->params, sizeof bundle->params);
 }
 
@@ -191,13 +193,12 @@ struct prepared gpu_form_for(const struct gpu *g, const struct product *product,
 void gpu_project_sequel(struct gpu *g, struct rows in, const struct product *product,
                         const struct prepared *form, size_t n_rows)
 {
-    if (!product)
+    if (!form->values) {
+        project_sequel(&g->backend, in, product, n_rows);
         return;
+    }
     const struct projection sequel = sequel_of(in, product);
-    if (form->values)
-        project_run(g, &sequel, 0, n_rows, true);
-    else
-        gpu_project(&g->backend, &sequel, n_rows);
+    project_run(g, &sequel, 0, n_rows, true);
 }
 
 void gpu_project(struct backend *b, const struct projection *op, size_t n_rows)

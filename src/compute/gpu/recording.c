@@ -81,15 +81,12 @@ static bool within_limits(struct gpu *g, const struct dispatch *d)
     return !g->failure.status;
 }
 
-static void record_piece(struct gpu *g, const struct dispatch *d, size_t first_y,
-                         const void *params, size_t bytes)
+static void record_piece(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes)
 {
     if (!ready_to_record(g))
         return;
-    if (first_y)
-        g->driver->launch_piece(g, d, first_y, params, bytes);
-    else
-        g->driver->launch(g, d, params, bytes);
+    g->driver->launch(g, d, params, bytes);
+    g->recording.dispatches++;
     g->recording.dispatched = true;
     g->recording.work += d->work;
     g->facts.dispatches++;
@@ -99,7 +96,7 @@ static void record_piece(struct gpu *g, const struct dispatch *d, size_t first_y
 static size_t piece_height(const struct gpu *g, const struct dispatch *d, size_t first_y)
 {
     const size_t rest = d->groups[1] - first_y;
-    if (!g->driver->launch_piece || d->work <= g->most_work)
+    if (!g->driver->takes_pieces || d->work <= g->most_work)
         return rest;
     const size_t fitting = (size_t)((double)d->groups[1] * g->most_work / d->work);
     return min_size(max_size(fitting, 1), rest);
@@ -111,15 +108,15 @@ static void record_in_pieces(struct gpu *g, const struct dispatch *d, const void
 {
     const size_t tabled = g->recording.tabled;
     struct dispatch piece = *d;
-    for (size_t first_y = 0; first_y < d->groups[1]; first_y += piece.groups[1]) {
-        piece.groups[1] = piece_height(g, d, first_y);
+    for (piece.first_y = 0; piece.first_y < d->groups[1]; piece.first_y += piece.groups[1]) {
+        piece.groups[1] = piece_height(g, d, piece.first_y);
         piece.work = d->work * (double)piece.groups[1] / (double)d->groups[1];
         const double before = g->recording.work;
-        if (first_y || (before > 0 && piece.work > 0 && before + piece.work > g->most_work)) {
+        if (piece.first_y || (before > 0 && piece.work > 0 && before + piece.work > g->most_work)) {
             gpu_submit(g);
             g->recording.tabled = tabled; /* the dispatch may have a table among these */
         }
-        record_piece(g, &piece, first_y, params, bytes);
+        record_piece(g, &piece, params, bytes);
     }
 }
 

@@ -77,15 +77,6 @@ void cuda_state_attention_tiles(struct card *c)
     tiles->always_merges = tiles->wide_partials = true;
 }
 
-static struct launch_shape shape_in(const char *name, size_t x, size_t y, const struct dispatch *d,
-                                    size_t threads, size_t shared_bytes)
-{
-    return (struct launch_shape){name,
-                                 {(unsigned)x, (unsigned)y, (unsigned)d->groups[2]},
-                                 (unsigned)threads,
-                                 (unsigned)shared_bytes};
-}
-
 static struct launch_shape span_shape(const struct dispatch *d, const struct attention_params *p)
 {
     const struct variant *v = VARIANTS;
@@ -115,6 +106,5 @@ struct launch_shape cuda_attention_shape(const struct dispatch *d, const struct 
     if (d->kernel.name == KERNEL_ATTENTION_MERGE)
         return merge_shape(d, p);
     const size_t threads = round_up(p->dim / 4, WARP);
-    return shape_in("attention_store", d->groups[0], d->groups[1], d, threads,
-                    (4 * threads + threads / WARP) * sizeof(float));
+    return shape_of(d, "attention_store", threads, (4 * threads + threads / WARP) * sizeof(float));
 }

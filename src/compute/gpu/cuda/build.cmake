@@ -28,15 +28,10 @@ else()
   endif()
 endif()
 
+gpu_driver(CUDA "${why_not}")
 if(why_not)
-  message(NOTICE "Building without the CUDA back end: ${why_not}")
-  file(GLOB sources ${cuda}/*.c)
-  set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
-  set(TRIT_HAS_CUDA OFF CACHE INTERNAL "")
   return()
 endif()
-set(TRIT_HAS_CUDA ON CACHE INTERNAL "")
-set_property(SOURCE gpu/gpu.c APPEND PROPERTY COMPILE_DEFINITIONS TRIT_HAS_CUDA)
 
 # A card that is newer than all of these compiles the PTX of the last. That of sm_75 lacks a kernel.
 set(flags -std=c++17 -fatbin -Xfatbin -compress-all --fmad=false -I${PROJECT_SOURCE_DIR}/src

@@ -57,11 +57,9 @@ struct card {
     struct graph graphs[MAX_GRAPHS];
     uint64_t chains_started;
 
-    struct chain chain;    /* recorded and not yet started */
-    size_t open_ranges;    /* of its last launch, if that is a copy which may take more */
-    bool after_upload;     /* its last launch reads the host's memory */
-    size_t dispatches;     /* since the last wait */
-    size_t tables_started; /* bytes, since the last wait */
+    struct chain chain; /* recorded and not yet started */
+    size_t open_ranges; /* of its last launch, if that is a copy which may take more */
+    bool after_upload;  /* its last launch reads the host's memory */
 };
 
 static inline struct card *card_of(struct gpu *g)

@@ -32,7 +32,9 @@ static int cuda_open(struct gpu *g, const struct gpu_options *options, struct tr
     g->most_work = MOST_WORK;
     g->most_groups[0] = INT_MAX;
     g->most_groups[1] = g->most_groups[2] = UINT16_MAX;
-    int rc = cuda_launches_init(c) ? cuda_api_open(&c->cu, err) : fail_nomem(err);
+    int rc = cuda_api_open(&c->cu, err);
+    if (!rc && !cuda_launches_init(c))
+        rc = fail_nomem(err);
     if (!rc)
         rc = cuda_open_device(c, options, err);
     if (rc)
@@ -43,7 +45,7 @@ static int cuda_open(struct gpu *g, const struct gpu_options *options, struct tr
                        "making a stream");
         card_leave(c);
     }
-    return g->failure.status ? fail(err, g->failure.status, "%s", g->failure.message) : 0;
+    return 0;
 }
 
 static void cuda_close(struct gpu *g)

@@ -5,16 +5,6 @@ static const char *const TILED_NAMES[] = {
     [SLAB_Q8] = "tiled_q8",       [SLAB_Q4] = "tiled_q4",       [SLAB_Q4M] = "tiled_q4m",
 };
 
-static struct launch_shape shape_of(const struct dispatch *d, const char *name, size_t threads,
-                                    size_t shared_bytes)
-{
-    return (struct launch_shape){
-        name,
-        {(unsigned)d->groups[0], (unsigned)d->groups[1], (unsigned)d->groups[2]},
-        (unsigned)threads,
-        (unsigned)shared_bytes};
-}
-
 /* A thread takes four columns. Shared memory holds the run, and a sum for each warp. */
 static struct launch_shape shape_for_run(const struct dispatch *d, const char *name, size_t columns)
 {

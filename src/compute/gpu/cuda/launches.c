@@ -71,11 +71,10 @@ bool cuda_launches_init(struct card *c)
 /* The caller has entered the context. */
 static void start_recorded(struct card *c)
 {
-    const struct gpu *g = &c->gpu;
-    const size_t from = c->tables_started;
-    c->tables_started = g->recording.tabled;
+    struct gpu *g = &c->gpu;
+    const size_t from = take_unsent_tables(g);
     *ranges_of(c, c->chain.launches) = (struct copy_range){
-        address_of(g->tables) + from, g->table_stage->address + from, c->tables_started - from};
+        address_of(g->tables) + from, g->table_stage->address + from, g->recording.tabled - from};
     /* A fixed number of blocks lets the graph recur as the tables grow. */
     unsigned *blocks = &c->chain.launches->shape.grid[0];
     *blocks = (unsigned)max_size(*blocks, 16);
@@ -129,7 +128,7 @@ void cuda_copy(struct gpu *g, const struct transfer *t)
 void cuda_launch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes)
 {
     struct card *c = card_of(g);
-    if (c->dispatches++ == HEAD_START || c->chain.count == MAX_LAUNCHES)
+    if (g->recording.dispatches == HEAD_START || c->chain.count == MAX_LAUNCHES)
         start_without_waiting(c);
     if (g->failure.status)
         return;
@@ -163,5 +162,4 @@ void cuda_submit(struct gpu *g)
     start_recorded(c);
     wait_until_idle(c);
     card_leave(c);
-    c->dispatches = c->tables_started = 0;
 }

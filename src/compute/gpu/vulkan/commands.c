@@ -12,21 +12,21 @@
  * as long as recording one, so each part lasts until the next, longer one is ready. */
 static const size_t PART_ENDS[PARTS - 1] = {20, 120};
 
-bool vulkan_commands_init(struct vulkan *v)
+void vulkan_commands_init(struct vulkan *v)
 {
     const VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
                                           VK_COMMAND_POOL_CREATE_TRANSIENT_BIT, v->queue_family};
     const VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     if (!vulkan_check(v, v->vk.CreateCommandPool(v->device, &pool, NULL, &v->command_pool),
                       "making a command pool"))
-        return false;
+        return;
     const VkCommandBufferAllocateInfo two = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL,
                                              v->command_pool, VK_COMMAND_BUFFER_LEVEL_PRIMARY, 2};
     for (size_t i = 0; i < PARTS; i++)
         if (!vulkan_check(v, v->vk.AllocateCommandBuffers(v->device, &two, v->parts[i]),
                           "recording"))
-            return false;
-    return vulkan_check(v, v->vk.CreateFence(v->device, &fence, NULL, &v->fence), "making a fence");
+            return;
+    vulkan_check(v, v->vk.CreateFence(v->device, &fence, NULL, &v->fence), "making a fence");
 }
 
 void vulkan_commands_free(struct vulkan *v)
@@ -78,7 +78,7 @@ static bool ready_to_record(struct vulkan *v)
 /* It copies the tables that no earlier part has. */
 static bool record_prologue(struct vulkan *v, VkCommandBuffer prologue)
 {
-    const size_t sent = v->progress.tables_sent;
+    const size_t sent = take_unsent_tables(&v->gpu);
     const VkBufferCopy tables = {sent, v->gpu.tables->offset + sent,
                                  v->gpu.recording.tabled - sent};
     if (!begin(v, prologue))
@@ -105,7 +105,6 @@ static bool send_part(struct vulkan *v, VkFence fence)
     if (!p->parts_sent++)
         p->start = clock_seconds();
     p->commands = NULL;
-    p->tables_sent = v->gpu.recording.tabled;
     return vulkan_check(v, v->vk.QueueSubmit(v->queue, 1, &info, fence), "computing");
 }
 
@@ -122,7 +121,6 @@ void vulkan_copy(struct gpu *g, const struct transfer *t)
                             &(VkBufferCopy){t->from.offset, t->to.offset, t->bytes});
     else
         v->vk.CmdFillBuffer(v->progress.commands, to, t->to.offset, t->bytes, 0);
-    v->progress.last = RECORDED_TRANSFER;
 }
 
 /* The product for few has a variant for one token. A software rasteriser gains nothing by it, and
@@ -136,18 +134,17 @@ static struct kernel variant_for(const struct gpu *g, struct kernel kernel, cons
     return kernel;
 }
 
-static void record_dispatch(struct vulkan *v, const struct dispatch *d, size_t first_y)
+static void record_dispatch(struct vulkan *v, const struct dispatch *d)
 {
     const uint32_t x = (uint32_t)d->groups[0], y = (uint32_t)d->groups[1],
                    z = (uint32_t)d->groups[2];
-    if (first_y)
-        v->vk.CmdDispatchBase(v->progress.commands, 0, (uint32_t)first_y, 0, x, y, z);
+    if (d->first_y)
+        v->vk.CmdDispatchBase(v->progress.commands, 0, (uint32_t)d->first_y, 0, x, y, z);
     else
         v->vk.CmdDispatch(v->progress.commands, x, y, z);
 }
 
-void vulkan_launch_piece(struct gpu *g, const struct dispatch *d, size_t first_y,
-                         const void *params, size_t bytes)
+void vulkan_launch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes)
 {
     struct vulkan *v = vulkan_of(g);
     struct progress *p = &v->progress;
@@ -159,23 +156,16 @@ void vulkan_launch_piece(struct gpu *g, const struct dispatch *d, size_t first_y
     memset(g->table_stage->mapped + offset, 0, PARAMS_OFFSET);
     memcpy(g->table_stage->mapped + offset + PARAMS_OFFSET, params, bytes);
 
-    if (p->last == RECORDED_TRANSFER)
-        barrier_in(v, p->commands, false);
-    else if (p->last == RECORDED_DISPATCH)
+    if (g->recording.dispatched)
         barrier_between_dispatches(v);
+    else if (g->recording.n_touched)
+        barrier_in(v, p->commands, false);
     v->vk.CmdBindPipeline(p->commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
     v->vk.CmdBindDescriptorSets(p->commands, VK_PIPELINE_BIND_POINT_COMPUTE, v->pipeline_layout, 0,
                                 1, &v->params_set, 1, &offset);
-    record_dispatch(v, d, first_y);
-    p->last = RECORDED_DISPATCH;
-    p->dispatches++;
-    if (p->parts_sent < PARTS - 1 && p->dispatches == PART_ENDS[p->parts_sent])
+    record_dispatch(v, d);
+    if (p->parts_sent < PARTS - 1 && g->recording.dispatches + 1 == PART_ENDS[p->parts_sent])
         send_part(v, VK_NULL_HANDLE);
-}
-
-void vulkan_launch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes)
-{
-    vulkan_launch_piece(g, d, 0, params, bytes);
 }
 
 void vulkan_submit(struct gpu *g)

@@ -34,7 +34,8 @@ static int vulkan_open(struct gpu *g, const struct gpu_options *options, struct 
     if (rc)
         return rc;
     describe(v);
-    return vulkan_commands_init(v) ? 0 : fail(err, g->failure.status, "%s", g->failure.message);
+    vulkan_commands_init(v);
+    return 0;
 }
 
 static void vulkan_close(struct gpu *g)
@@ -58,5 +59,5 @@ const struct gpu_driver vulkan_driver = {
     .copy = vulkan_copy,
     .launch = vulkan_launch,
     .submit = vulkan_submit,
-    .launch_piece = vulkan_launch_piece,
+    .takes_pieces = true,
 };

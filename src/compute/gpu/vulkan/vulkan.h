@@ -21,8 +21,7 @@ struct block_handles {
 /* How far a submission has come. It starts zeroed. */
 struct progress {
     VkCommandBuffer commands; /* being recorded, or NULL */
-    enum { RECORDED_NOTHING, RECORDED_TRANSFER, RECORDED_DISPATCH } last;
-    size_t dispatches, parts_sent, tables_sent;
+    size_t parts_sent;
     double start; /* the time at which the first part was sent */
 };
 
@@ -86,12 +85,10 @@ VkPipeline vulkan_pipeline(struct vulkan *v, const struct kernel *kernel);
 void vulkan_pipelines_free(struct vulkan *v);
 
 /* commands.c */
-bool vulkan_commands_init(struct vulkan *v);
+void vulkan_commands_init(struct vulkan *v);
 void vulkan_commands_free(struct vulkan *v);
 void vulkan_copy(struct gpu *g, const struct transfer *t);
 void vulkan_launch(struct gpu *g, const struct dispatch *d, const void *params, size_t bytes);
-void vulkan_launch_piece(struct gpu *g, const struct dispatch *d, size_t first_y,
-                         const void *params, size_t bytes);
 void vulkan_submit(struct gpu *g);
 
 #endif

@@ -178,7 +178,7 @@ DEVICE void store_query(const attention_params &p, uint32_t row, uint32_t head)
 {
     const float *weights = p.q_norm ? pointer<const float>(p.q_norm) : nullptr;
     const paired_channels norm = load_paired(p, weights, p.angles.width / 2);
-    const float scale = 1.44269504f / sqrtf(static_cast<float>(p.dim));
+    const float scale = LOG2_E / sqrtf(static_cast<float>(p.dim));
     wait_for_earlier_kernels();
     float *q = row_at(p.q, row) + query_column(p, head);
     float4 x = norm_and_turn(p, q, weights, norm, row, room_for_sum());

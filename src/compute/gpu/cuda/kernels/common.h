@@ -104,9 +104,11 @@ DEVICE float block_sum(float x, float *room)
     return total;
 }
 
+constexpr float LOG2_E = 1.44269504f;
+
 DEVICE float exponential(float x)
 {
-    return power_of_two(x * 1.44269504f);
+    return power_of_two(x * LOG2_E);
 }
 
 DEVICE float sigmoid(float x)
