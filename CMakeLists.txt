@@ -9,7 +9,7 @@ set(TRIT_LAYERS "" CACHE STRING "The layers to build; empty for all")
 
 set(library_layers base format text compute model image engine chat)
 if(NOT TRIT_LAYERS)
-  set(TRIT_LAYERS ${library_layers} convert hub server eval cli)
+  set(TRIT_LAYERS ${library_layers} hub server tools/convert tools/eval cli)
 endif()
 
 if(NOT CMAKE_BUILD_TYPE)

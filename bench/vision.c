@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/platform.h"
-#include "model/vision.h"
+#include "model/vision/vision.h"
 
 static void report(const struct backend *b, const struct vision_info *info, size_t side,
                    double seconds, double longest)

@@ -82,7 +82,7 @@ static int render(const struct trit_chat *c, enum thinking effort, struct turn *
                   struct trit_error *err)
 {
     const struct input *in = &t->input;
-    const struct chat_request request = {
+    const struct template_input request = {
         .messages = in->messages,
         .tools = in->tools,
         .thinking = effort,

@@ -19,7 +19,7 @@ static void spell(struct transcript *t, struct span text)
     bytes_append(&t->spelled, text.data, strnlen(text.data, text.size));
 }
 
-static void take_call_part(struct transcript *t, const struct part *part)
+static void take_call_part(struct transcript *t, const struct reply_part *part)
 {
     if (part->text.size)
         spell(t, part->text);
@@ -33,7 +33,7 @@ enum generate_verdict transcript_take(void *user, const struct generate_step *st
     struct transcript *t = user;
     bool shown = false;
     for (size_t i = 0; i < step->delta.count && !t->cancelled; i++) {
-        const struct part *part = &step->delta.parts[i];
+        const struct reply_part *part = &step->delta.parts[i];
         bool reasoning = part->kind == PART_REASONING;
         if (reasoning || part->kind == PART_ANSWER) {
             bytes_append(reasoning ? &t->reasoning : &t->text, part->text.data, part->text.size);

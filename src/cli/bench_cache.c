@@ -18,7 +18,7 @@ struct outcome {
     double seconds;
 };
 
-static int play(struct trit_model *model, const struct pattern *p, struct manner manner,
+static int play(struct trit_model *model, const struct bench_pattern *p, struct manner manner,
                 struct outcome *out, struct trit_error *err)
 {
     struct trit_session *sessions[PATTERN_REQUESTS] = {0};
@@ -45,7 +45,7 @@ static int play(struct trit_model *model, const struct pattern *p, struct manner
     return rc;
 }
 
-static int measure(const struct bench_setup *setup, const struct pattern *p, json_t *results,
+static int measure(const struct bench_setup *setup, const struct bench_pattern *p, json_t *results,
                    struct trit_error *err)
 {
     size_t tokens = 0, longest = 0;
@@ -106,7 +106,7 @@ static void print_row(const json_t *r, bool first)
 }
 
 /* Two prompts share 16 tokens and have 8 of their own, and the second is evicted. */
-static int evict_one_branch(struct trit_model *model, struct pattern *p, json_t *results,
+static int evict_one_branch(struct trit_model *model, struct bench_pattern *p, json_t *results,
                             struct trit_error *err)
 {
     struct outcome unused;
@@ -140,7 +140,7 @@ static int evict_one_branch(struct trit_model *model, struct pattern *p, json_t 
 int bench_cache(const struct bench_setup *setup, json_t *results, struct trit_error *err)
 {
     const bool table = setup->o->bench.output == BENCH_TABLE;
-    struct pattern *p = malloc(sizeof *p);
+    struct bench_pattern *p = malloc(sizeof *p);
     int rc = p ? 0 : fail_nomem(err);
     for (size_t i = 0; !rc && i < PATTERN_EVICTION; i++) {
         pattern_make(p, i, trit_model_info(setup->model)->vocabulary);

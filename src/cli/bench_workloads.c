@@ -1,7 +1,7 @@
 #include "cli/bench_workloads.h"
 
-static struct bench_request extended(const struct pattern *p, struct bench_request r, size_t count,
-                                     uint64_t seed)
+static struct bench_request extended(const struct bench_pattern *p, struct bench_request r,
+                                     size_t count, uint64_t seed)
 {
     for (uint64_t x = 2463534242 + seed; count--;) {
         x = (1103515245 * x + 12345) % ((uint64_t)1 << 31);
@@ -10,18 +10,18 @@ static struct bench_request extended(const struct pattern *p, struct bench_reque
     return r;
 }
 
-static struct bench_request root(const struct pattern *p, size_t count, uint64_t seed)
+static struct bench_request root(const struct bench_pattern *p, size_t count, uint64_t seed)
 {
     return extended(p, (struct bench_request){0}, count, seed);
 }
 
-static void few_shot(struct pattern *p)
+static void few_shot(struct bench_pattern *p)
 {
     for (size_t i = 0; i < 16; i++)
         p->requests[p->count++] = extended(p, root(p, 256, 1001), 16, 2000 + i);
 }
 
-static void multi_turn_chat(struct pattern *p)
+static void multi_turn_chat(struct bench_pattern *p)
 {
     p->requests[p->count++] = root(p, 64, 3001);
     for (size_t turn = 1; turn < 8; turn++)
@@ -29,7 +29,7 @@ static void multi_turn_chat(struct pattern *p)
 }
 
 /* The paths to the leaves of a tree with three children and three levels, depth first. */
-static void tree_of_thought(struct pattern *p)
+static void tree_of_thought(struct bench_pattern *p)
 {
     for (size_t leaf = 0; leaf < 27; leaf++) {
         struct bench_request path = root(p, 64, 4001);
@@ -43,24 +43,24 @@ static void tree_of_thought(struct pattern *p)
 }
 
 /* Five agents with one system prompt take six turns each, in rotation. */
-static void agents(struct pattern *p)
+static void agents(struct bench_pattern *p)
 {
     for (size_t i = 0; i < 30; i++)
         p->requests[p->count++] = extended(p, i < 5 ? root(p, 128, 5001) : p->requests[i - 5], 24,
                                            5100 + 97 * (i % 5) + i / 5);
 }
 
-static void policy_eviction(struct pattern *p)
+static void policy_eviction(struct bench_pattern *p)
 {
     p->requests[p->count++] = extended(p, root(p, 16, 9001), 8, 9100);
     p->requests[p->count++] = extended(p, root(p, 16, 9001), 8, 9200);
 }
 
-void pattern_make(struct pattern *p, size_t index, size_t vocabulary)
+void pattern_make(struct bench_pattern *p, size_t index, size_t vocabulary)
 {
     static const struct {
         const char *name;
-        void (*make)(struct pattern *p);
+        void (*make)(struct bench_pattern *p);
     } patterns[PATTERNS] = {
         {"few-shot", few_shot},
         {"multi-turn-chat", multi_turn_chat},

@@ -13,13 +13,13 @@ struct bench_request {
     size_t count;
 };
 
-struct pattern {
+struct bench_pattern {
     const char *name;
     size_t vocabulary;
     struct bench_request requests[PATTERN_REQUESTS]; /* in order of arrival */
     size_t count;
 };
 
-void pattern_make(struct pattern *p, size_t index, size_t vocabulary);
+void pattern_make(struct bench_pattern *p, size_t index, size_t vocabulary);
 
 #endif

@@ -98,7 +98,7 @@ struct options {
     bool raw, ignore_eos;
     unsigned think; /* an enum think */
     struct number predict, reasoning_budget;
-    struct sampling_wishes sampling;
+    struct sampling_overrides sampling;
     struct texts logit_bias, stop;
 
     struct counts tokens;

@@ -5,9 +5,9 @@
 
 #include "cli/load.h"
 #include "cli/outfile.h"
-#include "convert/convert.h"
 #include "format/encode.h"
 #include "hub/cache.h"
+#include "tools/convert/convert.h"
 
 static bool parse_type(enum packing *type, const char *name)
 {

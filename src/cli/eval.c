@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "cli/json.h"
 #include "cli/outfile.h"
-#include "eval/report.h"
-#include "eval/score.h"
+#include "tools/eval/report.h"
+#include "tools/eval/score.h"
 
 /* Results */
 
@@ -149,7 +149,7 @@ static int rescore_all(struct receipt *r, const struct sandbox *sandbox, struct 
     json_t *record;
     int rc = 0;
     json_object_foreach (r->records, id, record) {
-        enum outcome before = outcome_of(record);
+        enum eval_outcome before = outcome_of(record);
         rc = progress_report(&progress, done++, json_object_size(r->records), err);
         if (!rc)
             rc = score_record(record, sandbox, err);
@@ -158,7 +158,7 @@ static int rescore_all(struct receipt *r, const struct sandbox *sandbox, struct 
             error_prefix(err, r->path);
             break;
         }
-        enum outcome after = outcome_of(record);
+        enum eval_outcome after = outcome_of(record);
         scored += after <= OUTCOME_FAILED;
         if (after <= OUTCOME_FAILED && after != before) {
             changed++;

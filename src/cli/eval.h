@@ -3,7 +3,7 @@
 #define TRIT_CLI_EVAL_H
 
 #include "cli/cli.h"
-#include "eval/run.h"
+#include "tools/eval/run.h"
 
 /* eval.c */
 

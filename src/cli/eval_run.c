@@ -7,7 +7,7 @@
 
 #include "cli/eval.h"
 #include "cli/launch.h"
-#include "eval/verdict.h"
+#include "tools/eval/verdict.h"
 
 enum { DEFAULT_SECONDS = 3600, NAME_PART = 40, NAME_DIGITS = 8 };
 
@@ -16,7 +16,7 @@ struct evaluation {
     struct suite suite;
     json_t *header;
     struct receipt receipt;
-    struct client client;
+    struct eval_client client;
     struct background server;
     struct bytes folder; /* for that server's log */
     struct progress_bar bar;

@@ -5,7 +5,7 @@
 #include "cli/json.h"
 #include "cli/load.h"
 #include "model/draft/draft.h"
-#include "model/vision.h"
+#include "model/vision/vision.h"
 
 struct report {
     const struct checkpoint *c;

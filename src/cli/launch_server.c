@@ -148,7 +148,7 @@ static int get_props(const struct background *b, json_t **out, struct trit_error
     snprintf(url, sizeof url, "%s/props", b->url);
     struct bytes body = {0};
     struct http http = {0};
-    struct request request = {.url = url, .receive = http_collect, .user = &body};
+    struct hub_request request = {.url = url, .receive = http_collect, .user = &body};
     struct reply reply;
     int rc = http_open_server(&http, url, NULL, ASK_SECONDS, &(struct hub_options){0}, err);
     if (!rc)

@@ -101,7 +101,7 @@ static int print_json(const struct perplexity *p, size_t window, struct trit_err
     return rc;
 }
 
-static void print_perplexity(const char *label, const struct tally *loss)
+static void print_perplexity(const char *label, const struct perplexity_tally *loss)
 {
     printf("%-17s%.4f +/- %.4f\n", label, exp(loss->mean), exp(loss->mean) * tally_error(loss));
 }

@@ -4,7 +4,7 @@
 
 #include "base/utf8.h"
 #include "cli/editor.h"
-#include "cli/speaker.h"
+#include "cli/run_state.h"
 
 static const char BLANKS[] = " \t\n";
 
@@ -37,7 +37,7 @@ static bool is_command(const char *line)
     return end > 1 && (!line[end] || line[end] == ' ');
 }
 
-static int set_thinking(struct speaker *s, struct span mode, struct trit_error *err)
+static int set_thinking(struct run_state *s, struct span mode, struct trit_error *err)
 {
     if (mode.size) {
         int index = index_in(THINK_WORDS, "|", mode);
@@ -69,13 +69,13 @@ static void unquote(struct bytes *out, const char *text)
     }
 }
 
-static int attach(struct speaker *s, const char *argument, struct trit_error *err)
+static int attach(struct run_state *s, const char *argument, struct trit_error *err)
 {
     struct bytes path = {0};
     unquote(&path, argument);
     int rc = path.failed  ? fail_nomem(err)
              : !path.size ? fail(err, TRIT_E_ARGUMENT, "/image: name a file")
-                          : speaker_attach(s, path.data, err);
+                          : run_state_attach(s, path.data, err);
     if (!rc)
         cli_note("the image goes with your next message, as %zu tokens",
                  image_tokens(&s->gallery.images[s->gallery.count - 1]));
@@ -83,7 +83,7 @@ static int attach(struct speaker *s, const char *argument, struct trit_error *er
     return rc;
 }
 
-static int obey(struct speaker *s, const char *line, struct trit_error *err)
+static int obey(struct run_state *s, const char *line, struct trit_error *err)
 {
     struct span name = next_word(&line);
     if (span_equals(name, "/think"))
@@ -92,7 +92,7 @@ static int obey(struct speaker *s, const char *line, struct trit_error *err)
         return attach(s, line, err);
     if (span_equals(name, "/clear")) {
         cli_note("the conversation is cleared");
-        return speaker_clear(s, err);
+        return run_state_clear(s, err);
     }
     if (index_in("/exit /quit /bye", " ", name) >= 0)
         s->chatting = false;
@@ -106,12 +106,12 @@ static int obey(struct speaker *s, const char *line, struct trit_error *err)
 }
 
 /* Only the loss of the output or the model ends the chat; any other failure costs one message. */
-static int handle(struct speaker *s, const struct bytes *line, struct trit_error *err)
+static int handle(struct run_state *s, const struct bytes *line, struct trit_error *err)
 {
     struct span text = {line->data, line->size};
     int rc = utf8_check(text, "the message", err);
     if (!rc)
-        rc = is_command(line->data) ? obey(s, line->data, err) : speaker_reply(s, text, err);
+        rc = is_command(line->data) ? obey(s, line->data, err) : run_state_reply(s, text, err);
     if (ferror(stdout) || !s->model)
         return rc;
     if (rc == TRIT_E_CANCELLED)
@@ -123,14 +123,14 @@ static int handle(struct speaker *s, const struct bytes *line, struct trit_error
     return 0;
 }
 
-int repl_run(struct speaker *s, struct trit_error *err)
+int repl_run(struct run_state *s, struct trit_error *err)
 {
     struct editor *editor;
     int rc = editor_open(&editor, err);
     if (rc)
         return rc;
     cli_catch_interrupts();
-    speaker_announce(s);
+    run_state_announce(s);
     cli_note("/help lists the commands; Ctrl-D leaves");
     fputc('\n', stderr);
 

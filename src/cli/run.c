@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/utf8.h"
-#include "cli/speaker.h"
+#include "cli/run_state.h"
 
 enum { PROMPT_LIMIT = 16 << 20, PATIENCE_MS = 2000 };
 
@@ -66,19 +66,19 @@ static int run_main(const struct options *o)
         return cli_usage(o->command, "-p: the prompt was also given as an argument");
     if (chat && o->raw)
         return cli_usage(o->command, "--raw: needs a prompt, since a chat needs a template");
-    if (speaker_check_options(o, &err))
+    if (run_state_check_options(o, &err))
         return cli_usage(o->command, "%s", err.message);
 
     struct bytes prompt = {0};
-    struct speaker speaker = {0};
+    struct run_state run_state = {0};
     int rc = chat ? 0 : gather_prompt(o, words, &prompt, &err);
     if (!rc)
-        rc = speaker_open(&speaker, o, &err);
+        rc = run_state_open(&run_state, o, &err);
     if (!rc && chat)
-        rc = repl_run(&speaker, &err);
+        rc = repl_run(&run_state, &err);
     else if (!rc)
-        rc = speaker_reply(&speaker, (struct span){prompt.data, prompt.size}, &err);
-    speaker_close(&speaker);
+        rc = run_state_reply(&run_state, (struct span){prompt.data, prompt.size}, &err);
+    run_state_close(&run_state);
     bytes_free(&prompt);
     return cli_exit(rc, &err);
 }

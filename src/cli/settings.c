@@ -27,18 +27,18 @@ enum thinking settings_effort(enum think think)
     return efforts[think];
 }
 
-enum thinking settings_thinking(const struct speaker *s)
+enum thinking settings_thinking(const struct run_state *s)
 {
     return preset_thinking(settings_effort(s->think), s->budget);
 }
 
-struct generate_options settings_for(const struct speaker *s, const struct chat_prompt *prompt)
+struct generate_options settings_for(const struct run_state *s, const struct chat_prompt *prompt)
 {
     const struct options *o = s->o;
     struct generate_options g = generate_after(prompt);
     g.sampling = s->sampling;
     preset_apply_catalog(&g.sampling, s->source.entry, prompt->thinks);
-    preset_apply_wishes(&g.sampling, &o->sampling);
+    preset_apply_overrides(&g.sampling, &o->sampling);
     g.sampling.seed = preset_seed(o->sampling.seed);
     g.sampling.biases = s->biases;
     g.sampling.n_biases = o->logit_bias.count;

@@ -5,7 +5,7 @@
 
 #include "base/utf8.h"
 #include "cli/load.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 enum { TEXT_LIMIT = 256 << 20 };
 

@@ -7,10 +7,10 @@
 #include "cli/load.h"
 #include "engine/check.h"
 #include "engine/engine.h"
-#include "engine/sampler.h"
+#include "engine/sample/sampler.h"
 #include "hub/cache.h"
 #include "hub/verify.h"
-#include "model/vision.h"
+#include "model/vision/vision.h"
 
 static void print_line(void *user, const char *line)
 {
@@ -30,7 +30,7 @@ static int validate_checksum(const char *path, const char *expected, struct trit
 {
     struct progress_bar bar = {.label = "hashing", .unit = PROGRESS_BYTES};
     struct trit_progress progress = progress_bar_callback(&bar);
-    struct verdict verdict;
+    struct verify_result verdict;
     int rc = verify_file(&verdict, path, expected, &progress, err);
     progress_bar_end(&bar);
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
@@ -91,7 +91,7 @@ static int validate_weights(const char *path, struct trit_error *err)
 static int render_greeting(const struct chat *chat, struct trit_error *err)
 {
     struct chat_prompt prompt = {0};
-    struct chat_request request = {
+    struct template_input request = {
         .messages = json_pack("[{ss ss}]", "role", "user", "content", "Hello"),
         .add_generation_prompt = true,
     };

@@ -4,7 +4,7 @@
 
 #include "format/source.h"
 
-enum layout {
+enum matrix_layout {
     /* Signs, two-bit codes and base-3 digits, with a scale for each 128. */
     LAYOUT_BITS1,
     LAYOUT_BITS2,
@@ -19,7 +19,7 @@ enum layout {
     LAYOUT_COUNT,
 };
 
-static inline enum layout layout_for(const struct source *source)
+static inline enum matrix_layout layout_for(const struct source *source)
 {
     switch (source->plain) {
     case PACK_Q1_0:

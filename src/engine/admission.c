@@ -24,11 +24,11 @@ static bool may_reuse(const struct trit_session *s)
     return s->cacheable && !s->work.fresh;
 }
 
-static struct match match_of(const struct trit_session *s)
+static struct tree_match match_of(const struct trit_session *s)
 {
     struct tree *tree = &s->engine->tree;
     return may_reuse(s) ? tree_match(tree, session_keys(s), must_run(s))
-                        : (struct match){.node = &tree->root};
+                        : (struct tree_match){.node = &tree->root};
 }
 
 /* Has the running sessions share what they can with `s`. Returns whether it should wait for one. */
@@ -39,7 +39,7 @@ static bool wait_for_others(struct trit_session *s)
     size_t usable = match_of(s).usable;
     bool wait = false;
     for (struct trit_session *p = e->roster; p && may_reuse(s); p = p->next) {
-        if (!p->working || !p->resident || !p->cacheable || p->unsound)
+        if (!p->working || !p->resident || !p->cacheable || p->uncacheable)
             continue;
         const size_t shared = keys_common(wanted, session_keys(p)), at = p->sequence.length;
         if (shared < usable + MIN_SHARE)
@@ -131,7 +131,7 @@ static bool admit(struct trit_session *s)
 {
     struct engine *e = s->engine;
     struct work *w = &s->work;
-    const struct match m = match_of(s);
+    const struct tree_match m = match_of(s);
     int rc = sequence_fork(e->model, &s->sequence, &m.node->sequence, m.usable, &w->error);
     if (rc) {
         work_finish(s, rc);

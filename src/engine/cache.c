@@ -9,7 +9,7 @@ static void bar_sessions(struct engine *e, struct keys prefix)
     for (struct trit_session *s = e->roster; s; s = s->next) {
         const struct keys held = {s->keys, s->working ? s->length : s->sequence.length};
         if (held.count && keys_common(held, prefix) == prefix.count)
-            s->unsound = true;
+            s->uncacheable = true;
     }
 }
 
@@ -27,19 +27,19 @@ int trit_cache_evict(struct trit_model *model, const struct trit_prompt *prefix,
                      struct trit_error *err)
 {
     struct engine *e = engine_of(model);
-    struct pictures pictures = {0};
+    struct placed_images placed_images = {0};
     uint64_t *keys = calloc(prefix->count + 1, sizeof *keys);
     if (!keys)
         return fail_nomem(err);
     for (size_t i = 0; i < prefix->count; i++)
         keys[i] = (uint32_t)prefix->tokens[i];
-    int rc = images_check(&e->eyes, prefix->images, prefix->n_images, prefix->count, err);
+    int rc = images_check(&e->vision_encoder, prefix->images, prefix->n_images, prefix->count, err);
     for (size_t i = 0; !rc && i < prefix->n_images; i++)
-        rc = pictures_add(&pictures, &prefix->images[i], keys, err);
+        rc = placed_images_add(&placed_images, &prefix->images[i], keys, err);
     const size_t tokens = rc ? 0 : evict(e, (struct keys){keys, prefix->count});
     if (freed)
         *freed = tokens;
-    pictures_cut(&pictures, 0);
+    placed_images_cut(&placed_images, 0);
     free(keys);
     return rc;
 }

@@ -15,9 +15,9 @@
 #include <stdatomic.h>
 
 #include "base/monitor.h"
-#include "engine/disk.h"
+#include "engine/cache/disk.h"
 #include "engine/engine.h"
-#include "engine/pictures.h"
+#include "engine/placed_images.h"
 #include "engine/speculation.h"
 
 enum { MAX_MARKS = 16 };
@@ -37,7 +37,7 @@ struct trit_session {
     int32_t *tokens;
     uint64_t *keys;
     size_t length;
-    struct pictures pictures;
+    struct placed_images placed_images;
     float *logit_rows;   /* MAX_TENTATIVE of them */
     const float *logits; /* among those, or NULL */
     struct round round;
@@ -60,7 +60,7 @@ struct trit_session {
     bool enrolled, working;
     bool resident;    /* it has its sequence, which may be behind its tokens */
     bool cacheable;   /* the sequence goes to the tree when it is given up */
-    bool unsound;     /* it must not: it was evicted on command, or made up */
+    bool uncacheable; /* it must not: it was evicted on command, or made up */
     bool tentative;   /* the round's rows have run, but are not yet part of the sequence */
     uint64_t request; /* rises with each prompt: the lower, the more senior */
     uint64_t ticket;  /* rises with each submission */
@@ -90,7 +90,7 @@ struct engine {
     struct tree tree;
     struct disk *disk; /* or NULL */
     struct speculation speculation;
-    struct eyes eyes;
+    struct vision_encoder vision_encoder;
     struct engine_stats stats;
     struct { /* room for one batch */
         struct trit_session **sessions;

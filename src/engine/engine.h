@@ -4,9 +4,9 @@
 
 #include "compute/profile.h"
 #include "model/drafter.h"
-#include "model/vision.h"
+#include "model/vision/vision.h"
 #include "text/grammar/grammar.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "trit.h"
 
 /* Models */

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "engine/engine.h"
-#include "engine/loop.h"
+#include "engine/sample/repetition.h"
 
 #define CLOSING_TAG "\n" THINK_CLOSE "\n\n"
 #define CLOSING_SENTENCE "I have thought enough and will answer now."
@@ -35,7 +35,7 @@ struct generation {
     struct token_list bare_tag; /* ends reasoning that the model has finished */
     struct token_list pending;  /* in the reply, but not yet in the session */
     struct token_score *top;
-    struct loop loop;
+    struct repetition loop;
 };
 
 struct generate_options generate_defaults(void)

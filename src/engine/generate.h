@@ -2,10 +2,10 @@
 #ifndef TRIT_ENGINE_GENERATE_H
 #define TRIT_ENGINE_GENERATE_H
 
-#include "engine/logprobs.h"
-#include "engine/sampler.h"
+#include "engine/sample/logprobs.h"
+#include "engine/sample/sampler.h"
 #include "text/grammar/grammar.h"
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 #define GENERATE_UNLIMITED SIZE_MAX /* what -1 converts to */
 

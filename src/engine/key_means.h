@@ -5,7 +5,7 @@
 
 #include "base/digest.h"
 #include "model/model.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* Refuses options->key_bias unless the keys are Q4_0 and the file suits the model. It is quick, so
  * it can come before the weights are loaded. */

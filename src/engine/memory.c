@@ -7,7 +7,7 @@
 
 void memory_publish(struct trit_session *s, const float *logits)
 {
-    if (s->cacheable && !s->unsound)
+    if (s->cacheable && !s->uncacheable)
         tree_insert(&s->engine->tree, s->keys, &s->sequence, logits, s->request);
 }
 

@@ -184,8 +184,8 @@ struct model *engine_weights(const struct trit_model *model)
 
 int engine_vision(const struct trit_model *model, struct vision_info *out, struct trit_error *err)
 {
-    *out = model->engine.eyes.info;
-    return eyes_check(&model->engine.eyes, err);
+    *out = model->engine.vision_encoder.info;
+    return vision_encoder_check(&model->engine.vision_encoder, err);
 }
 
 int engine_check_images(const struct trit_model *model, const struct trit_image *images,
@@ -193,7 +193,7 @@ int engine_check_images(const struct trit_model *model, const struct trit_image 
 {
     int rc = 0;
     for (size_t i = 0; !rc && i < count; i++)
-        rc = image_check(&model->engine.eyes, &images[i], i, err);
+        rc = image_check(&model->engine.vision_encoder, &images[i], i, err);
     return rc;
 }
 

@@ -6,7 +6,7 @@
 
 enum { BUFFER_LIMIT = 64 << 20 }; /* bytes of one model's logits that are held at once */
 
-static void tally_add(struct tally *t, double x)
+static void tally_add(struct perplexity_tally *t, double x)
 {
     double distance = x - t->mean;
     t->mean += distance / (double)++t->count;
@@ -14,7 +14,7 @@ static void tally_add(struct tally *t, double x)
     t->max = fmax(t->max, x);
 }
 
-double tally_error(const struct tally *t)
+double tally_error(const struct perplexity_tally *t)
 {
     return t->count < 2 ? 0 : sqrt(t->squares / (double)(t->count - 1) / (double)t->count);
 }

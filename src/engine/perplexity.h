@@ -5,20 +5,20 @@
 #include "base/error.h"
 
 /* Of a quantity that is measured at each scored token. Starts zeroed. */
-struct tally {
+struct perplexity_tally {
     size_t count;
     double mean, squares, max; /* `squares` sums the squared distances from the mean */
 };
 
 /* The standard error of the mean, were the tokens independent. */
-double tally_error(const struct tally *t);
+double tally_error(const struct perplexity_tally *t);
 
 /* All in nats. Without a base only `loss` is filled in. */
 struct perplexity {
     size_t windows;
-    struct tally loss, base_loss; /* minus the log-probability of the text's token */
-    struct tally divergence;      /* KL(base || model), over the whole vocabulary */
-    struct tally agreement;       /* 1 where both have the same likeliest token, else 0 */
+    struct perplexity_tally loss, base_loss; /* minus the log-probability of the text's token */
+    struct perplexity_tally divergence;      /* KL(base || model), over the whole vocabulary */
+    struct perplexity_tally agreement; /* 1 where both have the same likeliest token, else 0 */
 };
 
 struct perplexity_job {

@@ -9,7 +9,7 @@
 static const double IDLE = 1, OVERDUE = 30, SPELL = 0.1; /* seconds */
 
 /* In a dense model a leaf stands for all above it. */
-static bool wants_saving(const struct engine *e, const struct node *n)
+static bool wants_saving(const struct engine *e, const struct tree_node *n)
 {
     return n->unsaved && (e->model->state_bytes ? n->sequence.state != NULL : !n->child);
 }
@@ -17,7 +17,7 @@ static bool wants_saving(const struct engine *e, const struct node *n)
 size_t saver_count_unsaved(struct engine *e)
 {
     size_t count = 0;
-    for (struct node *n = &e->tree.root; e->disk && (n = tree_next(n));)
+    for (struct tree_node *n = &e->tree.root; e->disk && (n = tree_next(n));)
         count += wants_saving(e, n);
     return count;
 }
@@ -25,9 +25,9 @@ size_t saver_count_unsaved(struct engine *e)
 /* Of the latest prompt that is unsaved. False if there is none. */
 static bool save_some(struct engine *e, double seconds)
 {
-    struct node *latest = NULL;
+    struct tree_node *latest = NULL;
     turn_take(e, NULL);
-    for (struct node *n = &e->tree.root; (n = tree_next(n));)
+    for (struct tree_node *n = &e->tree.root; (n = tree_next(n));)
         if (wants_saving(e, n) && (!latest || n->used > latest->used))
             latest = n;
     if (latest && disk_save(e->disk, latest, clock_seconds() + seconds))

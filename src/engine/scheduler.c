@@ -38,7 +38,7 @@ int engine_init(struct engine *e, struct model *m, const struct trit_model_optio
     e->batch.outputs = calloc(rows, sizeof *e->batch.outputs);
     if (!e->batch.sessions || !e->batch.segments || !e->batch.inputs || !e->batch.outputs)
         return fail_nomem(err);
-    int rc = eyes_init(&e->eyes, e->model, options, err);
+    int rc = vision_encoder_init(&e->vision_encoder, e->model, options, err);
     if (!rc)
         rc = speculation_init(&e->speculation, e->model, options, err);
     if (!rc && options->cache_dir)
@@ -54,7 +54,7 @@ void engine_free(struct engine *e)
     disk_close(e->disk);
     tree_remove(&e->tree, (struct keys){0});
     speculation_free(&e->speculation);
-    eyes_free(&e->eyes);
+    vision_encoder_free(&e->vision_encoder);
     free(e->batch.sessions);
     free(e->batch.segments);
     free(e->batch.inputs);

@@ -31,11 +31,11 @@ static void give_up(struct trit_session *s)
     if (s->cacheable)
         step_settle(s);
     memory_release(s);
-    s->working = s->cacheable = s->unsound = false;
+    s->working = s->cacheable = s->uncacheable = false;
     s->length = 0;
     s->logits = NULL;
     round_reset(&s->round);
-    pictures_cut(&s->pictures, 0);
+    placed_images_cut(&s->placed_images, 0);
 }
 
 void trit_session_clear(struct trit_session *session)
@@ -148,7 +148,8 @@ static void answer_at_once(struct trit_session *s)
 static bool holds_exactly(const struct trit_session *s, const struct trit_prompt *prompt)
 {
     return s->logits && !prompt->fresh && s->length == prompt->count && !prompt->n_images &&
-           !s->pictures.count && !memcmp(s->tokens, prompt->tokens, s->length * sizeof *s->tokens);
+           !s->placed_images.count &&
+           !memcmp(s->tokens, prompt->tokens, s->length * sizeof *s->tokens);
 }
 
 static void take_marks(struct work *w, const struct trit_prompt *prompt)
@@ -170,7 +171,8 @@ int session_submit_prompt(struct trit_session *session, const struct trit_prompt
     struct trit_session *s = session;
     int rc = check_tokens(s, 0, prompt->tokens, prompt->count, err);
     if (!rc)
-        rc = images_check(&s->engine->eyes, prompt->images, prompt->n_images, prompt->count, err);
+        rc = images_check(&s->engine->vision_encoder, prompt->images, prompt->n_images,
+                          prompt->count, err);
     if (rc)
         return rc;
     if (holds_exactly(s, prompt)) {
@@ -186,7 +188,7 @@ int session_submit_prompt(struct trit_session *session, const struct trit_prompt
     begin_work(s);
     push(s, prompt->tokens, prompt->count);
     for (size_t i = 0; !rc && i < prompt->n_images; i++)
-        rc = pictures_add(&s->pictures, &prompt->images[i], s->keys, err);
+        rc = placed_images_add(&s->placed_images, &prompt->images[i], s->keys, err);
     if (rc) {
         trit_session_clear(s);
         return rc;
@@ -254,7 +256,7 @@ int session_await(struct trit_session *session, const struct trit_progress *prog
             *err = w->error;
         s->length = max_size(w->kept, w->advance.length);
         s->round.n_drafts = 0;
-        pictures_cut(&s->pictures, s->length);
+        placed_images_cut(&s->placed_images, s->length);
         return w->rc;
     }
     if (w->out != s->logit_rows)
@@ -283,11 +285,11 @@ int trit_session_append_image(struct trit_session *session, const struct trit_im
     struct trit_session *s = session;
     struct trit_image placed = *image;
     placed.position = s->length;
-    int rc = images_check(&s->engine->eyes, &placed, 1, SIZE_MAX, err);
+    int rc = images_check(&s->engine->vision_encoder, &placed, 1, SIZE_MAX, err);
     if (!rc)
         rc = check_room(s, s->length, image_end(&placed) - s->length, err);
     if (!rc)
-        rc = pictures_add(&s->pictures, &placed, s->keys, err);
+        rc = placed_images_add(&s->placed_images, &placed, s->keys, err);
     if (rc)
         return rc;
     begin_work(s);
@@ -311,7 +313,7 @@ int session_fill(struct trit_session *session, size_t count, struct trit_error *
     if (rc)
         return rc;
     turn_take(s->engine, s);
-    s->unsound = true;
+    s->uncacheable = true;
     rc = sequence_reserve(m, &s->sequence, count - s->length, err);
     for (size_t i = 1; !rc && s->length < count; i++) {
         struct buffer *const *pages = s->sequence.kv.buffers;

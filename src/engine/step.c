@@ -85,10 +85,10 @@ static void add_output(struct step *step, size_t row, float *logits)
 
 static struct input_row input_at(const struct trit_session *s, size_t at)
 {
-    const struct picture *p = pictures_from(&s->pictures, at);
+    const struct picture *p = placed_images_from(&s->placed_images, at);
     struct input_row input = {
         .token = at < s->length ? s->tokens[at] : s->round.drafts[at - s->length],
-        .place = pictures_place(&s->pictures, at),
+        .place = placed_images_place(&s->placed_images, at),
     };
     if (p && p->image.position <= at)
         input.embedding = encoding_rows(s->encoding) +
@@ -141,7 +141,7 @@ static size_t draft(struct step *step, struct trit_session *s, size_t rows, size
     struct draft_request request = {
         .tokens = s->tokens,
         .count = s->length,
-        .place = pictures_place(&s->pictures, s->length - 1),
+        .place = placed_images_place(&s->placed_images, s->length - 1),
         .most = min_size(min_size(room, e->context - s->length),
                          min_size(s->round.most, e->speculation.most)),
     };
@@ -193,7 +193,7 @@ static bool look(struct step *step, struct trit_session *s, const struct trit_im
     if (step->looked || another_is_looking(s))
         return false;
     step->looked = true;
-    int rc = eyes_look(&step->e->eyes, &s->encoding, image, &s->work.error);
+    int rc = vision_encode(&step->e->vision_encoder, &s->encoding, image, &s->work.error);
     if (rc)
         work_finish(s, rc);
     else
@@ -204,7 +204,7 @@ static bool look(struct step *step, struct trit_session *s, const struct trit_im
 static void add_prompt(struct step *step, struct trit_session *s, size_t room)
 {
     const size_t at = s->sequence.length;
-    const struct picture *p = pictures_from(&s->pictures, at);
+    const struct picture *p = placed_images_from(&s->placed_images, at);
     size_t stop = s->stop;
     if (p && p->image.position <= at && !look(step, s, &p->image))
         return;
@@ -262,7 +262,7 @@ static int check_logits(struct trit_session *s, size_t begin, size_t end)
     const size_t first_output = s->length - s->work.n_outputs;
     for (size_t at = max_size(begin, first_output); at < end; at++)
         if (!isfinite(s->work.out[(at - first_output) * e->vocabulary])) {
-            s->unsound = true;
+            s->uncacheable = true;
             return fail(
                 &s->work.error, TRIT_E_FORMAT,
                 "%s: damaged: its weights give results that are not numbers; download it again",
@@ -284,7 +284,7 @@ static void advance(struct trit_session *s, const struct segment *segment)
     struct work *w = &s->work;
     const bool recurrent = s->engine->model->state_bytes;
     const size_t end = segment->position + segment->count - s->round.n_drafts;
-    const struct picture *p = pictures_from(&s->pictures, segment->position);
+    const struct picture *p = placed_images_from(&s->placed_images, segment->position);
     if (p && end == p->end) {
         encoding_free(s->encoding);
         s->encoding = NULL;
@@ -328,7 +328,7 @@ static void run_pass(struct step *step)
             continue;
         }
         s->work.error = error;
-        s->unsound = true;
+        s->uncacheable = true;
         work_finish(s, rc);
     }
     if (!rc && batch->n_segments == step->n_streams)

@@ -27,7 +27,7 @@ static int get_json(struct http *http, const struct bytes *url, json_t **out, st
     if (url->failed)
         return fail_nomem(err);
     struct bytes body = {0};
-    struct request request = {.url = url->data, .receive = http_collect, .user = &body};
+    struct hub_request request = {.url = url->data, .receive = http_collect, .user = &body};
     unsigned tries = 0;
     int rc;
     do {
@@ -124,7 +124,7 @@ int api_confirm(struct http *http, const char *url, struct repo_file *file, stru
     unsigned tries = 0;
     int rc;
     do
-        rc = http_send(http, &(struct request){.url = url}, &reply, err);
+        rc = http_send(http, &(struct hub_request){.url = url}, &reply, err);
     while (http_again(http, &reply, &tries, &rc, err));
     if (rc)
         return rc;

@@ -119,7 +119,8 @@ static int receive(void *user, const struct reply *reply, struct span data, stru
 /* Asks the hub afresh, since the signed URL that it redirects to expires. */
 static int request_rest(struct download *d, struct reply *reply, struct trit_error *err)
 {
-    struct request request = {.url = d->url.data, .from = d->size, .receive = receive, .user = d};
+    struct hub_request request = {
+        .url = d->url.data, .from = d->size, .receive = receive, .user = d};
     d->receiving = false;
     int rc = http_send(d->http, &request, reply, err);
     bool bad_range = reply->status == 416 ||

@@ -171,7 +171,7 @@ void http_notice(struct http *http, const char *format, ...)
 
 struct exchange {
     struct http *http;
-    const struct request *request;
+    const struct hub_request *request;
     struct reply *reply;
     struct trit_error *err;
     const char *json; /* to post */
@@ -378,7 +378,7 @@ static int send_once(struct exchange *x, const char **url)
     return *url ? 0 : fail_status(http, &origin, x->reply, x->err);
 }
 
-int http_send(struct http *http, const struct request *request, struct reply *reply,
+int http_send(struct http *http, const struct hub_request *request, struct reply *reply,
               struct trit_error *err)
 {
     struct exchange x = {.http = http, .request = request, .reply = reply, .err = err};
@@ -392,7 +392,7 @@ int http_send(struct http *http, const struct request *request, struct reply *re
     return fail(err, TRIT_E_NETWORK, "%s redirects without end", http->home.host);
 }
 
-int http_call(struct http *http, const struct request *request, const char *json,
+int http_call(struct http *http, const struct hub_request *request, const char *json,
               struct reply *reply, struct trit_error *err)
 {
     struct exchange x = {http, request, reply, err, .json = json, .any_status = true};

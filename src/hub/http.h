@@ -34,7 +34,7 @@ struct reply {
     bool transient; /* after a failure: another try may succeed */
 };
 
-struct request {
+struct hub_request {
     const char *url;
     uint64_t from; /* asks for the bytes from here on */
     /* Gets the body of a successful reply, in pieces; an error ends the request. Without it the
@@ -54,14 +54,14 @@ bool http_is_loopback(const struct http *http);
 
 /* One POST of `json`, or a GET if that is NULL. No redirect is followed and no status is an error:
  * `receive` gets the body of any reply. */
-int http_call(struct http *http, const struct request *request, const char *json,
+int http_call(struct http *http, const struct hub_request *request, const char *json,
               struct reply *reply, struct trit_error *err);
 
 /* A `receive` that appends to the struct bytes at `body`, up to 32 MiB. */
 int http_collect(void *body, const struct reply *reply, struct span data, struct trit_error *err);
 
 /* One try. Any status but success is an error. */
-int http_send(struct http *http, const struct request *request, struct reply *reply,
+int http_send(struct http *http, const struct hub_request *request, struct reply *reply,
               struct trit_error *err);
 /* Call with the result of a try. Waits and returns true if another is due, counting it in *tries;
  * otherwise *rc is final. */

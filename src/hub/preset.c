@@ -20,16 +20,16 @@ void preset_apply_catalog(struct sampling *s, const struct catalog_model *entry,
         s->penalty_last_n = profile->penalty_last_n;
 }
 
-void preset_apply_wishes(struct sampling *s, const struct sampling_wishes *wishes)
+void preset_apply_overrides(struct sampling *s, const struct sampling_overrides *overrides)
 {
-    s->temperature = (float)number_or(wishes->temperature, s->temperature);
-    s->top_k = (int)number_or(wishes->top_k, s->top_k);
-    s->top_p = (float)number_or(wishes->top_p, s->top_p);
-    s->min_p = (float)number_or(wishes->min_p, s->min_p);
-    s->repeat_penalty = (float)number_or(wishes->repeat_penalty, s->repeat_penalty);
-    s->presence_penalty = (float)number_or(wishes->presence_penalty, s->presence_penalty);
-    s->frequency_penalty = (float)number_or(wishes->frequency_penalty, s->frequency_penalty);
-    s->penalty_last_n = (int)number_or(wishes->repeat_last_n, s->penalty_last_n);
+    s->temperature = (float)number_or(overrides->temperature, s->temperature);
+    s->top_k = (int)number_or(overrides->top_k, s->top_k);
+    s->top_p = (float)number_or(overrides->top_p, s->top_p);
+    s->min_p = (float)number_or(overrides->min_p, s->min_p);
+    s->repeat_penalty = (float)number_or(overrides->repeat_penalty, s->repeat_penalty);
+    s->presence_penalty = (float)number_or(overrides->presence_penalty, s->presence_penalty);
+    s->frequency_penalty = (float)number_or(overrides->frequency_penalty, s->frequency_penalty);
+    s->penalty_last_n = (int)number_or(overrides->repeat_last_n, s->penalty_last_n);
 }
 
 uint64_t preset_seed(struct number seed)

@@ -8,7 +8,7 @@
 #include "text/chat.h"
 
 /* What the user asked of the sampler. Whole numbers fit an int, but for the seed. */
-struct sampling_wishes {
+struct sampling_overrides {
     struct number temperature, top_k, top_p, min_p;
     struct number repeat_penalty, repeat_last_n, presence_penalty, frequency_penalty;
     struct number seed; /* negative: a random one, as when it is not given */
@@ -18,7 +18,7 @@ struct sampling_wishes {
  * may be NULL. */
 void preset_apply_catalog(struct sampling *s, const struct catalog_model *entry, bool thinks);
 /* Overwrites the settings that were given, but not the seed. */
-void preset_apply_wishes(struct sampling *s, const struct sampling_wishes *wishes);
+void preset_apply_overrides(struct sampling *s, const struct sampling_overrides *overrides);
 uint64_t preset_seed(struct number seed);
 
 /* A count of tokens. A negative one means GENERATE_UNLIMITED. */

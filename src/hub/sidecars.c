@@ -7,7 +7,7 @@
 
 #include "hub/local.h"
 #include "model/draft/draft.h"
-#include "model/vision.h"
+#include "model/vision/vision.h"
 
 static const char *base_name(const char *path)
 {

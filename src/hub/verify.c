@@ -51,13 +51,13 @@ static int git_digest(struct blob_name *out, const char *path, const char *expec
     return rc;
 }
 
-int verify_file(struct verdict *out, const char *path, const char *expected,
+int verify_file(struct verify_result *out, const char *path, const char *expected,
                 const struct trit_progress *progress, struct trit_error *err)
 {
     struct blob_name hub = hub_digest(path), git = {""};
     const struct catalog_file *published = published_as(path);
     const char *advice = "download it again";
-    *out = (struct verdict){0};
+    *out = (struct verify_result){0};
     if (expected) {
         out->witness = "the given";
     } else if (*hub.hex) {

@@ -4,7 +4,7 @@
 
 #include "base/digest.h"
 
-struct verdict {
+struct verify_result {
     struct digest_text sha256;
     const char
         *witness; /* who vouches for the file, such as "the catalog's"; NULL if nobody does */
@@ -12,7 +12,7 @@ struct verdict {
 
 /* Hashes the file, and fails unless that matches `expected`, or if that is NULL what the hub said
  * of a download, or else what the catalog says of a file of that name. */
-int verify_file(struct verdict *out, const char *path, const char *expected,
+int verify_file(struct verify_result *out, const char *path, const char *expected,
                 const struct trit_progress *progress, struct trit_error *err);
 
 #endif

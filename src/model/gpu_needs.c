@@ -2,7 +2,7 @@
 
 #include "compute/gpu/open.h"
 #include "model/draft/draft.h"
-#include "model/vision.h"
+#include "model/vision/vision.h"
 
 enum { SHORT_CONTEXT = 4096 };
 

@@ -19,7 +19,7 @@ struct wiring {
 };
 
 /* The usual one: x += half(norm(x)). */
-static inline struct wiring layer_residual(const struct layer *l, enum role norm)
+static inline struct wiring layer_residual(const struct layer *l, enum tensor_role norm)
 {
     return (struct wiring){l->a->x, l->a->x, l->w[norm].vector, true};
 }

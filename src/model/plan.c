@@ -73,7 +73,7 @@ const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const
     return t;
 }
 
-static void stem_of(char stem[NAME_SIZE], const struct planner *p, enum role role)
+static void stem_of(char stem[NAME_SIZE], const struct planner *p, enum tensor_role role)
 {
     const char *prefix = p->prefix;
     const char *name = prefix ? NAMES[role].folder : plan_gguf_stem(&p->c->hp, role, false);
@@ -86,7 +86,7 @@ static void stem_of(char stem[NAME_SIZE], const struct planner *p, enum role rol
                  p->layer, name);
 }
 
-static bool has(const struct planner *p, enum role role)
+static bool has(const struct planner *p, enum tensor_role role)
 {
     char stem[NAME_SIZE];
     stem_of(stem, p, role);
@@ -152,7 +152,7 @@ struct source planner_matrix(struct planner *p, const char *stem, size_t width, 
     return s;
 }
 
-static struct weight_plan *weight_of(const struct planner *p, enum role role)
+static struct weight_plan *weight_of(const struct planner *p, enum tensor_role role)
 {
     return &p->weights[role];
 }
@@ -166,7 +166,7 @@ static struct weight_plan named_matrix(struct planner *p, const char *stem, size
     return w;
 }
 
-static void matrix(struct planner *p, enum role role, size_t width, size_t rows)
+static void matrix(struct planner *p, enum tensor_role role, size_t width, size_t rows)
 {
     char stem[NAME_SIZE];
     stem_of(stem, p, role);
@@ -180,14 +180,14 @@ static void matrix(struct planner *p, enum role role, size_t width, size_t rows)
         w->bias = planner_floats(p, stem, ".bias", 1, rows);
 }
 
-static void vector(struct planner *p, enum role role, size_t width, size_t rows)
+static void vector(struct planner *p, enum tensor_role role, size_t width, size_t rows)
 {
     char stem[NAME_SIZE];
     stem_of(stem, p, role);
     weight_of(p, role)->source = planner_floats(p, stem, plan_suffix(role), width, rows);
 }
 
-static void reorder_rows(struct planner *p, enum role role, struct reorder order)
+static void reorder_rows(struct planner *p, enum tensor_role role, struct reorder order)
 {
     weight_of(p, role)->source.row_order = weight_of(p, role)->bias.row_order = order;
 }
@@ -227,7 +227,7 @@ static void plan_recurrent(struct planner *p, const struct hparams *hp)
 
     /* Folders group the value heads by key head; GGUF tiles them, and so do we. */
     size_t ratio = heads / hp->gdn_key_heads, values = channels - heads * dim;
-    for (enum role role = ROLE_QKV; role <= ROLE_DT_BIAS; role++) {
+    for (enum tensor_role role = ROLE_QKV; role <= ROLE_DT_BIAS; role++) {
         struct source *s = &weight_of(p, role)->source;
         struct reorder tiled = {s->rows == channels ? values : 0, s->rows == heads ? 1 : dim, ratio,
                                 hp->gdn_key_heads};

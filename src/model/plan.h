@@ -6,7 +6,7 @@
 #include "format/source.h"
 #include "model/checkpoint.h"
 
-enum role {
+enum tensor_role {
     /* Of the model. */
     ROLE_EMBEDDING,
     ROLE_HEAD,

@@ -9,7 +9,7 @@
 /* Set the first three, and the album's own; the rest starts zeroed. */
 struct job {
     struct models *models;
-    struct served *model;
+    struct model_entry *model;
     struct exchange *exchange;
 
     struct album album;
@@ -38,7 +38,7 @@ int job_run(struct job *job, struct relay *relay, struct trit_error *err);
 void job_free(struct job *job);
 
 /* Reads a token id, which must be in the model's vocabulary. `key` is for the error. */
-int token_from_json(const struct served *m, const json_t *value, const char *key, int32_t *out,
+int token_from_json(const struct model_entry *m, const json_t *value, const char *key, int32_t *out,
                     struct trit_error *err);
 
 #endif

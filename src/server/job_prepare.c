@@ -27,7 +27,7 @@ static enum thinking effort_of(const struct job *job)
  * effort, and does not turn off thinking that a request turned on. */
 static struct number budget_of(const struct job *job)
 {
-    const struct request *r = &job->exchange->request;
+    const struct api_request *r = &job->exchange->request;
     struct number servers = job->models->settings->thinking_budget;
     servers.given &=
         r->thinking == THINKING_DEFAULT || (r->thinking == THINKING_MEDIUM && servers.value != 0);
@@ -36,7 +36,7 @@ static struct number budget_of(const struct job *job)
 
 /* The prompt */
 
-int token_from_json(const struct served *m, const json_t *value, const char *key, int32_t *out,
+int token_from_json(const struct model_entry *m, const json_t *value, const char *key, int32_t *out,
                     struct trit_error *err)
 {
     size_t vocabulary = m->checkpoint->hp.vocabulary;
@@ -79,7 +79,7 @@ static json_t *place_images(const json_t *prompt)
 }
 
 /* The checkpoint goes before the last token, so that the same prompt can be asked again. */
-static int render_raw(struct job *job, const struct request *r, struct trit_error *err)
+static int render_raw(struct job *job, const struct api_request *r, struct trit_error *err)
 {
     json_t *prompt = json_array_size(r->images) ? place_images(r->prompt) : json_incref(r->prompt);
     if (!prompt)
@@ -124,11 +124,11 @@ static json_t *merged_variables(json_t *servers, json_t *requests)
     return NULL;
 }
 
-static int render_conversation(struct job *job, const struct request *r, struct trit_error *err)
+static int render_conversation(struct job *job, const struct api_request *r, struct trit_error *err)
 {
     if (!job->model->chat)
         return fail(err, TRIT_E_ARGUMENT, "%s", job->model->no_chat.message);
-    struct chat_request request = {
+    struct template_input request = {
         .messages = json_shallow(r->messages),
         .tools = r->tools,
         .variables = merged_variables(job->models->settings->variables, r->variables),
@@ -166,7 +166,7 @@ static size_t text_bytes(json_t *value)
 
 int job_render(struct job *job, struct trit_error *err)
 {
-    const struct request *r = &job->exchange->request;
+    const struct api_request *r = &job->exchange->request;
     size_t size = text_bytes(r->prompt) + text_bytes(r->messages) + text_bytes(r->tools);
     if (size > max_size(ALWAYS_TOKENIZED, HOPELESS_BYTES_PER_TOKEN * job->model->context)) {
         job->n_tokens = size / USUAL_BYTES_PER_TOKEN;
@@ -181,7 +181,7 @@ int job_render(struct job *job, struct trit_error *err)
 
 static int check_places(const struct job *job, int32_t pad, struct trit_error *err)
 {
-    const struct request *r = &job->exchange->request;
+    const struct api_request *r = &job->exchange->request;
     size_t places = 0, count = json_array_size(r->images);
     for (size_t i = 0; i < job->prompt.tokens.count; i++)
         places += job->prompt.tokens.ids[i] == pad;
@@ -217,7 +217,7 @@ struct trit_prompt job_prompt(const struct job *job)
 
 /* How to generate */
 
-static int choose_sampling(struct job *job, const struct request *r, struct trit_error *err)
+static int choose_sampling(struct job *job, const struct api_request *r, struct trit_error *err)
 {
     const struct server_settings *settings = job->models->settings;
     size_t vocabulary = job->model->checkpoint->hp.vocabulary;
@@ -228,15 +228,15 @@ static int choose_sampling(struct job *job, const struct request *r, struct trit
     struct sampling *s = &job->options.sampling;
     *s = job->model->sampling;
     preset_apply_catalog(s, job->model->entry, job->prompt.thinks);
-    preset_apply_wishes(s, &settings->sampling);
-    preset_apply_wishes(s, &r->sampling);
+    preset_apply_overrides(s, &settings->sampling);
+    preset_apply_overrides(s, &r->sampling);
     s->seed = preset_seed(number_first(r->sampling.seed, settings->sampling.seed));
     s->biases = r->biases;
     s->n_biases = r->n_biases;
     return sampling_check(s, err);
 }
 
-static int choose_limits(struct job *job, const struct request *r, struct trit_error *err)
+static int choose_limits(struct job *job, const struct api_request *r, struct trit_error *err)
 {
     size_t count = job->prompt.tokens.count, context = job->model->context;
     if (!count)
@@ -257,7 +257,7 @@ static int choose_limits(struct job *job, const struct request *r, struct trit_e
     return 0;
 }
 
-static int compile_calls(struct job *job, const struct request *r, struct trit_error *err)
+static int compile_calls(struct job *job, const struct api_request *r, struct trit_error *err)
 {
     struct grammar_tool *tools = calloc(json_array_size(r->tools) + 1, sizeof *tools);
     if (!tools)
@@ -279,7 +279,7 @@ static int compile_calls(struct job *job, const struct request *r, struct trit_e
     return rc;
 }
 
-static int compile_grammar(struct job *job, const struct request *r, struct trit_error *err)
+static int compile_grammar(struct job *job, const struct api_request *r, struct trit_error *err)
 {
     if (r->tool_policy == TOOLS_REQUIRED)
         return compile_calls(job, r, err);
@@ -288,7 +288,7 @@ static int compile_grammar(struct job *job, const struct request *r, struct trit
     return r->format == OUTPUT_JSON_OBJECT ? grammar_for_object(&job->grammar, err) : 0;
 }
 
-static struct reply_options reply_options_of(const struct job *job, const struct request *r)
+static struct reply_options reply_options_of(const struct job *job, const struct api_request *r)
 {
     bool raw = r->prompt || job->continued.size;
     return (struct reply_options){
@@ -305,7 +305,7 @@ static struct reply_options reply_options_of(const struct job *job, const struct
 
 int job_prepare(struct job *job, struct trit_error *err)
 {
-    const struct request *r = &job->exchange->request;
+    const struct api_request *r = &job->exchange->request;
     struct generate_options *o = &job->options;
     *o = generate_defaults();
     o->prompt = job->prompt.tokens.ids;

@@ -10,7 +10,7 @@ struct run {
     struct trit_session *session;
     size_t choice;
     size_t reused;
-    struct tally before; /* this choice */
+    struct reply_tally before; /* this choice */
     double started;
     bool in_tags;  /* reasoning is being shown as text, and its tag is open */
     bool squeezed; /* others have taken the memory that the reply would grow into */
@@ -64,7 +64,7 @@ static void set_tags(struct run *run, bool open)
     run->in_tags = open;
 }
 
-static void add_part(struct run *run, const struct part *part)
+static void add_part(struct run *run, const struct reply_part *part)
 {
     static const enum event_kind kinds[] = {
         [PART_REASONING] = EVENT_REASONING,   [PART_ANSWER] = EVENT_TEXT,
@@ -79,7 +79,7 @@ static void add_part(struct run *run, const struct part *part)
 static void count_drafts(struct run *run)
 {
     struct draft_counts counts = session_drafts(run->session);
-    struct tally *t = &run->job->exchange->tally;
+    struct reply_tally *t = &run->job->exchange->tally;
     t->drafted = counts.drafted;
     t->accepted = counts.accepted;
 }
@@ -130,7 +130,7 @@ static enum generate_verdict on_token(void *user, const struct generate_step *st
 
 static enum ending ending_of(const struct run *run, enum finish_reason finish)
 {
-    const struct outcome *o = &run->job->exchange->choices[run->choice];
+    const struct reply_choice *o = &run->job->exchange->choices[run->choice];
     switch (finish) {
     case FINISH_STOP_TOKEN:
         return o->n_calls && o->calls[0].complete ? ENDED_WITH_CALLS : ENDED_BY_MODEL;
@@ -148,7 +148,7 @@ static enum ending ending_of(const struct run *run, enum finish_reason finish)
 static int finish(struct run *run, const struct generate_result *result)
 {
     struct exchange *x = run->job->exchange;
-    struct outcome *o = &x->choices[run->choice];
+    struct reply_choice *o = &x->choices[run->choice];
     relay_begin(run->relay);
     set_tags(run, false);
     x->tally.reasoning_tokens = run->before.reasoning_tokens + result->reasoning_tokens;

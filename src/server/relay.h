@@ -5,8 +5,8 @@
 #define TRIT_SERVER_RELAY_H
 
 #include "base/monitor.h"
-#include "server/adapter.h"
 #include "server/http/channel.h"
+#include "server/protocols/adapter.h"
 
 struct relay {
     struct exchange *exchange;

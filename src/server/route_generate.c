@@ -7,10 +7,10 @@
 #include "server/routes.h"
 
 /* What is done with a request once it has its model. */
-typedef int errand_fn(struct visit *v, struct job *job, struct trit_error *err);
+typedef int request_handler(struct route_context *v, struct job *job, struct trit_error *err);
 
 /* What the protocol makes of a message depends on the model, so that is found half way. */
-static int parse(struct visit *v, struct job *job, struct trit_error *err)
+static int parse(struct route_context *v, struct job *job, struct trit_error *err)
 {
     struct exchange *x = job->exchange;
     x->adapter = v->adapter;
@@ -26,34 +26,36 @@ static int parse(struct visit *v, struct job *job, struct trit_error *err)
         return rc;
     channel_note(v->channel, "; %s", job->model->id);
     x->model = job->model->id;
-    x->request.why_blind = job->model->blind.status ? job->model->blind.message : NULL;
+    x->request.why_no_vision = job->model->no_vision.status ? job->model->no_vision.message : NULL;
     rc = v->adapter->parse(x, err);
     x->request.n = max_size(x->request.n, 1);
     return rc;
 }
 
-static int run_errand(struct visit *v, errand_fn *errand, bool count_only, struct trit_error *err)
+static int run_handler(struct route_context *v, request_handler *handler, bool count_only,
+                       struct trit_error *err)
 {
     struct exchange x = {.request.count_only = count_only};
     struct job job = {
         .models = &v->server->models,
         .exchange = &x,
-        .album = {.darkroom = &v->server->darkroom, .presence = channel_presence(v->channel)},
+        .album = {.image_budget = &v->server->image_budget,
+                  .presence = channel_presence(v->channel)},
     };
     int rc = parse(v, &job, err);
     if (!rc)
-        rc = errand(v, &job, err);
+        rc = handler(v, &job, err);
     job_free(&job);
     exchange_free(&x);
     models_release(job.models, job.model);
     return rc;
 }
 
-static int render(struct visit *v, struct job *job, struct trit_error *err)
+static int render(struct route_context *v, struct job *job, struct trit_error *err)
 {
-    visit_begin_tokenizing(v);
+    route_begin_tokenizing(v);
     int rc = job_render(job, err);
-    visit_end_tokenizing(v);
+    route_end_tokenizing(v);
     if (!rc)
         rc = job_add_images(job, err);
     if (job->album.crowded_out)
@@ -65,7 +67,7 @@ static int render(struct visit *v, struct job *job, struct trit_error *err)
 
 /* Generating */
 
-static void account(struct visit *v, const struct job *job)
+static void account(struct route_context *v, const struct job *job)
 {
     static const char *const endings[] = {
         [ENDED_NOT_YET] = "unfinished",       [ENDED_BY_MODEL] = "stop",
@@ -74,7 +76,7 @@ static void account(struct visit *v, const struct job *job)
         [ENDED_BY_LOOP] = "repeating itself",
     };
     const struct exchange *x = job->exchange;
-    const struct tally *t = &x->tally;
+    const struct reply_tally *t = &x->tally;
     channel_note(v->channel, "; prompt %zu (%zu cached, %zu computed, %.1f tok/s)",
                  t->prompt_tokens, t->cached_tokens, job->computed,
                  ratio((double)job->computed, t->prefill_seconds));
@@ -107,7 +109,7 @@ static void account(struct visit *v, const struct job *job)
     monitor_leave(&v->server->monitor);
 }
 
-static int join_queue(struct visit *v, struct job *job, struct trit_error *err)
+static int join_queue(struct route_context *v, struct job *job, struct trit_error *err)
 {
     job->ticket = (struct ticket){
         .model = job->model,
@@ -123,7 +125,8 @@ static int join_queue(struct visit *v, struct job *job, struct trit_error *err)
                 v->server->settings->max_queue);
 }
 
-static int take_turn(struct visit *v, struct job *job, struct relay *relay, struct trit_error *err)
+static int take_turn(struct route_context *v, struct job *job, struct relay *relay,
+                     struct trit_error *err)
 {
     int rc = join_queue(v, job, err);
     if (rc)
@@ -139,20 +142,21 @@ static int take_turn(struct visit *v, struct job *job, struct relay *relay, stru
 }
 
 /* A stream that has begun has its status, and tells of a failure with an event. */
-static int break_off(struct visit *v, struct relay *relay, int rc, const struct trit_error *err)
+static int break_off(struct route_context *v, struct relay *relay, int rc,
+                     const struct trit_error *err)
 {
     bool streamed = relay->exchange->request.stream;
     if (streamed && rc == TRIT_E_CONTEXT && v->adapter->streams_overflow)
         relay_send(relay, (struct event){.kind = EVENT_START}, NULL);
     if (!streamed || !relay->started)
         return rc;
-    struct failure failure = visit_failure(v, rc, err);
+    struct failure failure = route_failure(v, rc, err);
     if (!channel_gone(v->channel))
         relay_send(relay, (struct event){.kind = EVENT_ERROR, .failure = &failure}, NULL);
     return 0;
 }
 
-static int generate_reply(struct visit *v, struct job *job, struct trit_error *err)
+static int generate_reply(struct route_context *v, struct job *job, struct trit_error *err)
 {
     struct exchange *x = job->exchange;
     struct relay relay;
@@ -166,15 +170,15 @@ static int generate_reply(struct visit *v, struct job *job, struct trit_error *e
     if (rc)
         rc = break_off(v, &relay, rc, err);
     relay_close(&relay);
-    return rc || x->request.stream ? rc : visit_reply(v, v->adapter->whole(x), err);
+    return rc || x->request.stream ? rc : route_reply(v, v->adapter->whole(x), err);
 }
 
-int route_generate(struct visit *v, struct trit_error *err)
+int route_generate(struct route_context *v, struct trit_error *err)
 {
-    return run_errand(v, generate_reply, false, err);
+    return run_handler(v, generate_reply, false, err);
 }
 
-int route_control(struct visit *v, struct trit_error *err)
+int route_control(struct route_context *v, struct trit_error *err)
 {
     const char *id = NULL, *action = "";
     int rc = field_string(v->body, "id", &id, err);
@@ -186,7 +190,7 @@ int route_control(struct visit *v, struct trit_error *err)
         return fail(err, TRIT_E_ARGUMENT,
                     "the body: needs a reply's \"id\", and \"action\": \"reasoning_end\"");
     bool found = tickets_end_thinking(&v->server->models, id);
-    return visit_reply(v,
+    return route_reply(v,
                        json_pack("{sb ss*}", "success", found, "message",
                                  found ? NULL : "no reply with this id is under way"),
                        err);
@@ -195,7 +199,7 @@ int route_control(struct visit *v, struct trit_error *err)
 /* Evicting */
 
 /* The model is loaded for it, since only its engine can read its part of the cache folder. */
-static int evict_prompt(struct visit *v, struct job *job, struct trit_error *err)
+static int evict_prompt(struct route_context *v, struct job *job, struct trit_error *err)
 {
     job->exchange->request.no_reply = true;
     int rc = render(v, job, err);
@@ -212,39 +216,39 @@ static int evict_prompt(struct visit *v, struct job *job, struct trit_error *err
         rc = trit_cache_evict(job->model->weights, &prompt, &freed, err);
     ticket_leave(job->models, &ticket);
     channel_note(v->channel, "; %zu tokens freed", freed);
-    return rc ? rc : visit_reply(v, json_pack("{sI}", "tokens_freed", (json_int_t)freed), err);
+    return rc ? rc : route_reply(v, json_pack("{sI}", "tokens_freed", (json_int_t)freed), err);
 }
 
-int route_evict(struct visit *v, struct trit_error *err)
+int route_evict(struct route_context *v, struct trit_error *err)
 {
     if (v->adapter == &adapter_chat && field_get(v->body, "prompt"))
         v->adapter = &adapter_llama;
-    return run_errand(v, evict_prompt, true, err);
+    return run_handler(v, evict_prompt, true, err);
 }
 
 /* Only rendering */
 
-static int count_prompt(struct visit *v, struct job *job, struct trit_error *err)
+static int count_prompt(struct route_context *v, struct job *job, struct trit_error *err)
 {
     int rc = render(v, job, err);
-    return rc ? rc : visit_reply(v, v->adapter->count(job->n_tokens), err);
+    return rc ? rc : route_reply(v, v->adapter->count(job->n_tokens), err);
 }
 
-int route_count(struct visit *v, struct trit_error *err)
+int route_count(struct route_context *v, struct trit_error *err)
 {
-    return run_errand(v, count_prompt, true, err);
+    return run_handler(v, count_prompt, true, err);
 }
 
-static int show_prompt(struct visit *v, struct job *job, struct trit_error *err)
+static int show_prompt(struct route_context *v, struct job *job, struct trit_error *err)
 {
     const struct bytes *text = &job->prompt.text;
     int rc = render(v, job, err);
     if (rc)
         return rc;
-    return visit_reply(v, json_pack("{so}", "prompt", json_text(text->data, text->size)), err);
+    return route_reply(v, json_pack("{so}", "prompt", json_text(text->data, text->size)), err);
 }
 
-int route_apply_template(struct visit *v, struct trit_error *err)
+int route_apply_template(struct route_context *v, struct trit_error *err)
 {
-    return run_errand(v, show_prompt, true, err);
+    return run_handler(v, show_prompt, true, err);
 }

@@ -22,7 +22,7 @@ static struct readings take_readings(struct server *s)
     r.budget = budget_now(&s->models);
     for (const struct ticket *t = s->models.tickets; t; t = t->next)
         r.replies += t->id != NULL;
-    for (const struct served *m = s->models.open; m; m = m->next)
+    for (const struct model_entry *m = s->models.open; m; m = m->next)
         r.models += m->residence == MODEL_LOADED;
     monitor_leave(&s->models.monitor);
     return r;
@@ -38,7 +38,7 @@ static double kv_usage(const struct readings *r)
 static void write_metrics(struct bytes *out, const struct readings *r)
 {
     const struct totals *totals = &r->totals;
-    const struct tally *t = &totals->tally;
+    const struct reply_tally *t = &totals->tally;
     const struct engine_stats *e = &r->engines;
     double running = (double)e->running, waiting = fmax(0, (double)r->replies - running);
     const struct {
@@ -94,7 +94,7 @@ static void write_metrics(struct bytes *out, const struct readings *r)
                      metrics[i].value);
 }
 
-int route_metrics(struct visit *v, struct trit_error *err)
+int route_metrics(struct route_context *v, struct trit_error *err)
 {
     struct readings readings = take_readings(v->server);
     struct bytes text = {0};

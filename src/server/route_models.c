@@ -17,7 +17,7 @@ static json_t *text_json(const char *text)
 /* Listing */
 
 /* The shape is known only of a model that is open. */
-static json_t *add_shape(json_t *entry, const struct served *m)
+static json_t *add_shape(json_t *entry, const struct model_entry *m)
 {
     const struct checkpoint *c = m->checkpoint;
     entry = json_put(entry, "context_length", json_integer((json_int_t)m->context));
@@ -29,7 +29,7 @@ static json_t *add_shape(json_t *entry, const struct served *m)
 }
 
 /* The chat page shows these. The packing is the one that runs, which may not be the file's. */
-static json_t *add_cost(json_t *entry, const struct models *all, const struct served *m)
+static json_t *add_cost(json_t *entry, const struct models *all, const struct model_entry *m)
 {
     entry = json_put(entry, "packing", json_string(packing_info(m->checkpoint->packing)->name));
     return json_put(entry, "memory_bytes",
@@ -47,7 +47,7 @@ static json_t *model_json(struct models *all, const struct stored_model *listed,
     struct stat file = {0};
     stat(listed->path, &file);
     monitor_enter(&all->monitor);
-    const struct served *m = all->open;
+    const struct model_entry *m = all->open;
     while (m && !library_same_file(m->path, listed->path))
         m = m->next;
     enum residence residence = m ? m->residence : MODEL_UNLOADED;
@@ -87,17 +87,17 @@ static json_t *library_json(struct models *all, const struct store *library)
     return json_pack("{ss so}", "object", "list", "data", data);
 }
 
-int route_models(struct visit *v, struct trit_error *err)
+int route_models(struct route_context *v, struct trit_error *err)
 {
     struct store library = {0};
     int rc = models_list(&v->server->models, &library, err);
     if (!rc)
-        rc = visit_reply(v, library_json(&v->server->models, &library), err);
+        rc = route_reply(v, library_json(&v->server->models, &library), err);
     store_free(&library);
     return rc;
 }
 
-int route_model(struct visit *v, struct trit_error *err)
+int route_model(struct route_context *v, struct trit_error *err)
 {
     const char *name = strstr(channel_path(v->channel), "/models/") + strlen("/models/");
     struct store library = {0};
@@ -105,7 +105,7 @@ int route_model(struct visit *v, struct trit_error *err)
     const struct stored_model *listed = rc ? NULL : library_find(&library, name);
     bool resident;
     if (listed)
-        rc = visit_reply(v, model_json(&v->server->models, listed, &resident), err);
+        rc = route_reply(v, model_json(&v->server->models, listed, &resident), err);
     else if (!rc)
         rc = fail(err, TRIT_E_NOT_FOUND, "model: there is none of that name; see /v1/models");
     store_free(&library);
@@ -122,14 +122,14 @@ static double as_written(float value)
     return strtod(text, NULL);
 }
 
-static json_t *params_json(const struct server_settings *settings, const struct served *m)
+static json_t *params_json(const struct server_settings *settings, const struct model_entry *m)
 {
     struct sampling s = m->sampling;
     enum thinking thinking = preset_thinking(settings->thinking, settings->thinking_budget);
     bool thinks =
         thinking == THINKING_DEFAULT ? m->entry && m->entry->thinks : thinking != THINKING_OFF;
     preset_apply_catalog(&s, m->entry, thinks);
-    preset_apply_wishes(&s, &settings->sampling);
+    preset_apply_overrides(&s, &settings->sampling);
     return json_pack("{sf si sf sf sf si sf sf sI sI}", "temperature", as_written(s.temperature),
                      "top_k", s.top_k, "top_p", as_written(s.top_p), "min_p", as_written(s.min_p),
                      "repeat_penalty", as_written(s.repeat_penalty), "repeat_last_n",
@@ -139,7 +139,7 @@ static json_t *params_json(const struct server_settings *settings, const struct 
                      (json_int_t)number_or(settings->max_tokens, -1));
 }
 
-static json_t *props_json(const struct server_settings *settings, const struct served *m,
+static json_t *props_json(const struct server_settings *settings, const struct model_entry *m,
                           struct span template)
 {
     return json_pack("{s{sI so} sI so so so s{sb sb} ss ss}", "default_generation_settings",
@@ -147,22 +147,22 @@ static json_t *props_json(const struct server_settings *settings, const struct s
                      "total_slots", (json_int_t)settings->engine.parallel, "model_path",
                      text_json(m->path), "model_alias", text_json(m->id), "chat_template",
                      json_text(template.data, template.size), "modalities", "vision",
-                     !m->blind.status, "audio", false, "media_marker", MEDIA_MARKER, "build_info",
-                     "trit " TRIT_VERSION);
+                     !m->no_vision.status, "audio", false, "media_marker", MEDIA_MARKER,
+                     "build_info", "trit " TRIT_VERSION);
 }
 
-int route_props(struct visit *v, struct trit_error *err)
+int route_props(struct route_context *v, struct trit_error *err)
 {
     const struct server_settings *settings = v->server->settings;
-    struct served *m = NULL;
+    struct model_entry *m = NULL;
     struct bytes file = {0};
-    int rc = visit_model(v, false, &m, err);
+    int rc = route_acquire_model(v, false, &m, err);
     if (!rc && settings->template_file)
         rc = file_read_text(settings->template_file, JINJA_MAX_SOURCE, &file, err);
     if (!rc) {
         struct span template = settings->template_file ? (struct span){file.data, file.size}
                                                        : tokenizer_template(m->tokenizer);
-        rc = visit_reply(v, props_json(settings, m, template), err);
+        rc = route_reply(v, props_json(settings, m, template), err);
     }
     bytes_free(&file);
     models_release(&v->server->models, m);
@@ -170,37 +170,37 @@ int route_props(struct visit *v, struct trit_error *err)
 }
 
 /* SGLang's gateway lists a replica under this name. A "model_path" would send it to the hub. */
-int route_server_info(struct visit *v, struct trit_error *err)
+int route_server_info(struct route_context *v, struct trit_error *err)
 {
-    struct served *m = NULL;
-    int rc = visit_model(v, false, &m, err);
+    struct model_entry *m = NULL;
+    int rc = route_acquire_model(v, false, &m, err);
     if (!rc)
-        rc = visit_reply(v, json_pack("{so}", "served_model_name", text_json(m->id)), err);
+        rc = route_reply(v, json_pack("{so}", "served_model_name", text_json(m->id)), err);
     models_release(&v->server->models, m);
     return rc;
 }
 
 /* Loading and unloading. The reply comes when it is done. */
 
-static int change_residence(struct visit *v, bool load, struct trit_error *err)
+static int change_residence(struct route_context *v, bool load, struct trit_error *err)
 {
     struct models *all = &v->server->models;
-    struct served *m = NULL;
-    int rc = visit_model(v, true, &m, err);
+    struct model_entry *m = NULL;
+    int rc = route_acquire_model(v, true, &m, err);
     if (!rc) {
         channel_note(v->channel, "; %s", m->id);
         rc = (load ? models_load : models_unload)(all, m, channel_presence(v->channel), err);
     }
     models_release(all, m);
-    return rc ? rc : visit_reply(v, json_pack("{sb}", "success", true), err);
+    return rc ? rc : route_reply(v, json_pack("{sb}", "success", true), err);
 }
 
-int route_load(struct visit *v, struct trit_error *err)
+int route_load(struct route_context *v, struct trit_error *err)
 {
     return change_residence(v, true, err);
 }
 
-int route_unload(struct visit *v, struct trit_error *err)
+int route_unload(struct route_context *v, struct trit_error *err)
 {
     return change_residence(v, false, err);
 }

@@ -3,7 +3,7 @@
 
 #include "server/routes.h"
 
-int route_root(struct visit *v, struct trit_error *err)
+int route_root(struct route_context *v, struct trit_error *err)
 {
     struct bytes text = {0};
     bytes_puts(&text, "trit " TRIT_VERSION " is serving:\n\n"
@@ -18,22 +18,22 @@ int route_root(struct visit *v, struct trit_error *err)
     return rc;
 }
 
-int route_health(struct visit *v, struct trit_error *err)
+int route_health(struct route_context *v, struct trit_error *err)
 {
     if (!v->server->ready)
-        return visit_fail(v, 503, "Loading model", err);
-    return visit_reply(v, json_pack("{ss}", "status", "ok"), err);
+        return route_fail(v, 503, "Loading model", err);
+    return route_reply(v, json_pack("{ss}", "status", "ok"), err);
 }
 
-int route_shutdown(struct visit *v, struct trit_error *err)
+int route_shutdown(struct route_context *v, struct trit_error *err)
 {
     transport_drain(v->server->transport);
-    return visit_reply(v, json_pack("{sb}", "success", true), err);
+    return route_reply(v, json_pack("{sb}", "success", true), err);
 }
 
 /* /slots: llama-server's picture of the `parallel` places, and the replies that compute there. */
 
-static json_t *slot_json(const struct models *all, const struct served *m, size_t id,
+static json_t *slot_json(const struct models *all, const struct model_entry *m, size_t id,
                          const struct ticket *t)
 {
     bool speculative = m->residence == MODEL_LOADED &&
@@ -46,11 +46,11 @@ static json_t *slot_json(const struct models *all, const struct served *m, size_
                      (json_int_t)(t ? budget_sequence(all, m, t->reserved) : 0));
 }
 
-int route_slots(struct visit *v, struct trit_error *err)
+int route_slots(struct route_context *v, struct trit_error *err)
 {
     struct models *all = &v->server->models;
-    struct served *m = NULL;
-    int rc = visit_model(v, false, &m, err);
+    struct model_entry *m = NULL;
+    int rc = route_acquire_model(v, false, &m, err);
     if (rc)
         return rc;
     json_t *slots = json_array();
@@ -63,5 +63,5 @@ int route_slots(struct visit *v, struct trit_error *err)
     }
     monitor_leave(&all->monitor);
     models_release(all, m);
-    return visit_reply(v, slots, err);
+    return route_reply(v, slots, err);
 }

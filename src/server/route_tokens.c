@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/utf8.h"
-#include "server/body.h"
+#include "server/protocols/body.h"
 #include "server/routes.h"
 
 enum { MAX_CONTENT_BYTES = 4 << 20, MAX_DECODED_BYTES = 16 << 20 };
@@ -61,31 +61,31 @@ static json_t *token_json(const struct tokenizer *tokenizer, int32_t id, bool wi
                      whole ? json_text(text.data, text.size) : json_byte_values(text));
 }
 
-int route_tokenize(struct visit *v, struct trit_error *err)
+int route_tokenize(struct route_context *v, struct trit_error *err)
 {
     struct tokenizing t;
-    struct served *m = NULL;
+    struct model_entry *m = NULL;
     struct token_list ids = {0};
     int rc = parse_tokenizing(&t, v->body, err);
     if (!rc)
-        rc = visit_model(v, false, &m, err);
+        rc = route_acquire_model(v, false, &m, err);
     if (!rc) {
-        visit_begin_tokenizing(v);
+        route_begin_tokenizing(v);
         rc = encode(m->tokenizer, &t, &ids, err);
-        visit_end_tokenizing(v);
+        route_end_tokenizing(v);
     }
     if (!rc) {
         json_t *tokens = json_array();
         for (size_t i = 0; i < ids.count; i++)
             tokens = json_push(tokens, token_json(m->tokenizer, ids.ids[i], t.with_pieces));
-        rc = visit_reply(v, json_pack("{so}", "tokens", tokens), err);
+        rc = route_reply(v, json_pack("{so}", "tokens", tokens), err);
     }
     free(ids.ids);
     models_release(&v->server->models, m);
     return rc;
 }
 
-static int decode(const struct served *m, const json_t *tokens, struct bytes *out,
+static int decode(const struct model_entry *m, const json_t *tokens, struct bytes *out,
                   struct trit_error *err)
 {
     for (size_t i = 0; i < json_array_size(tokens); i++) {
@@ -103,18 +103,18 @@ static int decode(const struct served *m, const json_t *tokens, struct bytes *ou
     return out->failed ? fail_nomem(err) : 0;
 }
 
-int route_detokenize(struct visit *v, struct trit_error *err)
+int route_detokenize(struct route_context *v, struct trit_error *err)
 {
     const json_t *tokens = field_get(v->body, "tokens");
     if (!json_is_array(tokens))
         return fail(err, TRIT_E_ARGUMENT, "tokens: must be an array");
-    struct served *m = NULL;
+    struct model_entry *m = NULL;
     struct bytes text = {0};
-    int rc = visit_model(v, false, &m, err);
+    int rc = route_acquire_model(v, false, &m, err);
     if (!rc)
         rc = decode(m, tokens, &text, err);
     if (!rc)
-        rc = visit_reply(v, json_pack("{so}", "content", json_text(text.data, text.size)), err);
+        rc = route_reply(v, json_pack("{so}", "content", json_text(text.data, text.size)), err);
     bytes_free(&text);
     models_release(&v->server->models, m);
     return rc;

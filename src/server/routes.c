@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "server/body.h"
 #include "server/guard.h"
 #include "server/page/page.h"
+#include "server/protocols/body.h"
 
 enum {
     POST = 1 << 0,    /* else GET or HEAD */
@@ -71,7 +71,7 @@ static const struct route *find_route(const char *path)
 
 /* Letting in */
 
-static int check_page(struct visit *v, struct trit_error *err)
+static int check_page(struct route_context *v, struct trit_error *err)
 {
     const struct server_settings *settings = v->server->settings;
     const char *host = channel_header(v->channel, "Host");
@@ -109,31 +109,31 @@ static void answer_preflight(struct channel *c, const struct route *route)
     channel_reply(c, 204, NULL, &(struct bytes){0});
 }
 
-static int check_call(struct visit *v, const struct route *route, struct trit_error *err)
+static int check_call(struct route_context *v, const struct route *route, struct trit_error *err)
 {
     struct channel *c = v->channel;
     if (!(route->flags & NO_KEY) &&
         !guard_allows_key(v->server->settings, channel_header(c, "Authorization"),
                           channel_header(c, "x-api-key"))) {
         channel_add_header(c, "WWW-Authenticate", "Bearer");
-        return visit_fail(
+        return route_fail(
             v, 401, "API key: missing or wrong; send it as Authorization: Bearer or x-api-key",
             err);
     }
     if (!strstr(methods_of(route), channel_method(c))) {
         channel_add_header(c, "Allow", methods_of(route));
-        return visit_fail(v, 405, route->flags & POST ? "method: use POST" : "method: use GET",
+        return route_fail(v, 405, route->flags & POST ? "method: use POST" : "method: use GET",
                           err);
     }
     if (transport_is_draining(v->server->transport))
-        return visit_fail(v, 503, "the server is stopping", err);
+        return route_fail(v, 503, "the server is stopping", err);
     return 0;
 }
 
 static void handle(void *server, struct channel *c)
 {
     const struct route *route = find_route(channel_path(c));
-    struct visit v = {.server = server, .channel = c, .adapter = route->adapter};
+    struct route_context v = {.server = server, .channel = c, .adapter = route->adapter};
     struct trit_error err;
     int rc = route->flags & BODY ? body_parse(channel_body(c), &v.body, &err) : 0;
     if (!rc && route->flags & RESUMABLE && resume_is_repeat(&v))
@@ -141,14 +141,14 @@ static void handle(void *server, struct channel *c)
     else if (!rc)
         rc = route->handle(&v, &err);
     if (rc)
-        visit_refuse(&v, rc, &err);
+        route_refuse(&v, rc, &err);
     json_decref(v.body);
 }
 
-static int enter(struct visit *v, const struct route *route, struct trit_error *err)
+static int enter(struct route_context *v, const struct route *route, struct trit_error *err)
 {
     if (!route || (route->flags & PAGE && v->server->settings->no_page))
-        return visit_fail(v, 404, "no such route; GET / lists the main ones", err);
+        return route_fail(v, 404, "no such route; GET / lists the main ones", err);
     if (!strcmp(channel_method(v->channel), "OPTIONS")) {
         answer_preflight(v->channel, route);
         return 0;
@@ -169,11 +169,12 @@ static int enter(struct visit *v, const struct route *route, struct trit_error *
 void routes_dispatch(void *server, struct channel *c)
 {
     const struct route *route = find_route(channel_path(c));
-    struct visit v = {.server = server, .channel = c, .adapter = route ? route->adapter : NULL};
+    struct route_context v = {
+        .server = server, .channel = c, .adapter = route ? route->adapter : NULL};
     struct trit_error err;
     int rc = check_page(&v, &err);
     if (!rc)
         rc = enter(&v, route, &err);
     if (rc)
-        visit_refuse(&v, rc, &err);
+        route_refuse(&v, rc, &err);
 }

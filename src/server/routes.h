@@ -5,7 +5,7 @@
 #include "server/state.h"
 
 /* A request on its way through a route. */
-struct visit {
+struct route_context {
     struct server *server;
     struct channel *channel;
     const struct adapter *adapter; /* the protocol; NULL for llama-server's own routes */
@@ -15,7 +15,7 @@ struct visit {
 };
 
 /* Either answers and returns 0, or returns the error to answer with. */
-typedef int route_fn(struct visit *v, struct trit_error *err);
+typedef int route_fn(struct route_context *v, struct trit_error *err);
 
 /* routes.c */
 
@@ -24,17 +24,18 @@ void routes_dispatch(void *server, struct channel *c);
 /* visit.c */
 
 /* Status 200. Takes over `body`, and fails if it is NULL. */
-int visit_reply(struct visit *v, json_t *body, struct trit_error *err);
-struct failure visit_failure(const struct visit *v, int rc, const struct trit_error *err);
+int route_reply(struct route_context *v, json_t *body, struct trit_error *err);
+struct failure route_failure(const struct route_context *v, int rc, const struct trit_error *err);
 /* Answers with the error, in the form of the visit's protocol. */
-void visit_refuse(const struct visit *v, int rc, const struct trit_error *err);
+void route_refuse(const struct route_context *v, int rc, const struct trit_error *err);
 /* Fills *err, and returns an error that is answered with `status`. */
-int visit_fail(struct visit *v, int status, const char *message, struct trit_error *err);
+int route_fail(struct route_context *v, int status, const char *message, struct trit_error *err);
 /* Large bodies are tokenized one at a time, for that can take thirty times their size. */
-void visit_begin_tokenizing(struct visit *v);
-void visit_end_tokenizing(struct visit *v);
+void route_begin_tokenizing(struct route_context *v);
+void route_end_tokenizing(struct route_context *v);
 /* Acquires the model that the body or the query names, as models_acquire() does. */
-int visit_model(struct visit *v, bool exact, struct served **out, struct trit_error *err);
+int route_acquire_model(struct route_context *v, bool exact, struct model_entry **out,
+                        struct trit_error *err);
 
 /* route_generate.c */
 route_fn route_generate, route_count, route_apply_template, route_control, route_evict;

@@ -54,7 +54,7 @@ int server_open(struct server **out, const struct server_settings *settings, str
     *s = (struct server){
         .settings = settings,
         .models = {.settings = settings, .opening = MONITOR_INIT, .monitor = MONITOR_INIT},
-        .darkroom = {.settings = settings, .decoding = MONITOR_INIT},
+        .image_budget = {.settings = settings, .decoding = MONITOR_INIT},
         .tokenizing = MONITOR_INIT,
         .monitor = MONITOR_INIT,
     };
@@ -106,7 +106,7 @@ void server_close(struct server *s)
     transport_close(s->transport);
     models_release(&s->models, s->first);
     models_unload_all(&s->models);
-    monitor_destroy(&s->darkroom.decoding);
+    monitor_destroy(&s->image_budget.decoding);
     monitor_destroy(&s->models.opening);
     monitor_destroy(&s->models.monitor);
     monitor_destroy(&s->tokenizing);

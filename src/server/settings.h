@@ -2,7 +2,7 @@
 #ifndef TRIT_SERVER_SETTINGS_H
 #define TRIT_SERVER_SETTINGS_H
 
-#include "server/request.h"
+#include "server/protocols/request.h"
 
 struct names {
     const char *const *items;
@@ -41,7 +41,7 @@ struct server_settings {
     size_t image_min_tokens, image_max_tokens; /* 0: a default */
 
     /* What a request gets unless it says otherwise */
-    struct sampling_wishes sampling;
+    struct sampling_overrides sampling;
     struct number thinking_budget, max_tokens;
     const char *budget_message; /* closes a thought that is cut short; NULL: a default */
     enum thinking thinking;

@@ -7,7 +7,7 @@
 
 /* Since the start. */
 struct totals {
-    struct tally tally; /* prompt_tokens counts only those that were computed */
+    struct reply_tally tally; /* prompt_tokens counts only those that were computed */
     size_t replies, hang_ups;
 };
 
@@ -15,10 +15,10 @@ struct server {
     const struct server_settings *settings;
     struct transport *transport;
     struct models models;
-    struct darkroom darkroom;
+    struct image_budget image_budget;
     atomic_bool ready; /* the first model is loaded */
 
-    struct served *first; /* held while it loads */
+    struct model_entry *first; /* held while it loads */
     pthread_t loader;
     bool has_loader;
     struct trit_error load_error;

@@ -52,7 +52,7 @@ static bool is_standard_role(const char *key, struct span value)
                                     span_equals(value, "assistant") || span_equals(value, "tool"));
 }
 
-static enum thinking resolve_thinking(const struct chat_request *request)
+static enum thinking resolve_thinking(const struct template_input *request)
 {
     enum thinking thinking = request->thinking;
     const char *effort = json_string_value(json_object_get(request->variables, "reasoning_effort"));
@@ -83,7 +83,7 @@ static int set_token(json_t *constants, const char *name, const struct tokenizer
 }
 
 static int set_constants(json_t *constants, const struct chat *chat,
-                         const struct chat_request *request)
+                         const struct template_input *request)
 {
     return json_object_set_new(constants, "add_generation_prompt",
                                json_boolean(request->add_generation_prompt)) ||
@@ -92,7 +92,7 @@ static int set_constants(json_t *constants, const struct chat *chat,
            set_thinking(constants, chat, resolve_thinking(request));
 }
 
-static int set_data(json_t *data, const struct chat_request *request)
+static int set_data(json_t *data, const struct template_input *request)
 {
     if (json_object_set(data, "documents", json_null()) ||
         (request->variables && json_object_update(data, request->variables)))
@@ -106,7 +106,7 @@ static int set_data(json_t *data, const struct chat_request *request)
            json_object_set(data, "tools", tools);
 }
 
-static int render(const struct chat *chat, const struct chat_request *request,
+static int render(const struct chat *chat, const struct template_input *request,
                   struct rendering *out, struct trit_error *err)
 {
     struct jinja_input input = {json_object(), json_object(), is_standard_role};
@@ -159,7 +159,7 @@ static size_t common_prefix(const struct bytes *a, const struct bytes *b)
 static int probe(const struct chat *chat, size_t turns, bool add_generation_prompt,
                  struct rendering *out, struct trit_error *err)
 {
-    struct chat_request request = {
+    struct template_input request = {
         .messages = json_array(),
         .thinking = THINKING_OFF,
         .add_generation_prompt = add_generation_prompt,
@@ -280,7 +280,7 @@ void chat_close(struct chat *chat)
 
 /* Prompts */
 
-static int check_request(const struct chat_request *request, struct trit_error *err)
+static int check_request(const struct template_input *request, struct trit_error *err)
 {
     if (!json_is_array(request->messages))
         return fail(err, TRIT_E_ARGUMENT, "messages: not an array");
@@ -320,7 +320,7 @@ static void describe_reply(const struct chat *chat, const struct rendering *r,
     out->stable = tokens_before_tail(chat->tokenizer, &out->tokens, (size_t)(end - unstable));
 }
 
-static int build_prompt(const struct chat *chat, const struct chat_request *request,
+static int build_prompt(const struct chat *chat, const struct template_input *request,
                         struct rendering *r, struct chat_prompt *out, struct trit_error *err)
 {
     int rc = render(chat, request, r, err);
@@ -339,7 +339,7 @@ static int build_prompt(const struct chat *chat, const struct chat_request *requ
     return 0;
 }
 
-int chat_render(const struct chat *chat, const struct chat_request *request,
+int chat_render(const struct chat *chat, const struct template_input *request,
                 struct chat_prompt *out, struct trit_error *err)
 {
     *out = (struct chat_prompt){0};

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* A compiled template. It is read-only, and borrows its tokenizer. */
 struct chat;
@@ -16,7 +16,7 @@ enum thinking { THINKING_DEFAULT, THINKING_OFF, THINKING_LOW, THINKING_MEDIUM, T
 bool thinking_from_name(const char *name, enum thinking *out);
 
 /* Nothing here is changed or kept, and no text in it can become a control token. */
-struct chat_request {
+struct template_input {
     json_t *messages; /* an array of objects, as the template expects them */
     json_t *tools;    /* an array, or NULL */
     /* An object of further variables, or NULL. `enable_thinking` and `reasoning_effort` count only
@@ -48,7 +48,7 @@ void chat_close(struct chat *chat);
 
 /* Overwrites *out, which is left zeroed on failure. A conversation that the template refuses is
  * TRIT_E_ARGUMENT, with the template's own words. */
-int chat_render(const struct chat *chat, const struct chat_request *request,
+int chat_render(const struct chat *chat, const struct template_input *request,
                 struct chat_prompt *out, struct trit_error *err);
 void chat_prompt_free(struct chat_prompt *prompt);
 

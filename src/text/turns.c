@@ -70,7 +70,7 @@ static size_t turn_after(const struct tokenizer *t, const struct token_list *tok
     return stop + 1 + gap;
 }
 
-static size_t opening_of(const struct tokenizer *t, const struct chat_request *request,
+static size_t opening_of(const struct tokenizer *t, const struct template_input *request,
                          const struct token_list *tokens)
 {
     if (!json_array_size(request->tools) &&
@@ -108,7 +108,7 @@ static size_t headers_back(const struct token_list *header, const struct token_l
  * serves all the queries in a row. And a new query makes a template drop the reasoning of the whole
  * tool loop, which changes everything after the loop's first header. */
 void turns_mark(const struct tokenizer *t, const struct token_list *header,
-                const struct chat_request *request, struct chat_prompt *prompt)
+                const struct template_input *request, struct chat_prompt *prompt)
 {
     const struct token_list *tokens = &prompt->tokens;
     prompt->opening = opening_of(t, request, tokens);

@@ -11,7 +11,7 @@
 /* Sets the prompt's `opening` and `marks`, from its tokens and `stable`. `header` is what starts a
  * reply, and may be empty. */
 void turns_mark(const struct tokenizer *t, const struct token_list *header,
-                const struct chat_request *request, struct chat_prompt *prompt);
+                const struct template_input *request, struct chat_prompt *prompt);
 
 struct span text_trim(struct span text);
 /* Whether the text starts and ends with these, white space aside. */

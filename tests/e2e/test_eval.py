@@ -15,7 +15,7 @@ from conftest import ROOT, TOOLS
 from evaluating import outcomes, read_lines, reasons, write_lines
 from fake_model import call, events
 
-ASSETS = ROOT / "src" / "eval" / "assets"
+ASSETS = ROOT / "src" / "tools" / "eval" / "assets"
 YES = {"expect": {"exact": "yes"}}
 
 

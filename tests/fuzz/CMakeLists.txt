@@ -16,12 +16,11 @@ set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/text/jinja/vm.c TARGET_DIRECTORY t
 # never call is left unresolved: a call that this list lacks is a crash at address 0.
 set(patterns
     compute/cpu/layout.c compute/cpu/matrix.c
-    model/checkpoint.c model/hparams*.c model/plan*.c model/rotation.c model/vision_plan.c
-    model/vision_shape.c model/draft/block_file*.c
-    engine/disk*.c engine/key_bias.c engine/tree.c
+    model/checkpoint.c model/hparams*.c model/plan*.c model/rotation.c model/vision/vision_plan.c
+    model/vision/vision_shape.c model/draft/block_file*.c
+    engine/cache/disk*.c engine/key_bias.c engine/cache/tree.c
     hub/preset.c
-    server/adapter*.c server/body.c server/*fields.c server/completions.c server/conversation*.c
-    server/exchange*.c server/request.c server/responses_input.c)
+    server/protocols/*.c)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/)
 file(GLOB parsers CONFIGURE_DEPENDS ${patterns})
 add_library(fuzz_parsers STATIC ${parsers})

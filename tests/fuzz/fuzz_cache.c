@@ -9,8 +9,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "engine/disk.h"
-#include "engine/identity.h"
+#include "engine/cache/disk.h"
+#include "engine/cache/identity.h"
 
 enum { PAGES = 3, CONTEXT = PAGES * KV_PAGE, VOCABULARY = 4, MAX_STEPS = 12 };
 
@@ -43,7 +43,7 @@ static int finish(struct backend *b, struct trit_error *err)
     return 0;
 }
 
-/* Stands in for engine/identity.c, which needs a whole model. */
+/* Stands in for engine/cache/identity.c, which needs a whole model. */
 int model_identity(struct digest *out, const struct folder *notes, const struct model *m,
                    const struct trit_model_options *options, struct trit_error *err)
 {
@@ -111,9 +111,9 @@ static void save(struct run *r)
 {
     struct prompt p = next_prompt(r);
     struct memory m;
-    struct node root = {0};
+    struct tree_node root = {0};
     memory_init(&m, r->model, &p, p.count);
-    struct node n = {&root, .edge = p.keys, .sequence = m.sequence};
+    struct tree_node n = {&root, .edge = p.keys, .sequence = m.sequence};
     n.logits = next_byte(r) % 2 ? m.logits : NULL;
     for (size_t calls = 1; !disk_save(r->disk, &n, 0); calls++)
         CHECK(calls <= PAGES);

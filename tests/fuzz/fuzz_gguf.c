@@ -11,7 +11,7 @@
 #include "engine/key_bias.h"
 #include "format/gguf_writer.h"
 #include "model/draft/block_file.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 static const char *const TARGETS[] = {"dense-1bit-Q1_0.gguf", "dense-ternary-PQ2_0.gguf",
                                       "hybrid-1bit-Q1_0.gguf", "rotated-v2-PQ2_0.gguf",

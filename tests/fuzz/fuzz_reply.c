@@ -4,7 +4,7 @@
  * UTF-8 and in their order, and the arguments of a call that ends are a JSON object. */
 #include "fuzz.h"
 
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 enum { MAX_STOPS = 3 };
 
@@ -26,7 +26,7 @@ static void check_arguments(struct span text)
     json_decref(value);
 }
 
-static void record(struct transcript *t, struct part part)
+static void record(struct transcript *t, struct reply_part part)
 {
     CHECK(is_utf8(part.text) && (part.kind == PART_CALL_END) == !part.text.size);
     CHECK(part.kind != PART_REASONING || t->last == PART_REASONING);

@@ -5,9 +5,9 @@
  * them: nothing here loads one. */
 #include "fuzz.h"
 
-#include "server/adapter.h"
-#include "server/body.h"
-#include "text/reply.h"
+#include "server/protocols/adapter.h"
+#include "server/protocols/body.h"
+#include "text/reply/reply.h"
 
 static struct tokenizer *tokenizer;
 static struct chat *chat;
@@ -29,9 +29,9 @@ static const struct adapter *adapter_for(struct span name)
                                               : &adapter_chat;
 }
 
-static void check_rendering(const struct request *r)
+static void check_rendering(const struct api_request *r)
 {
-    struct chat_request request = {r->messages, r->tools, r->variables, r->thinking, true};
+    struct template_input request = {r->messages, r->tools, r->variables, r->thinking, true};
     struct chat_prompt prompt;
     struct trit_error err;
     if (accepted(chat_render(chat, &request, &prompt, &err), &err)) {
@@ -75,7 +75,7 @@ static void emit_parts(struct exchange *x, size_t choice, struct reply_delta del
 /* The text comes as two tokens. */
 static void emit_choice(struct exchange *x, size_t choice, struct span text, uint64_t dice)
 {
-    const struct request *r = &x->request;
+    const struct api_request *r = &x->request;
     struct reply_options options = {
         r->prompt ? REPLY_RAW : REPLY_CHAT, r->stop, r->n_stop, {.declared = r->tools}, false};
     size_t cut = dice_roll(&dice, text.size + 1);
@@ -93,7 +93,7 @@ static void emit_choice(struct exchange *x, size_t choice, struct span text, uin
     }
     CHECK(!reply_finish(reply, cut_off, &delta, NULL));
     emit_parts(x, choice, delta);
-    struct outcome *o = &x->choices[choice];
+    struct reply_choice *o = &x->choices[choice];
     o->stop_string = reply_stopped_by(reply);
     o->ending = o->stop_string ? ENDED_BY_STOP_STRING
                 : cut_off      ? ENDED_BY_LOOP
@@ -122,7 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct exchange x = {.adapter = adapter_for(split_field(&input)), .model = "model"};
     struct span written = split_field(&input);
     struct trit_error err;
-    x.request.why_blind = span_equals(input, "blind") ? "the model takes no images" : NULL;
+    x.request.why_no_vision = span_equals(input, "blind") ? "the model takes no images" : NULL;
     x.state = calloc(1, x.adapter->state_size);
     int rc = body_parse(body, &x.body, &err);
     free_field(body);

@@ -7,7 +7,7 @@
 
 #include "../unit/text/vocabulary.h"
 #include "text/grammar/grammar.h"
-#include "text/reply.h"
+#include "text/reply/reply.h"
 
 enum { MAX_TEXT = 400, MAX_TOKENS = 48 };
 

@@ -7,8 +7,8 @@
 
 #include <utf8proc.h>
 
-#include "text/tokenizer_export.h"
-#include "text/tokenizer_parts.h"
+#include "text/tokenizer/tokenizer_export.h"
+#include "text/tokenizer/tokenizer_parts.h"
 
 /* One large id makes a vocabulary that large, which is slow to go through. */
 enum { MAX_EXPORTED = 2000 };

@@ -229,10 +229,10 @@ def safetensors() -> Seeds:
 # Each target's seeds, and the sources whose string literals are its dictionary.
 TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "cache": (cache, ["engine/disk*.c"]),
-    "gguf": (gguf, ["format/gguf.c", "model/*.c", "model/draft/*.c", "text/tokenizer_gguf.c"]),
+    "gguf": (gguf, ["format/gguf.c", "model/*.c", "model/draft/*.c", "text/tokenizer/tokenizer_gguf.c"]),
     "jinja": (jinja, ["text/jinja/*.c"]),
-    "reply": (reply, ["text/*.h", "text/answer.c", "text/calls/*.[ch]"]),
-    "request": (request, ["server/*.c", "server/conversation.h", "text/chat.c", "text/*.h"]),
+    "reply": (reply, ["text/*.h", "text/reply/answer.c", "text/calls/*.[ch]"]),
+    "request": (request, ["server/*.c", "server/protocols/conversation.h", "text/chat.c", "text/*.h"]),
     "safetensors": (safetensors, ["format/*.c", "model/*.c"]),
     "schema": (schema, ["text/grammar/*.c"]),
     "tokenizer": (tokenizer, ["text/tokenizer*.c"]),

@@ -1,6 +1,6 @@
 #include "weights.h"
 
-#include "model/vision_plan.h"
+#include "model/vision/vision_plan.h"
 
 static void read_last_row(const struct source *s)
 {

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draw the four images of `trit eval quick` into src/eval/assets. Needs Pillow 10.1 or later, and uses its own font.
+"""Draw the four images of `trit eval quick` into src/tools/eval/assets. Needs Pillow 10.1 or later, and uses its own font.
 
 The answers are in quick.jsonl beside them. New images change the suite's SHA-256, so older receipts cannot be compared
 with newer ones.
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-ASSETS = Path(__file__).resolve().parents[2] / "src" / "eval" / "assets"
+ASSETS = Path(__file__).resolve().parents[2] / "src" / "tools" / "eval" / "assets"
 RED, BLUE, GREEN = "#d62020", "#2050d6", "#1e9e3c"
 
 

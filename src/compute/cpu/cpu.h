@@ -22,7 +22,7 @@ struct cpu {
 };
 
 struct matrix {
-    enum layout layout;
+    enum matrix_layout layout;
     size_t rows, width;
     struct slabs slabs;
 };

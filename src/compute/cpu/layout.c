@@ -2,7 +2,7 @@
 
 #include "base/lanes.h"
 
-struct slabs layout_measure(enum layout layout, size_t rows, size_t width)
+struct slabs layout_measure(enum matrix_layout layout, size_t rows, size_t width)
 {
     struct layout_info info = layout_info(layout);
     size_t per_tile = ceil_div(width, info.slab_columns);
@@ -154,7 +154,7 @@ static inline void pack_floats(uint8_t *slab, const uint8_t *values, size_t row_
     memset(slab, 0, (BLOCK - columns) * FLOAT_TILE * size);
 }
 
-void layout_pack_tile(enum layout layout, const struct slabs *slabs, size_t tile,
+void layout_pack_tile(enum matrix_layout layout, const struct slabs *slabs, size_t tile,
                       const uint8_t *rows, size_t row_bytes, size_t width)
 {
     const size_t columns = layout_info(layout).slab_columns;

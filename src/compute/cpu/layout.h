@@ -85,7 +85,7 @@ struct layout_info {
     size_t tile_rows, slab_columns, slab_bytes;
 };
 
-static inline struct layout_info layout_info(enum layout layout)
+static inline struct layout_info layout_info(enum matrix_layout layout)
 {
     static const struct layout_info table[LAYOUT_COUNT] = {
         [LAYOUT_BITS1] = {TILE, GROUP, sizeof(struct slab_bits1)},
@@ -109,16 +109,16 @@ struct slabs {
 };
 
 /* All but `banks`, which needs BANKS * bank_bytes. */
-struct slabs layout_measure(enum layout layout, size_t rows, size_t width);
+struct slabs layout_measure(enum matrix_layout layout, size_t rows, size_t width);
 
-static inline void *slab_at(const struct slabs *s, enum layout layout, size_t number)
+static inline void *slab_at(const struct slabs *s, enum matrix_layout layout, size_t number)
 {
     return s->banks + number % BANKS * s->bank_bytes +
            number / BANKS * layout_info(layout).slab_bytes;
 }
 
 /* Fills one tile from as many rows, in the plain packing that the layout is chosen for. */
-void layout_pack_tile(enum layout layout, const struct slabs *slabs, size_t tile,
+void layout_pack_tile(enum matrix_layout layout, const struct slabs *slabs, size_t tile,
                       const uint8_t *rows, size_t row_bytes, size_t width);
 
 /* The forms of an input. */

@@ -47,7 +47,7 @@ int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
     struct matrix *m = heap_alloc(&cpu->matrices, sizeof *m);
     if (!m)
         return fail_nomem(err);
-    enum layout layout = layout_for(source);
+    enum matrix_layout layout = layout_for(source);
     *m = (struct matrix){layout, source->rows, source->width,
                          layout_measure(layout, source->rows, source->width)};
     m->slabs.banks = heap_alloc(&cpu->matrices, cpu_matrix_bytes(source));

@@ -23,18 +23,18 @@ enum {
 enum memory_use { MEMORY_DEVICE, MEMORY_UPLOAD, MEMORY_DOWNLOAD };
 
 /* One allocation of the driver's. */
-struct block {
+struct gpu_block {
     enum memory_use use;
     size_t bytes, free_bytes;
     device_address address;
     uint8_t *mapped;       /* of the host's blocks */
     void *handles;         /* whatever else the driver needs */
     struct buffer *ranges; /* used and free, in order */
-    struct block *next;
+    struct gpu_block *next;
 };
 
 struct buffer {
-    struct block *block;
+    struct gpu_block *block;
     size_t offset, bytes;
     bool used;
     struct buffer *before, *after;
@@ -42,7 +42,7 @@ struct buffer {
 
 /* Some bytes of a block. */
 struct block_place {
-    const struct block *block;
+    const struct gpu_block *block;
     size_t offset;
 };
 
@@ -143,8 +143,8 @@ struct gpu {
 
     struct pool *threads;
     struct heap matrices;
-    struct block *blocks;                            /* the device's */
-    struct block *uploads, *downloads, *table_stage; /* the host's */
+    struct gpu_block *blocks;                            /* the device's */
+    struct gpu_block *uploads, *downloads, *table_stage; /* the host's */
     struct buffer *tables, *bounce, *scratch[SCRATCH_COUNT];
     struct workload workload;
     size_t partial_bytes; /* of SCRATCH_PARTIALS, that a wave of attention may use */
@@ -161,8 +161,8 @@ struct gpu_driver {
     void (*close)(struct gpu *g);
 
     /* Backs a block of the given use and size, or returns false. It is freed either way. */
-    bool (*block_new)(struct gpu *g, struct block *block);
-    void (*block_free)(struct gpu *g, struct block *block);
+    bool (*block_new)(struct gpu *g, struct gpu_block *block);
+    void (*block_free)(struct gpu *g, struct gpu_block *block);
 
     /* These three report a failure in g->failure. A dispatch waits for all before it, and sees in
      * g->tables the first g->recording.tabled bytes of g->table_stage. The bytes of an upload are

@@ -114,7 +114,7 @@ static void gpu_free(struct backend *b)
     gpu_block_free(g, g->uploads);
     gpu_block_free(g, g->downloads);
     gpu_block_free(g, g->table_stage);
-    for (struct block *block = g->blocks, *next; block; block = next) {
+    for (struct gpu_block *block = g->blocks, *next; block; block = next) {
         next = block->next;
         gpu_block_free(g, block);
     }

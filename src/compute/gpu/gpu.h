@@ -21,8 +21,8 @@ static inline struct view view_of(struct rows r)
 }
 
 /* memory.c. Those that return a pointer give NULL if memory ran out. */
-struct block *gpu_block_new(struct gpu *g, size_t bytes, enum memory_use use);
-void gpu_block_free(struct gpu *g, struct block *block);
+struct gpu_block *gpu_block_new(struct gpu *g, size_t bytes, enum memory_use use);
+void gpu_block_free(struct gpu *g, struct gpu_block *block);
 /* Not zeroed. A range may be given out again at once, since commands run in order. */
 struct buffer *gpu_allocate(struct gpu *g, size_t bytes);
 void gpu_release(struct buffer *buffer);

@@ -4,9 +4,9 @@
 
 #include "compute/gpu/gpu.h"
 
-struct block *gpu_block_new(struct gpu *g, size_t bytes, enum memory_use use)
+struct gpu_block *gpu_block_new(struct gpu *g, size_t bytes, enum memory_use use)
 {
-    struct block *block = calloc(1, sizeof *block);
+    struct gpu_block *block = calloc(1, sizeof *block);
     if (!block)
         return NULL;
     block->use = use;
@@ -20,7 +20,7 @@ struct block *gpu_block_new(struct gpu *g, size_t bytes, enum memory_use use)
     return NULL;
 }
 
-void gpu_block_free(struct gpu *g, struct block *block)
+void gpu_block_free(struct gpu *g, struct gpu_block *block)
 {
     if (!block)
         return;
@@ -34,7 +34,7 @@ void gpu_block_free(struct gpu *g, struct block *block)
 
 static struct buffer *find_room(const struct gpu *g, size_t bytes)
 {
-    for (const struct block *block = g->blocks; block; block = block->next)
+    for (const struct gpu_block *block = g->blocks; block; block = block->next)
         for (struct buffer *r = block->ranges; r && block->free_bytes >= bytes; r = r->after)
             if (!r->used && r->bytes >= bytes)
                 return r;
@@ -44,7 +44,7 @@ static struct buffer *find_room(const struct gpu *g, size_t bytes)
 /* New blocks go last, so that the gaps in the old ones fill first. */
 static struct buffer *add_block(struct gpu *g, size_t bytes)
 {
-    struct block *block = gpu_block_new(g, bytes, MEMORY_DEVICE), **end = &g->blocks;
+    struct gpu_block *block = gpu_block_new(g, bytes, MEMORY_DEVICE), **end = &g->blocks;
     if (!block)
         return NULL;
     while (*end)
@@ -106,7 +106,7 @@ void gpu_release(struct buffer *buffer)
 
 void gpu_trim(struct gpu *g)
 {
-    for (struct block **link = &g->blocks, *block; (block = *link);)
+    for (struct gpu_block **link = &g->blocks, *block; (block = *link);)
         if (block->free_bytes == block->bytes) {
             *link = block->next;
             g->facts.taken -= block->bytes;

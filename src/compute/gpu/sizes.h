@@ -25,7 +25,7 @@ enum scratch {
 
 size_t scratch_bytes(const struct workload *w, enum scratch which);
 
-/* The kind is an enum layout. */
+/* The kind is an enum matrix_layout. */
 size_t slab_columns(uint32_t kind);
 size_t slab_bytes(uint32_t kind);
 

@@ -14,7 +14,7 @@
 
 static void observe(void *user, size_t layers, size_t n_rows)
 {
-    const struct block *d = user;
+    const struct draft_block *d = user;
     const struct rows x = d->net.target->a.x;
     struct rows tap = d->taps;
     for (size_t i = 0; i < d->file.n_taps; i++, tap.offset += x.width)
@@ -23,7 +23,7 @@ static void observe(void *user, size_t layers, size_t n_rows)
 }
 
 /* The same positions, as the first rows of the drafter's own batch. */
-static struct segment place_rows(struct block *d, struct segment s)
+static struct segment place_rows(struct draft_block *d, struct segment s)
 {
     for (size_t i = 0; i < s.count; i++)
         network_place(&d->net, i, text_place(s.position + i));
@@ -35,7 +35,7 @@ static int ingest(struct drafter *drafter, const struct input_row *inputs,
                   const struct segment *memory, struct trit_error *err)
 {
     (void)inputs;
-    struct block *d = (struct block *)drafter;
+    struct draft_block *d = (struct draft_block *)drafter;
     struct network *n = &d->net;
     const struct weight *parts = d->layers[0].parts;
     const struct segment s = place_rows(d, *memory);
@@ -55,7 +55,7 @@ static int ingest(struct drafter *drafter, const struct input_row *inputs,
  *
  *     u = norm(x)        delta = Wc u        x += conv[1](half(conv[0](u)))
  */
-static void convolve(const struct block *d, const struct weight *base, size_t side)
+static void convolve(const struct draft_block *d, const struct weight *base, size_t side)
 {
     const struct row_mixing op = {
         .in = d->normed,
@@ -71,8 +71,8 @@ static void convolve(const struct block *d, const struct weight *base, size_t si
 }
 
 /* `conv` is the half's base, and is followed by its delta. */
-static struct wiring enter(const struct block *d, const struct layer *l, enum role norm,
-                           const struct weight *conv)
+static struct wiring enter(const struct draft_block *d, const struct layer *l,
+                           enum tensor_role norm, const struct weight *conv)
 {
     if (!conv->vector)
         return layer_residual(l, norm);
@@ -83,13 +83,13 @@ static struct wiring enter(const struct block *d, const struct layer *l, enum ro
     return (struct wiring){.in = d->mixed, .out = d->normed};
 }
 
-static void leave(const struct block *d, const struct weight *conv)
+static void leave(const struct draft_block *d, const struct weight *conv)
 {
     if (conv->vector)
         convolve(d, conv, 1);
 }
 
-static void run_layer(const struct block *d, size_t index, const struct batch *batch)
+static void run_layer(const struct draft_block *d, size_t index, const struct batch *batch)
 {
     const struct weight *parts = d->layers[index].parts;
     const struct layer l = network_layer(&d->net, d->layers[index].roles);
@@ -105,7 +105,7 @@ static void run_layer(const struct block *d, size_t index, const struct batch *b
 static int propose(struct drafter *drafter, const struct draft_request *request, int32_t *drafts,
                    size_t *count, struct trit_error *err)
 {
-    struct block *d = (struct block *)drafter;
+    struct draft_block *d = (struct draft_block *)drafter;
     struct network *n = &d->net;
     const int32_t anchor = request->tokens[request->count - 1];
     struct segment s = place_rows(d, request->memory);
@@ -127,7 +127,7 @@ static int propose(struct drafter *drafter, const struct draft_request *request,
 
 static void destroy(struct drafter *drafter)
 {
-    struct block *d = (struct block *)drafter;
+    struct draft_block *d = (struct draft_block *)drafter;
     for (size_t i = 0; d->layers && i < d->net.hp->layers; i++) {
         free_weights(d->net.target->backend, d->layers[i].roles, ROLE_COUNT);
         free_weights(d->net.target->backend, d->layers[i].parts, PART_COUNT);
@@ -146,7 +146,7 @@ static void destroy(struct drafter *drafter)
 
 static void lay_out(struct network *n, struct buffer *buffer, size_t *used)
 {
-    struct block *d = (struct block *)n;
+    struct draft_block *d = (struct draft_block *)n;
     const struct block_file *f = &d->file;
     d->taps = take_rows(buffer, used, f->n_taps * n->hp->embd, n->target->batch);
     d->low = take_rows(buffer, used, f->rank, f->block);
@@ -157,7 +157,7 @@ static void lay_out(struct network *n, struct buffer *buffer, size_t *used)
     d->delta = take_rows(buffer, used, f->parts[0][PART_FFN_DELTA].source.rows, f->block);
 }
 
-static int load(struct block *d, struct trit_error *err)
+static int load(struct draft_block *d, struct trit_error *err)
 {
     struct network *n = &d->net;
     const struct block_file *f = &d->file;
@@ -181,7 +181,7 @@ int block_open(struct drafter **out, struct model *target, struct block_file *fi
                struct trit_error *err)
 {
     const struct drafter_info info = block_file_info(file);
-    struct block *d = calloc(1, sizeof *d);
+    struct draft_block *d = calloc(1, sizeof *d);
     if (!d) {
         block_file_close(file);
         return fail_nomem(err);

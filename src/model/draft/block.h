@@ -10,7 +10,7 @@ struct block_layer {
     struct weight roles[ROLE_COUNT], parts[PART_COUNT];
 };
 
-struct block {
+struct draft_block {
     struct network net;
     struct block_file file;
     struct rope rope;
@@ -30,13 +30,13 @@ struct block {
 int block_open(struct drafter **out, struct model *target, struct block_file *file,
                struct trit_error *err);
 
-int block_load_input(struct block *d, struct trit_error *err);
+int block_load_input(struct draft_block *d, struct trit_error *err);
 /* Writes the block's rows to d->net.a.x. */
-int block_input(struct block *d, int32_t anchor, struct trit_error *err);
+int block_input(struct draft_block *d, int32_t anchor, struct trit_error *err);
 
-int block_load_heads(struct block *d, struct trit_error *err);
+int block_load_heads(struct draft_block *d, struct trit_error *err);
 /* `h` has `most` rows, after the final norm. */
-int block_heads(struct block *d, struct rows h, int32_t anchor, size_t most, int32_t *drafts,
+int block_heads(struct draft_block *d, struct rows h, int32_t anchor, size_t most, int32_t *drafts,
                 size_t *count, struct trit_error *err);
 
 #endif

@@ -235,7 +235,7 @@ static void plan_dflash2(struct block_file *f, struct planner *p)
     f->host.predecessors = planner_matrix(p, "selector_predecessor", f->rank, hp->vocabulary);
     f->host.successors = planner_matrix(p, "selector_successor", f->rank, hp->vocabulary);
     for (size_t i = 0; i < hp->layers; i++)
-        for (enum part base = PART_ATTENTION_BASE; base < PART_COUNT; base += 2) {
+        for (enum block_part base = PART_ATTENTION_BASE; base < PART_COUNT; base += 2) {
             const char *half = base == PART_FFN_BASE ? "ffn" : "attn";
             char stem[64];
             snprintf(stem, sizeof stem, "blk.%zu.%s_conv_base", i, half);

@@ -10,7 +10,7 @@ enum { MAX_TAPS = 64, MAX_BLOCK = 64, MAX_CANDIDATES = 256, SNR_FEATURES = 128 }
 enum variant { VARIANT_DSPARK, VARIANT_DFLASH, VARIANT_DFLASH2 };
 
 /* The weights that an ordinary layer has no role for. */
-enum part {
+enum block_part {
     /* Of the drafter. */
     PART_FUSE,
     PART_FUSED_NORM,

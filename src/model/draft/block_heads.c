@@ -16,7 +16,7 @@ struct choice {
     float confidence;
 };
 
-int block_load_heads(struct block *d, struct trit_error *err)
+int block_load_heads(struct draft_block *d, struct trit_error *err)
 {
     const struct block_sources *s = &d->file.host;
     d->gate = malloc((d->file.rank + 1) * sizeof *d->gate);
@@ -31,7 +31,7 @@ int block_load_heads(struct block *d, struct trit_error *err)
 }
 
 /* The head may or may not be wide enough to read A[p]. */
-static float dspark_confidence(struct block *d, struct rows h, size_t row)
+static float dspark_confidence(struct draft_block *d, struct rows h, size_t row)
 {
     struct network *n = &d->net;
     if (!d->confidence)
@@ -44,7 +44,7 @@ static float dspark_confidence(struct block *d, struct rows h, size_t row)
     return 1 / (1 + expf(-score));
 }
 
-static struct choice choose_dspark(struct block *d, struct rows h, size_t row)
+static struct choice choose_dspark(struct draft_block *d, struct rows h, size_t row)
 {
     struct network *n = &d->net;
     const struct wiring markov = {d->low, rows_from(n->a.logits, row), NULL, true};
@@ -74,7 +74,8 @@ static void find_largest(size_t *out, size_t n, const float *values, size_t coun
     }
 }
 
-static int choose_dflash2(struct block *d, size_t row, struct choice *out, struct trit_error *err)
+static int choose_dflash2(struct draft_block *d, size_t row, struct choice *out,
+                          struct trit_error *err)
 {
     struct network *n = &d->net;
     const struct block_file *f = &d->file;
@@ -100,8 +101,8 @@ static int choose_dflash2(struct block *d, size_t row, struct choice *out, struc
     return 0;
 }
 
-static int choose(struct block *d, struct rows h, size_t row, int32_t previous, struct choice *out,
-                  struct trit_error *err)
+static int choose(struct draft_block *d, struct rows h, size_t row, int32_t previous,
+                  struct choice *out, struct trit_error *err)
 {
     struct network *n = &d->net;
     if (d->file.variant == VARIANT_DFLASH) {
@@ -116,7 +117,7 @@ static int choose(struct block *d, struct rows h, size_t row, int32_t previous, 
     return rc;
 }
 
-int block_heads(struct block *d, struct rows h, int32_t anchor, size_t most, int32_t *drafts,
+int block_heads(struct draft_block *d, struct rows h, int32_t anchor, size_t most, int32_t *drafts,
                 size_t *count, struct trit_error *err)
 {
     struct network *n = &d->net;

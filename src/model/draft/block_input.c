@@ -39,7 +39,7 @@ static int transform(float *out, const struct source *w, const struct source *bi
     return rc;
 }
 
-int block_load_input(struct block *d, struct trit_error *err)
+int block_load_input(struct draft_block *d, struct trit_error *err)
 {
     const struct block_sources *s = &d->file.host;
     if (!s->snr[0].tensor)
@@ -60,7 +60,7 @@ int block_load_input(struct block *d, struct trit_error *err)
     return rc;
 }
 
-static void condition(struct block *d, size_t row)
+static void condition(struct draft_block *d, size_t row)
 {
     struct network *n = &d->net;
     const size_t embd = n->hp->embd;
@@ -72,7 +72,7 @@ static void condition(struct block *d, size_t row)
     write_row(n->backend, n->a.x, row, n->staging);
 }
 
-int block_input(struct block *d, int32_t anchor, struct trit_error *err)
+int block_input(struct draft_block *d, int32_t anchor, struct trit_error *err)
 {
     struct network *n = &d->net;
     const struct input_row inputs[] = {{.token = anchor}, {.token = d->file.mask}};

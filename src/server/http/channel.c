@@ -30,7 +30,7 @@ struct channel {
     struct recording *recording; /* may be NULL */
 
     /* The event thread's */
-    struct client *client; /* NULL, like the request, once it has left */
+    struct http_client *client; /* NULL, like the request, once it has left */
     struct evhttp_request *request;
     pthread_t thread;
     bool started;
@@ -187,7 +187,7 @@ static const char *status_phrase(int status)
 static void on_all_sent(struct evhttp_connection *connection, void *client)
 {
     (void)connection;
-    struct channel *c = ((struct client *)client)->channel;
+    struct channel *c = ((struct http_client *)client)->channel;
     if (!c)
         return;
     monitor_enter(&c->monitor);
@@ -246,7 +246,7 @@ static void log_request(const struct channel *c)
 static void finish(struct channel *c)
 {
     struct transport *t = c->transport;
-    struct client *client = c->client;
+    struct http_client *client = c->client;
     log_request(c);
     if (client && c->gone) {
         client_drop(client);
@@ -342,7 +342,7 @@ static const char *method_name(enum evhttp_cmd_type method)
     return "?";
 }
 
-static struct channel *channel_new(struct client *client, struct evhttp_request *request)
+static struct channel *channel_new(struct http_client *client, struct evhttp_request *request)
 {
     struct channel *c = malloc(sizeof *c);
     if (!c)
@@ -376,7 +376,7 @@ static struct channel *channel_new(struct client *client, struct evhttp_request 
 void channel_open(struct evhttp_request *request, void *transport)
 {
     struct transport *t = transport;
-    struct client *client = client_take_request(t, request);
+    struct http_client *client = client_take_request(t, request);
     struct channel *c = client ? channel_new(client, request) : NULL;
     if (!c) {
         evhttp_send_error(request, 503, NULL);

@@ -13,9 +13,9 @@
 
 enum { LINGER_SECONDS = 2, MAX_LINGERERS = 64 };
 
-void client_free(struct client *c)
+void client_free(struct http_client *c)
 {
-    struct client **link = &c->transport->clients;
+    struct http_client **link = &c->transport->clients;
     while (*link != c)
         link = &(*link)->next;
     *link = c->next;
@@ -31,7 +31,7 @@ void client_free(struct client *c)
     free(c);
 }
 
-void client_allow_time(struct client *c)
+void client_allow_time(struct http_client *c)
 {
     struct timeval timeout = to_timeval(c->transport->options.timeout);
     event_add(c->deadline, &timeout);
@@ -39,13 +39,13 @@ void client_allow_time(struct client *c)
 
 /* Closing */
 
-void client_drop(struct client *c)
+void client_drop(struct http_client *c)
 {
     evhttp_connection_free(c->connection);
 }
 
 /* There is no request yet to answer through libevent. The reply fits any socket's buffer. */
-static void refuse(struct client *c, int status, const char *phrase, const char *why)
+static void refuse(struct http_client *c, int status, const char *phrase, const char *why)
 {
     char body[256], reply[512];
     snprintf(body, sizeof body, "{\"error\":{\"message\":\"%s\",\"code\":%d}}", why, status);
@@ -69,7 +69,7 @@ static void on_leftovers(evutil_socket_t fd, short what, void *client)
 
 /* To close a socket that is still being written to is to reset it, and the client would never read
  * why it was refused. So a copy stays open for a moment, and what comes is thrown away. */
-static bool linger(struct client *c)
+static bool linger(struct http_client *c)
 {
     struct transport *t = c->transport;
     if (t->closing || t->n_clients > MAX_CONNECTIONS + MAX_LINGERERS)
@@ -89,7 +89,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *info
 static void on_close(struct evhttp_connection *connection, void *client)
 {
     (void)connection;
-    struct client *c = client;
+    struct http_client *c = client;
     struct transport *t = c->transport;
     evbuffer_remove_cb(bufferevent_get_input(c->socket), on_input, c);
     if (c->channel)
@@ -108,7 +108,7 @@ static void on_close(struct evhttp_connection *connection, void *client)
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *info, void *client)
 {
     (void)input;
-    struct client *c = client;
+    struct http_client *c = client;
     if (info->n_added && !c->received && c->state == CLIENT_ASKING)
         client_allow_time(c);
     c->received += info->n_added;
@@ -121,7 +121,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *info
 }
 
 /* libevent makes its connection just after client_new(), and names it only to its own callbacks. */
-static void adopt(struct client *c)
+static void adopt(struct http_client *c)
 {
     void *connection = NULL;
     bufferevent_getcb(c->socket, NULL, NULL, NULL, &connection);
@@ -144,7 +144,7 @@ static void adopt(struct client *c)
 static void on_deadline(evutil_socket_t fd, short what, void *client)
 {
     (void)fd, (void)what;
-    struct client *c = client;
+    struct http_client *c = client;
     if (c->state == CLIENT_NEW)
         adopt(c);
     else if (c->state == CLIENT_CLOSED)
@@ -160,7 +160,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *client)
 struct bufferevent *client_new(struct event_base *base, void *transport)
 {
     struct transport *t = transport;
-    struct client *c = calloc(1, sizeof *c);
+    struct http_client *c = calloc(1, sizeof *c);
     if (!c)
         return NULL;
     c->deadline = evtimer_new(base, on_deadline, c);
@@ -183,7 +183,7 @@ struct bufferevent *client_new(struct event_base *base, void *transport)
 static void on_reply_sent(struct evhttp_request *request, void *client)
 {
     (void)request;
-    struct client *c = client;
+    struct http_client *c = client;
     c->state = CLIENT_ASKING;
     client_allow_time(c);
     transport_settle(c->transport);
@@ -191,7 +191,7 @@ static void on_reply_sent(struct evhttp_request *request, void *client)
 
 /* libevent stops reading once it has a request. Read on, so as to see the end of the stream; the
  * bytes of a further request stay in the buffer, for its parser must not run before the reply. */
-static void watch_for_hang_up(struct client *c)
+static void watch_for_hang_up(struct http_client *c)
 {
     bufferevent_data_cb on_write;
     bufferevent_event_cb on_event;
@@ -200,9 +200,9 @@ static void watch_for_hang_up(struct client *c)
     bufferevent_enable(c->socket, EV_READ);
 }
 
-struct client *client_take_request(struct transport *t, struct evhttp_request *request)
+struct http_client *client_take_request(struct transport *t, struct evhttp_request *request)
 {
-    struct client *c = t->clients;
+    struct http_client *c = t->clients;
     while (c &&
            (c->state != CLIENT_ASKING || c->connection != evhttp_request_get_connection(request)))
         c = c->next;

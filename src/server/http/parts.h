@@ -21,13 +21,13 @@ struct transport {
     bool signalled, closing;
 
     struct recordings recordings; /* any thread's */
-    struct client *clients;
+    struct http_client *clients;
     size_t n_clients, n_threads, held_bytes;
 };
 
 /* One connection (client.c). */
-struct client {
-    struct client *next;
+struct http_client {
+    struct http_client *next;
     struct transport *transport;
     enum { CLIENT_NEW, CLIENT_ASKING, CLIENT_SERVED, CLIENT_CLOSED } state;
     struct bufferevent *socket;
@@ -46,13 +46,13 @@ static inline struct timeval to_timeval(double seconds)
 
 /* libevent's callback for each accepted socket. */
 struct bufferevent *client_new(struct event_base *base, void *transport);
-void client_free(struct client *c);
+void client_free(struct http_client *c);
 /* The client whose request has just arrived whole, now CLIENT_SERVED; NULL if it is not known. */
-struct client *client_take_request(struct transport *t, struct evhttp_request *request);
+struct http_client *client_take_request(struct transport *t, struct evhttp_request *request);
 /* Starts the client's time for its next move. */
-void client_allow_time(struct client *c);
+void client_allow_time(struct http_client *c);
 /* Closes the connection at once. */
-void client_drop(struct client *c);
+void client_drop(struct http_client *c);
 
 /* libevent's callback for each request. */
 void channel_open(struct evhttp_request *request, void *transport);

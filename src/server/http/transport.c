@@ -17,7 +17,7 @@ void transport_settle(struct transport *t)
 {
     if (t->socket || t->n_threads || t->closing)
         return;
-    for (const struct client *c = t->clients; c; c = c->next)
+    for (const struct http_client *c = t->clients; c; c = c->next)
         if (c->state == CLIENT_SERVED)
             return;
     event_base_loopbreak(t->base);
@@ -52,7 +52,7 @@ static void on_signal(evutil_socket_t number, short what, void *transport)
     if (!t->signalled && t->n_threads)
         t->options.log(t->options.user,
                        "stopping once the requests under way are done; signal again to drop them");
-    for (struct client *c = t->clients, *next; t->signalled && c; c = next) {
+    for (struct http_client *c = t->clients, *next; t->signalled && c; c = next) {
         next = c->next;
         if (c->state == CLIENT_SERVED)
             client_drop(c);

@@ -7,7 +7,7 @@
 static int decode(struct album *a, struct span source, const struct image_limits *limits,
                   struct trit_image *out, struct trit_error *err)
 {
-    struct darkroom *room = a->darkroom;
+    struct image_budget *room = a->image_budget;
     struct bytes file = {0};
     bool linked = !is_data_url(source) && is_link(source);
     int rc = linked ? link_read(room->settings, source, a->presence, &file, err) : 0;
@@ -25,7 +25,7 @@ static int charge(struct album *a, const struct trit_image *image, struct trit_e
 {
     size_t bytes = 3 * image->width * image->height;
     a->bytes += bytes;
-    if (atomic_fetch_add(&a->darkroom->bytes, bytes) + bytes <= MAX_PIXEL_BYTES)
+    if (atomic_fetch_add(&a->image_budget->bytes, bytes) + bytes <= MAX_PIXEL_BYTES)
         return 0;
     a->crowded_out = a->bytes <= MAX_PIXEL_BYTES;
     return fail(err, TRIT_E_ARGUMENT, "the server holds at most %d MiB of pixels; %s",
@@ -66,6 +66,6 @@ void album_free(struct album *a)
 {
     while (a->count)
         image_free(&a->images[--a->count]);
-    a->darkroom->bytes -= a->bytes;
+    a->image_budget->bytes -= a->bytes;
     a->bytes = 0;
 }

@@ -11,7 +11,7 @@
 enum { MAX_IMAGES = 100, MAX_PIXEL_BYTES = 512 << 20 };
 
 /* What the requests share. A small file can decode to hundreds of MiB, so one does at a time. */
-struct darkroom {
+struct image_budget {
     const struct server_settings *settings;
     struct monitor decoding;
     atomic_size_t bytes; /* of all albums */
@@ -19,7 +19,7 @@ struct darkroom {
 
 /* Set `darkroom` and `presence`; the rest starts zeroed. */
 struct album {
-    struct darkroom *darkroom;
+    struct image_budget *image_budget;
     struct trit_progress presence; /* of the client */
     struct trit_image images[MAX_IMAGES];
     size_t count, bytes;

@@ -31,9 +31,9 @@ static uint64_t excess(uint64_t a, uint64_t b)
 
 /* One model */
 
-void budget_place(struct models *all, struct served *m)
+void budget_place(struct models *all, struct model_entry *m)
 {
-    const struct trit_model_options options = served_options(all, m);
+    const struct trit_model_options options = model_entry_options(all, m);
     monitor_enter(&all->monitor);
     if (!all->surveyed)
         all->gpu = device_survey(&options);
@@ -45,13 +45,14 @@ void budget_place(struct models *all, struct served *m)
 }
 
 /* Whether the model's weights and sequences count against that memory. */
-static bool is_in(const struct models *all, const struct served *m, enum memory memory)
+static bool is_in(const struct models *all, const struct model_entry *m, enum memory memory)
 {
     return memory == GPU ? m->on_gpu : !(m->on_gpu && all->gpu.own);
 }
 
 /* An upper estimate of the activations, their quantised copies and the vocabulary's tables. */
-static uint64_t working_bytes(const struct models *all, const struct served *m, enum memory memory)
+static uint64_t working_bytes(const struct models *all, const struct model_entry *m,
+                              enum memory memory)
 {
     const struct hparams *hp = &m->checkpoint->hp;
     uint64_t on_device = m->on_gpu && is_in(all, m, memory) ? m->gpu.working : 0;
@@ -63,20 +64,20 @@ static uint64_t working_bytes(const struct models *all, const struct served *m, 
            BYTES_PER_ENTRY * hp->vocabulary;
 }
 
-static uint64_t weight_bytes(const struct models *all, const struct served *m, bool images,
+static uint64_t weight_bytes(const struct models *all, const struct model_entry *m, bool images,
                              enum memory memory)
 {
     uint64_t text = m->on_gpu ? m->gpu.weights : m->checkpoint->memory_bytes + m->drafter_bytes;
     return is_in(all, m, memory) ? text + (images ? m->tower_bytes : 0) : 0;
 }
 
-static uint64_t fixed_bytes(const struct models *all, const struct served *m, bool images,
+static uint64_t fixed_bytes(const struct models *all, const struct model_entry *m, bool images,
                             enum memory memory)
 {
     return weight_bytes(all, m, images, memory) + working_bytes(all, m, memory);
 }
 
-uint64_t budget_model(const struct models *all, const struct served *m, bool images)
+uint64_t budget_model(const struct models *all, const struct model_entry *m, bool images)
 {
     return fixed_bytes(all, m, images, is_in(all, m, HOST) ? HOST : GPU);
 }
@@ -95,14 +96,14 @@ static uint64_t token_bytes(const struct models *all, const struct hparams *hp)
            sizeof(int32_t) + 2 * sizeof(uint64_t);
 }
 
-uint64_t budget_sequence(const struct models *all, const struct served *m, size_t tokens)
+uint64_t budget_sequence(const struct models *all, const struct model_entry *m, size_t tokens)
 {
     const struct hparams *hp = &m->checkpoint->hp;
     return state_bytes(hp) + round_up(tokens, KV_PAGE) * token_bytes(all, hp);
 }
 
 /* Leaves `total` 0. */
-static struct budget claim_of(const struct models *all, const struct served *m,
+static struct budget claim_of(const struct models *all, const struct model_entry *m,
                               const struct ticket *joining, enum memory memory)
 {
     struct budget b = {0};
@@ -143,7 +144,7 @@ static struct budget budget_of(struct models *all, const struct ticket *joining,
 {
     struct budget sum = {0};
     uint64_t ours = 0;
-    for (const struct served *m = all->open; m; m = m->next) {
+    for (const struct model_entry *m = all->open; m; m = m->next) {
         struct budget b = claim_of(all, m, joining, memory);
         sum.fixed += b.fixed;
         sum.held += b.held;
@@ -164,7 +165,7 @@ struct budget budget_now(struct models *all)
 
 /* Loading asks the driver for room for the whole context, beside all that other models hold. A
  * model that is there alone may try, so that it is the loader that says what is wrong. */
-static bool gpu_can_load(struct models *all, const struct served *m)
+static bool gpu_can_load(struct models *all, const struct model_entry *m)
 {
     struct budget others = budget_of(all, NULL, GPU);
     return !others.fixed ||
@@ -178,7 +179,7 @@ bool budget_fits(struct models *all, const struct ticket *joining)
         if (b.fixed + b.least > b.total)
             return false;
     }
-    const struct served *m = joining->model;
+    const struct model_entry *m = joining->model;
     return !m->on_gpu || m->residence != MODEL_UNLOADED || gpu_can_load(all, m);
 }
 
@@ -198,11 +199,11 @@ static struct shares shares_of(struct models *all, enum memory memory)
 {
     struct budget sum = budget_of(all, NULL, memory);
     size_t n_models = 0, n_busy = 0;
-    for (const struct served *m = all->open; m; m = m->next)
+    for (const struct model_entry *m = all->open; m; m = m->next)
         n_models += m->residence != MODEL_UNLOADED && is_in(all, m, memory);
     uint64_t part = excess(sum.total, sum.fixed + sum.most) / max_size(n_models, 1);
     uint64_t rest = excess(sum.total, sum.fixed + sum.least);
-    for (const struct served *m = all->open; m; m = m->next) {
+    for (const struct model_entry *m = all->open; m; m = m->next) {
         struct budget b = claim_of(all, m, NULL, memory);
         n_busy += b.least > 0;
         rest = excess(rest, b.least ? 0 : least(b.held, part));
@@ -213,7 +214,7 @@ static struct shares shares_of(struct models *all, enum memory memory)
 void budget_share(struct models *all)
 {
     const struct shares shares[MEMORIES] = {shares_of(all, HOST), shares_of(all, GPU)};
-    for (const struct served *m = all->open; m; m = m->next) {
+    for (const struct model_entry *m = all->open; m; m = m->next) {
         uint64_t limit = UINT64_MAX;
         for (enum memory memory = HOST; memory < MEMORIES; memory++) {
             uint64_t needed = claim_of(all, m, NULL, memory).least;
@@ -233,7 +234,7 @@ struct room {
     size_t tokens;
 };
 
-static struct room room_in(struct models *all, const struct served *m, bool images,
+static struct room room_in(struct models *all, const struct model_entry *m, bool images,
                            enum memory memory)
 {
     const struct hparams *hp = &m->checkpoint->hp;
@@ -251,13 +252,13 @@ static struct room room_in(struct models *all, const struct served *m, bool imag
     return room;
 }
 
-static struct room tightest_room(struct models *all, const struct served *m, bool images)
+static struct room tightest_room(struct models *all, const struct model_entry *m, bool images)
 {
     struct room host = room_in(all, m, images, HOST), gpu = room_in(all, m, images, GPU);
     return gpu.tokens < host.tokens ? gpu : host;
 }
 
-size_t budget_room(struct models *all, const struct served *m, bool images)
+size_t budget_room(struct models *all, const struct model_entry *m, bool images)
 {
     return tightest_room(all, m, images).tokens;
 }
@@ -274,7 +275,7 @@ static const char *remedy(const struct models *all, struct room room)
     return room.total == all->settings->memory_limit ? "raise --memory-limit" : "free some memory";
 }
 
-int budget_refuse(struct models *all, const struct served *m, size_t tokens, bool images,
+int budget_refuse(struct models *all, const struct model_entry *m, size_t tokens, bool images,
                   struct trit_error *err)
 {
     const struct room room = tightest_room(all, m, images);

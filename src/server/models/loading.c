@@ -14,7 +14,7 @@ static int warm_up(struct trit_model *model, struct trit_error *err)
     return rc;
 }
 
-static void announce(const struct models *all, const struct served *m, double seconds)
+static void announce(const struct models *all, const struct model_entry *m, double seconds)
 {
     const struct trit_model_info *info = trit_model_info(m->weights);
     bool fitted = !all->settings->engine.context && m->context < m->checkpoint->hp.context;
@@ -26,16 +26,16 @@ static void announce(const struct models *all, const struct served *m, double se
                m->id, seconds, info->architecture, info->packing,
                strcmp(info->device, "CPU") ? "" : "the ", info->device, info->kernels,
                info->threads, info->threads == 1 ? "" : "s", info->speculation,
-               m->blind.status ? "" : "images, ", m->context,
+               m->no_vision.status ? "" : "images, ", m->context,
                fitted ? " (as much as the memory holds)" : "");
     if (!m->chat)
         log_printf(&all->settings->log, "note: %s", m->no_chat.message);
 }
 
-static int open_engine(struct models *all, struct served *m, struct trit_progress progress,
+static int open_engine(struct models *all, struct model_entry *m, struct trit_progress progress,
                        struct trit_error *err)
 {
-    struct trit_model_options options = served_options(all, m);
+    struct trit_model_options options = model_entry_options(all, m);
     options.context = m->context;
     options.progress = progress;
     int rc = engine_open_with(&m->weights, m->checkpoint, m->tokenizer, &options, err);
@@ -45,7 +45,7 @@ static int open_engine(struct models *all, struct served *m, struct trit_progres
 }
 
 /* Closing an engine may write its cache to disk, so it too is done outside the monitor. */
-static void close_engine(struct models *all, struct served *m)
+static void close_engine(struct models *all, struct model_entry *m)
 {
     m->residence = MODEL_UNLOADING;
     monitor_leave(&all->monitor);
@@ -62,7 +62,7 @@ static void close_engine(struct models *all, struct served *m)
     monitor_enter(&all->monitor);
 }
 
-int weights_load(struct models *all, struct served *m, struct trit_progress progress,
+int weights_load(struct models *all, struct model_entry *m, struct trit_progress progress,
                  struct trit_error *err)
 {
     double start = clock_seconds();
@@ -97,7 +97,7 @@ static void add_counters(struct engine_stats *sum, const struct engine_stats *on
 struct engine_stats weights_stats(const struct models *all)
 {
     struct engine_stats sum = all->retired;
-    for (const struct served *m = all->open; m; m = m->next) {
+    for (const struct model_entry *m = all->open; m; m = m->next) {
         if (m->residence != MODEL_LOADED)
             continue;
         struct engine_stats one = engine_stats(m->weights);
@@ -112,7 +112,7 @@ struct engine_stats weights_stats(const struct models *all)
     return sum;
 }
 
-void weights_unload(struct models *all, struct served *m)
+void weights_unload(struct models *all, struct model_entry *m)
 {
     struct engine_stats last = engine_stats(m->weights);
     add_counters(&all->retired, &last);

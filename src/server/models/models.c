@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include "base/platform.h"
-#include "model/vision.h"
+#include "model/vision/vision.h"
 #include "server/models/library.h"
 
-static void served_free(struct served *m)
+static void served_free(struct model_entry *m)
 {
     chat_close(m->chat);
     tokenizer_free(m->tokenizer);
@@ -21,7 +21,8 @@ static void served_free(struct served *m)
 }
 
 /* A model with no usable template of its own still completes raw prompts. */
-static int open_template(struct served *m, const struct server_settings *s, struct trit_error *err)
+static int open_template(struct model_entry *m, const struct server_settings *s,
+                         struct trit_error *err)
 {
     int rc = chat_open(&m->chat, m->tokenizer, s->template_file, &m->no_chat);
     if (!rc)
@@ -38,13 +39,14 @@ static int open_template(struct served *m, const struct server_settings *s, stru
 
 /* Sidecars */
 
-static bool is_first(const struct models *all, const struct served *m)
+static bool is_first(const struct models *all, const struct model_entry *m)
 {
     return all->first_path && library_same_file(m->path, all->first_path);
 }
 
 /* The files that the user named belong to the first model. */
-static struct trit_model_options asked_options(const struct models *all, const struct served *m)
+static struct trit_model_options asked_options(const struct models *all,
+                                               const struct model_entry *m)
 {
     struct trit_model_options options = all->settings->engine;
     if (!is_first(all, m))
@@ -54,16 +56,17 @@ static struct trit_model_options asked_options(const struct models *all, const s
     return options;
 }
 
-struct trit_model_options served_options(const struct models *all, const struct served *m)
+struct trit_model_options model_entry_options(const struct models *all, const struct model_entry *m)
 {
     struct trit_model_options options = asked_options(all, m);
-    options.mmproj = m->blind.status ? NULL : m->sidecars.mmproj;
+    options.mmproj = m->no_vision.status ? NULL : m->sidecars.mmproj;
     options.drafter = m->sidecars.drafter;
     return options;
 }
 
 /* The tower is counted with the activations of the largest image. */
-static int probe_tower(const struct server_settings *s, struct served *m, struct trit_error *err)
+static int probe_tower(const struct server_settings *s, struct model_entry *m,
+                       struct trit_error *err)
 {
     struct vision_info tower;
     int rc = vision_probe(&tower, m->checkpoint, m->sidecars.mmproj, !s->engine.no_quantize, err);
@@ -77,7 +80,7 @@ static int probe_tower(const struct server_settings *s, struct served *m, struct
 }
 
 /* A model serves text whatever is wrong with its tower, unless the user named that tower. */
-static int find_tower(const struct server_settings *s, struct served *m, bool named,
+static int find_tower(const struct server_settings *s, struct model_entry *m, bool named,
                       struct trit_error *err)
 {
     struct trit_error why = {.message = "the server was started with --no-mmproj"};
@@ -90,11 +93,11 @@ static int find_tower(const struct server_settings *s, struct served *m, bool na
         error_set(&why, rc,
                   "its vision tower is not downloaded; run `trit pull %s`, and restart the server",
                   m->sidecars.remote_mmproj);
-    error_set(&m->blind, rc, "%s: takes no images: %s", m->id, why.message);
+    error_set(&m->no_vision, rc, "%s: takes no images: %s", m->id, why.message);
     return 0;
 }
 
-static int find_sidecars(const struct models *all, struct served *m, struct trit_error *err)
+static int find_sidecars(const struct models *all, struct model_entry *m, struct trit_error *err)
 {
     struct trit_model_options asked = asked_options(all, m);
     int rc = sidecars_find(&m->sidecars, m->path, &asked, !all->settings->no_vision, err);
@@ -107,14 +110,14 @@ static int find_sidecars(const struct models *all, struct served *m, struct trit
 /* Opening */
 
 /* Without -c, the context is what the memory could hold, so that clients are told the truth. */
-static size_t fit_context(struct models *all, const struct served *m)
+static size_t fit_context(struct models *all, const struct model_entry *m)
 {
     size_t full = m->checkpoint->hp.context, asked = all->settings->engine.context;
     size_t fitted = asked ? asked : budget_room(all, m, false);
     return fitted ? min_size(fitted, full) : full;
 }
 
-static int read_parts(struct models *all, struct served *m, struct trit_error *err)
+static int read_parts(struct models *all, struct model_entry *m, struct trit_error *err)
 {
     const struct server_settings *s = all->settings;
     int rc = checkpoint_open(&m->checkpoint, m->path, !s->engine.no_quantize, err);
@@ -133,10 +136,10 @@ static int read_parts(struct models *all, struct served *m, struct trit_error *e
     return 0;
 }
 
-static int open_model(struct models *all, const char *id, const char *path, struct served **out,
-                      struct trit_error *err)
+static int open_model(struct models *all, const char *id, const char *path,
+                      struct model_entry **out, struct trit_error *err)
 {
-    struct served *m = calloc(1, sizeof *m);
+    struct model_entry *m = calloc(1, sizeof *m);
     if (!m)
         return fail_nomem(err);
     m->id = strdup(id);
@@ -156,13 +159,13 @@ static int open_model(struct models *all, const char *id, const char *path, stru
     return 0;
 }
 
-void models_release(struct models *all, struct served *m)
+void models_release(struct models *all, struct model_entry *m)
 {
     if (!m)
         return;
     monitor_enter(&all->monitor);
     bool last = !--m->users;
-    struct served **link = &all->open;
+    struct model_entry **link = &all->open;
     while (*link != m)
         link = &(*link)->next;
     if (last)
@@ -175,10 +178,10 @@ void models_release(struct models *all, struct served *m)
 }
 
 /* An open model with this id or this path, either of which may be NULL. */
-static struct served *share(struct models *all, const char *id, const char *path)
+static struct model_entry *share(struct models *all, const char *id, const char *path)
 {
     monitor_enter(&all->monitor);
-    struct served *m = all->open;
+    struct model_entry *m = all->open;
     while (m && !(id && !strcmp(m->id, id)) && !(path && library_same_file(m->path, path)))
         m = m->next;
     if (m)
@@ -188,11 +191,11 @@ static struct served *share(struct models *all, const char *id, const char *path
 }
 
 /* The first model if it is loaded, else the one that was used last. */
-static struct served *share_loaded(struct models *all)
+static struct model_entry *share_loaded(struct models *all)
 {
-    struct served *best = NULL;
+    struct model_entry *best = NULL;
     monitor_enter(&all->monitor);
-    for (struct served *m = all->open; m; m = m->next) {
+    for (struct model_entry *m = all->open; m; m = m->next) {
         if (m->residence == MODEL_UNLOADED || m->residence == MODEL_UNLOADING)
             continue;
         bool first = is_first(all, m);
@@ -207,8 +210,8 @@ static struct served *share_loaded(struct models *all)
     return best;
 }
 
-static int share_or_open(struct models *all, const struct stored_model *listed, struct served **out,
-                         struct trit_error *err)
+static int share_or_open(struct models *all, const struct stored_model *listed,
+                         struct model_entry **out, struct trit_error *err)
 {
     *out = share(all, NULL, listed->path);
     if (*out)
@@ -227,7 +230,7 @@ int models_list(const struct models *all, struct store *out, struct trit_error *
 }
 
 static int acquire_listed(struct models *all, const struct store *library, const char *name,
-                          bool exact, struct served **out, struct trit_error *err)
+                          bool exact, struct model_entry **out, struct trit_error *err)
 {
     const struct stored_model *listed = name ? library_find(library, name) : NULL;
     if (!listed && !exact) {
@@ -246,7 +249,7 @@ static int acquire_listed(struct models *all, const struct store *library, const
                 library->models[0].name);
 }
 
-int models_acquire(struct models *all, const char *name, bool exact, struct served **out,
+int models_acquire(struct models *all, const char *name, bool exact, struct model_entry **out,
                    struct trit_error *err)
 {
     *out = name ? share(all, name, NULL) : exact ? NULL : share_loaded(all);

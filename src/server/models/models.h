@@ -18,7 +18,7 @@
 
 enum residence { MODEL_UNLOADED, MODEL_LOADING, MODEL_LOADED, MODEL_UNLOADING };
 
-struct served {
+struct model_entry {
     /* Constant while the model is open */
     char *id, *path;
     const struct catalog_model *entry; /* may be NULL */
@@ -30,7 +30,7 @@ struct served {
     struct sampling sampling; /* the file's settings over the built-in ones */
     size_t context;
     struct sidecars sidecars;
-    struct trit_error blind; /* why it takes no images; the status is 0 if it does */
+    struct trit_error no_vision; /* why it takes no images; the status is 0 if it does */
     struct image_limits image_limits;
     uint64_t tower_bytes, drafter_bytes;
     struct gpu_plan gpu; /* zeros if the server has no GPU */
@@ -38,7 +38,7 @@ struct served {
     atomic_bool on_gpu; /* where it was last loaded; before that, where it is expected to be */
 
     /* Under the models' monitor */
-    struct served *next;
+    struct model_entry *next;
     size_t users;   /* being loaded counts as one */
     size_t closing; /* how many wait to unload it, while no ticket may take hold */
     enum residence residence;
@@ -51,7 +51,7 @@ struct served {
 
 /* A request's claim on a model. Set the first four; the rest starts zeroed. */
 struct ticket {
-    struct served *model;
+    struct model_entry *model;
     const char *id; /* of the reply; NULL if the model is only to be loaded */
     size_t prompt_tokens;
     bool has_images;
@@ -73,9 +73,9 @@ struct models {
     struct monitor opening; /* one model is opened at a time */
 
     struct monitor monitor; /* guards the rest */
-    struct served *open;
-    struct ticket *tickets;       /* in order of arrival */
-    const struct served *starved; /* its replies wait for other models to go; may be NULL */
+    struct model_entry *open;
+    struct ticket *tickets;            /* in order of arrival */
+    const struct model_entry *starved; /* its replies wait for other models to go; may be NULL */
     size_t n_starved;
     struct engine_stats retired; /* the counters of the engines that are gone */
     struct gpu_memory gpu;       /* before any model was loaded */
@@ -90,12 +90,13 @@ struct models {
 int models_list(const struct models *all, struct store *out, struct trit_error *err);
 /* Opens the model of that name. Unless `exact` is set, a name that is NULL or unknown means the
  * model in use. TRIT_E_NOT_FOUND if there is none. */
-int models_acquire(struct models *all, const char *name, bool exact, struct served **out,
+int models_acquire(struct models *all, const char *name, bool exact, struct model_entry **out,
                    struct trit_error *err);
 /* Closes the model if nobody else uses it. NULL is ignored. */
-void models_release(struct models *all, struct served *m);
+void models_release(struct models *all, struct model_entry *m);
 /* What the engine is opened with. */
-struct trit_model_options served_options(const struct models *all, const struct served *m);
+struct trit_model_options model_entry_options(const struct models *all,
+                                              const struct model_entry *m);
 
 /* Tickets (tickets.c). `presence` cancels a wait or a load. */
 
@@ -113,10 +114,10 @@ void ticket_leave(struct models *all, struct ticket *t);
 bool tickets_end_thinking(struct models *all, const char *id);
 
 /* Loads the model, if need be, and lets go of it. */
-int models_load(struct models *all, struct served *m, struct trit_progress presence,
+int models_load(struct models *all, struct model_entry *m, struct trit_progress presence,
                 struct trit_error *err);
 /* Waits for the replies that hold the model, while no others start. */
-int models_unload(struct models *all, struct served *m, struct trit_progress presence,
+int models_unload(struct models *all, struct model_entry *m, struct trit_progress presence,
                   struct trit_error *err);
 /* Once there are no tickets. */
 void models_unload_all(struct models *all);
@@ -124,10 +125,10 @@ void models_unload_all(struct models *all);
 /* Weights (loading.c). These are called within the monitor, and leave it while they work. */
 
 /* For a model that is MODEL_UNLOADED. */
-int weights_load(struct models *all, struct served *m, struct trit_progress progress,
+int weights_load(struct models *all, struct model_entry *m, struct trit_progress progress,
                  struct trit_error *err);
 /* For one that is MODEL_LOADED and not held. It is closed if nobody else uses it. */
-void weights_unload(struct models *all, struct served *m);
+void weights_unload(struct models *all, struct model_entry *m);
 
 /* Of all engines together. This one stays within the monitor. */
 struct engine_stats weights_stats(const struct models *all);
@@ -135,12 +136,12 @@ struct engine_stats weights_stats(const struct models *all);
 /* Memory (budget.c). The figures are bytes. */
 
 /* Works out whether a model that is being opened will go to the GPU. Outside the monitor. */
-void budget_place(struct models *all, struct served *m);
+void budget_place(struct models *all, struct model_entry *m);
 /* What a model takes with no request, with or without its tower, and what one sequence takes. */
-uint64_t budget_model(const struct models *all, const struct served *m, bool images);
-uint64_t budget_sequence(const struct models *all, const struct served *m, size_t tokens);
+uint64_t budget_model(const struct models *all, const struct model_entry *m, bool images);
+uint64_t budget_sequence(const struct models *all, const struct model_entry *m, size_t tokens);
 /* The most tokens that one request could hold, were everything else unloaded. */
-size_t budget_room(struct models *all, const struct served *m, bool images);
+size_t budget_room(struct models *all, const struct model_entry *m, bool images);
 
 struct budget {
     uint64_t total; /* that the server may use */
@@ -160,7 +161,7 @@ bool budget_is_ample(struct models *all);
 /* Within the monitor: tells each engine how much of the memory is its own. */
 void budget_share(struct models *all);
 /* TRIT_E_NOMEM, with the figures that show why `tokens` do not fit. Outside the monitor. */
-int budget_refuse(struct models *all, const struct served *m, size_t tokens, bool images,
+int budget_refuse(struct models *all, const struct model_entry *m, size_t tokens, bool images,
                   struct trit_error *err);
 
 #endif

@@ -16,7 +16,7 @@ static int wait_for_change(struct models *all, struct trit_progress presence,
     return 0;
 }
 
-static bool is_held(const struct models *all, const struct served *m)
+static bool is_held(const struct models *all, const struct model_entry *m)
 {
     for (const struct ticket *t = all->tickets; t; t = t->next)
         if (t->model == m && t->holding)
@@ -28,12 +28,13 @@ static bool is_held(const struct models *all, const struct served *m)
 
 /* Of the models in memory but `keep`: an idle one before a busy one, then the least recently used.
  * *count gets how many there are. */
-static struct served *next_to_go(const struct models *all, const struct served *keep, size_t *count)
+static struct model_entry *next_to_go(const struct models *all, const struct model_entry *keep,
+                                      size_t *count)
 {
-    struct served *found = NULL;
+    struct model_entry *found = NULL;
     bool found_busy = false;
     *count = 0;
-    for (struct served *m = all->open; m; m = m->next) {
+    for (struct model_entry *m = all->open; m; m = m->next) {
         if (m == keep || m->residence == MODEL_UNLOADED)
             continue;
         ++*count;
@@ -46,7 +47,7 @@ static struct served *next_to_go(const struct models *all, const struct served *
     return found;
 }
 
-static int retire(struct models *all, struct served *m, struct trit_progress presence,
+static int retire(struct models *all, struct model_entry *m, struct trit_progress presence,
                   struct trit_error *err)
 {
     int rc = 0;
@@ -73,7 +74,7 @@ static int make_way(struct models *all, const struct ticket *t, struct trit_prog
     int rc = 0;
     while (!rc) {
         size_t count;
-        struct served *other = next_to_go(all, t->model, &count);
+        struct model_entry *other = next_to_go(all, t->model, &count);
         if (count < all->settings->max_models && budget_fits(all, t))
             break;
         rc = other ? retire(all, other, presence, err) : TRIT_E_NOMEM;
@@ -82,10 +83,10 @@ static int make_way(struct models *all, const struct ticket *t, struct trit_prog
 }
 
 /* An idle model is not worth setting a request aside for. */
-static void unload_idle_if_short(struct models *all, const struct served *keep)
+static void unload_idle_if_short(struct models *all, const struct model_entry *keep)
 {
     size_t count;
-    for (struct served *m; (m = next_to_go(all, keep, &count)); weights_unload(all, m))
+    for (struct model_entry *m; (m = next_to_go(all, keep, &count)); weights_unload(all, m))
         if (budget_is_ample(all) || m->residence != MODEL_LOADED || is_held(all, m))
             break;
 }
@@ -94,7 +95,7 @@ static void unload_idle_if_short(struct models *all, const struct served *keep)
 
 static bool try_to_hold(struct models *all, struct ticket *t)
 {
-    struct served *m = t->model;
+    struct model_entry *m = t->model;
     if (!t->holding && m->residence == MODEL_LOADED && !m->closing && budget_fits(all, t)) {
         t->holding = true;
         m->has_tower |= t->has_images;
@@ -116,7 +117,7 @@ static bool has_turn(const struct models *all, const struct ticket *t)
 static int start_afresh(struct models *all, const struct ticket *t, struct trit_progress presence,
                         struct trit_error *err)
 {
-    struct served *m = t->model;
+    struct model_entry *m = t->model;
     bool in_the_way = m->has_tower || is_held(all, m);
     monitor_leave(&all->monitor);
     int rc = in_the_way && t->reserved <= budget_room(all, m, t->has_images)
@@ -130,7 +131,7 @@ static int start_afresh(struct models *all, const struct ticket *t, struct trit_
 static int take_turn(struct models *all, struct ticket *t, struct trit_progress presence,
                      struct trit_error *err)
 {
-    struct served *m = t->model;
+    struct model_entry *m = t->model;
     int rc = make_way(all, t, presence, err);
     if (rc == TRIT_E_NOMEM)
         return start_afresh(all, t, presence, err);
@@ -197,7 +198,7 @@ static struct ticket **link_to(struct models *all, const struct ticket *t)
     return link;
 }
 
-static size_t count_replies(const struct models *all, const struct served *m)
+static size_t count_replies(const struct models *all, const struct model_entry *m)
 {
     size_t count = 0;
     for (const struct ticket *t = all->tickets; t; t = t->next)
@@ -205,10 +206,10 @@ static size_t count_replies(const struct models *all, const struct served *m)
     return count;
 }
 
-static bool queue_has_room(const struct models *all, const struct served *m)
+static bool queue_has_room(const struct models *all, const struct model_entry *m)
 {
     size_t parallel = all->settings->engine.parallel, waiting = 0;
-    for (const struct served *each = all->open; each; each = each->next)
+    for (const struct model_entry *each = all->open; each; each = each->next)
         waiting += max_size(count_replies(all, each), parallel) - parallel;
     return count_replies(all, m) < parallel || waiting < all->settings->max_queue;
 }
@@ -249,7 +250,7 @@ bool tickets_end_thinking(struct models *all, const char *id)
 
 /* On command */
 
-int models_load(struct models *all, struct served *m, struct trit_progress presence,
+int models_load(struct models *all, struct model_entry *m, struct trit_progress presence,
                 struct trit_error *err)
 {
     struct ticket t = {.model = m};
@@ -259,7 +260,7 @@ int models_load(struct models *all, struct served *m, struct trit_progress prese
     return rc;
 }
 
-int models_unload(struct models *all, struct served *m, struct trit_progress presence,
+int models_unload(struct models *all, struct model_entry *m, struct trit_progress presence,
                   struct trit_error *err)
 {
     monitor_enter(&all->monitor);
@@ -273,7 +274,7 @@ void models_unload_all(struct models *all)
 {
     size_t count;
     monitor_enter(&all->monitor);
-    for (struct served *m; (m = next_to_go(all, NULL, &count));)
+    for (struct model_entry *m; (m = next_to_go(all, NULL, &count));)
         weights_unload(all, m);
     monitor_leave(&all->monitor);
 }

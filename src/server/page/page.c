@@ -69,7 +69,7 @@ static int send_asset(struct channel *c, const char *name, struct trit_error *er
     return 0;
 }
 
-int route_front(struct visit *v, struct trit_error *err)
+int route_front(struct route_context *v, struct trit_error *err)
 {
     const char *accept = channel_header(v->channel, "Accept");
     channel_add_header(v->channel, "Vary", "Accept");
@@ -78,13 +78,13 @@ int route_front(struct visit *v, struct trit_error *err)
     return send_asset(v->channel, "index.html", err);
 }
 
-int route_asset(struct visit *v, struct trit_error *err)
+int route_asset(struct route_context *v, struct trit_error *err)
 {
     const char *name = strstr(channel_path(v->channel), "/page/") + strlen("/page/");
     return send_asset(v->channel, name, err);
 }
 
-int route_config(struct visit *v, struct trit_error *err)
+int route_config(struct route_context *v, struct trit_error *err)
 {
     const struct server_settings *settings = v->server->settings;
     bool admitted = guard_allows_key(settings, channel_header(v->channel, "Authorization"), NULL);
@@ -94,5 +94,5 @@ int route_config(struct visit *v, struct trit_error *err)
         peers = json_push(peers, json_text(name.data, name.size));
     }
     channel_add_header(v->channel, "Cache-Control", "no-store");
-    return visit_reply(v, json_pack("{sb so}", "admitted", admitted, "peers", peers), err);
+    return route_reply(v, json_pack("{sb so}", "admitted", admitted, "peers", peers), err);
 }

@@ -13,10 +13,10 @@ route_fn route_config; /* whether the caller's key will do and, if so, the peers
 /* resume.c. A request with ?resume=ID is recorded, and goes on for a while if its client leaves. */
 
 /* On the event thread, before the request is given a thread. */
-int resume_prepare(struct visit *v, struct trit_error *err);
+int resume_prepare(struct route_context *v, struct trit_error *err);
 /* Whether an earlier request had this id. The answer is then route_resume()'s, so a client that
  * does not know if its request arrived can send it again. */
-bool resume_is_repeat(const struct visit *v);
+bool resume_is_repeat(const struct route_context *v);
 route_fn route_resume, route_resume_stop;
 
 /* route_peers.c. They pass a request on to the server that ?peer=NAME names. */

@@ -3,12 +3,12 @@
 
 #include "server/page/page.h"
 
-static struct recordings *recordings_of(const struct visit *v)
+static struct recordings *recordings_of(const struct route_context *v)
 {
     return transport_recordings(v->server->transport);
 }
 
-int resume_prepare(struct visit *v, struct trit_error *err)
+int resume_prepare(struct route_context *v, struct trit_error *err)
 {
     const char *id = channel_query(v->channel, "resume");
     int rc = id ? recording_check_id(id, "resume", err) : 0;
@@ -17,7 +17,7 @@ int resume_prepare(struct visit *v, struct trit_error *err)
     return channel_record(v->channel, id, v->server->settings->resume_window, err);
 }
 
-bool resume_is_repeat(const struct visit *v)
+bool resume_is_repeat(const struct route_context *v)
 {
     return channel_query(v->channel, "resume") && !channel_is_recorded(v->channel);
 }
@@ -47,7 +47,7 @@ static void follow(struct channel *c, struct recording *r, size_t from)
     bytes_free(&piece);
 }
 
-int route_resume(struct visit *v, struct trit_error *err)
+int route_resume(struct route_context *v, struct trit_error *err)
 {
     const char *id = channel_query(v->channel, "resume");
     size_t from;
@@ -68,12 +68,12 @@ int route_resume(struct visit *v, struct trit_error *err)
     return 0;
 }
 
-int route_resume_stop(struct visit *v, struct trit_error *err)
+int route_resume_stop(struct route_context *v, struct trit_error *err)
 {
     const char *id = channel_query(v->channel, "resume");
     int rc = recording_check_id(id, "resume", err);
     if (rc)
         return rc;
     recording_stop(recordings_of(v), id);
-    return visit_reply(v, json_pack("{sb}", "success", true), err);
+    return route_reply(v, json_pack("{sb}", "success", true), err);
 }

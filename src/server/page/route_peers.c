@@ -6,7 +6,7 @@
 
 enum { LIST_SECONDS = 10, STATUS_BAD_GATEWAY = 502 };
 
-static int call_peer(struct visit *v, struct peer_call call, struct bytes *out,
+static int call_peer(struct route_context *v, struct peer_call call, struct bytes *out,
                      struct trit_error *err)
 {
     call.name = channel_query(v->channel, "peer");
@@ -17,7 +17,7 @@ static int call_peer(struct visit *v, struct peer_call call, struct bytes *out,
     return rc;
 }
 
-int route_peer_models(struct visit *v, struct trit_error *err)
+int route_peer_models(struct route_context *v, struct trit_error *err)
 {
     struct bytes text = {0};
     int rc =
@@ -26,9 +26,9 @@ int route_peer_models(struct visit *v, struct trit_error *err)
     if (!rc && json_parse(bytes_span(&text), 0, &list, NULL) == TRIT_E_NOMEM)
         rc = fail_nomem(err);
     if (!rc && !json_is_array(json_object_get(list, "data")))
-        rc = visit_fail(v, STATUS_BAD_GATEWAY, "peer: its /models is no list; check its URL", err);
+        rc = route_fail(v, STATUS_BAD_GATEWAY, "peer: its /models is no list; check its URL", err);
     if (!rc)
-        rc = visit_reply(v, json_incref(list), err);
+        rc = route_reply(v, json_incref(list), err);
     json_decref(list);
     bytes_free(&text);
     return rc;
@@ -48,9 +48,9 @@ static void pass_on(void *passage, struct span piece)
 }
 
 /* The peer may have broken off in the middle of an event, which the blank line ends. */
-static void pass_on_failure(struct visit *v, int rc, const struct trit_error *err)
+static void pass_on_failure(struct route_context *v, int rc, const struct trit_error *err)
 {
-    struct failure failure = visit_failure(v, rc, err);
+    struct failure failure = route_failure(v, rc, err);
     struct bytes event = {0};
     bytes_puts(&event, "\n\ndata: ");
     json_write(&event, openai_error(&failure));
@@ -60,7 +60,7 @@ static void pass_on_failure(struct visit *v, int rc, const struct trit_error *er
     bytes_free(&event);
 }
 
-int route_peer_chat(struct visit *v, struct trit_error *err)
+int route_peer_chat(struct route_context *v, struct trit_error *err)
 {
     if (!json_is_true(json_object_get(v->body, "stream")))
         return fail(err, TRIT_E_ARGUMENT, "stream: must be true for a peer");
@@ -73,7 +73,7 @@ int route_peer_chat(struct visit *v, struct trit_error *err)
     int rc = call_peer(v, call, &whole, err);
     bytes_free(&whole);
     if (!passage.started)
-        return rc ? rc : visit_fail(v, STATUS_BAD_GATEWAY, "peer: its reply is no stream", err);
+        return rc ? rc : route_fail(v, STATUS_BAD_GATEWAY, "peer: its reply is no stream", err);
     if (rc)
         pass_on_failure(v, rc, err);
     return 0;

@@ -17,7 +17,7 @@ struct subset {
 
 struct construction {
     struct builder *builder;
-    const struct pattern *patterns;
+    const struct grammar_pattern *patterns;
     struct nfa_ends *ends; /* by pattern */
     size_t n_patterns;
     struct nfa nfa;
@@ -249,7 +249,7 @@ static void find_twins(struct construction *c)
     }
 }
 
-const struct automaton *automaton_build(struct builder *b, const struct pattern *patterns,
+const struct automaton *automaton_build(struct builder *b, const struct grammar_pattern *patterns,
                                         size_t count)
 {
     struct construction c = {b, patterns, .n_patterns = count, .steps_before = b->steps};

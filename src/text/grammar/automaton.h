@@ -19,13 +19,13 @@ struct automaton {
     uint32_t *distance; /* by state: the fewest characters to a match, or AUTOMATON_NEVER */
 };
 
-struct pattern {
+struct grammar_pattern {
     struct span source;
     bool forbidden; /* it must not match */
 };
 
 /* NULL if regex_add refuses a pattern, or together they are too complex. */
-const struct automaton *automaton_build(struct builder *b, const struct pattern *patterns,
+const struct automaton *automaton_build(struct builder *b, const struct grammar_pattern *patterns,
                                         size_t count);
 
 size_t automaton_find_class(const struct automaton *a, uint32_t code);

@@ -22,7 +22,7 @@
 
 #include <jansson.h>
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* Grammars. They keep no reference to their arguments. */
 

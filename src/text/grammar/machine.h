@@ -8,7 +8,7 @@
 
 #include <assert.h>
 
-#include "text/grammar/letter.h"
+#include "text/grammar/char_reader.h"
 #include "text/grammar/rules.h"
 
 /* A rule starts with zeros from `count` down. Frames are compared as bytes. */
@@ -24,7 +24,7 @@ struct frame {
     uint32_t seen;          /* an object's last key, among the saved frames; 0 if none */
     uint16_t space;         /* the bytes of white space in this gap */
     uint16_t state;         /* of a string's automaton */
-    struct letter letter;
+    struct char_reader letter;
     union {
         uint64_t whole; /* of a number */
         uint64_t hash;  /* of a key */

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "text/grammar/machine.h"
-#include "text/grammar/sieve.h"
+#include "text/grammar/token_groups.h"
 
 enum { MAX_SIEVES = 16 };
 
@@ -25,7 +25,7 @@ struct matcher {
     uint8_t *allowed;
     bool mask_is_current;
     float *filtered;
-    struct sieve sieves[MAX_SIEVES];
+    struct token_groups sieves[MAX_SIEVES];
     size_t sieves_built;
 };
 
@@ -55,7 +55,7 @@ void matcher_free(struct matcher *m)
         return;
     machine_free(&m->machine);
     for (size_t i = 0; i < MAX_SIEVES; i++)
-        sieve_free(&m->sieves[i]);
+        token_groups_free(&m->sieves[i]);
     free(m->allowed);
     free(m->filtered);
     free(m);
@@ -185,20 +185,20 @@ static void allow_by_machine(struct matcher *m, const struct trie *trie, const s
     }
 }
 
-static struct sieve *find_sieve(struct matcher *m, const struct automaton *automaton)
+static struct token_groups *find_token_groups(struct matcher *m, const struct automaton *automaton)
 {
     for (size_t i = 0; i < MAX_SIEVES; i++)
         if (m->sieves[i].automaton == automaton)
             return &m->sieves[i];
-    struct sieve *oldest = &m->sieves[m->sieves_built++ % MAX_SIEVES];
-    return sieve_build(oldest, m->index, automaton) ? oldest : NULL;
+    struct token_groups *oldest = &m->sieves[m->sieves_built++ % MAX_SIEVES];
+    return token_groups_build(oldest, m->index, automaton) ? oldest : NULL;
 }
 
 static void allow_by_automaton(struct matcher *m, struct text_room room)
 {
-    struct sieve *sieve = find_sieve(m, room.automaton);
-    if (sieve)
-        sieve_allow(sieve, room.state, room.characters, m->allowed);
+    struct token_groups *token_groups = find_token_groups(m, room.automaton);
+    if (token_groups)
+        token_groups_allow(token_groups, room.state, room.characters, m->allowed);
     else
         m->machine.failed = true;
 }

@@ -16,7 +16,7 @@ static const char NOT_RAW[] =
 /* Strings */
 
 struct patterns {
-    struct pattern items[2 * MAX_CLAUSES + 2];
+    struct grammar_pattern items[2 * MAX_CLAUSES + 2];
     size_t count;
 };
 
@@ -29,7 +29,7 @@ static const struct automaton *find_automaton(struct compiler *c, const struct p
         bool tried;
     } *built = NULL;
     for (size_t i = 0; i < patterns->count; i++) {
-        struct pattern p = patterns->items[i];
+        struct grammar_pattern p = patterns->items[i];
         struct span key = builder_join(c->builder, p.forbidden ? "-" : "+", p.source, "");
         void **slot =
             builder_slot(c->builder, built ? &built->longer : &c->automata, key.data, key.size);
@@ -45,7 +45,7 @@ static const struct automaton *find_automaton(struct compiler *c, const struct p
 
 static void add_pattern(struct patterns *patterns, struct span source, bool forbidden)
 {
-    patterns->items[patterns->count++] = (struct pattern){source, forbidden};
+    patterns->items[patterns->count++] = (struct grammar_pattern){source, forbidden};
 }
 
 /* Narrows the rule's automaton by one more pattern, if that can be done. */

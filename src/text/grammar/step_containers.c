@@ -171,7 +171,7 @@ static void step_other_key(struct machine *m, struct frame f, uint8_t byte)
         return;
     }
     uint32_t code;
-    enum letter_result result = letter_feed(&f.letter, byte, false, &code);
+    enum char_reader_result result = char_reader_feed(&f.letter, byte, false, &code);
     if (result == LETTER_WHOLE)
         f.hash = hash_more(f.hash, code);
     if (result != LETTER_INVALID)

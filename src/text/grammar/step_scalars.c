@@ -48,7 +48,7 @@ static bool can_complete_letter(const struct frame *f)
     if (!automaton)
         return true;
     struct code_range ranges[2];
-    for (size_t i = letter_ranges(&f->letter, ranges); i-- > 0;)
+    for (size_t i = char_reader_ranges(&f->letter, ranges); i-- > 0;)
         if (automaton_can_take(automaton, automaton_state(f), ranges[i], characters_left(f) - 1))
             return true;
     return false;
@@ -76,7 +76,7 @@ void step_string(struct machine *m, struct frame f, uint8_t byte)
         machine_leave(m, &f);
     } else if (characters_left(&f)) {
         uint32_t code;
-        enum letter_result result = letter_feed(&f.letter, byte, raw, &code);
+        enum char_reader_result result = char_reader_feed(&f.letter, byte, raw, &code);
         if ((result == LETTER_WHOLE && take_character(&f, code)) ||
             (result == LETTER_PARTIAL && can_complete_letter(&f)))
             machine_emit(m, &f);

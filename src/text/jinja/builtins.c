@@ -29,7 +29,7 @@ bool words_include(const char *words, struct span word)
     return false;
 }
 
-const struct argument *arguments_find(struct vm *vm, struct arguments all, struct span name)
+const struct argument *arguments_find(struct vm *vm, struct jinja_arguments all, struct span name)
 {
     for (size_t i = 0; i < all.count; i++) {
         vm_scan(vm, name.size);
@@ -64,7 +64,7 @@ static void bind_arguments(struct vm *vm, const struct builtin *builtin, struct 
 }
 
 struct value builtin_call(struct vm *vm, const struct builtin *builtin, struct value self,
-                          struct arguments arguments)
+                          struct jinja_arguments arguments)
 {
     struct call call = {.self = self, .all = arguments, .variant = builtin->variant};
     if (!builtin->variadic)

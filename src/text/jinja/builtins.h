@@ -11,7 +11,7 @@ struct argument {
     struct value value;
 };
 
-struct arguments {
+struct jinja_arguments {
     const struct argument *at;
     size_t count;
 };
@@ -19,7 +19,7 @@ struct arguments {
 struct call {
     struct value self;                /* what is filtered or tested, or whose method this is */
     struct value arg[MAX_PARAMETERS]; /* by parameter; absent where none was given */
-    struct arguments all;
+    struct jinja_arguments all;
     int variant;
 };
 
@@ -37,9 +37,9 @@ struct builtin {
 
 const struct builtin *builtin_find(const struct builtin *table, struct span name);
 struct value builtin_call(struct vm *vm, const struct builtin *builtin, struct value self,
-                          struct arguments arguments);
+                          struct jinja_arguments arguments);
 /* The argument with this name, or NULL. */
-const struct argument *arguments_find(struct vm *vm, struct arguments all, struct span name);
+const struct argument *arguments_find(struct vm *vm, struct jinja_arguments all, struct span name);
 /* These two return NULL for a name that is not implemented. */
 const struct builtin *filter_find(struct span name);
 const struct builtin *test_find(struct span name);

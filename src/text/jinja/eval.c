@@ -1,39 +1,41 @@
 /* Expressions and calls. */
 #include "text/jinja/eval.h"
 
-static struct value eval_or_none(struct renderer *r, const struct node *node)
+static struct value eval_or_none(struct renderer *r, const struct jinja_node *node)
 {
     return node ? eval_expression(r, node) : value_none();
 }
 
-static struct value eval_list(struct renderer *r, const struct node *node)
+static struct value eval_list(struct renderer *r, const struct jinja_node *node)
 {
     struct list list = {0};
-    for (const struct node *item = node->a; item; item = item->next)
+    for (const struct jinja_node *item = node->a; item; item = item->next)
         list_append(r->vm, &list, eval_expression(r, item));
     return value_list(node->kind == NODE_LIST ? VALUE_LIST : VALUE_TUPLE, list);
 }
 
-static struct value eval_dict(struct renderer *r, const struct node *node)
+static struct value eval_dict(struct renderer *r, const struct jinja_node *node)
 {
     struct value v = value_new_dict(r->vm, VALUE_DICT);
-    for (const struct node *item = node->a; item; item = item->next->next) {
+    for (const struct jinja_node *item = node->a; item; item = item->next->next) {
         struct value key = eval_expression(r, item);
         dict_set(r->vm, v.dict, key, eval_expression(r, item->next));
     }
     return v;
 }
 
-static struct value eval_slice(struct renderer *r, const struct node *node, struct value subject)
+static struct value eval_slice(struct renderer *r, const struct jinja_node *node,
+                               struct value subject)
 {
     struct value start = eval_or_none(r, node->b);
     struct value stop = eval_or_none(r, node->c);
     return value_slice(r->vm, subject, start, stop, eval_or_none(r, node->d));
 }
 
-static struct value eval_comparison(struct renderer *r, const struct node *node, struct value left)
+static struct value eval_comparison(struct renderer *r, const struct jinja_node *node,
+                                    struct value left)
 {
-    for (const struct node *operand = node->b; operand; operand = operand->next) {
+    for (const struct jinja_node *operand = node->b; operand; operand = operand->next) {
         struct value right = eval_expression(r, operand->a);
         if (!value_is_true(value_operate(r->vm, operand->op, left, right)))
             return value_boolean(false);
@@ -42,7 +44,7 @@ static struct value eval_comparison(struct renderer *r, const struct node *node,
     return value_boolean(true);
 }
 
-static struct value eval_choice(struct renderer *r, const struct node *node)
+static struct value eval_choice(struct renderer *r, const struct jinja_node *node)
 {
     if (value_is_true(eval_expression(r, node->b)))
         return eval_expression(r, node->a);
@@ -51,7 +53,7 @@ static struct value eval_choice(struct renderer *r, const struct node *node)
     return value_undefined(text_span(text_of("an if with no else")));
 }
 
-static struct value eval_capture(struct renderer *r, const struct node *node)
+static struct value eval_capture(struct renderer *r, const struct jinja_node *node)
 {
     struct scope scope;
     scope_open(r, &scope, r->scope);
@@ -60,16 +62,17 @@ static struct value eval_capture(struct renderer *r, const struct node *node)
     return value_string(text);
 }
 
-static bool has_parameter(struct vm *vm, const struct node *parameter, struct span name)
+static bool has_parameter(struct vm *vm, const struct jinja_node *parameter, struct span name)
 {
     for (; parameter && !spans_equal(parameter->name, name); parameter = parameter->next)
         vm_scan(vm, name.size);
     return parameter;
 }
 
-static void bind_parameters(struct renderer *r, const struct node *macro, struct arguments given)
+static void bind_parameters(struct renderer *r, const struct jinja_node *macro,
+                            struct jinja_arguments given)
 {
-    const struct node *rest = macro->a;
+    const struct jinja_node *rest = macro->a;
     size_t i = 0;
     for (; i < given.count && !given.at[i].name.size; i++, rest = rest->next) {
         if (!rest)
@@ -84,7 +87,7 @@ static void bind_parameters(struct renderer *r, const struct node *macro, struct
         scope_set(r, name, given.at[i].value);
     }
     /* Defaults see every parameter, and those that come later as undefined. */
-    for (const struct node *parameter = rest; parameter; parameter = parameter->next)
+    for (const struct jinja_node *parameter = rest; parameter; parameter = parameter->next)
         if (!scope_has(r, parameter->name))
             scope_set(r, parameter->name, value_undefined(parameter->name));
     for (; rest; rest = rest->next)
@@ -92,7 +95,8 @@ static void bind_parameters(struct renderer *r, const struct node *macro, struct
             scope_set(r, rest->name, eval_expression(r, rest->a));
 }
 
-static struct value call_macro(struct renderer *r, struct value macro, struct arguments arguments)
+static struct value call_macro(struct renderer *r, struct value macro,
+                               struct jinja_arguments arguments)
 {
     struct scope scope, *home = scope_by_id(r, macro.macro.scope_id);
     if (!home)
@@ -104,8 +108,8 @@ static struct value call_macro(struct renderer *r, struct value macro, struct ar
     return value_string(text);
 }
 
-static struct value call(struct renderer *r, const struct node *node, struct value subject,
-                         struct arguments arguments)
+static struct value call(struct renderer *r, const struct jinja_node *node, struct value subject,
+                         struct jinja_arguments arguments)
 {
     if (node->builtin)
         return builtin_call(r->vm, node->builtin, subject, arguments);
@@ -121,23 +125,24 @@ static struct value call(struct renderer *r, const struct node *node, struct val
     return builtin_call(r->vm, subject.function.builtin, self, arguments);
 }
 
-static struct value eval_call(struct renderer *r, const struct node *node, struct value subject)
+static struct value eval_call(struct renderer *r, const struct jinja_node *node,
+                              struct value subject)
 {
     size_t base = r->argument_count;
-    for (const struct node *argument = node->b; argument; argument = argument->next) {
+    for (const struct jinja_node *argument = node->b; argument; argument = argument->next) {
         struct value value = eval_expression(r, argument->a);
         if (r->argument_count == JINJA_MAX_ARGUMENTS)
             vm_error(r->vm, "more than the limit of %d arguments", JINJA_MAX_ARGUMENTS);
         r->arguments[r->argument_count++] = (struct argument){argument->name, value};
     }
     r->vm->line = node->line;
-    struct value result =
-        call(r, node, subject, (struct arguments){r->arguments + base, r->argument_count - base});
+    struct value result = call(
+        r, node, subject, (struct jinja_arguments){r->arguments + base, r->argument_count - base});
     r->argument_count = base;
     return result;
 }
 
-static struct value eval_pair(struct renderer *r, const struct node *node, struct value a)
+static struct value eval_pair(struct renderer *r, const struct jinja_node *node, struct value a)
 {
     struct value b = eval_expression(r, node->b);
     r->vm->line = node->line;
@@ -145,7 +150,7 @@ static struct value eval_pair(struct renderer *r, const struct node *node, struc
 }
 
 /* The nodes that start by evaluating `a`. */
-static struct value eval_operation(struct renderer *r, const struct node *node)
+static struct value eval_operation(struct renderer *r, const struct jinja_node *node)
 {
     struct value a = eval_expression(r, node->a);
     r->vm->line = node->line;
@@ -171,7 +176,7 @@ static struct value eval_operation(struct renderer *r, const struct node *node)
     }
 }
 
-static struct value eval_node(struct renderer *r, const struct node *node)
+static struct value eval_node(struct renderer *r, const struct jinja_node *node)
 {
     switch (node->kind) {
     case NODE_CONSTANT:
@@ -192,7 +197,7 @@ static struct value eval_node(struct renderer *r, const struct node *node)
     }
 }
 
-struct value eval_expression(struct renderer *r, const struct node *node)
+struct value eval_expression(struct renderer *r, const struct jinja_node *node)
 {
     r->vm->line = node->line;
     vm_enter(r->vm);

@@ -34,23 +34,23 @@ bool scope_has(struct renderer *r, struct span name);
 void scope_set(struct renderer *r, struct span name, struct value value);
 struct value scope_get(struct renderer *r, struct span name);
 /* To a name, a namespace's attribute or a tuple of those. */
-void scope_assign(struct renderer *r, const struct node *target, struct value value);
+void scope_assign(struct renderer *r, const struct jinja_node *target, struct value value);
 
 /* eval.c */
 
-struct value eval_expression(struct renderer *r, const struct node *node);
+struct value eval_expression(struct renderer *r, const struct jinja_node *node);
 
 /* exec.c */
 
 enum flow { FLOW_ON, FLOW_BREAK, FLOW_CONTINUE };
 
-enum flow exec_statements(struct renderer *r, const struct node *first);
+enum flow exec_statements(struct renderer *r, const struct jinja_node *first);
 /* Returns what the statements write. */
-struct text exec_captured(struct renderer *r, const struct node *first);
+struct text exec_captured(struct renderer *r, const struct jinja_node *first);
 
 /* loop.c */
 
-enum flow exec_loop(struct renderer *r, const struct node *node);
+enum flow exec_loop(struct renderer *r, const struct jinja_node *node);
 struct value loop_attribute(struct loop *loop, struct span name);
 
 #endif

@@ -1,7 +1,7 @@
 /* Statements. */
 #include "text/jinja/eval.h"
 
-static enum flow exec_if(struct renderer *r, const struct node *branch)
+static enum flow exec_if(struct renderer *r, const struct jinja_node *branch)
 {
     for (; branch; branch = branch->c)
         if (!branch->a || value_is_true(eval_expression(r, branch->a)))
@@ -9,13 +9,13 @@ static enum flow exec_if(struct renderer *r, const struct node *branch)
     return FLOW_ON;
 }
 
-static void exec_output(struct renderer *r, const struct node *expression)
+static void exec_output(struct renderer *r, const struct jinja_node *expression)
 {
     struct text text = value_to_text(r->vm, eval_expression(r, expression));
     text_append(r->vm, &r->out, text);
 }
 
-static enum flow exec_statement(struct renderer *r, const struct node *node)
+static enum flow exec_statement(struct renderer *r, const struct jinja_node *node)
 {
     switch (node->kind) {
     case NODE_IF:
@@ -39,11 +39,11 @@ static enum flow exec_statement(struct renderer *r, const struct node *node)
     }
 }
 
-enum flow exec_statements(struct renderer *r, const struct node *first)
+enum flow exec_statements(struct renderer *r, const struct jinja_node *first)
 {
     enum flow flow = FLOW_ON;
     vm_enter(r->vm);
-    for (const struct node *node = first; node && flow == FLOW_ON; node = node->next) {
+    for (const struct jinja_node *node = first; node && flow == FLOW_ON; node = node->next) {
         r->vm->line = node->line;
         vm_spend(r->vm, 1);
         flow = exec_statement(r, node);
@@ -52,7 +52,7 @@ enum flow exec_statements(struct renderer *r, const struct node *first)
     return flow;
 }
 
-struct text exec_captured(struct renderer *r, const struct node *first)
+struct text exec_captured(struct renderer *r, const struct jinja_node *first)
 {
     struct text before = r->out;
     r->out = text_of("");

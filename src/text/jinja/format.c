@@ -44,7 +44,8 @@ struct text format_percent(struct vm *vm, struct value format, struct value argu
     return out;
 }
 
-static struct value find_field(struct vm *vm, struct arguments all, struct span field, size_t *next)
+static struct value find_field(struct vm *vm, struct jinja_arguments all, struct span field,
+                               size_t *next)
 {
     int64_t index = field.size ? 0 : (int64_t)(*next)++;
     const struct argument *found = NULL;

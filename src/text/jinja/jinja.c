@@ -6,12 +6,12 @@
 
 struct jinja {
     struct arena arena;
-    const struct node *statements;
+    const struct jinja_node *statements;
 };
 
 struct compilation {
     struct span source;
-    const struct node *statements;
+    const struct jinja_node *statements;
 };
 
 static void compile(struct vm *vm, void *user)

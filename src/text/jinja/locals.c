@@ -6,24 +6,25 @@
 
 struct block {
     struct vm *vm;
-    struct node **body;
-    struct node *parameters; /* or a loop's targets */
-    struct dict mentioned;   /* by the block itself, not by those inside it */
+    struct jinja_node **body;
+    struct jinja_node *parameters; /* or a loop's targets */
+    struct dict mentioned;         /* by the block itself, not by those inside it */
     struct block *outer, *inner, *next;
 };
 
 enum use { USE_SET, USE_OTHER /* read, or set in a branch */ };
 
-static void declare(struct block *b, const struct node *variable)
+static void declare(struct block *b, const struct jinja_node *variable)
 {
-    struct node *nodes = vm_alloc(b->vm, 3, sizeof *nodes);
-    nodes[0] = (struct node){.kind = NODE_SET, .a = &nodes[1], .b = &nodes[2], .next = *b->body};
-    nodes[1] = (struct node){.kind = NODE_NAME, .name = variable->name};
-    nodes[2] = (struct node){.kind = NODE_CONSTANT, .value = value_undefined(variable->name)};
+    struct jinja_node *nodes = vm_alloc(b->vm, 3, sizeof *nodes);
+    nodes[0] =
+        (struct jinja_node){.kind = NODE_SET, .a = &nodes[1], .b = &nodes[2], .next = *b->body};
+    nodes[1] = (struct jinja_node){.kind = NODE_NAME, .name = variable->name};
+    nodes[2] = (struct jinja_node){.kind = NODE_CONSTANT, .value = value_undefined(variable->name)};
     *b->body = nodes;
 }
 
-static void mention(struct block *b, const struct node *variable, enum use use)
+static void mention(struct block *b, const struct jinja_node *variable, enum use use)
 {
     struct value name = value_string(text_of_span(variable->name));
     for (const struct block *around = b; around; around = around->outer)
@@ -34,17 +35,17 @@ static void mention(struct block *b, const struct node *variable, enum use use)
         declare(b, variable);
 }
 
-static void add_inner(struct block *b, struct node **body, struct node *parameters)
+static void add_inner(struct block *b, struct jinja_node **body, struct jinja_node *parameters)
 {
     struct block *inner = vm_new(b->vm, struct block);
     *inner = (struct block){b->vm, body, parameters, .outer = b, .next = b->inner};
     b->inner = inner;
 }
 
-static void visit_all(struct block *b, struct node *first, enum use use);
+static void visit_all(struct block *b, struct jinja_node *first, enum use use);
 
 /* `use` is that of a name here, or for a statement, that of a name it sets. */
-static void visit(struct block *b, struct node *node, enum use use)
+static void visit(struct block *b, struct jinja_node *node, enum use use)
 {
     switch (node->kind) {
     case NODE_NAME:
@@ -83,10 +84,10 @@ static void visit(struct block *b, struct node *node, enum use use)
     }
 }
 
-static void visit_all(struct block *b, struct node *first, enum use use)
+static void visit_all(struct block *b, struct jinja_node *first, enum use use)
 {
     vm_enter(b->vm);
-    for (struct node *node = first; node; node = node->next) {
+    for (struct jinja_node *node = first; node; node = node->next) {
         b->vm->line = node->line;
         visit(b, node, use);
     }
@@ -95,7 +96,7 @@ static void visit_all(struct block *b, struct node *first, enum use use)
 
 static void visit_block(struct block *b)
 {
-    for (const struct node *p = b->parameters; p && p->kind == NODE_ARGUMENT; p = p->next)
+    for (const struct jinja_node *p = b->parameters; p && p->kind == NODE_ARGUMENT; p = p->next)
         mention(b, p, USE_OTHER);
     visit_all(b, b->parameters, USE_OTHER);
     visit_all(b, *b->body, USE_SET);
@@ -103,7 +104,7 @@ static void visit_block(struct block *b)
         visit_block(inner);
 }
 
-void declare_locals(struct vm *vm, struct node **statements)
+void declare_locals(struct vm *vm, struct jinja_node **statements)
 {
     visit_block(&(struct block){.vm = vm, .body = statements});
 }

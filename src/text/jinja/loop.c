@@ -5,7 +5,7 @@
  * that the body writes. */
 struct loop {
     struct renderer *renderer;
-    const struct node *node;
+    const struct jinja_node *node;
     struct scope *scope; /* around the loop; NULL once it has ended */
     struct list source, accepted;
     size_t tried, index;
@@ -79,7 +79,7 @@ static enum flow exec_turn(struct renderer *r, struct loop *loop)
     return flow;
 }
 
-enum flow exec_loop(struct renderer *r, const struct node *node)
+enum flow exec_loop(struct renderer *r, const struct jinja_node *node)
 {
     struct list items = value_items(r->vm, eval_expression(r, node->b->a));
     struct loop *loop = vm_new(r->vm, struct loop);

@@ -36,10 +36,11 @@ bool parse_more_items(struct parser *p, bool first, const char *closer)
     return false;
 }
 
-static struct node *parse_collection(struct parser *p, enum node_kind kind, const char *closer)
+static struct jinja_node *parse_collection(struct parser *p, enum node_kind kind,
+                                           const char *closer)
 {
-    struct node *node = parser_node(p, kind, NULL);
-    for (struct node **tail = &node->a; parse_more_items(p, tail == &node->a, closer);) {
+    struct jinja_node *node = parser_node(p, kind, NULL);
+    for (struct jinja_node **tail = &node->a; parse_more_items(p, tail == &node->a, closer);) {
         *tail = parse_expression(p);
         tail = &(*tail)->next;
         if (kind == NODE_DICT) {
@@ -51,9 +52,9 @@ static struct node *parse_collection(struct parser *p, enum node_kind kind, cons
     return node;
 }
 
-static struct node *parse_literal(struct parser *p)
+static struct jinja_node *parse_literal(struct parser *p)
 {
-    struct node *node = parser_node(p, NODE_CONSTANT, NULL);
+    struct jinja_node *node = parser_node(p, NODE_CONSTANT, NULL);
     node->value = parser_take(p)->value;
     if (node->value.kind != VALUE_STRING)
         return node;
@@ -64,9 +65,9 @@ static struct node *parse_literal(struct parser *p)
     return node;
 }
 
-static struct node *parse_name(struct parser *p)
+static struct jinja_node *parse_name(struct parser *p)
 {
-    struct node *node = parser_node(p, NODE_CONSTANT, NULL);
+    struct jinja_node *node = parser_node(p, NODE_CONSTANT, NULL);
     node->name = parser_take(p)->spelling;
     if (words_include(" true True ", node->name))
         node->value = value_boolean(true);
@@ -79,7 +80,7 @@ static struct node *parse_name(struct parser *p)
     return node;
 }
 
-static struct node *parse_primary(struct parser *p)
+static struct jinja_node *parse_primary(struct parser *p)
 {
     if (p->next->kind == LEXEME_NAME)
         return parse_name(p);
@@ -93,17 +94,17 @@ static struct node *parse_primary(struct parser *p)
         parser_fail(p, "an expression");
     if (parser_accept(p, ")"))
         return parser_node(p, NODE_TUPLE, NULL);
-    struct node *node = parse_expressions(p, true);
+    struct jinja_node *node = parse_expressions(p, true);
     parser_expect(p, ")");
     return node;
 }
 
 /* What follows the opening bracket of a call. */
-static struct node *parse_arguments(struct parser *p)
+static struct jinja_node *parse_arguments(struct parser *p)
 {
-    struct node *first = NULL, *last = NULL;
+    struct jinja_node *first = NULL, *last = NULL;
     while (parse_more_items(p, !first, ")")) {
-        struct node *argument = parser_node(p, NODE_ARGUMENT, NULL);
+        struct jinja_node *argument = parser_node(p, NODE_ARGUMENT, NULL);
         if (lexeme_is(p->next, "*") || lexeme_is(p->next, "**"))
             vm_unsupported(p->vm, "unpacking arguments with * or **");
         if (p->next->kind == LEXEME_NAME && lexeme_is(p->next->next, "=")) {
@@ -119,17 +120,17 @@ static struct node *parse_arguments(struct parser *p)
     return first;
 }
 
-static struct node *parse_call(struct parser *p, struct node *callee)
+static struct jinja_node *parse_call(struct parser *p, struct jinja_node *callee)
 {
-    struct node *node = parser_node(p, NODE_CALL, callee);
+    struct jinja_node *node = parser_node(p, NODE_CALL, callee);
     node->b = parse_arguments(p);
     return node;
 }
 
-static struct node *parse_attribute(struct parser *p, struct node *subject)
+static struct jinja_node *parse_attribute(struct parser *p, struct jinja_node *subject)
 {
     bool index = p->next->value.kind == VALUE_INTEGER;
-    struct node *node = parser_node(p, index ? NODE_ITEM : NODE_ATTRIBUTE, subject);
+    struct jinja_node *node = parser_node(p, index ? NODE_ITEM : NODE_ATTRIBUTE, subject);
     if (index)
         node->b = parse_literal(p);
     else
@@ -137,14 +138,14 @@ static struct node *parse_attribute(struct parser *p, struct node *subject)
     return node;
 }
 
-static struct node *parse_bound(struct parser *p)
+static struct jinja_node *parse_bound(struct parser *p)
 {
     return lexeme_is(p->next, ":") || lexeme_is(p->next, "]") ? NULL : parse_expression(p);
 }
 
-static struct node *parse_subscript(struct parser *p, struct node *subject)
+static struct jinja_node *parse_subscript(struct parser *p, struct jinja_node *subject)
 {
-    struct node *node = parser_node(p, NODE_ITEM, subject);
+    struct jinja_node *node = parser_node(p, NODE_ITEM, subject);
     node->b = lexeme_is(p->next, ":") ? NULL : parse_expression(p);
     if (parser_accept(p, ":")) {
         node->kind = NODE_SLICE;
@@ -156,7 +157,7 @@ static struct node *parse_subscript(struct parser *p, struct node *subject)
     return node;
 }
 
-static struct node *parse_postfix(struct parser *p, struct node *node)
+static struct jinja_node *parse_postfix(struct parser *p, struct jinja_node *node)
 {
     for (;;) {
         if (parser_accept(p, "."))
@@ -170,9 +171,9 @@ static struct node *parse_postfix(struct parser *p, struct node *node)
     }
 }
 
-struct node *parse_filter(struct parser *p, struct node *subject)
+struct jinja_node *parse_filter(struct parser *p, struct jinja_node *subject)
 {
-    struct node *node = parser_node(p, NODE_FILTER, subject);
+    struct jinja_node *node = parser_node(p, NODE_FILTER, subject);
     node->name = parser_expect_name(p);
     node->builtin = filter_find(node->name);
     if (parser_accept(p, "("))
@@ -188,10 +189,10 @@ static bool starts_test_argument(const struct lexeme *next)
     return next->kind == LEXEME_LITERAL || lexeme_is(next, "[") || lexeme_is(next, "{");
 }
 
-static struct node *parse_test(struct parser *p, struct node *subject)
+static struct jinja_node *parse_test(struct parser *p, struct jinja_node *subject)
 {
     bool negated = parser_accept(p, "not");
-    struct node *node = parser_node(p, NODE_TEST, subject);
+    struct jinja_node *node = parser_node(p, NODE_TEST, subject);
     node->name = parser_expect_name(p);
     node->builtin = test_find(node->name);
     if (parser_accept(p, "("))
@@ -201,22 +202,22 @@ static struct node *parse_test(struct parser *p, struct node *subject)
     return negated ? parser_node(p, NODE_NOT, node) : node;
 }
 
-static struct node *parse_signed(struct parser *p)
+static struct jinja_node *parse_signed(struct parser *p)
 {
     const struct spelled_operator *sign = next_operator(p);
     if (!sign || sign->level != LEVEL_SUM)
         return parse_postfix(p, parse_primary(p));
     parser_take(p);
     parser_nest(p);
-    struct node *node = parser_node(p, NODE_SIGN, parse_signed(p));
+    struct jinja_node *node = parser_node(p, NODE_SIGN, parse_signed(p));
     node->op = sign->op;
     p->nesting--;
     return node;
 }
 
-static struct node *parse_filtered(struct parser *p)
+static struct jinja_node *parse_filtered(struct parser *p)
 {
-    for (struct node *node = parse_signed(p);;) {
+    for (struct jinja_node *node = parse_signed(p);;) {
         if (parser_accept(p, "|"))
             node = parse_filter(p, node);
         else if (parser_accept(p, "is"))
@@ -229,9 +230,9 @@ static struct node *parse_filtered(struct parser *p)
 }
 
 /* All of these group to the left, even "**". */
-static struct node *parse_arithmetic(struct parser *p, int level)
+static struct jinja_node *parse_arithmetic(struct parser *p, int level)
 {
-    struct node *node = parse_filtered(p);
+    struct jinja_node *node = parse_filtered(p);
     for (const struct spelled_operator *o; (o = next_operator(p)) && o->level >= level;) {
         node = parser_node(p, NODE_BINARY, node);
         node->op = o->op;
@@ -241,13 +242,13 @@ static struct node *parse_arithmetic(struct parser *p, int level)
     return node;
 }
 
-static struct node *parse_comparison(struct parser *p)
+static struct jinja_node *parse_comparison(struct parser *p)
 {
-    struct node *node = parse_arithmetic(p, LEVEL_SUM);
+    struct jinja_node *node = parse_arithmetic(p, LEVEL_SUM);
     if (!next_operator(p))
         return node;
     node = parser_node(p, NODE_COMPARE, node);
-    struct node **tail = &node->b;
+    struct jinja_node **tail = &node->b;
     for (const struct spelled_operator *o; (o = next_operator(p)); tail = &(*tail)->next) {
         parser_take(p);
         if (o->op == OP_NOT_IN)
@@ -258,19 +259,19 @@ static struct node *parse_comparison(struct parser *p)
     return node;
 }
 
-static struct node *parse_not(struct parser *p)
+static struct jinja_node *parse_not(struct parser *p)
 {
     if (!parser_accept(p, "not"))
         return parse_comparison(p);
     parser_nest(p);
-    struct node *node = parser_node(p, NODE_NOT, parse_not(p));
+    struct jinja_node *node = parser_node(p, NODE_NOT, parse_not(p));
     p->nesting--;
     return node;
 }
 
-static struct node *parse_and(struct parser *p)
+static struct jinja_node *parse_and(struct parser *p)
 {
-    struct node *node = parse_not(p);
+    struct jinja_node *node = parse_not(p);
     while (parser_accept(p, "and")) {
         node = parser_node(p, NODE_AND, node);
         node->b = parse_not(p);
@@ -278,10 +279,10 @@ static struct node *parse_and(struct parser *p)
     return node;
 }
 
-static struct node *parse_or(struct parser *p)
+static struct jinja_node *parse_or(struct parser *p)
 {
     parser_nest(p);
-    struct node *node = parse_and(p);
+    struct jinja_node *node = parse_and(p);
     while (parser_accept(p, "or")) {
         node = parser_node(p, NODE_OR, node);
         node->b = parse_and(p);
@@ -290,9 +291,9 @@ static struct node *parse_or(struct parser *p)
     return node;
 }
 
-struct node *parse_expression(struct parser *p)
+struct jinja_node *parse_expression(struct parser *p)
 {
-    struct node *node = parse_or(p);
+    struct jinja_node *node = parse_or(p);
     while (parser_accept(p, "if")) {
         node = parser_node(p, NODE_CHOICE, node);
         node->b = parse_or(p);
@@ -309,13 +310,13 @@ static bool ends_tuple(const struct lexeme *next)
     return lexeme_is(next, ")") || lexeme_is(next, "}}") || lexeme_is(next, "%}");
 }
 
-struct node *parse_expressions(struct parser *p, bool choices)
+struct jinja_node *parse_expressions(struct parser *p, bool choices)
 {
-    struct node *(*parse)(struct parser *) = choices ? parse_expression : parse_or;
-    struct node *first = parse(p);
+    struct jinja_node *(*parse)(struct parser *) = choices ? parse_expression : parse_or;
+    struct jinja_node *first = parse(p);
     if (!lexeme_is(p->next, ","))
         return first;
-    for (struct node *last = first; parser_accept(p, ",") && !ends_tuple(p->next);
+    for (struct jinja_node *last = first; parser_accept(p, ",") && !ends_tuple(p->next);
          last = last->next)
         last->next = parse(p);
     return parser_node(p, NODE_TUPLE, first);

@@ -43,14 +43,14 @@ void parser_nest(struct parser *p)
         vm_error(p->vm, "nested deeper than the limit of %d levels", JINJA_MAX_NESTING);
 }
 
-struct node *parser_node(struct parser *p, enum node_kind kind, struct node *a)
+struct jinja_node *parser_node(struct parser *p, enum node_kind kind, struct jinja_node *a)
 {
-    struct node *node = vm_new(p->vm, struct node);
-    *node = (struct node){.kind = kind, .line = p->vm->line, .a = a};
+    struct jinja_node *node = vm_new(p->vm, struct jinja_node);
+    *node = (struct jinja_node){.kind = kind, .line = p->vm->line, .a = a};
     return node;
 }
 
-static struct node *parse_statement(struct parser *p);
+static struct jinja_node *parse_statement(struct parser *p);
 
 static bool at_end_of_block(const struct parser *p)
 {
@@ -60,22 +60,22 @@ static bool at_end_of_block(const struct parser *p)
                          p->next->next->spelling);
 }
 
-static struct node *parse_statements(struct parser *p)
+static struct jinja_node *parse_statements(struct parser *p)
 {
-    struct node *first = NULL;
-    for (struct node **tail = &first; !at_end_of_block(p); tail = &(*tail)->next)
+    struct jinja_node *first = NULL;
+    for (struct jinja_node **tail = &first; !at_end_of_block(p); tail = &(*tail)->next)
         *tail = parse_statement(p);
     return first;
 }
 
 /* From the end of one tag to the name in the tag that ends the block. */
-static struct node *parse_body(struct parser *p, const char *end)
+static struct jinja_node *parse_body(struct parser *p, const char *end)
 {
     size_t line = p->vm->line;
     parser_accept(p, ":");
     parser_expect(p, "%}");
     parser_nest(p);
-    struct node *body = parse_statements(p);
+    struct jinja_node *body = parse_statements(p);
     p->nesting--;
     if (parser_take(p)->kind == LEXEME_END) {
         p->vm->line = line;
@@ -85,19 +85,19 @@ static struct node *parse_body(struct parser *p, const char *end)
 }
 
 /* The body of what is not a branch or a loop. `break` cannot leave it. */
-static struct node *parse_closed_body(struct parser *p, const char *end)
+static struct jinja_node *parse_closed_body(struct parser *p, const char *end)
 {
     bool in_loop = p->in_loop;
     p->in_loop = false;
-    struct node *body = parse_body(p, end);
+    struct jinja_node *body = parse_body(p, end);
     parser_expect(p, end);
     p->in_loop = in_loop;
     return body;
 }
 
-static struct node *parse_if(struct parser *p)
+static struct jinja_node *parse_if(struct parser *p)
 {
-    struct node *first = NULL, **branch = &first;
+    struct jinja_node *first = NULL, **branch = &first;
     do {
         *branch = parser_node(p, NODE_IF, parse_expressions(p, false));
         (*branch)->b = parse_body(p, "endif");
@@ -111,27 +111,27 @@ static struct node *parse_if(struct parser *p)
     return first;
 }
 
-static struct node *parse_variable(struct parser *p, enum node_kind kind)
+static struct jinja_node *parse_variable(struct parser *p, enum node_kind kind)
 {
     if (words_include(" true True false False none None ", p->next->spelling))
         parser_fail(p, "a variable");
-    struct node *node = parser_node(p, kind, NULL);
+    struct jinja_node *node = parser_node(p, kind, NULL);
     node->name = parser_expect_name(p);
     return node;
 }
 
-static struct node *parse_targets(struct parser *p);
+static struct jinja_node *parse_targets(struct parser *p);
 
-static struct node *parse_target(struct parser *p)
+static struct jinja_node *parse_target(struct parser *p)
 {
     if (parser_accept(p, "(")) {
         parser_nest(p);
-        struct node *targets = parse_targets(p);
+        struct jinja_node *targets = parse_targets(p);
         p->nesting--;
         parser_expect(p, ")");
         return targets;
     }
-    struct node *node = parse_variable(p, NODE_NAME);
+    struct jinja_node *node = parse_variable(p, NODE_NAME);
     if (parser_accept(p, ".")) {
         node = parser_node(p, NODE_ATTRIBUTE, node);
         node->name = parser_expect_name(p);
@@ -139,20 +139,20 @@ static struct node *parse_target(struct parser *p)
     return node;
 }
 
-static struct node *parse_targets(struct parser *p)
+static struct jinja_node *parse_targets(struct parser *p)
 {
-    struct node *first = parse_target(p);
+    struct jinja_node *first = parse_target(p);
     if (!lexeme_is(p->next, ","))
         return first;
-    for (struct node *last = first; parser_accept(p, ",") && !lexeme_is(p->next, ")");
+    for (struct jinja_node *last = first; parser_accept(p, ",") && !lexeme_is(p->next, ")");
          last = last->next)
         last->next = parse_target(p);
     return parser_node(p, NODE_TUPLE, first);
 }
 
-static struct node *parse_for(struct parser *p)
+static struct jinja_node *parse_for(struct parser *p)
 {
-    struct node *node = parser_node(p, NODE_FOR, parse_targets(p));
+    struct jinja_node *node = parser_node(p, NODE_FOR, parse_targets(p));
     parser_expect(p, "in");
     node->b = parser_node(p, NODE_SOURCE, parse_expressions(p, false));
     if (parser_accept(p, "if"))
@@ -170,28 +170,28 @@ static struct node *parse_for(struct parser *p)
 }
 
 /* The text of a block, through any filters that its tag names. */
-static struct node *parse_capture(struct parser *p, bool filtered, const char *end)
+static struct jinja_node *parse_capture(struct parser *p, bool filtered, const char *end)
 {
-    struct node *capture = parser_node(p, NODE_CAPTURE, NULL), *node = capture;
+    struct jinja_node *capture = parser_node(p, NODE_CAPTURE, NULL), *node = capture;
     for (; filtered; filtered = parser_accept(p, "|"))
         node = parse_filter(p, node);
     capture->a = parse_closed_body(p, end);
     return node;
 }
 
-static struct node *parse_set(struct parser *p)
+static struct jinja_node *parse_set(struct parser *p)
 {
-    struct node *node = parser_node(p, NODE_SET, parse_targets(p));
+    struct jinja_node *node = parser_node(p, NODE_SET, parse_targets(p));
     node->b = parser_accept(p, "=") ? parse_expressions(p, true)
                                     : parse_capture(p, parser_accept(p, "|"), "endset");
     return node;
 }
 
-static struct node *parse_macro(struct parser *p)
+static struct jinja_node *parse_macro(struct parser *p)
 {
-    struct node *node = parse_variable(p, NODE_MACRO);
+    struct jinja_node *node = parse_variable(p, NODE_MACRO);
     parser_expect(p, "(");
-    for (struct node **tail = &node->a; parse_more_items(p, tail == &node->a, ")");
+    for (struct jinja_node **tail = &node->a; parse_more_items(p, tail == &node->a, ")");
          tail = &(*tail)->next) {
         *tail = parse_variable(p, NODE_ARGUMENT);
         if (parser_accept(p, "="))
@@ -201,14 +201,14 @@ static struct node *parse_macro(struct parser *p)
     return node;
 }
 
-static struct node *parse_jump(struct parser *p, enum node_kind kind)
+static struct jinja_node *parse_jump(struct parser *p, enum node_kind kind)
 {
     if (!p->in_loop)
         vm_unsupported(p->vm, "break or continue that is not directly in a loop");
     return parser_node(p, kind, NULL);
 }
 
-static struct node *parse_tag(struct parser *p)
+static struct jinja_node *parse_tag(struct parser *p)
 {
     if (parser_accept(p, "if"))
         return parse_if(p);
@@ -231,10 +231,10 @@ static struct node *parse_tag(struct parser *p)
     vm_unsupported(p->vm, "the tag '%.*s'", SPAN_ARGS(p->next->spelling));
 }
 
-static struct node *parse_statement(struct parser *p)
+static struct jinja_node *parse_statement(struct parser *p)
 {
     const struct lexeme *first = parser_take(p);
-    struct node *node;
+    struct jinja_node *node;
     if (first->kind == LEXEME_TEXT) {
         node = parser_node(p, NODE_OUTPUT, parser_node(p, NODE_CONSTANT, NULL));
         node->a->value = value_string(text_of_span(first->spelling));
@@ -249,10 +249,10 @@ static struct node *parse_statement(struct parser *p)
     return node;
 }
 
-const struct node *jinja_parse(struct vm *vm, struct span source)
+const struct jinja_node *jinja_parse(struct vm *vm, struct span source)
 {
     struct parser p = {.vm = vm, .next = jinja_lex(vm, source)};
-    struct node *statements = parse_statements(&p);
+    struct jinja_node *statements = parse_statements(&p);
     if (parser_take(&p)->kind != LEXEME_END)
         vm_syntax_error(vm, "'%.*s' belongs to no block", SPAN_ARGS(p.next->spelling));
     declare_locals(vm, &statements);

@@ -21,13 +21,13 @@ struct span parser_expect_name(struct parser *p);
 _Noreturn void parser_fail(struct parser *p, const char *expected);
 /* Counts a level of nesting, which the caller takes off again. */
 void parser_nest(struct parser *p);
-struct node *parser_node(struct parser *p, enum node_kind kind, struct node *a);
+struct jinja_node *parser_node(struct parser *p, enum node_kind kind, struct jinja_node *a);
 
-struct node *parse_expression(struct parser *p);
+struct jinja_node *parse_expression(struct parser *p);
 /* One expression, or a tuple without brackets. Without `choices`, an `if` ends it. */
-struct node *parse_expressions(struct parser *p, bool choices);
+struct jinja_node *parse_expressions(struct parser *p, bool choices);
 /* "name(arguments)", applied to `subject`. */
-struct node *parse_filter(struct parser *p, struct node *subject);
+struct jinja_node *parse_filter(struct parser *p, struct jinja_node *subject);
 /* Moves to the next item of a list that `closer` ends; false at its end. */
 bool parse_more_items(struct parser *p, bool first, const char *closer);
 

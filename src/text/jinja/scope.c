@@ -67,7 +67,7 @@ struct value scope_get(struct renderer *r, struct span name)
     return global_find(r->vm, name);
 }
 
-static void unpack(struct renderer *r, const struct node *target, struct list items)
+static void unpack(struct renderer *r, const struct jinja_node *target, struct list items)
 {
     size_t count = 0;
     for (; target && count < items.count; target = target->next)
@@ -76,7 +76,7 @@ static void unpack(struct renderer *r, const struct node *target, struct list it
         vm_error(r->vm, "too %s values to unpack", target ? "few" : "many");
 }
 
-void scope_assign(struct renderer *r, const struct node *target, struct value value)
+void scope_assign(struct renderer *r, const struct jinja_node *target, struct value value)
 {
     vm_enter(r->vm);
     if (target->kind == NODE_NAME) {

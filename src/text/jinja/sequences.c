@@ -176,7 +176,7 @@ static struct value filter_sum(struct vm *vm, const struct call *call)
     return sum;
 }
 
-static struct value take_argument(struct vm *vm, struct arguments *rest, const char *what)
+static struct value take_argument(struct vm *vm, struct jinja_arguments *rest, const char *what)
 {
     if (!rest->count || rest->at->name.size)
         vm_error(vm, "a filter needs %s as an argument", what);
@@ -185,7 +185,8 @@ static struct value take_argument(struct vm *vm, struct arguments *rest, const c
 }
 
 /* Takes the name of a filter or a test. */
-static const struct builtin *take_builtin(struct vm *vm, struct arguments *rest, const char *what,
+static const struct builtin *take_builtin(struct vm *vm, struct jinja_arguments *rest,
+                                          const char *what,
                                           const struct builtin *(*find)(struct span name))
 {
     struct text name = value_need_string(vm, take_argument(vm, rest, "a name"));
@@ -211,7 +212,7 @@ static struct value filter_map(struct vm *vm, const struct call *call)
 {
     static const struct builtin by_attribute = {
         "map", map_attribute, {"attribute", "default"}, .required = 1};
-    struct arguments rest = call->all;
+    struct jinja_arguments rest = call->all;
     if (rest.count && rest.at->name.size)
         return builtin_call(vm, &by_attribute, call->self, rest);
     const struct builtin *filter = take_builtin(vm, &rest, "filter", filter_find);
@@ -225,7 +226,7 @@ enum { SELECT = 0, REJECT = 1, BY_ATTRIBUTE = 2 };
 
 static struct value filter_select(struct vm *vm, const struct call *call)
 {
-    struct arguments rest = call->all;
+    struct jinja_arguments rest = call->all;
     struct value path = value_none();
     if (call->variant & BY_ATTRIBUTE)
         path = take_argument(vm, &rest, "an attribute");

@@ -39,19 +39,19 @@ enum node_kind {
     NODE_CONTINUE,
 };
 
-struct node {
+struct jinja_node {
     enum node_kind kind;
     enum operator op;
     size_t line;
-    struct node *a, *b, *c, *d, *next;
+    struct jinja_node *a, *b, *c, *d, *next;
     struct span name;
     const struct builtin *builtin;
     struct value value;
 };
 
 /* A template's statements. */
-const struct node *jinja_parse(struct vm *vm, struct span source);
+const struct jinja_node *jinja_parse(struct vm *vm, struct span source);
 /* The last stage of parsing; see locals.c. */
-void declare_locals(struct vm *vm, struct node **statements);
+void declare_locals(struct vm *vm, struct jinja_node **statements);
 
 #endif

@@ -62,7 +62,7 @@ struct value {
         struct dict *dict; /* namespaces too */
         struct loop *loop;
         struct {
-            const struct node *node;
+            const struct jinja_node *node;
             size_t scope_id;
         } macro;
         struct {

@@ -77,7 +77,7 @@ static half random_scale(void)
                              : odd[random_between(0, COUNT_OF(odd) - 1)];
 }
 
-static void fill_float_row(uint8_t *row, enum layout layout, size_t width)
+static void fill_float_row(uint8_t *row, enum matrix_layout layout, size_t width)
 {
     for (size_t j = 0; j < width; j++) {
         float x = random_unit();
@@ -89,7 +89,7 @@ static void fill_float_row(uint8_t *row, enum layout layout, size_t width)
 }
 
 /* A quarter of the rows have only the smallest code or only the largest. */
-static void fill_integer_row(uint8_t *row, enum layout layout, size_t width)
+static void fill_integer_row(uint8_t *row, enum matrix_layout layout, size_t width)
 {
     const struct packing_info *info = packing_info(PACKINGS[layout]);
     const size_t kind = random_between(0, 7), n_scales = layout == LAYOUT_Q4M ? 2 : 1;
@@ -108,7 +108,7 @@ static void fill_integer_row(uint8_t *row, enum layout layout, size_t width)
 /* A product. */
 
 struct problem {
-    enum layout layout;
+    enum matrix_layout layout;
     size_t first_tile, n_tiles, n_tokens;
     size_t rows, width, row_bytes;
     size_t padded; /* the width in whole slabs, and the stride of x */
@@ -117,7 +117,7 @@ struct problem {
     float *x;
 };
 
-static struct problem make_problem(enum layout layout, size_t n_tokens, size_t max_slabs)
+static struct problem make_problem(enum matrix_layout layout, size_t n_tokens, size_t max_slabs)
 {
     static size_t input_kind;
     const struct layout_info info = layout_info(layout);
@@ -223,7 +223,7 @@ static void check_against_doubles(const struct problem *p, size_t token, const f
 static void test_products_match_plain_arithmetic(void **state)
 {
     (void)state;
-    for (enum layout layout = 0; layout < LAYOUT_COUNT; layout++)
+    for (enum matrix_layout layout = 0; layout < LAYOUT_COUNT; layout++)
         for (size_t i = 0; i < rounds(INPUT_KINDS / 2); i++) {
             struct problem p = make_problem(layout, i % (FEW_TOKENS + 2) + 1, 4);
             const float *got = multiply(&tested, &p, 0, p.n_tokens);
@@ -246,7 +246,7 @@ static void check_against_scalar(const struct problem *p)
 static void test_integer_products_match_scalar(void **state)
 {
     (void)state;
-    for (enum layout layout = 0; layout < LAYOUT_F32; layout++) {
+    for (enum matrix_layout layout = 0; layout < LAYOUT_F32; layout++) {
         for (size_t i = 0; i < PANEL_TOKENS + INPUT_KINDS + rounds(8); i++) {
             struct problem p = i < PANEL_TOKENS ? make_problem(layout, i + 1, rounds(8))
                                : i < PANEL_TOKENS + INPUT_KINDS
@@ -261,7 +261,7 @@ static void test_integer_products_match_scalar(void **state)
 static void test_a_token_does_not_depend_on_the_others(void **state)
 {
     (void)state;
-    for (enum layout layout = 0; layout < LAYOUT_COUNT; layout++)
+    for (enum matrix_layout layout = 0; layout < LAYOUT_COUNT; layout++)
         for (size_t n = 2; n <= PANEL_TOKENS; n++) {
             struct problem p = make_problem(layout, n, rounds(3));
             const float *together = multiply(&tested, &p, 0, n);

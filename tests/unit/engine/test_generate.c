@@ -7,7 +7,7 @@
 
 #include "engine/engine.h"
 #include "engine/generate.h"
-#include "text/tokenizer_parts.h"
+#include "text/tokenizer/tokenizer_parts.h"
 
 /* Visible ASCII is at its own code; the ids below it are fillers, except for these. */
 enum { OPEN = 1, CLOSE, END, CONTROL, LEAD, TRAIL, CALL, TAG_END, VOCABULARY = 140, PROMPT = 4 };
@@ -118,7 +118,7 @@ static enum generate_verdict on_token(void *user, const struct generate_step *st
 {
     struct run *r = user;
     for (size_t i = 0; i < step->delta.count; i++) {
-        const struct part *p = &step->delta.parts[i];
+        const struct reply_part *p = &step->delta.parts[i];
         struct span text = p->kind == PART_CALL_END ? (struct span){";", 1} : p->text;
         strncat(p->kind == PART_REASONING ? r->reasoning : r->answer, text.data, text.size);
     }

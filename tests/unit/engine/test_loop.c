@@ -2,12 +2,12 @@
  * with any real vocabulary. */
 #include "unit.h"
 
-#include "engine/loop.h"
+#include "engine/sample/repetition.h"
 
 /* How many tokens it takes for the text to be a loop; 0 if it never is. Frees the text. */
 static size_t stops_at(struct bytes text)
 {
-    struct loop loop = {0};
+    struct repetition loop = {0};
     size_t count = 0;
     for (size_t i = 0; !count && i < text.size; i++)
         if (loop_add(&loop, (unsigned char)text.data[i], (struct span){text.data + i, 1}))

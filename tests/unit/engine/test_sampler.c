@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "engine/sampler.h"
+#include "engine/sample/sampler.h"
 
 enum { VOCABULARY = 333, CONTEXT = 100, DRAWS = 20000 };
 

@@ -64,7 +64,7 @@ static bool brief(void)
 #endif
 }
 
-static void score_every_token(struct block *d, const float *logits, float *scores)
+static void score_every_token(struct draft_block *d, const float *logits, float *scores)
 {
     for (size_t i = 0; i < VOCABULARY; i++) {
         check(lookup_read(&d->successors, i, &err));
@@ -79,7 +79,7 @@ static void watch(void *user, const struct draft_step *step)
     out->confidence = step->confidence;
     memcpy(out->logits, step->logits, sizeof out->logits);
     if (r->selects)
-        score_every_token((struct block *)r->drafter, step->logits,
+        score_every_token((struct draft_block *)r->drafter, step->logits,
                           r->watched->scores[step->index]);
 }
 

@@ -3,7 +3,7 @@
 #include "support.h"
 
 #include "model/sequence.h"
-#include "model/vision.h"
+#include "model/vision/vision.h"
 
 enum { EMBD = 256, VOCABULARY = 293, PAD = 288, MAX_ROWS = 256 };
 

@@ -11,7 +11,7 @@ enum { KV_BYTES = 2 * 2 * 128 * 2 * 2, CONTEXT = 512 };
 struct world {
     struct server_settings settings;
     struct models all;
-    struct served a, b;
+    struct model_entry a, b;
 };
 
 static const struct gpu_memory CARD = {1024 * MIB, 68 * MIB, .own = true};
@@ -26,7 +26,7 @@ static void world_open(struct world *w, struct gpu_memory gpu, uint64_t host)
                              .gpu = gpu,
                              .surveyed = true};
     w->a.next = &w->b;
-    for (struct served *m = w->all.open; m; m = m->next) {
+    for (struct model_entry *m = w->all.open; m; m = m->next) {
         check(
             checkpoint_open(&m->checkpoint, fixture("dense-ternary-PQ2_0.gguf").text, true, &err));
         m->id = "m";

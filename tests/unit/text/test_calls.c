@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/utf8.h"
-#include "text/reply.h"
-#include "text/tokenizer_parts.h"
+#include "text/reply/reply.h"
+#include "text/tokenizer/tokenizer_parts.h"
 
 static const char TOOLS[] =
     "[{`function`: {`name`: `ls`}}, {`function`: {`name`: `f`, `parameters`: {`properties`: {"
@@ -67,7 +67,7 @@ static void check_object(const struct bytes *text)
     json_decref(object);
 }
 
-static void record_part(struct record *r, const struct part *part)
+static void record_part(struct record *r, const struct reply_part *part)
 {
     assert_int_equal(utf8_valid_prefix(part->text), part->text.size);
     assert_int_equal(!part->text.size, part->kind == PART_CALL_END);

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/utf8.h"
-#include "text/reply.h"
-#include "text/stop.h"
+#include "text/reply/reply.h"
+#include "text/reply/stop.h"
 
 #define BAD "\xef\xbf\xbd"
 
@@ -63,7 +63,7 @@ static void check(const struct example *e, const size_t *ends, size_t count)
                                         &delta, NULL)
                            : reply_finish(r, false, &delta, NULL);
         assert_int_equal(rc, 0);
-        for (const struct part *p = delta.parts; delta.count--; p++)
+        for (const struct reply_part *p = delta.parts; delta.count--; p++)
             collect(p->kind == PART_REASONING ? &reasoning : &answer, p->text);
     }
     assert_string_equal(reasoning.data, e->reasoning);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 enum { A, B, LT, GT, SPACE_A = 5, CONTROL_A = 7, TAG_B, FILLER, IM_END, CONTROL_LONG };
 

@@ -2,7 +2,7 @@
 #ifndef TRIT_TESTS_VOCABULARY_H
 #define TRIT_TESTS_VOCABULARY_H
 
-#include "text/tokenizer_parts.h"
+#include "text/tokenizer/tokenizer_parts.h"
 
 /* Every byte, two control tokens, a filler, and then these. */
 enum { STOP = 256, CONTROL, FILLER, FIRST_PIECE };

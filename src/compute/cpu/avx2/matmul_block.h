@@ -52,8 +52,8 @@ INLINE void dot_q4(vi *dots, const struct slab_q4 *slab, const int8_t *x, const 
 }
 
 /* out += slab . x. `ahead` may be NULL. */
-INLINE void block_slab(float *out, enum layout layout, const void *slab, const struct cell_block *x,
-                       const struct ahead *ahead)
+INLINE void block_slab(float *out, enum matrix_layout layout, const void *slab,
+                       const struct cell_block *x, const struct ahead *ahead)
 {
     const float scale = x->scale, total = (float)x->sum * scale;
     vi dots[ROW_VECTORS];
@@ -78,7 +78,7 @@ INLINE void block_slab(float *out, enum layout layout, const void *slab, const s
     }
 }
 
-INLINE void matmul_block(const struct panel *p, enum layout layout)
+INLINE void matmul_block(const struct panel *p, enum matrix_layout layout)
 {
     memset(p->out, 0, p->n_tokens * sizeof *p->out);
     for (size_t tile = 0; tile < p->n_tiles; tile++) {

@@ -28,7 +28,8 @@ INLINE vi zip_halves(vi a, vi b, size_t upper)
                       : vzip1q_s64((int64x2_t)a, (int64x2_t)b));
 }
 
-INLINE void make_pair(struct pair *pair, enum layout layout, struct operand a, struct operand b)
+INLINE void make_pair(struct pair *pair, enum matrix_layout layout, struct operand a,
+                      struct operand b)
 {
     UNROLL
     for (size_t i = 0; i < quad_count(layout) / 2; i++) {
@@ -41,8 +42,8 @@ INLINE void make_pair(struct pair *pair, enum layout layout, struct operand a, s
 }
 
 /* out[tokens][rows] += the rows from `row` . the pairs. Each sum is two tokens by two rows. */
-INLINE void mmla_rows(float *restrict out, enum layout layout, const struct expanded *e, size_t row,
-                      const struct pair *pairs, size_t tokens)
+INLINE void mmla_rows(float *restrict out, enum matrix_layout layout, const struct expanded *e,
+                      size_t row, const struct pair *pairs, size_t tokens)
 {
     const size_t n_sums = ceil_div(tokens, 2) * PER_PAIR;
     const size_t octets = quad_count(layout) / 2;
@@ -87,7 +88,7 @@ INLINE void mmla_tokens(float *out, struct meeting m, size_t first, size_t token
         mmla_rows(out + first * PANEL_ROWS, m.layout, m.expanded, row, opaque(pairs), tokens);
 }
 
-INLINE void mmla_many(const struct panel *p, enum layout layout)
+INLINE void mmla_many(const struct panel *p, enum matrix_layout layout)
 {
     multiply_panel(p, layout, store_by_rows, mmla_tokens, 2 * PAIRS);
 }

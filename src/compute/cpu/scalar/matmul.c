@@ -101,7 +101,8 @@ static unsigned trit_step(const struct slab_trits *slab, size_t quad, size_t lan
     return TRIT_STEPS[number];
 }
 
-static void decode_planes(struct decoded *d, enum layout layout, const void *slab, size_t row)
+static void decode_planes(struct decoded *d, enum matrix_layout layout, const void *slab,
+                          size_t row)
 {
     const struct slab_bits1 *bits1 = slab;
     const struct slab_bits2 *bits2 = slab;
@@ -124,7 +125,7 @@ static void decode_planes(struct decoded *d, enum layout layout, const void *sla
     }
 }
 
-static void decode_block(struct decoded *d, enum layout layout, const void *slab, size_t row)
+static void decode_block(struct decoded *d, enum matrix_layout layout, const void *slab, size_t row)
 {
     const struct slab_q8 *q8 = slab;
     const struct slab_q4 *q4 = slab;
@@ -145,8 +146,8 @@ static inline float dot(const int8_t *a, const int8_t *b, size_t n)
     return (float)sum;
 }
 
-static void add_integers(const struct panel *p, enum layout layout, const void *slab, size_t s,
-                         size_t row)
+static void add_integers(const struct panel *p, enum matrix_layout layout, const void *slab,
+                         size_t s, size_t row)
 {
     struct decoded d = {.scale = half_to_float(((const half *)slab)[row % TILE])};
     (layout < LAYOUT_Q8 ? decode_planes : decode_block)(&d, layout, slab, row % TILE);
@@ -164,7 +165,7 @@ static void add_integers(const struct panel *p, enum layout layout, const void *
     }
 }
 
-static void add_floats(const struct panel *p, enum layout layout, const void *slab, size_t s,
+static void add_floats(const struct panel *p, enum matrix_layout layout, const void *slab, size_t s,
                        size_t row)
 {
     const struct cell_float *x = (const struct cell_float *)p->cells + s * p->n_tokens;
@@ -177,7 +178,7 @@ static void add_floats(const struct panel *p, enum layout layout, const void *sl
     }
 }
 
-static void matmul(const struct panel *p, enum layout layout)
+static void matmul(const struct panel *p, enum matrix_layout layout)
 {
     struct layout_info info = layout_info(layout);
     memset(p->out, 0, p->n_tokens * sizeof *p->out);

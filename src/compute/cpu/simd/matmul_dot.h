@@ -72,12 +72,12 @@ INLINE void store_in_order(uint8_t *to, vb first, vb second)
 }
 
 /* For the block layouts only. */
-INLINE void dot_few(const struct panel *p, enum layout layout)
+INLINE void dot_few(const struct panel *p, enum matrix_layout layout)
 {
     multiply_panel(p, layout, NULL, dot_tokens, 2);
 }
 
-INLINE void dot_many(const struct panel *p, enum layout layout)
+INLINE void dot_many(const struct panel *p, enum matrix_layout layout)
 {
     multiply_panel(p, layout, store_in_order, dot_tokens, DOT_TOKENS);
 }

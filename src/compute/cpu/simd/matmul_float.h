@@ -3,7 +3,7 @@
 /* Accumulators that fit beside their operands. */
 enum { SUMS = VEC_REGISTERS * 3 / 4 };
 
-INLINE vf load_as(enum layout type, const void *p, size_t i)
+INLINE vf load_as(enum matrix_layout type, const void *p, size_t i)
 {
     return type == LAYOUT_F32   ? vf_load((const float *)p + i)
            : type == LAYOUT_F16 ? vf_load_half((const half *)p + i)
@@ -14,7 +14,7 @@ INLINE vf load_as(enum layout type, const void *p, size_t i)
  * that a row's result does not depend on how many go together. Prefetches as much from `ahead` as
  * it reads from b. */
 INLINE void multiply_add(vf *sums, size_t rows, size_t vectors, size_t depth, const float *a,
-                         size_t a_stride, enum layout type, const void *b, size_t b_stride,
+                         size_t a_stride, enum matrix_layout type, const void *b, size_t b_stride,
                          struct ahead ahead)
 {
     const size_t step_bytes = vectors * LANES * (type == LAYOUT_F32 ? sizeof(float) : sizeof(half));
@@ -38,7 +38,7 @@ INLINE void store_sums(float *out, size_t stride, const vf *sums, size_t rows, s
         vf_store(out + i / vectors * stride + i % vectors * LANES, sums[i]);
 }
 
-INLINE void float_tile(const struct panel *p, enum layout layout, size_t tile, size_t first,
+INLINE void float_tile(const struct panel *p, enum matrix_layout layout, size_t tile, size_t first,
                        size_t tokens)
 {
     const size_t vectors = FLOAT_TILE / LANES;
@@ -52,7 +52,7 @@ INLINE void float_tile(const struct panel *p, enum layout layout, size_t tile, s
     store_sums(p->out[first] + tile * FLOAT_TILE, PANEL_ROWS, sums, tokens, vectors);
 }
 
-INLINE void matmul_float(const struct panel *p, enum layout layout)
+INLINE void matmul_float(const struct panel *p, enum matrix_layout layout)
 {
     const size_t most = min_size(SUMS * LANES / FLOAT_TILE, 8);
     for (size_t tile = 0; tile < p->n_tiles; tile++) {

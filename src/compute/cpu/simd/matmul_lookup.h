@@ -17,7 +17,7 @@ enum {
 static_assert(1 << LEVELS == QUADS && LEVELS * QUADS / 2 <= UINT8_MAX, "the excess is ambiguous");
 static_assert(3 * QUADS * UINT8_MAX <= INT16_MAX, "a group's weighted planes overflow");
 
-struct stream {
+struct lookup_stream {
     vb wrapped;
     vb means[LEVELS + 1]; /* of the unfinished subtrees */
 };
@@ -28,7 +28,7 @@ struct unpacked {
     float scales[TILE];
 };
 
-INLINE void stream_add(struct stream *s, size_t quad, vb picked)
+INLINE void stream_add(struct lookup_stream *s, size_t quad, vb picked)
 {
     s->wrapped = quad ? s->wrapped + picked : picked;
     SETTLE(s->wrapped);
@@ -41,7 +41,7 @@ INLINE void stream_add(struct stream *s, size_t quad, vb picked)
 }
 
 /* The exact sums of half the rows, times `weight`. */
-INLINE vw stream_sum(const struct stream *s, int8_t weight, int upper)
+INLINE vw stream_sum(const struct lookup_stream *s, int8_t weight, int upper)
 {
     vb mean = s->means[LEVELS];
     vb excess = ((vb)((vw)mean << LEVELS) & (uint8_t)(UINT8_MAX << LEVELS)) - s->wrapped;
@@ -49,9 +49,9 @@ INLINE vw stream_sum(const struct stream *s, int8_t weight, int upper)
 }
 
 /* Scales the finished planes of the rows from `lane` into `out`. */
-INLINE void accumulate(float *out, enum layout layout, const struct stream *plane0,
-                       const struct stream *plane1, const void *slab, bool packed, size_t lane,
-                       const struct cell_tables *x)
+INLINE void accumulate(float *out, enum matrix_layout layout, const struct lookup_stream *plane0,
+                       const struct lookup_stream *plane1, const void *slab, bool packed,
+                       size_t lane, const struct cell_tables *x)
 {
     /* A table entry exceeds the sum of its chosen values by the magnitude of the negative ones,
      * and each weight is one less than its planes say. */
@@ -76,7 +76,7 @@ INLINE void accumulate(float *out, enum layout layout, const struct stream *plan
 }
 
 /* out += slab . x. The slab is in its layout if `packed`, and otherwise a struct unpacked. */
-INLINE void multiply_slab(float *out, enum layout layout, const void *slab, bool packed,
+INLINE void multiply_slab(float *out, enum matrix_layout layout, const void *slab, bool packed,
                           const struct cell_tables *x, struct ahead ahead)
 {
     const struct unpacked *unpacked = slab;
@@ -84,7 +84,7 @@ INLINE void multiply_slab(float *out, enum layout layout, const void *slab, bool
                  vectors = min_size(STREAMS / planes, TILE / VEC_BYTES);
     const size_t width = vectors * VEC_BYTES;
     for (size_t lane = 0; lane < TILE; lane += width) {
-        struct stream streams[STREAMS];
+        struct lookup_stream streams[STREAMS];
         RELOAD();
         UNROLL
         for (size_t q = 0; q < QUADS; q++) {
@@ -110,7 +110,7 @@ INLINE void multiply_slab(float *out, enum layout layout, const void *slab, bool
     }
 }
 
-INLINE void lookup_few(const struct panel *p, enum layout layout)
+INLINE void lookup_few(const struct panel *p, enum matrix_layout layout)
 {
     memset(p->out, 0, p->n_tokens * sizeof *p->out);
     for (size_t tile = 0; tile < p->n_tiles; tile++) {
@@ -122,7 +122,8 @@ INLINE void lookup_few(const struct panel *p, enum layout layout)
     }
 }
 
-INLINE void unpack(struct unpacked *restrict u, enum layout layout, const void *restrict slab)
+INLINE void unpack(struct unpacked *restrict u, enum matrix_layout layout,
+                   const void *restrict slab)
 {
     for (size_t lane = 0; lane < TILE; lane += VEC_BYTES) {
         UNROLL
@@ -136,7 +137,7 @@ INLINE void unpack(struct unpacked *restrict u, enum layout layout, const void *
         vf_store(u->scales + row, vf_load_half((const half *)slab + row));
 }
 
-INLINE void lookup_many(const struct panel *p, enum layout layout)
+INLINE void lookup_many(const struct panel *p, enum matrix_layout layout)
 {
     const size_t tokens = p->n_tokens, rounds = slab_lines(layout) / BANKS;
     const size_t pace = ceil_div(rounds, tokens);

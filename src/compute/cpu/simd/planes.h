@@ -2,7 +2,7 @@
 #ifndef TRIT_COMPUTE_CPU_SIMD_PLANES_H
 #define TRIT_COMPUTE_CPU_SIMD_PLANES_H
 
-INLINE size_t plane_count(enum layout layout)
+INLINE size_t plane_count(enum matrix_layout layout)
 {
     return layout == LAYOUT_BITS1 ? 1 : 2;
 }
@@ -20,7 +20,7 @@ INLINE vb trit_steps(const uint8_t (*lines)[TILE], size_t pair, size_t lane)
 }
 
 /* One plane of one quad, for the rows from `lane`, as indices for vb_lookup. */
-INLINE vb plane_nibbles(enum layout layout, const void *slab, size_t plane, size_t quad,
+INLINE vb plane_nibbles(enum matrix_layout layout, const void *slab, size_t plane, size_t quad,
                         size_t lane)
 {
     const struct slab_bits1 *bits1 = slab;

@@ -40,13 +40,13 @@ INLINE void settle(vi *sums, size_t count)
         SETTLE(sums[i]);
 }
 
-INLINE size_t quad_count(enum layout layout)
+INLINE size_t quad_count(enum matrix_layout layout)
 {
     return layout_info(layout).slab_columns / 4;
 }
 
 /* The byte that stands for a weight of zero. */
-INLINE int32_t zero_code(enum layout layout)
+INLINE int32_t zero_code(enum matrix_layout layout)
 {
     return layout < LAYOUT_Q8    ? 1
            : layout == LAYOUT_Q8 ? (DOT_SIGNED ? 0 : 128)
@@ -54,7 +54,7 @@ INLINE int32_t zero_code(enum layout layout)
                                  : 0;
 }
 
-INLINE struct operand operand_at(enum layout layout, const void *cells, size_t i)
+INLINE struct operand operand_at(enum matrix_layout layout, const void *cells, size_t i)
 {
     if (layout < LAYOUT_Q8) {
         const struct cell_group *x = (const struct cell_group *)cells + i;
@@ -65,7 +65,7 @@ INLINE struct operand operand_at(enum layout layout, const void *cells, size_t i
 }
 
 /* One quad of the rows from `row`, in a block layout. */
-INLINE vb block_quads(enum layout layout, const void *slab, size_t quad, size_t row)
+INLINE vb block_quads(enum matrix_layout layout, const void *slab, size_t quad, size_t row)
 {
     const struct slab_q8 *q8 = slab;
     const struct slab_q4 *q4 = slab;
@@ -75,7 +75,7 @@ INLINE vb block_quads(enum layout layout, const void *slab, size_t quad, size_t 
 }
 
 /* The same in a plane layout, for the first lanes: vector i has the rows from plane_row(4 i). */
-INLINE void plane_quads(vb out[4], enum layout layout, const void *slab, size_t quad)
+INLINE void plane_quads(vb out[4], enum matrix_layout layout, const void *slab, size_t quad)
 {
     /* Bit j of a nibble moves to bit 2j, once or doubled, so the planes add up to four codes. */
     static const uint8_t spread[2][16] = {
@@ -94,7 +94,7 @@ INLINE void plane_quads(vb out[4], enum layout layout, const void *slab, size_t 
     }
 }
 
-INLINE vf slab_offsets(enum layout layout, const void *slab, size_t row)
+INLINE vf slab_offsets(enum matrix_layout layout, const void *slab, size_t row)
 {
     return layout == LAYOUT_Q4M ? vf_load_half(((const struct slab_q4m *)slab)->offsets + row)
                                 : (vf){0};
@@ -103,8 +103,8 @@ INLINE vf slab_offsets(enum layout layout, const void *slab, size_t row)
 /* Stores two quads of a vector's worth of rows: an even one at `to`, and the next a line on. */
 typedef void store_quads_fn(uint8_t *to, vb first, vb second);
 
-INLINE void expand_planes(struct expanded *e, enum layout layout, const void *slab, size_t lane,
-                          store_quads_fn *store)
+INLINE void expand_planes(struct expanded *e, enum matrix_layout layout, const void *slab,
+                          size_t lane, store_quads_fn *store)
 {
     const size_t octet_bytes = (layout_info(layout).slab_bytes - sizeof(half[TILE])) / (QUADS / 8);
     /* Every eight quads lie as the first eight do, and so does every vector's worth of lanes. */
@@ -123,8 +123,8 @@ INLINE void expand_planes(struct expanded *e, enum layout layout, const void *sl
     }
 }
 
-INLINE void expand_block(struct expanded *e, enum layout layout, const void *slab, size_t row,
-                         store_quads_fn *store)
+INLINE void expand_block(struct expanded *e, enum matrix_layout layout, const void *slab,
+                         size_t row, store_quads_fn *store)
 {
     UNROLL
     for (size_t q = 0; q < BLOCK / 4; q += 2)
@@ -132,8 +132,8 @@ INLINE void expand_block(struct expanded *e, enum layout layout, const void *sla
               block_quads(layout, slab, q + 1, row));
 }
 
-INLINE void expand(struct expanded *restrict e, enum layout layout, const void *restrict slab,
-                   store_quads_fn *store)
+INLINE void expand(struct expanded *restrict e, enum matrix_layout layout,
+                   const void *restrict slab, store_quads_fn *store)
 {
     for (size_t lane = 0; layout < LAYOUT_Q8 && lane < TILE; lane += VEC_BYTES)
         expand_planes(e, layout, slab, lane, store);
@@ -147,7 +147,7 @@ INLINE void expand(struct expanded *restrict e, enum layout layout, const void *
 }
 
 /* Adds a slab's exact products to `out`, in the way that struct panel prescribes. */
-INLINE void add_scaled(float *out, enum layout layout, vi dots, vf scales, vf offsets,
+INLINE void add_scaled(float *out, enum matrix_layout layout, vi dots, vf scales, vf offsets,
                        struct operand x)
 {
     vf sum = vf_fma(vf_from_int(dots), scales * x.scale, vf_load(out));
@@ -157,7 +157,7 @@ INLINE void add_scaled(float *out, enum layout layout, vi dots, vf scales, vf of
 }
 
 /* Prefetches parts `from` to `to` of what goes with a slab, where there are `parts` in all. */
-INLINE void prefetch_parts(struct ahead ahead, enum layout layout, size_t from, size_t to,
+INLINE void prefetch_parts(struct ahead ahead, enum matrix_layout layout, size_t from, size_t to,
                            size_t parts)
 {
     const size_t rounds = slab_lines(layout) / BANKS, each = ceil_div(rounds, parts);
@@ -167,7 +167,7 @@ INLINE void prefetch_parts(struct ahead ahead, enum layout layout, size_t from, 
 
 /* A slab, and the cells that it meets. */
 struct meeting {
-    enum layout layout;
+    enum matrix_layout layout;
     bool packed; /* whether to read `slab` rather than `expanded` */
     const void *slab;
     const struct expanded *expanded;
@@ -180,8 +180,8 @@ struct meeting {
 typedef void multiply_tokens_fn(float *out, struct meeting m, size_t first, size_t tokens);
 
 /* Tokens go `most` at a time, then two, then one. With `store` NULL, slabs are not expanded. */
-INLINE void multiply_panel(const struct panel *panel, enum layout layout, store_quads_fn *store,
-                           multiply_tokens_fn *multiply_tokens, size_t most)
+INLINE void multiply_panel(const struct panel *panel, enum matrix_layout layout,
+                           store_quads_fn *store, multiply_tokens_fn *multiply_tokens, size_t most)
 {
     const struct panel p = *panel; /* a copy, which the stores cannot alias */
     struct expanded expanded;

@@ -208,7 +208,7 @@ INLINE void prefetch_line(struct ahead a, size_t line)
 }
 
 /* What to prefetch while working on a slab: slab_lines of it keep pace with the reading. */
-INLINE struct ahead slab_ahead(const struct slabs *s, enum layout layout, size_t number)
+INLINE struct ahead slab_ahead(const struct slabs *s, enum matrix_layout layout, size_t number)
 {
     const size_t bytes = layout_info(layout).slab_bytes;
     return (struct ahead){(const char *)s->banks + number * (bytes / BANKS) + bytes, s->bank_bytes};
@@ -216,19 +216,20 @@ INLINE struct ahead slab_ahead(const struct slabs *s, enum layout layout, size_t
 
 /* The same for a kernel that goes through a panel's tiles side by side. Near its end, each tile
  * looks ahead to the one that takes its place in the next panel. */
-INLINE struct ahead panel_ahead(const struct panel *p, enum layout layout, size_t tile, size_t s)
+INLINE struct ahead panel_ahead(const struct panel *p, enum matrix_layout layout, size_t tile,
+                                size_t s)
 {
     const size_t skip = s + BANKS < p->slabs.per_tile ? 0 : p->n_tiles - 1;
     return slab_ahead(&p->slabs, layout, slab_number(p, tile + skip, s));
 }
 
-INLINE size_t slab_lines(enum layout layout)
+INLINE size_t slab_lines(enum matrix_layout layout)
 {
     return round_up(layout_info(layout).slab_bytes / CACHE_LINE, BANKS);
 }
 
 /* Step `step` of `steps`, in work on `rows` of a slab's rows. */
-INLINE void prefetch_share(struct ahead a, enum layout layout, size_t rows, size_t step,
+INLINE void prefetch_share(struct ahead a, enum matrix_layout layout, size_t rows, size_t step,
                            size_t steps)
 {
     const size_t lines = ceil_div(slab_lines(layout) * rows, TILE * BANKS) * BANKS;

@@ -65,7 +65,7 @@ static void cuda_close(struct gpu *g)
     free(c->chain.params);
 }
 
-static bool cuda_block_new(struct gpu *g, struct block *block)
+static bool cuda_block_new(struct gpu *g, struct gpu_block *block)
 {
     struct card *c = card_of(g);
     CUdeviceptr address = 0;
@@ -86,7 +86,7 @@ static bool cuda_block_new(struct gpu *g, struct block *block)
     return !result;
 }
 
-static void cuda_block_free(struct gpu *g, struct block *block)
+static void cuda_block_free(struct gpu *g, struct gpu_block *block)
 {
     struct card *c = card_of(g);
     if (!card_enter(c))

@@ -11,8 +11,8 @@ enum {
 
 /* Drivers list the plainest types first. A full heap need not refuse: RADV moves blocks to the
  * host's memory instead, which is slow and unannounced. So the heap's room is checked here. */
-static bool allocate_with(struct vulkan *v, struct block *block, const VkMemoryRequirements *needs,
-                          VkMemoryPropertyFlags flags)
+static bool allocate_with(struct vulkan *v, struct gpu_block *block,
+                          const VkMemoryRequirements *needs, VkMemoryPropertyFlags flags)
 {
     const VkMemoryAllocateFlagsInfo addressed = {.sType =
                                                      VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
@@ -39,7 +39,7 @@ static bool allocate_with(struct vulkan *v, struct block *block, const VkMemoryR
 }
 
 /* A card does not spill into the host's memory, which would be slow and unannounced. */
-static bool allocate_for(struct vulkan *v, struct block *block)
+static bool allocate_for(struct vulkan *v, struct gpu_block *block)
 {
     VkMemoryRequirements needs;
     v->vk.GetBufferMemoryRequirements(v->device, handles_of(block)->buffer, &needs);
@@ -51,7 +51,7 @@ static bool allocate_for(struct vulkan *v, struct block *block)
            allocate_with(v, block, &needs, VISIBLE);
 }
 
-static bool back_block(struct vulkan *v, struct block *block)
+static bool back_block(struct vulkan *v, struct gpu_block *block)
 {
     const VkBufferCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
@@ -74,13 +74,13 @@ static bool back_block(struct vulkan *v, struct block *block)
                             (void **)&block->mapped);
 }
 
-bool vulkan_block_new(struct gpu *g, struct block *block)
+bool vulkan_block_new(struct gpu *g, struct gpu_block *block)
 {
     block->handles = calloc(1, sizeof(struct block_handles));
     return block->handles && back_block(vulkan_of(g), block);
 }
 
-void vulkan_block_free(struct gpu *g, struct block *block)
+void vulkan_block_free(struct gpu *g, struct gpu_block *block)
 {
     struct vulkan *v = vulkan_of(g);
     if (!block->handles)

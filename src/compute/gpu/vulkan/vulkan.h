@@ -55,7 +55,7 @@ static inline struct vulkan *vulkan_of(struct gpu *g)
     return (struct vulkan *)g;
 }
 
-static inline struct block_handles *handles_of(const struct block *block)
+static inline struct block_handles *handles_of(const struct gpu_block *block)
 {
     return block->handles;
 }
@@ -77,8 +77,8 @@ extern const double VULKAN_FIRST_WORK;
 double vulkan_next_work(double most_work, double work, double seconds);
 
 /* blocks.c */
-bool vulkan_block_new(struct gpu *g, struct block *block);
-void vulkan_block_free(struct gpu *g, struct block *block);
+bool vulkan_block_new(struct gpu *g, struct gpu_block *block);
+void vulkan_block_free(struct gpu *g, struct gpu_block *block);
 
 /* pipelines.c. A pipeline is compiled when it is first asked for, and is null after a failure. */
 VkPipeline vulkan_pipeline(struct vulkan *v, const struct kernel *kernel);

@@ -1,0 +1,119 @@
+/* Carrying out a tower's plan. */
+#include "model/vision/vision_tower.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/system.h"
+#include "model/weights.h"
+
+static uint64_t weight_bytes(const struct tower_plan *plan)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < plan->shape.layers; i++)
+        for (enum vision_part part = 0; part < PART_COUNT; part++) {
+            const struct weight_plan *w = &plan->weights[i][part];
+            total += w->is_matrix ? cpu_matrix_bytes(&w->source) : w->source.rows * sizeof(float);
+            total += w->bias.rows * sizeof(float);
+        }
+    return total;
+}
+
+int vision_probe(struct vision_info *out, const struct checkpoint *checkpoint, const char *mmproj,
+                 bool quantize, struct trit_error *err)
+{
+    struct tower_plan *plan = NULL;
+    int rc = tower_plan_new(&plan, checkpoint, mmproj, quantize, err);
+    if (rc)
+        return rc;
+    /* A patch has its stream, its angles, and a key and a value of half the size. */
+    const struct tower_shape *s = &plan->shape;
+    *out = (struct vision_info){
+        .memory_bytes = weight_bytes(plan),
+        .bytes_per_token = (MERGED * (2 * s->embd + s->head_dim) + s->output) * sizeof(float),
+        .min_pixels = plan->min_pixels,
+        .max_pixels = plan->max_pixels,
+    };
+    tower_plan_free(plan);
+    return 0;
+}
+
+/* Leaves alone what an earlier try has loaded. */
+static int load_part(struct model *m, struct weight *out, const struct weight_plan *w,
+                     struct trit_error *err)
+{
+    int rc = 0;
+    if (!out->linear.matrix && !out->vector)
+        rc = w->is_matrix ? load_matrix(m, &out->linear, w, err)
+                          : load_vector(m->backend, &out->vector, &w->source, FIX_NONE, err);
+    if (!rc && w->bias.tensor && !out->linear.bias)
+        rc = load_vector(m->backend, &out->linear.bias, &w->bias, FIX_NONE, err);
+    return rc;
+}
+
+static int load(struct tower *t, struct model *m, const struct tower_plan *plan,
+                struct trit_error *err)
+{
+    const struct tower_shape *s = &plan->shape;
+    t->backend = m->backend;
+    t->shape = *s;
+    const struct rope_params axis = {
+        .dims = s->head_dim / 2, .base = s->rope_base, .factor = 1, .magnitude = 1};
+    rope_init(&t->rope, &axis, NULL);
+
+    const struct workload workload = {
+        .rows = TOWER_BATCH,
+        .width = max_size(max_size(s->padded_ff, MERGED * s->embd), FRAMES * PATCH_VALUES),
+        .heads = s->heads,
+        .head_dim = s->head_dim,
+    };
+    int rc = t->backend->reserve(t->backend, &workload, err);
+    free(t->positions);
+    t->positions = NULL;
+    if (!rc)
+        rc = read_vector(&t->positions, &plan->weights[0][PART_POSITIONS].source, FIX_NONE, err);
+    for (size_t i = 0; i < s->layers; i++)
+        for (enum vision_part part = 0; !rc && part < PART_COUNT; part++) {
+            const struct weight_plan *w = &plan->weights[i][part];
+            t->input_widths[i][part] = w->source.width;
+            if (w->source.tensor && part != PART_POSITIONS)
+                rc = load_part(m, &t->layers[i][part], w, err);
+        }
+    return rc;
+}
+
+static int check_memory(const struct tower_plan *plan, const struct checkpoint *c,
+                        struct trit_error *err)
+{
+    const uint64_t needed = c->memory_bytes + weight_bytes(plan);
+    if (needed > memory_limit())
+        return fail(err, TRIT_E_NOMEM,
+                    "%s: with its vision tower the weights need %" PRIu64
+                    " MiB, and this process may use %" PRIu64 "; choose a smaller model",
+                    c->path, needed >> 20, memory_limit() >> 20);
+    return 0;
+}
+
+int tower_open(struct tower **out, struct model *m, const char *mmproj, bool quantize,
+               struct trit_error *err)
+{
+    struct tower_plan *plan = NULL;
+    struct tower *t = *out = *out ? *out : calloc(1, sizeof *t);
+    int rc = t ? tower_plan_new(&plan, m->checkpoint, mmproj, quantize, err) : fail_nomem(err);
+    if (!rc && device_is_cpu(m->backend))
+        rc = check_memory(plan, m->checkpoint, err);
+    if (!rc)
+        rc = load(t, m, plan, err);
+    tower_plan_free(plan);
+    return rc;
+}
+
+void tower_free(struct tower *tower)
+{
+    if (!tower)
+        return;
+    for (size_t i = 0; i < tower->shape.layers; i++)
+        free_weights(tower->backend, tower->layers[i], PART_COUNT);
+    free(tower->positions);
+    free(tower);
+}

@@ -1,0 +1,146 @@
+/* Keeps the record of a reply. The JSON that adapters share is in exchange_json.c. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/protocols/adapter.h"
+
+enum { ID_DIGITS = 24 };
+
+void make_id(char out[ID_SIZE], const char *prefix)
+{
+    static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    char tail[ID_DIGITS + 1] = {0};
+    uint64_t bits = 0;
+    for (size_t i = 0; i < ID_DIGITS; i++, bits /= sizeof digits - 1) {
+        if (i % 8 == 0)
+            bits = preset_seed((struct number){0});
+        tail[i] = digits[bits % (sizeof digits - 1)];
+    }
+    snprintf(out, ID_SIZE, "%.*s%s", ID_SIZE - ID_DIGITS - 1, prefix ? prefix : "", tail);
+}
+
+void json_write(struct bytes *out, json_t *value)
+{
+    json_print(out, value, JSON_COMPACT);
+    json_decref(value);
+}
+
+void exchange_send(struct exchange *x, const char *name, json_t *data)
+{
+    if (name)
+        bytes_printf(&x->out, "event: %s\n", name);
+    bytes_puts(&x->out, "data: ");
+    json_write(&x->out, data);
+    bytes_puts(&x->out, "\n\n");
+}
+
+void exchange_send_raw(struct exchange *x, const char *text)
+{
+    bytes_puts(&x->out, text);
+}
+
+/* Makes room for one more item. The capacity is the count, rounded up to a power of two. */
+static void *grow(void *items, size_t count, size_t size)
+{
+    return count & (count - 1) ? items : realloc(items, max_size(1, 2 * count) * size);
+}
+
+static int append(struct bytes *to, struct span text, struct trit_error *err)
+{
+    bytes_append(to, text.data, text.size);
+    return to->failed ? fail_nomem(err) : 0;
+}
+
+static int start_call(struct reply_choice *o, const char *prefix, struct span name,
+                      struct trit_error *err)
+{
+    struct made_call *calls = grow(o->calls, o->n_calls, sizeof *calls);
+    if (!calls)
+        return fail_nomem(err);
+    o->calls = calls;
+    struct made_call *call = &calls[o->n_calls++];
+    *call = (struct made_call){0};
+    make_id(call->id, prefix);
+    return append(&call->name, name, err);
+}
+
+static void report_tokens(struct reply_choice *o, struct event *e)
+{
+    e->n_tokens = o->n_tokens - o->n_reported;
+    e->tokens = e->n_tokens ? o->tokens + o->n_reported : NULL;
+    o->n_reported = o->n_tokens;
+}
+
+int exchange_record(struct exchange *x, struct event *e, struct trit_error *err)
+{
+    struct reply_choice *o = &x->choices[e->choice];
+    switch (e->kind) {
+    case EVENT_REASONING:
+        return append(&o->reasoning, e->text, err);
+    case EVENT_TEXT:
+        report_tokens(o, e);
+        return append(&o->text, e->text, err);
+    case EVENT_CALL_START:
+        e->call = o->n_calls;
+        return start_call(o, x->adapter->call_prefix, e->text, err);
+    case EVENT_CALL_ARGUMENTS:
+        e->call = o->n_calls - 1;
+        return append(&o->calls[e->call].arguments, e->text, err);
+    case EVENT_CALL_END:
+        e->call = o->n_calls - 1;
+        o->calls[e->call].complete = true;
+        return 0;
+    case EVENT_FINISH:
+        report_tokens(o, e);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+int exchange_record_token(struct exchange *x, size_t choice, const struct scored_token *token,
+                          struct trit_error *err)
+{
+    struct reply_choice *o = &x->choices[choice];
+    struct scored_token *tokens = grow(o->tokens, o->n_tokens, sizeof *tokens);
+    if (!tokens)
+        return fail_nomem(err);
+    o->tokens = tokens;
+    struct logprob *top = NULL;
+    if (token->n_top) {
+        top = malloc(token->n_top * sizeof *top);
+        if (!top)
+            return fail_nomem(err);
+        memcpy(top, token->top, token->n_top * sizeof *top);
+    }
+    tokens[o->n_tokens++] = (struct scored_token){token->chosen, top, token->n_top};
+    return 0;
+}
+
+static void outcome_free(struct reply_choice *o)
+{
+    for (size_t i = 0; i < o->n_calls; i++) {
+        bytes_free(&o->calls[i].name);
+        bytes_free(&o->calls[i].arguments);
+    }
+    for (size_t i = 0; i < o->n_tokens; i++)
+        free(o->tokens[i].top);
+    free(o->calls);
+    free(o->tokens);
+    bytes_free(&o->reasoning);
+    bytes_free(&o->text);
+}
+
+void exchange_free(struct exchange *x)
+{
+    if (x->state && x->adapter->release)
+        x->adapter->release(x);
+    for (size_t i = 0; i < MAX_CHOICES; i++)
+        outcome_free(&x->choices[i]);
+    request_free(&x->request);
+    json_decref(x->body);
+    bytes_free(&x->out);
+    free(x->state);
+    *x = (struct exchange){0};
+}

@@ -1,0 +1,115 @@
+/* The pieces of JSON that several protocols share. */
+#include <math.h>
+#include <string.h>
+
+#include "server/protocols/exchange.h"
+
+json_t *json_byte_values(struct span text)
+{
+    json_t *values = json_array();
+    for (size_t i = 0; i < text.size; i++)
+        values = json_push(values, json_integer((unsigned char)text.data[i]));
+    return values;
+}
+
+json_t *exchange_timings(const struct exchange *x)
+{
+    const struct reply_tally *t = &x->tally;
+    size_t computed = t->prompt_tokens - t->cached_tokens;
+    return json_pack(
+        "{sI sI sf sf sf sI sf sf sf sI sI}", "cache_n", (json_int_t)t->cached_tokens, "prompt_n",
+        (json_int_t)computed, "prompt_ms", 1e3 * t->prefill_seconds, "prompt_per_token_ms",
+        ratio(1e3 * t->prefill_seconds, (double)computed), "prompt_per_second",
+        ratio((double)computed, t->prefill_seconds), "predicted_n", (json_int_t)t->output_tokens,
+        "predicted_ms", 1e3 * t->decode_seconds, "predicted_per_token_ms",
+        ratio(1e3 * t->decode_seconds, (double)t->decoded_tokens), "predicted_per_second",
+        ratio((double)t->decoded_tokens, t->decode_seconds), "draft_n", (json_int_t)t->drafted,
+        "draft_n_accepted", (json_int_t)t->accepted);
+}
+
+json_t *exchange_progress(const struct exchange *x, const struct event *e)
+{
+    const struct reply_tally *t = &x->tally;
+    return json_pack("{sI sI sI sI}", "total", (json_int_t)t->prompt_tokens, "cache",
+                     (json_int_t)t->cached_tokens, "processed", (json_int_t)e->processed, "time_ms",
+                     (json_int_t)llround(1e3 * t->prefill_seconds));
+}
+
+json_t *exchange_openai_usage(const struct exchange *x)
+{
+    const struct reply_tally *t = &x->tally;
+    size_t total = t->prompt_tokens + t->output_tokens;
+    return json_pack("{sI sI sI s{sI} s{sI}}", "prompt_tokens", (json_int_t)t->prompt_tokens,
+                     "completion_tokens", (json_int_t)t->output_tokens, "total_tokens",
+                     (json_int_t)total, "prompt_tokens_details", "cached_tokens",
+                     (json_int_t)t->cached_tokens, "completion_tokens_details", "reasoning_tokens",
+                     (json_int_t)t->reasoning_tokens);
+}
+
+static json_t *logprob_json(const struct logprob *p)
+{
+    return json_pack("{si so sf so}", "id", p->token, "token",
+                     json_text(p->text.data, p->text.size), "logprob", (double)p->logprob, "bytes",
+                     json_byte_values(p->text));
+}
+
+json_t *openai_logprobs(const struct scored_token *tokens, size_t count)
+{
+    json_t *all = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_t *top = json_array();
+        for (size_t j = 0; j < tokens[i].n_top; j++)
+            top = json_push(top, logprob_json(&tokens[i].top[j]));
+        all = json_push(all, json_put(logprob_json(&tokens[i].chosen), "top_logprobs", top));
+    }
+    return all;
+}
+
+static json_t *overflow_error(const struct failure *f)
+{
+    json_t *message = json_sprintf("the request (%zu tokens) exceeds the available context size "
+                                   "(%zu tokens); shorten it",
+                                   f->prompt_tokens, f->context);
+    return json_pack("{s{so ss sn ss sI sI}}", "error", "message", message, "type",
+                     "invalid_request_error", "param", "code", "context_length_exceeded",
+                     "n_prompt_tokens", (json_int_t)f->prompt_tokens, "n_ctx",
+                     (json_int_t)f->context);
+}
+
+json_t *openai_error(const struct failure *failure)
+{
+    static const struct {
+        int status;
+        const char *type, *code;
+    } kinds[] = {
+        {401, "authentication_error", "invalid_api_key"},
+        {403, "permission_error", "forbidden"},
+        {404, "not_found_error", "not_found"},
+        {500, "server_error", "server_error"},
+        {503, "unavailable_error", "unavailable"},
+        {507, "server_error", "insufficient_memory"},
+        {0, "invalid_request_error", "invalid_request"},
+    };
+    if (failure->context)
+        return overflow_error(failure);
+    size_t i = 0;
+    while (kinds[i].status && kinds[i].status != failure->status)
+        i++;
+    return json_pack("{s{so ss sn ss}}", "error", "message",
+                     json_text(failure->message, strlen(failure->message)), "type", kinds[i].type,
+                     "param", "code", kinds[i].code);
+}
+
+const char *openai_finish_reason(enum ending ending)
+{
+    switch (ending) {
+    case ENDED_WITH_CALLS:
+        return "tool_calls";
+    case ENDED_BY_LENGTH:
+    case ENDED_BY_CONTEXT:
+    case ENDED_BY_LOOP:
+        return "length";
+    default:
+        return "stop";
+    }
+}

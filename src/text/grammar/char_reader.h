@@ -1,0 +1,26 @@
+/* Reads one character of a string a byte at a time, as UTF-8 or as a JSON escape, and knows at each
+ * point which characters it can still become. */
+#ifndef TRIT_TEXT_GRAMMAR_CHAR_READER_H
+#define TRIT_TEXT_GRAMMAR_CHAR_READER_H
+
+#include "text/grammar/regex.h"
+
+/* All zero between characters. */
+struct char_reader {
+    uint32_t code;  /* the bits so far */
+    uint16_t first; /* of a surrogate pair, once it has been read; or the size in UTF-8 */
+    uint8_t phase;
+    uint8_t left; /* bytes or hex digits */
+};
+
+enum char_reader_result { LETTER_INVALID, LETTER_PARTIAL, LETTER_WHOLE };
+
+/* A whole character goes to *code, and is neither NUL nor a surrogate. A partial one can be
+ * completed. In `raw` text there are no escapes, and no bytes that would need one. */
+enum char_reader_result char_reader_feed(struct char_reader *l, uint8_t byte, bool raw,
+                                         uint32_t *code);
+
+/* The characters that a partial letter can become, in at most two ranges. Returns how many. */
+size_t char_reader_ranges(const struct char_reader *l, struct code_range out[2]);
+
+#endif

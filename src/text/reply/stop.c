@@ -1,0 +1,89 @@
+#include "text/reply/stop.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/utf8.h"
+
+/* One Knuth-Morris-Pratt matcher. */
+struct stop_string {
+    struct span text;
+    size_t *fallback; /* [n]: the longest proper suffix of the first n bytes that is a prefix */
+    size_t seen;      /* the stream ends with this many of the first bytes */
+};
+
+static size_t advance(const struct stop_string *s, size_t seen, char byte)
+{
+    while (seen && s->text.data[seen] != byte)
+        seen = s->fallback[seen];
+    return seen + (s->text.data[seen] == byte);
+}
+
+static int add_string(struct stop *s, struct span text, struct trit_error *err)
+{
+    int rc = utf8_check(text, "stop string", err);
+    if (rc || !text.size)
+        return rc;
+    struct stop_string *string = &s->strings[s->count++];
+    *string = (struct stop_string){text, calloc(text.size, sizeof *string->fallback), 0};
+    if (!string->fallback)
+        return fail_nomem(err);
+    for (size_t n = 2; n < text.size; n++)
+        string->fallback[n] = advance(string, string->fallback[n - 1], text.data[n - 1]);
+    return 0;
+}
+
+int stop_init(struct stop *s, const char *const *strings, size_t count, struct trit_error *err)
+{
+    *s = (struct stop){.strings = calloc(count + 1, sizeof *s->strings)};
+    int rc = s->strings ? 0 : fail_nomem(err);
+    for (size_t i = 0; !rc && i < count; i++)
+        rc = add_string(s, (struct span){strings[i], strlen(strings[i])}, err);
+    if (rc)
+        stop_free(s);
+    return rc;
+}
+
+void stop_free(struct stop *s)
+{
+    for (size_t i = 0; i < s->count; i++)
+        free(s->strings[i].fallback);
+    free(s->strings);
+    *s = (struct stop){0};
+}
+
+/* Leaves in `held` the longest match that the byte completes, or else the longest partial one. */
+static void take_byte(struct stop *s, char byte)
+{
+    struct span partial = {0}, whole = {0};
+    for (struct stop_string *string = s->strings; string < s->strings + s->count; string++) {
+        string->seen = advance(string, string->seen, byte);
+        struct span *best = string->seen == string->text.size ? &whole : &partial;
+        if (string->seen > best->size)
+            *best = (struct span){string->text.data, string->seen};
+    }
+    s->matched = whole.data;
+    s->held = whole.data ? whole : partial;
+}
+
+void stop_feed(struct stop *s, struct span text, struct bytes *out)
+{
+    if (s->matched)
+        return;
+    struct span before = s->held;
+    size_t taken = 0;
+    while (taken < text.size && !s->matched)
+        take_byte(s, text.data[taken++]);
+    size_t released = before.size + taken - s->held.size, old = min_size(released, before.size);
+    bytes_append(out, before.data, old);
+    bytes_append(out, text.data, released - old);
+}
+
+void stop_finish(struct stop *s, struct bytes *out)
+{
+    if (!s->matched)
+        bytes_append(out, s->held.data, s->held.size);
+    s->held.size = 0;
+    for (size_t i = 0; i < s->count; i++)
+        s->strings[i].seen = 0;
+}

@@ -1,0 +1,22 @@
+/* Whether something else is using the machine. */
+#include <math.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/platform.h"
+#include "tools/eval/run.h"
+
+double busy_processors(void)
+{
+    double start = clock_seconds(), before = platform_work_seconds();
+    if (before < 0)
+        return platform_load();
+    nanosleep(&(struct timespec){.tv_nsec = 250000000}, NULL);
+    return round(100 * fmax(platform_work_seconds() - before, 0) / (clock_seconds() - start)) / 100;
+}
+
+bool busy_enough_to_matter(double processors)
+{
+    return processors >= fmax(0.5, 0.05 * (double)sysconf(_SC_NPROCESSORS_ONLN));
+}
