@@ -283,7 +283,7 @@ static void print_timings(const struct turn *t)
     };
     const struct generate_result *r = &t->result;
     size_t count = t->prompt.tokens.count;
-    if (r->thought_looped)
+    if (r->thought_cut == THOUGHT_CUT_BY_LOOP)
         cli_note("the thinking was ended because it kept repeating itself");
     char drafts[64] = "";
     if (t->drafts.drafted)

@@ -2,6 +2,7 @@
 #ifndef TRIT_ENGINE_ENGINE_H
 #define TRIT_ENGINE_ENGINE_H
 
+#include "base/ledger.h"
 #include "compute/profile.h"
 #include "model/drafter.h"
 #include "model/vision/vision.h"
@@ -59,6 +60,19 @@ struct engine_stats {
 
 /* As of the last pass. It never waits for one. */
 struct engine_stats engine_stats(struct trit_model *model);
+
+/* Makes the engine take its pages and cached logits from this ledger, which must outlive the model,
+ * instead of from an unlimited one of its own. Call it before the first request. The engine's cache
+ * shrinks by itself when another account waits. */
+void engine_use_ledger(struct trit_model *model, struct ledger *ledger);
+/* Tells the engine what others hold in that ledger for as long as the model is open, such as its
+ * weights. A reply that cannot grow beside these bytes ends as if the context were full; one that
+ * can is set aside until the memory comes back. */
+void engine_pin_bytes(struct trit_model *model, uint64_t bytes);
+
+/* Whether the model's device has been lost. Every request then fails, and the only cure is to close
+ * the model and open it again. It is set before the first such request ends. */
+bool engine_device_lost(struct trit_model *model);
 
 /* Bounds engine_stats.bytes; at first nothing does. The cache gives way first, then the youngest
  * session is set aside until there is room, and one that does not fit alone gets TRIT_E_NOMEM. It

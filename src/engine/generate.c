@@ -170,7 +170,7 @@ static bool watch_for_loop(struct generation *g, int32_t token)
     if (!reply_is_thinking(g->reply))
         return true;
     memset(&g->loop, 0, sizeof g->loop);
-    g->result->thought_looped = true;
+    g->result->thought_cut = THOUGHT_CUT_BY_LOOP;
     end_thinking(g);
     return false;
 }

@@ -37,6 +37,10 @@ struct generate_options {
     struct sampling sampling;
     struct reply_options reply;
     size_t max_tokens;
+    size_t min_tokens; /* no stop token is picked before the reply has this many */
+    /* These end the reply as the model's own stop tokens do, even with ignore_eos. */
+    const int32_t *stop_token_ids;
+    size_t n_stop_token_ids;
     bool ignore_eos; /* stop tokens are never picked, and loops are left to run */
     bool no_calls;   /* the token that opens a tool call is never picked */
     /* After this many tokens of reasoning the block is closed for the model. Whatever the budget,
@@ -66,12 +70,21 @@ enum finish_reason {
     FINISH_LOOP, /* the reply kept repeating itself */
 };
 
+/* Why a think block was closed for the model. */
+enum thought_cut {
+    THOUGHT_NOT_CUT,
+    THOUGHT_CUT_BY_BUDGET,
+    THOUGHT_CUT_FOR_ROOM, /* for the answer, under max_tokens or in the context */
+    THOUGHT_CUT_BY_LOOP,
+    THOUGHT_CUT_ON_REQUEST,
+};
+
 struct generate_result {
     enum finish_reason finish;
     const char *stop_string; /* the one that matched, or NULL */
     size_t tokens;           /* of the reply, with the stop token and forced ones */
     size_t reasoning_tokens; /* of those, in the think block, with its tags */
-    bool thought_looped;     /* the block was closed because it kept repeating itself */
+    enum thought_cut thought_cut;
     /* How many of them the model ran on, which the session now holds; never the last. The
      * decoding speed is evaluated / seconds. */
     size_t evaluated;
@@ -87,8 +100,11 @@ struct generate_options generate_after(const struct chat_prompt *prompt);
 static inline size_t generate_thinking_budget(enum thinking effort)
 {
     static const size_t budgets[] = {
-        [THINKING_DEFAULT] = 2048, [THINKING_OFF] = 0,     [THINKING_LOW] = 512,
-        [THINKING_MEDIUM] = 2048,  [THINKING_HIGH] = 8192,
+        [THINKING_DEFAULT] = GENERATE_UNLIMITED,
+        [THINKING_OFF] = 0,
+        [THINKING_LOW] = 512,
+        [THINKING_MEDIUM] = 2048,
+        [THINKING_HIGH] = GENERATE_UNLIMITED,
     };
     return budgets[effort];
 }

@@ -155,7 +155,7 @@ static int finish(struct run *run, const struct generate_result *result)
     x->tally.decoded_tokens = run->before.decoded_tokens + result->evaluated;
     count_drafts(run);
     o->ending = ending_of(run, result->finish);
-    run->job->thought_looped |= result->thought_looped;
+    run->job->thought_looped |= result->thought_cut == THOUGHT_CUT_BY_LOOP;
     o->stop_string = result->stop_string;
     add(run, EVENT_FINISH, (struct span){0});
     return relay_commit(run->relay, run->err);

@@ -398,7 +398,7 @@ static void a_loop_ends_the_answer_or_the_thought(void **state)
         assert_int_equal(execute(&r), 0);
         assert_int_equal(r.result.finish, kind ? FINISH_MAX_TOKENS : FINISH_LOOP);
         assert_int_equal(r.result.tokens, kind ? 1600 : 1024);
-        assert_int_equal(r.result.thought_looped, kind == 2);
+        assert_int_equal(r.result.thought_cut == THOUGHT_CUT_BY_LOOP, kind == 2);
         assert_int_equal(strlen(r.reasoning), kind == 2 ? 1024 + strlen(SENTENCE) : 0);
     }
 }
