@@ -4,14 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-size_t keys_common(struct keys a, struct keys b)
-{
-    size_t n = 0;
-    for (const size_t most = min_size(a.count, b.count); n < most && a.at[n] == b.at[n];)
-        n++;
-    return n;
-}
-
 static size_t end_of(const struct tree_node *n)
 {
     return n->sequence.length;

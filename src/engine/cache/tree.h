@@ -7,16 +7,8 @@
 #ifndef TRIT_ENGINE_CACHE_TREE_H
 #define TRIT_ENGINE_CACHE_TREE_H
 
+#include "engine/cache/keys.h"
 #include "model/sequence.h"
-
-/* What the model was shown at each position: a token's id, or with the top bit set, 63 bits of the
- * digest of an image. */
-struct keys {
-    const uint64_t *at;
-    size_t count;
-};
-
-size_t keys_common(struct keys a, struct keys b);
 
 struct tree_node {
     struct tree_node *parent, *child, *sibling;
