@@ -11,12 +11,29 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-/* Reads a value of any type, with Jansson's `flags`. A text that has an integer past 64 bits gets
- * all its numbers as reals. TRIT_E_FORMAT says where the text is wrong, but not whose it is. */
+/* Reads a value of any type, with Jansson's `flags`. An integer past 64 bits becomes a real.
+ * TRIT_E_FORMAT says where the text is wrong, but not whose it is. */
 int json_parse(struct span text, size_t flags, json_t **out, struct trit_error *err);
+
+/* Does the same for text that is passed on, such as the arguments of a call, where no digit may be
+ * lost. An integer past 64 bits becomes a big integer, which is a verbatim value. */
+int json_parse_exact(struct span text, size_t flags, json_t **out, struct trit_error *err);
+/* The sign and digits of a big integer; NULL for any other value. */
+const char *json_big_digits(const json_t *value);
+/* The real that is nearest to a big integer; any other value is returned as it is. */
+const json_t *json_approximate(const json_t *value);
 
 /* Appends the text of a value of any type, with Jansson's `flags`. */
 void json_print(struct bytes *out, const json_t *value, size_t flags);
+/* Puts the text of verbatim values into what Jansson wrote, as json_print() does, and returns the
+ * new size. The text ends with a NUL. */
+size_t json_unwrap_verbatim(char *text);
+/* Appends valid UTF-8 as a JSON string, without building a value. */
+void json_print_string(struct bytes *out, struct span text);
+
+/* A value that json_print() writes as `text`, which is valid JSON. Jansson has no such type, and
+ * takes it for an object. */
+json_t *json_verbatim(struct span text);
 
 /* A new array or object with the same members. */
 json_t *json_shallow(json_t *container);

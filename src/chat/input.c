@@ -34,7 +34,7 @@ static int check_filled(const char *text, const char *field, struct trit_error *
 
 static int read_object(const char *text, const char *field, json_t **out, struct trit_error *err)
 {
-    int rc = json_parse(span_of(text), JSON_ALLOW_NUL, out, err);
+    int rc = json_parse_exact(span_of(text), JSON_ALLOW_NUL, out, err);
     if (!rc && !json_is_object(*out)) {
         json_decref(*out);
         *out = NULL;

@@ -1,8 +1,6 @@
 #include "server/protocols/body.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -48,20 +46,6 @@ static void scan_string(struct scan *s)
     s->at += s->at < s->end;
 }
 
-/* Schemas of unsigned 64-bit fields state their maximum. */
-static void scan_number(struct scan *s)
-{
-    const char *start = s->at++;
-    bool whole = true;
-    for (; s->at < s->end && *s->at && strchr("0123456789+-.eE", *s->at); s->at++)
-        whole &= isdigit((unsigned char)*s->at) != 0;
-    char digits[24] = "";
-    memcpy(digits, start, min_size((size_t)(s->at - start), sizeof digits - 1));
-    errno = 0;
-    if (whole && strtoll(digits, NULL, 10) && errno == ERANGE)
-        replace(s, 0, ".0");
-}
-
 static void scan_mark(struct scan *s)
 {
     char c = *s->at++;
@@ -77,8 +61,6 @@ static int scan(struct scan *s, struct trit_error *err)
     while (s->at < s->end) {
         if (*s->at == '"')
             scan_string(s);
-        else if (*s->at == '-' || isdigit((unsigned char)*s->at))
-            scan_number(s);
         else
             scan_mark(s);
         if (s->depth > MAX_JSON_DEPTH)
@@ -96,12 +78,12 @@ static int parse(const struct bytes *text, json_t **out, struct trit_error *err)
 {
     struct trit_error why;
     json_t *value;
-    int rc = json_parse(bytes_span(text), JSON_ALLOW_NUL, &value, &why);
+    int rc = json_parse_exact(bytes_span(text), JSON_ALLOW_NUL, &value, &why);
     if (rc == TRIT_E_NOMEM)
         return fail_nomem(err);
     if (rc)
         return fail(err, TRIT_E_ARGUMENT, "the body: %s", why.message);
-    if (!json_is_object(value)) {
+    if (!json_is_object(value) || json_big_digits(value)) {
         json_decref(value);
         return fail(err, TRIT_E_ARGUMENT, "the body: must be a JSON object");
     }

@@ -12,7 +12,7 @@ enum { MAX_JSON_DEPTH = 128, MAX_JSON_VALUES = 1000000, MAX_JSON_CONTAINERS = 10
 
 /* TRIT_E_ARGUMENT unless the text is an object within the limits. Takes what clients send and
  * Jansson alone would refuse: a byte order mark, half of a surrogate pair (as U+FFFD), and an
- * integer past 64 bits (as a real). */
+ * integer past 64 bits (see json_parse_exact). */
 int body_parse(struct span text, json_t **out, struct trit_error *err);
 
 #endif

@@ -152,9 +152,9 @@ int content_to_json(const struct content *c, json_t *sources, json_t **out, stru
 json_t *arguments_parse(struct span text)
 {
     json_t *value;
-    if (json_parse(text, JSON_ALLOW_NUL, &value, NULL) == TRIT_E_NOMEM)
+    if (json_parse_exact(text, JSON_ALLOW_NUL, &value, NULL) == TRIT_E_NOMEM)
         return NULL;
-    if (json_is_object(value))
+    if (json_is_object(value) && !json_big_digits(value))
         return value;
     json_decref(value);
     return json_object();

@@ -40,6 +40,7 @@ int number_from_json(const json_t *value, const char *key, bool whole, double le
 {
     if (!value)
         return 0;
+    value = json_approximate(value);
     double number = json_number_value(value);
     if (!json_is_number(value) || number < least || number > most ||
         (whole && number != floor(number)))

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "text/grammar/compiler.h"
 #include "text/schema_ref.h"
 
@@ -42,6 +43,7 @@ static unsigned declared_types(struct compiler *c, const json_t *clause)
 
 static unsigned type_of(const json_t *value)
 {
+    value = json_approximate(value);
     if (json_is_number(value))
         return fmod(json_number_value(value), 1) == 0 ? TYPE_INTEGER : TYPE_FRACTION;
     return json_is_object(value)   ? TYPE_OBJECT
@@ -118,6 +120,8 @@ static bool same_value(struct compiler *c, const json_t *a, const json_t *b)
                 return false;
         return json_array_size(a) == json_array_size(b);
     }
+    if (json_big_digits(a) && json_big_digits(b))
+        return !strcmp(json_big_digits(a), json_big_digits(b));
     if (!json_is_object(a) || !json_is_object(b))
         return json_equal(a, b);
     const char *name;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "text/grammar/compiler.h"
 
 enum { LOOKUP_STEPS = 16, MAX_NAME_SHOWN = 40, MAX_REPORT_SIZE = 160 };
@@ -93,6 +94,7 @@ static const struct keyword *find_keyword(const char *name)
 
 static bool has_form(const json_t *value, enum form form)
 {
+    value = json_approximate(value);
     double number = json_number_value(value);
     switch (form) {
     case FORM_ANY:
@@ -127,6 +129,8 @@ const json_t *keyword_get(struct compiler *c, const json_t *clause, const char *
     builder_spend(c->builder, LOOKUP_STEPS);
     const json_t *value = json_object_get(clause, name);
     const struct keyword *keyword = value ? find_keyword(name) : NULL;
+    if (keyword && keyword->form != FORM_ANY)
+        value = json_approximate(value);
     return keyword && has_form(value, keyword->form) ? value : NULL;
 }
 

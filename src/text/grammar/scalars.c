@@ -152,7 +152,8 @@ static struct span dump(struct builder *b, const json_t *value, int digits)
     char *text = builder_alloc(b, size + 1, 1);
     if (!size || json_dumpb(value, text, size, flags) != size)
         builder_fail_nomem(b);
-    return (struct span){text, size};
+    text[size] = 0;
+    return (struct span){text, json_unwrap_verbatim(text)};
 }
 
 /* Jansson would write 0.1 with 17 digits. */
@@ -160,7 +161,7 @@ static struct span spell_json(struct builder *b, const json_t *value)
 {
     struct span text = dump(b, value, DBL_DIG);
     json_t *read;
-    if (json_parse(text, JSON_ALLOW_NUL, &read, NULL) == TRIT_E_NOMEM)
+    if (json_parse_exact(text, JSON_ALLOW_NUL, &read, NULL) == TRIT_E_NOMEM)
         builder_fail_nomem(b);
     bool exact = json_equal(read, value);
     json_decref(read);
@@ -198,13 +199,13 @@ void compile_constants(struct compiler *c, const struct clauses *set, struct can
     bool has_strings = (set->types & TYPE_STRING) && compile_string(c, set, raw, &string);
     bool has_numbers = compile_number(c, set, &range);
     for (size_t i = 0; i < list.count; i++) {
-        const json_t *value = candidate(list, i);
+        const json_t *value = candidate(list, i), *number = json_approximate(value);
         if (!clauses_list_value(c, set, value, list.keyword) ||
             (json_is_string(value) &&
              !(has_strings && string_fits(c, &string, json_span(value)))) ||
-            (json_is_number(value) && !(has_numbers && range_has(&range, value))))
+            (json_is_number(number) && !(has_numbers && range_has(&range, number))))
             continue;
-        if (json_is_array(value) || json_is_object(value))
+        if (json_is_array(value) || json_is_object(number))
             report_unchecked(c, set, value);
         words_add(c->builder, out,
                   raw && json_is_string(value) ? builder_join(c->builder, "", json_span(value), "")

@@ -157,6 +157,7 @@ static struct value filter_number(struct vm *vm, const struct call *call)
     if (wanted == VALUE_INTEGER && v.kind == VALUE_REAL)
         v.integer = truncate_real(vm, v.real);
     v.kind = wanted;
+    v.big = false;
     return v;
 }
 

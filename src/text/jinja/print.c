@@ -124,6 +124,8 @@ static const char *spell_scalar(struct vm *vm, struct value v, char buffer[REAL_
         snprintf(buffer, REAL_TEXT_SIZE, "%" PRId64, v.integer);
         return buffer;
     case VALUE_REAL:
+        if (v.big)
+            return v.digits;
         real_format(vm, v.real, buffer);
         return buffer;
     default:

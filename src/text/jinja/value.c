@@ -147,7 +147,12 @@ struct value value_from_json(struct vm *vm, json_t *json, bool foreign,
 {
     struct value v = value_none();
     vm_enter(vm);
-    if (json_is_object(json))
+    if (json_big_digits(json))
+        v = (struct value){.kind = VALUE_REAL,
+                           .big = true,
+                           .real = json_real_value(json_approximate(json)),
+                           .digits = json_big_digits(json)};
+    else if (json_is_object(json))
         v = import_object(vm, json, foreign, is_keyword);
     else if (json_is_array(json))
         v = import_array(vm, json, foreign, is_keyword);

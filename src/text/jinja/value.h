@@ -52,10 +52,14 @@ struct value {
     bool
         foreign; /* from the user, so its printed form is marked; strings have marks of their own */
     bool markup; /* a string that went through `safe` or `escape`: `+` escapes the other side */
+    bool big;    /* a real that stands for an integer past 64 bits, and is printed as `digits` */
     union {
         struct span name; /* what it is that is undefined */
         int64_t integer;  /* booleans too */
-        double real;
+        struct {
+            double real;
+            const char *digits;
+        };
         struct text text;
         struct list list; /* tuples, ranges and views too */
         struct generator *generator;
