@@ -71,12 +71,10 @@ void relay_begin(struct relay *r)
 void relay_add(struct relay *r, struct event e)
 {
     struct exchange *x = r->exchange;
-    if (e.kind != EVENT_ERROR && (r->error.status || exchange_record(x, &e, &r->error)))
+    if ((e.kind != EVENT_ERROR && r->error.status) || exchange_add(x, e, &r->error))
         return;
     r->started = true;
     r->ended |= e.kind == EVENT_END || e.kind == EVENT_ERROR;
-    if (x->request.stream)
-        x->adapter->stream(x, &e);
     if (x->request.stream && e.kind == EVENT_START)
         channel_stream(r->channel, (struct span){"", 0}); /* the headers, at the least */
 }

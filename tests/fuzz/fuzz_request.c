@@ -56,9 +56,7 @@ static void check_body(json_t *body)
 
 static void emit(struct exchange *x, struct event e)
 {
-    CHECK(!exchange_record(x, &e, NULL));
-    if (x->request.stream)
-        x->adapter->stream(x, &e);
+    CHECK(!exchange_add(x, e, NULL));
 }
 
 static void emit_parts(struct exchange *x, size_t choice, struct reply_delta delta)

@@ -5,7 +5,7 @@
 
 #include "server/protocols/adapter.h"
 
-enum { ID_DIGITS = 24 };
+enum { ID_DIGITS = 24, MAX_NOTICES = 64 };
 
 void make_id(char out[ID_SIZE], const char *prefix)
 {
@@ -72,7 +72,7 @@ static void report_tokens(struct reply_choice *o, struct event *e)
     o->n_reported = o->n_tokens;
 }
 
-int exchange_record(struct exchange *x, struct event *e, struct trit_error *err)
+static int record(struct exchange *x, struct event *e, struct trit_error *err)
 {
     struct reply_choice *o = &x->choices[e->choice];
     switch (e->kind) {
@@ -97,6 +97,30 @@ int exchange_record(struct exchange *x, struct event *e, struct trit_error *err)
     default:
         return 0;
     }
+}
+
+int exchange_add(struct exchange *x, struct event e, struct trit_error *err)
+{
+    int rc = record(x, &e, err);
+    if (!rc && x->request.stream)
+        x->adapter->stream(x, &e);
+    return rc;
+}
+
+int exchange_notice(struct exchange *x, const char *type, struct span message,
+                    struct trit_error *err)
+{
+    json_t *notice =
+        json_pack("{ss so}", "type", type, "message", json_text(message.data, message.size));
+    bool wanted = json_array_size(x->notices) < MAX_NOTICES;
+    for (size_t i = 0; wanted && i < json_array_size(x->notices); i++)
+        wanted = !json_equal(notice, json_array_get(x->notices, i));
+    if (!wanted) {
+        json_decref(notice);
+        return 0;
+    }
+    x->notices = json_push(x->notices ? x->notices : json_array(), notice);
+    return x->notices ? 0 : fail_nomem(err);
 }
 
 int exchange_record_token(struct exchange *x, size_t choice, const struct scored_token *token,
@@ -140,6 +164,7 @@ void exchange_free(struct exchange *x)
         outcome_free(&x->choices[i]);
     request_free(&x->request);
     json_decref(x->body);
+    json_decref(x->notices);
     bytes_free(&x->out);
     free(x->state);
     *x = (struct exchange){0};

@@ -1,12 +1,14 @@
 /* A request and its reply so far, and the events by which the reply grows.
  *
- * A reply is EVENT_START, then each choice in turn, then EVENT_END. A choice is any number of
- * reasoning, text and call events, then EVENT_FINISH. EVENT_HEARTBEAT and EVENT_PROGRESS may come
- * anywhere after the start, and EVENT_ERROR may take the place of all that is left. */
+ * A reply is EVENT_START, then the events of its choices, which may interleave, then EVENT_END. A
+ * choice is any number of reasoning, text and call events, then EVENT_FINISH. EVENT_HEARTBEAT and
+ * EVENT_PROGRESS may come anywhere after the start, and EVENT_ERROR may take the place of all that
+ * is left. */
 #ifndef TRIT_SERVER_PROTOCOLS_EXCHANGE_H
 #define TRIT_SERVER_PROTOCOLS_EXCHANGE_H
 
 #include "base/json.h"
+#include "server/protocols/item_store.h"
 #include "server/protocols/request.h"
 
 enum { ID_SIZE = 48 };
@@ -110,12 +112,17 @@ struct exchange {
     json_t *body;
     struct api_request request;
     void *state; /* the adapter's own: state_size bytes, which start zeroed */
+    /* The server sets these before parse(): its one store, and the index of the client's API key.
+     */
+    struct item_store *items;
+    size_t caller;
 
     char id[ID_SIZE];  /* unique; starts with the adapter's id_prefix */
     int64_t created;   /* Unix time */
     const char *model; /* the id of the model that replies; set before the first event */
     struct reply_choice choices[MAX_CHOICES]; /* request.n of them */
     struct reply_tally tally;
+    json_t *notices; /* NULL, or [{"type", "message"}, ...] */
 
     struct bytes out; /* what the adapter has written and the server has yet to send */
 };
@@ -148,9 +155,15 @@ const char *openai_finish_reason(enum ending ending);
 
 /* For the server */
 
-/* Adds what the event brings to the choices, and fills in its `call` and `tokens`. The text of an
- * EVENT_CALL_START is the tool's name. */
-int exchange_record(struct exchange *x, struct event *e, struct trit_error *err);
+/* Adds what the event brings to the choices, and writes it to x->out if the request is streamed.
+ * Some events write nothing. The caller leaves `call` and `tokens` alone, and gives an
+ * EVENT_CALL_START the tool's name as its text. */
+int exchange_add(struct exchange *x, struct event e, struct trit_error *err);
+/* Tells the client, with the reply's usage, of something that was not done in full. The types are
+ * "thought_cut" for a thought that was closed for the model, and "not_honoured" for a part of the
+ * request. A notice that is already there is not repeated. */
+int exchange_notice(struct exchange *x, const char *type, struct span message,
+                    struct trit_error *err);
 /* Keeps a copy of the token, for the next event that brings tokens. */
 int exchange_record_token(struct exchange *x, size_t choice, const struct scored_token *token,
                           struct trit_error *err);

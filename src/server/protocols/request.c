@@ -57,6 +57,8 @@ static const struct {
 static int parse_scalars(struct api_request *r, const json_t *body, struct trit_error *err)
 {
     int rc = field_string(body, "model", &r->model, err);
+    if (!rc)
+        rc = field_string(body, "cache_salt", &r->cache_salt, err);
     for (size_t i = 0; !rc && i < COUNT_OF(NUMBERS); i++)
         rc = number_from_json(field_get(body, NUMBERS[i].key), NUMBERS[i].key, NUMBERS[i].whole,
                               NUMBERS[i].least, NUMBERS[i].most,

@@ -28,7 +28,8 @@ enum output_format { OUTPUT_TEXT, OUTPUT_JSON_OBJECT, OUTPUT_JSON_SCHEMA };
 /* Starts zeroed, which asks for the server's defaults. The request holds one reference to each of
  * its JSON values. Its strings point into the body, which outlives it. */
 struct api_request {
-    const char *model; /* may be NULL */
+    const char *model;      /* may be NULL */
+    const char *cache_salt; /* may be NULL */
 
     /* The input is either a conversation... */
     json_t *messages;    /* normalised, as chat templates expect them */
