@@ -124,7 +124,7 @@ static int time_sampling(struct bench *b, struct bench_test *t, struct trit_erro
     const float *logits = trit_session_logits(b->streams->session);
     struct sampling settings = sampling_defaults();
     struct sampler *sampler;
-    int rc = sampler_new(&sampler, &settings, info->vocabulary, info->context, err);
+    int rc = sampler_new(&sampler, &settings, NULL, info->vocabulary, info->context, err);
     if (rc)
         return rc;
     double start = clock_seconds();

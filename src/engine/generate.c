@@ -62,7 +62,8 @@ static int start_sampler(struct generation *g, const struct trit_model_info *inf
                          struct trit_error *err)
 {
     const struct generate_options *o = g->options;
-    int rc = sampler_new(&g->sampler, &o->sampling, info->vocabulary, info->context, err);
+    int rc =
+        sampler_new(&g->sampler, &o->sampling, g->tokenizer, info->vocabulary, info->context, err);
     if (rc)
         return rc;
     for (int32_t id = 0; (size_t)id < info->vocabulary; id++)

@@ -1,40 +1,37 @@
-/* Nothing here sorts or copies the logits. One pass finds the peak of each block of them; every
- * filter then only raises a floor, and later passes skip the blocks that lie below it. A block that
- * holds a biased or penalised token is read from a private copy. */
+/* Applies the biases and penalties, and hands the row to the filters. The caller's logits are never
+ * written: a block that holds a biased or penalised token is read from a private copy. */
 #include "engine/sample/sampler.h"
 
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { BLOCK = 64, LANES = 4 };
+#include "engine/sample/dry.h"
+#include "engine/sample/random.h"
+#include "engine/sample/shortlist.h"
 
-typedef float floats __attribute__((vector_size(4 * LANES)));
-typedef uint32_t masks __attribute__((vector_size(4 * LANES)));
-
-/* A million tokens this far below the best have together a probability of 1e-7. */
-static const float NEGLIGIBLE = 30;
+/* These candidates beyond top-k stand in for those that are forbidden or penalised. */
+enum { FEW_SPARES = 8, MANY_SPARES = 64 };
 
 struct sampler {
-    struct sampling settings;
-    size_t vocabulary, n_blocks;
+    struct sampling settings; /* without its lists, which are the caller's */
+    struct logit_row row;
 
-    /* By token. Only the entries of patched blocks are ever touched. */
+    /* These are by token. Only the entries of patched blocks are ever touched. */
     float *bias;
     uint32_t *uses; /* in the penalties' window */
     float *patched;
-
-    /* By block. */
-    uint32_t *patches;  /* how many reasons there are to patch it */
-    const float **rows; /* its logits in this pick */
-    float *peaks;
-    double *cumulative; /* weights of the peaks */
+    uint32_t *patches; /* by block: how many reasons there are to patch it */
 
     int32_t *window; /* a ring; NULL if no token ever leaves it */
     size_t window_size, accepted;
-    float *heap; /* top_k values; NULL if top-k is off */
-    float top;   /* the best logit of this pick */
+    struct dry *dry;                  /* NULL if DRY is off */
+    float *heap;                      /* top_k values; NULL if top-k is off */
+    struct shortlist_item *shortlist; /* NULL if typical and XTC are off */
+
+    struct sampler_needs needs;
+    int32_t named[SAMPLER_MAX_NAMED];
 };
 
 static bool has_penalties(const struct sampling *s)
@@ -43,35 +40,67 @@ static bool has_penalties(const struct sampling *s)
            (s->repeat_penalty != 1 || s->presence_penalty != 0 || s->frequency_penalty != 0);
 }
 
-static bool allocate(struct sampler *s, size_t context)
+static bool has_top_k(const struct sampling *s, size_t vocabulary)
 {
-    size_t padded = s->n_blocks * BLOCK;
+    return s->top_k > 0 && (size_t)s->top_k < vocabulary;
+}
+
+/* Whether the pick is always the first token with the best logit. */
+static bool is_greedy(const struct sampling *s)
+{
+    return s->top_k == 1 || ((s->temperature == 0 || s->top_p == 0) && !shortlist_is_needed(s));
+}
+
+size_t sampler_bytes(const struct sampling *settings, size_t vocabulary, size_t context)
+{
+    size_t n_blocks = ceil_div(vocabulary, ROW_BLOCK), padded = n_blocks * ROW_BLOCK;
+    size_t last_n = settings->penalty_last_n > 0 ? (size_t)settings->penalty_last_n : 0;
+    return sizeof(struct sampler) + padded * (2 * sizeof(float) + sizeof(uint32_t)) +
+           n_blocks * (sizeof(uint32_t) + sizeof(float *) + sizeof(float) + sizeof(double)) +
+           min_size(last_n, context) * sizeof(int32_t) +
+           (has_top_k(settings, vocabulary) ? (size_t)settings->top_k * sizeof(float) : 0) +
+           (shortlist_is_needed(settings) ? padded * sizeof(struct shortlist_item) : 0) +
+           (dry_is_on(settings) ? dry_bytes(settings, vocabulary, context) : 0);
+}
+
+static bool allocate(struct sampler *s, const struct tokenizer *tokenizer, size_t context)
+{
+    const struct sampling *p = &s->settings;
+    struct logit_row *row = &s->row;
+    size_t padded = row->n_blocks * ROW_BLOCK;
     s->bias = calloc(padded, sizeof *s->bias);
     s->uses = calloc(padded, sizeof *s->uses);
     s->patched = calloc(padded, sizeof *s->patched);
-    s->patches = calloc(s->n_blocks, sizeof *s->patches);
-    s->rows = calloc(s->n_blocks, sizeof *s->rows);
-    s->peaks = calloc(s->n_blocks, sizeof *s->peaks);
-    s->cumulative = calloc(s->n_blocks, sizeof *s->cumulative);
-    bool ok =
-        s->bias && s->uses && s->patched && s->patches && s->rows && s->peaks && s->cumulative;
+    s->patches = calloc(row->n_blocks, sizeof *s->patches);
+    row->blocks = calloc(row->n_blocks, sizeof *row->blocks);
+    row->peaks = calloc(row->n_blocks, sizeof *row->peaks);
+    row->cumulative = calloc(row->n_blocks, sizeof *row->cumulative);
+    bool ok = s->bias && s->uses && s->patched && s->patches && row->blocks && row->peaks &&
+              row->cumulative;
 
-    int last_n = s->settings.penalty_last_n, top_k = s->settings.top_k;
-    if (ok && has_penalties(&s->settings) && last_n > 0 && (size_t)last_n < context) {
-        s->window_size = (size_t)last_n;
+    if (ok && has_penalties(p) && p->penalty_last_n > 0 && (size_t)p->penalty_last_n < context) {
+        s->window_size = (size_t)p->penalty_last_n;
         s->window = calloc(s->window_size, sizeof *s->window);
         ok = s->window;
     }
-    if (ok && top_k > 0 && (size_t)top_k < s->vocabulary) {
-        s->heap = calloc((size_t)top_k, sizeof *s->heap);
+    if (ok && has_top_k(p, row->vocabulary)) {
+        s->heap = calloc((size_t)p->top_k, sizeof *s->heap);
         ok = s->heap;
+    }
+    if (ok && shortlist_is_needed(p)) {
+        s->shortlist = calloc(padded, sizeof *s->shortlist);
+        ok = s->shortlist;
+    }
+    if (ok && dry_is_on(p)) {
+        s->dry = dry_new(p, tokenizer, row->vocabulary, context);
+        ok = s->dry;
     }
     return ok;
 }
 
 static bool is_token(const struct sampler *s, int32_t token)
 {
-    return token >= 0 && (size_t)token < s->vocabulary;
+    return token >= 0 && (size_t)token < s->row.vocabulary;
 }
 
 static int add_biases(struct sampler *s, struct trit_error *err)
@@ -80,15 +109,41 @@ static int add_biases(struct sampler *s, struct trit_error *err)
         struct logit_bias b = s->settings.biases[i];
         if (!is_token(s, b.token))
             return fail(err, TRIT_E_ARGUMENT, "logit bias: token %d is not between 0 and %zu",
-                        b.token, s->vocabulary - 1);
+                        b.token, s->row.vocabulary - 1);
         s->bias[b.token] += b.bias;
-        s->patches[b.token / BLOCK]++;
+        s->patches[b.token / ROW_BLOCK]++;
     }
     return 0;
 }
 
-int sampler_new(struct sampler **out, const struct sampling *settings, size_t vocabulary,
-                size_t context, struct trit_error *err)
+/* A token that is neither among the best nor named must be one that no setting can raise. */
+static struct sampler_needs find_needs(struct sampler *s)
+{
+    const struct sampling *p = &s->settings;
+    const struct sampler_needs whole_row = {0};
+    bool greedy = is_greedy(p), lowers = has_penalties(p) || s->dry || p->n_biases;
+    bool raises = (s->dry && p->dry_multiplier < 0) ||
+                  (has_penalties(p) &&
+                   (p->repeat_penalty < 1 || p->presence_penalty < 0 || p->frequency_penalty < 0));
+    size_t n_top = (greedy ? 1 : (size_t)p->top_k) + (lowers ? MANY_SPARES : FEW_SPARES);
+    if (raises || (!greedy && (!s->heap || p->top_n_sigma > 0)) || n_top > SAMPLER_MAX_TOP ||
+        n_top >= s->row.vocabulary)
+        return whole_row;
+
+    struct sampler_needs needs = {n_top, s->named, 0};
+    for (size_t i = 0; i < p->n_biases; i++) {
+        if (p->biases[i].bias <= 0)
+            continue;
+        if (needs.n_named == SAMPLER_MAX_NAMED)
+            return whole_row;
+        s->named[needs.n_named++] = p->biases[i].token;
+    }
+    return needs;
+}
+
+int sampler_new(struct sampler **out, const struct sampling *settings,
+                const struct tokenizer *tokenizer, size_t vocabulary, size_t context,
+                struct trit_error *err)
 {
     int rc = sampling_check(settings, err);
     if (rc)
@@ -97,14 +152,17 @@ int sampler_new(struct sampler **out, const struct sampling *settings, size_t vo
     if (!s)
         return fail_nomem(err);
     s->settings = *settings;
-    s->vocabulary = vocabulary;
-    s->n_blocks = ceil_div(vocabulary, BLOCK);
-    rc = allocate(s, context) ? add_biases(s, err) : fail_nomem(err);
+    s->row.vocabulary = vocabulary;
+    s->row.n_blocks = ceil_div(vocabulary, ROW_BLOCK);
+    rc = allocate(s, tokenizer, context) ? add_biases(s, err) : fail_nomem(err);
     if (rc) {
         sampler_free(s);
         return rc;
     }
-    s->patches[s->n_blocks - 1]++; /* its copy is padded */
+    s->patches[s->row.n_blocks - 1]++; /* The last block is copied so that it can be padded. */
+    s->needs = find_needs(s);
+    s->settings.biases = NULL;
+    s->settings.dry_breakers = NULL;
     *out = s;
     return 0;
 }
@@ -117,11 +175,13 @@ void sampler_free(struct sampler *s)
     free(s->uses);
     free(s->patched);
     free(s->patches);
-    free(s->rows);
-    free(s->peaks);
-    free(s->cumulative);
+    free(s->row.blocks);
+    free(s->row.peaks);
+    free(s->row.cumulative);
     free(s->window);
+    dry_free(s->dry);
     free(s->heap);
+    free(s->shortlist);
     free(s);
 }
 
@@ -129,242 +189,129 @@ void sampler_forbid(struct sampler *s, int32_t token)
 {
     if (is_token(s, token)) {
         s->bias[token] = -INFINITY;
-        s->patches[token / BLOCK]++;
+        s->patches[token / ROW_BLOCK]++;
     }
 }
 
 void sampler_accept(struct sampler *s, int32_t token)
 {
-    if (!has_penalties(&s->settings) || !is_token(s, token))
+    if (!is_token(s, token))
+        return;
+    if (s->dry)
+        dry_accept(s->dry, token);
+    if (!has_penalties(&s->settings))
         return;
     if (s->window) {
         int32_t *slot = &s->window[s->accepted % s->window_size];
         if (s->accepted >= s->window_size) {
             s->uses[*slot]--;
-            s->patches[*slot / BLOCK]--;
+            s->patches[*slot / ROW_BLOCK]--;
         }
         *slot = token;
     }
     s->accepted++;
     s->uses[token]++;
-    s->patches[token / BLOCK]++;
+    s->patches[token / ROW_BLOCK]++;
 }
 
-/* The first pass */
+struct sampler_needs sampler_needs(const struct sampler *s)
+{
+    return s->needs;
+}
 
-static const float *patch_block(struct sampler *s, const float *logits, size_t first)
+/* Adjusting the logits */
+
+static float adjust(const struct sampler *s, size_t token, float logit)
 {
     const struct sampling *p = &s->settings;
-    for (size_t i = first; i < first + BLOCK; i++) {
-        float x = i < s->vocabulary ? logits[i] + s->bias[i] : -INFINITY;
-        if (s->uses[i]) {
-            x = x > 0 ? x / p->repeat_penalty : x * p->repeat_penalty;
-            x -= (float)s->uses[i] * p->frequency_penalty + p->presence_penalty;
-        }
-        s->patched[i] = x;
+    float x = logit + s->bias[token];
+    if (s->uses[token]) {
+        x = x > 0 ? x / p->repeat_penalty : x * p->repeat_penalty;
+        x -= (float)s->uses[token] * p->frequency_penalty + p->presence_penalty;
     }
-    return s->patched + first;
+    return x;
 }
 
-/* Passes over a NaN in `x`, and compiles to one vector instruction. */
-static float larger(float x, float best)
+/* Points a block at its private copy. Without `logits`, no token of the copy is possible. */
+static void patch_block(struct sampler *s, const float *logits, size_t block)
 {
-    return x > best ? x : best;
+    size_t first = block * ROW_BLOCK, known = logits ? s->row.vocabulary : 0;
+    for (size_t i = first; i < first + ROW_BLOCK; i++)
+        s->patched[i] = i < known ? adjust(s, i, logits[i]) : -INFINITY;
+    s->row.blocks[block] = s->patched + first;
 }
 
-static float block_peak(const float *row)
+/* Returns the token's place in the private copy of its block, which it makes if there is none. */
+static float *patch_token(struct sampler *s, const float *logits, int32_t token)
 {
-    float best[LANES] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
-    for (size_t i = 0; i < BLOCK; i += LANES)
-        for (size_t lane = 0; lane < LANES; lane++)
-            best[lane] = larger(row[i + lane], best[lane]);
-    return larger(larger(best[0], best[1]), larger(best[2], best[3]));
+    assert(is_token(s, token));
+    size_t block = (size_t)token / ROW_BLOCK;
+    if (s->row.blocks[block] != s->patched + block * ROW_BLOCK)
+        patch_block(s, logits, block);
+    return &s->patched[token];
 }
 
-/* Sets rows, peaks and top, and gives the first token with that logit. */
-static int32_t survey(struct sampler *s, const float *logits)
+static void apply_dry(struct sampler *s, const float *logits)
 {
-    size_t best = 0;
-    s->top = -INFINITY;
-    for (size_t b = 0; b < s->n_blocks; b++) {
-        s->rows[b] = s->patches[b] ? patch_block(s, logits, b * BLOCK) : logits + b * BLOCK;
-        s->peaks[b] = block_peak(s->rows[b]);
-        if (s->peaks[b] > s->top) {
-            s->top = s->peaks[b];
-            best = b;
-        }
-    }
-    for (size_t i = 0; s->top > -INFINITY && i < BLOCK; i++)
-        if (s->rows[best][i] == s->top)
-            return (int32_t)(best * BLOCK + i);
-    return -1;
+    const struct logit_bias *penalties = NULL;
+    size_t count = s->dry ? dry_penalties(s->dry, &penalties) : 0;
+    for (size_t i = 0; i < count; i++)
+        *patch_token(s, logits, penalties[i].token) += penalties[i].bias;
 }
 
-/* Top-k */
+/* Picking */
 
-/* Keeps the `size` largest values so far, with the least of them first. */
-static void heap_offer(float *heap, size_t size, const float *values, size_t count)
+/* Picks from the adjusted row, which may lack tokens whose logits are at most `cut`. */
+static int32_t pick(struct sampler *s, float cut, size_t position)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!(values[i] > heap[0]))
-            continue;
-        size_t at = 0;
-        for (size_t child = 1; child < size; at = child, child = 2 * at + 1) {
-            child += child + 1 < size && heap[child + 1] < heap[child];
-            if (values[i] <= heap[child])
-                break;
-            heap[at] = heap[child];
-        }
-        heap[at] = values[i];
-    }
-}
+    const struct sampling *p = &s->settings;
+    struct logit_row *row = &s->row;
+    int32_t best = row_survey(row);
+    if (isinf(row->top) || is_greedy(p))
+        return row->top > cut || cut == -INFINITY ? best : SAMPLER_NEEDS_ROW;
 
-static void heap_fill(float *heap, size_t size, float value)
-{
-    for (size_t i = 0; i < size; i++)
-        heap[i] = value;
-}
-
-/* The k-th largest logit. The k-th largest peak bounds it, and rules out all but k blocks. */
-static float top_k_floor(struct sampler *s)
-{
-    size_t k = (size_t)s->settings.top_k;
-    heap_fill(s->heap, k, -FLT_MAX);
-    heap_offer(s->heap, k, s->peaks, s->n_blocks);
-    heap_fill(s->heap, k, s->heap[0]);
-    for (size_t b = 0; b < s->n_blocks; b++)
-        if (s->peaks[b] > s->heap[0])
-            heap_offer(s->heap, k, s->rows[b], BLOCK);
-    return s->heap[0];
-}
-
-/* Drawing */
-
-/* SplitMix64. */
-static uint64_t next_random(uint64_t *state)
-{
-    uint64_t x = *state += UINT64_C(0x9e3779b97f4a7c15);
-    x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
-    return x ^ x >> 31;
-}
-
-static double next_uniform(uint64_t *state)
-{
-    return (double)(next_random(state) >> 11) * 0x1p-53;
-}
-
-static size_t first_above(const double *rising, size_t count, double value)
-{
-    size_t low = 0, high = count - 1;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (rising[middle] > value)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
-}
-
-static float logit_of(const struct sampler *s, size_t token)
-{
-    return s->rows[token / BLOCK][token % BLOCK];
-}
-
-/* Draws from the softmax of the logits from `floor` up, without computing it: propose a token as
- * if its whole block were as likely as the peak, and accept it with the chance that corrects that.
- * On average this takes at most BLOCK proposals. */
-static size_t draw(struct sampler *s, float floor, uint64_t *random)
-{
-    float temperature = s->settings.temperature;
-    double total = 0;
-    for (size_t b = 0; b < s->n_blocks; b++) {
-        if (s->peaks[b] >= floor)
-            total += expf((s->peaks[b] - s->top) / temperature);
-        s->cumulative[b] = total;
-    }
-    for (;;) {
-        size_t b = first_above(s->cumulative, s->n_blocks, next_uniform(random) * total);
-        size_t token = b * BLOCK + next_random(random) % BLOCK;
-        float logit = logit_of(s, token);
-        if (logit >= floor && next_uniform(random) < expf((logit - s->peaks[b]) / temperature))
-            return token;
-    }
-}
-
-/* Top-p */
-
-/* e^x for x in [-80, 0], with a relative error of 1e-4. */
-static inline floats exp_lanes(floats x)
-{
-    const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
-    floats power = x * (float)M_LOG2E, shifted = power + rounder, f = power - (shifted - rounder);
-    floats y = (1 + f * 0.69328293F) + f * f * (0.24221097F + f * 0.05500893F);
-    return (floats)((masks)y + ((masks)shifted << 23));
-}
-
-/* Sums of e^(logit - top): over the logits from `floor` up, and over those of them above `split`.
- */
-struct mass {
-    double all, above;
-};
-
-static struct mass weigh(const struct sampler *s, float floor, float split)
-{
-    struct mass mass = {0};
-    floor = larger(floor, s->top - NEGLIGIBLE);
-    for (size_t b = 0; b < s->n_blocks; b++) {
-        if (s->peaks[b] < floor)
-            continue;
-        floats all = {0}, above = {0};
-#pragma GCC unroll 4
-        for (size_t i = 0; i < BLOCK; i += LANES) {
-            floats x;
-            memcpy(&x, s->rows[b] + i, sizeof x);
-            masks weight = (masks)exp_lanes(x - s->top) & (masks)(x >= floor);
-            all += (floats)weight;
-            above += (floats)(weight & (masks)(x > split));
-        }
-        mass.all += (all[0] + all[1]) + (all[2] + all[3]);
-        mass.above += (above[0] + above[1]) + (above[2] + above[3]);
-    }
-    return mass;
-}
-
-/* Top-p keeps a token if the better ones have less than that share of what top-k left. Finding the
- * boundary would take a sort, so draw first and test the one token. If it fails, so does every
- * token that is no better, and the next draw is from the rest. */
-static size_t draw_from_nucleus(struct sampler *s, float k_floor, float floor, uint64_t *random)
-{
-    double top_p = s->settings.top_p, total = 0;
-    for (;;) {
-        size_t token = draw(s, floor, random);
-        float logit = logit_of(s, token);
-        if (logit == s->top)
-            return token;
-        struct mass mass = weigh(s, total > 0 ? logit : k_floor, logit);
-        total = total > 0 ? total : mass.all;
-        if (mass.above < top_p * total)
-            return token;
-        /* Tokens lighter than this could not, all together, fill the share that is left out. */
-        float lightest = (float)((1 - top_p) * total / (double)s->vocabulary);
-        floor = larger(s->top + logf(lightest), nextafterf(logit, INFINITY));
-    }
+    float floor = s->heap ? row_top_k_floor(row, s->heap, (size_t)p->top_k) : -FLT_MAX;
+    if (floor <= cut)
+        return SAMPLER_NEEDS_ROW;
+    if (p->top_n_sigma > 0)
+        floor = fmaxf(floor, row_sigma_floor(row, p->top_n_sigma));
+    uint64_t random = random_start(p->seed, position);
+    return s->shortlist ? shortlist_draw(s->shortlist, row, p, floor, &random)
+                        : row_draw(row, p, floor, &random);
 }
 
 int32_t sampler_pick(struct sampler *s, const float *logits, size_t position)
 {
-    const struct sampling *p = &s->settings;
-    int32_t best = survey(s, logits);
-    if (isinf(s->top) || p->temperature == 0 || p->top_k == 1 || p->top_p == 0)
-        return best;
+    for (size_t b = 0; b < s->row.n_blocks; b++) {
+        if (s->patches[b])
+            patch_block(s, logits, b);
+        else
+            s->row.blocks[b] = logits + b * ROW_BLOCK;
+    }
+    apply_dry(s, logits);
+    return pick(s, -INFINITY, position);
+}
 
-    uint64_t random = p->seed;
-    random = next_random(&random) + position;
-    random = next_random(&random);
-    float k_floor = s->heap ? top_k_floor(s) : -FLT_MAX;
-    float floor = larger(s->top + logf(p->min_p), k_floor);
-    return (int32_t)(p->top_p < 1 ? draw_from_nucleus(s, k_floor, floor, &random)
-                                  : draw(s, floor, &random));
+static void place_candidate(struct sampler *s, int32_t token, float logit)
+{
+    float *place = patch_token(s, NULL, token);
+    *place = adjust(s, (size_t)token, logit);
+}
+
+int32_t sampler_pick_among(struct sampler *s, const struct sampler_candidates *candidates,
+                           size_t position)
+{
+    if (!s->needs.n_top || !candidates->n_top)
+        return SAMPLER_NEEDS_ROW;
+    for (size_t b = 0; b < s->row.n_blocks; b++)
+        s->row.blocks[b] = NULL;
+    float cut = INFINITY;
+    for (size_t i = 0; i < candidates->n_top; i++) {
+        place_candidate(s, candidates->top_tokens[i], candidates->top_logits[i]);
+        cut = fminf(cut, candidates->top_logits[i]);
+    }
+    for (size_t i = 0; i < s->needs.n_named; i++)
+        place_candidate(s, s->named[i], candidates->named_logits[i]);
+    apply_dry(s, NULL);
+    return pick(s, cut, position);
 }

@@ -1,11 +1,15 @@
 /* Picks the next token from the logits.
  *
- * The steps and their order are llama.cpp's: bias, penalties, top-k, top-p, min-p, temperature.
- * Tokens whose logits are equal pass or fail a filter together. */
+ * The steps and their order are llama.cpp's: bias, penalties, DRY, top-n-sigma, top-k, typical,
+ * top-p, min-p, XTC, temperature. Tokens whose logits are equal pass or fail a filter together.
+ * Samplers share nothing that changes, so each may run on a thread of its own. */
 #ifndef TRIT_ENGINE_SAMPLE_SAMPLER_H
 #define TRIT_ENGINE_SAMPLE_SAMPLER_H
 
 #include "model/checkpoint.h"
+#include "text/tokenizer/tokenizer.h"
+
+enum { DRY_MAX_BREAKERS = 256, DRY_MAX_BREAKER_SIZE = 256 };
 
 struct logit_bias {
     int32_t token;
@@ -18,11 +22,27 @@ struct sampling {
     int top_k;         /* 0: off */
     float top_p;       /* 1: off */
     float min_p;       /* 0: off */
+    float typical_p;   /* 1 or more: off */
+    float top_n_sigma; /* 0 or less: off */
+
+    /* With this probability, XTC keeps only the least likely of the tokens that reach the
+     * threshold. */
+    float xtc_probability; /* 0 or less: off */
+    float xtc_threshold;   /* above 0.5: off */
 
     float repeat_penalty;    /* 1: off */
     float presence_penalty;  /* 0: off */
     float frequency_penalty; /* 0: off */
     int penalty_last_n;      /* how many tokens the penalties look back on; -1: all */
+
+    /* DRY takes multiplier * base^(n - allowed_length) from the logit of a token that would extend
+     * a repeat of n tokens, if n is at least the allowed length. No repeat spans a breaker. */
+    float dry_multiplier; /* 0: off */
+    float dry_base;       /* below 1: the default */
+    int dry_allowed_length;
+    int dry_last_n; /* how many tokens it looks back on; -1: all */
+    const char *const *dry_breakers;
+    size_t n_dry_breakers;
 
     const struct logit_bias *biases;
     size_t n_biases;
@@ -39,10 +59,14 @@ int sampling_check(const struct sampling *s, struct trit_error *err);
 
 struct sampler;
 
-/* The sampler will accept at most `context` tokens. Nothing is allocated after this call. */
-int sampler_new(struct sampler **out, const struct sampling *settings, size_t vocabulary,
-                size_t context, struct trit_error *err);
+/* The sampler will accept at most `context` tokens. It copies the settings, and allocates nothing
+ * after this call. The tokenizer must outlive it, and may be NULL if DRY is off. */
+int sampler_new(struct sampler **out, const struct sampling *settings,
+                const struct tokenizer *tokenizer, size_t vocabulary, size_t context,
+                struct trit_error *err);
 void sampler_free(struct sampler *s);
+/* The most memory that such a sampler holds. */
+size_t sampler_bytes(const struct sampling *settings, size_t vocabulary, size_t context);
 
 /* Rules a token out for good, whatever its bias. */
 void sampler_forbid(struct sampler *s, int32_t token);
@@ -51,5 +75,30 @@ void sampler_accept(struct sampler *s, int32_t token);
 /* The token for index `position` of the sequence. The randomness depends only on the seed and the
  * position. NaN counts as minus infinity; the result is -1 if that leaves no token. */
 int32_t sampler_pick(struct sampler *s, const float *logits, size_t position);
+
+/* Picking without the whole row, which is costly to read back from a GPU. */
+
+enum { SAMPLER_MAX_TOP = 256, SAMPLER_MAX_NAMED = 256, SAMPLER_NEEDS_ROW = -2 };
+
+/* What a sampler needs of each row. It does not change while the sampler lives. */
+struct sampler_needs {
+    size_t n_top;         /* how many of the largest logits; 0 if only the whole row will do */
+    const int32_t *named; /* further tokens, which a bias may raise above those */
+    size_t n_named;
+};
+
+struct sampler_candidates {
+    /* No other token of the row has a larger logit than any of these. Their order is free. */
+    const int32_t *top_tokens;
+    const float *top_logits;
+    size_t n_top;
+    const float *named_logits; /* in the order of sampler_needs.named */
+};
+
+struct sampler_needs sampler_needs(const struct sampler *s);
+/* Returns what sampler_pick would for the whole row, or SAMPLER_NEEDS_ROW if a token that is not
+ * among the candidates could matter. */
+int32_t sampler_pick_among(struct sampler *s, const struct sampler_candidates *candidates,
+                           size_t position);
 
 #endif

@@ -30,17 +30,34 @@ static const struct setting {
      "frequency_penalty"},
     {"penalty window", FIELD(penalty_last_n), true, -1, INT_MAX, "-1 or more",
      "general.sampling.penalty_last_n", NULL},
+    {"typical-p", FIELD(typical_p), false, -FLT_MAX, FLT_MAX, "finite", NULL, NULL},
+    {"top-n-sigma", FIELD(top_n_sigma), false, -FLT_MAX, FLT_MAX, "finite", NULL, NULL},
+    {"XTC probability", FIELD(xtc_probability), false, -FLT_MAX, FLT_MAX, "finite", NULL, NULL},
+    {"XTC threshold", FIELD(xtc_threshold), false, -FLT_MAX, FLT_MAX, "finite", NULL, NULL},
+    {"DRY multiplier", FIELD(dry_multiplier), false, -FLT_MAX, FLT_MAX, "finite", NULL, NULL},
+    {"DRY base", FIELD(dry_base), false, -FLT_MAX, FLT_MAX, "finite", NULL, NULL},
+    {"DRY allowed length", FIELD(dry_allowed_length), true, 0, INT_MAX, "0 or more", NULL, NULL},
+    {"DRY window", FIELD(dry_last_n), true, -1, INT_MAX, "-1 or more", NULL, NULL},
 };
 
 struct sampling sampling_defaults(void)
 {
+    static const char *const BREAKERS[] = {"\n", ":", "\"", "*"};
     return (struct sampling){
         .temperature = 0.8F,
         .top_k = 40,
         .top_p = 0.95F,
         .min_p = 0.05F,
+        .typical_p = 1,
+        .top_n_sigma = -1,
+        .xtc_threshold = 0.1F,
         .repeat_penalty = 1,
         .penalty_last_n = 64,
+        .dry_base = 1.75F,
+        .dry_allowed_length = 2,
+        .dry_last_n = 64,
+        .dry_breakers = BREAKERS,
+        .n_dry_breakers = COUNT_OF(BREAKERS),
     };
 }
 
@@ -53,9 +70,20 @@ static int check(const struct setting *setting, double value, enum trit_status s
                 setting->range);
 }
 
+static int check_breakers(const struct sampling *s, struct trit_error *err)
+{
+    bool fits = s->n_dry_breakers <= DRY_MAX_BREAKERS;
+    for (size_t i = 0; fits && i < s->n_dry_breakers; i++)
+        fits = strlen(s->dry_breakers[i]) <= DRY_MAX_BREAKER_SIZE;
+    if (fits)
+        return 0;
+    return fail(err, TRIT_E_ARGUMENT, "DRY sequence breakers: the limit is %d, of %d bytes each",
+                DRY_MAX_BREAKERS, DRY_MAX_BREAKER_SIZE);
+}
+
 int sampling_check(const struct sampling *s, struct trit_error *err)
 {
-    int rc = 0;
+    int rc = check_breakers(s, err);
     for (size_t i = 0; !rc && i < COUNT_OF(SETTINGS); i++) {
         const void *field = (const char *)s + SETTINGS[i].offset;
         double value = SETTINGS[i].is_int ? (double)*(const int *)field : *(const float *)field;

@@ -12,7 +12,8 @@
 
 enum { VOCABULARY = 333, CONTEXT = 100, DRAWS = 20000 };
 
-static const struct sampling PLAIN = {.temperature = 1, .top_p = 1, .repeat_penalty = 1};
+static const struct sampling PLAIN = {
+    .temperature = 1, .typical_p = 1, .top_p = 1, .repeat_penalty = 1};
 static const int32_t HISTORY[] = {0, 0, 97, 194, 97, 0, 291, 97, 236};
 
 /* Distinct, scattered, and falling from 3 as fast as a language model's: 0, 97, 194, 291, 55... */
@@ -25,7 +26,7 @@ static void fill_logits(float *logits)
 static struct sampler *make(const struct sampling *settings)
 {
     struct sampler *s = NULL;
-    assert_int_equal(sampler_new(&s, settings, VOCABULARY, CONTEXT, NULL), 0);
+    assert_int_equal(sampler_new(&s, settings, NULL, VOCABULARY, CONTEXT, NULL), 0);
     return s;
 }
 
@@ -102,21 +103,22 @@ static void draws_follow_the_filtered_distribution(void **state)
     (void)state;
     static const struct logit_bias biases[] = {{332, 6}, {194, -INFINITY}, {97, 1}, {97, 0.5F}};
     static const struct sampling cases[] = {
-        /* temperature, top-k, top-p, min-p; penalties: repeat, presence, frequency, window */
-        {1, 0, 1, 0, .repeat_penalty = 1},
-        {0.5F, 0, 1, 0, .repeat_penalty = 1},
-        {2, 3, 1, 0, .repeat_penalty = 1},
-        {2, 40, 1, 0, .repeat_penalty = 1},
-        {1, 1000, 0.9F, 0, .repeat_penalty = 1},
-        {5, 0, 0.6F, 0, .repeat_penalty = 1},
-        {2, 0, 1, 0.03F, .repeat_penalty = 1},
-        {1.5F, 20, 0.85F, 0.02F, .repeat_penalty = 1},
-        {1.5F, 0, 0.7F, 0.1F, .repeat_penalty = 1},
-        {1, 0, 1, 0, 1.8F, 0, 0, 64, .seed = 1},
-        {1, 12, 0.9F, 0, 1.2F, 0.4F, 0.3F, -1, .seed = 2},
-        {1, 0, 1, 0, 1, -1, 0.5F, 3, .seed = 3},
-        {1, 0, 1, 0, 2, 1, 1, 0, .seed = 4},
-        {1, 10, 1, 0, 1.5F, 0, 0, 5, biases, COUNT_OF(biases), 5},
+        /* temperature, top-k, top-p, min-p, typical-p; penalties: repeat, presence, frequency,
+           window */
+        {1, 0, 1, 0, 1, .repeat_penalty = 1},
+        {0.5F, 0, 1, 0, 1, .repeat_penalty = 1},
+        {2, 3, 1, 0, 1, .repeat_penalty = 1},
+        {2, 40, 1, 0, 1, .repeat_penalty = 1},
+        {1, 1000, 0.9F, 0, 1, .repeat_penalty = 1},
+        {5, 0, 0.6F, 0, 1, .repeat_penalty = 1},
+        {2, 0, 1, 0.03F, 1, .repeat_penalty = 1},
+        {1.5F, 20, 0.85F, 0.02F, 1, .repeat_penalty = 1},
+        {1.5F, 0, 0.7F, 0.1F, 1, .repeat_penalty = 1},
+        {1, 0, 1, 0, 1, .repeat_penalty = 1.8F, 0, 0, 64, .seed = 1},
+        {1, 12, 0.9F, 0, 1, .repeat_penalty = 1.2F, 0.4F, 0.3F, -1, .seed = 2},
+        {1, 0, 1, 0, 1, .repeat_penalty = 1, -1, 0.5F, 3, .seed = 3},
+        {1, 0, 1, 0, 1, .repeat_penalty = 2, 1, 1, 0, .seed = 4},
+        {1, 10, 1, 0, 1, .repeat_penalty = 1.5F, 0, 0, 5, .biases = biases, COUNT_OF(biases), 5},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         check_distribution(&cases[i], i);
@@ -151,13 +153,13 @@ static void the_draw_depends_only_on_seed_and_position(void **state)
 static void check_extreme(float others, float at_5, float at_332, int32_t expected)
 {
     static const struct sampling cases[] = {
-        {0, 0, 1, 0, .repeat_penalty = 1},
-        {1, 0, 1, 0, .repeat_penalty = 1},
-        {1, 1, 1, 0, .repeat_penalty = 1},
-        {9, 0, 0, 0, .repeat_penalty = 1},
-        {9, 0, 1, 1, .repeat_penalty = 1},
+        {0, 0, 1, 0, 1, .repeat_penalty = 1},
+        {1, 0, 1, 0, 1, .repeat_penalty = 1},
+        {1, 1, 1, 0, 1, .repeat_penalty = 1},
+        {9, 0, 0, 0, 1, .repeat_penalty = 1},
+        {9, 0, 1, 1, 1, .repeat_penalty = 1},
         {1e-45F, 0, 1, 0, .repeat_penalty = 1},
-        {0.8F, 40, 0.9F, 0.05F, .repeat_penalty = 1},
+        {0.8F, 40, 0.9F, 0.05F, 1, .repeat_penalty = 1},
         {FLT_MAX, 0, 0.9F, 0, .repeat_penalty = 1},
     };
     float logits[VOCABULARY];
@@ -205,7 +207,7 @@ static void settings_out_of_range_are_refused_by_name(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct sampler *s;
         struct trit_error err;
-        assert_int_equal(sampler_new(&s, &cases[i].settings, VOCABULARY, CONTEXT, &err),
+        assert_int_equal(sampler_new(&s, &cases[i].settings, NULL, VOCABULARY, CONTEXT, &err),
                          TRIT_E_ARGUMENT);
         assert_ptr_equal(strstr(err.message, cases[i].name), err.message);
     }
