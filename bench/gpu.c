@@ -110,7 +110,7 @@ int main(int argc, char **argv)
     struct backend *gpu = NULL, *cpu = NULL;
     int rc = backend_open_gpu(&gpu, &options, &err);
     if (!rc)
-        rc = backend_open_cpu(&cpu, 0, "scalar", &err);
+        rc = backend_open_cpu(&cpu, NULL, "scalar", &err);
     if (!rc) {
         describe(gpu);
         const size_t failures = count_failures(gpu, cpu);

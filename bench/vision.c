@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/platform.h"
+#include "base/system.h"
 #include "model/vision/vision.h"
 
 static void report(const struct backend *b, const struct vision_info *info, size_t side,
@@ -16,7 +17,7 @@ static void report(const struct backend *b, const struct vision_info *info, size
 {
     printf("{\"tokens\": %zu, \"kernels\": \"%s\", \"threads\": %zu, \"seconds\": %.3f, "
            "\"longest_step\": %.3f, \"weights_mib\": %.0f, \"peak_mib\": %.0f",
-           side * side, b->kernels, b->threads, seconds, longest,
+           side * side, b->kernels, pool_size(b->workers), seconds, longest,
            (double)info->memory_bytes / (1 << 20), (double)platform_peak_memory() / (1 << 20));
     for (enum operation op = 0; op < OP_COUNT; op++)
         if (b->profile->calls[op])
@@ -70,7 +71,9 @@ int main(int argc, char **argv)
     if (!rc)
         rc = vision_probe(&info, checkpoint, argv[2], quantize, &err);
     if (!rc)
-        rc = backend_open_cpu(&model.backend, 0, getenv("TRIT_ISA"), &err);
+        rc = pool_new(&model.workers, default_threads(), &err);
+    if (!rc)
+        rc = backend_open_cpu(&model.backend, model.workers, getenv("TRIT_ISA"), &err);
     if (!rc)
         rc = tower_open(&tower, &model, argv[2], quantize, &err);
     for (int i = 3; !rc && i < argc; i++)
@@ -80,6 +83,7 @@ int main(int argc, char **argv)
     tower_free(tower);
     if (model.backend)
         model.backend->free(model.backend);
+    pool_free(model.workers);
     checkpoint_close(checkpoint);
     return rc != 0;
 }

@@ -26,10 +26,8 @@ if(TARGET trit_model)
   add_subdirectory(gpu)
   add_subdirectory(vulkan)
   add_subdirectory(cuda)
-  foreach(name drafter vision)
-    add_executable(bench_${name} ../bench/${name}.c)
-    target_link_libraries(bench_${name} PRIVATE trit_model)
-  endforeach()
+  add_executable(bench_vision ../bench/vision.c)
+  target_link_libraries(bench_vision PRIVATE trit_model)
 endif()
 
 # ThreadSanitizer cannot start behind another allocator.

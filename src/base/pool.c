@@ -152,9 +152,14 @@ void pool_free(struct pool *pool)
     block_free(pool);
 }
 
+size_t pool_size(const struct pool *pool)
+{
+    return pool ? pool->threads : 1;
+}
+
 void pool_run(struct pool *pool, size_t count, pool_fn *fn, void *job)
 {
-    if (count == 1 || pool->threads == 1) {
+    if (count == 1 || pool_size(pool) == 1) {
         for (size_t item = 0; item < count; item++)
             fn(job, item, 0);
         return;

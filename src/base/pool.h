@@ -15,6 +15,9 @@ typedef void pool_fn(void *job, size_t item, size_t thread);
 int pool_new(struct pool **out, size_t threads, struct trit_error *err);
 void pool_free(struct pool *pool);
 
+/* Here and in pool_run, a NULL pool stands for the calling thread alone. */
+size_t pool_size(const struct pool *pool);
+
 /* Calls `fn` once for each item below `count` (under 2^32), and returns when all are done. Each
  * thread works upwards through its own run of items, so it may prefetch for the next, and then
  * takes from the far end of the others' runs. A thread that is not scheduled delays only the item

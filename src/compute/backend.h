@@ -7,6 +7,7 @@
 #ifndef TRIT_COMPUTE_BACKEND_H
 #define TRIT_COMPUTE_BACKEND_H
 
+#include "base/pool.h"
 #include "compute/profile.h"
 #include "format/source.h"
 
@@ -16,11 +17,15 @@ enum {
     MAX_HEAD_DIM = 512, /* and at most this */
     CONV_TAPS = 4,
     MAX_PRODUCTS = 4,
-    MAX_TENTATIVE = 16, /* rows in a tentative segment */
+    MAX_TENTATIVE = 16,  /* rows in a tentative segment */
+    MAX_SELECTED = 1024, /* rows in one call of `select` */
+    MAX_TOP = 256,       /* the largest k of a selection */
+    MAX_NAMED = 4096,    /* columns that it names */
 };
 
 struct buffer;
 struct matrix;
+struct page;
 
 /* Rows of floats in a buffer. The offset and the stride count floats. */
 struct rows {
@@ -90,6 +95,23 @@ struct row_mixing {
     bool accumulate; /* add to `out` */
 };
 
+struct ranked {
+    float value;
+    uint32_t column;
+};
+
+/* What the host wants of a row of logits, in place of all of it. Either count may be 0. */
+struct selection {
+    /* Receives the k largest values, largest first, and of equal ones the lower column first. A NaN
+     * counts as minus infinity, and is returned as that. The row has at least k columns. */
+    struct ranked *top;
+    size_t k;
+    /* values[i] receives column named[i], whatever it holds. */
+    const int32_t *named;
+    float *values;
+    size_t n_named;
+};
+
 /* Consecutive tokens of one sequence, as consecutive rows of a batch. */
 struct segment {
     size_t row, count;
@@ -99,9 +121,9 @@ struct segment {
 
     size_t start; /* attention sees no position before this, whose pages may be NULL */
     size_t end;   /* 0: a row sees up to its own position. Else every row sees up to this one */
-    /* If not NULL the segment is tentative: delta_net leaves the state as it was. The buffer is for
+    /* If not NULL the segment is tentative: delta_net leaves the state as it was. The page is for
      * the model, which notes there what it needs to run some of the rows again. */
-    struct buffer *log;
+    const struct page *log;
 };
 
 struct batch {
@@ -169,21 +191,27 @@ struct workload {
     size_t rows, width; /* the most rows in a batch, and the widest input of a product */
     size_t heads, head_dim;
     size_t gdn_dim, gdn_channels;
+    size_t vocabulary; /* the widest row that `select` takes */
 };
 
 static inline struct workload workload_union(const struct workload *a, const struct workload *b)
 {
     return (struct workload){
-        max_size(a->rows, b->rows),       max_size(a->width, b->width),
-        max_size(a->heads, b->heads),     max_size(a->head_dim, b->head_dim),
-        max_size(a->gdn_dim, b->gdn_dim), max_size(a->gdn_channels, b->gdn_channels),
+        max_size(a->rows, b->rows),
+        max_size(a->width, b->width),
+        max_size(a->heads, b->heads),
+        max_size(a->head_dim, b->head_dim),
+        max_size(a->gdn_dim, b->gdn_dim),
+        max_size(a->gdn_channels, b->gdn_channels),
+        max_size(a->vocabulary, b->vocabulary),
     };
 }
 
 struct backend {
     const char *device, *kernels;
-    const char *notice; /* why this is slower than it might be, or NULL */
-    size_t threads;
+    const char *notice;      /* why this is slower than it might be, or NULL */
+    struct pool *workers;    /* borrowed; NULL is the calling thread alone */
+    bool lost;               /* the device has failed, and `finish` will fail from now on */
     struct profile *profile; /* if not NULL, operations add their time to it */
 
     void (*free)(struct backend *b);
@@ -202,6 +230,9 @@ struct backend {
                  size_t bytes);
     /* Reads row i to to[i]. A GPU waits once for them all. */
     void (*read_rows)(struct backend *b, float *const *to, struct rows from, size_t n_rows);
+    /* Returns where the first row lies, for any thread to read. The function is NULL if the host
+     * cannot address the back end's memory. */
+    const float *(*view)(struct rows from);
     /* With `from` NULL, writes zeros. Offsets are in bytes, and the ranges may overlap. */
     void (*copy)(struct backend *b, struct buffer *to, size_t to_offset, const struct buffer *from,
                  size_t from_offset, size_t bytes);
@@ -215,9 +246,9 @@ struct backend {
     void (*project)(struct backend *b, const struct projection *op, size_t n_rows);
     void (*normalize)(struct backend *b, const struct normalization *op, size_t n_rows);
     void (*mix_rows)(struct backend *b, const struct row_mixing *op, size_t n_rows);
-    /* Waits, and returns the column of the largest value in the first row; of equal ones, the
-     * first. A NaN counts as minus infinity. */
-    size_t (*argmax)(struct backend *b, struct rows x);
+    /* Fills selections[i] from row i. A GPU waits once for them all, and not if they are empty. */
+    void (*select)(struct backend *b, struct rows x, const struct selection *selections,
+                   size_t n_rows);
     void (*attend)(struct backend *b, const struct attention *op, const struct batch *batch);
     void (*delta_net)(struct backend *b, const struct delta_net *op, const struct batch *batch);
 };
@@ -232,8 +263,9 @@ static inline void project_sequel(struct backend *b, struct rows in, const struc
     b->project(b, &sequel, n_rows);
 }
 
-/* `threads` may be 0 and `isa` NULL, as in trit_model_options. */
-int backend_open_cpu(struct backend **out, size_t threads, const char *isa, struct trit_error *err);
+/* The pool must outlive the back end. `isa` may be NULL, as in trit_model_options. */
+int backend_open_cpu(struct backend **out, struct pool *workers, const char *isa,
+                     struct trit_error *err);
 
 /* The memory that a matrix takes on the CPU. */
 size_t cpu_matrix_bytes(const struct source *source);

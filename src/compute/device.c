@@ -62,7 +62,7 @@ int device_try(struct backend *gpu, struct backend *cpu, const struct device_nee
 static struct backend *try_driver(enum gpu_api api, struct backend *cpu,
                                   const struct device_needs *needs, struct trit_error *why)
 {
-    const struct gpu_options choice = {api, GPU_BEST_HARDWARE, .threads = cpu->threads};
+    const struct gpu_options choice = {api, GPU_BEST_HARDWARE, .workers = cpu->workers};
     struct backend *gpu = NULL;
     struct trit_error err = {0};
     const int rc = backend_open_gpu(&gpu, &choice, &err);
@@ -80,13 +80,13 @@ static bool may_use_gpu(const struct trit_model_options *options)
     return !options->isa && platform_may_have_gpu();
 }
 
-static int open_any(struct backend **out, const struct trit_model_options *options,
-                    const struct device_needs *needs, struct trit_error *fallback,
-                    struct trit_error *err)
+static int open_any(struct backend **out, struct pool *workers,
+                    const struct trit_model_options *options, const struct device_needs *needs,
+                    struct trit_error *fallback, struct trit_error *err)
 {
     struct backend *cpu = NULL, *gpu = NULL;
     struct trit_error first = {0}; /* the reason for passing over the best device */
-    int rc = backend_open_cpu(&cpu, options->threads, options->isa, err);
+    int rc = backend_open_cpu(&cpu, workers, options->isa, err);
     if (rc)
         return rc;
     if (may_use_gpu(options))
@@ -129,19 +129,19 @@ int device_check_name(const char *name, struct trit_error *err)
                 "device \"%s\": unknown; use auto, cpu, cuda[:N] or vulkan[:N]", name);
 }
 
-int device_open(struct backend **out, const struct trit_model_options *options,
-                const struct device_needs *needs, struct trit_error *fallback,
-                struct trit_error *err)
+int device_open(struct backend **out, struct pool *workers,
+                const struct trit_model_options *options, const struct device_needs *needs,
+                struct trit_error *fallback, struct trit_error *err)
 {
     const char *name = options->device ? options->device : "auto";
-    struct gpu_options choice = {.threads = options->threads};
+    struct gpu_options choice = {.workers = workers};
     int rc = device_check_name(name, err);
     if (rc)
         return rc;
     if (gpu_parse_name(name, &choice))
         return open_named(out, &choice, needs, err);
-    return strcasecmp(name, "cpu") ? open_any(out, options, needs, fallback, err)
-                                   : backend_open_cpu(out, options->threads, options->isa, err);
+    return strcasecmp(name, "cpu") ? open_any(out, workers, options, needs, fallback, err)
+                                   : backend_open_cpu(out, workers, options->isa, err);
 }
 
 struct gpu_memory device_survey(const struct trit_model_options *options)

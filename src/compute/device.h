@@ -22,9 +22,9 @@ int device_check_name(const char *name, struct trit_error *err);
  * With "auto" each driver's best is tried in turn, and then the CPU is opened. If a GPU was passed
  * over, *fallback, which is otherwise left alone, says why. Capping the instruction set implies the
  * CPU. */
-int device_open(struct backend **out, const struct trit_model_options *options,
-                const struct device_needs *needs, struct trit_error *fallback,
-                struct trit_error *err);
+int device_open(struct backend **out, struct pool *workers,
+                const struct trit_model_options *options, const struct device_needs *needs,
+                struct trit_error *fallback, struct trit_error *err);
 
 /* What "auto" asks of a GPU: that it has room, takes the shapes and passes the self-check. */
 int device_try(struct backend *gpu, struct backend *cpu, const struct device_needs *needs,

@@ -210,7 +210,7 @@ int check_kernels(struct kernel_check *out, struct backend *b, const struct chec
 {
     struct backend *scalar = NULL;
     *out = (struct kernel_check){0};
-    int rc = backend_open_cpu(&scalar, 1, "scalar", err);
+    int rc = backend_open_cpu(&scalar, NULL, "scalar", err);
     for (size_t i = 0; !rc && i < c->plan->n_weights; i++) {
         const struct weight_plan *w = &c->plan->weights[i];
         if (!is_first_of_its_kind(c->plan->weights, w))

@@ -58,7 +58,7 @@ static int load(struct trit_model *m, const struct trit_model_options *options,
 static const char *notice_of(struct trit_model *m, size_t threads)
 {
     const char *slower = m->weights->notice;
-    size_t running = m->weights->backend->threads;
+    size_t running = pool_size(m->weights->workers);
     if (threads <= running)
         return slower;
     snprintf(m->notice, sizeof m->notice,
@@ -89,7 +89,7 @@ int engine_open_with(struct trit_model **out, const struct checkpoint *c,
         .notice = notice_of(m, options->threads),
         .vocabulary = c->hp.vocabulary,
         .context = m->engine.context,
-        .threads = max_size(options->threads, m->weights->backend->threads),
+        .threads = max_size(options->threads, pool_size(m->weights->workers)),
         .batch = m->weights->batch,
         .parameters = c->parameters,
         .device = m->weights->backend->device,

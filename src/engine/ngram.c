@@ -22,14 +22,16 @@ static size_t find_earlier(const int32_t *tokens, size_t count)
     return best;
 }
 
-static int propose(struct drafter *d, const struct draft_request *request, int32_t *drafts,
-                   size_t *count, struct trit_error *err)
+static int propose(struct drafter *d, struct draft_request *requests, size_t count,
+                   struct trit_error *err)
 {
     (void)d, (void)err;
-    const size_t from = find_earlier(request->tokens, request->count);
-    *count = from ? request->most : 0;
-    for (size_t i = 0; i < *count; i++) /* a run that reaches the end goes round again */
-        drafts[i] = request->tokens[from + i % (request->count - from)];
+    for (struct draft_request *r = requests; r < requests + count; r++) {
+        const size_t from = find_earlier(r->tokens, r->count);
+        r->n_drafts = from ? r->most : 0;
+        for (size_t i = 0; i < r->n_drafts; i++) /* a run that reaches the end goes round again */
+            r->drafts[i] = r->tokens[from + i % (r->count - from)];
+    }
     return 0;
 }
 

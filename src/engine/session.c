@@ -316,8 +316,8 @@ int session_fill(struct trit_session *session, size_t count, struct trit_error *
     s->uncacheable = true;
     rc = sequence_reserve(m, &s->sequence, count - s->length, err);
     for (size_t i = 1; !rc && s->length < count; i++) {
-        struct buffer *const *pages = s->sequence.kv.buffers;
-        m->backend->copy(m->backend, pages[i], 0, pages[0], 0, m->page_bytes);
+        if (m->page_bytes)
+            page_copy(&m->pool, s->sequence.kv.pages[i], s->sequence.kv.pages[0]);
         push(s, page, min_size(KV_PAGE, count - s->length));
     }
     s->sequence.length = s->length;

@@ -164,9 +164,11 @@ static void propose(struct speculation *s, struct round *r, enum drafter_role ro
     struct guess *g = &r->guesses[role];
     struct trit_error err;
     request.most = min_size(most, d->max_drafts);
-    if (!d->propose(d, &request, g->tokens, &g->count, &err))
+    request.drafts = g->tokens;
+    const int rc = d->propose(d, &request, 1, &err);
+    g->count = rc ? 0 : request.n_drafts;
+    if (!rc)
         return;
-    g->count = 0;
     r->suspended = true;
     log_printf(&s->log, "drafting is suspended for this reply: %s", err.message);
 }
@@ -197,7 +199,7 @@ size_t speculation_draft(struct speculation *s, struct round *r,
     struct choice best = weigh(s, role, &g[role], g[role].count, rows, 0);
 
     size_t ask = 0;
-    if (model && request->memory.position && !r->suspended)
+    if (model && request->memory.segment.position && !r->suspended)
         ask = worth_asking(s, r, min_size(request->most, model->max_drafts), rows, best);
     if (ask) {
         const double started = clock_seconds();

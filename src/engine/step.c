@@ -25,7 +25,7 @@ void step_settle(struct trit_session *s)
     if (!page_own(&m->pool, &s->sequence.state, m->state_bytes))
         return;
     if (m->state_bytes)
-        model_replay(m, s->sequence.state->buffer, s->log->buffer, s->round.kept);
+        model_replay(m, s->sequence.state, s->log, s->round.kept);
     s->sequence.length += s->round.kept;
     const double seconds = clock_seconds() - started;
     e->stats.rollback_seconds += seconds;
@@ -80,7 +80,7 @@ static struct trit_session *visit(struct engine *e, rank_fn *rank,
 
 static void add_output(struct step *step, size_t row, float *logits)
 {
-    step->e->batch.outputs[step->pass.n_outputs++] = (struct output){row, logits};
+    step->e->batch.outputs[step->pass.n_outputs++] = (struct output){row, logits, NULL};
 }
 
 static struct input_row input_at(const struct trit_session *s, size_t at)
@@ -104,7 +104,7 @@ static void add_segment(struct step *step, struct trit_session *s, size_t count,
     const size_t first_output = s->length - s->work.n_outputs;
     e->batch.sessions[batch->n_segments++] = s;
     *segment = sequence_segment(&s->sequence, batch->n_rows, count + n_drafts);
-    segment->log = n_drafts && s->log ? s->log->buffer : NULL;
+    segment->log = n_drafts ? s->log : NULL;
 
     for (size_t at = segment->position; at < segment->position + segment->count; at++) {
         e->batch.inputs[batch->n_rows] = input_at(s, at);
@@ -150,7 +150,7 @@ static size_t draft(struct step *step, struct trit_session *s, size_t rows, size
     /* A drafter that has seen nothing, after a gap, sits this round out. */
     if (d && s->sequence.draft_start < s->sequence.length &&
         reserve_draft_memory(s, d->scratch_rows))
-        request.memory = sequence_draft_segment(&s->sequence, 0, d->scratch_rows);
+        request.memory = sequence_draft_memory(&s->sequence, 0, d->scratch_rows);
     const double started = clock_seconds();
     size_t n = speculation_draft(&e->speculation, &s->round, &request, rows);
     e->stats.draft_seconds += clock_seconds() - started;
@@ -247,8 +247,9 @@ static void ingest(struct engine *e, size_t i)
     const struct segment *segment = &e->batch.segments[i];
     struct trit_session *s = e->batch.sessions[i];
     if (feeds_drafter(e, i) && reserve_draft_memory(s, segment->count)) {
-        struct segment memory = sequence_draft_segment(&s->sequence, segment->row, segment->count);
-        if (!d->ingest(d, e->batch.inputs, &memory, NULL))
+        struct draft_memory memory =
+            sequence_draft_memory(&s->sequence, segment->row, segment->count);
+        if (!d->ingest(d, e->batch.inputs, &memory, 1, NULL))
             return;
     }
     if (d && d->ingest)

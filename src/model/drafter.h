@@ -11,14 +11,23 @@
 
 #include "model/model.h"
 
+/* Positions of a sequence, with the drafter's memory of it. */
+struct draft_memory {
+    struct segment segment; /* its state is the carry */
+    size_t *carry_start;    /* the first position that the carry knows of, which `ingest` moves */
+};
+
 struct draft_request {
     const int32_t *tokens; /* the sequence, ending in the anchor, which the model has not yet run */
     size_t count;
     struct place place; /* of the anchor */
     /* At the anchor's position, with `count` set to the drafter's scratch_rows. The carry is to be
      * left as it is. */
-    struct segment memory;
+    struct draft_memory memory;
     size_t most; /* from 1 to max_drafts */
+
+    int32_t *drafts; /* receives the proposal, which may be shorter than `most`, or empty */
+    size_t n_drafts;
 };
 
 struct drafter {
@@ -30,14 +39,16 @@ struct drafter {
     size_t scratch_rows;            /* the positions from the anchor on that it writes to propose */
 
     /* Both are NULL if it needs only the tokens. `observer` is given to a pass of the model, and
-     * `ingest` is then called for segments of that pass, before any other pass or proposal. The
-     * inputs are the whole batch's. */
+     * `ingest` is then called once, for some segments of that pass in their order, before any other
+     * pass or proposal. The inputs are the whole batch's. It does not wait for the device. */
     const struct observer *observer;
-    int (*ingest)(struct drafter *d, const struct input_row *inputs, const struct segment *memory,
-                  struct trit_error *err);
-    /* May propose fewer than asked for, or none. */
-    int (*propose)(struct drafter *d, const struct draft_request *request, int32_t *drafts,
-                   size_t *count, struct trit_error *err);
+    int (*ingest)(struct drafter *d, const struct input_row *inputs,
+                  const struct draft_memory *memories, size_t count, struct trit_error *err);
+    /* Each request is for another sequence, and gets the drafts that it would get alone. If none
+     * asks for more than N, it waits for the device at most N + 1 times for each group of them
+     * (draft/network.h). After a failure no request's drafts count. */
+    int (*propose)(struct drafter *d, struct draft_request *requests, size_t count,
+                   struct trit_error *err);
     void (*free)(struct drafter *d);
 };
 

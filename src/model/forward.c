@@ -6,6 +6,8 @@
  *         x += down(silu(gate(norm(x))) * up(norm(x)))
  *     logits = head(norm(x))
  */
+#include <assert.h>
+
 #include "model/layer.h"
 
 int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, struct rows x,
@@ -80,9 +82,9 @@ size_t model_log_bytes(const struct model *m)
 }
 
 /* The same operation, reading those inputs from a log. */
-static struct delta_net logged(const struct model *m, struct delta_net op, struct buffer *log)
+static struct delta_net logged(const struct model *m, struct delta_net op, const struct page *log)
 {
-    op.qkv.buffer = op.alpha.buffer = op.beta.buffer = log;
+    op.qkv.buffer = op.alpha.buffer = op.beta.buffer = log->buffer;
     op.qkv.offset = op.index * log_layer_floats(m);
     op.alpha.offset = rows_from(op.qkv, MAX_TENTATIVE).offset;
     op.beta.offset = rows_from(op.alpha, MAX_TENTATIVE).offset;
@@ -119,10 +121,10 @@ static void delta_net(struct model *m, const struct weight *w, size_t index,
     m->backend->delta_net(m->backend, &op, batch);
 }
 
-void model_replay(struct model *m, struct buffer *state, struct buffer *log, size_t count)
+void model_replay(struct model *m, const struct page *state, const struct page *log, size_t count)
 {
     const struct hparams *hp = &m->checkpoint->hp;
-    const struct segment segment = {.count = count, .state = state};
+    const struct segment segment = {.count = count, .state = state->buffer};
     for (size_t i = 0, index = 0; i < hp->layers; i++)
         if (hp->recurrent[i]) {
             const struct delta_net op = logged(m, delta_net_op(m, m->layers[i], index++), log);
@@ -144,21 +146,60 @@ static void gather(struct model *m, const struct output *outputs, size_t n_outpu
             copy_row(m->backend, m->a.x, i, m->a.x, outputs[i].row);
 }
 
-static void head(struct model *m, const struct output *outputs, size_t n_outputs)
+/* Brings the host what it wants of the first `n` rows of logits. */
+static void deliver(struct model *m, const struct output *outputs, size_t n)
 {
     struct backend *b = m->backend;
-    const struct weight *w = m->layers[0];
-    const struct rows logits = m->a.logits;
-    for (size_t first = 0; first < n_outputs; first += LOGIT_ROWS) {
-        const size_t n = min_size(LOGIT_ROWS, n_outputs - first);
-        const struct wiring io = {rows_from(m->a.x, first), logits, w[ROLE_OUTPUT_NORM].vector,
-                                  false};
-        multiply_rows(b, &w[ROLE_HEAD], io, m->checkpoint->hp.eps, n);
-        float *to[LOGIT_ROWS];
-        for (size_t i = 0; i < n; i++)
-            to[i] = outputs[first + i].logits;
-        b->read_rows(b, to, logits, n);
+    struct selection selections[LOGIT_ROWS];
+    float *to[LOGIT_ROWS];
+    bool selects = false;
+    for (size_t i = 0; i < n; i++) {
+        selects |= outputs[i].selection != NULL;
+        selections[i] = outputs[i].selection ? *outputs[i].selection : (struct selection){0};
+        to[i] = outputs[i].logits;
     }
+    if (selects)
+        b->select(b, m->a.logits, selections, n);
+    for (size_t first = 0, end = 0; first < n; first = ++end) {
+        while (end < n && to[end])
+            end++;
+        b->read_rows(b, to + first, rows_from(m->a.logits, first), end - first);
+    }
+}
+
+static void head(struct model *m, const struct output *outputs, size_t n_outputs)
+{
+    const struct weight *w = m->layers[0];
+    for (size_t first = 0; first < n_outputs; first += m->logit_rows) {
+        const size_t n = min_size(m->logit_rows, n_outputs - first);
+        const struct wiring io = {rows_from(m->a.x, first), m->a.logits, w[ROLE_OUTPUT_NORM].vector,
+                                  false};
+        multiply_rows(m->backend, &w[ROLE_HEAD], io, m->checkpoint->hp.eps, n);
+        deliver(m, outputs + first, n);
+    }
+}
+
+const float *model_logits(const struct model *m, size_t output)
+{
+    assert(output < m->logit_rows);
+    return m->backend->view ? m->backend->view(rows_from(m->a.logits, output)) : NULL;
+}
+
+int model_read_logits(struct model *m, size_t output, float *to, struct trit_error *err)
+{
+    assert(output < m->logit_rows);
+    read_row(m->backend, to, m->a.logits, output);
+    return model_finish(m, err);
+}
+
+int model_finish(struct model *m, struct trit_error *err)
+{
+    return m->backend->finish(m->backend, err);
+}
+
+bool model_is_lost(const struct model *m)
+{
+    return m->backend->lost;
 }
 
 int model_forward(struct model *m, const struct pass *pass, struct trit_error *err)

@@ -56,8 +56,9 @@ static size_t lay_out(struct activations *a, struct buffer *buffer, const struct
     size_t inner = hp->gdn_value_heads * hp->gdn_dim, common = 0;
     a->x = take_rows(buffer, &common, hp->embd, n);
     a->angles = take_rows(buffer, &common, hp->rope.dims, n);
+    a->logits = take_rows(buffer, &common, hp->vocabulary, min_size(n, LOGIT_ROWS));
 
-    size_t attention = common, recurrent = common, ffn = common, head = common;
+    size_t attention = common, recurrent = common, ffn = common;
     a->q = take_rows(buffer, &attention, hp->arch == ARCH_QWEN35 ? 2 * q : q, n);
     a->k = take_rows(buffer, &attention, kv, n);
     a->v = take_rows(buffer, &attention, kv, n);
@@ -68,8 +69,7 @@ static size_t lay_out(struct activations *a, struct buffer *buffer, const struct
     a->beta = take_rows(buffer, &recurrent, hp->gdn_value_heads, n);
     a->recalled = take_rows(buffer, &recurrent, inner, n);
     a->hidden = take_rows(buffer, &ffn, hp->ff, n);
-    a->logits = take_rows(buffer, &head, hp->vocabulary, min_size(n, LOGIT_ROWS));
-    return max_size(max_size(attention, recurrent), max_size(ffn, head));
+    return max_size(max_size(attention, recurrent), ffn);
 }
 
 /* A pass cannot be interrupted, and on the CPU a large model runs as fast on fewer rows. */
@@ -91,6 +91,7 @@ static struct workload workload_of(const struct hparams *hp, size_t batch)
         .head_dim = hp->head_dim,
         .gdn_dim = hp->gdn_dim,
         .gdn_channels = hparams_gdn_channels(hp),
+        .vocabulary = hp->vocabulary,
     };
 }
 
@@ -107,11 +108,12 @@ static int choose_backend(struct model *m, const struct trit_model_options *opti
 {
     const struct checkpoint *c = m->checkpoint;
     const struct device_needs needs = model_gpu_plan(c, options).needs;
-    int rc = device_open(&m->backend, options, &needs, &m->fallback, err);
+    int rc = device_open(&m->backend, m->workers, options, &needs, &m->fallback, err);
     if (rc)
         return rc;
     m->notice = m->fallback.status ? m->fallback.message : m->backend->notice;
     m->batch = batch_for(c, options, device_is_cpu(m->backend));
+    m->logit_rows = min_size(m->batch, LOGIT_ROWS);
     m->pool.backend = m->backend;
     if (device_is_cpu(m->backend) && c->memory_bytes > memory_limit())
         return fail(err, TRIT_E_NOMEM,
@@ -151,7 +153,11 @@ int model_load(struct model **out, const struct checkpoint *checkpoint,
     m->kv = (struct kv_format){options->key_type, options->value_type};
     m->page_bytes = KV_PAGE * hparams_kv_bytes_per_token(&checkpoint->hp, m->kv);
     m->state_bytes = hparams_state_bytes(&checkpoint->hp);
-    int rc = choose_backend(m, options, err);
+    const size_t threads =
+        options->threads ? options->threads : min_size(default_threads(), POOL_MAX_THREADS);
+    int rc = pool_new(&m->workers, threads, err);
+    if (!rc)
+        rc = choose_backend(m, options, err);
     if (!rc)
         rc = take_working_memory(m, err);
     if (!rc)
@@ -183,6 +189,7 @@ void model_free(struct model *m)
         b->buffer_free(b, m->activation_memory);
         b->free(b);
     }
+    pool_free(m->workers);
     free(m->layers);
     free(m->staging);
     free(m->read_buffer);

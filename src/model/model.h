@@ -7,7 +7,7 @@
 #include "model/plan.h"
 #include "model/rope.h"
 
-enum { DEFAULT_BATCH = 128, MAX_BATCH = 4096, LOGIT_ROWS = 32 };
+enum { DEFAULT_BATCH = 128, MAX_BATCH = 4096, LOGIT_ROWS = 128 };
 
 struct weight {
     struct linear linear;  /* of a matrix */
@@ -24,8 +24,12 @@ struct activations {
 
 struct model {
     const struct checkpoint *checkpoint;
+    /* The model's one thread pool. The back ends borrow it, and between operations so may the
+     * thread that calls the model. */
+    struct pool *workers;
     struct backend *backend;
     size_t batch;               /* the most rows in a pass */
+    size_t logit_rows;          /* the most outputs that stay readable after one */
     const char *notice;         /* why a slower path was taken, or NULL */
     struct trit_error fallback; /* why a GPU was passed over, which the notice then says */
 
@@ -61,10 +65,11 @@ struct input_row {
     const float *embedding; /* if not NULL, it stands in for the token's, and is not rotated */
 };
 
-/* The row of a batch that is to give logits, and where they go. */
+/* A row of a batch that is to give logits, and what the host wants of them at once. */
 struct output {
     size_t row;
-    float *logits;
+    float *logits;                     /* receives them all, unless it is NULL */
+    const struct selection *selection; /* or NULL */
 };
 
 /* Looks at m->a in the course of a pass, and changes nothing there. Either function may be NULL. */
@@ -87,6 +92,16 @@ struct pass {
 /* Unless the device is lost, it can fail only before it has changed any sequence. */
 int model_forward(struct model *m, const struct pass *pass, struct trit_error *err);
 
+/* After a pass with at most m->logit_rows outputs, their logits stay readable until the next pass,
+ * whatever a drafter does. The first function returns those of an output in place, for any thread
+ * to read, or NULL if they are in a device's memory. The second copies them from anywhere. */
+const float *model_logits(const struct model *m, size_t output);
+int model_read_logits(struct model *m, size_t output, float *to, struct trit_error *err);
+
+/* Waits for all that was asked of the model's devices. After a failure they are lost. */
+int model_finish(struct model *m, struct trit_error *err);
+bool model_is_lost(const struct model *m);
+
 /* Writes the inputs' embeddings to `x`, as the first layer takes them. */
 int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, struct rows x,
                 struct trit_error *err);
@@ -95,6 +110,6 @@ int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, 
 size_t model_log_bytes(const struct model *m);
 /* Brings the state to where the first `count` rows of a tentative segment would have, with the same
  * bits. It reads no weights but the smallest, and uses the log up. */
-void model_replay(struct model *m, struct buffer *state, struct buffer *log, size_t count);
+void model_replay(struct model *m, const struct page *state, const struct page *log, size_t count);
 
 #endif

@@ -33,6 +33,23 @@ size_t page_share(const struct page *page)
     return page ? ceil_div(page->bytes, page->holders - page->marks) : 0;
 }
 
+void page_read(struct page_pool *pool, const struct page *page, size_t offset, void *to,
+               size_t bytes)
+{
+    pool->backend->read(pool->backend, to, page->buffer, offset, bytes);
+}
+
+void page_write(struct page_pool *pool, struct page *page, size_t offset, const void *from,
+                size_t bytes)
+{
+    pool->backend->write(pool->backend, page->buffer, offset, from, bytes);
+}
+
+void page_copy(struct page_pool *pool, struct page *to, const struct page *from)
+{
+    pool->backend->copy(pool->backend, to->buffer, 0, from->buffer, 0, from->bytes);
+}
+
 size_t page_own_cost(const struct page *page, size_t bytes)
 {
     return page && page->holders == 1 ? 0 : bytes;
@@ -52,7 +69,7 @@ bool page_own(struct page_pool *pool, struct page **page, size_t bytes)
     *own = (struct page){.buffer = buffer, .bytes = bytes, .holders = 1};
     pool->bytes += bytes;
     if (*page)
-        b->copy(b, buffer, 0, (*page)->buffer, 0, bytes);
+        page_copy(pool, own, *page);
     page_drop(pool, page);
     *page = own;
     return true;

@@ -30,6 +30,14 @@ bool page_own(struct page_pool *pool, struct page **page, size_t bytes);
 /* The memory that this would take. */
 size_t page_own_cost(const struct page *page, size_t bytes);
 
+/* A page as the host sees it: its layers, in order. Only the page's one holder may write it. */
+void page_read(struct page_pool *pool, const struct page *page, size_t offset, void *to,
+               size_t bytes);
+void page_write(struct page_pool *pool, struct page *page, size_t offset, const void *from,
+                size_t bytes);
+/* The two pages have the same size. */
+void page_copy(struct page_pool *pool, struct page *to, const struct page *from);
+
 /* A page for each KV_PAGE positions, or NULL where there is none. Starts zeroed. */
 struct page_table {
     struct page **pages;

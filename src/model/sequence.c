@@ -21,6 +21,7 @@ int sequence_fork(struct model *m, struct sequence *to, const struct sequence *f
         .state = length == from->length ? page_hold(from->state) : NULL,
         .carry = page_hold(from->carry),
         .draft_start = min_size(from->draft_start, length),
+        .carry_start = from->carry_start,
     };
     bool shared = table_share(&m->pool, &fork.kv, &from->kv, length) &&
                   table_share(&m->pool, &fork.draft, &from->draft, length);
@@ -97,19 +98,20 @@ int sequence_draft_reserve(struct model *m, struct sequence *s, const struct dra
     return owned ? 0 : fail_nomem(err);
 }
 
-struct segment sequence_draft_segment(const struct sequence *s, size_t row, size_t count)
+struct draft_memory sequence_draft_memory(struct sequence *s, size_t row, size_t count)
 {
-    return (struct segment){.row = row,
-                            .count = count,
-                            .position = s->length,
-                            .start = s->draft_start,
-                            .pages = s->draft.buffers,
-                            .state = buffer_of(s->carry)};
+    const struct segment segment = {.row = row,
+                                    .count = count,
+                                    .position = s->length,
+                                    .start = s->draft_start,
+                                    .pages = s->draft.buffers,
+                                    .state = buffer_of(s->carry)};
+    return (struct draft_memory){segment, &s->carry_start};
 }
 
 void sequence_draft_restart(struct model *m, struct sequence *s, size_t start)
 {
     table_free(&m->pool, &s->draft);
     page_drop(&m->pool, &s->carry);
-    s->draft_start = start;
+    s->draft_start = s->carry_start = start;
 }

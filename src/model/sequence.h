@@ -16,6 +16,7 @@ struct sequence {
     struct page_table draft;
     struct page *carry;
     size_t draft_start; /* the drafter has seen the positions from here to `length` */
+    size_t carry_start; /* as in struct draft_memory */
 };
 
 void sequence_free(struct model *m, struct sequence *s);
@@ -42,7 +43,7 @@ struct segment sequence_segment(const struct sequence *s, size_t row, size_t cou
 uint64_t sequence_draft_cost(const struct sequence *s, const struct drafter *d, size_t count);
 int sequence_draft_reserve(struct model *m, struct sequence *s, const struct drafter *d,
                            size_t count, struct trit_error *err);
-struct segment sequence_draft_segment(const struct sequence *s, size_t row, size_t count);
+struct draft_memory sequence_draft_memory(struct sequence *s, size_t row, size_t count);
 /* The drafter's memory starts again at `start`. */
 void sequence_draft_restart(struct model *m, struct sequence *s, size_t start);
 

@@ -104,7 +104,7 @@ static bool auto_takes_card(const char *words)
 {
     struct backend *b = NULL;
     struct trit_error fallback = {0};
-    check(device_open(&b, &(struct trit_model_options){.threads = 1}, &SMALL, &fallback, &err));
+    check(device_open(&b, NULL, &(struct trit_model_options){0}, &SMALL, &fallback, &err));
     if (!b)
         abort();
     const bool taken = !strcmp(b->kernels, "cuda");

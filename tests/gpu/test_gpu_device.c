@@ -90,7 +90,7 @@ static void test_a_lost_device_fails_every_call(void **state)
 {
     (void)state;
     struct backend *b = open_gpu(false), *cpu = NULL;
-    check(backend_open_cpu(&cpu, 1, NULL, &err));
+    check(backend_open_cpu(&cpu, NULL, NULL, &err));
     lose_device(b);
     size_t count = 0;
     const struct check *checks = check_list(&count);
@@ -110,7 +110,7 @@ static bool is_taken(struct backend *gpu, const struct device_needs *needs, cons
 {
     struct backend *cpu = NULL;
     struct trit_error reason = {0};
-    check(backend_open_cpu(&cpu, 1, NULL, &err));
+    check(backend_open_cpu(&cpu, NULL, NULL, &err));
     const bool taken = !device_try(gpu, cpu, needs, &reason);
     assert_says(&reason, why);
     gpu->free(gpu);
@@ -186,7 +186,7 @@ static void test_a_named_device_is_never_replaced(void **state)
         struct trit_error fallback = {0}, err = {0};
         struct path name = device_named(cases[i].suffix);
         name.text[0] = (char)toupper(name.text[0]);
-        assert_int_equal(device_open(&b, &(struct trit_model_options){.device = name.text},
+        assert_int_equal(device_open(&b, NULL, &(struct trit_model_options){.device = name.text},
                                      &(struct device_needs){.bytes = UINT64_MAX}, &fallback, &err),
                          cases[i].rc);
         assert_says(&err, cases[i].words);

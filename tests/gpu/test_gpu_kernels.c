@@ -7,7 +7,7 @@
 static struct backend *open_scalar(void)
 {
     struct backend *b = NULL;
-    check(backend_open_cpu(&b, 1, "scalar", &err));
+    check(backend_open_cpu(&b, NULL, "scalar", &err));
     return b;
 }
 

@@ -18,7 +18,7 @@ static struct gpu_facts cost_of_step(struct model *m, struct sequence *s, size_t
     assert_non_null(logits);
     for (size_t i = 0; i < ROWS; i++) {
         inputs[i] = (struct input_row){(int32_t)i, text_place(s->length + i), NULL};
-        outputs[i] = (struct output){i, logits + i * vocabulary};
+        outputs[i] = (struct output){i, logits + i * vocabulary, NULL};
     }
     const struct gpu_facts before = *gpu_facts(m->backend);
     check(sequence_reserve(m, s, n_rows, &err));

@@ -48,6 +48,7 @@ gpu_test(test_layers_speak test_lavapipe * hazard)
 set_tests_properties(test_layers_speak.vulkan PROPERTIES FAIL_REGULAR_EXPRESSION VUID
                      PASS_REGULAR_EXPRESSION SYNC-HAZARD-WRITE-AFTER-WRITE)
 gpu_test(test_gpu_kernels test_gpu_kernels *)
+gpu_test(test_select test_select *)
 gpu_test(test_gpu_step test_gpu_step *)
 gpu_test(test_fixtures test_fixtures *match_transformers)
 # This one stays small in the full tests.

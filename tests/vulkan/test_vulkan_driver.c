@@ -135,7 +135,7 @@ static void submit_at_a_fixed_pace(struct gpu *g)
 static void run_check(const struct check *c, struct backend *b)
 {
     struct backend *cpu = NULL;
-    check(backend_open_cpu(&cpu, 1, "scalar", &err));
+    check(backend_open_cpu(&cpu, NULL, "scalar", &err));
     check(check_run(c, b, cpu, NULL, &err));
     cpu->free(cpu);
 }

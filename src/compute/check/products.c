@@ -1,4 +1,5 @@
-/* The trials of operations that keep nothing: products, norms, rotations, row mixing and argmax. */
+/* The trials of operations that keep nothing: products, norms, rotations, row mixing and selection.
+ */
 #include <math.h>
 
 #include "compute/check/trial.h"
@@ -48,25 +49,36 @@ void try_product(struct trial *t, const struct product_check *c, size_t n_rows)
         trial_keep(t, op.products[i].out, n_rows);
 }
 
-/* Each row gets a NaN, and a largest value in two columns. The result is the column found. */
-static void try_argmax(struct trial *t, struct rows x, size_t n_rows)
+/* Each row gets a NaN, and its largest value in two columns. The results are the columns found,
+ * scaled to weigh about as much as the other results, and the values of the columns named. */
+static void try_selection(struct trial *t, struct rows x, size_t n_rows)
 {
+    static const float planted[] = {NAN, 300, 100, 300, 200};
     for (size_t i = 0; i < n_rows; i++) {
         const struct rows row = rows_from(x, i);
-        const float planted[] = {NAN, 1e3f, 1e3f};
+        int32_t columns[COUNT_OF(planted)];
         for (size_t j = 0; j < COUNT_OF(planted); j++) {
-            const size_t at = row.offset + random_word(&t->random) % x.width;
-            t->b->write(t->b, x.buffer, at * sizeof(float), &planted[j], sizeof(float));
+            columns[j] = (int32_t)((i + j * (x.width / 5 + 1)) % x.width);
+            t->b->write(t->b, x.buffer, (row.offset + (size_t)columns[j]) * sizeof(float),
+                        &planted[j], sizeof(float));
         }
-        const float found = (float)t->b->argmax(t->b, row) / 32;
-        bytes_append(&t->results, &found, sizeof found);
+        struct ranked top[4];
+        float values[COUNT_OF(top)], found[2 * COUNT_OF(top)];
+        t->b->select(t->b, row,
+                     &(struct selection){top, COUNT_OF(top), columns + 1, values, COUNT_OF(values)},
+                     1);
+        for (size_t j = 0; j < COUNT_OF(top); j++) {
+            found[2 * j] = (float)top[j].column / 32;
+            found[2 * j + 1] = (top[j].value + 2 * values[j]) / 32;
+        }
+        bytes_append(&t->results, found, sizeof found);
     }
 }
 
 void try_rows(struct trial *t, size_t n_rows)
 {
     enum { WIDTH = 1280, BLOCK = 256, TAPS = 3, GROUP = 16, SIDES = 2 };
-    trial_reserve(t, (struct workload){.rows = n_rows, .width = WIDTH});
+    trial_reserve(t, (struct workload){.rows = n_rows, .width = WIDTH, .vocabulary = WIDTH});
     const struct rotation rotation = {trial_vector(t, WIDTH, FILL_SIGNS), BLOCK};
     const struct buffer *weights = trial_vector(t, WIDTH, FILL_NEAR_ONE);
     const struct buffer *bias = trial_vector(t, WIDTH, FILL_CENTRED);
@@ -89,5 +101,5 @@ void try_rows(struct trial *t, size_t n_rows)
     for (; mixing.side < SIDES; mixing.side++, mixing.accumulate = true)
         t->b->mix_rows(t->b, &mixing, n_rows);
     trial_keep(t, x, n_rows);
-    try_argmax(t, x, n_rows);
+    try_selection(t, x, n_rows);
 }

@@ -4,13 +4,12 @@
 
 #include "base/clock.h"
 #include "base/cpu.h"
-#include "base/system.h"
 
 void cpu_run(struct cpu *cpu, enum operation op, size_t count, pool_fn *fn, void *job)
 {
     struct profile *profile = cpu->backend.profile;
     double start = profile ? clock_seconds() : 0;
-    pool_run(cpu->pool, count, fn, job);
+    pool_run(cpu->backend.workers, count, fn, job);
     if (profile) {
         profile->seconds[op] += clock_seconds() - start;
         profile->calls[op]++;
@@ -50,6 +49,11 @@ static void read_rows(struct backend *b, float *const *to, struct rows from, siz
         memcpy(to[i], row_at(from, i), from.width * sizeof(float));
 }
 
+static const float *view(struct rows from)
+{
+    return row_at(from, 0);
+}
+
 static void buffer_copy(struct backend *b, struct buffer *to, size_t to_offset,
                         const struct buffer *from, size_t from_offset, size_t bytes)
 {
@@ -81,7 +85,6 @@ static int reserve(struct backend *b, const struct workload *workload, struct tr
     }
     free_working_memory(cpu);
     grown.k = cpu->k;
-    grown.pool = cpu->pool;
     grown.matrices = cpu->matrices;
     *cpu = grown;
     return 0;
@@ -97,7 +100,6 @@ static int finish(struct backend *b, struct trit_error *err)
 static void cpu_free(struct backend *b)
 {
     struct cpu *cpu = (struct cpu *)b;
-    pool_free(cpu->pool);
     heap_free(&cpu->matrices);
     free_working_memory(cpu);
     free(cpu);
@@ -111,7 +113,8 @@ static const char *slow_path_notice(unsigned present, unsigned used)
                    : "this CPU has neither AVX2 nor NEON, so the slow scalar kernels are in use";
 }
 
-int backend_open_cpu(struct backend **out, size_t threads, const char *isa, struct trit_error *err)
+int backend_open_cpu(struct backend **out, struct pool *workers, const char *isa,
+                     struct trit_error *err)
 {
     unsigned present = cpu_features(), allowed = 0;
     int rc = kernels_cap(isa, &allowed, err);
@@ -125,7 +128,7 @@ int backend_open_cpu(struct backend **out, size_t threads, const char *isa, stru
         .device = "CPU",
         .kernels = cpu->k.name,
         .notice = slow_path_notice(present, present & allowed),
-        .threads = threads ? threads : min_size(default_threads(), POOL_MAX_THREADS),
+        .workers = workers,
         .free = cpu_free,
         .reserve = reserve,
         .finish = finish,
@@ -134,21 +137,17 @@ int backend_open_cpu(struct backend **out, size_t threads, const char *isa, stru
         .write = buffer_write,
         .read = buffer_read,
         .read_rows = read_rows,
+        .view = view,
         .copy = buffer_copy,
         .matrix_new = cpu_matrix_new,
         .unrotate = cpu_unrotate,
         .project = cpu_project,
         .normalize = cpu_normalize,
         .mix_rows = cpu_mix_rows,
-        .argmax = cpu_argmax,
+        .select = cpu_select,
         .attend = cpu_attend,
         .delta_net = cpu_delta_net,
     };
-    rc = pool_new(&cpu->pool, cpu->backend.threads, err);
-    if (rc) {
-        cpu_free(&cpu->backend);
-        return rc;
-    }
     *out = &cpu->backend;
     return 0;
 }

@@ -4,13 +4,11 @@
 #define TRIT_COMPUTE_CPU_CPU_H
 
 #include "base/memory.h"
-#include "base/pool.h"
 #include "compute/cpu/kernels.h"
 
 struct cpu {
     struct backend backend; /* first, so that the two pointers convert */
     struct kernels k;
-    struct pool *pool;
     struct workload workload;
     struct heap matrices; /* most are smaller than a huge page */
 
@@ -50,7 +48,8 @@ int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
 void cpu_unrotate(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r);
 void cpu_project(struct backend *b, const struct projection *op, size_t n_rows);
 void cpu_normalize(struct backend *b, const struct normalization *op, size_t n_rows);
-size_t cpu_argmax(struct backend *b, struct rows x);
+void cpu_select(struct backend *b, struct rows x, const struct selection *selections,
+                size_t n_rows);
 void cpu_mix_rows(struct backend *b, const struct row_mixing *op, size_t n_rows);
 void cpu_attend(struct backend *b, const struct attention *op, const struct batch *batch);
 void cpu_delta_net(struct backend *b, const struct delta_net *op, const struct batch *batch);

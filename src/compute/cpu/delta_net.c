@@ -32,7 +32,7 @@ static size_t spare_floats(const struct workload *w)
 bool cpu_delta_net_reserve(struct cpu *cpu)
 {
     cpu->spare_states =
-        block_alloc(cpu->backend.threads * spare_floats(&cpu->workload) * sizeof(float));
+        block_alloc(pool_size(cpu->backend.workers) * spare_floats(&cpu->workload) * sizeof(float));
     return cpu->spare_states;
 }
 

@@ -55,9 +55,9 @@ int cpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
     size_t tile_rows = layout_info(m->layout).tile_rows;
     struct load load = {.source = source, .matrix = m, .err = err};
     load.buffer_bytes = round_up(source_buffer_bytes(source, tile_rows), 64);
-    load.buffers = malloc(b->threads * load.buffer_bytes);
+    load.buffers = malloc(pool_size(b->workers) * load.buffer_bytes);
     if (m->slabs.banks && load.buffers)
-        pool_run(cpu->pool, ceil_div(m->rows, tile_rows), load_tile, &load);
+        pool_run(b->workers, ceil_div(m->rows, tile_rows), load_tile, &load);
     else
         load.rc = fail_nomem(err);
     free(load.buffers);

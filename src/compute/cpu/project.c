@@ -42,7 +42,7 @@ bool cpu_project_reserve(struct cpu *cpu)
         cpu->inputs[i] = block_alloc(cpu->workload.rows * row_bytes);
         ok = ok && cpu->inputs[i];
     }
-    cpu->rows = block_alloc(cpu->backend.threads * 2 * width * sizeof *cpu->rows);
+    cpu->rows = block_alloc(pool_size(cpu->backend.workers) * 2 * width * sizeof *cpu->rows);
     return ok && cpu->rows;
 }
 

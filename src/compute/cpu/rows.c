@@ -1,4 +1,5 @@
 /* The operations that need no matrix and no memory of earlier tokens. */
+#include <assert.h>
 #include <math.h>
 
 #include "compute/cpu/cpu.h"
@@ -59,16 +60,45 @@ void cpu_mix_rows(struct backend *b, const struct row_mixing *op, size_t n_rows)
     cpu_run(job.cpu, OP_CONVOLUTION, n_rows, mix_row, &job);
 }
 
-size_t cpu_argmax(struct backend *b, struct rows x)
+/* Moves the smaller values among top[0..at) down by one, and puts `entry` in their place. */
+static void insert_ranked(struct ranked *top, size_t at, struct ranked entry)
 {
-    (void)b;
-    const float *values = row_at(x, 0);
-    float most = -INFINITY;
-    size_t best = 0;
-    for (size_t i = 0; i < x.width; i++)
-        if (values[i] > most) {
-            most = values[i];
-            best = i;
+    for (; at > 0 && entry.value > top[at - 1].value; at--)
+        top[at] = top[at - 1];
+    top[at] = entry;
+}
+
+static void find_top(struct ranked *top, size_t k, const float *x, size_t width)
+{
+    for (size_t i = 0; i < k; i++)
+        insert_ranked(top, i, (struct ranked){isnan(x[i]) ? -INFINITY : x[i], (uint32_t)i});
+    float least = top[k - 1].value;
+    for (size_t i = k; i < width; i++)
+        if (x[i] > least) {
+            insert_ranked(top, k - 1, (struct ranked){x[i], (uint32_t)i});
+            least = top[k - 1].value;
         }
-    return best;
+}
+
+struct selecting {
+    struct rows x;
+    const struct selection *selections;
+};
+
+static void select_row(void *arg, size_t row, size_t thread)
+{
+    (void)thread;
+    const struct selecting *job = arg;
+    const struct selection *s = &job->selections[row];
+    const float *x = row_at(job->x, row);
+    assert(s->k <= min_size(MAX_TOP, job->x.width) && s->n_named <= MAX_NAMED);
+    if (s->k)
+        find_top(s->top, s->k, x, job->x.width);
+    for (size_t i = 0; i < s->n_named; i++)
+        s->values[i] = x[s->named[i]];
+}
+
+void cpu_select(struct backend *b, struct rows x, const struct selection *selections, size_t n_rows)
+{
+    cpu_run((struct cpu *)b, OP_PREPARE, n_rows, select_row, &(struct selecting){x, selections});
 }

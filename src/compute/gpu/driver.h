@@ -9,7 +9,6 @@
 #define TRIT_COMPUTE_GPU_DRIVER_H
 
 #include "base/memory.h"
-#include "base/pool.h"
 #include "compute/gpu/sizes.h"
 
 enum {
@@ -59,7 +58,8 @@ enum kernel_name {
     KERNEL_UNROTATE,
     KERNEL_NORMALIZE,
     KERNEL_MIX_ROWS,
-    KERNEL_FIND_PEAKS,
+    KERNEL_SORT_RUNS,
+    KERNEL_GATHER,
     KERNEL_ATTENTION_STORE,
     KERNEL_ATTENTION_SPAN,
     KERNEL_ATTENTION_MERGE,
@@ -141,7 +141,6 @@ struct gpu {
     size_t most_groups[3];
     double most_work; /* in a submission, so that no watchdog takes it for a hang */
 
-    struct pool *threads;
     struct heap matrices;
     struct gpu_block *blocks;                            /* the device's */
     struct gpu_block *uploads, *downloads, *table_stage; /* the host's */

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/system.h"
-
 #ifdef TRIT_HAS_CUDA
 #define CUDA_DRIVER (&cuda_driver)
 #else
@@ -53,6 +51,7 @@ static int finish(struct backend *b, struct trit_error *err)
 {
     struct gpu *g = gpu_of(b);
     gpu_submit(g);
+    b->lost = g->failure.status != TRIT_OK;
     if (!g->failure.status)
         gpu_trim(g);
     else if (err)
@@ -70,13 +69,14 @@ static struct buffer *buffer_new(struct backend *b, size_t bytes)
     return buffer;
 }
 
-/* An idle model never calls finish, and another may be waiting for its memory. */
+/* An empty block goes back to the driver at once, since an idle model never calls finish and
+ * another may be waiting for the memory. */
 static void buffer_free(struct backend *b, struct buffer *buffer)
 {
-    struct gpu *g = gpu_of(b);
+    const struct gpu_block *block = buffer ? buffer->block : NULL;
     gpu_release(buffer);
-    if (buffer && !g->recording.open && !g->failure.status)
-        gpu_trim(g);
+    if (block && block->free_bytes == block->bytes)
+        finish(b, NULL);
 }
 
 static int out_of_memory(const struct gpu *g, struct trit_error *err)
@@ -119,7 +119,6 @@ static void gpu_free(struct backend *b)
         gpu_block_free(g, block);
     }
     g->driver->close(g);
-    pool_free(g->threads);
     heap_free(&g->matrices);
     free(g);
 }
@@ -133,7 +132,7 @@ static int equip(struct gpu *g, struct trit_error *err)
     g->bounce = gpu_allocate(g, BOUNCE_BYTES);
     if (!g->uploads || !g->table_stage || !g->downloads || !g->tables || !g->bounce)
         return out_of_memory(g, err);
-    return pool_new(&g->threads, g->backend.threads, err);
+    return 0;
 }
 
 int backend_open_gpu(struct backend **out, const struct gpu_options *options,
@@ -149,8 +148,7 @@ int backend_open_gpu(struct backend **out, const struct gpu_options *options,
         return fail_nomem(err);
     g->driver = driver;
     g->backend = (struct backend){
-        .threads =
-            options->threads ? options->threads : min_size(default_threads(), POOL_MAX_THREADS),
+        .workers = options->workers,
         .free = gpu_free,
         .reserve = reserve,
         .finish = finish,
@@ -165,7 +163,7 @@ int backend_open_gpu(struct backend **out, const struct gpu_options *options,
         .project = gpu_project,
         .normalize = gpu_normalize,
         .mix_rows = gpu_mix_rows,
-        .argmax = gpu_argmax,
+        .select = gpu_select,
         .attend = gpu_attend,
         .delta_net = gpu_delta_net,
     };

@@ -41,6 +41,10 @@ void gpu_submit(struct gpu *g);
 /* transfer.c */
 /* Where to put bytes for a buffer, at most UPLOAD_BYTES, before anything else is asked of `g`. */
 void *gpu_upload(struct gpu *g, struct buffer *to, size_t offset, size_t bytes);
+/* Records a copy to the download block, at `at`. */
+void gpu_download(struct gpu *g, size_t at, const struct buffer *from, size_t offset, size_t bytes);
+/* Waits, and returns the download block. After a failure its first `bytes` are zeros. */
+const uint8_t *gpu_await_downloads(struct gpu *g, size_t bytes);
 void gpu_write(struct backend *b, struct buffer *to, size_t offset, const void *from, size_t bytes);
 void gpu_read(struct backend *b, void *to, const struct buffer *from, size_t offset, size_t bytes);
 void gpu_read_rows(struct backend *b, float *const *to, struct rows from, size_t n_rows);
@@ -61,7 +65,8 @@ void gpu_project(struct backend *b, const struct projection *op, size_t n_rows);
 void gpu_unrotate(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r);
 void gpu_normalize(struct backend *b, const struct normalization *op, size_t n_rows);
 void gpu_mix_rows(struct backend *b, const struct row_mixing *op, size_t n_rows);
-size_t gpu_argmax(struct backend *b, struct rows x);
+void gpu_select(struct backend *b, struct rows x, const struct selection *selections,
+                size_t n_rows);
 void gpu_attend(struct backend *b, const struct attention *op, const struct batch *batch);
 void gpu_delta_net(struct backend *b, const struct delta_net *op, const struct batch *batch);
 

@@ -146,14 +146,14 @@ static int load_slabs(struct gpu *g, const struct matrix *m, const struct source
         return fail(err, TRIT_E_UNSUPPORTED, "%s: too wide for the GPU; use --device cpu",
                     source->tensor->name);
     load.buffer_bytes = round_up(load.tile_bytes + source_buffer_bytes(source, SLAB_ROWS), 64);
-    load.buffers = malloc(g->backend.threads * load.buffer_bytes);
+    load.buffers = malloc(pool_size(g->backend.workers) * load.buffer_bytes);
     if (!load.buffers)
         return fail_nomem(err);
     const size_t tiles = ceil_div(source->rows, SLAB_ROWS);
     for (size_t n; !load.rc && load.first_tile < tiles; load.first_tile += n) {
         n = min_size(tiles - load.first_tile, UPLOAD_BYTES / load.tile_bytes);
         load.out = gpu_upload(g, m->slabs, load.first_tile * load.tile_bytes, n * load.tile_bytes);
-        pool_run(g->threads, n, load_tile, &load);
+        pool_run(g->backend.workers, n, load_tile, &load);
     }
     free(load.buffers);
     return load.rc;

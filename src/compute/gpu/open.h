@@ -16,8 +16,8 @@ enum gpu_choice {
 struct gpu_options {
     enum gpu_api api;
     enum gpu_choice choice;
-    size_t number;  /* in the driver's order */
-    size_t threads; /* that load matrices and deliver rows; 0 as in trit_model_options */
+    size_t number;        /* in the driver's order */
+    struct pool *workers; /* load matrices and deliver rows; borrowed, or NULL */
     /* Uses nothing optional: on Vulkan no integer dot products, and on CUDA no graphs and no
      * overlap of kernels. The bits are the same. */
     bool plain;

@@ -129,16 +129,26 @@ PARAMS(normalize_params)
     float eps;
 };
 
-/* The largest value in some columns of a row, and the first column that has it. */
-struct peak {
+#define SORT_RUN (4 * WORKGROUP) /* the entries that a workgroup sorts */
+
+struct sort_entry {
     float value;
     uint32_t column;
 };
 
-PARAMS(peak_params)
+PARAMS(sort_params)
 {
     NESTED(view) x;
-    device_address peaks; /* one for each workgroup */
+    device_address from; /* `count` entries for each row; or none, to take the columns of x */
+    device_address to;   /* k entries for each workgroup */
+    uint32_t count, k;
+};
+
+PARAMS(gather_params)
+{
+    NESTED(view) x;
+    device_address places, to; /* a place counts floats from the start of x */
+    uint32_t count;
 };
 
 PARAMS(mix_params)

@@ -2,7 +2,6 @@
 #include "compute/gpu/gpu.h"
 
 enum { MAX_GROUPS = 65535 }; /* that every device allows */
-enum { MAX_PEAKS = 256 };
 
 void gpu_unrotate(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r)
 {
@@ -37,21 +36,4 @@ void gpu_mix_rows(struct backend *b, const struct row_mixing *op, size_t n_rows)
                                .groups = {ceil_div(op->in.width, WORKGROUP), n_rows, 1},
                                .operation = OP_CONVOLUTION};
     gpu_dispatch(gpu_of(b), &d, &params, sizeof params);
-}
-
-/* Each workgroup finds the peak of its share of the columns, and only those come back. */
-size_t gpu_argmax(struct backend *b, struct rows x)
-{
-    struct gpu *g = gpu_of(b);
-    struct peak peaks[MAX_PEAKS] = {0}, *best = peaks;
-    const size_t count = min_size(ceil_div(x.width, WORKGROUP), MAX_PEAKS);
-    const struct peak_params params = {view_of(x), address_of(g->bounce)};
-    const struct dispatch d = {
-        .kernel = {.name = KERNEL_FIND_PEAKS}, .groups = {count, 1, 1}, .operation = OP_PREPARE};
-    gpu_dispatch(g, &d, &params, sizeof params);
-    gpu_read(b, peaks, g->bounce, 0, count * sizeof *peaks);
-    for (struct peak *p = peaks; p < peaks + count; p++)
-        if (p->value > best->value || (p->value == best->value && p->column < best->column))
-            best = p;
-    return best->column;
 }

@@ -4,6 +4,8 @@
 
 /* Enough for one token of the 27B to attend to its whole context in one wave. */
 enum { MIN_PARTIALS = 32768 };
+/* The rows that are sorted at once at the largest k. With a smaller k, more fit. */
+enum { SORTED_ROWS = 4 };
 
 static_assert(SLAB_BITS1 == LAYOUT_BITS1 && SLAB_BITS2 == LAYOUT_BITS2 &&
                   SLAB_TRITS == LAYOUT_TRITS && SLAB_Q8 == LAYOUT_Q8 && SLAB_Q4 == LAYOUT_Q4 &&
@@ -28,8 +30,15 @@ uint64_t gpu_matrix_bytes(const struct source *source)
            ceil_div(source->width, slab_columns(kind)) * slab_bytes(kind);
 }
 
+size_t sorting_bytes(size_t width, size_t k)
+{
+    return 2 * ceil_div(width, SORT_RUN) * k * sizeof(struct sort_entry);
+}
+
 size_t scratch_bytes(const struct workload *w, enum scratch which)
 {
+    if (which == SCRATCH_RANKS)
+        return SORTED_ROWS * sorting_bytes(w->vocabulary, MAX_TOP);
     if (which == SCRATCH_INPUTS)
         return MAX_PRODUCTS * min_size(round_up(w->rows, 2), RUN_ROWS) * round_up(w->width, 128) *
                sizeof(float);

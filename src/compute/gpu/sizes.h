@@ -20,10 +20,13 @@ enum scratch {
     SCRATCH_INPUTS,   /* MAX_PRODUCTS prepared forms of RUN_ROWS rows */
     SCRATCH_PARTIALS, /* of attention */
     SCRATCH_ARRIVALS, /* the delta rule's counters, which are zero between dispatches */
+    SCRATCH_RANKS,    /* what the rounds of a selection keep */
     SCRATCH_COUNT,
 };
 
 size_t scratch_bytes(const struct workload *w, enum scratch which);
+/* The part of SCRATCH_RANKS that finding the top k of one row takes. */
+size_t sorting_bytes(size_t width, size_t k);
 
 /* The kind is an enum matrix_layout. */
 size_t slab_columns(uint32_t kind);

@@ -26,17 +26,26 @@ void gpu_write(struct backend *b, struct buffer *to, size_t offset, const void *
     }
 }
 
-/* Returns where the bytes are on the host, at most DOWNLOAD_BYTES. After a failure they are zeros.
- */
-static const uint8_t *download(struct gpu *g, const struct buffer *from, size_t offset,
-                               size_t bytes)
+void gpu_download(struct gpu *g, size_t at, const struct buffer *from, size_t offset, size_t bytes)
 {
-    gpu_transfer(g, (struct block_place){g->downloads, 0}, place_in(from, offset), bytes);
-    gpu_submit(g);
+    gpu_transfer(g, (struct block_place){g->downloads, at}, place_in(from, offset), bytes);
     g->facts.downloaded += bytes;
+}
+
+const uint8_t *gpu_await_downloads(struct gpu *g, size_t bytes)
+{
+    gpu_submit(g);
     if (g->failure.status)
         memset(g->downloads->mapped, 0, bytes);
     return g->downloads->mapped;
+}
+
+/* Returns where the bytes, at most DOWNLOAD_BYTES, are on the host. */
+static const uint8_t *download(struct gpu *g, const struct buffer *from, size_t offset,
+                               size_t bytes)
+{
+    gpu_download(g, 0, from, offset, bytes);
+    return gpu_await_downloads(g, bytes);
 }
 
 void gpu_read(struct backend *b, void *to, const struct buffer *from, size_t offset, size_t bytes)
@@ -76,7 +85,7 @@ void gpu_read_rows(struct backend *b, float *const *to, struct rows from, size_t
         }
         d.to = to + done;
         d.from = download(g, from.buffer, offset, (n - 1) * d.stride_bytes + d.row_bytes);
-        pool_run(g->threads, n, deliver_row, &d);
+        pool_run(b->workers, n, deliver_row, &d);
     }
 }
 

@@ -10,6 +10,7 @@
  */
 #include "model/draft/block.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static void observe(void *user, size_t layers, size_t n_rows)
@@ -22,107 +23,142 @@ static void observe(void *user, size_t layers, size_t n_rows)
             copy_row(d->net.backend, tap, row, x, row);
 }
 
-/* The same positions, as the first rows of the drafter's own batch. */
-static struct segment place_rows(struct draft_block *d, struct segment s)
+/* Appends the positions of a segment to the drafter's own batch, and returns their new segment. */
+static struct segment *add_segment(struct draft_block *d, struct batch *batch,
+                                   const struct segment *from)
 {
-    for (size_t i = 0; i < s.count; i++)
-        network_place(&d->net, i, text_place(s.position + i));
-    s.row = 0;
+    struct segment *s = &d->net.segments[batch->n_segments++];
+    *s = *from;
+    s->row = batch->n_rows;
+    for (size_t i = 0; i < s->count; i++)
+        network_place(&d->net, batch->n_rows++, text_place(s->position + i));
     return s;
 }
 
 static int ingest(struct drafter *drafter, const struct input_row *inputs,
-                  const struct segment *memory, struct trit_error *err)
+                  const struct draft_memory *memories, size_t count, struct trit_error *err)
 {
-    (void)inputs;
+    (void)inputs, (void)err;
     struct draft_block *d = (struct draft_block *)drafter;
     struct network *n = &d->net;
     const struct weight *parts = d->layers[0].parts;
-    const struct segment s = place_rows(d, *memory);
-    const struct wiring fusing = {.in = rows_from(d->taps, memory->row), .out = n->a.x};
-    multiply_rows(n->backend, &parts[PART_FUSE], fusing, 0, s.count);
-    network_normalize(n, n->a.x, n->a.x, &parts[PART_FUSED_NORM], s.count);
+    struct batch batch = {.segments = n->segments};
+    if (!count)
+        return 0;
+    for (const struct draft_memory *m = memories; m < memories + count; m++) {
+        const struct segment *s = add_segment(d, &batch, &m->segment);
+        assert(s->row <= m->segment.row); /* so no tap is overwritten before it has moved */
+        for (size_t i = 0; s->row != m->segment.row && i < s->count; i++)
+            copy_row(n->backend, d->taps, s->row + i, d->taps, m->segment.row + i);
+    }
+    multiply_rows(n->backend, &parts[PART_FUSE], (struct wiring){.in = d->taps, .out = n->a.x}, 0,
+                  batch.n_rows);
+    network_normalize(n, n->a.x, n->a.x, &parts[PART_FUSED_NORM], batch.n_rows);
     for (size_t i = 0; i < n->hp->layers; i++) {
         const struct layer l = network_layer(n, d->layers[i].roles);
         struct attention op = layer_attention_op(&l, i);
         op.q.buffer = NULL;
-        layer_attend(&l, (struct wiring){.in = n->a.x}, &op, &(struct batch){&s, 1, s.count});
+        layer_attend(&l, (struct wiring){.in = n->a.x}, &op, &batch);
     }
-    return n->backend->finish(n->backend, err);
+    return 0;
 }
 
 /* In DFlash2 each half of a layer stands between two convolutions down the block:
  *
  *     u = norm(x)        delta = Wc u        x += conv[1](half(conv[0](u)))
  */
-static void convolve(const struct draft_block *d, const struct weight *base, size_t side)
+static void convolve(const struct draft_block *d, const struct weight *base, size_t side,
+                     size_t n_rows)
 {
-    const struct row_mixing op = {
-        .in = d->normed,
-        .out = side ? d->net.a.x : d->mixed,
-        .delta = d->delta,
-        .base = base->vector,
-        .taps = d->file.conv_taps,
-        .group = d->file.conv_group,
-        .side = side,
-        .accumulate = side == 1,
-    };
-    d->net.backend->mix_rows(d->net.backend, &op, d->file.block);
+    for (size_t row = 0; row < n_rows; row += d->file.block) {
+        const struct row_mixing op = {
+            .in = rows_from(d->normed, row),
+            .out = rows_from(side ? d->net.a.x : d->mixed, row),
+            .delta = rows_from(d->delta, row),
+            .base = base->vector,
+            .taps = d->file.conv_taps,
+            .group = d->file.conv_group,
+            .side = side,
+            .accumulate = side == 1,
+        };
+        d->net.backend->mix_rows(d->net.backend, &op, d->file.block);
+    }
 }
 
 /* `conv` is the half's base, and is followed by its delta. */
 static struct wiring enter(const struct draft_block *d, const struct layer *l,
-                           enum tensor_role norm, const struct weight *conv)
+                           enum tensor_role norm, const struct weight *conv, size_t n_rows)
 {
     if (!conv->vector)
         return layer_residual(l, norm);
-    network_normalize(&d->net, d->normed, l->a->x, &l->w[norm], d->file.block);
+    network_normalize(&d->net, d->normed, l->a->x, &l->w[norm], n_rows);
     multiply_rows(l->backend, &conv[1], (struct wiring){.in = d->normed, .out = d->delta}, 0,
-                  d->file.block);
-    convolve(d, conv, 0);
+                  n_rows);
+    convolve(d, conv, 0, n_rows);
     return (struct wiring){.in = d->mixed, .out = d->normed};
 }
 
-static void leave(const struct draft_block *d, const struct weight *conv)
+static void leave(const struct draft_block *d, const struct weight *conv, size_t n_rows)
 {
     if (conv->vector)
-        convolve(d, conv, 1);
+        convolve(d, conv, 1, n_rows);
 }
 
 static void run_layer(const struct draft_block *d, size_t index, const struct batch *batch)
 {
     const struct weight *parts = d->layers[index].parts;
     const struct layer l = network_layer(&d->net, d->layers[index].roles);
+    const size_t n_rows = batch->n_rows;
     struct attention op = layer_attention_op(&l, index);
     op.window = d->file.windows[index];
-    layer_attend(&l, enter(d, &l, ROLE_MIXER_NORM, &parts[PART_ATTENTION_BASE]), &op, batch);
-    leave(d, &parts[PART_ATTENTION_BASE]);
-    layer_feed_forward(&l, enter(d, &l, ROLE_FFN_NORM, &parts[PART_FFN_BASE]), batch->n_rows);
-    leave(d, &parts[PART_FFN_BASE]);
+    layer_attend(&l, enter(d, &l, ROLE_MIXER_NORM, &parts[PART_ATTENTION_BASE], n_rows), &op,
+                 batch);
+    leave(d, &parts[PART_ATTENTION_BASE], n_rows);
+    layer_feed_forward(&l, enter(d, &l, ROLE_FFN_NORM, &parts[PART_FFN_BASE], n_rows), n_rows);
+    leave(d, &parts[PART_FFN_BASE], n_rows);
 }
 
 /* The whole block runs however few drafts are wanted, since its rows see each other. */
-static int propose(struct drafter *drafter, const struct draft_request *request, int32_t *drafts,
-                   size_t *count, struct trit_error *err)
+static int propose_group(struct draft_block *d, struct draft_request *requests, size_t count,
+                         struct trit_error *err)
 {
-    struct draft_block *d = (struct draft_block *)drafter;
-    struct network *n = &d->net;
-    const int32_t anchor = request->tokens[request->count - 1];
-    struct segment s = place_rows(d, request->memory);
-    if (drafter->window && s.position > s.start + drafter->window)
-        s.start = s.position - drafter->window;
-    s.end = d->file.causal ? 0 : s.position + s.count;
-    *count = 0;
-    int rc = block_input(d, anchor, err);
+    const size_t window = d->net.drafter.window;
+    struct batch batch = {.segments = d->net.segments};
+    for (size_t i = 0; i < count; i++) {
+        struct segment *s = add_segment(d, &batch, &requests[i].memory.segment);
+        if (window && s->position > s->start + window)
+            s->start = s->position - window;
+        s->end = d->file.causal ? 0 : s->position + s->count;
+    }
+    const int rc = block_input(d, requests, count, err);
     if (rc)
         return rc;
-    for (size_t i = 0; i < n->hp->layers; i++)
-        run_layer(d, i, &(struct batch){&s, 1, s.count});
+    for (size_t i = 0; i < d->net.hp->layers; i++)
+        run_layer(d, i, &batch);
+    return block_heads(d, requests, count, err);
+}
 
-    const struct rows h = rows_from(n->a.x, d->file.first_row);
-    network_normalize(n, h, h, &d->layers[0].roles[ROLE_OUTPUT_NORM], request->most);
-    rc = block_heads(d, h, anchor, request->most, drafts, count, err);
-    return rc ? rc : n->backend->finish(n->backend, err);
+/* Returns how many of the requests the next group takes. */
+static size_t group_size(const struct draft_block *d, const struct draft_request *requests,
+                         size_t count)
+{
+    size_t n = 0, drafts = 0;
+    while (n < min_size(count, d->group) && drafts + requests[n].most <= d->logit_rows)
+        drafts += requests[n++].most;
+    assert(n);
+    return n;
+}
+
+static int propose(struct drafter *drafter, struct draft_request *requests, size_t count,
+                   struct trit_error *err)
+{
+    struct draft_block *d = (struct draft_block *)drafter;
+    int rc = 0;
+    for (size_t first = 0, n; !rc && first < count; first += n) {
+        n = group_size(d, requests + first, count - first);
+        rc = propose_group(d, requests + first, n, err);
+    }
+    return rc ? rc : model_finish(d->net.target, err);
 }
 
 static void destroy(struct drafter *drafter)
@@ -137,6 +173,9 @@ static void destroy(struct drafter *drafter)
     free(d->confidence);
     free(d->confidence_bias);
     free(d->gate);
+    free(d->host_rows);
+    free(d->top);
+    d->net.target->backend->buffer_free(d->net.target->backend, d->scaling);
     lookup_close(&d->predecessors);
     lookup_close(&d->successors);
     network_free(&d->net);
@@ -149,19 +188,21 @@ static void lay_out(struct network *n, struct buffer *buffer, size_t *used)
     struct draft_block *d = (struct draft_block *)n;
     const struct block_file *f = &d->file;
     d->taps = take_rows(buffer, used, f->n_taps * n->hp->embd, n->target->batch);
-    d->low = take_rows(buffer, used, f->rank, f->block);
-    if (f->variant != VARIANT_DFLASH2)
-        return;
-    d->normed = take_rows(buffer, used, n->hp->embd, f->block);
-    d->mixed = take_rows(buffer, used, n->hp->embd, f->block);
-    d->delta = take_rows(buffer, used, f->parts[0][PART_FFN_DELTA].source.rows, f->block);
+    const size_t rows = d->group * f->block;
+    d->low = take_rows(buffer, used, f->rank, d->logit_rows);
+    d->normed = take_rows(buffer, used, n->hp->embd, rows + 1);
+    d->mixed = take_rows(buffer, used, n->hp->embd, rows + 1);
+    if (f->variant == VARIANT_DFLASH2)
+        d->delta = take_rows(buffer, used, f->parts[0][PART_FFN_DELTA].source.rows, rows);
 }
 
 static int load(struct draft_block *d, struct trit_error *err)
 {
     struct network *n = &d->net;
     const struct block_file *f = &d->file;
-    const struct network_size size = {n->target->batch, f->block, n->drafter.max_drafts,
+    d->group = min_size(min_size(n->target->batch, GROUP_SEQUENCES), GROUP_ROWS / f->block);
+    d->logit_rows = min_size(d->group * n->drafter.max_drafts, GROUP_LOGITS);
+    const struct network_size size = {n->target->batch, d->group * f->block, d->logit_rows,
                                       max_size(f->n_taps * n->hp->embd, f->rank), lay_out};
     rope_init(&d->rope, &n->hp->rope, NULL);
     d->layers = calloc(n->hp->layers, sizeof *d->layers);

@@ -16,14 +16,20 @@ struct draft_block {
     struct rope rope;
     struct block_layer *layers; /* the drafter's own weights are in layer 0 */
 
-    struct rows taps;                 /* joined, for the rows of the target's last pass */
-    struct rows normed, mixed, delta; /* around DFlash2's convolutions */
-    struct rows low;                  /* of the rank of the Markov head or the selector */
+    size_t group, logit_rows; /* the most sequences in a group, and the most drafts for them all */
+
+    struct rows taps; /* joined, for the rows of the target's last pass */
+    struct rows normed, mixed,
+        delta;       /* around DFlash2's convolutions; the first two are also spare */
+    struct rows low; /* of the rank of the Markov head or the selector */
 
     float *noise_levels; /* DSpark adds one row to the anchor and the next to the masks; or NULL */
+    struct buffer *scaling; /* the embedding's scale for each channel, and then a zero; or NULL */
     struct lookup predecessors, successors;
     float *confidence, *confidence_bias; /* either may be NULL */
     float *gate;                         /* one row of `low` */
+    float *host_rows;   /* for each draft, its h in DSpark and its `low` in DFlash2 */
+    struct ranked *top; /* for each draft, its candidates */
 };
 
 /* Takes over the file, even if it fails. */
@@ -31,12 +37,13 @@ int block_open(struct drafter **out, struct model *target, struct block_file *fi
                struct trit_error *err);
 
 int block_load_input(struct draft_block *d, struct trit_error *err);
-/* Writes the block's rows to d->net.a.x. */
-int block_input(struct draft_block *d, int32_t anchor, struct trit_error *err);
+/* Writes a block for each request of a group to d->net.a.x. */
+int block_input(struct draft_block *d, const struct draft_request *requests, size_t count,
+                struct trit_error *err);
 
 int block_load_heads(struct draft_block *d, struct trit_error *err);
-/* `h` has `most` rows, after the final norm. */
-int block_heads(struct draft_block *d, struct rows h, int32_t anchor, size_t most, int32_t *drafts,
-                size_t *count, struct trit_error *err);
+/* Fills the requests from the same blocks, once they have been through the layers. */
+int block_heads(struct draft_block *d, struct draft_request *requests, size_t count,
+                struct trit_error *err);
 
 #endif

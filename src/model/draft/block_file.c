@@ -160,7 +160,7 @@ static void read_dflash2(struct block_file *f, struct keys *k)
 {
     const struct hparams *hp = &f->c->hp;
     f->rank = count(k, "selector_rank", 1, SIZE_MAX);
-    f->candidates = count(k, "selector_top_k", 1, min_size(MAX_CANDIDATES, hp->vocabulary));
+    f->candidates = count(k, "selector_top_k", 1, min_size(MAX_TOP, hp->vocabulary));
     f->conv_taps = count(k, "conv_kernel_size", 1, MAX_BLOCK);
     f->conv_group = count(k, "conv_group_size", 1, SIZE_MAX);
     f->logit_scale = scale(k, "logit_scale");

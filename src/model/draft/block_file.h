@@ -5,7 +5,7 @@
 
 #include "model/draft/draft.h"
 
-enum { MAX_TAPS = 64, MAX_BLOCK = 64, MAX_CANDIDATES = 256, SNR_FEATURES = 128 };
+enum { MAX_TAPS = 64, MAX_BLOCK = 64, SNR_FEATURES = 128 };
 
 enum variant { VARIANT_DSPARK, VARIANT_DFLASH, VARIANT_DFLASH2 };
 

@@ -39,7 +39,7 @@ static int transform(float *out, const struct source *w, const struct source *bi
     return rc;
 }
 
-int block_load_input(struct draft_block *d, struct trit_error *err)
+static int load_noise(struct draft_block *d, struct trit_error *err)
 {
     const struct block_sources *s = &d->file.host;
     if (!s->snr[0].tensor)
@@ -60,29 +60,60 @@ int block_load_input(struct draft_block *d, struct trit_error *err)
     return rc;
 }
 
-static void condition(struct draft_block *d, size_t row)
+static int load_scaling(struct draft_block *d, struct trit_error *err)
 {
-    struct network *n = &d->net;
-    const size_t embd = n->hp->embd;
-    const float scale = d->file.embedding_scale != 0 ? d->file.embedding_scale : 1;
-    read_row(n->backend, n->staging, n->a.x, row);
+    const size_t embd = d->net.hp->embd;
+    float *values = calloc(embd + 1, sizeof *values);
+    if (!values)
+        return fail_nomem(err);
     for (size_t i = 0; i < embd; i++)
-        n->staging[i] =
-            scale * n->staging[i] + (d->noise_levels ? d->noise_levels[row * embd + i] : 0);
-    write_row(n->backend, n->a.x, row, n->staging);
+        values[i] = d->file.embedding_scale != 0 ? d->file.embedding_scale : 1;
+    const int rc = upload_floats(d->net.backend, &d->scaling, values, embd + 1, err);
+    free(values);
+    return rc;
 }
 
-int block_input(struct draft_block *d, int32_t anchor, struct trit_error *err)
+int block_load_input(struct draft_block *d, struct trit_error *err)
+{
+    const int rc = load_noise(d, err);
+    return !rc && (d->noise_levels || d->file.embedding_scale != 0) ? load_scaling(d, err) : rc;
+}
+
+/* Scales the embeddings of `count` anchors and the mask, and adds their noise levels. It is a
+ * convolution of one fixed tap, so the rows need not come to the host. */
+static struct rows condition(struct draft_block *d, struct rows embeddings, size_t count)
+{
+    struct backend *b = d->net.backend;
+    const size_t embd = embeddings.width;
+    const struct row_mixing op = {
+        .in = embeddings,
+        .out = d->mixed,
+        .delta = {d->scaling, .offset = embd, .width = 1},
+        .base = d->scaling,
+        .taps = 1,
+        .group = embd,
+        .accumulate = d->noise_levels != NULL,
+    };
+    for (size_t row = 0; d->noise_levels && row <= count; row++)
+        write_row(b, op.out, row, d->noise_levels + (row == count ? embd : 0));
+    b->mix_rows(b, &op, count + 1);
+    return op.out;
+}
+
+int block_input(struct draft_block *d, const struct draft_request *requests, size_t count,
+                struct trit_error *err)
 {
     struct network *n = &d->net;
-    const struct input_row inputs[] = {{.token = anchor}, {.token = d->file.mask}};
-    const size_t distinct = min_size(COUNT_OF(inputs), d->file.block);
-    int rc = model_embed(n->target, inputs, distinct, n->a.x, err);
+    struct input_row inputs[GROUP_SEQUENCES + 1];
+    for (size_t i = 0; i < count; i++)
+        inputs[i] = (struct input_row){.token = requests[i].tokens[requests[i].count - 1]};
+    inputs[count] = (struct input_row){.token = d->file.mask};
+    const int rc = model_embed(n->target, inputs, count + 1, d->normed, err);
     if (rc)
         return rc;
-    for (size_t row = 0; row < distinct && (d->noise_levels || d->file.embedding_scale != 0); row++)
-        condition(d, row);
-    for (size_t row = distinct; row < d->file.block; row++)
-        copy_row(n->backend, n->a.x, row, n->a.x, 1);
+    const struct rows rows = d->scaling ? condition(d, d->normed, count) : d->normed;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < d->file.block; j++)
+            copy_row(n->backend, n->a.x, i * d->file.block + j, rows, j ? count : i);
     return 0;
 }

@@ -27,6 +27,7 @@ int drafter_open(struct drafter **out, struct model *target, const char *path,
 
 /* How a draft was chosen, for those who check a drafter: no output of the model can show that. */
 struct draft_step {
+    const struct draft_request *request;
     size_t index;
     const float *logits; /* with DSpark's Markov term, and without DFlash2's selector */
     float confidence;    /* that the draft will be accepted; 1 if the drafter cannot tell */

@@ -14,10 +14,9 @@
 
 enum { MTP_DRAFTS = 8 };
 
-/* The carry keeps H at the latest positions, since a rollback may make any of them the last. Each
- * has a slot: first come the slots' tags, which are the position plus one, and then their rows. */
+/* The carry keeps H at the latest positions, since a rollback may make any of them the last.
+ * Position p is in row p % SLOTS. */
 enum { SLOTS = MAX_TENTATIVE };
-typedef uint32_t tags[SLOTS];
 
 struct mtp {
     struct network net;
@@ -26,6 +25,8 @@ struct mtp {
     struct lookup embedding;               /* closed if it borrows the target's */
     struct rows observed;                  /* H, for the rows of the target's last pass */
     struct rows joined, left, right;       /* the input of the join, and its halves */
+    struct input_row *inputs;              /* of the rows that are to run */
+    size_t group;                          /* the most sequences that draft at once */
 };
 
 static size_t page_bytes(const struct hparams *hp)
@@ -55,31 +56,29 @@ static void observe(void *user, size_t layers, size_t n_rows)
 
 static struct rows slots_of(const struct mtp *d, struct buffer *carry)
 {
-    return (struct rows){carry, sizeof(tags) / sizeof(float), d->net.hp->embd, d->net.hp->embd};
+    return (struct rows){carry, 0, d->net.hp->embd, d->net.hp->embd};
 }
 
-/* Leaves the H before a segment in the first row of d->right, or zeros if it is not known. */
-static void recall(const struct mtp *d, const struct segment *s, tags held)
+/* Leaves the H before a segment in a row of d->right, or zeros if it is not known. */
+static void recall(const struct mtp *d, const struct draft_memory *memory, size_t row)
 {
     struct backend *b = d->net.backend;
-    const size_t slot = (s->position + SLOTS - 1) % SLOTS;
-    b->read(b, held, s->state, 0, sizeof(tags));
-    if (s->position > s->start && held[slot] == s->position)
-        copy_row(b, d->right, 0, slots_of(d, s->state), slot);
+    const struct segment *s = &memory->segment;
+    if (s->position > max_size(s->start, *memory->carry_start))
+        copy_row(b, d->right, row, slots_of(d, s->state), (s->position - 1) % SLOTS);
     else
-        b->copy(b, d->right.buffer, d->right.offset * sizeof(float), NULL, 0,
+        b->copy(b, d->right.buffer, byte_offset(d->right, row), NULL, 0,
                 d->right.width * sizeof(float));
 }
 
-static void remember(const struct mtp *d, const struct segment *s, tags held)
+static void remember(const struct mtp *d, const struct draft_memory *memory)
 {
-    struct backend *b = d->net.backend;
-    for (size_t i = s->count - min_size(s->count, SLOTS); i < s->count; i++) {
-        const size_t slot = (s->position + i) % SLOTS;
-        held[slot] = (uint32_t)(s->position + i + 1);
-        copy_row(b, slots_of(d, s->state), slot, d->observed, s->row + i);
-    }
-    b->write(b, s->state, 0, held, sizeof(tags));
+    const struct segment *s = &memory->segment;
+    const size_t end = s->position + s->count, oldest = end - min_size(end, SLOTS);
+    for (size_t p = max_size(s->position, oldest); p < end; p++)
+        copy_row(d->net.backend, slots_of(d, s->state), p % SLOTS, d->observed,
+                 s->row + p - s->position);
+    *memory->carry_start = max_size(min_size(*memory->carry_start, s->position), oldest);
 }
 
 static int embed(struct mtp *d, const struct input_row *inputs, size_t n_rows,
@@ -97,72 +96,126 @@ static int embed(struct mtp *d, const struct input_row *inputs, size_t n_rows,
     return 0;
 }
 
-/* Runs the rows of a segment, whose H is in d->right. Unless `whole`, it only stores their KV. */
-static int run(struct mtp *d, const struct input_row *inputs, struct segment s, bool whole,
-               struct trit_error *err)
+/* Runs the rows of d->inputs, whose H is in d->right. Unless `whole`, it only stores their KV. */
+static int run(struct mtp *d, const struct batch *batch, bool whole, struct trit_error *err)
 {
     struct network *n = &d->net;
-    int rc = embed(d, inputs, s.count, err);
+    const size_t n_rows = batch->n_rows;
+    int rc = embed(d, d->inputs, n_rows, err);
     if (rc)
         return rc;
-    for (size_t i = 0; i < s.count; i++)
-        network_place(n, i, inputs[i].place);
-    network_normalize(n, d->left, d->left, &d->w[MTP_EMBEDDING_NORM], s.count);
-    network_normalize(n, d->right, d->right, &d->w[MTP_HIDDEN_NORM], s.count);
+    for (size_t i = 0; i < n_rows; i++)
+        network_place(n, i, d->inputs[i].place);
+    network_normalize(n, d->left, d->left, &d->w[MTP_EMBEDDING_NORM], n_rows);
+    network_normalize(n, d->right, d->right, &d->w[MTP_HIDDEN_NORM], n_rows);
     multiply_rows(n->backend, &d->w[MTP_JOIN], (struct wiring){.in = d->joined, .out = n->a.x}, 0,
-                  s.count);
+                  n_rows);
 
     const struct layer l = network_layer(n, d->w);
     struct attention op = layer_attention_op(&l, 0);
     if (!whole)
         op.q.buffer = NULL;
-    s.row = 0;
-    layer_attend(&l, layer_residual(&l, ROLE_MIXER_NORM), &op, &(struct batch){&s, 1, s.count});
+    layer_attend(&l, layer_residual(&l, ROLE_MIXER_NORM), &op, batch);
     if (whole)
-        layer_feed_forward(&l, layer_residual(&l, ROLE_FFN_NORM), s.count);
+        layer_feed_forward(&l, layer_residual(&l, ROLE_FFN_NORM), n_rows);
     return 0;
 }
 
 static int ingest(struct drafter *drafter, const struct input_row *inputs,
-                  const struct segment *memory, struct trit_error *err)
+                  const struct draft_memory *memories, size_t count, struct trit_error *err)
 {
     struct mtp *d = (struct mtp *)drafter;
-    struct backend *b = d->net.backend;
-    tags held;
-    recall(d, memory, held);
-    for (size_t i = 1; i < memory->count; i++)
-        copy_row(b, d->right, i, d->observed, memory->row + i - 1);
-    int rc = run(d, inputs + memory->row, *memory, false, err);
-    if (rc)
-        return rc;
-    remember(d, memory, held);
-    return b->finish(b, err);
+    struct batch batch = {d->net.segments, count, 0};
+    for (size_t i = 0; i < count; i++) {
+        const struct segment *s = &memories[i].segment;
+        recall(d, &memories[i], batch.n_rows);
+        for (size_t j = 1; j < s->count; j++)
+            copy_row(d->net.backend, d->right, batch.n_rows + j, d->observed, s->row + j - 1);
+        memcpy(d->inputs + batch.n_rows, inputs + s->row, s->count * sizeof *inputs);
+        d->net.segments[i] = *s;
+        d->net.segments[i].row = batch.n_rows;
+        batch.n_rows += s->count;
+    }
+    const int rc = count ? run(d, &batch, false, err) : 0;
+    for (size_t i = 0; !rc && i < count; i++)
+        remember(d, &memories[i]);
+    return rc;
 }
 
-static int propose(struct drafter *drafter, const struct draft_request *request, int32_t *drafts,
-                   size_t *count, struct trit_error *err)
+/* Makes a row of the batch out of the request's last draft, or its anchor if it has none. */
+static void enter_row(struct mtp *d, size_t row, const struct draft_request *r)
+{
+    const size_t step = r->n_drafts;
+    struct segment *s = &d->net.segments[row];
+    *s = r->memory.segment;
+    s->row = row;
+    s->count = 1;
+    s->position += step;
+    d->inputs[row] = (struct input_row){
+        .token = step ? r->drafts[step - 1] : r->tokens[r->count - 1],
+        .place = {r->place.t + step, r->place.y + step, r->place.x + step},
+    };
+}
+
+/* Gives each request one more draft, and leaves its H' in its row of d->right. */
+static int draft_once(struct mtp *d, struct draft_request *const *active, size_t count,
+                      struct trit_error *err)
+{
+    struct network *n = &d->net;
+    struct ranked best[GROUP_SEQUENCES];
+    for (size_t i = 0; i < count; i++)
+        enter_row(d, i, active[i]);
+    const int rc = run(d, &(struct batch){n->segments, count, count}, true, err);
+    if (rc)
+        return rc;
+    network_normalize(n, d->right, n->a.x, d->head_norm, count);
+    multiply_rows(n->backend, d->head, (struct wiring){.in = d->right, .out = n->a.logits}, 0,
+                  count);
+    network_top(n, best, 1, 0, count);
+    for (size_t i = 0; i < count; i++) {
+        network_shows(n, i);
+        network_offer(n, active[i], (int32_t)best[i].column, 1);
+    }
+    return 0;
+}
+
+/* Closes the ranks of the requests that want more drafts, and returns their number. */
+static size_t drop_finished(struct mtp *d, struct draft_request **active, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (active[i]->n_drafts == active[i]->most)
+            continue;
+        if (kept != i)
+            copy_row(d->net.backend, d->right, kept, d->right, i);
+        active[kept++] = active[i];
+    }
+    return kept;
+}
+
+static int propose_group(struct mtp *d, struct draft_request *requests, size_t count,
+                         struct trit_error *err)
+{
+    struct draft_request *active[GROUP_SEQUENCES];
+    for (size_t i = 0; i < count; i++) {
+        active[i] = &requests[i];
+        active[i]->n_drafts = 0;
+        recall(d, &requests[i].memory, i);
+    }
+    int rc = 0;
+    for (; !rc && count; count = drop_finished(d, active, count))
+        rc = draft_once(d, active, count, err);
+    return rc;
+}
+
+static int propose(struct drafter *drafter, struct draft_request *requests, size_t count,
+                   struct trit_error *err)
 {
     struct mtp *d = (struct mtp *)drafter;
-    struct network *n = &d->net;
-    struct input_row input = {request->tokens[request->count - 1], request->place, NULL};
-    struct segment s = request->memory;
-    tags held;
-    recall(d, &s, held);
-    s.count = 1;
-    for (*count = 0; *count < request->most; ++*count, s.position++) {
-        int rc = run(d, &input, s, true, err);
-        if (rc)
-            return rc;
-        network_normalize(n, d->right, n->a.x, d->head_norm, 1);
-        multiply_rows(n->backend, d->head, (struct wiring){.in = d->right, .out = n->a.logits}, 0,
-                      1);
-        input.token = network_best(n, 0);
-        if (!network_keeps(n, *count, 1))
-            break;
-        drafts[*count] = input.token;
-        input.place = (struct place){input.place.t + 1, input.place.y + 1, input.place.x + 1};
-    }
-    return n->backend->finish(n->backend, err);
+    int rc = 0;
+    for (size_t first = 0; !rc && first < count; first += d->group)
+        rc = propose_group(d, requests + first, min_size(d->group, count - first), err);
+    return rc ? rc : model_finish(d->net.target, err);
 }
 
 static void destroy(struct drafter *drafter)
@@ -170,6 +223,7 @@ static void destroy(struct drafter *drafter)
     struct mtp *d = (struct mtp *)drafter;
     free_weights(d->net.target->backend, d->w, MTP_ROLE_COUNT);
     lookup_close(&d->embedding);
+    free(d->inputs);
     network_free(&d->net);
     free(d);
 }
@@ -208,14 +262,16 @@ int mtp_open(struct drafter **out, struct model *target, struct trit_error *err)
         .kind = "mtp",
         .max_drafts = MTP_DRAFTS,
         .page_bytes = page_bytes(hp),
-        .carry_bytes = sizeof(tags) + SLOTS * hp->embd * sizeof(float),
+        .carry_bytes = SLOTS * hp->embd * sizeof(float),
         .scratch_rows = MTP_DRAFTS,
         .ingest = ingest,
         .propose = propose,
         .free = destroy,
     };
-    int rc = network_init(&d->net,
-                          &(struct network_size){target->batch, 1, 1, 2 * hp->embd, lay_out}, err);
+    d->group = min_size(target->batch, GROUP_SEQUENCES);
+    d->inputs = calloc(target->batch, sizeof *d->inputs);
+    const struct network_size size = {target->batch, d->group, d->group, 2 * hp->embd, lay_out};
+    int rc = d->inputs ? network_init(&d->net, &size, err) : fail_nomem(err);
     if (!rc)
         rc = load(d, err);
     if (rc)

@@ -1,5 +1,6 @@
 #include "model/draft/network.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* Checking one more draft costs a CPU about this share of a plain step. */
@@ -42,15 +43,15 @@ int network_init(struct network *n, const struct network_size *size, struct trit
     n->memory = b->buffer_new(b, lay_out(n, NULL, size) * sizeof(float));
     lay_out(n, n->memory, size);
     n->logits = malloc(hp->vocabulary * sizeof *n->logits);
-    n->staging = malloc(hp->embd * sizeof *n->staging);
-    return n->memory && n->logits && n->staging ? 0 : fail_nomem(err);
+    n->segments = calloc(n->target->batch, sizeof *n->segments);
+    return n->memory && n->logits && n->segments ? 0 : fail_nomem(err);
 }
 
 void network_free(struct network *n)
 {
     n->target->backend->buffer_free(n->target->backend, n->memory);
     free(n->logits);
-    free(n->staging);
+    free(n->segments);
 }
 
 void network_normalize(const struct network *n, struct rows out, struct rows in,
@@ -68,18 +69,29 @@ void network_place(struct network *n, size_t row, struct place place)
     write_row(n->backend, n->a.angles, row, angles);
 }
 
-int32_t network_best(const struct network *n, size_t row)
+void network_top(const struct network *n, struct ranked *top, size_t k, size_t first, size_t n_rows)
+{
+    struct selection selections[GROUP_LOGITS];
+    assert(n_rows <= GROUP_LOGITS);
+    for (size_t i = 0; i < n_rows; i++)
+        selections[i] = (struct selection){.top = top + i * k, .k = k};
+    n->backend->select(n->backend, rows_from(n->a.logits, first), selections, n_rows);
+}
+
+bool network_shows(const struct network *n, size_t row)
 {
     if (n->watch)
         read_row(n->backend, n->logits, n->a.logits, row);
-    return (int32_t)n->backend->argmax(n->backend, rows_from(n->a.logits, row));
+    return n->watch != NULL;
 }
 
-bool network_keeps(const struct network *n, size_t index, float confidence)
+void network_offer(const struct network *n, struct draft_request *request, int32_t token,
+                   float confidence)
 {
     if (n->watch)
-        n->watch(n->user, &(struct draft_step){index, n->logits, confidence});
-    return n->watch || confidence >= LEAST_CONFIDENCE;
+        n->watch(n->user, &(struct draft_step){request, request->n_drafts, n->logits, confidence});
+    if (n->watch || confidence >= LEAST_CONFIDENCE)
+        request->drafts[request->n_drafts++] = token;
 }
 
 void drafter_watch(struct drafter *d, void (*watch)(void *user, const struct draft_step *step),

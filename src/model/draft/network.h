@@ -7,6 +7,9 @@
 #include "model/layer.h"
 #include "model/weights.h"
 
+/* A drafter works on a group of requests at once, whose size bounds its working memory. */
+enum { GROUP_SEQUENCES = 32, GROUP_ROWS = 256, GROUP_LOGITS = 64 };
+
 struct network {
     struct drafter drafter; /* first, so that a pointer to either is one to both */
     struct observer observer;
@@ -17,7 +20,8 @@ struct network {
 
     struct activations a; /* without those of a recurrent layer */
     struct buffer *memory;
-    float *logits, *staging; /* one row of each, on the host; the second is as wide as the stream */
+    struct segment *segments; /* room for those of a pass of the target */
+    float *logits;            /* one row on the host, for a watcher */
 
     void (*watch)(void *user, const struct draft_step *step);
     void *user;
@@ -43,11 +47,15 @@ void network_normalize(const struct network *n, struct rows out, struct rows in,
                        const struct weight *norm, size_t n_rows);
 void network_place(struct network *n, size_t row, struct place place);
 
-/* The token with the largest logit in a row of n->a.logits. Only for a watcher does it bring the
- * row to n->logits. */
-int32_t network_best(const struct network *n, size_t row);
-/* Whether draft number `index` is worth the model's time. A watcher is shown n->logits. */
-bool network_keeps(const struct network *n, size_t index, float confidence);
+/* Finds the k best tokens in each of at most GROUP_LOGITS rows of n->a.logits, from row `first`.
+ * `top` receives k for each row. */
+void network_top(const struct network *n, struct ranked *top, size_t k, size_t first,
+                 size_t n_rows);
+/* Brings a row of n->a.logits to n->logits if there is a watcher, and returns whether there is. */
+bool network_shows(const struct network *n, size_t row);
+/* Adds a draft to the request if it is worth the model's time. A watcher is shown n->logits. */
+void network_offer(const struct network *n, struct draft_request *request, int32_t token,
+                   float confidence);
 
 float host_dot(const float *a, const float *b, size_t count);
 

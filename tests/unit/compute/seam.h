@@ -9,9 +9,18 @@
 static inline struct backend *open_backend(size_t threads, struct workload workload)
 {
     struct backend *b = NULL;
-    if (backend_open_cpu(&b, threads, tested.name, NULL) || b->reserve(b, &workload, NULL))
+    struct pool *workers = NULL;
+    if (pool_new(&workers, threads, NULL) || backend_open_cpu(&b, workers, tested.name, NULL) ||
+        b->reserve(b, &workload, NULL))
         abort();
     return b;
+}
+
+static inline void close_backend(struct backend *b)
+{
+    struct pool *workers = b->workers;
+    b->free(b);
+    pool_free(workers);
 }
 
 static inline struct buffer *as_buffer(void *memory)

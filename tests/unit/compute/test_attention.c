@@ -222,8 +222,8 @@ static void check_setting(struct setting s, size_t n)
         run_part(several, &chunked, ATTEND, t, count);
     }
     expect_same_floats(chunked.out, whole.out, s.length * m.out_width);
-    one->free(one);
-    several->free(several);
+    close_backend(one);
+    close_backend(several);
     check_guards();
 }
 
@@ -291,7 +291,7 @@ static void test_segments_together(void **state)
     together.op.k = (struct rows){0};
     b->attend(b, &together.op, &(struct batch){segments, N, s.length});
     expect_same_floats(together.out, alone.out, s.length * m.out_width);
-    b->free(b);
+    close_backend(b);
     check_guards();
 }
 
@@ -312,7 +312,7 @@ static void test_extreme_values(void **state)
         run_part(b, &r, BOTH, 0, s.length);
         for (size_t j = 0; j < s.length * s.dim; j++)
             expect_near(r.out[j], 0, 8 * sizes[i / 3], j);
-        b->free(b);
+        close_backend(b);
         check_guards();
     }
 }

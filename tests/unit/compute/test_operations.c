@@ -39,7 +39,7 @@ static void test_normalize(void **state)
     struct backend *b = open_backend(2, (struct workload){.rows = 5, .width = 1152});
     for (size_t i = 0; i < 4 * COUNT_OF(widths); i++)
         check_normalize(b, widths[i / 4], i & 1, i & 2);
-    b->free(b);
+    close_backend(b);
 }
 
 static void check_mix_rows(struct backend *b, size_t taps, size_t side, bool accumulate)
@@ -78,7 +78,7 @@ static void test_mix_rows(void **state)
     struct backend *b = open_backend(2, (struct workload){.rows = 6, .width = 96});
     for (size_t i = 0; i < 12; i++)
         check_mix_rows(b, 1 + i / 4, i & 1, i & 2);
-    b->free(b);
+    close_backend(b);
 }
 
 /* Products. */
@@ -139,7 +139,7 @@ static void test_activations(void **state)
                                   as_buffer(random_floats(OUTPUTS, 1))};
     for (enum activation a = ACTIVATION_NONE; a <= ACTIVATION_GELU_ERF; a++)
         check_product(b, &linear, weights, a, TOKENS);
-    b->free(b);
+    close_backend(b);
     check_guards();
 }
 
@@ -179,7 +179,7 @@ static float *run_delta_net(struct backend *b, struct delta_net op, float *state
     op.qkv = as_rows(copy_floats((float *)op.qkv.buffer, (size_t)STEPS * CHANNELS), CHANNELS);
     op.out = as_rows(out, INNER);
     const struct segment s = {
-        .count = STEPS, .state = as_buffer(state), .log = tentative ? as_buffer(&log) : NULL};
+        .count = STEPS, .state = as_buffer(state), .log = tentative ? (const void *)&log : NULL};
     b->delta_net(b, &op, &(struct batch){&s, 1, STEPS});
     return out;
 }
@@ -205,7 +205,7 @@ static void test_tentative_segment(void **state)
     (void)state;
     struct backend *b = open_backend(3, RECURRENT);
     check_tentative(b);
-    b->free(b);
+    close_backend(b);
     check_guards();
 }
 
@@ -223,7 +223,7 @@ static void test_reserve_only_grows(void **state)
     assert_int_equal(b->reserve(b, &(struct workload){.rows = 1}, NULL), 0);
     check_product(b, &linear, weights, ACTIVATION_NONE, TOKENS);
     check_tentative(b);
-    b->free(b);
+    close_backend(b);
     check_guards();
 }
 

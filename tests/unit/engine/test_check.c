@@ -33,7 +33,7 @@ static int check_with(size_t n_rows, float shift)
     struct kernel_check result;
     snprintf(path, sizeof path, "%s/rotated-v1-PTQ1_0.gguf", getenv("TRIT_FIXTURES"));
     assert_int_equal(checkpoint_open(&c, path, true, NULL), 0);
-    assert_int_equal(backend_open_cpu(&b, 1, NULL, NULL), 0);
+    assert_int_equal(backend_open_cpu(&b, NULL, NULL, NULL), 0);
     fault.project = b->project;
     fault.n_rows = n_rows;
     fault.shift = shift;

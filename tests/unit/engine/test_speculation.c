@@ -14,29 +14,34 @@ struct script {
 };
 
 static int script_ingest(struct drafter *d, const struct input_row *inputs,
-                         const struct segment *memory, struct trit_error *err)
+                         const struct draft_memory *memories, size_t count, struct trit_error *err)
 {
     struct script *s = (struct script *)d;
     (void)inputs, (void)err;
-    s->gaps += memory->position > s->seen && memory->position > memory->start;
-    s->seen = memory->position + memory->count;
+    for (size_t i = 0; i < count; i++) {
+        const struct segment *memory = &memories[i].segment;
+        s->gaps += memory->position > s->seen && memory->position > memory->start;
+        s->seen = memory->position + memory->count;
+    }
     return 0;
 }
 
-static int script_propose(struct drafter *d, const struct draft_request *request, int32_t *drafts,
-                          size_t *count, struct trit_error *err)
+static int script_propose(struct drafter *d, struct draft_request *requests, size_t count,
+                          struct trit_error *err)
 {
     struct script *s = (struct script *)d;
-    s->proposals++;
-    s->start = request->memory.start;
-    if (s->broken)
-        return fail(err, TRIT_E_IO, "its file has gone");
-    for (size_t i = s->start / KV_PAGE; i * KV_PAGE < request->count; i++)
-        assert_non_null(request->memory.pages[i]);
-    for (size_t i = 0; i < s->start / KV_PAGE; i++)
-        assert_null(request->memory.pages[i]);
-    for (*count = 0; *count < request->most; ++*count)
-        drafts[*count] = s->text[request->count + *count] + (*count == s->right);
+    for (struct draft_request *r = requests; r < requests + count; r++) {
+        s->proposals++;
+        s->start = r->memory.segment.start;
+        if (s->broken)
+            return fail(err, TRIT_E_IO, "its file has gone");
+        for (size_t i = s->start / KV_PAGE; i * KV_PAGE < r->count; i++)
+            assert_non_null(r->memory.segment.pages[i]);
+        for (size_t i = 0; i < s->start / KV_PAGE; i++)
+            assert_null(r->memory.segment.pages[i]);
+        for (r->n_drafts = 0; r->n_drafts < r->most; r->n_drafts++)
+            r->drafts[r->n_drafts] = s->text[r->count + r->n_drafts] + (r->n_drafts == s->right);
+    }
     return 0;
 }
 

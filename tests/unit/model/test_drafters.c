@@ -5,7 +5,7 @@
 #include "model/draft/block.h"
 #include "model/sequence.h"
 
-enum { TOKENS = 100, VOCABULARY = 293, MOST = MAX_TENTATIVE - 1 };
+enum { TOKENS = 100, VOCABULARY = 293, MOST = MAX_TENTATIVE - 1, SEQUENCES = 5 };
 enum { CANDIDATES = 8 }; /* of the DFlash2 fixtures */
 
 static const size_t ANCHORS[] = {3, 62, 99};
@@ -51,7 +51,8 @@ struct rig {
     struct drafter *drafter;
     int32_t tokens[TOKENS];
     bool selects; /* among candidates, as DFlash2 does */
-    struct proposal *watched;
+    struct draft_request requests[SEQUENCES];
+    struct proposal *watched; /* one for each */
 };
 
 /* Sanitized runs, and those for Arm, which are usually emulated, do less but for the full tests. */
@@ -75,12 +76,12 @@ static void score_every_token(struct draft_block *d, const float *logits, float 
 static void watch(void *user, const struct draft_step *step)
 {
     struct rig *r = user;
-    struct step *out = &r->watched->steps[step->index];
+    struct proposal *p = &r->watched[step->request - r->requests];
+    struct step *out = &p->steps[step->index];
     out->confidence = step->confidence;
     memcpy(out->logits, step->logits, sizeof out->logits);
     if (r->selects)
-        score_every_token((struct draft_block *)r->drafter, step->logits,
-                          r->watched->scores[step->index]);
+        score_every_token((struct draft_block *)r->drafter, step->logits, p->scores[step->index]);
 }
 
 static void open_rig(struct rig *r, const struct pair *p, size_t batch)
@@ -109,7 +110,7 @@ struct feed {
     struct sequence *s;
     const int32_t *tokens;
     size_t count;
-    struct buffer *log;     /* if the rows are tentative */
+    struct page *log;       /* if the rows are tentative */
     bool hidden;            /* from the drafter */
     const float *embedding; /* of the first row, or NULL */
 };
@@ -117,7 +118,9 @@ struct feed {
 static void run_pass(struct rig *r, const struct feed *feeds, size_t n_feeds)
 {
     struct input_row inputs[DEFAULT_BATCH];
-    struct segment segments[2];
+    struct segment segments[3];
+    struct draft_memory memories[COUNT_OF(segments)];
+    size_t n_shown = 0;
     struct batch batch = {segments, n_feeds, 0};
     for (size_t i = 0; i < n_feeds; i++) {
         const struct feed *f = &feeds[i];
@@ -136,11 +139,11 @@ static void run_pass(struct rig *r, const struct feed *feeds, size_t n_feeds)
             sequence_draft_restart(r->model, f->s, f->s->length + f->count);
         } else {
             check(sequence_draft_reserve(r->model, f->s, r->drafter, f->count, &err));
-            const struct segment memory = sequence_draft_segment(f->s, segments[i].row, f->count);
-            check(r->drafter->ingest(r->drafter, inputs, &memory, &err));
+            memories[n_shown++] = sequence_draft_memory(f->s, segments[i].row, f->count);
         }
         f->s->length += f->count;
     }
+    check(r->drafter->ingest(r->drafter, inputs, memories, n_shown, &err));
 }
 
 static void advance(struct rig *r, struct sequence *s, size_t length, bool hidden)
@@ -151,19 +154,33 @@ static void advance(struct rig *r, struct sequence *s, size_t length, bool hidde
     }
 }
 
-static struct proposal *propose(struct rig *r, struct sequence *s, size_t most)
+/* One proposal for each sequence, from a single call. The caller frees them all at once. */
+static struct proposal *propose_many(struct rig *r, struct sequence *s, const size_t *most,
+                                     size_t count)
 {
     struct drafter *d = r->drafter;
-    struct proposal *p = r->watched = calloc(1, sizeof *p);
-    int32_t drafts[MOST];
+    struct proposal *p = r->watched = calloc(count, sizeof *p);
+    int32_t drafts[SEQUENCES][MOST];
     assert_non_null(p);
-    check(sequence_draft_reserve(r->model, s, d, d->scratch_rows, &err));
-    const struct draft_request request = {r->tokens, s->length + 1, text_place(s->length),
-                                          sequence_draft_segment(s, 0, d->scratch_rows), most};
-    check(d->propose(d, &request, drafts, &p->count, &err));
-    for (size_t i = 0; i < p->count; i++)
-        p->steps[i].draft = (float)drafts[i];
+    for (size_t i = 0; i < count; i++) {
+        check(sequence_draft_reserve(r->model, &s[i], d, d->scratch_rows, &err));
+        r->requests[i] = (struct draft_request){r->tokens,
+                                                s[i].length + 1,
+                                                text_place(s[i].length),
+                                                sequence_draft_memory(&s[i], 0, d->scratch_rows),
+                                                most[i],
+                                                .drafts = drafts[i]};
+    }
+    check(d->propose(d, r->requests, count, &err));
+    for (size_t i = 0; i < count; i++)
+        for (; p[i].count < r->requests[i].n_drafts; p[i].count++)
+            p[i].steps[p[i].count].draft = (float)drafts[i][p[i].count];
     return p;
+}
+
+static struct proposal *propose(struct rig *r, struct sequence *s, size_t most)
+{
+    return propose_many(r, s, &most, 1);
 }
 
 static double logit_error(const struct step *got, const struct step *want)
@@ -280,9 +297,9 @@ static void expect_same(struct proposal *got, const struct proposal *want, size_
 /* Rounds of 16 rows behind another sequence's, of which 1, 16, 4, 7... are right and are kept. */
 static void advance_by_rounds(struct rig *r, struct sequence *s, size_t length)
 {
-    struct backend *b = r->model->backend;
-    struct buffer *log = r->model->state_bytes ? b->buffer_new(b, model_log_bytes(r->model)) : NULL;
+    struct page *log = NULL;
     struct sequence other = {0};
+    assert_true(page_own(&r->model->pool, &log, model_log_bytes(r->model)));
     for (size_t round = 0; s->length < length; round++) {
         const size_t start = s->length;
         const size_t kept =
@@ -291,15 +308,15 @@ static void advance_by_rounds(struct rig *r, struct sequence *s, size_t length)
         for (size_t i = 0; i < MAX_TENTATIVE; i++)
             tokens[i] = i < kept ? r->tokens[start + i] : (int32_t)(round + i);
         free(propose(r, s, 1));
-        const struct feed feeds[] = {{&other, r->tokens + 50, .count = 2},
+        const struct feed feeds[] = {{&other, r->tokens + 50, .count = 2, .hidden = round % 2},
                                      {s, tokens, MAX_TENTATIVE, .log = log}};
         run_pass(r, feeds, COUNT_OF(feeds));
         if (log)
-            model_replay(r->model, s->state->buffer, log, kept);
+            model_replay(r->model, s->state, log, kept);
         s->length = start + kept;
     }
     sequence_free(r->model, &other);
-    b->buffer_free(b, log);
+    page_drop(&r->model->pool, &log);
 }
 
 static void check_same_bits(const struct pair *p)
@@ -336,6 +353,41 @@ static void test_bits_do_not_depend_on_chunks_neighbours_or_rollbacks(void **sta
     check_same_bits(&(struct pair){"mtp", "F16.gguf", .drafter = NULL});
     if (!brief())
         check_same_bits(&(struct pair){"hybrid-1bit", "Q1_0.gguf", .drafter = "dflash2"});
+}
+
+/* A batch of 3 rows makes two groups of the five. Without a watcher, doubtful drafts are cut. */
+static void check_together(const struct pair *p, size_t batch, bool watching)
+{
+    struct rig r;
+    struct sequence s[SEQUENCES] = {0};
+    size_t most[SEQUENCES];
+    open_rig(&r, p, batch);
+    if (watching)
+        drafter_watch(r.drafter, watch, &r);
+    for (size_t i = 0; i < SEQUENCES; i++) {
+        most[i] = 1 + (3 * i + 1) % min_size(r.drafter->max_drafts, 4);
+        advance(&r, &s[i], 1 + i, false);
+    }
+    struct proposal *together = propose_many(&r, s, most, SEQUENCES);
+    for (size_t i = 0; i < SEQUENCES; i++) {
+        assert_true(!watching || together[i].count == most[i]);
+        expect_same(propose(&r, &s[i], most[i]), &together[i], together[i].count);
+        sequence_free(r.model, &s[i]);
+    }
+    free(together);
+    close_rig(&r);
+}
+
+static void test_sequences_drafted_together_get_what_they_would_alone(void **state)
+{
+    (void)state;
+    check_together(&(struct pair){"mtp", "F16.gguf", .drafter = NULL}, 3, true);
+    check_together(&(struct pair){"dense-1bit", "Q1_0.gguf", .drafter = "dspark"}, 0, false);
+    check_together(&(struct pair){"hybrid-1bit", "Q1_0.gguf", .drafter = "dflash2"}, 0, true);
+    if (brief())
+        return;
+    check_together(&(struct pair){"rotated-v1", "PQ2_0.gguf", .drafter = "dspark"}, 3, true);
+    check_together(&(struct pair){"dense-ternary", "PQ2_0.gguf", .drafter = "dflash"}, 0, true);
 }
 
 static struct proposal *propose_from(struct rig *r, size_t first_shown, size_t length)
@@ -388,7 +440,8 @@ static void test_mtp_takes_a_lost_state_as_zeros(void **state)
     check(sequence_fork(r.model, &fork, &s, 4, &err));
     struct proposal *lost = propose(&r, &fork, 1);
     assert_true(logit_error(lost->steps, known->steps) > FLOAT_BOUND);
-    page_drop(&r.model->pool, &fork.carry);
+    page_drop(&r.model->pool, &fork.carry); /* a new one is all zeros */
+    fork.carry_start = 0;
     expect_same(propose(&r, &fork, 1), lost, 1);
     free(lost);
     free(known);
@@ -453,6 +506,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_drafters_match_their_oracles),
         cmocka_unit_test(test_bits_do_not_depend_on_chunks_neighbours_or_rollbacks),
+        cmocka_unit_test(test_sequences_drafted_together_get_what_they_would_alone),
         cmocka_unit_test(test_a_prompt_is_needed_only_within_the_window),
         cmocka_unit_test(test_mtp_takes_a_lost_state_as_zeros),
         cmocka_unit_test(test_mtp_reads_the_embedding_of_an_image_row),

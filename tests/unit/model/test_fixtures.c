@@ -105,7 +105,7 @@ static float *run(struct model *m, const int32_t *tokens, size_t count, size_t c
                 rows[batch.n_rows] = (struct input_row){
                     (tokens[s->length] + (int32_t)(n_sequences - 1 - i)) % VOCABULARY,
                     text_place(s->length), NULL};
-                outputs[j] = (struct output){batch.n_rows, logits + s->length * VOCABULARY};
+                outputs[j] = (struct output){batch.n_rows, logits + s->length * VOCABULARY, NULL};
             }
         }
         check(model_forward(m, &(struct pass){batch, rows, outputs, n, NULL}, &err));

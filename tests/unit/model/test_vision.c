@@ -144,7 +144,7 @@ static double logit_error(struct model *m, struct encoding *const *encodings, bo
     lay_out(&prompt, encodings, flat);
     for (size_t i = 0; i < prompt.count; i++)
         if (prompt.rows[i].token != PAD) {
-            outputs[n] = (struct output){i, logits[n]};
+            outputs[n] = (struct output){i, logits[n], NULL};
             n++;
         }
     struct sequence s = {0};

@@ -39,8 +39,10 @@ struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatc
         return shape_of(d, "normalize", WORKGROUP, sizeof(float[2][WARP]));
     case KERNEL_MIX_ROWS:
         return shape_of(d, "mix_rows", WORKGROUP, 0);
-    case KERNEL_FIND_PEAKS:
-        return shape_of(d, "find_peaks", WORKGROUP, sizeof(struct peak[WORKGROUP / WARP]));
+    case KERNEL_SORT_RUNS:
+        return shape_of(d, "sort_runs", WORKGROUP, sizeof(struct sort_entry[SORT_RUN]));
+    case KERNEL_GATHER:
+        return shape_of(d, "gather", WORKGROUP, 0);
     case KERNEL_PRODUCT_FEW:
         return few_shape(c, d, params);
     case KERNEL_PRODUCT_TILED:

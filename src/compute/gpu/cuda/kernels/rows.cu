@@ -116,30 +116,60 @@ KERNEL(mix_rows, mix_params, WORKGROUP, 4)
     row_at(p.y, row)[e] = sum;
 }
 
-DEVICE peak higher(peak a, peak b)
+DEVICE bool precedes(sort_entry a, sort_entry b)
 {
-    return b.value > a.value || (b.value == a.value && b.column < a.column) ? b : a;
+    return a.value > b.value || (a.value == b.value && a.column < b.column);
 }
 
-/* The largest value among a block's share of a row, and the first column that has it.
- * Blocks: shares of the columns. */
-KERNEL(find_peaks, peak_params, WORKGROUP, 4)
+/* What lies past the end sorts after every column. */
+DEVICE sort_entry entry_at(const sort_params &p, uint32_t row, uint32_t i)
+{
+    if (i >= p.count)
+        return {-INFINITY, UINT32_MAX};
+    if (p.from)
+        return pointer<const sort_entry>(p.from)[row * p.count + i];
+    const float value = row_at(p.x, row)[i];
+    return {value > -INFINITY ? value : -INFINITY, i};
+}
+
+DEVICE void order_pair(sort_entry *entries, uint32_t pair, uint32_t size, uint32_t gap)
+{
+    const uint32_t low = 2 * pair - (pair & (gap - 1));
+    const sort_entry a = entries[low], b = entries[low + gap];
+    if (precedes(b, a) == ((low & size) == 0)) {
+        entries[low] = b;
+        entries[low + gap] = a;
+    }
+}
+
+/* Sorts SORT_RUN entries of a row with a bitonic network, and keeps the first k.
+ * Blocks: runs of entries, rows. */
+KERNEL(sort_runs, sort_params, WORKGROUP, 4)
 {
     let_next_kernel_start();
     wait_for_earlier_kernels();
-    peak best = {-INFINITY, 0}, *room = shared_memory<peak>();
-    for (uint32_t i = blockIdx.x * WORKGROUP + threadIdx.x; i < p.x.width;
-         i += gridDim.x * WORKGROUP)
-        best = higher(best, {row_at(p.x, 0)[i], i});
+    sort_entry *entries = shared_memory<sort_entry>();
     UNROLL
-    for (uint32_t mask = 1; mask < WARP; mask *= 2)
-        best = higher(best, {warp_exchange(best.value, mask), warp_exchange(best.column, mask)});
-    if (lane_index() == 0)
-        room[warp_index()] = best;
+    for (uint32_t i = 0; i < SORT_RUN; i += WORKGROUP)
+        entries[i + threadIdx.x] = entry_at(p, blockIdx.y, blockIdx.x * SORT_RUN + i + threadIdx.x);
     sync_block();
-    if (threadIdx.x)
-        return;
-    for (uint32_t i = 1; i < WORKGROUP / WARP; i++)
-        best = higher(best, room[i]);
-    pointer<peak>(p.peaks)[blockIdx.x] = best;
+    for (uint32_t size = 2; size <= SORT_RUN; size *= 2)
+        for (uint32_t gap = size / 2; gap > 0; gap /= 2) {
+            order_pair(entries, threadIdx.x, size, gap);
+            order_pair(entries, threadIdx.x + WORKGROUP, size, gap);
+            sync_block();
+        }
+    const uint32_t first = (blockIdx.y * gridDim.x + blockIdx.x) * p.k;
+    if (threadIdx.x < p.k)
+        pointer<sort_entry>(p.to)[first + threadIdx.x] = entries[threadIdx.x];
+}
+
+/* Copies the floats at the given places, one after another. Blocks: runs of places. */
+KERNEL(gather, gather_params, WORKGROUP, 4)
+{
+    let_next_kernel_start();
+    wait_for_earlier_kernels();
+    const uint32_t i = blockIdx.x * WORKGROUP + threadIdx.x;
+    if (i < p.count)
+        pointer<float>(p.to)[i] = row_at(p.x, 0)[pointer<const uint32_t>(p.places)[i]];
 }
