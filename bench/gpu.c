@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "compute/check/check.h"
 #include "compute/gpu/open.h"
 

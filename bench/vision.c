@@ -7,8 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/platform.h"
+#include "base/os/os.h"
 #include "base/system.h"
 #include "model/vision/vision.h"
 
@@ -18,7 +17,7 @@ static void report(const struct backend *b, const struct vision_info *info, size
     printf("{\"tokens\": %zu, \"kernels\": \"%s\", \"threads\": %zu, \"seconds\": %.3f, "
            "\"longest_step\": %.3f, \"weights_mib\": %.0f, \"peak_mib\": %.0f",
            side * side, b->kernels, pool_size(b->workers), seconds, longest,
-           (double)info->memory_bytes / (1 << 20), (double)platform_peak_memory() / (1 << 20));
+           (double)info->memory_bytes / (1 << 20), (double)os_peak_memory() / (1 << 20));
     for (enum operation op = 0; op < OP_COUNT; op++)
         if (b->profile->calls[op])
             printf(", \"%s\": %.3f", operation_name(op), b->profile->seconds[op]);

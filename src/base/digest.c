@@ -1,29 +1,34 @@
 #include "base/digest.h"
 
-#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/os/os.h"
 
 enum { CHUNK = 1 << 20 };
 
 void hasher_add(struct hasher *h, const void *data, size_t size)
 {
-    if (!h->context && !h->failed) {
-        h->context = EVP_MD_CTX_new();
-        h->failed = !h->context || !EVP_DigestInit_ex(h->context, EVP_sha256(), NULL);
-    }
-    h->failed = h->failed || !EVP_DigestUpdate(h->context, data, size);
+    if (!h->hash && !h->failed)
+        h->hash = os_hash_start(OS_SHA256);
+    h->failed = h->failed || !h->hash || !os_hash_add(h->hash, data, size);
 }
 
 int hasher_finish(struct hasher *h, struct digest *out, struct trit_error *err)
 {
     hasher_add(h, "", 0);
-    bool done = !h->failed && EVP_DigestFinal_ex(h->context, out->bytes, NULL);
-    EVP_MD_CTX_free(h->context);
+    const bool done = os_hash_finish(h->hash, out->bytes) && !h->failed;
     *h = (struct hasher){0};
     return done ? 0 : fail_nomem(err);
+}
+
+bool digest_equals(const struct digest *a, const struct digest *b)
+{
+    volatile uint8_t difference = 0;
+    for (size_t i = 0; i < DIGEST_BYTES; i++)
+        difference |= a->bytes[i] ^ b->bytes[i];
+    return !difference;
 }
 
 int digest_bytes(struct digest *out, const void *data, size_t size, struct trit_error *err)

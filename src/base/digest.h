@@ -12,13 +12,16 @@ struct digest {
 
 /* Starts zeroed. A failure is remembered, so a caller checks once, at the end. */
 struct hasher {
-    struct evp_md_ctx_st *context;
+    struct os_hash *hash;
     bool failed;
 };
 
 void hasher_add(struct hasher *h, const void *data, size_t size);
 /* Must follow hasher_add(), and leaves the hasher as new. */
 int hasher_finish(struct hasher *h, struct digest *out, struct trit_error *err);
+
+/* Takes as long wherever the two differ, so it may compare the digests of secrets. */
+bool digest_equals(const struct digest *a, const struct digest *b);
 
 int digest_bytes(struct digest *out, const void *data, size_t size, struct trit_error *err);
 /* `progress` counts bytes, and may be NULL. */

@@ -1,51 +1,36 @@
 #include "base/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/json.h"
+#include "base/os/os.h"
 
 enum { JSON_LIMIT = 256 << 20 };
 
-static int fail_errno(struct trit_error *err, const char *path)
-{
-    if (errno == ENOENT)
-        return fail(err, TRIT_E_NOT_FOUND, "%s: no such file", path);
-    if (errno == ENOMEM)
-        return fail_nomem(err);
-    return fail(err, TRIT_E_IO, "%s: %s", path, strerror(errno));
-}
-
 int file_open(struct file *file, const char *path, struct trit_error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hang us */
-    if (fd < 0)
-        return fail_errno(err, path);
-    struct stat st;
-    char *copy = NULL;
-    int rc = 0;
-    if (fstat(fd, &st))
-        rc = fail_errno(err, path);
-    else if (!S_ISREG(st.st_mode))
-        rc = fail(err, TRIT_E_IO, "%s: not a regular file", path);
-    else
-        copy = strdup(path);
-    if (!copy) {
-        close(fd);
-        return rc ? rc : fail_nomem(err);
+    int fd, cause = os_open(&fd, path, OS_READ | OS_NO_WAIT);
+    struct os_info info;
+    if (!cause)
+        cause = os_file_info(fd, &info);
+    char *copy = !cause && info.kind == OS_FILE ? strdup(path) : NULL;
+    if (copy) {
+        *file = (struct file){.path = copy, .fd = fd, .size = info.size};
+        return 0;
     }
-    *file = (struct file){.path = copy, .fd = fd, .size = (uint64_t)st.st_size};
-    return 0;
+    os_close(fd);
+    if (cause)
+        return os_fail(err, cause, "%s", path);
+    if (info.kind != OS_FILE)
+        return fail(err, TRIT_E_IO, "%s: not a regular file", path);
+    return fail_nomem(err);
 }
 
 void file_close(struct file *file)
 {
     if (file->path)
-        close(file->fd);
+        os_close(file->fd);
     free(file->path);
     *file = (struct file){0};
 }
@@ -53,14 +38,13 @@ void file_close(struct file *file)
 int file_read_at(const struct file *file, uint64_t offset, void *out, size_t size,
                  struct trit_error *err)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t n = pread(file->fd, (char *)out + done, size - done, (off_t)(offset + done));
-        if (n == 0)
+    for (size_t done = 0, got; done < size; done += got) {
+        const int cause =
+            os_read_at(file->fd, offset + done, (char *)out + done, size - done, &got);
+        if (cause)
+            return os_fail(err, cause, "%s", file->path);
+        if (!got)
             return fail(err, TRIT_E_FORMAT, "%s: the file is truncated", file->path);
-        if (n < 0 && errno != EINTR)
-            return fail_errno(err, file->path);
-        if (n > 0)
-            done += (size_t)n;
     }
     return 0;
 }
@@ -69,20 +53,18 @@ int file_read_stream(int fd, const char *name, size_t limit, struct bytes *out,
                      struct trit_error *err)
 {
     char chunk[1 << 16];
-    for (size_t total = 0;;) {
-        ssize_t n = read(fd, chunk, sizeof chunk);
-        if (n < 0 && errno == EINTR)
-            continue;
-        if (n < 0)
-            return fail_errno(err, name);
-        total += (size_t)n;
+    for (size_t total = 0, got;;) {
+        const int cause = os_read(fd, chunk, sizeof chunk, &got);
+        if (cause)
+            return os_fail(err, cause, "%s", name);
+        total += got;
         if (total > limit)
             return fail(err, TRIT_E_ARGUMENT, "%s: longer than the limit of %zu bytes", name,
                         limit);
-        bytes_append(out, chunk, (size_t)n);
+        bytes_append(out, chunk, got);
         if (out->failed)
             return fail_nomem(err);
-        if (n == 0)
+        if (!got)
             return 0;
     }
 }
@@ -101,11 +83,11 @@ int file_read_text_stream(int fd, const char *name, size_t limit, struct bytes *
 
 int file_read_text(const char *path, size_t limit, struct bytes *out, struct trit_error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno(err, path);
+    int fd, cause = os_open(&fd, path, OS_READ);
+    if (cause)
+        return os_fail(err, cause, "%s", path);
     int rc = file_read_text_stream(fd, path, limit, out, err);
-    close(fd);
+    os_close(fd);
     return rc;
 }
 
@@ -124,19 +106,6 @@ int file_read_json(const char *path, json_t **out, struct trit_error *err)
     return rc;
 }
 
-double file_read_entry(const char *folder, const char *name, const char *key, double missing)
-{
-    struct bytes text = {0};
-    char *path = path_join(folder, name);
-    char *rest = path && !file_read_text(path, 1 << 16, &text, NULL) ? text.data : NULL;
-    while (rest && strncmp(rest, key, strlen(key)) != 0)
-        strsep(&rest, "\n");
-    double value = rest ? strtod(rest + strlen(key), NULL) : missing;
-    bytes_free(&text);
-    free(path);
-    return value;
-}
-
 char *path_join(const char *folder, const char *name)
 {
     struct bytes path = {0};
@@ -147,12 +116,12 @@ char *path_join(const char *folder, const char *name)
 
 bool path_is_folder(const char *path)
 {
-    struct stat st;
-    return !stat(path, &st) && S_ISDIR(st.st_mode);
+    struct os_info info;
+    return !os_path_info(path, &info) && info.kind == OS_FOLDER;
 }
 
 bool path_same_file(const char *a, const char *b)
 {
-    struct stat x, y;
-    return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+    struct os_info x, y;
+    return !os_path_info(a, &x) && !os_path_info(b, &y) && os_same_file(&x, &y);
 }

@@ -3,10 +3,10 @@
 #define TRIT_BASE_FILE_H
 
 #include <jansson.h>
-#include <sys/stat.h>
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/os/os.h"
 
 /* A regular file, open for reading. A zeroed one is closed. */
 struct file {
@@ -32,17 +32,6 @@ int file_read_text_stream(int fd, const char *name, size_t limit, struct bytes *
 int file_read_text(const char *path, size_t limit, struct bytes *out, struct trit_error *err);
 /* Parses a file that must hold a JSON object. TRIT_E_NOT_FOUND if there is none. */
 int file_read_json(const char *path, json_t **out, struct trit_error *err);
-/* The number after `key` at the start of a line of a small file; `missing` if there is none. */
-double file_read_entry(const char *folder, const char *name, const char *key, double missing);
-
-static inline struct timespec file_modified(const struct stat *st)
-{
-#ifdef __APPLE__
-    return st->st_mtimespec;
-#else
-    return st->st_mtim;
-#endif
-}
 
 /* "folder/name", for the caller to free; NULL if memory ran out. */
 char *path_join(const char *folder, const char *name);

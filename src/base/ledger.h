@@ -10,7 +10,7 @@
 #define TRIT_BASE_LEDGER_H
 
 #include "base/common.h"
-#include "base/monitor.h"
+#include "base/os/os.h"
 
 struct ledger_totals {
     uint64_t limit, used;

@@ -1,12 +1,9 @@
 #include "base/memory.h"
 
 #include <stdalign.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "base/common.h"
+#include "base/os/os.h"
 
 enum { LINE = 64, HUGE_PAGE = 2 << 20, MAX_RUN = 128 << 20 };
 
@@ -19,34 +16,16 @@ static const size_t MAP_THRESHOLD = (size_t)256 << 10;
 
 /* The line before each block holds the size of its mapping, or 0 if it is on the heap. */
 
-static char *map_aligned(size_t size)
-{
-    char *wide =
-        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (wide == MAP_FAILED)
-        return NULL;
-    size_t lead = -(uintptr_t)wide % HUGE_PAGE;
-    if (lead)
-        munmap(wide, lead);
-    munmap(wide + lead + size, HUGE_PAGE - lead);
-#ifdef MADV_HUGEPAGE
-    madvise(wide + lead, size, MADV_HUGEPAGE);
-#endif
-    return wide + lead;
-}
-
 void *block_alloc(size_t size)
 {
     if (size > SIZE_MAX / 2)
         return NULL;
-    size_t mapped = size < MAP_THRESHOLD ? 0 : round_up(size + LINE, (size_t)sysconf(_SC_PAGESIZE));
-    void *start = NULL;
-    if (mapped)
-        start = map_aligned(mapped);
-    else if (!posix_memalign(&start, LINE, size + LINE))
-        memset(start, 0, size + LINE);
+    size_t mapped = size < MAP_THRESHOLD ? 0 : round_up(size + LINE, os_page_size());
+    void *start = mapped ? os_pages_map(mapped) : os_aligned_alloc(LINE, size + LINE);
     if (!start)
         return NULL;
+    if (!mapped)
+        memset(start, 0, size + LINE);
     memcpy(start, &mapped, sizeof mapped);
     return (char *)start + LINE;
 }
@@ -59,9 +38,9 @@ void block_free(void *block)
     size_t mapped;
     memcpy(&mapped, start, sizeof mapped);
     if (mapped)
-        munmap(start, mapped);
+        os_pages_unmap(start, mapped);
     else
-        free(start);
+        os_aligned_free(start);
 }
 
 struct heap_run {

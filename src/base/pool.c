@@ -1,14 +1,12 @@
 #include "base/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
+#include <math.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
-#include "base/thread.h"
+#include "base/os/os.h"
 
 enum { LINE = 64, SPINS = 256 };
 
@@ -21,14 +19,13 @@ static const double WORKER_PATIENCE = 500e-6, CALLER_PATIENCE = 200e-6;
 struct signal {
     alignas(LINE) atomic_size_t value;
     atomic_size_t sleepers;
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
+    struct monitor monitor;
 };
 
 struct worker {
     alignas(LINE) _Atomic uint64_t run; /* unclaimed items: end << 32 | next */
     struct pool *pool;
-    pthread_t thread;
+    struct thread thread;
 };
 
 struct pool {
@@ -54,16 +51,16 @@ static void signal_add(struct signal *s, size_t amount)
 {
     atomic_fetch_add(&s->value, amount);
     if (atomic_load(&s->sleepers)) {
-        pthread_mutex_lock(&s->mutex);
-        pthread_cond_broadcast(&s->changed);
-        pthread_mutex_unlock(&s->mutex);
+        monitor_enter(&s->monitor);
+        monitor_notify(&s->monitor);
+        monitor_leave(&s->monitor);
     }
 }
 
 /* Spins, then yields, then sleeps, until the value reaches `target`. */
 static void signal_wait(struct signal *s, size_t target, double patience)
 {
-    for (double deadline = 0;; sched_yield()) {
+    for (double deadline = 0;; thread_yield()) {
         for (int i = 0; i < SPINS; i++, relax())
             if (atomic_load_explicit(&s->value, memory_order_acquire) >= target)
                 return;
@@ -72,12 +69,12 @@ static void signal_wait(struct signal *s, size_t target, double patience)
         else if (clock_seconds() > deadline)
             break;
     }
-    pthread_mutex_lock(&s->mutex);
+    monitor_enter(&s->monitor);
     atomic_fetch_add(&s->sleepers, 1);
     while (atomic_load(&s->value) < target)
-        pthread_cond_wait(&s->changed, &s->mutex);
+        monitor_wait(&s->monitor, INFINITY);
     atomic_fetch_sub(&s->sleepers, 1);
-    pthread_mutex_unlock(&s->mutex);
+    monitor_leave(&s->monitor);
 }
 
 static bool claim(struct worker *from, bool own, size_t *item)
@@ -123,8 +120,8 @@ int pool_new(struct pool **out, size_t threads, struct trit_error *err)
     if (!pool)
         return fail_nomem(err);
     pool->threads = threads;
-    pool->started = pool->finished =
-        (struct signal){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    pool->started.monitor = MONITOR_INIT;
+    pool->finished.monitor = MONITOR_INIT;
 
     int failure = 0;
     while (!failure && pool->spawned + 1 < threads) {
@@ -148,7 +145,9 @@ void pool_free(struct pool *pool)
     atomic_store(&pool->closing, true);
     signal_add(&pool->started, 1);
     for (size_t i = 1; i <= pool->spawned; i++)
-        pthread_join(pool->workers[i].thread, NULL);
+        thread_join(pool->workers[i].thread);
+    monitor_destroy(&pool->started.monitor);
+    monitor_destroy(&pool->finished.monitor);
     block_free(pool);
 }
 

@@ -15,13 +15,4 @@ size_t usable_cpus(void);
 /* One thread for each fast physical core in the affinity mask, within the control group's quota. */
 size_t default_threads(void);
 
-struct cgroup_limits {
-    double cpus, memory; /* infinite if there is no limit */
-    double memory_left;  /* under that limit; pages of files can be had back */
-};
-
-/* The tightest limits of this process's control groups (version 1 or 2) and their ancestors.
- * `root` goes before /proc and /sys, and is normally empty. */
-struct cgroup_limits cgroup_limits(const char *root);
-
 #endif

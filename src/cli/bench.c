@@ -4,8 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
+#include "base/os/os.h"
 #include "cli/load.h"
 #include "engine/engine.h"
 #include "engine/generate.h"
@@ -16,7 +15,7 @@ enum { WARM_UP_PROMPT = 32, WARM_UP_GEN = 2 };
 struct stream {
     struct trit_session *session;
     size_t passes;
-    pthread_t thread;
+    struct thread thread;
     struct generate_result result;
     struct trit_error error;
 };
@@ -90,7 +89,7 @@ static int decode(struct bench *b, size_t streams, size_t passes, struct generat
     int rc = started < streams ? fail(err, TRIT_E_NOMEM, "cannot start %zu threads", streams) : 0;
     for (struct stream *s = b->streams; s < b->streams + started; s++) {
         if (s > b->streams)
-            pthread_join(s->thread, NULL);
+            thread_join(s->thread);
         total->evaluated += s->result.evaluated;
         total->seconds = fmax(total->seconds, s->result.seconds);
         if (s->error.status)

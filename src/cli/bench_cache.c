@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "cli/bench.h"
 #include "cli/bench_workloads.h"
 #include "engine/engine.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/platform.h"
+#include "base/os/os.h"
 #include "cli/bench.h"
 
 static double mean(const double *x, size_t n)
@@ -70,7 +70,7 @@ json_t *bench_result(const struct bench_setup *setup, const struct bench_test *t
         {"stddev_ts", json_real(deviation(t->rates, t->repetitions))},
         {"samples_ts", samples_json(t)},
         {"load_ms", json_real(1e3 * setup->load_seconds)},
-        {"peak_memory_bytes", json_size(platform_peak_memory())},
+        {"peak_memory_bytes", json_size(os_peak_memory())},
         {"profile_ms_per_token", setup->o->bench.profile ? profile_json(t) : json_null()},
     };
     return cli_json_object(fields, COUNT_OF(fields));

@@ -2,9 +2,9 @@
  * lengths. */
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/digest.h"
 #include "base/file.h"
+#include "base/os/os.h"
 #include "base/utf8.h"
 #include "cli/bench.h"
 #include "engine/engine.h"

@@ -1,6 +1,5 @@
 /* trit convert: a model as a GGUF file of the chosen packing. */
 #include <stdlib.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "cli/load.h"
@@ -45,7 +44,7 @@ static int write_part(const struct conversion *c, enum convert_part part, const 
 {
     struct outfile out;
     struct convert_sink sink = {to_outfile, &out, progress_bar_callback(bar)};
-    int rc = outfile_open(&out, path, 0666, err);
+    int rc = outfile_open(&out, path, 0, err);
     if (!rc)
         rc = conversion_write(c, part, &sink, err);
     progress_bar_end(bar);

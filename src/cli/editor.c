@@ -46,7 +46,7 @@ static void save_history(struct editor *e)
     struct trit_error err;
     struct outfile file;
     state_make_folders(e->history_path);
-    int rc = outfile_open(&file, e->history_path, 0600, &err);
+    int rc = outfile_open(&file, e->history_path, OS_PRIVATE, &err);
     if (!rc && history(e->history, &event, H_SAVE_FP, file.stream) < 0)
         rc = fail(&err, TRIT_E_IO, "%s: cannot be written", e->history_path);
     if (outfile_close(&file, rc, &err)) {

@@ -39,7 +39,7 @@ static int write_page(const struct receipt *receipts, size_t count, const char *
     if (!rc) {
         struct outfile file;
         report_html(&page, runs);
-        rc = outfile_open(&file, path, 0666, err);
+        rc = outfile_open(&file, path, 0, err);
         if (!rc)
             rc = page.failed ? fail_nomem(err) : outfile_write(&file, page.data, page.size, err);
         rc = outfile_close(&file, rc, err);

@@ -6,7 +6,7 @@
 
 #include "base/digest.h"
 #include "base/file.h"
-#include "base/platform.h"
+#include "base/os/os.h"
 #include "cli/eval.h"
 #include "cli/json.h"
 #include "cli/load.h"
@@ -164,7 +164,7 @@ int eval_header(json_t **out, const struct suite *suite, const struct options *o
     if (!rc)
         rc = set_field(*out, "request", json_incref(fields), err);
     json_decref(fields);
-    char *program = platform_program();
+    char *program = os_program();
     if (!rc)
         rc = program ? set_digest(*out, "binary_sha256", program, err) : fail_nomem(err);
     free(program);

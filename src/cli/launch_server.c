@@ -1,15 +1,14 @@
 /* Runs `trit serve` in a child process, out of the terminal's reach, and learns what it serves. */
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/os/os.h"
 #include "cli/launch.h"
 #include "hub/http.h"
 
@@ -33,12 +32,12 @@ static void *watch_lifeline(void *fd)
 _Noreturn static void become_server(struct options o, int log, int lifeline,
                                     const sigset_t *signals)
 {
-    pthread_t watcher;
+    struct thread watcher;
     int nothing = open("/dev/null", O_RDONLY);
     unsetenv("TRIT_API_KEY");
     if (setsid() < 0 || nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 ||
         dup2(log, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0 ||
-        pthread_create(&watcher, NULL, watch_lifeline, &lifeline))
+        thread_start(&watcher, watch_lifeline, &lifeline))
         _exit(EXIT_FAILED);
     pthread_sigmask(SIG_UNBLOCK, signals, NULL);
     o.serve.host = "127.0.0.1";

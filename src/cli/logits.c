@@ -83,7 +83,7 @@ static int logits_main(const struct options *o)
     struct trit_model *model = NULL;
     struct gallery gallery = {0};
     struct outfile out;
-    int rc = outfile_open(&out, o->out, 0666, &err);
+    int rc = outfile_open(&out, o->out, 0, &err);
     if (!rc)
         rc = load_resolve(&source, o->model, &err);
     if (!rc && path_same_file(source.path, o->out))

@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "cli/cli.h"
 
 enum { BAR_CELLS = 24, MIN_BAR_CELLS = 8 };

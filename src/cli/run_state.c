@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "base/utf8.h"
 #include "cli/settings.h"
 #include "engine/engine.h"

@@ -1,9 +1,8 @@
 #include "compute/device.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
-#include "base/platform.h"
+#include "base/os/os.h"
 #include "compute/check/check.h"
 #include "compute/gpu/open.h"
 
@@ -77,7 +76,7 @@ static struct backend *try_driver(enum gpu_api api, struct backend *cpu,
 
 static bool may_use_gpu(const struct trit_model_options *options)
 {
-    return !options->isa && platform_may_have_gpu();
+    return !options->isa && os_may_have_gpu();
 }
 
 static int open_any(struct backend **out, struct pool *workers,

@@ -3,7 +3,7 @@
  * The longest match goes first. A session waits while another is computing a prefix that it wants,
  * and that other one stops just there, so that even a recurrent state can be shared.
  */
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "engine/core.h"
 
 enum {

@@ -14,7 +14,7 @@
 
 #include <stdatomic.h>
 
-#include "base/monitor.h"
+#include "base/os/os.h"
 #include "engine/cache/disk.h"
 #include "engine/engine.h"
 #include "engine/placed_images.h"
@@ -108,7 +108,7 @@ struct engine {
     size_t n_awaited;
     double step_ended, step_seconds;
     struct engine_stats shown;
-    pthread_t saver;
+    struct thread saver;
     bool has_saver, closing;
 };
 

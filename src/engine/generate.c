@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "engine/engine.h"
 #include "engine/sample/repetition.h"
 

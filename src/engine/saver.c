@@ -2,8 +2,7 @@
  * spells: freely once the model is idle, and between steps if it never is. */
 #include <math.h>
 
-#include "base/clock.h"
-#include "base/thread.h"
+#include "base/os/os.h"
 #include "engine/core.h"
 
 static const double IDLE = 1, OVERDUE = 30, SPELL = 0.1; /* seconds */
@@ -76,5 +75,5 @@ void saver_stop(struct engine *e)
     e->closing = true;
     monitor_notify(&e->monitor);
     monitor_leave(&e->monitor);
-    pthread_join(e->saver, NULL);
+    thread_join(e->saver);
 }

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "base/system.h"
 #include "engine/core.h"
 

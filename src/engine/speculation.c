@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "model/draft/draft.h"
 
 static const double ODDS_RATE = 1.0 / 24, TIME_RATE = 1.0 / 4;

@@ -1,7 +1,7 @@
 /* One step: a pass with a row for each stream, its drafts, and a chunk of the prompts. */
 #include <math.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "engine/core.h"
 
 enum { MIN_CHUNK = 16 };

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* Far above any real tensor, and far enough below 2^64 that sizes cannot overflow. */
 static const uint64_t MAX_ELEMENTS = (uint64_t)1 << 40;

@@ -5,9 +5,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "hub/http_handle.h"
 #include "hub/settings.h"
 

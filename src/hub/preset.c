@@ -1,7 +1,6 @@
 #include "hub/preset.h"
 
-#include "base/clock.h"
-#include "base/platform.h"
+#include "base/os/os.h"
 
 void preset_apply_catalog(struct sampling *s, const struct catalog_model *entry, bool thinks)
 {
@@ -37,8 +36,7 @@ uint64_t preset_seed(struct number seed)
     if (number_or(seed, -1) >= 0)
         return (uint64_t)seed.value;
     uint64_t random;
-    return platform_random(&random, sizeof random, NULL) ? (uint64_t)(clock_seconds() * 1e9)
-                                                         : random;
+    return os_random(&random, sizeof random, NULL) ? (uint64_t)(clock_seconds() * 1e9) : random;
 }
 
 size_t preset_limit(struct number limit, size_t fallback)

@@ -1,7 +1,6 @@
 #include "hub/verify.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "hub/checksum.h"
 

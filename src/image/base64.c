@@ -1,7 +1,6 @@
 /* Images that come as text. */
 #include <ctype.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "image/image.h"
 

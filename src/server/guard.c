@@ -4,7 +4,6 @@
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <string.h>
-#include <strings.h>
 
 /* An entry may end in a slash, as it does when copied from a browser. */
 static bool is_listed(const struct names *list, const char *name)

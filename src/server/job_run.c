@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "server/job.h"
 
 /* One choice in the making. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 
 static const double HEARTBEAT_SECONDS = 5;
 
@@ -47,7 +47,7 @@ int relay_open(struct relay *r, struct exchange *x, struct channel *c, struct tr
     };
     if (!x->request.stream)
         return 0;
-    int error = pthread_create(&r->heart, NULL, beat, r);
+    int error = thread_start(&r->heart, beat, r);
     r->beating = !error;
     return error ? fail(err, TRIT_E_NOMEM, "no thread could be started: %s", strerror(error)) : 0;
 }
@@ -59,7 +59,7 @@ void relay_close(struct relay *r)
     monitor_notify(&r->monitor);
     monitor_leave(&r->monitor);
     if (r->beating)
-        pthread_join(r->heart, NULL);
+        thread_join(r->heart);
     monitor_destroy(&r->monitor);
 }
 

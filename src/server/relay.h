@@ -4,7 +4,7 @@
 #ifndef TRIT_SERVER_RELAY_H
 #define TRIT_SERVER_RELAY_H
 
-#include "base/monitor.h"
+#include "base/os/os.h"
 #include "server/http/channel.h"
 #include "server/protocols/adapter.h"
 
@@ -12,7 +12,7 @@ struct relay {
     struct exchange *exchange;
     struct channel *channel;
     struct monitor monitor; /* guards the exchange, and what follows */
-    pthread_t heart;
+    struct thread heart;
     double last_sent;
     bool beating, started, ended;
     struct trit_error error; /* the first that an event met */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/thread.h"
+#include "base/os/os.h"
 #include "server/routes.h"
 
 static void log_line(void *server, const char *line)
@@ -93,7 +93,7 @@ int server_run(struct server *s, const char *id, const char *path, struct trit_e
     if (!rc)
         rc = transport_run(s->transport, err);
     if (s->has_loader)
-        pthread_join(s->loader, NULL);
+        thread_join(s->loader);
     if (!rc && !s->ready && s->load_error.status && s->load_error.status != TRIT_E_CANCELLED)
         rc = fail(err, s->load_error.status, "%s", s->load_error.message);
     return rc;

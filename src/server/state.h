@@ -19,7 +19,7 @@ struct server {
     atomic_bool ready; /* the first model is loaded */
 
     struct model_entry *first; /* held while it loads */
-    pthread_t loader;
+    struct thread loader;
     bool has_loader;
     struct trit_error load_error;
 

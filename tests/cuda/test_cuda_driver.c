@@ -13,7 +13,7 @@ static const struct device_needs SMALL = {
 
 /* The linker puts these in the place of two functions. "auto" then looks for a GPU on a machine
  * that has none, and a test can make each reading of the clock a minute later than the last. */
-bool pretend_gpu(void) __asm__("__wrap_platform_may_have_gpu");
+bool pretend_gpu(void) __asm__("__wrap_os_may_have_gpu");
 int hurried_time(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
 int real_time(clockid_t clock, struct timespec *now) __asm__("__real_clock_gettime");
 

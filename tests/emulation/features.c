@@ -1,5 +1,5 @@
-/* Stands in for base/cpu.c beside the kernels that are compiled against SIMDe. */
-#include "base/cpu.h"
+/* Stands in for base/os/cpu.c beside the kernels that are compiled against SIMDe. */
+#include "base/os/os.h"
 
 unsigned cpu_features(void)
 {

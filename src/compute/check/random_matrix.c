@@ -1,12 +1,9 @@
 /* Random matrices. They go through a file, since that is where a back end takes a matrix from. */
-#include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/half.h"
-#include "base/platform.h"
+#include "base/os/os.h"
 #include "compute/check/trial.h"
 
 /* Any bytes are valid codes. */
@@ -31,19 +28,20 @@ static void random_block(uint8_t *block, enum packing packing, float size, uint3
         half_store(block + 2, half_from_float(-2 * size));
 }
 
-static bool write_rows(FILE *file, const struct tensor *t, uint32_t random)
+/* Returns a cause. */
+static int write_rows(int fd, const struct tensor *t, uint32_t random)
 {
     const size_t bytes = packing_row_bytes(t->packing, t->width);
     const float size = 1 / sqrtf((float)t->width);
     uint8_t *row = malloc(bytes);
-    bool ok = row;
-    for (size_t i = 0; ok && i < t->rows; i++) {
+    int cause = row ? 0 : ENOMEM;
+    for (size_t i = 0; !cause && i < t->rows; i++) {
         for (size_t at = 0; at < bytes; at += packing_info(t->packing)->block_bytes)
             random_block(row + at, t->packing, size, &random);
-        ok = fwrite(row, 1, bytes, file) == bytes;
+        cause = os_write(fd, row, bytes);
     }
     free(row);
-    return ok && !fflush(file);
+    return cause;
 }
 
 int random_matrix(struct backend *b, struct matrix **out, enum packing packing, size_t width,
@@ -58,16 +56,12 @@ int random_matrix(struct backend *b, struct matrix **out, enum packing packing, 
                                   .rows = rows,
                                   .stored = packing,
                                   .plain = plain_packing(packing, width)};
-    FILE *stream = platform_scratch_file();
-    int rc = stream && write_rows(stream, &tensor, seed)
-                 ? 0
-                 : fail(err, TRIT_E_IO, "writing %s: %s", name, strerror(errno));
-    if (!rc) {
-        file.fd = fileno(stream);
-        file.size = tensor_bytes(&tensor);
-        rc = b->matrix_new(b, out, &source, err);
-    }
-    if (stream)
-        fclose(stream);
+    file.size = tensor_bytes(&tensor);
+    int cause = os_open_scratch(&file.fd);
+    if (!cause)
+        cause = write_rows(file.fd, &tensor, seed);
+    const int rc =
+        cause ? os_fail(err, cause, "writing %s", name) : b->matrix_new(b, out, &source, err);
+    os_close(file.fd);
     return rc;
 }

@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/cpu.h"
+#include "base/os/os.h"
 
 void cpu_run(struct cpu *cpu, enum operation op, size_t count, pool_fn *fn, void *job)
 {

@@ -2,9 +2,8 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
-#include "base/cpu.h"
+#include "base/os/os.h"
 
 void kernels_init(struct kernels *k, unsigned cpu)
 {

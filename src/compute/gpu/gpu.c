@@ -2,7 +2,6 @@
 #include "compute/gpu/gpu.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #ifdef TRIT_HAS_CUDA
 #define CUDA_DRIVER (&cuda_driver)

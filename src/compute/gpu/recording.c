@@ -3,7 +3,7 @@
  * kernels read them faster. */
 #include <assert.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "compute/gpu/gpu.h"
 
 static bool ready_to_record(struct gpu *g)

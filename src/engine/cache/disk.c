@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/os/os.h"
 #include "engine/cache/identity.h"
 
 static const uint64_t DEFAULT_LIMIT = (uint64_t)16 << 30;

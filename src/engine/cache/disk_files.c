@@ -132,7 +132,7 @@ static uint64_t list_files(DIR *dir, struct bytes *list)
             unlinkat(dirfd(dir), entry->d_name, 0);
             continue;
         }
-        file = (struct listed){.used = file_modified(&st), .bytes = (uint64_t)st.st_size};
+        file = (struct listed){.used = st.st_mtim, .bytes = (uint64_t)st.st_size};
         memcpy(file.name, entry->d_name, strlen(entry->d_name));
         bytes_append(list, &file, sizeof file);
         total += file.bytes;

@@ -1,11 +1,10 @@
 #include "engine/cache/identity.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/os/os.h"
 #include "engine/key_means.h"
 
 /* Raised by any change to the bits, or the layout, of KV or of a recurrent state. */
@@ -13,12 +12,12 @@ enum { ARITHMETIC = 1 };
 
 static int note_name(struct digest *out, const char *path, struct trit_error *err)
 {
-    struct stat st;
-    if (stat(path, &st))
-        return fail(err, TRIT_E_IO, "%s: %s", path, strerror(errno));
-    const struct timespec modified = file_modified(&st);
-    const int64_t stamp[] = {(int64_t)st.st_dev, (int64_t)st.st_ino, st.st_size,
-                             modified.tv_sec,    modified.tv_nsec,   st.st_ctime};
+    struct os_info file;
+    const int cause = os_path_info(path, &file);
+    if (cause)
+        return os_fail(err, cause, "%s", path);
+    const int64_t stamp[] = {(int64_t)file.device, (int64_t)file.node,    (int64_t)file.size,
+                             file.modified.tv_sec, file.modified.tv_nsec, file.changed.tv_sec};
     return digest_bytes(out, stamp, sizeof stamp, err);
 }
 

@@ -6,13 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/monitor.h"
+#include "base/os/os.h"
 #include "server/http/parts.h"
 
 enum {
     MAX_UNSENT = 256 << 10,
-    STACK_BYTES = 8 << 20, /* templates and schemas recurse, and some systems give far less */
+
     STATUS_CLIENT_LEFT = 499,
 };
 
@@ -32,7 +31,7 @@ struct channel {
     /* The event thread's */
     struct http_client *client; /* NULL, like the request, once it has left */
     struct evhttp_request *request;
-    pthread_t thread;
+    struct thread thread;
     bool started;
 
     /* The working thread's */
@@ -276,7 +275,7 @@ static void on_wake(evutil_socket_t fd, short what, void *channel)
     monitor_leave(&c->monitor);
     if (!done)
         return;
-    pthread_join(c->thread, NULL);
+    thread_join(c->thread);
     c->transport->n_threads--;
     finish(c);
 }
@@ -315,15 +314,12 @@ static void *thread_main(void *channel)
 int channel_spawn(struct channel *c, void (*work)(void *user, struct channel *c), void *user,
                   struct trit_error *err)
 {
-    pthread_attr_t attributes;
-    if (c->transport->n_threads >= MAX_THREADS_AT_WORK || pthread_attr_init(&attributes))
+    if (c->transport->n_threads >= MAX_THREADS_AT_WORK)
         return fail(err, TRIT_E_NOMEM, "the server is busy with %zu requests; try again",
                     c->transport->n_threads);
     c->work = work;
     c->user = user;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    int error = pthread_create(&c->thread, &attributes, thread_main, c);
-    pthread_attr_destroy(&attributes);
+    int error = thread_start(&c->thread, thread_main, c);
     if (error) {
         c->work = NULL;
         return fail(err, TRIT_E_NOMEM, "no thread could be started: %s", strerror(error));

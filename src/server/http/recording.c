@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 
 enum { READ_BYTES = 64 << 10 };
 static const double READ_SECONDS = 0.1;

@@ -8,7 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "base/monitor.h"
+#include "base/os/os.h"
 
 enum {
     MIN_RECORDING_ID = 16, /* whoever knows the id can read the stream */

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "base/monitor.h"
+#include "base/os/os.h"
 #include "image/image.h"
 #include "server/settings.h"
 

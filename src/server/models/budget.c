@@ -5,7 +5,7 @@
  * in both, since the driver offers only a part of that. */
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "base/system.h"
 #include "server/models/models.h"
 

@@ -1,6 +1,5 @@
 /* Loading and unloading weights. */
-#include "base/clock.h"
-#include "base/platform.h"
+#include "base/os/os.h"
 #include "server/models/models.h"
 
 /* One token touches the working space and wakes the threads, ahead of the first request. */
@@ -51,7 +50,7 @@ static void close_engine(struct models *all, struct model_entry *m)
     monitor_leave(&all->monitor);
     trit_model_close(m->weights);
     m->weights = NULL;
-    platform_trim_memory();
+    os_trim_memory();
 
     monitor_enter(&all->monitor);
     m->residence = MODEL_UNLOADED;
@@ -71,7 +70,7 @@ int weights_load(struct models *all, struct model_entry *m, struct trit_progress
     m->used = start;
     budget_share(all); /* the others' caches shrink first */
     monitor_leave(&all->monitor);
-    platform_trim_memory();
+    os_trim_memory();
     int rc = open_engine(all, m, progress, err);
     if (!rc)
         announce(all, m, clock_seconds() - start);

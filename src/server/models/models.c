@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/platform.h"
+#include "base/os/os.h"
 #include "model/vision/vision.h"
 #include "server/models/library.h"
 
@@ -173,7 +173,7 @@ void models_release(struct models *all, struct model_entry *m)
     monitor_leave(&all->monitor);
     if (last) {
         served_free(m);
-        platform_trim_memory();
+        os_trim_memory();
     }
 }
 

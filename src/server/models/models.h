@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-#include "base/monitor.h"
+#include "base/os/os.h"
 #include "engine/engine.h"
 #include "hub/sidecars.h"
 #include "hub/store.h"

@@ -1,6 +1,6 @@
 /* Which requests hold which model, and which model makes way. A ticket whose model is at hand takes
  * hold at once. The others are served in order of arrival, and only the first of them loads. */
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "server/models/models.h"
 
 static const double HANG_UP_POLL = 0.1; /* seconds; any other change wakes the waiters at once */

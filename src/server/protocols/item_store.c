@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/monitor.h"
+#include "base/os/os.h"
 
 struct stored_item {
     struct stored_item *older;

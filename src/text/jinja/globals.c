@@ -1,6 +1,7 @@
 /* The functions that every template can call. */
 #include <time.h>
 
+#include "base/os/os.h"
 #include "base/utf8.h"
 #include "text/jinja/builtins.h"
 
@@ -69,7 +70,7 @@ static struct value strftime_now(struct vm *vm, const struct call *call)
     struct text format = value_need_string(vm, call->arg[0]), out = text_of("");
     vm_spend(vm, 100 + 8 * format.size);
     struct tm now;
-    if (!localtime_r(&(time_t){time(NULL)}, &now))
+    if (!clock_calendar(&now, time(NULL), false))
         vm_error(vm, "cannot read the local time");
     size_t done = 0;
     for (size_t at; (at = text_find(vm, format, done, text_of("%"))) != TEXT_NOT_FOUND; done = at) {

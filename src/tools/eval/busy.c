@@ -3,17 +3,16 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/platform.h"
+#include "base/os/os.h"
 #include "tools/eval/run.h"
 
 double busy_processors(void)
 {
-    double start = clock_seconds(), before = platform_work_seconds();
+    double start = clock_seconds(), before = os_work_seconds();
     if (before < 0)
-        return platform_load();
+        return os_load();
     nanosleep(&(struct timespec){.tv_nsec = 250000000}, NULL);
-    return round(100 * fmax(platform_work_seconds() - before, 0) / (clock_seconds() - start)) / 100;
+    return round(100 * fmax(os_work_seconds() - before, 0) / (clock_seconds() - start)) / 100;
 }
 
 bool busy_enough_to_matter(double processors)

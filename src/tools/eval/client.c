@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "tools/eval/lines.h"
 #include "tools/eval/stream.h"
 

@@ -3,17 +3,10 @@
  * exits early or prints something hopeful has reported nothing. */
 #include "tools/eval/sandbox.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/digest.h"
-#include "base/platform.h"
-#include "base/sandbox_process.h"
+#include "base/os/os.h"
 #include "tools/eval/assets.h"
 #include "tools/eval/lines.h"
 
@@ -23,15 +16,16 @@ enum {
     START_SECONDS = 60,
     MEMORY_MIB = 4096,
     MAX_OUTPUT = 1 << 16,
-    POLL_MILLISECONDS = 100,
 };
+
+static const double POLL_SECONDS = 0.1;
 
 struct trial {
     struct digest_text ticket;
     double seconds;
     struct bytes output;
     bool too_slow;
-    int status;
+    struct os_process process;
 };
 
 /* The rest of the line that starts with the ticket and `word`; NULL if there is none. */
@@ -47,7 +41,7 @@ static int write_job(struct bytes *out, struct trial *t, const json_t *python,
                      const struct span *code, struct trit_error *err)
 {
     struct digest random;
-    int rc = platform_random(random.bytes, sizeof random.bytes, err);
+    int rc = os_random(random.bytes, sizeof random.bytes, err);
     if (rc)
         return rc;
     t->ticket = digest_hex(&random);
@@ -70,12 +64,12 @@ static int watch(const struct sandbox *s, int fd, struct trial *t, struct trit_e
         int rc = progress_report(&s->cancel, 0, 0, err);
         if (rc)
             return rc;
-        if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, POLL_MILLISECONDS) > 0) {
+        if (os_readable(fd, POLL_SECONDS)) {
             char chunk[4096];
-            ssize_t size = read(fd, chunk, sizeof chunk);
-            if (size <= 0)
+            size_t size;
+            if (os_read(fd, chunk, sizeof chunk, &size) || !size)
                 break;
-            bytes_append(&t->output, chunk, (size_t)size);
+            bytes_append(&t->output, chunk, size);
             if (t->output.failed)
                 return fail_nomem(err);
         } else if (clock_seconds() > deadline) {
@@ -102,7 +96,7 @@ static void judge(const struct trial *t, struct eval_verdict *out)
         *out = (struct eval_verdict){.outcome = OUTCOME_PASSED};
     else if (failed)
         verdict_set(out, OUTCOME_FAILED, "%.*s", (int)strcspn(failed, "\n"), failed);
-    else if (t->too_slow || (WIFEXITED(t->status) && WEXITSTATUS(t->status) == 128 + SIGXCPU))
+    else if (t->too_slow || os_ran_out_of_time(&t->process))
         verdict_set(out, OUTCOME_FAILED, "the code ran past its limit of %g s", t->seconds);
     else
         verdict_set(out, OUTCOME_FAILED, "the code ended before its tests did");
@@ -111,17 +105,15 @@ static void judge(const struct trial *t, struct eval_verdict *out)
 static int run_job(const struct sandbox *s, struct span job, struct trial *t,
                    struct eval_verdict *out, struct trit_error *err)
 {
-    struct sandbox_process sandbox_process;
+    int output;
     struct trit_error why;
-    if (sandbox_process_start(&sandbox_process, eval_asset("harness.py").data, job, &why)) {
+    if (os_spawn_sandbox(&t->process, &output, eval_asset("harness.py").data, job, &why)) {
         verdict_set(out, OUTCOME_SKIPPED, "no sandbox: %.300s", why.message);
         return 0;
     }
-    int rc = watch(s, sandbox_process.output, t, err);
-    kill(sandbox_process.pid, SIGKILL);
-    while (waitpid(sandbox_process.pid, &t->status, 0) < 0 && errno == EINTR)
-        continue;
-    close(sandbox_process.output);
+    int rc = watch(s, output, t, err);
+    os_stop(&t->process, 0);
+    os_close(output);
     judge(t, out);
     return rc;
 }

@@ -1,6 +1,6 @@
 #include "tools/eval/stream.h"
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "tools/eval/lines.h"
 
 /* Returns how many bytes that was. */

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/cores.h"
+#include "base/os/linux/sysfs.h"
 #include "base/system.h"
 
 static void put(const char *root, const char *name, const char *text)

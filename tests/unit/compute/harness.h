@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/cpu.h"
+#include "base/os/os.h"
 #include "compute/cpu/kernels.h"
 
 #ifdef __SANITIZE_ADDRESS__

@@ -1,6 +1,6 @@
 #include "compute/gpu/cuda/api.h"
 
-#include <dlfcn.h>
+#include "base/os/os.h"
 
 #define QUOTE(name) #name
 
@@ -38,7 +38,8 @@ static bool find_functions(struct cuda_api *api)
 {
     bool complete = true;
 #define FIND(name) \
-    complete &= (api->name = (__typeof__(name) *)dlsym(api->library, QUOTE(name))) != NULL;
+    complete &=    \
+        (api->name = (__typeof__(name) *)os_library_find(api->library, QUOTE(name))) != NULL;
     CUDA_FUNCTIONS(FIND)
 #undef FIND
     return complete;
@@ -46,8 +47,8 @@ static bool find_functions(struct cuda_api *api)
 
 int cuda_api_open(struct cuda_api *api, struct trit_error *err)
 {
-    api->library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    void *entry = api->library ? dlsym(api->library, "cuDriverGetVersion") : NULL;
+    api->library = os_library_open(LIBRARY);
+    void *entry = api->library ? os_library_find(api->library, "cuDriverGetVersion") : NULL;
     if (!entry || ((__typeof__(cuDriverGetVersion) *)entry)(&api->version))
         return fail(err, TRIT_E_NOT_FOUND, "CUDA: cannot open %s; install NVIDIA's driver",
                     LIBRARY);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "compute/gpu/cuda/card.h"
 
 /* The card starts on this many dispatches while the host records the rest. */

@@ -1,9 +1,10 @@
 #include "compute/gpu/vulkan/api.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/os/os.h"
 
 #ifdef __APPLE__
 static const char *const LOADERS[] = {"libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib",
@@ -80,8 +81,8 @@ static int create_instance(struct api *api, PFN_vkGetInstanceProcAddr find, stru
 static int open_instance(struct api *api, struct trit_error *err)
 {
     for (size_t i = 0; !api->library && i < COUNT_OF(LOADERS); i++)
-        api->library = dlopen(LOADERS[i], RTLD_NOW | RTLD_LOCAL);
-    void *entry = api->library ? dlsym(api->library, "vkGetInstanceProcAddr") : NULL;
+        api->library = os_library_open(LOADERS[i]);
+    void *entry = api->library ? os_library_find(api->library, "vkGetInstanceProcAddr") : NULL;
     if (!entry)
         return fail(err, TRIT_E_NOT_FOUND,
                     "Vulkan: cannot open its loader, %s; install it and your GPU's driver",
@@ -109,10 +110,10 @@ static void keep_drivers_loaded(void)
 
 int api_open(struct api *api, struct trit_error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static atomic_flag kept = ATOMIC_FLAG_INIT;
     const int rc = open_instance(api, err);
-    if (!rc)
-        pthread_once(&once, keep_drivers_loaded);
+    if (!rc && !atomic_flag_test_and_set(&kept))
+        keep_drivers_loaded();
     return rc;
 }
 
@@ -120,7 +121,6 @@ void api_close(struct api *api)
 {
     if (api->instance && api->DestroyInstance)
         api->DestroyInstance(api->instance, NULL);
-    if (api->library)
-        dlclose(api->library);
+    os_library_close(api->library);
     *api = (struct api){0};
 }

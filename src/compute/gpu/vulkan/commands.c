@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/os/os.h"
 #include "compute/gpu/vulkan/vulkan.h"
 
 /* The dispatches after which each part but the last is sent. Running a dispatch takes several times

@@ -1,7 +1,6 @@
 #include "text/reply/calls/tools.h"
 
 #include <string.h>
-#include <strings.h>
 
 #define SAMPLE "sample_tool"
 

@@ -1,34 +1,12 @@
-#include "base/cores.h"
-
-#include <fcntl.h>
+/* Tells the fast cores from the slow ones. */
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+
+#include "base/os/linux/sysfs.h"
 
 /* Being below the top is not enough to be slow: desktops have a favoured core or two, and phones
  * one prime core above their big ones. */
 static const double SLOW_FRACTION = 0.72;
-
-struct attribute {
-    char text[4096]; /* empty if it cannot be read */
-};
-
-static PRINTF_LIKE(1, 2) struct attribute read_attribute(const char *path_format, ...)
-{
-    struct attribute a;
-    va_list args;
-    va_start(args, path_format);
-    vsnprintf(a.text, sizeof a.text, path_format, args);
-    va_end(args);
-    const int fd = open(a.text, O_RDONLY | O_CLOEXEC);
-    const ssize_t size = fd < 0 ? 0 : read(fd, a.text, sizeof a.text - 1);
-    if (fd >= 0)
-        close(fd);
-    a.text[size > 0 ? size : 0] = '\0';
-    return a;
-}
 
 struct cpu_list cpu_list_parse(const char *text)
 {
@@ -45,32 +23,40 @@ struct cpu_list cpu_list_parse(const char *text)
 static double cpu_number(const char *root, size_t cpu, const char *name, double missing)
 {
     const struct attribute a =
-        read_attribute("%s/sys/devices/system/cpu/cpu%zu/%s", root, cpu, name);
+        attribute_read("%s/sys/devices/system/cpu/cpu%zu/%s", root, cpu, name);
     return *a.text ? strtod(a.text, NULL) : missing;
 }
 
-/* Marks the CPUs whose attribute `name` is far below the highest. False if none has it. */
+/* Marks the CPUs whose attribute `name` is far below the highest, and tells whether any is. */
 static bool mark_slow_by(struct cpu_list *slow, const char *root, const char *name)
 {
-    const struct attribute listed = read_attribute("%s/sys/devices/system/cpu/present", root);
+    const struct attribute listed = attribute_read("%s/sys/devices/system/cpu/present", root);
     const struct cpu_list present = cpu_list_parse(listed.text);
     double speeds[MAX_CPUS], top = 0;
     for (size_t cpu = 0; cpu < MAX_CPUS; cpu++) {
         speeds[cpu] = present.has[cpu] ? cpu_number(root, cpu, name, 0) : 0;
         top = fmax(top, speeds[cpu]);
     }
-    for (size_t cpu = 0; cpu < MAX_CPUS; cpu++)
+    bool any = false;
+    for (size_t cpu = 0; cpu < MAX_CPUS; cpu++) {
         slow->has[cpu] = speeds[cpu] > 0 && speeds[cpu] < SLOW_FRACTION * top;
-    return top > 0;
+        any |= slow->has[cpu];
+    }
+    return any;
 }
 
-/* Intel's efficiency cores are named as such, since their clocks are too close to tell by. */
+/* Intel's efficiency and low-power cores are named as such, since their clocks are too close to
+ * tell by. Elsewhere the capacity comes first: it also counts how much a core does in a cycle. */
 static struct cpu_list slow_cpus(const char *root)
 {
-    const struct attribute atoms = read_attribute("%s/sys/devices/cpu_atom/cpus", root);
+    const struct attribute atoms = attribute_read("%s/sys/devices/cpu_atom/cpus", root);
+    const struct attribute low = attribute_read("%s/sys/devices/cpu_lowpower/cpus", root);
+    const struct cpu_list low_power = cpu_list_parse(low.text);
     struct cpu_list slow = cpu_list_parse(atoms.text);
-    if (!*atoms.text && !mark_slow_by(&slow, root, "cpufreq/cpuinfo_max_freq"))
-        mark_slow_by(&slow, root, "cpu_capacity");
+    if (!*atoms.text && !mark_slow_by(&slow, root, "cpu_capacity"))
+        mark_slow_by(&slow, root, "cpufreq/cpuinfo_max_freq");
+    for (size_t cpu = 0; cpu < MAX_CPUS; cpu++)
+        slow.has[cpu] |= low_power.has[cpu];
     return slow;
 }
 

@@ -1,7 +1,5 @@
-#include "base/cpu.h"
-
-#include <stdbool.h>
-#include <stddef.h>
+/* Which vector instructions this CPU and its operating system offer. */
+#include "base/os/os.h"
 
 #if defined(__x86_64__)
 

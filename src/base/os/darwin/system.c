@@ -1,9 +1,8 @@
-/* platform.h on macOS. */
-#include "base/platform.h"
+/* What os.h needs beyond POSIX, on macOS. */
+#include "base/os/posix/posix.h"
 
 #ifdef __APPLE__
 
-#include <errno.h>
 #include <mach-o/dyld.h>
 #include <mach/mach.h>
 #include <malloc/malloc.h>
@@ -13,14 +12,14 @@
 #include <sys/sysctl.h>
 #include <unistd.h>
 
-int platform_random(void *out, size_t size, struct trit_error *err)
+int os_random(void *out, size_t size, struct trit_error *err)
 {
     (void)err;
     arc4random_buf(out, size);
     return 0;
 }
 
-char *platform_program(void)
+char *os_program(void)
 {
     uint32_t size = 0;
     _NSGetExecutablePath(NULL, &size);
@@ -30,12 +29,23 @@ char *platform_program(void)
     return path;
 }
 
-bool platform_may_have_gpu(void)
+/* The roots are in the keychain, where the system's libcurl finds them. */
+const char *os_root_certificates(void)
+{
+    return NULL;
+}
+
+struct os_quota os_quota(void)
+{
+    return (struct os_quota){INFINITY, INFINITY, INFINITY};
+}
+
+bool os_may_have_gpu(void)
 {
     return true;
 }
 
-size_t platform_allowed_cpus(void)
+size_t os_allowed_cpus(void)
 {
     return 0;
 }
@@ -48,7 +58,7 @@ static size_t sysctl_count(const char *name)
 }
 
 /* Level 0 is the fastest. Before macOS 12 there are no levels. */
-size_t platform_fast_cores(void)
+size_t os_fast_cores(void)
 {
     const size_t fast = sysctl_count("hw.perflevel0.physicalcpu");
     return fast ? fast : sysctl_count("hw.physicalcpu");
@@ -65,7 +75,7 @@ static bool ask_host(host_flavor_t question, void *out, mach_msg_type_number_t c
 
 /* Pages of files and purgeable ones can be had back. Speculative ones count as both free and of
  * files. */
-double platform_free_memory(void)
+double os_free_memory(void)
 {
     vm_statistics64_data_t vm;
     if (!ask_host(HOST_VM_INFO64, &vm, HOST_VM_INFO64_COUNT))
@@ -75,18 +85,18 @@ double platform_free_memory(void)
     return pages * (double)vm_kernel_page_size;
 }
 
-uint64_t platform_peak_memory(void)
+uint64_t os_peak_memory(void)
 {
     struct rusage usage;
     return getrusage(RUSAGE_SELF, &usage) ? 0 : (uint64_t)usage.ru_maxrss;
 }
 
-void platform_trim_memory(void)
+void os_trim_memory(void)
 {
     malloc_zone_pressure_relief(NULL, 0);
 }
 
-double platform_work_seconds(void)
+double os_work_seconds(void)
 {
     host_cpu_load_info_data_t load;
     if (!ask_host(HOST_CPU_LOAD_INFO, &load, HOST_CPU_LOAD_INFO_COUNT))
@@ -96,28 +106,27 @@ double platform_work_seconds(void)
     return ticks / (double)sysconf(_SC_CLK_TCK);
 }
 
-double platform_load(void)
+double os_load(void)
 {
     double load;
     return getloadavg(&load, 1) == 1 ? load : 0;
 }
 
-FILE *platform_scratch_file(void)
+int memory_file_create(void)
 {
-    return tmpfile();
-}
-
-int platform_create_nameless(const char *folder)
-{
-    (void)folder;
     return -1;
 }
 
-int platform_name_file(int fd, const char *path)
+int nameless_create(const char *folder, mode_t mode)
+{
+    (void)folder, (void)mode;
+    return -1;
+}
+
+int nameless_link(int fd, const char *path)
 {
     (void)fd, (void)path;
-    errno = ENOTSUP;
-    return -1;
+    return ENOTSUP;
 }
 
 #endif

@@ -1,8 +1,8 @@
-#include "base/sandbox_process.h"
+/* Starts the system's Python inside bubblewrap. */
+#include "base/os/os.h"
 
 #if defined(__linux__) && !defined(__ANDROID__) && (defined(__x86_64__) || defined(__aarch64__))
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
@@ -114,8 +114,8 @@ _Noreturn static void become_sandbox_process(const char *script, int input, int 
     _exit(write(STDERR_FILENO, complaint, sizeof complaint - 1) < 0 ? 126 : 127);
 }
 
-int sandbox_process_start(struct sandbox_process *out, const char *script, struct span input,
-                          struct trit_error *err)
+int os_spawn_sandbox(struct os_process *out, int *output, const char *script, struct span input,
+                     struct trit_error *err)
 {
     int ends[2] = {-1, -1};
     int job = readable(input.data, input.size), rules = readable(filter, sizeof filter);
@@ -127,16 +127,17 @@ int sandbox_process_start(struct sandbox_process *out, const char *script, struc
     for (size_t i = 0; i < COUNT_OF(unused); i++)
         if (unused[i] >= 0)
             close(unused[i]);
-    *out = (struct sandbox_process){pid, ends[0]};
+    *out = (struct os_process){.id = rc ? 0 : pid};
+    *output = rc ? OS_NO_FILE : ends[0];
     return rc;
 }
 
 #else
 
-int sandbox_process_start(struct sandbox_process *out, const char *script, struct span input,
-                          struct trit_error *err)
+int os_spawn_sandbox(struct os_process *out, int *output, const char *script, struct span input,
+                     struct trit_error *err)
 {
-    (void)out, (void)script, (void)input;
+    (void)out, (void)output, (void)script, (void)input;
     return fail(err, TRIT_E_UNSUPPORTED, "it needs Linux (not Android), on x86-64 or 64-bit Arm");
 }
 

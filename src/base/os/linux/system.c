@@ -1,10 +1,9 @@
-/* platform.h on Linux and Android. Android's C library declares some calls only for its later
- * versions, so those go to the kernel directly. */
-#include "base/platform.h"
+/* What os.h needs beyond POSIX, on Linux and Android. Android's C library declares some calls only
+ * for its later versions, so those go to the kernel directly. */
+#include "base/os/posix/posix.h"
 
 #ifdef __linux__
 
-#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <math.h>
@@ -15,22 +14,36 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "base/cores.h"
-#include "base/file.h"
+#include "base/os/linux/sysfs.h"
 
-int platform_random(void *out, size_t size, struct trit_error *err)
+int os_random(void *out, size_t size, struct trit_error *err)
 {
     if (syscall(SYS_getrandom, out, size, 0) != (long)size)
         return fail(err, TRIT_E_IO, "no random bytes: %s", strerror(errno));
     return 0;
 }
 
-char *platform_program(void)
+/* The real path gives a child the program's name. It is gone if the program has been replaced. */
+char *os_program(void)
 {
-    return strdup("/proc/self/exe");
+    char *path = realpath("/proc/self/exe", NULL);
+    return path ? path : strdup("/proc/self/exe");
 }
 
-bool platform_may_have_gpu(void)
+const char *os_root_certificates(void)
+{
+    static const char *const bundles[] = {
+        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch and Alpine */
+        "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora and Red Hat */
+        "/etc/ssl/ca-bundle.pem",             /* openSUSE */
+    };
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        if (!access(bundles[i], R_OK))
+            return bundles[i];
+    return NULL;
+}
+
+bool os_may_have_gpu(void)
 {
     static const char *const nodes[] = {"/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/kgsl-3d0",
                                         "/dev/mali0"};
@@ -40,13 +53,13 @@ bool platform_may_have_gpu(void)
     return false;
 }
 
-size_t platform_allowed_cpus(void)
+size_t os_allowed_cpus(void)
 {
     cpu_set_t mask;
     return sched_getaffinity(0, sizeof mask, &mask) ? 0 : (size_t)CPU_COUNT(&mask);
 }
 
-size_t platform_fast_cores(void)
+size_t os_fast_cores(void)
 {
     cpu_set_t mask;
     if (sched_getaffinity(0, sizeof mask, &mask))
@@ -57,20 +70,27 @@ size_t platform_fast_cores(void)
     return count_fast_cores("", &usable);
 }
 
-double platform_free_memory(void)
+struct os_quota os_quota(void)
 {
-    return 1024 * file_read_entry("/proc", "meminfo", "MemAvailable:", INFINITY);
+    return cgroup_limits("");
+}
+
+double os_free_memory(void)
+{
+    const struct attribute memory = attribute_read("/proc/meminfo");
+    return 1024 * attribute_entry(&memory, "MemAvailable:", INFINITY);
 }
 
 /* getrusage() counts the memory of the parent at the fork, so /proc comes first. */
-uint64_t platform_peak_memory(void)
+uint64_t os_peak_memory(void)
 {
     struct rusage usage;
     const double fallback = getrusage(RUSAGE_SELF, &usage) ? 0 : (double)usage.ru_maxrss;
-    return 1024 * (uint64_t)file_read_entry("/proc/self", "status", "VmHWM:", fallback);
+    const struct attribute status = attribute_read("/proc/self/status");
+    return 1024 * (uint64_t)attribute_entry(&status, "VmHWM:", fallback);
 }
 
-void platform_trim_memory(void)
+void os_trim_memory(void)
 {
 #ifdef __GLIBC__ /* the other C libraries do so unasked */
     malloc_trim(0);
@@ -78,38 +98,30 @@ void platform_trim_memory(void)
 }
 
 /* Android keeps /proc/stat from apps. */
-double platform_work_seconds(void)
+double os_work_seconds(void)
 {
     enum { IDLE = 3, IO_WAIT = 4, COLUMNS = 8 };
-    struct bytes text = {0};
+    struct attribute work = attribute_read("/proc/stat");
     double ticks = 0;
-    bool known =
-        !file_read_text("/proc/stat", 1 << 24, &text, NULL) && !strncmp(text.data, "cpu ", 4);
-    char *at = known ? text.data + 4 : NULL;
+    const bool known = !strncmp(work.text, "cpu ", 4);
+    char *at = known ? work.text + 4 : NULL;
     for (int column = 0; known && column < COLUMNS; column++) {
         double value = strtod(at, &at);
         ticks += column == IDLE || column == IO_WAIT ? 0 : value;
     }
-    bytes_free(&text);
     return known ? ticks / (double)sysconf(_SC_CLK_TCK) : -1;
 }
 
-double platform_load(void)
+double os_load(void)
 {
     struct sysinfo info;
     return sysinfo(&info) ? 0 : ldexp((double)info.loads[0], -SI_LOAD_SHIFT);
 }
 
-FILE *platform_scratch_file(void)
+int memory_file_create(void)
 {
     enum { CLOSE_ON_EXEC = 1 }; /* MFD_CLOEXEC */
-    const int fd = (int)syscall(SYS_memfd_create, "trit", CLOSE_ON_EXEC);
-    if (fd < 0)
-        return tmpfile();
-    FILE *file = fdopen(fd, "w+b");
-    if (!file)
-        close(fd);
-    return file;
+    return (int)syscall(SYS_memfd_create, "trit", CLOSE_ON_EXEC);
 }
 
 struct descriptor_path {
@@ -123,13 +135,13 @@ static struct descriptor_path path_of(int fd)
     return path;
 }
 
-int platform_create_nameless(const char *folder)
+int nameless_create(const char *folder, mode_t mode)
 {
 #ifdef __ANDROID__ /* an app may not make links, so the file could never get its name */
-    (void)folder;
+    (void)folder, (void)mode;
     return -1;
 #else
-    const int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    const int fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
     if (fd < 0 || !access(path_of(fd).text, F_OK))
         return fd;
     close(fd);
@@ -137,9 +149,9 @@ int platform_create_nameless(const char *folder)
 #endif
 }
 
-int platform_name_file(int fd, const char *path)
+int nameless_link(int fd, const char *path)
 {
-    return linkat(AT_FDCWD, path_of(fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+    return cause_of(linkat(AT_FDCWD, path_of(fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW));
 }
 
 #endif

@@ -1,0 +1,65 @@
+/* What surrounds the process: its terminal, its variables, the user's folders and libraries. */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/os/os.h"
+
+bool os_is_terminal(FILE *stream)
+{
+    return isatty(fileno(stream));
+}
+
+size_t os_terminal_columns(FILE *stream)
+{
+    struct winsize size;
+    return ioctl(fileno(stream), TIOCGWINSZ, &size) ? 0 : size.ws_col;
+}
+
+void os_stream_lock(FILE *stream)
+{
+    flockfile(stream);
+}
+
+void os_stream_unlock(FILE *stream)
+{
+    funlockfile(stream);
+}
+
+const char *os_getenv(const char *name)
+{
+    return getenv(name);
+}
+
+/* The XDG specification has a relative path in one of its variables ignored. */
+bool os_user_folder(struct bytes *out, enum os_folder kind)
+{
+    const char *home = getenv("HOME"), *state = getenv("XDG_STATE_HOME");
+    const char *temporary = getenv("TMPDIR");
+    if (kind == OS_TEMPORARY)
+        bytes_puts(out, temporary && *temporary ? temporary : "/tmp");
+    else if (kind == OS_STATE && state && *state == '/')
+        bytes_puts(out, state);
+    else if (home && *home)
+        bytes_printf(out, "%s%s", home, kind == OS_STATE ? "/.local/state" : "");
+    else
+        return false;
+    return true;
+}
+
+void *os_library_open(const char *name)
+{
+    return dlopen(name, RTLD_NOW | RTLD_LOCAL);
+}
+
+void *os_library_find(void *library, const char *symbol)
+{
+    return dlsym(library, symbol);
+}
+
+void os_library_close(void *library)
+{
+    if (library)
+        dlclose(library);
+}
