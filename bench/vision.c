@@ -74,7 +74,9 @@ int main(int argc, char **argv)
     if (!rc)
         rc = backend_open_cpu(&model.backend, model.workers, getenv("TRIT_ISA"), &err);
     if (!rc)
-        rc = tower_open(&tower, &model, argv[2], quantize, &err);
+        rc = tower_new(&tower, &model, argv[2], quantize, &err);
+    while (!rc && !tower_loaded(tower))
+        rc = tower_load_step(tower, &err);
     for (int i = 3; !rc && i < argc; i++)
         rc = measure(tower, model.backend, &info, strtoul(argv[i], NULL, 10), &err);
     if (rc)

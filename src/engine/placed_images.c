@@ -34,8 +34,12 @@ static int open_tower(struct vision_encoder *vision_encoder, struct trit_error *
 {
     struct trit_error *why = &vision_encoder->broken;
     if (!vision_encoder->loaded && (!why->status || why->status == TRIT_E_NOMEM)) {
-        why->status = tower_open(&vision_encoder->tower, vision_encoder->model,
-                                 vision_encoder->mmproj, vision_encoder->quantize, why);
+        why->status = vision_encoder->tower
+                          ? 0
+                          : tower_new(&vision_encoder->tower, vision_encoder->model,
+                                      vision_encoder->mmproj, vision_encoder->quantize, why);
+        while (!why->status && !tower_loaded(vision_encoder->tower))
+            why->status = tower_load_step(vision_encoder->tower, why);
         vision_encoder->loaded = !why->status;
     }
     return vision_encoder->loaded ? 0 : fail(err, why->status, "%s", why->message);

@@ -172,6 +172,47 @@ void codec_to_q8(uint8_t *out, const uint8_t *in, enum packing from, size_t coun
     }
 }
 
+/* An exponent is all ones only if adding one to it carries into the sign. `exponents` selects those
+ * of the numbers in a 64-bit word. */
+static uint64_t carries(uint64_t word, uint64_t exponents)
+{
+    const uint64_t ones = exponents & ~(exponents << 1), signs = exponents << 1 & ~exponents;
+    return ((word & exponents) + ones) & signs;
+}
+
+static bool floats_are_finite(const uint8_t *in, size_t bytes, uint64_t exponents)
+{
+    uint64_t word, last = 0, found = 0;
+    size_t at = 0;
+    for (; at + sizeof word <= bytes; at += sizeof word) {
+        memcpy(&word, in + at, sizeof word);
+        found |= carries(word, exponents);
+    }
+    memcpy(&last, in + at, bytes - at);
+    return !(found | carries(last, exponents));
+}
+
+bool codec_is_finite(const uint8_t *in, enum packing packing, size_t count)
+{
+    const size_t bytes = packing_row_bytes(packing, count),
+                 step = packing_info(packing)->block_bytes;
+    if (packing_is_float(packing))
+        return floats_are_finite(in, bytes,
+                                 packing == PACK_F32   ? 0x7f8000007f800000
+                                 : packing == PACK_F16 ? 0x7c007c007c007c00
+                                                       : 0x7f807f807f807f80);
+    if (packing == PACK_U32)
+        return true;
+    const bool scale_is_last =
+        packing == PACK_PTQ1_0 || packing == PACK_TQ1_0 || packing == PACK_TQ2_0;
+    uint64_t found = 0;
+    for (size_t at = scale_is_last ? step - sizeof(half) : 0; at < bytes; at += step)
+        found |= carries(half_load(in + at), 0x7c00);
+    for (size_t at = sizeof(half); packing == PACK_Q4_1 && at < bytes; at += step)
+        found |= carries(half_load(in + at), 0x7c00);
+    return !found;
+}
+
 static float block_value(const uint8_t *block, enum packing from, size_t j)
 {
     float d = half_to_float(half_load(block));

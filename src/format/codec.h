@@ -21,6 +21,9 @@ bool codec_from_mlx(uint8_t *out, enum packing to, const uint8_t *words, const u
 /* From a float type; the only conversion that rounds. */
 void codec_to_q8(uint8_t *out, const uint8_t *in, enum packing from, size_t count);
 
+/* Whether every scale, offset and float among `count` values of any packing is finite. */
+bool codec_is_finite(const uint8_t *in, enum packing packing, size_t count);
+
 /* From a plain packing. */
 void codec_to_floats(float *out, const uint8_t *in, enum packing from, size_t count);
 

@@ -1,8 +1,12 @@
 #include "format/source.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "format/codec.h"
+
+enum { CHECK_BYTES = 256 << 10 };
 
 static size_t reorder_index(const struct reorder *order, size_t index)
 {
@@ -40,7 +44,19 @@ size_t source_buffer_bytes(const struct source *s, size_t rows)
            stored_bytes(s->scales, s, rows) + stored_bytes(s->biases, s, rows);
 }
 
-/* One read for each run of rows that are neighbours in the file. */
+static int check_finite(const struct tensor *t, const uint8_t *data, enum packing packing,
+                        size_t bytes, struct trit_error *err)
+{
+    const struct packing_info *info = packing_info(packing);
+    if (codec_is_finite(data, packing, bytes / info->block_bytes * info->block_values))
+        return 0;
+    return fail(err, TRIT_E_FORMAT,
+                "%s: damaged: tensor %s holds a value that is not finite; download it again",
+                t->file->path, t->name);
+}
+
+/* Reads once for each run of rows that are neighbours in the file. The bytes are checked here,
+ * while they are in the cache and before a conversion can hide a NaN. */
 static int gather(const struct source *s, const struct tensor *t, size_t first, size_t rows,
                   uint8_t *out, struct trit_error *err)
 {
@@ -54,7 +70,7 @@ static int gather(const struct source *s, const struct tensor *t, size_t first, 
         rc = file_read_at(t->file, t->offset + from * row_bytes, out + i * row_bytes,
                           run * row_bytes, err);
     }
-    return rc;
+    return rc ? rc : check_finite(t, out, t->packing, rows * row_bytes, err);
 }
 
 static int read_mlx(const struct source *s, size_t first, size_t rows, uint8_t *out, uint8_t *words,
@@ -98,9 +114,12 @@ static int read_plain(const struct source *s, size_t first, size_t rows, uint8_t
     int rc = gather(s, s->tensor, first, rows, work, err);
     if (rc)
         return rc;
-    if (s->plain == PACK_Q8_0)
+    if (s->plain == PACK_Q8_0) { /* a huge weight makes an infinite scale */
         quantise_rows(s, rows, out, work);
-    else if (s->plain == PACK_Q4_0)
+        return check_finite(s->tensor, out, PACK_Q8_0,
+                            rows * packing_row_bytes(PACK_Q8_0, s->width), err);
+    }
+    if (s->plain == PACK_Q4_0)
         codec_q2_to_q4(out, work, rows * s->width);
     else if (!codec_to_pq2(out, work, s->stored, rows * s->width))
         return SOURCE_UNEVEN_SCALES;
@@ -135,4 +154,51 @@ int source_read_floats(const struct source *s, size_t first, size_t rows, float 
     if (!rc)
         codec_to_floats(out, buffer, exact.plain, rows * s->width);
     return rc;
+}
+
+struct checking {
+    const struct tensor *tensor;
+    size_t slice_bytes; /* whole blocks */
+    uint8_t *buffers;   /* a slice for each thread */
+    atomic_int rc;      /* the first failure; its thread fills *err */
+    struct trit_error *err;
+};
+
+static void check_slice(void *job, size_t slice, size_t thread)
+{
+    struct checking *c = job;
+    const struct tensor *t = c->tensor;
+    const uint64_t at = (uint64_t)slice * c->slice_bytes;
+    const size_t bytes = min_size(c->slice_bytes, tensor_bytes(t) - at);
+    uint8_t *buffer = c->buffers + thread * c->slice_bytes;
+    struct trit_error err = {0};
+    if (atomic_load(&c->rc))
+        return;
+    int rc = file_read_at(t->file, t->offset + at, buffer, bytes, &err), none = 0;
+    if (!rc)
+        rc = check_finite(t, buffer, t->packing, bytes, &err);
+    if (rc && atomic_compare_exchange_strong(&c->rc, &none, rc) && c->err)
+        *c->err = err;
+}
+
+static int check_tensor(const struct tensor *t, struct pool *workers, struct trit_error *err)
+{
+    if (!t || t->packing == PACK_U32)
+        return 0;
+    const size_t block = packing_info(t->packing)->block_bytes;
+    struct checking c = {t, min_size(CHECK_BYTES / block * block, tensor_bytes(t)), .err = err};
+    c.buffers = malloc(pool_size(workers) * c.slice_bytes);
+    if (!c.buffers)
+        return fail_nomem(err);
+    pool_run(workers, ceil_div(tensor_bytes(t), c.slice_bytes), check_slice, &c);
+    free(c.buffers);
+    return c.rc;
+}
+
+int source_check(const struct source *s, struct pool *workers, struct trit_error *err)
+{
+    int rc = check_tensor(s->tensor, workers, err);
+    if (!rc)
+        rc = check_tensor(s->scales, workers, err);
+    return rc ? rc : check_tensor(s->biases, workers, err);
 }

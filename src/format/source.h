@@ -3,6 +3,7 @@
 #ifndef TRIT_FORMAT_SOURCE_H
 #define TRIT_FORMAT_SOURCE_H
 
+#include "base/pool.h"
 #include "format/tensor.h"
 
 /* From `start`, each run of outer * inner pieces of `unit` indices is transposed: our piece
@@ -29,10 +30,13 @@ enum { SOURCE_UNEVEN_SCALES = 1 };
 /* Room for reading `rows` rows: the result, then working space. */
 size_t source_buffer_bytes(const struct source *s, size_t rows);
 
-/* Leaves the rows at the start of `buffer`. Threads may read at once. */
+/* Leaves the rows at the start of `buffer`. Threads may read at once. A scale or a float that is
+ * not finite fails with TRIT_E_FORMAT, and the error names the tensor. */
 int source_read(const struct source *s, size_t first, size_t rows, uint8_t *buffer,
                 struct trit_error *err);
 int source_read_floats(const struct source *s, size_t first, size_t rows, float *out,
                        uint8_t *buffer, struct trit_error *err);
+/* Makes that check of the whole source, which may have no tensor, and keeps nothing. */
+int source_check(const struct source *s, struct pool *workers, struct trit_error *err);
 
 #endif

@@ -25,6 +25,8 @@ static int load_weights(struct model *m, const struct trit_progress *progress,
         struct weight *out = &m->layers[i / ROLE_COUNT][i % ROLE_COUNT];
         if (w->rotation)
             out->linear.rotation = &m->rotations[w->rotation - plan->rotations];
+        if (i == ROLE_EMBEDDING && !m->checkpoint->tied) /* it stays in its file */
+            rc = source_check(&w->source, m->workers, err);
         if (!w->source.tensor || i == ROLE_EMBEDDING || i == ROLE_ROPE_DIVISORS)
             continue;
         rc = progress_report(progress, done, total, err);

@@ -26,10 +26,10 @@ int block_load_heads(struct draft_block *d, struct trit_error *err)
         malloc(d->logit_rows * max_size(d->net.hp->embd, d->file.rank) * sizeof *d->host_rows);
     d->top = malloc(d->logit_rows * max_size(d->file.candidates, 1) * sizeof *d->top);
     int rc = d->gate && d->host_rows && d->top
-                 ? lookup_open(&d->predecessors, &s->predecessors, err)
+                 ? lookup_open(&d->predecessors, &s->predecessors, d->net.target->workers, err)
                  : fail_nomem(err);
     if (!rc)
-        rc = lookup_open(&d->successors, &s->successors, err);
+        rc = lookup_open(&d->successors, &s->successors, d->net.target->workers, err);
     if (!rc && s->confidence.tensor)
         rc = read_vector(&d->confidence, &s->confidence, FIX_NONE, err);
     if (!rc && s->confidence_bias.tensor)

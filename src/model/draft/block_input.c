@@ -27,7 +27,7 @@ static int transform(float *out, const struct source *w, const struct source *bi
     float *offsets = NULL;
     int rc = read_vector(&offsets, bias, FIX_NONE, err);
     if (!rc)
-        rc = lookup_open(&matrix, w, err);
+        rc = lookup_open(&matrix, w, NULL, err);
     for (size_t row = 0; !rc && row < w->rows; row++) {
         rc = lookup_read(&matrix, row, err);
         for (size_t i = 0; !rc && i < 2; i++)

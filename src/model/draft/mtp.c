@@ -244,7 +244,7 @@ static int load(struct mtp *d, struct trit_error *err)
     const struct weight_plan *plans = m->checkpoint->plan->mtp;
     d->head = (plans[ROLE_HEAD].source.tensor ? d->w : m->layers[0]) + ROLE_HEAD;
     d->head_norm = (plans[ROLE_OUTPUT_NORM].source.tensor ? d->w : m->layers[0]) + ROLE_OUTPUT_NORM;
-    int rc = lookup_open(&d->embedding, &plans[ROLE_EMBEDDING].source, err);
+    int rc = lookup_open(&d->embedding, &plans[ROLE_EMBEDDING].source, m->workers, err);
     return rc ? rc
               : load_planned(m, d->w + ROLE_HEAD, plans + ROLE_HEAD, MTP_ROLE_COUNT - ROLE_HEAD,
                              err);

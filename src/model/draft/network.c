@@ -110,14 +110,15 @@ float host_dot(const float *a, const float *b, size_t count)
     return sum;
 }
 
-int lookup_open(struct lookup *t, const struct source *source, struct trit_error *err)
+int lookup_open(struct lookup *t, const struct source *source, struct pool *workers,
+                struct trit_error *err)
 {
     if (!source->tensor)
         return 0;
     t->source = source;
     t->row = malloc(source->width * sizeof *t->row);
     t->buffer = malloc(source_buffer_bytes(source, 1));
-    return t->row && t->buffer ? 0 : fail_nomem(err);
+    return t->row && t->buffer ? source_check(source, workers, err) : fail_nomem(err);
 }
 
 int lookup_read(struct lookup *t, size_t row, struct trit_error *err)

@@ -66,8 +66,10 @@ struct lookup {
     uint8_t *buffer;
 };
 
-/* Does nothing if the source has no tensor. It is to be closed even after a failure. */
-int lookup_open(struct lookup *t, const struct source *source, struct trit_error *err);
+/* Checks that the matrix is finite, or does nothing if the source has no tensor. It is to be closed
+ * even after a failure. */
+int lookup_open(struct lookup *t, const struct source *source, struct pool *workers,
+                struct trit_error *err);
 int lookup_read(struct lookup *t, size_t row, struct trit_error *err);
 void lookup_close(struct lookup *t);
 

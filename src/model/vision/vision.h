@@ -20,11 +20,14 @@ int vision_probe(struct vision_info *out, const struct checkpoint *checkpoint, c
 
 struct tower;
 
-/* Loads that tower on the model's back end, where its matrices stay as long as the model does.
- * *out starts as NULL. After a failure it may hold a part of the tower, which is to be freed all
- * the same, and from which another call goes on. */
-int tower_open(struct tower **out, struct model *m, const char *mmproj, bool quantize,
-               struct trit_error *err);
+/* Plans that tower, and reads its weights once, to refuse any that is not finite and to bring them
+ * into the system's cache. It leaves the back end alone, so any thread may call it. */
+int tower_new(struct tower **out, struct model *m, const char *mmproj, bool quantize,
+              struct trit_error *err);
+/* Puts one more matrix on the model's back end, where it stays as long as the model does. After
+ * TRIT_E_NOMEM another call tries the same one again. */
+int tower_load_step(struct tower *tower, struct trit_error *err);
+bool tower_loaded(const struct tower *tower);
 /* After its encodings, and before the model. NULL is ignored. */
 void tower_free(struct tower *tower);
 
@@ -32,7 +35,7 @@ void tower_free(struct tower *tower);
  * steps of other encodings may come between its steps. */
 struct encoding;
 
-/* The pixels must last until the encoding is done. */
+/* The tower is loaded. The pixels must last until the encoding is done. */
 int encoding_new(struct encoding **out, struct tower *tower, const struct trit_image *image,
                  struct trit_error *err);
 /* Does a bounded piece of the work. After a failure the encoding can only be freed. */

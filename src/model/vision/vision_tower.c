@@ -51,33 +51,51 @@ static int load_part(struct model *m, struct weight *out, const struct weight_pl
     return rc;
 }
 
-static int load(struct tower *t, struct model *m, const struct tower_plan *plan,
-                struct trit_error *err)
+static int reserve(const struct tower *t, struct trit_error *err)
 {
-    const struct tower_shape *s = &plan->shape;
-    t->backend = m->backend;
-    t->shape = *s;
-    const struct rope_params axis = {
-        .dims = s->head_dim / 2, .base = s->rope_base, .factor = 1, .magnitude = 1};
-    rope_init(&t->rope, &axis, NULL);
-
+    const struct tower_shape *s = &t->shape;
     const struct workload workload = {
         .rows = TOWER_BATCH,
         .width = max_size(max_size(s->padded_ff, MERGED * s->embd), FRAMES * PATCH_VALUES),
         .heads = s->heads,
         .head_dim = s->head_dim,
     };
-    int rc = t->backend->reserve(t->backend, &workload, err);
-    free(t->positions);
-    t->positions = NULL;
-    if (!rc)
-        rc = read_vector(&t->positions, &plan->weights[0][PART_POSITIONS].source, FIX_NONE, err);
-    for (size_t i = 0; i < s->layers; i++)
+    return t->backend->reserve(t->backend, &workload, err);
+}
+
+int tower_load_step(struct tower *t, struct trit_error *err)
+{
+    const size_t count = t->shape.layers * PART_COUNT;
+    int rc = t->next ? 0 : reserve(t, err);
+    for (bool was_matrix = false; !rc && !was_matrix && t->next < count; t->next += !rc) {
+        const size_t layer = t->next / PART_COUNT, part = t->next % PART_COUNT;
+        const struct weight_plan *w = &t->plan->weights[layer][part];
+        t->input_widths[layer][part] = w->source.width;
+        if (w->source.tensor && part != PART_POSITIONS)
+            rc = load_part(t->model, &t->layers[layer][part], w, err);
+        was_matrix = w->is_matrix;
+    }
+    if (t->next == count) {
+        tower_plan_free(t->plan);
+        t->plan = NULL;
+    }
+    return rc;
+}
+
+bool tower_loaded(const struct tower *t)
+{
+    return !t->plan;
+}
+
+static int read_weights(struct tower *t, struct trit_error *err)
+{
+    const struct tower_plan *plan = t->plan;
+    int rc = read_vector(&t->positions, &plan->weights[0][PART_POSITIONS].source, FIX_NONE, err);
+    for (size_t i = 0; i < plan->shape.layers; i++)
         for (enum vision_part part = 0; !rc && part < PART_COUNT; part++) {
-            const struct weight_plan *w = &plan->weights[i][part];
-            t->input_widths[i][part] = w->source.width;
-            if (w->source.tensor && part != PART_POSITIONS)
-                rc = load_part(m, &t->layers[i][part], w, err);
+            rc = source_check(&plan->weights[i][part].source, NULL, err);
+            if (!rc)
+                rc = source_check(&plan->weights[i][part].bias, NULL, err);
         }
     return rc;
 }
@@ -94,18 +112,27 @@ static int check_memory(const struct tower_plan *plan, const struct checkpoint *
     return 0;
 }
 
-int tower_open(struct tower **out, struct model *m, const char *mmproj, bool quantize,
-               struct trit_error *err)
+int tower_new(struct tower **out, struct model *m, const char *mmproj, bool quantize,
+              struct trit_error *err)
 {
-    struct tower_plan *plan = NULL;
-    struct tower *t = *out = *out ? *out : calloc(1, sizeof *t);
-    int rc = t ? tower_plan_new(&plan, m->checkpoint, mmproj, quantize, err) : fail_nomem(err);
+    struct tower *t = calloc(1, sizeof *t);
+    int rc = t ? tower_plan_new(&t->plan, m->checkpoint, mmproj, quantize, err) : fail_nomem(err);
     if (!rc && device_is_cpu(m->backend))
-        rc = check_memory(plan, m->checkpoint, err);
+        rc = check_memory(t->plan, m->checkpoint, err);
     if (!rc)
-        rc = load(t, m, plan, err);
-    tower_plan_free(plan);
-    return rc;
+        rc = read_weights(t, err);
+    if (rc) {
+        tower_free(t);
+        return rc;
+    }
+    t->model = m;
+    t->backend = m->backend;
+    t->shape = t->plan->shape;
+    const struct rope_params axis = {
+        .dims = t->shape.head_dim / 2, .base = t->shape.rope_base, .factor = 1, .magnitude = 1};
+    rope_init(&t->rope, &axis, NULL);
+    *out = t;
+    return 0;
 }
 
 void tower_free(struct tower *tower)
@@ -114,6 +141,7 @@ void tower_free(struct tower *tower)
         return;
     for (size_t i = 0; i < tower->shape.layers; i++)
         free_weights(tower->backend, tower->layers[i], PART_COUNT);
+    tower_plan_free(tower->plan);
     free(tower->positions);
     free(tower);
 }

@@ -48,7 +48,9 @@ static struct loaded load(const char *model, const char *mmproj, struct trit_mod
     check(checkpoint_open(&l.checkpoint, fixture("vision/%s", model).text, !options.no_quantize,
                           &err));
     check(model_load(&l.model, l.checkpoint, &options, &err));
-    check(tower_open(&l.tower, l.model, mmproj ? path.text : NULL, !options.no_quantize, &err));
+    check(tower_new(&l.tower, l.model, mmproj ? path.text : NULL, !options.no_quantize, &err));
+    while (!tower_loaded(l.tower))
+        check(tower_load_step(l.tower, &err));
     return l;
 }
 
