@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "hub/preset.h"
+#include "chat/settings.h"
 
 enum exit_status { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 

@@ -14,6 +14,11 @@
 #define SWITCH(name) OPTION_SWITCH, FIELD(name), 0, 0
 #define IGNORED OPTION_IGNORED, 0, 0, 0, NULL
 
+#define VALUE_OF_INTEGER "N"
+#define VALUE_OF_REAL "X"
+#define SAMPLING_OPTION(name, member, kind, least, most, flag, help) \
+    {flag, VALUE_OF_##kind, REPLIES, kind(sampling.name, least, most), help},
+
 #define MAX_SEED 9007199254740991.0 /* a double holds every whole number up to here */
 
 enum {
@@ -95,22 +100,7 @@ const struct option_spec option_table[] = {
      "Most tokens in a reply (default -1: until the context is full)"},
     {"--stop", "TEXT", TAKES_RUN, TEXTS(stop), "End the reply before this text; repeatable"},
     {"--ignore-eos", NULL, TAKES_RUN, FLAG(ignore_eos), "Never let the model end its reply"},
-    {"--temp, --temperature", "X", REPLIES, REAL(sampling.temperature, 0, 100),
-     "Temperature; 0 always takes the likeliest token"},
-    {"--top-k", "N", REPLIES, INTEGER(sampling.top_k, 0, MAX_TOKENS),
-     "Keep the N likeliest tokens; 0 is off"},
-    {"--top-p", "X", REPLIES, REAL(sampling.top_p, 0, 1),
-     "Keep the likeliest tokens that add up to X; 1 is off"},
-    {"--min-p", "X", REPLIES, REAL(sampling.min_p, 0, 1),
-     "Drop tokens under X times the likeliest; 0 is off"},
-    {"--repeat-penalty", "X", REPLIES, REAL(sampling.repeat_penalty, 0.01, 100),
-     "Scale down the logits of recent tokens; 1 is off"},
-    {"--presence-penalty", "X", REPLIES, REAL(sampling.presence_penalty, -100, 100),
-     "Subtract X from the logits of recent tokens"},
-    {"--frequency-penalty", "X", REPLIES, REAL(sampling.frequency_penalty, -100, 100),
-     "Subtract X for each recent use of a token"},
-    {"--repeat-last-n", "N", REPLIES, INTEGER(sampling.repeat_last_n, -1, MAX_TOKENS),
-     "How many tokens the penalties count as recent; -1 is all"},
+    SAMPLING_SETTINGS(SAMPLING_OPTION) /* each ends with a comma */
     {"-l, --logit-bias", "ID(+|-)X", TAKES_RUN, TEXTS(logit_bias),
      "Add to a token's logit, as in 15043+1.5 or 15043-inf; repeatable"},
     {"-s, --seed", "N", REPLIES, INTEGER(sampling.seed, -1, MAX_SEED),

@@ -21,7 +21,7 @@ enum thinking settings_effort(enum think think)
 {
     static const enum thinking efforts[] = {
         [THINK_AUTO] = THINKING_DEFAULT,  [THINK_OFF] = THINKING_OFF,
-        [THINK_ON] = THINKING_MEDIUM,     [THINK_LOW] = THINKING_LOW,
+        [THINK_ON] = THINKING_ON,         [THINK_LOW] = THINKING_LOW,
         [THINK_MEDIUM] = THINKING_MEDIUM, [THINK_HIGH] = THINKING_HIGH,
     };
     return efforts[think];
@@ -29,7 +29,8 @@ enum thinking settings_effort(enum think think)
 
 enum thinking settings_thinking(const struct run_state *s)
 {
-    return preset_thinking(settings_effort(s->think), s->budget);
+    return thinking_plan_of(settings_effort(s->think), s->budget, &(struct chat_defaults){0})
+        .effort;
 }
 
 struct generate_options settings_for(const struct run_state *s, const struct chat_prompt *prompt)
@@ -37,9 +38,10 @@ struct generate_options settings_for(const struct run_state *s, const struct cha
     const struct options *o = s->o;
     struct generate_options g = generate_after(prompt);
     g.sampling = s->sampling;
-    preset_apply_catalog(&g.sampling, s->source.entry, prompt->thinks);
-    preset_apply_overrides(&g.sampling, &o->sampling);
-    g.sampling.seed = preset_seed(o->sampling.seed);
+    struct sampling_presets presets = catalog_presets(s->source.entry);
+    sampling_override(&g.sampling, prompt->thinks ? presets.thinking : presets.non_thinking);
+    sampling_override(&g.sampling, &o->sampling);
+    g.sampling.seed = seed_or_random(o->sampling.seed);
     g.sampling.biases = s->biases;
     g.sampling.n_biases = o->logit_bias.count;
 
@@ -48,7 +50,8 @@ struct generate_options settings_for(const struct run_state *s, const struct cha
     g.reply.stop_strings = o->stop.items;
     g.reply.n_stop_strings = o->stop.count;
     g.ignore_eos = o->ignore_eos;
-    g.max_tokens = preset_limit(o->predict, GENERATE_UNLIMITED);
-    g.thinking_budget = preset_thinking_budget(settings_effort(s->think), s->budget);
+    g.max_tokens = token_limit(o->predict, GENERATE_UNLIMITED);
+    g.thinking_budget =
+        thinking_plan_of(settings_effort(s->think), s->budget, &(struct chat_defaults){0}).budget;
     return g;
 }

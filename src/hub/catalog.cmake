@@ -17,14 +17,15 @@ function(catalog_sampling out profile)
   set(${out} NULL PARENT_SCOPE)
   if(profile)
     string(JSON settings GET "${catalog}" sampling ${profile})
-    set(penalty_last_n 0)
-    set(reals temperature top_p min_p presence_penalty repeat_penalty)
-    catalog_read(settings top_k penalty_last_n ${reals})
-    set(text ".top_k = ${top_k}, .penalty_last_n = ${penalty_last_n}")
-    foreach(field ${reals})
-      string(APPEND text ", .${field} = (float)${${field}}")
+    string(JSON count LENGTH "${settings}")
+    math(EXPR last "${count} - 1")
+    set(text "")
+    foreach(i RANGE ${last})
+      string(JSON field MEMBER "${settings}" ${i})
+      string(JSON value GET "${settings}" ${field})
+      string(APPEND text ".${field} = {true, ${value}}, ")
     endforeach()
-    set(${out} "&(const struct catalog_sampling){${text}}" PARENT_SCOPE)
+    set(${out} "&(const struct sampling_overrides){${text}}" PARENT_SCOPE)
   endif()
 endfunction()
 
@@ -64,8 +65,8 @@ function(catalog_model out model)
   catalog_files(files files "${files}")
   catalog_files(sidecars sidecars "${sidecars}")
   set(${out} "${${out}}{.name = \"${name}\", .mlx_repo = \"${mlx_repo}\", .thinks = ${thinks},
- .thinking = ${thinking},
- .non_thinking = ${non_thinking},
+ .presets.thinking = ${thinking},
+ .presets.non_thinking = ${non_thinking},
  ${files},
  ${sidecars}},\n" PARENT_SCOPE)
 endfunction()

@@ -4,13 +4,7 @@
 #define TRIT_HUB_CATALOG_H
 
 #include "base/bytes.h"
-
-/* The publisher's sampling settings for one mode. */
-struct catalog_sampling {
-    float temperature, top_p, min_p, presence_penalty, repeat_penalty;
-    int top_k;
-    int penalty_last_n; /* 0: not stated */
-};
+#include "chat/settings.h"
 
 /* The packings that name a model's sidecars, in the catalog and in any repository. */
 #define TOWER_PACKING "mmproj"
@@ -29,9 +23,15 @@ struct catalog_model {
     const struct catalog_file *sidecars;
     size_t n_files, n_sidecars;
     const char *mlx_repo;
-    bool thinks;                                            /* by default */
-    const struct catalog_sampling *thinking, *non_thinking; /* NULL: none is published */
+    bool thinks; /* by default */
+    struct sampling_presets presets;
 };
+
+/* `model` may be NULL, which has none. */
+static inline struct sampling_presets catalog_presets(const struct catalog_model *model)
+{
+    return model ? model->presets : (struct sampling_presets){0};
+}
 
 /* The models in order; NULL past the last. */
 const struct catalog_model *catalog_at(size_t index);

@@ -1,3 +1,3 @@
-trit_layer(server USES engine hub image PACKAGES libevent libevent_pthreads libcrypto libcurl)
+trit_layer(server USES chat hub PACKAGES libevent libevent_pthreads libcrypto libcurl)
 
 include(page/page.cmake)

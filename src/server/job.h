@@ -2,6 +2,7 @@
 #ifndef TRIT_SERVER_JOB_H
 #define TRIT_SERVER_JOB_H
 
+#include "chat/job.h"
 #include "server/images/album.h"
 #include "server/models/models.h"
 #include "server/relay.h"
@@ -13,32 +14,19 @@ struct job {
     struct exchange *exchange;
 
     struct album album;
-    struct chat_prompt prompt;
-    size_t n_tokens;       /* of the prompt; an estimate if it was too long to tokenize */
-    struct span continued; /* the start of the reply, which ends the prompt */
-    struct generate_options options;
-    struct grammar *grammar; /* NULL if the answer is free */
-    bool short_of_memory;    /* that, and not the request, set options.max_tokens */
-    size_t computed;         /* tokens of the prompt, so far */
+    struct chat_job chat;
+    size_t computed; /* tokens of the prompt, so far */
     bool thought_looped;
     struct ticket ticket;
 };
 
 /* Renders and tokenizes the prompt. TRIT_E_CONTEXT if it is plainly too long. */
 int job_render(struct job *job, struct trit_error *err);
-/* Then loads its images, and gives each its tokens. */
-int job_add_images(struct job *job, struct trit_error *err);
-/* What the engine is given. It points into the job. */
-struct trit_prompt job_prompt(const struct job *job);
 /* Then settles how to generate, and finds all that is wrong with the request. TRIT_E_CONTEXT if the
  * prompt leaves no room for a reply, and TRIT_E_NOMEM if the memory could never hold it. */
 int job_prepare(struct job *job, struct trit_error *err);
 /* Then, with a ticket that holds the model, makes each choice. */
 int job_run(struct job *job, struct relay *relay, struct trit_error *err);
 void job_free(struct job *job);
-
-/* Reads a token id, which must be in the model's vocabulary. `key` is for the error. */
-int token_from_json(const struct model_entry *m, const json_t *value, const char *key, int32_t *out,
-                    struct trit_error *err);
 
 #endif

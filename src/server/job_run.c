@@ -48,9 +48,9 @@ static bool on_prefill_progress(void *user, uint64_t done, uint64_t total)
 
 static int prefill(struct run *run)
 {
-    struct trit_prompt prompt = job_prompt(run->job);
+    struct trit_prompt prompt = chat_job_prompt(&run->job->chat);
     prompt.progress = (struct trit_progress){on_prefill_progress, run};
-    prompt.fresh = run->job->exchange->request.no_cache && !run->choice;
+    prompt.fresh = run->job->exchange->request.chat.no_cache && !run->choice;
     session_stream(run->session, true);
     return trit_session_prefill(run->session, &prompt, &run->reused, run->err);
 }
@@ -71,7 +71,7 @@ static void add_part(struct run *run, const struct reply_part *part)
         [PART_CALL_START] = EVENT_CALL_START, [PART_CALL_ARGUMENTS] = EVENT_CALL_ARGUMENTS,
         [PART_CALL_END] = EVENT_CALL_END,
     };
-    bool shown = part->kind == PART_REASONING && run->job->exchange->request.inline_reasoning;
+    bool shown = part->kind == PART_REASONING && run->job->exchange->request.chat.inline_reasoning;
     set_tags(run, shown);
     add(run, shown ? EVENT_TEXT : kinds[part->kind], part->text);
 }
@@ -117,8 +117,8 @@ static enum generate_verdict on_token(void *user, const struct generate_step *st
         count_token(run, step);
     for (size_t i = 0; i < step->delta.count; i++)
         add_part(run, &step->delta.parts[i]);
-    size_t length =
-        job->prompt.tokens.count + job->exchange->tally.output_tokens - run->before.output_tokens;
+    size_t length = job->chat.prompt.tokens.count + job->exchange->tally.output_tokens -
+                    run->before.output_tokens;
     run->rc = relay_commit(run->relay, run->err);
     if (!run->rc &&
         !ticket_grow(job->models, &job->ticket, length, channel_presence(run->relay->channel)))
@@ -137,7 +137,7 @@ static enum ending ending_of(const struct run *run, enum finish_reason finish)
     case FINISH_STOP_STRING:
         return ENDED_BY_STOP_STRING;
     case FINISH_MAX_TOKENS:
-        return run->job->short_of_memory ? ENDED_BY_CONTEXT : ENDED_BY_LENGTH;
+        return run->job->chat.limited_by_context ? ENDED_BY_CONTEXT : ENDED_BY_LENGTH;
     case FINISH_LOOP:
         return ENDED_BY_LOOP;
     default:
@@ -163,21 +163,22 @@ static int finish(struct run *run, const struct generate_result *result)
 
 static int new_matcher(struct job *job, struct matcher **out, struct trit_error *err)
 {
-    int rc = engine_matcher(job->model->weights, job->grammar, out, err);
+    int rc = engine_matcher(job->model->weights, job->chat.grammar, out, err);
     /* A reply that goes on from other text is held to the grammar from where the model starts. */
-    if (!rc && job->continued.size && matcher_allows_text(*out, job->continued))
-        rc = matcher_accept_text(*out, job->continued, err);
+    if (!rc && job->chat.continued.size &&
+        matcher_allows_text(*out, bytes_span(&job->chat.continued)))
+        rc = matcher_accept_text(*out, bytes_span(&job->chat.continued), err);
     return rc;
 }
 
 static int make_choice(struct run *run)
 {
-    struct generate_options options = run->job->options;
+    struct generate_options options = run->job->chat.options;
     struct generate_result result;
     options.sampling.seed += run->choice;
     options.on_token = on_token;
     options.user = run;
-    int rc = run->job->grammar ? new_matcher(run->job, &options.constraint, run->err) : 0;
+    int rc = run->job->chat.grammar ? new_matcher(run->job, &options.constraint, run->err) : 0;
     if (!rc)
         rc = prefill(run);
     run->started = clock_seconds();
@@ -196,9 +197,9 @@ int job_run(struct job *job, struct relay *relay, struct trit_error *err)
     int rc = trit_session_new(&session, job->model->weights, err);
     if (rc)
         return rc;
-    if (x->request.max_drafts.given)
-        session_limit_drafts(session, (size_t)x->request.max_drafts.value);
-    for (size_t i = 0; !rc && i < x->request.n; i++)
+    if (x->request.chat.max_drafts.given)
+        session_limit_drafts(session, (size_t)x->request.chat.max_drafts.value);
+    for (size_t i = 0; !rc && i < x->request.chat.n; i++)
         rc = make_choice(&(struct run){.job = job,
                                        .relay = relay,
                                        .session = session,

@@ -17,7 +17,7 @@ static int parse(struct route_context *v, struct job *job, struct trit_error *er
     x->body = json_incref(v->body);
     x->state = calloc(1, v->adapter->state_size + 1);
     x->created = time(NULL);
-    x->request.inline_reasoning = v->server->settings->inline_reasoning;
+    x->request.chat.inline_reasoning = v->server->settings->inline_reasoning;
     make_id(x->id, v->adapter->id_prefix);
     int rc = x->state ? request_parse_common(&x->request, x->body, err) : fail_nomem(err);
     if (!rc)
@@ -26,9 +26,8 @@ static int parse(struct route_context *v, struct job *job, struct trit_error *er
         return rc;
     channel_note(v->channel, "; %s", job->model->id);
     x->model = job->model->id;
-    x->request.why_no_vision = job->model->no_vision.status ? job->model->no_vision.message : NULL;
     rc = v->adapter->parse(x, err);
-    x->request.n = max_size(x->request.n, 1);
+    x->request.chat.n = max_size(x->request.chat.n, 1);
     return rc;
 }
 
@@ -56,12 +55,11 @@ static int render(struct route_context *v, struct job *job, struct trit_error *e
     route_begin_tokenizing(v);
     int rc = job_render(job, err);
     route_end_tokenizing(v);
-    if (!rc)
-        rc = job_add_images(job, err);
     if (job->album.crowded_out)
         v->status = 503;
-    job->exchange->tally.prompt_tokens = job->n_tokens;
-    v->overflow = (struct failure){.prompt_tokens = job->n_tokens, .context = job->model->context};
+    job->exchange->tally.prompt_tokens = job->chat.n_tokens;
+    v->overflow =
+        (struct failure){.prompt_tokens = job->chat.n_tokens, .context = job->model->context};
     return rc;
 }
 
@@ -80,19 +78,19 @@ static void account(struct route_context *v, const struct job *job)
     channel_note(v->channel, "; prompt %zu (%zu cached, %zu computed, %.1f tok/s)",
                  t->prompt_tokens, t->cached_tokens, job->computed,
                  ratio((double)job->computed, t->prefill_seconds));
-    if (job->album.count)
-        channel_note(v->channel, "; %zu image%s", job->album.count,
-                     job->album.count == 1 ? "" : "s");
+    if (job->chat.images.n_shown)
+        channel_note(v->channel, "; %zu image%s", job->chat.images.n_shown,
+                     job->chat.images.n_shown == 1 ? "" : "s");
     channel_note(v->channel, "; reply %zu (%zu thinking, %.1f tok/s)", t->output_tokens,
                  t->reasoning_tokens, ratio((double)t->decoded_tokens, t->decode_seconds));
     if (t->drafted)
         channel_note(v->channel, "; drafts %zu (%zu accepted, %.0f%%)", t->drafted, t->accepted,
                      100 * ratio((double)t->accepted, (double)t->drafted));
-    channel_note(v->channel, "; %s", endings[x->choices[x->request.n - 1].ending]);
+    channel_note(v->channel, "; %s", endings[x->choices[x->request.chat.n - 1].ending]);
     if (job->thought_looped)
         channel_note(v->channel, "; the thinking was ended for repeating itself");
-    if (job->grammar && grammar_warning(job->grammar))
-        channel_note(v->channel, "; %s", grammar_warning(job->grammar));
+    if (job->chat.grammar && grammar_warning(job->chat.grammar))
+        channel_note(v->channel, "; %s", grammar_warning(job->chat.grammar));
 
     struct totals *all = &v->server->totals;
     monitor_enter(&v->server->monitor);
@@ -114,8 +112,8 @@ static int join_queue(struct route_context *v, struct job *job, struct trit_erro
     job->ticket = (struct ticket){
         .model = job->model,
         .id = job->exchange->id,
-        .prompt_tokens = job->n_tokens,
-        .has_images = job->album.count,
+        .prompt_tokens = job->chat.n_tokens,
+        .has_images = job->chat.images.n_shown,
     };
     if (ticket_join(job->models, &job->ticket))
         return 0;
@@ -201,13 +199,13 @@ int route_control(struct route_context *v, struct trit_error *err)
 /* The model is loaded for it, since only its engine can read its part of the cache folder. */
 static int evict_prompt(struct route_context *v, struct job *job, struct trit_error *err)
 {
-    job->exchange->request.no_reply = true;
+    job->exchange->request.chat.no_reply = true;
     int rc = render(v, job, err);
     if (rc)
         return rc;
-    if (!job->n_tokens)
+    if (!job->chat.n_tokens)
         return fail(err, TRIT_E_ARGUMENT, "prompt: is empty");
-    struct trit_prompt prompt = job_prompt(job);
+    struct trit_prompt prompt = chat_job_prompt(&job->chat);
     struct ticket ticket = {.model = job->model};
     size_t freed = 0;
     ticket_join(job->models, &ticket);
@@ -231,7 +229,7 @@ int route_evict(struct route_context *v, struct trit_error *err)
 static int count_prompt(struct route_context *v, struct job *job, struct trit_error *err)
 {
     int rc = render(v, job, err);
-    return rc ? rc : route_reply(v, v->adapter->count(job->n_tokens), err);
+    return rc ? rc : route_reply(v, v->adapter->count(job->chat.n_tokens), err);
 }
 
 int route_count(struct route_context *v, struct trit_error *err)
@@ -241,7 +239,7 @@ int route_count(struct route_context *v, struct trit_error *err)
 
 static int show_prompt(struct route_context *v, struct job *job, struct trit_error *err)
 {
-    const struct bytes *text = &job->prompt.text;
+    const struct bytes *text = &job->chat.prompt.text;
     int rc = render(v, job, err);
     if (rc)
         return rc;

@@ -125,11 +125,14 @@ static double as_written(float value)
 static json_t *params_json(const struct server_settings *settings, const struct model_entry *m)
 {
     struct sampling s = m->sampling;
-    enum thinking thinking = preset_thinking(settings->thinking, settings->thinking_budget);
+    enum thinking thinking =
+        thinking_plan_of(settings->thinking, settings->thinking_budget, &(struct chat_defaults){0})
+            .effort;
     bool thinks =
         thinking == THINKING_DEFAULT ? m->entry && m->entry->thinks : thinking != THINKING_OFF;
-    preset_apply_catalog(&s, m->entry, thinks);
-    preset_apply_overrides(&s, &settings->sampling);
+    struct sampling_presets presets = catalog_presets(m->entry);
+    sampling_override(&s, thinks ? presets.thinking : presets.non_thinking);
+    sampling_override(&s, &settings->sampling);
     return json_pack("{sf si sf sf sf si sf sf sI sI}", "temperature", as_written(s.temperature),
                      "top_k", s.top_k, "top_p", as_written(s.top_p), "min_p", as_written(s.min_p),
                      "repeat_penalty", as_written(s.repeat_penalty), "repeat_last_n",

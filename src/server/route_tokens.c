@@ -90,7 +90,8 @@ static int decode(const struct model_entry *m, const json_t *tokens, struct byte
 {
     for (size_t i = 0; i < json_array_size(tokens); i++) {
         int32_t id;
-        int rc = token_from_json(m, json_array_get(tokens, i), "tokens", &id, err);
+        int rc = token_from_json(json_array_get(tokens, i), m->checkpoint->hp.vocabulary, "tokens",
+                                 &id, err);
         if (rc)
             return rc;
         struct span text = tokenizer_text(m->tokenizer, id);

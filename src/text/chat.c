@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "text/jinja/jinja.h"
 #include "text/turns.h"
 
@@ -18,6 +19,7 @@ struct chat {
     struct bytes header;    /* what starts a reply in the prompt and in history; may be empty */
     struct token_list header_tokens;
     bool opens_own_think; /* the model thinks unless the prompt closes the block for it */
+    struct template_habits habits;
 };
 
 struct rendering {
@@ -55,10 +57,13 @@ static enum thinking resolve_thinking(const struct template_input *request)
 {
     enum thinking thinking = request->thinking;
     const char *effort = json_string_value(json_object_get(request->variables, "reasoning_effort"));
-    if (thinking == THINKING_DEFAULT && effort &&
-        !json_is_false(json_object_get(request->variables, "enable_thinking")))
-        thinking_from_name(effort, &thinking);
-    return thinking;
+    bool off = json_is_false(json_object_get(request->variables, "enable_thinking"));
+    enum thinking named;
+    if (!effort || !thinking_from_name(effort, &named))
+        return thinking;
+    if (thinking == THINKING_ON)
+        return named == THINKING_OFF ? thinking : named;
+    return thinking == THINKING_DEFAULT && !off ? named : thinking;
 }
 
 /* Like Jansson's own functions, the next four return nonzero if memory ran out. */
@@ -71,7 +76,8 @@ static int set_thinking(json_t *constants, const struct chat *chat, enum thinkin
                                                        : chat->top_effort;
     bool on = thinking != THINKING_OFF;
     return json_object_set_new(constants, "enable_thinking", json_boolean(on)) ||
-           (on && json_object_set_new(constants, "reasoning_effort", json_string(effort)));
+           (thinking > THINKING_ON &&
+            json_object_set_new(constants, "reasoning_effort", json_string(effort)));
 }
 
 static int set_token(json_t *constants, const char *name, const struct tokenizer *t, int32_t id)
@@ -216,6 +222,64 @@ static int learn(struct chat *chat, struct trit_error *err)
     return rc;
 }
 
+/* Finds out whether the template takes a sample, which is a JSON object of `messages` and `tools`,
+ * and leaves out its word "Probe". */
+static int probe_hiding(const struct chat *chat, const char *sample, bool *hides,
+                        struct trit_error *err)
+{
+    json_t *parsed;
+    int rc = json_parse(span_of(sample), 0, &parsed, err);
+    if (rc)
+        return rc;
+    const struct template_input request = {
+        .messages = json_object_get(parsed, "messages"),
+        .tools = json_object_get(parsed, "tools"),
+        .add_generation_prompt = true,
+    };
+    struct rendering r = {0};
+    rc = render(chat, &request, &r, err);
+    *hides = !rc && r.text.size && !memmem(r.text.data, r.text.size, "Probe", strlen("Probe"));
+    rendering_free(&r);
+    json_decref(parsed);
+    return rc == TRIT_E_NOMEM ? rc : 0;
+}
+
+#define SAMPLE(...) #__VA_ARGS__
+
+static int learn_habits(struct chat *chat, struct trit_error *err)
+{
+    struct template_habits *h = &chat->habits;
+    /* clang-format off */
+    const struct {
+        bool *hides;
+        const char *sample;
+    } probes[] = {
+        {&h->hides_system, SAMPLE({"messages": [{"role": "system", "content": "Probe"},
+                                                {"role": "user", "content": "Hello"}]})},
+        {&h->hides_names, SAMPLE({"messages": [{"role": "user", "content": "Hello",
+                                                "name": "Probe"}]})},
+        {&h->hides_tools, SAMPLE({"messages": [{"role": "user", "content": "Hello"}],
+                                  "tools": [{"type": "function", "function": {
+                                      "name": "Probe", "description": "Looks",
+                                      "parameters": {"type": "object", "properties": {}}}}]})},
+        {&h->hides_calls, SAMPLE({"messages": [{"role": "user", "content": "Hello"},
+                                  {"role": "assistant", "content": "", "tool_calls": [{
+                                      "id": "123456789", "type": "function",
+                                      "function": {"name": "Probe", "arguments": {}}}]},
+                                  {"role": "tool", "content": "Done"}]})},
+    };
+    /* clang-format on */
+    int rc = 0;
+    for (size_t i = 0; !rc && i < COUNT_OF(probes); i++)
+        rc = probe_hiding(chat, probes[i].sample, probes[i].hides, err);
+    return rc;
+}
+
+const struct template_habits *chat_habits(const struct chat *chat)
+{
+    return &chat->habits;
+}
+
 /* Opening */
 
 static int compile(struct chat *chat, struct span source, struct trit_error *err)
@@ -226,7 +290,9 @@ static int compile(struct chat *chat, struct span source, struct trit_error *err
     int rc = jinja_compile(&chat->jinja, source, err);
     if (rc)
         error_prefix(err, chat->name.data);
-    return rc ? rc : learn(chat, err);
+    if (!rc)
+        rc = learn(chat, err);
+    return rc ? rc : learn_habits(chat, err);
 }
 
 static int load(struct chat *chat, const char *path, struct trit_error *err)
@@ -351,6 +417,29 @@ int chat_render(const struct chat *chat, const struct template_input *request,
     if (rc)
         chat_prompt_free(out);
     return rc;
+}
+
+/* Adds text, which cannot become a control token if it is `literal`. */
+static int extend(const struct chat *chat, struct span text, bool literal,
+                  struct chat_prompt *prompt, struct trit_error *err)
+{
+    uint8_t *marks = malloc(text.size + 1);
+    bytes_append(&prompt->text, text.data, text.size);
+    int rc = marks && !prompt->text.failed ? 0 : fail_nomem(err);
+    if (!rc)
+        rc = tokenizer_encode(chat->tokenizer, text, memset(marks, literal, text.size),
+                              &prompt->tokens, err);
+    free(marks);
+    return rc;
+}
+
+int chat_continue(const struct chat *chat, struct span text, struct chat_prompt *prompt,
+                  struct trit_error *err)
+{
+    const struct span close = span_of("\n" THINK_CLOSE "\n\n");
+    int rc = prompt->in_think ? extend(chat, close, false, prompt, err) : 0;
+    prompt->in_think = prompt->thinks = false;
+    return rc ? rc : extend(chat, text, true, prompt, err);
 }
 
 void chat_prompt_free(struct chat_prompt *prompt)

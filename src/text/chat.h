@@ -9,7 +9,14 @@
 /* A compiled template. It is read-only, and borrows its tokenizer. */
 struct chat;
 
-enum thinking { THINKING_DEFAULT, THINKING_OFF, THINKING_LOW, THINKING_MEDIUM, THINKING_HIGH };
+enum thinking {
+    THINKING_DEFAULT,
+    THINKING_OFF,
+    THINKING_ON, /* at the template's own effort */
+    THINKING_LOW,
+    THINKING_MEDIUM,
+    THINKING_HIGH,
+};
 
 /* Reads an effort as users and clients spell it, in any letter case: off or none, low or minimal,
  * medium, and high, xhigh or max. For anything else, returns false and leaves *out alone. */
@@ -20,7 +27,8 @@ struct template_input {
     json_t *messages; /* an array of objects, as the template expects them */
     json_t *tools;    /* an array, or NULL */
     /* An object of further variables, or NULL. `enable_thinking` and `reasoning_effort` count only
-     * with THINKING_DEFAULT. It cannot replace the other fields, `bos_token` or `eos_token`. */
+     * where `thinking` leaves them open. It cannot replace the other fields, `bos_token` or
+     * `eos_token`. */
     json_t *variables;
     enum thinking thinking;
     bool add_generation_prompt;
@@ -46,10 +54,21 @@ int chat_open(struct chat **out, const struct tokenizer *tokenizer, const char *
               struct trit_error *err);
 void chat_close(struct chat *chat);
 
+/* What a template was found to leave out of the prompt without complaint. */
+struct template_habits {
+    bool hides_system, hides_names, hides_tools, hides_calls;
+};
+
+const struct template_habits *chat_habits(const struct chat *chat);
+
 /* Overwrites *out, which is left zeroed on failure. A conversation that the template refuses is
  * TRIT_E_ARGUMENT, with the template's own words. */
 int chat_render(const struct chat *chat, const struct template_input *request,
                 struct chat_prompt *out, struct trit_error *err);
+/* Appends the start of an answer to a prompt that ends with a reply's header. It closes any think
+ * block first. */
+int chat_continue(const struct chat *chat, struct span text, struct chat_prompt *prompt,
+                  struct trit_error *err);
 void chat_prompt_free(struct chat_prompt *prompt);
 
 #endif

@@ -19,7 +19,8 @@ set(patterns
     model/checkpoint.c model/hparams*.c model/plan*.c model/rotation.c model/vision/vision_plan.c
     model/vision/vision_shape.c model/draft/block_file*.c
     engine/cache/disk*.c engine/key_bias.c engine/cache/tree.c
-    hub/preset.c
+    engine/generate.c engine/sample/sampler_settings.c image/expand.c image/image.c
+    chat/*.c
     server/protocols/*.c)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/)
 file(GLOB parsers CONFIGURE_DEPENDS ${patterns})

@@ -5,6 +5,7 @@
  * them: nothing here loads one. */
 #include "fuzz.h"
 
+#include "chat/job.h"
 #include "server/protocols/adapter.h"
 #include "server/protocols/body.h"
 #include "text/reply/reply.h"
@@ -29,19 +30,34 @@ static const struct adapter *adapter_for(struct span name)
                                               : &adapter_chat;
 }
 
-static void check_rendering(const struct api_request *r)
+static int refuse_image(void *user, struct span source, struct trit_image *out,
+                        struct trit_error *err)
 {
-    struct template_input request = {r->messages, r->tools, r->variables, r->thinking, true};
-    struct chat_prompt prompt;
+    (void)user, (void)source, (void)out;
+    return fail(err, TRIT_E_FORMAT, "is not loaded here");
+}
+
+static void check_rendering(const struct chat_request *r, bool no_vision)
+{
+    struct chat_job job = {
+        .request = r,
+        .model = {.tokenizer = tokenizer,
+                  .template = chat,
+                  .why_no_vision = no_vision ? "the model takes no images" : NULL,
+                  .vocabulary = tokenizer_size(tokenizer),
+                  .context = 1 << 20},
+        .loader = {refuse_image, NULL},
+    };
+    const struct chat_prompt *prompt = &job.prompt;
     struct trit_error err;
-    if (accepted(chat_render(chat, &request, &prompt, &err), &err)) {
-        CHECK(prompt.opening <= prompt.tokens.count && prompt.stable <= prompt.tokens.count);
-        for (size_t i = 0; i < prompt.n_marks; i++)
-            CHECK(prompt.marks[i] > prompt.opening && prompt.marks[i] < prompt.stable);
-        chat_prompt_free(&prompt);
+    if (accepted(chat_job_render(&job, &err), &err)) {
+        CHECK(prompt->opening <= prompt->tokens.count && prompt->stable <= prompt->tokens.count);
+        for (size_t i = 0; i < prompt->n_marks; i++)
+            CHECK(prompt->marks[i] > prompt->opening && prompt->marks[i] < prompt->stable);
     } else {
-        CHECK(r->variables);
+        CHECK(r->variables || r->prompt || job.images.n_given);
     }
+    chat_job_free(&job);
 }
 
 /* The reply */
@@ -74,8 +90,11 @@ static void emit_parts(struct exchange *x, size_t choice, struct reply_delta del
 static void emit_choice(struct exchange *x, size_t choice, struct span text, uint64_t dice)
 {
     const struct api_request *r = &x->request;
-    struct reply_options options = {
-        r->prompt ? REPLY_RAW : REPLY_CHAT, r->stop, r->n_stop, {.declared = r->tools}, false};
+    struct reply_options options = {r->chat.prompt ? REPLY_RAW : REPLY_CHAT,
+                                    r->chat.stop,
+                                    r->chat.n_stop,
+                                    {.declared = r->chat.tools},
+                                    false};
     size_t cut = dice_roll(&dice, text.size + 1);
     bool cut_off = !dice_roll(&dice, 3);
     struct span pieces[] = {{text.data, cut}, {text.data + cut, text.size - cut}};
@@ -84,7 +103,7 @@ static void emit_choice(struct exchange *x, size_t choice, struct span text, uin
     CHECK(!reply_new(&reply, &options, NULL));
     for (size_t i = 0; i < COUNT_OF(pieces); i++) {
         struct logprob chosen = {pieces[i], (int32_t)i, -1};
-        struct scored_token token = {chosen, &chosen, r->top_logprobs > 0};
+        struct scored_token token = {chosen, &chosen, r->chat.top_logprobs > 0};
         CHECK(!exchange_record_token(x, choice, &token, NULL));
         CHECK(!reply_feed(reply, pieces[i], &delta, NULL));
         emit_parts(x, choice, delta);
@@ -106,7 +125,7 @@ static void check_reply(struct exchange *x, struct span text)
     emit(x, (struct event){.kind = EVENT_START});
     if (x->request.return_progress)
         emit(x, (struct event){.kind = EVENT_PROGRESS});
-    for (size_t i = 0; i < x->request.n; i++)
+    for (size_t i = 0; i < x->request.chat.n; i++)
         emit_choice(x, i, text, dice_from(text) + i);
     emit(x, (struct event){.kind = EVENT_END});
     CHECK(!x->out.failed && is_utf8(bytes_span(&x->out)));
@@ -120,7 +139,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct exchange x = {.adapter = adapter_for(split_field(&input)), .model = "model"};
     struct span written = split_field(&input);
     struct trit_error err;
-    x.request.why_no_vision = span_equals(input, "blind") ? "the model takes no images" : NULL;
     x.state = calloc(1, x.adapter->state_size);
     int rc = body_parse(body, &x.body, &err);
     free_field(body);
@@ -129,9 +147,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!rc)
         rc = x.adapter->parse(&x, &err);
     if (accepted(rc, &err)) {
-        CHECK(!x.request.prompt != !x.request.messages);
-        if (x.request.messages)
-            check_rendering(&x.request);
+        CHECK(!x.request.chat.prompt || !x.request.chat.conversation.count);
+        check_rendering(&x.request.chat, span_equals(input, "blind"));
         if (x.adapter->count)
             check_body(x.adapter->count(size));
         check_reply(&x, written);

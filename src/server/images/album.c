@@ -28,44 +28,24 @@ static int charge(struct album *a, const struct trit_image *image, struct trit_e
     if (atomic_fetch_add(&a->image_budget->bytes, bytes) + bytes <= MAX_PIXEL_BYTES)
         return 0;
     a->crowded_out = a->bytes <= MAX_PIXEL_BYTES;
-    return fail(err, TRIT_E_ARGUMENT, "the server holds at most %d MiB of pixels; %s",
-                MAX_PIXEL_BYTES >> 20,
+    return fail(err, a->crowded_out ? TRIT_E_NOMEM : TRIT_E_ARGUMENT,
+                "the server holds at most %d MiB of pixels; %s", MAX_PIXEL_BYTES >> 20,
                 a->crowded_out ? "try again when a reply has ended" : "send fewer images");
 }
 
-static int add(struct album *a, const json_t *source, const struct image_limits *limits,
-               struct trit_error *err)
+int album_load(void *album, struct span source, struct trit_image *out, struct trit_error *err)
 {
-    char name[32];
-    snprintf(name, sizeof name, "image %zu", a->count + 1);
-    struct span text = {json_string_value(source), json_string_length(source)};
-    int rc = decode(a, text, limits, &a->images[a->count], err);
-    if (!rc)
-        rc = charge(a, &a->images[a->count++], err);
-    if (rc)
-        error_prefix(err, name);
-    return !rc || rc == TRIT_E_NOMEM ? rc : TRIT_E_ARGUMENT;
-}
-
-int album_load(struct album *a, const json_t *sources, const struct image_limits *limits,
-               struct trit_error *err)
-{
-    if (json_array_size(sources) > MAX_IMAGES)
-        return fail(err, TRIT_E_ARGUMENT,
-                    "images: there are %zu, and a request may have %d; leave the oldest out",
-                    json_array_size(sources), MAX_IMAGES);
-    int rc = 0;
-    for (size_t i = 0; !rc && i < json_array_size(sources); i++)
-        rc = a->presence.report(a->presence.user, 0, 0)
-                 ? add(a, json_array_get(sources, i), limits, err)
-                 : fail(err, TRIT_E_CANCELLED, "the client left");
+    struct album *a = album;
+    if (!a->presence.report(a->presence.user, 0, 0))
+        return fail(err, TRIT_E_CANCELLED, "the client left");
+    int rc = decode(a, source, a->limits, out, err);
+    if (!rc && (rc = charge(a, out, err)))
+        image_free(out);
     return rc;
 }
 
 void album_free(struct album *a)
 {
-    while (a->count)
-        image_free(&a->images[--a->count]);
     a->image_budget->bytes -= a->bytes;
     a->bytes = 0;
 }

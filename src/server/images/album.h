@@ -8,7 +8,7 @@
 #include "image/image.h"
 #include "server/settings.h"
 
-enum { MAX_IMAGES = 100, MAX_PIXEL_BYTES = 512 << 20 };
+enum { MAX_PIXEL_BYTES = 512 << 20 };
 
 /* What the requests share. A small file can decode to hundreds of MiB, so one does at a time. */
 struct image_budget {
@@ -21,15 +21,13 @@ struct image_budget {
 struct album {
     struct image_budget *image_budget;
     struct trit_progress presence; /* of the client */
-    struct trit_image images[MAX_IMAGES];
-    size_t count, bytes;
+    const struct image_limits *limits;
+    size_t bytes;
     bool crowded_out; /* the failure was for want of room that other requests hold */
 };
 
-/* Decodes and fits each of `sources`, an array of URLs and base64, which may be NULL. A bad one is
- * TRIT_E_ARGUMENT. */
-int album_load(struct album *a, const json_t *sources, const struct image_limits *limits,
-               struct trit_error *err);
+/* An image_loader, for a URL or base64. */
+int album_load(void *album, struct span source, struct trit_image *out, struct trit_error *err);
 void album_free(struct album *a);
 
 #endif

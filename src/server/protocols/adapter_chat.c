@@ -84,11 +84,8 @@ static int parse(struct exchange *x, struct trit_error *err)
     if (json_array_size(field_get(x->body, "functions")))
         return fail(err, TRIT_E_ARGUMENT, "functions: is no longer supported; send them as tools");
 
-    struct conversation conversation = {0};
-    int rc = field_each_required(x->body, "messages", read_message, &conversation, err);
-    if (!rc)
-        rc = conversation_finish(&conversation, &x->request, err);
-    conversation_free(&conversation);
+    int rc =
+        field_each_required(x->body, "messages", read_message, &x->request.chat.conversation, err);
     if (!rc)
         rc = field_each(x->body, "tools", read_tool, &x->request, err);
     return rc ? rc : request_parse_chat_fields(&x->request, x->body, err);
@@ -111,7 +108,7 @@ static json_t *with_totals(const struct exchange *x, json_t *reply)
 static json_t *logprobs_json(const struct exchange *x, const struct scored_token *tokens,
                              size_t count)
 {
-    if (!x->request.logprobs || !count)
+    if (!x->request.chat.logprobs || !count)
         return json_null();
     return json_pack("{so sn}", "content", openai_logprobs(tokens, count), "refusal");
 }
@@ -148,7 +145,7 @@ static json_t *message_json(const struct reply_choice *o)
 static json_t *whole(struct exchange *x)
 {
     json_t *choices = json_array();
-    for (size_t i = 0; i < x->request.n; i++) {
+    for (size_t i = 0; i < x->request.chat.n; i++) {
         const struct reply_choice *o = &x->choices[i];
         json_t *choice = json_pack("{si so so}", "index", (int)i, "message", message_json(o),
                                    "logprobs", logprobs_json(x, o->tokens, o->n_tokens));
@@ -184,7 +181,7 @@ static void send_call(struct exchange *x, const struct event *e, json_t *call)
 
 static void send_start(struct exchange *x)
 {
-    for (size_t i = 0; i < x->request.n; i++)
+    for (size_t i = 0; i < x->request.chat.n; i++)
         send_delta(x, &(struct event){.kind = EVENT_START, .choice = i},
                    json_pack("{ss sn}", "role", "assistant", "content"));
 }
@@ -193,7 +190,7 @@ static void send_start(struct exchange *x)
 static void send_finish(struct exchange *x, const struct event *e)
 {
     struct chat_stream *s = x->state;
-    if (s->usage_apart || e->choice + 1 < x->request.n)
+    if (s->usage_apart || e->choice + 1 < x->request.chat.n)
         send_delta(x, e, json_object());
     else
         s->last_chunk = chunk(x, e, json_object());

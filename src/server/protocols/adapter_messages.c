@@ -98,7 +98,7 @@ static int read_conversation(struct conversation *c, struct exchange *x, struct 
         rc = content_append(&system->content, x->body, "system", err);
     if (!rc)
         rc = field_each_required(x->body, "messages", read_message, c, err);
-    return rc ? rc : conversation_finish(c, &x->request, err);
+    return rc;
 }
 
 /* Anthropic's own tools, such as web search, come with a type and no schema, and are left out. */
@@ -114,9 +114,7 @@ static int read_tool(void *request, json_t *tool, struct trit_error *err)
 
 static int parse(struct exchange *x, struct trit_error *err)
 {
-    struct conversation conversation = {0};
-    int rc = read_conversation(&conversation, x, err);
-    conversation_free(&conversation);
+    int rc = read_conversation(&x->request.chat.conversation, x, err);
     if (!rc)
         rc = request_expect_one_choice(&x->request, err);
     if (!rc)

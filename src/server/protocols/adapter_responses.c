@@ -57,7 +57,7 @@ static json_t *item_text(const struct exchange *x, const struct item *item)
 static json_t *item_logprobs(const struct exchange *x, const struct item *item)
 {
     const struct reply_choice *o = &x->choices[0];
-    size_t count = x->request.logprobs ? o->n_tokens - item->first_token : 0;
+    size_t count = x->request.chat.logprobs ? o->n_tokens - item->first_token : 0;
     return openai_logprobs(count ? o->tokens + item->first_token : NULL, count);
 }
 
@@ -166,7 +166,7 @@ static json_t *response_json(const struct exchange *x, const char *status, json_
         "{ss ss sI ss ss so sn sn sn sb sb so so so}", "id", x->id, "object", "response",
         "created_at", (json_int_t)x->created, "status", status, "model", x->model, "output", output,
         "error", "incomplete_details", "usage", "store", false, "parallel_tool_calls",
-        !x->request.single_call, "tool_choice", echo(x, "tool_choice", json_string("auto")),
+        !x->request.chat.single_call, "tool_choice", echo(x, "tool_choice", json_string("auto")),
         "tools", echo(x, "tools", json_array()), "metadata", echo(x, "metadata", json_object()));
 }
 
@@ -297,7 +297,7 @@ static void send_delta(struct exchange *x, const char *type, const struct event 
     json_t *fields = piece(x, "delta", json_text(e->text.data, e->text.size));
     if (e->kind == EVENT_TEXT)
         fields = json_put(fields, "logprobs",
-                          openai_logprobs(e->tokens, x->request.logprobs ? e->n_tokens : 0));
+                          openai_logprobs(e->tokens, x->request.chat.logprobs ? e->n_tokens : 0));
     send_event(x, type, fields);
 }
 

@@ -38,7 +38,7 @@ static void read_word(struct api_request *r, const char *word, enum toggle *togg
     else if (!strcmp(word, "disabled"))
         *toggle = SWITCHED_OFF;
     else
-        thinking_from_name(word, &r->thinking);
+        thinking_from_name(word, &r->chat.thinking);
 }
 
 static int read_spelling(struct api_request *r, const json_t *object, const struct spelling *s,
@@ -48,7 +48,7 @@ static int read_spelling(struct api_request *r, const json_t *object, const stru
     if (!value)
         return 0;
     if (s->knobs == BUDGET)
-        return field_whole(object, s->key, -1, 0x1p53, &r->thinking_budget, err);
+        return field_whole(object, s->key, -1, 0x1p53, &r->chat.thinking_budget, err);
     if (s->knobs & TOGGLE && json_is_boolean(value))
         *toggle = json_is_true(value) ? SWITCHED_ON : SWITCHED_OFF;
     else if (s->knobs & EFFORT && json_is_string(value))
@@ -72,9 +72,9 @@ static int parse_thinking(struct api_request *r, const json_t *body, struct trit
             return rc;
     }
     if (toggle == SWITCHED_OFF)
-        r->thinking = THINKING_OFF;
-    else if (toggle == SWITCHED_ON && r->thinking == THINKING_DEFAULT)
-        r->thinking = THINKING_MEDIUM;
+        r->chat.thinking = THINKING_OFF;
+    else if (toggle == SWITCHED_ON && r->chat.thinking == THINKING_DEFAULT)
+        r->chat.thinking = THINKING_ON;
     return 0;
 }
 
@@ -99,8 +99,8 @@ int request_add_tool(struct api_request *r, const char *name, const json_t *func
     schema = schema ? json_incref(schema) : json_pack("{ss s{}}", "type", "object", "properties");
     json_t *tool = json_pack("{ss s{ss sO* so}}", "type", "function", "function", "name", name,
                              "description", description, "parameters", schema);
-    r->tools = json_push(r->tools ? r->tools : json_array(), tool);
-    return r->tools ? 0 : fail_nomem(err);
+    r->chat.tools = json_push(r->chat.tools ? r->chat.tools : json_array(), tool);
+    return r->chat.tools ? 0 : fail_nomem(err);
 }
 
 static const char *name_of(const json_t *tool)
@@ -123,13 +123,13 @@ static int note_reference(void *names, json_t *reference, struct trit_error *err
 static int force_tool(struct api_request *r, json_t *choice, json_t *names, struct trit_error *err)
 {
     int rc = note_reference(names, choice, err);
-    for (size_t i = 0; !rc && i < json_array_size(r->tools); i++) {
-        const char *name = name_of(json_array_get(r->tools, i));
+    for (size_t i = 0; !rc && i < json_array_size(r->chat.tools); i++) {
+        const char *name = name_of(json_array_get(r->chat.tools, i));
         if (json_object_get(names, name))
-            r->forced_tool = name;
+            r->chat.forced_tool = name;
     }
-    r->tool_policy = TOOLS_REQUIRED;
-    if (!rc && !r->forced_tool)
+    r->chat.tool_policy = TOOLS_REQUIRED;
+    if (!rc && !r->chat.forced_tool)
         return fail(err, TRIT_E_ARGUMENT, "name: '%.64s' is not among the tools",
                     json_object_iter_key(json_object_iter(names)));
     return rc;
@@ -143,23 +143,23 @@ static int keep_allowed(struct api_request *r, json_t *choice, json_t *names,
     if (rc)
         return error_within(rc, nested ? "allowed_tools" : NULL, err);
     json_t *kept = json_array();
-    for (size_t i = 0; i < json_array_size(r->tools); i++) {
-        json_t *tool = json_array_get(r->tools, i);
+    for (size_t i = 0; i < json_array_size(r->chat.tools); i++) {
+        json_t *tool = json_array_get(r->chat.tools, i);
         if (json_object_get(names, name_of(tool)))
             kept = json_push(kept, json_incref(tool));
     }
-    json_decref(r->tools);
-    r->tools = kept;
-    r->tool_policy = field_is(allowed, "mode", "required") ? TOOLS_REQUIRED : TOOLS_AUTO;
+    json_decref(r->chat.tools);
+    r->chat.tools = kept;
+    r->chat.tool_policy = field_is(allowed, "mode", "required") ? TOOLS_REQUIRED : TOOLS_AUTO;
     return kept ? 0 : fail_nomem(err);
 }
 
 static bool read_policy(struct api_request *r, const json_t *object, const char *key)
 {
     if (field_is(object, key, "none"))
-        r->tool_policy = TOOLS_NONE;
+        r->chat.tool_policy = TOOLS_NONE;
     else if (field_is(object, key, "required") || field_is(object, key, "any"))
-        r->tool_policy = TOOLS_REQUIRED;
+        r->chat.tool_policy = TOOLS_REQUIRED;
     else
         return field_is(object, key, "auto");
     return true;
@@ -167,7 +167,7 @@ static bool read_policy(struct api_request *r, const json_t *object, const char 
 
 static int read_choice_object(struct api_request *r, json_t *choice, struct trit_error *err)
 {
-    int rc = field_bool(choice, "disable_parallel_tool_use", &r->single_call, err);
+    int rc = field_bool(choice, "disable_parallel_tool_use", &r->chat.single_call, err);
     if (rc || read_policy(r, choice, "type"))
         return rc;
     json_t *names = json_object();
@@ -182,13 +182,13 @@ static int parse_tool_choice(struct api_request *r, const json_t *body, struct t
     json_t *choice = field_get(body, "tool_choice");
     bool parallel = true;
     int rc = field_bool(body, "parallel_tool_calls", &parallel, err);
-    r->single_call = !parallel;
+    r->chat.single_call = !parallel;
     if (!rc && json_is_object(choice))
         rc = error_within(read_choice_object(r, choice, err), "tool_choice", err);
     else if (!rc && choice && !read_policy(r, body, "tool_choice"))
         rc = fail(err, TRIT_E_ARGUMENT,
                   "tool_choice: must be auto, none, required, or an object that names a tool");
-    if (!rc && r->tool_policy == TOOLS_REQUIRED && !json_array_size(r->tools))
+    if (!rc && r->chat.tool_policy == TOOLS_REQUIRED && !json_array_size(r->chat.tools))
         rc = fail(err, TRIT_E_ARGUMENT, "tool_choice: asks for a call, but there are no tools");
     return rc;
 }
@@ -201,10 +201,10 @@ static int read_schema(struct api_request *r, const json_t *object, const char *
     json_t *schema = field_get(object, key);
     if (!json_is_object(schema) && !json_is_boolean(schema))
         return fail(err, TRIT_E_ARGUMENT, "%s: must be a JSON schema", key);
-    json_decref(r->schema);
-    r->schema = json_incref(schema);
-    r->format = OUTPUT_JSON_SCHEMA;
-    r->strict_schema = json_is_true(json_object_get(object, "strict"));
+    json_decref(r->chat.schema);
+    r->chat.schema = json_incref(schema);
+    r->chat.format = OUTPUT_JSON_SCHEMA;
+    r->chat.strict_schema = json_is_true(json_object_get(object, "strict"));
     return 0;
 }
 
@@ -217,7 +217,7 @@ static int read_format(struct api_request *r, const json_t *format, struct trit_
     if (!object && !field_is(format, "type", "json_schema"))
         return fail(err, TRIT_E_ARGUMENT, "type: must be text, json_object or json_schema");
     if (object && !field_get(format, "schema")) {
-        r->format = OUTPUT_JSON_OBJECT;
+        r->chat.format = OUTPUT_JSON_OBJECT;
         return 0;
     }
     return error_within(read_schema(r, nested ? nested : format, "schema", err),
@@ -261,8 +261,9 @@ int request_parse_chat_fields(struct api_request *r, const json_t *body, struct 
 
 int request_expect_one_choice(const struct api_request *r, struct trit_error *err)
 {
-    return r->n > 1 ? fail(err, TRIT_E_ARGUMENT, "n: must be 1; /v1/chat/completions gives more")
-                    : 0;
+    return r->chat.n > 1
+               ? fail(err, TRIT_E_ARGUMENT, "n: must be 1; /v1/chat/completions gives more")
+               : 0;
 }
 
 /* Replies */

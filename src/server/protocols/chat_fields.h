@@ -5,7 +5,7 @@
 
 #include "server/protocols/exchange.h"
 
-/* Adds a tool, whose schema is function[schema_key], to r->tools. */
+/* Adds a tool, whose schema is function[schema_key], to r->chat.tools. */
 int request_add_tool(struct api_request *r, const char *name, const json_t *function,
                      const char *schema_key, struct trit_error *err);
 /* Reads the rest. The tools must have been added. */

@@ -37,9 +37,8 @@ static int parse_media(struct api_request *r, json_t **prompt, struct trit_error
     *prompt = field_get(*prompt, "prompt_string");
     if (!rc && !json_is_string(*prompt))
         rc = fail(err, TRIT_E_ARGUMENT, "prompt_string: must be a string");
-    if (!rc && json_array_size(images) && r->why_no_vision)
-        return fail(err, TRIT_E_UNSUPPORTED, "%s", r->why_no_vision);
-    r->images = json_incref(images);
+    for (size_t i = 0; !rc && i < json_array_size(images); i++)
+        rc = content_add_image(&r->chat.attached, json_array_get(images, i), err);
     return error_within(rc, "prompt", err);
 }
 
@@ -55,10 +54,10 @@ static int parse_prompt(struct exchange *x, struct trit_error *err)
         return rc;
     if (!json_is_string(prompt) && !json_is_array(prompt))
         return fail(err, TRIT_E_ARGUMENT, "prompt: must be a string or an array of token ids");
-    x->request.prompt = json_incref(prompt);
+    x->request.chat.prompt = json_incref(prompt);
     rc = field_object(x->body, "json_schema", &schema, err);
-    x->request.schema = json_incref(schema);
-    x->request.format = schema ? OUTPUT_JSON_SCHEMA : OUTPUT_TEXT;
+    x->request.chat.schema = json_incref(schema);
+    x->request.chat.format = schema ? OUTPUT_JSON_SCHEMA : OUTPUT_TEXT;
     return rc ? rc : refuse_if_set(x->body, "grammar", "use json_schema", err);
 }
 
@@ -109,7 +108,7 @@ static int openai_parse(struct exchange *x, struct trit_error *err)
                         &state->include_usage, err);
     if (!rc)
         rc = field_bool(x->body, "echo", &state->echo, err);
-    if (!rc && state->echo && (x->request.logprobs || !json_is_string(x->request.prompt)))
+    if (!rc && state->echo && (x->request.chat.logprobs || !json_is_string(x->request.chat.prompt)))
         rc = fail(err, TRIT_E_UNSUPPORTED,
                   "echo: needs a prompt of text and no logprobs; `trit logits` scores a prompt");
     return rc;
@@ -148,7 +147,7 @@ static json_t *legacy_logprobs(struct raw_state *state, const struct event *e)
 static json_t *openai_text(const struct exchange *x, const struct event *e)
 {
     const struct raw_state *state = x->state;
-    const json_t *prompt = x->request.prompt;
+    const json_t *prompt = x->request.chat.prompt;
     bool first = e->kind != EVENT_PROGRESS && e->text.size == x->choices[e->choice].text.size;
     if (!state->echo || !first)
         return json_text(e->text.data, e->text.size);
@@ -162,7 +161,7 @@ static json_t *openai_choice(struct exchange *x, const struct event *e)
     bool last = e->kind == EVENT_FINISH;
     json_t *choice = json_pack(
         "{sI so so ss?}", "index", (json_int_t)e->choice, "text", openai_text(x, e), "logprobs",
-        x->request.logprobs ? legacy_logprobs(state, e) : json_null(), "finish_reason",
+        x->request.chat.logprobs ? legacy_logprobs(state, e) : json_null(), "finish_reason",
         last ? openai_finish_reason(x->choices[e->choice].ending) : NULL);
     if (last)
         state->offset = 0;
@@ -195,7 +194,7 @@ static void openai_stream(struct exchange *x, const struct event *e)
         return;
     }
     json_t *chunk = openai_envelope(x, json_push(json_array(), openai_choice(x, e)));
-    if (e->kind == EVENT_FINISH && e->choice + 1 == x->request.n && !state->include_usage)
+    if (e->kind == EVENT_FINISH && e->choice + 1 == x->request.chat.n && !state->include_usage)
         chunk = with_usage(chunk, x);
     exchange_send(x, NULL, with_extras(chunk, x, e));
 }
@@ -203,7 +202,7 @@ static void openai_stream(struct exchange *x, const struct event *e)
 static json_t *openai_whole(struct exchange *x)
 {
     json_t *choices = json_array();
-    for (size_t i = 0; i < x->request.n; i++) {
+    for (size_t i = 0; i < x->request.chat.n; i++) {
         struct event e = whole_choice(x, i);
         choices = json_push(choices, openai_choice(x, &e));
     }
@@ -254,7 +253,7 @@ static json_t *llama_piece(const struct exchange *x, const struct event *e)
                               json_text(e->text.data, e->text.size), "tokens", ids, "stop",
                               e->kind == EVENT_FINISH, "tokens_predicted", (json_int_t)o->n_tokens,
                               "tokens_evaluated", (json_int_t)x->tally.prompt_tokens);
-    if (x->request.logprobs)
+    if (x->request.chat.logprobs)
         piece =
             json_put(piece, "completion_probabilities", openai_logprobs(e->tokens, e->n_tokens));
     return with_extras(e->kind == EVENT_FINISH ? with_ending(piece, x, o) : piece, x, e);
@@ -270,10 +269,10 @@ static void llama_stream(struct exchange *x, const struct event *e)
 static json_t *llama_whole(struct exchange *x)
 {
     struct event e = whole_choice(x, 0);
-    if (x->request.n == 1)
+    if (x->request.chat.n == 1)
         return llama_piece(x, &e);
     json_t *all = json_array();
-    for (size_t i = 0; i < x->request.n; i++) {
+    for (size_t i = 0; i < x->request.chat.n; i++) {
         e = whole_choice(x, i);
         all = json_push(all, llama_piece(x, &e));
     }

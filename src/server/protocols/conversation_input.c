@@ -42,14 +42,16 @@ static bool ends_with(const char *text, const char *suffix)
     return size >= tail && !strcmp(text + size - tail, suffix);
 }
 
+/* Chat Completions nests the URL, Responses does not, and Messages has a `source`. */
 static int append_image(struct content *out, json_t *part, struct trit_error *err)
 {
-    int rc = append_line(&out->text, IMAGE_NOTE, strlen(IMAGE_NOTE), err);
-    if (rc)
-        return rc;
-    json_t *image = json_pack("[IO]", (json_int_t)(out->text.size - strlen(IMAGE_NOTE)), part);
-    out->images = json_push(out->images ? out->images : json_array(), image);
-    return out->images ? 0 : fail_nomem(err);
+    json_t *link = field_get(part, "image_url"), *source = field_get(part, "source");
+    json_t *places[] = {link, field_get(link, "url"), field_get(source, "data"),
+                        field_get(source, "url")};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (json_is_string(places[i]))
+            return content_add_image(out, places[i], err);
+    return content_add_image(out, NULL, err);
 }
 
 int content_append_part(struct content *out, json_t *part, struct trit_error *err)
@@ -92,81 +94,4 @@ int content_append(struct content *out, const json_t *object, const char *key,
             return error_within_item(rc, key, i, err);
     }
     return 0;
-}
-
-void content_free(struct content *c)
-{
-    bytes_free(&c->text);
-    json_decref(c->images);
-    *c = (struct content){0};
-}
-
-/* Chat Completions nests the URL, Responses does not, and Messages has a `source`. */
-static int add_source(json_t *sources, const json_t *part, struct trit_error *err)
-{
-    json_t *link = field_get(part, "image_url"), *source = field_get(part, "source");
-    json_t *places[] = {link, field_get(link, "url"), field_get(source, "data"),
-                        field_get(source, "url")};
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (json_is_string(places[i]))
-            return json_array_append(sources, places[i]) ? fail_nomem(err) : 0;
-    return fail(err, TRIT_E_ARGUMENT,
-                "image %zu: has no image_url and no source.data; this server stores no files, so "
-                "send the image itself in base64",
-                json_array_size(sources) + 1);
-}
-
-static json_t *push_text(json_t *parts, const struct content *c, size_t start, size_t end)
-{
-    if (start >= end)
-        return parts;
-    return json_push(parts, json_pack("{ss so}", "type", "text", "text",
-                                      json_text(c->text.data + start, end - start)));
-}
-
-/* An image takes the place of its note and of the line breaks around it. */
-int content_to_json(const struct content *c, json_t *sources, json_t **out, struct trit_error *err)
-{
-    if (!sources || !c->images) {
-        *out = json_text(c->text.data, c->text.size);
-        return *out ? 0 : fail_nomem(err);
-    }
-    json_t *parts = json_array();
-    size_t start = 0;
-    for (size_t i = 0; i < json_array_size(c->images); i++) {
-        const json_t *image = json_array_get(c->images, i);
-        size_t offset = (size_t)json_integer_value(json_array_get(image, 0));
-        int rc = add_source(sources, json_array_get(image, 1), err);
-        if (rc) {
-            json_decref(parts);
-            return rc;
-        }
-        parts = push_text(parts, c, start, offset - (offset > 0));
-        parts = json_push(parts, json_pack("{ss}", "type", "image"));
-        start = offset + strlen(IMAGE_NOTE) + 1;
-    }
-    *out = push_text(parts, c, start, c->text.size);
-    return *out ? 0 : fail_nomem(err);
-}
-
-json_t *arguments_parse(struct span text)
-{
-    json_t *value;
-    if (json_parse_exact(text, JSON_ALLOW_NUL, &value, NULL) == TRIT_E_NOMEM)
-        return NULL;
-    if (json_is_object(value) && !json_big_digits(value))
-        return value;
-    json_decref(value);
-    return json_object();
-}
-
-int turn_add_call(struct turn *turn, const char *id, const char *name, json_t *arguments,
-                  struct trit_error *err)
-{
-    json_t *object =
-        json_is_object(arguments) ? json_incref(arguments) : arguments_parse(json_span(arguments));
-    json_t *call = json_pack("{ss* ss s{ss so}}", "id", id, "type", "function", "function", "name",
-                             name, "arguments", object);
-    turn->calls = json_push(turn->calls ? turn->calls : json_array(), call);
-    return turn->calls ? 0 : fail_nomem(err);
 }

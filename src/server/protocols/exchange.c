@@ -14,7 +14,7 @@ void make_id(char out[ID_SIZE], const char *prefix)
     uint64_t bits = 0;
     for (size_t i = 0; i < ID_DIGITS; i++, bits /= sizeof digits - 1) {
         if (i % 8 == 0)
-            bits = preset_seed((struct number){0});
+            bits = seed_or_random((struct number){0});
         tail[i] = digits[bits % (sizeof digits - 1)];
     }
     snprintf(out, ID_SIZE, "%.*s%s", ID_SIZE - ID_DIGITS - 1, prefix ? prefix : "", tail);

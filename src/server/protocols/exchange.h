@@ -120,7 +120,7 @@ struct exchange {
     char id[ID_SIZE];  /* unique; starts with the adapter's id_prefix */
     int64_t created;   /* Unix time */
     const char *model; /* the id of the model that replies; set before the first event */
-    struct reply_choice choices[MAX_CHOICES]; /* request.n of them */
+    struct reply_choice choices[MAX_CHOICES]; /* request.chat.n of them */
     struct reply_tally tally;
     json_t *notices; /* NULL, or [{"type", "message"}, ...] */
 

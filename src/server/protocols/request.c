@@ -8,13 +8,7 @@
 
 void request_free(struct api_request *r)
 {
-    json_decref(r->messages);
-    json_decref(r->variables);
-    json_decref(r->prompt);
-    json_decref(r->images);
-    json_decref(r->tools);
-    json_decref(r->schema);
-    free(r->biases);
+    chat_request_free(&r->chat);
     *r = (struct api_request){0};
 }
 
@@ -27,21 +21,21 @@ static const struct {
     bool whole;
     double least, most;
 } NUMBERS[] = {
-    {"n_predict", FIELD(max_tokens), true, -2, 0x1p63},
-    {"max_tokens", FIELD(max_tokens), true, -1, 0x1p63},
-    {"max_output_tokens", FIELD(max_tokens), true, -1, 0x1p63},
-    {"max_completion_tokens", FIELD(max_tokens), true, -1, 0x1p63},
-    {"temperature", FIELD(sampling.temperature), false, 0, 100},
-    {"top_k", FIELD(sampling.top_k), true, -1, INT32_MAX},
-    {"top_p", FIELD(sampling.top_p), false, 0, 1},
-    {"min_p", FIELD(sampling.min_p), false, 0, 1},
-    {"repetition_penalty", FIELD(sampling.repeat_penalty), false, 0.01, 100},
-    {"repeat_penalty", FIELD(sampling.repeat_penalty), false, 0.01, 100},
-    {"repeat_last_n", FIELD(sampling.repeat_last_n), true, -1, INT32_MAX},
-    {"presence_penalty", FIELD(sampling.presence_penalty), false, -100, 100},
-    {"frequency_penalty", FIELD(sampling.frequency_penalty), false, -100, 100},
-    {"seed", FIELD(sampling.seed), true, -MAX_SEED, MAX_SEED},
-    {"speculative.n_max", FIELD(max_drafts), true, 0, INT32_MAX},
+    {"n_predict", FIELD(chat.max_tokens), true, -2, 0x1p63},
+    {"max_tokens", FIELD(chat.max_tokens), true, -1, 0x1p63},
+    {"max_output_tokens", FIELD(chat.max_tokens), true, -1, 0x1p63},
+    {"max_completion_tokens", FIELD(chat.max_tokens), true, -1, 0x1p63},
+    {"temperature", FIELD(chat.sampling.temperature), false, 0, 100},
+    {"top_k", FIELD(chat.sampling.top_k), true, -1, INT32_MAX},
+    {"top_p", FIELD(chat.sampling.top_p), false, 0, 1},
+    {"min_p", FIELD(chat.sampling.min_p), false, 0, 1},
+    {"repetition_penalty", FIELD(chat.sampling.repeat_penalty), false, 0.01, 100},
+    {"repeat_penalty", FIELD(chat.sampling.repeat_penalty), false, 0.01, 100},
+    {"repeat_last_n", FIELD(chat.sampling.repeat_last_n), true, -1, INT32_MAX},
+    {"presence_penalty", FIELD(chat.sampling.presence_penalty), false, -100, 100},
+    {"frequency_penalty", FIELD(chat.sampling.frequency_penalty), false, -100, 100},
+    {"seed", FIELD(chat.sampling.seed), true, -MAX_SEED, MAX_SEED},
+    {"speculative.n_max", FIELD(chat.max_drafts), true, 0, INT32_MAX},
 };
 
 static const struct {
@@ -49,7 +43,7 @@ static const struct {
     size_t offset;
 } FLAGS[] = {
     {"stream", FIELD(stream)},
-    {"ignore_eos", FIELD(ignore_eos)},
+    {"ignore_eos", FIELD(chat.ignore_eos)},
     {"return_progress", FIELD(return_progress)},
     {"timings_per_token", FIELD(timings_per_token)},
 };
@@ -65,7 +59,8 @@ static int parse_scalars(struct api_request *r, const json_t *body, struct trit_
                               (void *)((char *)r + NUMBERS[i].offset), err);
     for (size_t i = 0; !rc && i < COUNT_OF(FLAGS); i++)
         rc = field_bool(body, FLAGS[i].key, (bool *)((char *)r + FLAGS[i].offset), err);
-    r->sampling.top_k.value = fmax(0, r->sampling.top_k.value); /* others write -1 for off */
+    r->chat.sampling.top_k.value =
+        fmax(0, r->chat.sampling.top_k.value); /* others write -1 for off */
 
     struct number n = {0};
     bool cache = true;
@@ -75,8 +70,9 @@ static int parse_scalars(struct api_request *r, const json_t *body, struct trit_
         rc = field_whole(body, "n", 1, MAX_CHOICES, &n, err);
     if (!rc)
         rc = field_bool(body, "cache_prompt", &cache, err);
-    r->n = (size_t)number_or(n, 1);
-    r->no_cache = !cache;
+    r->chat.n = (size_t)number_or(n, 1);
+    r->chat.no_cache = !cache;
+    r->chat.repair = true;
     return rc;
 }
 
@@ -86,7 +82,7 @@ static int parse_stop(struct api_request *r, const json_t *body, const char *key
 {
     const json_t *value = field_get(body, key);
     size_t count = json_is_array(value) ? json_array_size(value) : value != NULL;
-    if (count > MAX_STOP_STRINGS - r->n_stop)
+    if (count > MAX_STOP_STRINGS - r->chat.n_stop)
         return fail(err, TRIT_E_ARGUMENT, "%s: more than %d strings", key, MAX_STOP_STRINGS);
     int rc = 0;
     for (size_t i = 0; !rc && i < count; i++) {
@@ -96,8 +92,8 @@ static int parse_stop(struct api_request *r, const json_t *body, const char *key
         if (strlen(text) > MAX_STOP_BYTES)
             return fail(err, TRIT_E_ARGUMENT, "%s: a string is longer than %d bytes", key,
                         MAX_STOP_BYTES);
-        if (*text)
-            r->stop[r->n_stop++] = text;
+        if (!rc && *text)
+            rc = chat_request_add_stop(&r->chat, text, err);
     }
     return rc;
 }
@@ -108,12 +104,12 @@ static int parse_logprobs(struct api_request *r, const json_t *body, struct trit
     int rc = field_whole(body, "n_probs", 0, MAX_TOP_LOGPROBS, &top, err);
     if (!rc)
         rc = field_whole(body, "top_logprobs", 0, MAX_TOP_LOGPROBS, &top, err);
-    r->logprobs = top.value > 0 || json_is_number(field_get(body, "logprobs"));
+    r->chat.logprobs = top.value > 0 || json_is_number(field_get(body, "logprobs"));
     if (!rc && json_is_number(field_get(body, "logprobs")))
         rc = field_whole(body, "logprobs", 0, MAX_TOP_LOGPROBS, &top, err);
     else if (!rc)
-        rc = field_bool(body, "logprobs", &r->logprobs, err);
-    r->top_logprobs = (size_t)top.value;
+        rc = field_bool(body, "logprobs", &r->chat.logprobs, err);
+    r->chat.top_logprobs = (size_t)top.value;
     return rc;
 }
 
@@ -125,7 +121,7 @@ static int add_bias(struct api_request *r, double token, const json_t *bias, str
         !(json_is_false(bias) || (json_is_number(bias) && fabs(amount) < 1e30)))
         return fail(err, TRIT_E_ARGUMENT,
                     "logit_bias: must give a number for each token id, as in {\"15043\": 1.5}");
-    r->biases[r->n_biases++] = (struct logit_bias){(int32_t)token, (float)amount};
+    r->chat.biases[r->chat.n_biases++] = (struct logit_bias){(int32_t)token, (float)amount};
     return 0;
 }
 
@@ -137,8 +133,9 @@ static int parse_biases(struct api_request *r, const json_t *body, struct trit_e
         return 0;
     if (!json_is_object(biases) && !json_is_array(biases))
         return fail(err, TRIT_E_ARGUMENT, "logit_bias: must be an object");
-    r->biases = calloc(json_object_size(biases) + json_array_size(biases) + 1, sizeof *r->biases);
-    if (!r->biases)
+    r->chat.biases =
+        calloc(json_object_size(biases) + json_array_size(biases) + 1, sizeof *r->chat.biases);
+    if (!r->chat.biases)
         return fail_nomem(err);
     int rc = 0;
     const char *key;
@@ -161,9 +158,9 @@ static int parse_template_fields(struct api_request *r, const json_t *body, stru
     int rc = field_object(body, "chat_template_kwargs", &variables, err);
     if (!rc)
         rc = field_string(body, "reasoning_format", &format, err);
-    r->variables = json_incref(variables);
+    r->chat.variables = json_incref(variables);
     if (format)
-        r->inline_reasoning = !strcmp(format, "none");
+        r->chat.inline_reasoning = !strcmp(format, "none");
     return rc;
 }
 
@@ -173,7 +170,7 @@ static int parse_speculative(struct api_request *r, const json_t *body, struct t
     int rc = field_object(body, "speculative", &nested, err);
     return rc ? rc
               : number_from_json(field_get(nested, "n_max"), "speculative.n_max", true, 0,
-                                 INT32_MAX, &r->max_drafts, err);
+                                 INT32_MAX, &r->chat.max_drafts, err);
 }
 
 int request_parse_common(struct api_request *r, json_t *body, struct trit_error *err)

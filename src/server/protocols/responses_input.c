@@ -176,7 +176,7 @@ static int read_input(struct reader *r, const json_t *body, struct trit_error *e
         rc = json_is_string(field_get(body, "input"))
                  ? read_plain(r, ROLE_USER, body, "input", err)
                  : field_each_required(body, "input", read_item, r, err);
-    return rc ? rc : conversation_finish(&r->conversation, r->request, err);
+    return rc;
 }
 
 /* The body */
@@ -207,7 +207,7 @@ static bool includes(const json_t *body, const char *what)
 int responses_read(struct api_request *r, json_t *body, json_t *origins, struct trit_error *err)
 {
     struct reader reader = {.request = r, .origins = origins};
-    r->logprobs |= includes(body, "message.output_text.logprobs");
+    r->chat.logprobs |= includes(body, "message.output_text.logprobs");
     int rc = refuse_state(body, err);
     if (!rc)
         rc = request_expect_one_choice(r, err);
@@ -215,6 +215,6 @@ int responses_read(struct api_request *r, json_t *body, json_t *origins, struct 
         rc = field_each(body, "tools", read_tool, &reader, err);
     if (!rc)
         rc = read_input(&reader, body, err);
-    conversation_free(&reader.conversation);
+    reader.request->chat.conversation = reader.conversation;
     return rc ? rc : request_parse_chat_fields(r, body, err);
 }

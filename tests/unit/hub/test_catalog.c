@@ -13,7 +13,7 @@ static void every_entry_is_pinned_and_can_be_found(void **state)
     for (const struct catalog_model *m; (m = catalog_at(count)); count++) {
         assert_ptr_equal(catalog_by_name(m->name), m);
         assert_ptr_equal(catalog_by_repo(m->mlx_repo), m);
-        assert_non_null(m->thinks ? m->thinking : m->non_thinking);
+        assert_non_null(m->thinks ? m->presets.thinking : m->presets.non_thinking);
         assert_true(strlen(m->name) < 48); /* edit_distance() relies on both */
         for (const char *c = m->name; *c; c++)
             assert_false(isupper((unsigned char)*c));
@@ -51,12 +51,15 @@ static void sampling_profiles_are_the_publishers(void **state)
     (void)state;
     const struct catalog_model *m = catalog_by_name("bonsai2-2b");
     assert_true(m->thinks);
-    assert_true(m->thinking->top_p == 0.95f && m->thinking->presence_penalty == 1.0f);
-    assert_true(m->non_thinking->temperature == 0.7f && m->non_thinking->penalty_last_n == 64);
+    assert_true(m->presets.thinking->top_p.value == 0.95 &&
+                m->presets.thinking->presence_penalty.value == 1.0);
+    assert_true(m->presets.non_thinking->temperature.value == 0.7 &&
+                m->presets.non_thinking->repeat_last_n.value == 64);
     m = catalog_by_name("bonsai-1.7b");
     assert_false(m->thinks);
-    assert_null(m->thinking);
-    assert_true(m->non_thinking->top_k == 20 && m->non_thinking->penalty_last_n == 0);
+    assert_null(m->presets.thinking);
+    assert_true(m->presets.non_thinking->top_k.value == 20 &&
+                m->presets.non_thinking->repeat_last_n.given == false);
 }
 
 static void paths_match_whole_names(void **state)
