@@ -72,7 +72,7 @@ static struct bytes transcribe(struct span text, const struct reply_options *opt
     }
     CHECK(!reply_finish(reply, cut_off, &delta, NULL));
     record_all(&t, delta);
-    CHECK(cut_off || !t.in_call);
+    CHECK(reply_left_call_open(reply) == t.in_call);
     const char *stop = reply_stopped_by(reply);
     bytes_printf(&t.text, "\xff%d%s", reply_made_its_call(reply), stop ? stop : "");
     reply_free(reply);

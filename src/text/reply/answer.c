@@ -1,7 +1,9 @@
-/* Each step returns false if it needs more input. */
+/* Each step of the reading returns false if it needs more input. */
 #include "text/reply/answer.h"
 
 #include "base/json.h"
+#include "text/reply/calls/head.h"
+#include "text/reply/calls/xml_tags.h"
 
 /* Prose */
 
@@ -23,7 +25,7 @@ static void say(struct answer *a, struct span text)
 static void resume_prose(struct answer *a, struct span text)
 {
     say(a, text);
-    a->in_block = false;
+    quotes_feed(&a->quotes, text);
     a->place = IN_PROSE;
 }
 
@@ -38,7 +40,8 @@ static void read_words(struct answer *a, struct scan *s)
 {
     size_t size = 1;
     if (is_blank(*s->at)) {
-        bytes_append(&a->gap, s->at++, 1);
+        bytes_append(&a->gap, s->at, 1);
+        quotes_feed(&a->quotes, scan_next(s, 1));
         return;
     }
     while (s->at + size < s->end && s->at[size] != '<' && !is_blank(s->at[size]))
@@ -50,8 +53,7 @@ static void read_words(struct answer *a, struct scan *s)
 
 static void pass_arguments(struct answer *a)
 {
-    parts_add(a->parts, PART_CALL_ARGUMENTS, bytes_span(&a->arguments.out));
-    bytes_truncate(&a->arguments.out, 0);
+    parts_add(a->parts, PART_CALL_ARGUMENTS, arguments_take(&a->arguments));
 }
 
 /* A name that no tool has is passed on: the client's error tells the model what went wrong. */
@@ -68,57 +70,57 @@ static void start_call(struct answer *a, struct span name)
     arguments_open(&a->arguments, json_object_get(function, "parameters"));
 }
 
+/* Nothing may follow a call that stays open, since its parts would be taken for the call's. */
+static void cut_call(struct answer *a)
+{
+    arguments_cut_off(&a->arguments);
+    pass_arguments(a);
+    a->left_call_open = true;
+}
+
+static void end_call(struct answer *a)
+{
+    arguments_close(&a->arguments);
+    if (a->arguments.spoilt) {
+        cut_call(a);
+        return;
+    }
+    pass_arguments(a);
+    parts_add(a->parts, PART_CALL_END, (struct span){"", 0});
+    a->made_its_call = a->tools.single_call;
+}
+
 static void leave_call(struct answer *a)
 {
     a->place = AFTER_CALL;
-    if (a->xml.stray.size) {
+    a->quotes = (struct quotes){0};
+    if (a->xml.stray.size && !a->left_call_open) {
         say(a, span_trim(bytes_span(&a->xml.stray)));
         break_prose(a);
         bytes_truncate(&a->xml.stray, 0);
     }
 }
 
-static void end_call(struct answer *a)
-{
-    arguments_close(&a->arguments);
-    pass_arguments(a);
-    parts_add(a->parts, PART_CALL_END, (struct span){"", 0});
-    a->made_its_call = a->tools.single_call;
-    leave_call(a);
-}
-
-/* What the reader had not yet consumed is the start of a tag, or white space. */
-static void cut_call(struct answer *a, struct scan *s)
-{
-    arguments_cut_off(&a->arguments);
-    pass_arguments(a);
-    s->at = s->end;
-    leave_call(a);
-}
-
 static bool read_call(struct answer *a, struct scan *s)
 {
-    if (s->state == STREAM_CUT) {
-        cut_call(a, s);
-        return true;
+    if (a->place == IN_XML_CALL && xml_call_holds_json(&a->xml, s, &a->arguments)) {
+        json_call_start(&a->json, true);
+        a->place = IN_JSON_CALL;
     }
-    bool ended;
-    if (a->place == IN_XML_CALL) {
-        enum xml_progress progress = xml_call_read(&a->xml, s, &a->arguments);
-        if (progress == XML_HOLDS_JSON) {
-            json_call_start(&a->json, true);
-            a->place = IN_JSON_CALL;
-            return true;
-        }
-        ended = progress == XML_ENDED;
-    } else {
-        ended = json_call_read(&a->json, s, &a->arguments);
+    bool moved = false;
+    enum call_progress progress = a->place == IN_XML_CALL
+                                      ? xml_call_step(&a->xml, s, &a->arguments, &moved)
+                                      : json_call_read(&a->json, s, &a->arguments);
+    if (progress == CALL_WAITS) {
+        pass_arguments(a);
+        return moved;
     }
-    if (ended)
+    if (progress == CALL_ENDED)
         end_call(a);
     else
-        pass_arguments(a);
-    return ended;
+        cut_call(a);
+    leave_call(a);
+    return true;
 }
 
 /* The scan stays before the opening tag, since an object without a name turns out to be prose. */
@@ -130,8 +132,10 @@ static bool seek_name(struct answer *a, struct scan *s)
     if (s->state != STREAM_CUT)
         match = json_call_seek_name(&a->json, &look, &name);
     a->sought = (size_t)(look.at - s->at);
-    if (match == MATCH_NO)
+    if (match == MATCH_NO) {
         resume_prose(a, scan_next(s, a->sought));
+        a->in_block = false;
+    }
     if (match == MATCH_YES) {
         start_call(a, name);
         json_call_start(&a->json, false);
@@ -143,76 +147,71 @@ static bool seek_name(struct answer *a, struct scan *s)
 
 /* Finding calls */
 
-static enum scan_match take_block(struct scan *s)
+static void enter_call(struct answer *a, struct scan *s, struct scan after_head,
+                       struct call_head head)
 {
-    return scan_take(s,
-                     PATTERNS(CALL_OPEN " " CALL_OPEN " ", CALL_OPEN " ```json ", CALL_OPEN " [ ",
-                              CALL_OPEN " "),
-                     NULL);
+    if (head.kind == HEAD_NAMED) {
+        start_call(a, head.name);
+        *s = after_head;
+        a->place = IN_XML_CALL;
+    } else {
+        json_call_start(&a->json, false);
+        a->opener = a->sought = (size_t)(after_head.at - s->at);
+        a->place = SEEKING_NAME;
+    }
 }
 
-enum scan_match answer_sees_declared_call(const struct answer *a, struct scan s)
+static enum scan_match pass_quoted_tag(struct answer *a, const struct scan *s)
 {
-    struct span name;
-    enum scan_match match = json_array_size(a->tools.declared) ? take_block(&s) : MATCH_NO;
-    if (match != MATCH_YES)
-        return match;
-    match = xml_take_function(&s, &name);
-    if (match == MATCH_NO)
-        match = scan_take(&s, PATTERNS("{ \"name\" : \"@\""), &name);
-    return match == MATCH_YES && !tools_find_meant(&a->tools, name) ? MATCH_NO : match;
-}
-
-/* Outside a block, prose that merely mentions the tag must stay prose. */
-static enum scan_match confirm_bare_function(const struct answer *a, const struct scan *after,
-                                             struct span name)
-{
-    if (a->tools.format != CALL_FORMAT_XML || !tools_find(&a->tools, name))
-        return MATCH_NO;
-    return scan_sees(after, PATTERNS(" <parameter", " </function>", " {"));
+    enum scan_match match = scan_sees(s, PATTERNS(CALL_OPEN, "<function="));
+    if (match == MATCH_YES) {
+        quotes_note_call(&a->quotes);
+        a->quoted_a_call = true;
+    }
+    return match == MATCH_LATER ? match : MATCH_NO;
 }
 
 static enum scan_match open_call(struct answer *a, struct scan *s)
 {
+    if (quotes_cover_tag(&a->quotes))
+        return pass_quoted_tag(a, s);
     struct scan look = *s;
-    struct span name;
-    enum scan_match match = take_block(&look);
-    bool in_block = match == MATCH_YES || a->in_block;
-    if (match != MATCH_LATER)
-        match = xml_take_function(&look, &name);
-    if (match == MATCH_YES && !in_block)
-        match = confirm_bare_function(a, &look, name);
+    struct call_head head;
+    enum scan_match match = call_take_block(&look);
+    bool in_block = match == MATCH_YES || (a->in_block && a->place == AFTER_CALL);
+    if (match != MATCH_LATER && in_block)
+        match = call_take_head(&look, &a->tools, &head);
+    else if (match == MATCH_NO && !a->quoted_a_call)
+        match = call_take_bare_head(&look, &a->tools, &head);
     if (match == MATCH_YES) {
-        start_call(a, name);
-        *s = look;
-        a->place = IN_XML_CALL;
-    } else if (match == MATCH_NO && in_block && look.at < look.end && *look.at == '{') {
-        json_call_start(&a->json, false);
-        a->opener = a->sought = (size_t)(look.at - s->at);
-        a->place = SEEKING_NAME;
-        match = MATCH_YES;
-    }
-    if (match == MATCH_YES)
+        enter_call(a, s, look, head);
         a->in_block = in_block;
+    }
     return match;
 }
 
-/* Closing tags may be missing or doubled, so any number of them is passed over. */
+static enum scan_match take_block_end(struct answer *a, struct scan *s)
+{
+    enum scan_match match = scan_take(s, PATTERNS(CALL_CLOSE), NULL);
+    a->in_block &= match != MATCH_YES;
+    return match;
+}
+
+/* Closing tags may be missing, doubled or invented, so any number of them is passed over. */
 static enum scan_match take_leftover(struct answer *a, struct scan *s)
 {
     struct scan open = {s->at, s->end, STREAM_OPEN};
-    if (s->state != STREAM_OPEN && scan_sees(&open, PATTERNS(CALL_CLOSE)) == MATCH_LATER) {
-        s->at = s->end; /* the stream ends within the tag */
+    if (s->state != STREAM_OPEN &&
+        scan_sees(&open, PATTERNS(CALL_CLOSE, FUNCTION_CLOSE)) == MATCH_LATER) {
+        s->at = s->end; /* The stream ends within the tag. */
         return MATCH_YES;
     }
-    enum scan_match match = scan_take(s, PATTERNS(CALL_CLOSE), NULL);
-    if (match == MATCH_YES)
-        a->in_block = false;
+    enum scan_match match = take_block_end(a, s);
     if (match == MATCH_NO)
-        match = scan_take(s, PATTERNS("</function>", "</parameter>", "</think>", "<tool_call> $"),
-                          NULL);
+        match = scan_take(
+            s, PATTERNS(FUNCTION_CLOSE, PARAMETER_CLOSE, "</think>", CALL_OPEN " $"), NULL);
     if (match == MATCH_NO && a->in_block)
-        match = scan_take(s, PATTERNS("}", "]", ",", "```"), NULL);
+        match = scan_take(s, PATTERNS("}", "]", ")", ",", "```", "</@>", "<@> " CALL_CLOSE), NULL);
     return match;
 }
 
@@ -229,6 +228,8 @@ static bool read_outside(struct answer *a, struct scan *s)
     }
     if (a->place == AFTER_CALL)
         match = take_leftover(a, s);
+    else if (a->in_block && *s->at == '<' && !quotes_cover_tag(&a->quotes))
+        match = take_block_end(a, s);
     if (match == MATCH_NO && (a->place == AFTER_CALL || *s->at == '<'))
         match = open_call(a, s);
     if (match == MATCH_NO)
@@ -238,7 +239,7 @@ static bool read_outside(struct answer *a, struct scan *s)
 
 static bool step(struct answer *a, struct scan *s)
 {
-    if (a->stop.matched || a->made_its_call) {
+    if (a->stop.matched || a->made_its_call || a->left_call_open) {
         s->at = s->end;
         return false;
     }
@@ -260,10 +261,28 @@ void answer_read(struct answer *a, struct scan *s)
     }
 }
 
+bool answer_read_only_calls(struct answer *a, struct scan *s)
+{
+    while (!a->spoke && !a->xml.stray.size)
+        if (!step(a, s))
+            return true;
+    return false;
+}
+
+bool answer_in_call(const struct answer *a, struct span left)
+{
+    if (a->place != IN_PROSE && a->place != AFTER_CALL)
+        return true;
+    struct scan s = scan_of(left);
+    bool starts_line = a->place == AFTER_CALL || !a->quotes.line.has_text;
+    return !quotes_cover_tag(&a->quotes) &&
+           scan_sees(&s, starts_line ? PATTERNS(CALL_OPEN) : PATTERNS(CALL_OPEN "\n")) == MATCH_YES;
+}
+
 bool answer_failed(const struct answer *a)
 {
     return a->gap.failed || a->released.failed || a->arguments.out.failed ||
-           json_call_failed(&a->json) || a->xml.key.failed || a->xml.stray.failed;
+           json_call_failed(&a->json) || xml_call_failed(&a->xml);
 }
 
 void answer_free(struct answer *a)
@@ -273,6 +292,5 @@ void answer_free(struct answer *a)
     bytes_free(&a->released);
     arguments_free(&a->arguments);
     json_call_free(&a->json);
-    bytes_free(&a->xml.key);
-    bytes_free(&a->xml.stray);
+    xml_call_free(&a->xml);
 }

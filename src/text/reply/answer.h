@@ -7,20 +7,24 @@
 #include "text/reply/calls/tools.h"
 #include "text/reply/calls/xml_call.h"
 #include "text/reply/parts.h"
+#include "text/reply/quotes.h"
 #include "text/reply/stop.h"
 
 /* Starts zeroed but for the first three fields. */
 struct answer {
     struct tools tools;
-    struct parts *parts; /* where it all goes */
-    struct stop stop;    /* owned */
-    bool made_its_call;  /* the one that tools.single_call allows */
+    struct parts *parts; /* The answer's parts go here. */
+    struct stop stop;    /* The answer owns this. */
+    bool made_its_call;  /* It is the one that tools.single_call allows. */
+    bool left_call_open; /* A call was cut off or spoilt, and nothing after it is read. */
 
     enum { IN_PROSE, SEEKING_NAME, IN_JSON_CALL, IN_XML_CALL, AFTER_CALL } place;
-    bool spoke;            /* there has been prose */
-    bool in_block;         /* a <tool_call> has not been closed */
-    size_t opener, sought; /* while a name is sought: bytes before the object, and bytes read */
-    struct bytes gap;      /* white space that is dropped if only calls follow */
+    bool spoke;            /* There has been prose. */
+    bool in_block;         /* The <tool_call> of the latest call has not been closed. */
+    bool quoted_a_call;    /* After that, a function without <tool_call> is no call. */
+    size_t opener, sought; /* While a name is sought: bytes before the object, and bytes read. */
+    struct quotes quotes;  /* They follow the prose since the latest call. */
+    struct bytes gap;      /* This white space is dropped if only calls follow. */
     struct bytes released;
     struct call_arguments arguments;
     struct json_call json;
@@ -30,8 +34,11 @@ struct answer {
 /* Consumes all that can be decided, which is everything once the stream is no longer open. What it
  * leaves must come again, at the front of the next scan. */
 void answer_read(struct answer *a, struct scan *s);
-/* Whether the scan is at <tool_call> and the name of a declared function. */
-enum scan_match answer_sees_declared_call(const struct answer *a, struct scan s);
+/* Likewise, but it stops just past the first prose, and then returns false. */
+bool answer_read_only_calls(struct answer *a, struct scan *s);
+
+/* Whether the answer is within a call, given the text that the last read left. */
+bool answer_in_call(const struct answer *a, struct span left);
 
 bool answer_failed(const struct answer *a);
 void answer_free(struct answer *a);

@@ -1,20 +1,19 @@
-/* Bytes pass three stages: repair into whole characters, the think tags, and then answer.c. */
+/* Bytes pass three stages: their repair into whole characters, thought.c, and answer.c. */
 #include "text/reply/reply.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/utf8.h"
-#include "text/reply/answer.h"
+#include "text/reply/thought.h"
 
 enum state { UNDECIDED, BEFORE_REASONING, REASONING, BEFORE_ANSWER, ANSWER };
 
 struct reply {
     enum state state;
-    bool strict_thought;
     struct bytes input; /* between calls, the start of a character */
     struct bytes text;  /* the input, repaired; between calls, what could not yet be decided */
-    size_t newlines;    /* of the reasoning, which are dropped if they end it */
+    struct thought thought;
     struct answer answer;
     struct parts parts;
 };
@@ -27,7 +26,7 @@ int reply_new(struct reply **out, const struct reply_options *options, struct tr
     r->state = options->mode == REPLY_RAW    ? ANSWER
                : options->mode == REPLY_CHAT ? UNDECIDED
                                              : BEFORE_REASONING;
-    r->strict_thought = options->strict_thought;
+    r->thought = (struct thought){options->tools, options->strict_thought, .parts = &r->parts};
     r->answer = (struct answer){.tools = options->tools, .parts = &r->parts};
     int rc = stop_init(&r->answer.stop, options->stop_strings, options->n_stop_strings, err);
     if (rc) {
@@ -44,6 +43,7 @@ void reply_free(struct reply *r)
         return;
     bytes_free(&r->input);
     bytes_free(&r->text);
+    thought_free(&r->thought);
     answer_free(&r->answer);
     parts_free(&r->parts);
     free(r);
@@ -69,31 +69,12 @@ static bool skip_newlines(struct reply *r, struct scan *s)
     return true;
 }
 
-static void release_newlines(struct reply *r)
-{
-    for (; r->newlines; r->newlines--)
-        parts_add(&r->parts, PART_REASONING, (struct span){"\n", 1});
-}
-
 static bool read_reasoning(struct reply *r, struct scan *s)
 {
-    for (; s->at < s->end && *s->at == '\n'; s->at++)
-        r->newlines++;
-    if (s->at == s->end) {
-        if (s->state != STREAM_OPEN)
-            release_newlines(r);
-        return false;
-    }
-    enum scan_match ends = scan_take(s, PATTERNS(THINK_CLOSE), NULL);
-    if (ends == MATCH_NO && !r->strict_thought)
-        ends = answer_sees_declared_call(&r->answer, *s);
-    if (ends == MATCH_YES)
+    bool ended = thought_read(&r->thought, s);
+    if (ended)
         r->state = BEFORE_ANSWER;
-    if (ends == MATCH_NO) {
-        release_newlines(r);
-        parts_add(&r->parts, PART_REASONING, scan_next(s, 1));
-    }
-    return ends != MATCH_LATER;
+    return ended;
 }
 
 static void read_text(struct reply *r, struct scan *s)
@@ -129,7 +110,7 @@ static int take_input(struct reply *r, size_t size, enum stream_state state,
     read_text(r, &s);
     drop_front(&r->text, (size_t)(s.at - text.data));
 
-    if (r->input.failed || r->text.failed || answer_failed(&r->answer) || !parts_seal(&r->parts))
+    if (r->input.failed || r->text.failed || r->thought.failed || answer_failed(&r->answer) || !parts_seal(&r->parts))
         return fail_nomem(err);
     *out = (struct reply_delta){r->parts.items, r->parts.count};
     return 0;
@@ -148,7 +129,7 @@ int reply_finish(struct reply *r, bool cut_off, struct reply_delta *out, struct 
 
 bool reply_is_thinking(const struct reply *r)
 {
-    return r->state == BEFORE_REASONING || r->state == REASONING;
+    return r->state == BEFORE_REASONING || (r->state == REASONING && !r->thought.ends_in_calls);
 }
 
 bool reply_owes_answer(const struct reply *r)
@@ -172,6 +153,18 @@ size_t reply_thought_ends_at(const struct reply *r, struct span bytes)
 bool reply_in_character(const struct reply *r)
 {
     return r->input.size;
+}
+
+bool reply_in_call(const struct reply *r)
+{
+    if (r->state == REASONING)
+        return thought_in_call(&r->thought, bytes_span(&r->text));
+    return r->state == ANSWER && answer_in_call(&r->answer, bytes_span(&r->text));
+}
+
+bool reply_left_call_open(const struct reply *r)
+{
+    return r->answer.left_call_open;
 }
 
 const char *reply_stopped_by(const struct reply *r)

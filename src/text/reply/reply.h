@@ -1,8 +1,16 @@
 /* Turns the bytes that a model streams into reasoning, an answer and tool calls, all valid UTF-8.
  *
- * A reply may open with one <think> block; later tags are ordinary text. The tags and the newlines
- * around them are dropped, as is the white space around a call. docs/tool-calls.md says how calls
- * are read. The result does not depend on how the stream is cut, and takes linear time. */
+ * One rule decides what is what: a byte belongs to the construct that it stands in, and only that
+ * construct's own end ends it.
+ *
+ *   A thought  opens the reply, and ends at </think>. It holds no calls (thought.h).
+ *   A quote    is code or a quotation in Markdown. It holds no calls either (quotes.h).
+ *   A call     starts at a <tool_call> that is in neither of those, nor in a value (answer.h).
+ *   A value    is text up to its own closing tag or quotation mark (calls/xml_value.h).
+ *
+ * A repair applies only where this reading fails, and only once the model has ended its reply. A
+ * call that ends inside a value stays open. docs/tool-calls.md has the details. The result does not
+ * depend on how the stream is cut, and takes linear time. */
 #ifndef TRIT_TEXT_REPLY_REPLY_H
 #define TRIT_TEXT_REPLY_REPLY_H
 
@@ -41,10 +49,12 @@ void reply_free(struct reply *r);
 
 /* Takes more bytes, and holds back those whose meaning depends on what follows. */
 int reply_feed(struct reply *r, struct span bytes, struct reply_delta *out, struct trit_error *err);
-/* Ends the stream, and releases what was held back. An open call is completed only if the model
- * chose to stop, not if it was `cut_off`. */
+/* Ends the stream, and releases what was held back. A call that lacks only its closing tags is
+ * completed if the model chose to stop, but not if it was `cut_off`. */
 int reply_finish(struct reply *r, bool cut_off, struct reply_delta *out, struct trit_error *err);
 
+/* Whether the reply is within its thought. It is not while the thought ends in calls, since the
+ * model may then stop without closing it. */
 bool reply_is_thinking(const struct reply *r);
 /* Whether a think block has ended, and nothing but newlines has followed. */
 bool reply_owes_answer(const struct reply *r);
@@ -52,6 +62,12 @@ bool reply_owes_answer(const struct reply *r);
 size_t reply_thought_ends_at(const struct reply *r, struct span bytes);
 /* Whether the bytes so far end inside a character. */
 bool reply_in_character(const struct reply *r);
+
+/* Whether the text ends within a call that is not quoted. A call is under way from a <tool_call>
+ * that starts or ends a line, and otherwise from its name. */
+bool reply_in_call(const struct reply *r);
+/* Whether the last call will never end, because it was cut off or has no single reading. */
+bool reply_left_call_open(const struct reply *r);
 
 /* After either of these, bytes are ignored. */
 

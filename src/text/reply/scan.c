@@ -43,15 +43,20 @@ static enum scan_match take_run(struct scan *s, char symbol, struct span *name)
     return name->size ? MATCH_YES : MATCH_NO;
 }
 
+static enum scan_match take_byte(struct scan *s, char byte)
+{
+    if (scan_waits(s))
+        return MATCH_LATER;
+    return s->at < s->end && *s->at++ == byte ? MATCH_YES : MATCH_NO;
+}
+
 static enum scan_match take_symbol(struct scan *s, char symbol, struct span *name)
 {
     if (symbol == ' ' || symbol == '~' || symbol == '*' || symbol == '@')
         return take_run(s, symbol, name);
-    if (scan_waits(s))
-        return MATCH_LATER;
-    if (symbol == '$')
-        return s->at == s->end && s->state == STREAM_ENDED ? MATCH_YES : MATCH_NO;
-    return s->at < s->end && *s->at++ == symbol ? MATCH_YES : MATCH_NO;
+    if (symbol != '$' || scan_waits(s))
+        return take_byte(s, symbol);
+    return s->at == s->end && s->state == STREAM_ENDED ? MATCH_YES : MATCH_NO;
 }
 
 enum scan_match scan_take(struct scan *s, const char *const *patterns, struct span *name)
@@ -61,7 +66,8 @@ enum scan_match scan_take(struct scan *s, const char *const *patterns, struct sp
         struct span found = {0};
         enum scan_match match = MATCH_YES;
         for (const char *symbol = *patterns; *symbol && match == MATCH_YES; symbol++)
-            match = take_symbol(&look, *symbol, &found);
+            match = *symbol == '\\' ? take_byte(&look, *++symbol)
+                                    : take_symbol(&look, *symbol, &found);
         if (match == MATCH_YES) {
             *s = look;
             if (name)

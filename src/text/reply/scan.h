@@ -26,7 +26,7 @@ enum scan_match { MATCH_NO, MATCH_YES, MATCH_LATER };
  *
  *   space  any white space, or none     *  a name in a tag, which goes to *name without its quotes
  *   ~      more white space than that   @  a word, such as an unquoted key, which goes to *name
- *   $      the end of a STREAM_ENDED
+ *   $      the end of a STREAM_ENDED    \  makes the next character stand for itself
  *
  * `name` may be NULL. */
 enum scan_match scan_take(struct scan *s, const char *const *patterns, struct span *name);

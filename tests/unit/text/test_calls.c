@@ -1,12 +1,10 @@
-/* Tool calls, from the bytes of a reply to its parts. In the tables a lone ` stands for ", and a
- * reply is written as «reasoning»answer@name{arguments}; with the semicolon for PART_CALL_END. */
-#include "unit.h"
+/* Tool calls, from the bytes of a reply to its parts. In the tables a lone ` stands for ", and ´
+ * for a backtick. */
+#include "transcribe.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/utf8.h"
-#include "text/reply/reply.h"
 #include "text/tokenizer/tokenizer_parts.h"
 
 static const char TOOLS[] =
@@ -22,7 +20,10 @@ static const char TOOLS[] =
     "`lost`: {`$ref`: `#/nowhere`}}, `$defs`: {`a/b c`: {`anyOf`: [{`const`: `x`}, {`const`: 2}]}}"
     "}}}, {`function`: {`name`: `g`, `parameters`: {`$ref`: `#/$defs/g`, `$defs`: {`g`: {"
     "`additionalProperties`: {`type`: `string`},"
-    "`oneOf`: [{`properties`: {`b`: {`type`: `boolean`}}}]}}}}}]";
+    "`oneOf`: [{`properties`: {`b`: {`type`: `boolean`}}}]}}}}},"
+    "{`function`: {`name`: `w`, `parameters`: {`required`: [`path`, `text`], `properties`: {"
+    "`path`: {`type`: `string`}, `text`: {`type`: `string`},"
+    "`list`: {`anyOf`: [{`type`: `array`, `items`: {`type`: `string`}}, {`type`: `null`}]}}}}}]";
 
 static char *with_quotes(const char *text)
 {
@@ -33,6 +34,10 @@ static char *with_quotes(const char *text)
             c += 3;
         else
             *c = '"';
+    for (char *c = copy; (c = strstr(c, "´"));) {
+        *c = '`';
+        memmove(c + 1, c + 2, strlen(c + 2) + 1);
+    }
     return copy;
 }
 
@@ -48,83 +53,6 @@ static int tear_down(void **state)
 {
     json_decref(*state);
     return 0;
-}
-
-/* Writing a reply down, and checking the promises of parts.h on the way */
-
-struct record {
-    struct bytes text, arguments;
-    enum part_kind last;
-    size_t calls;
-};
-
-static void check_object(const struct bytes *text)
-{
-    json_t *object =
-        json_loadb(text->data, text->size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-    if (!json_is_object(object))
-        fail_msg("not an object: %s", text->data);
-    json_decref(object);
-}
-
-static void record_part(struct record *r, const struct reply_part *part)
-{
-    assert_int_equal(utf8_valid_prefix(part->text), part->text.size);
-    assert_int_equal(!part->text.size, part->kind == PART_CALL_END);
-    bool in_call = r->last == PART_CALL_START || r->last == PART_CALL_ARGUMENTS;
-    if (part->kind == PART_REASONING && r->last != PART_REASONING) {
-        assert_int_equal(r->text.size, 0);
-        bytes_puts(&r->text, "«");
-    } else if (part->kind != PART_REASONING && r->last == PART_REASONING) {
-        bytes_puts(&r->text, "»");
-    }
-    if (part->kind == PART_CALL_START) {
-        assert_false(in_call);
-        assert_int_equal(part->call, r->calls++);
-        bytes_puts(&r->text, "@");
-        bytes_truncate(&r->arguments, 0);
-    } else if (part->kind == PART_CALL_ARGUMENTS || part->kind == PART_CALL_END) {
-        assert_true(in_call);
-        assert_int_equal(part->call, r->calls - 1);
-        bytes_append(&r->arguments, part->text.data, part->text.size);
-    }
-    bytes_append(&r->text, part->text.data, part->text.size);
-    if (part->kind == PART_CALL_END) {
-        check_object(&r->arguments);
-        bytes_puts(&r->text, ";");
-    }
-    r->last = part->kind;
-}
-
-enum ending { ENDED, CUT_OFF, STILL_OPEN };
-
-struct trial {
-    struct reply_options options;
-    enum ending ending;
-};
-
-/* Feeds `first` bytes, and then `step` at a time. The caller frees the result. */
-static char *transcribe(const struct trial *t, struct span stream, size_t first, size_t step)
-{
-    struct record record = {.last = PART_ANSWER};
-    struct reply *r;
-    struct reply_delta delta;
-    assert_int_equal(reply_new(&r, &t->options, NULL), 0);
-    bytes_puts(&record.text, "");
-    for (size_t at = 0, size = first; at < stream.size; at += size, size = step) {
-        struct span piece = {stream.data + at, min_size(size, stream.size - at)};
-        assert_int_equal(reply_feed(r, piece, &delta, NULL), 0);
-        for (size_t i = 0; i < delta.count; i++)
-            record_part(&record, &delta.parts[i]);
-    }
-    if (t->ending != STILL_OPEN) {
-        assert_int_equal(reply_finish(r, t->ending == CUT_OFF, &delta, NULL), 0);
-        for (size_t i = 0; i < delta.count; i++)
-            record_part(&record, &delta.parts[i]);
-    }
-    reply_free(r);
-    bytes_free(&record.arguments);
-    return record.text.data;
 }
 
 /* In two pieces at every byte, and then byte by byte. */
@@ -163,6 +91,7 @@ static struct trial trial_of(void **state, enum ending ending)
 #define BLOCK(body) "<tool_call>\n" body "\n</tool_call>"
 #define JSON(arguments) BLOCK("{`name`: `f`, `arguments`: " arguments "}")
 #define LS BLOCK("<function=ls>\n</function>")
+#define W(body) "<tool_call>\n<function=w>\n" body "</function>\n</tool_call>"
 #define LONG "0123456789 123456789 123456789 123456789 123456789 123456789 123456789"
 
 /* clang-format off */
@@ -226,6 +155,11 @@ static void the_schema_types_a_value(void **state)
         XML_ROW("new", "02134", "`02134`"),
         XML_ROW("new", "True", "`True`"),
         XML_ROW("new", "1 2", "`1 2`"),
+        {W(P("list", "[src/a.c, b c,\n 12]")), "@w{`list`: [`src/a.c`, `b c`, `12`]};"},
+        {W(P("list", "[`a, b`]")), "@w{`list`: [`a, b`]};"},
+        {W(P("list", "[]")), "@w{`list`: []};"},
+        {W(P("list", "[a, [b]]")), "@w{`list`: `[a, [b]]`};"},
+        XML_ROW("a", "[a, b]", "`[a, b]`"),
         {BLOCK("<function=g>" P("b", "True") P("x", "1")), "@g{`b`: true, `x`: `1`};"},
 
         JSON_ROW("s", "02134", "`02134`"),
@@ -254,14 +188,22 @@ static void the_schema_types_a_value(void **state)
 static void drift_in_xml_is_repaired(void **state)
 {
     static const struct example examples[] = {
-        {XML("<parameter=s>\na\n" P("i", "1")), "@f{`s`: `a`, `i`: 1};"},
+        {W("<parameter=path>\na\n" P("text", "b")), "@w{`path`: `a`, `text`: `b`};"},
+        {XML("<parameter=i>\n1\n" P("s", "a")), "@f{`i`: 1, `s`: `a`};"},
         {XML("<parameter=s>\n<parameter=t>\nb\n"), "@f{`s`: ``, `t`: `b`};"},
         {BLOCK("<function=f>\n<parameter=s>\na"), "@f{`s`: `a`};"},
-        {"<tool_call>\n<function=f>\n<parameter=s>\na\n", "@f{`s`: `a`};"},
+        {"<tool_call>\n<function=f>\n" P("s", "a"), "@f{`s`: `a`};"},
+        {XML("<parameter=s>\na\n") "\n" XML(P("s", "b")), "@f{`s`: `a`};@f{`s`: `b`};"},
+        {XML("<parameter=s>\na\n</s>\n") "\nB\n" XML(P("s", "b")), "@f{`s`: `a`};B@f{`s`: `b`};"},
+        {BLOCK("<function=f>\n" P("s", "a") "</function>\n</function_invocation>"),
+         "@f{`s`: `a`};"},
+        {BLOCK("<function=f>\n" P("s", "a") "</invoke>"), "@f{`s`: `a`};"},
+        {BLOCK("<function=ls></function>\nA"), "@ls{};A\n"},
+        {XML(P("s", "a") P("i", "1") P("s", "a")), "@f{`s`: `a`, `i`: 1};"},
         {"<tool_call><function=f>" P("i", "1") LS, "@f{`i`: 1};@ls{};"},
         {BLOCK("<function=ls>\n<function=f>" P("i", "1") "<function=ls>"),
          "@ls{};@f{`i`: 1};@ls{};"},
-        {XML(P("s", "a") "</parameter>\n</function>\n") "\n</tool_call>", "@f{`s`: `a`};"},
+        {XML(P("a", "[]") "</parameter>\n</function>\n") "\n</tool_call>", "@f{`a`: []};"},
         {XML("<parameter=i>1</parameter></parameter><parameter=s> a</parameter>"),
          "@f{`i`: 1, `s`: ` a`};"},
         {"<tool_call>\n" LS "\n<tool_call>\n", "@ls{};"},
@@ -323,6 +265,120 @@ static void drift_in_json_is_repaired(void **state)
     expect_all(&t, examples, COUNT_OF(examples));
 }
 
+static void a_garbled_head_has_one_reading(void **state)
+{
+    static const char *const heads[] = {
+        "{`name=`f`, `arguments`: {`i`: 1}}",
+        "{`name: `f`, `arguments`: {`i`: 1}}",
+        "{name=`f`, `arguments`: {`i`: 1}}",
+        "{`name`: f`, `arguments`: {`i`: 1}}",
+        "`name`: `f`, `arguments`: {`i`: 1}}",
+        "{`tool`: `f`, `args`: {`i`: 1}}",
+        "{`name`: `f`, `input`: {`i`: 1}}",
+        "{`type`: `function`, `function`: {`name`: `f`, `arguments`: {`i`: 1}}}",
+        "{`f`: {`i`: 1}}",
+        "f({`i`: 1})",
+        "<function=f`, `arguments`: {`i`: 1}}",
+        "{`function=f>\n" P("i", "1") "</function>",
+        "{`name`: `f>\n" P("i", "1") "</function>",
+        "<function: f>\n" P("i", "1") "</function>",
+        "<function>f</function>\n" P("i", "1"),
+        "<invoke name=`f`>\n<parameter name=`i`>1</parameter>\n</invoke>",
+        "<f>\n<i>1</i>\n</f>",
+        "f\n" P("i", "1"),
+    };
+    struct trial t = trial_of(state, ENDED);
+    for (size_t i = 0; i < COUNT_OF(heads); i++) {
+        struct bytes stream = {0};
+        bytes_printf(&stream, BLOCK("%s"), heads[i]);
+        expect_all(&t, &(struct example){stream.data, "@f{`i`: 1};"}, 1);
+        bytes_free(&stream);
+    }
+}
+
+static void a_value_keeps_its_markup(void **state)
+{
+#define NESTED "<tool_call><function=f><parameter=s>pwd</parameter></function></tool_call>"
+    static const struct example examples[] = {
+        {W(P("text", "<e>\n<text>Hi</text>\n<path>/x</path>\n</e>") P("path", "a")),
+         "@w{`text`: `<e>\\n<text>Hi</text>\\n<path>/x</path>\\n</e>`, `path`: `a`};"},
+        {W(P("text", "a\n<parameter name=path>b</parameter>\n") P("path", "c")),
+         "@w{`text`: `a\\n<parameter name=path>b</parameter>\\n`, `path`: `c`};"},
+        {W(P("text", "a\n<parameter=path>\nb") P("path", "c")),
+         "@w{`text`: `a\\n<parameter=path>\\nb`, `path`: `c`};"},
+        XML_ROW("s", "See " NESTED " and so on.", "`See " NESTED " and so on.`"),
+        XML_ROW("s", "a\n<parameter=i>\n1", "`a\\n<parameter=i>\\n1`"),
+        XML_ROW("s", "a\n</parameter>", "`a\\n</parameter>`"),
+        XML_ROW("s", "a\n</function>\n</tool_call>", "`a\\n</function>\\n</tool_call>`"),
+        {"<tool_call>\n<function=f>\n<parameter=s>\n" NESTED, "@f{`s`: `" NESTED},
+    };
+    struct trial t = trial_of(state, ENDED);
+    expect_all(&t, examples, COUNT_OF(examples));
+}
+
+static void a_quoted_call_is_text(void **state)
+{
+#define ONE_LINE "<tool_call><function=ls></function></tool_call>"
+    static const char *const quoted[] = {
+        "For example:\n```xml\n" LS "\n```\nNothing was run.",
+        "```\n" JSON("{}") "\n```",
+        "~~~\n```\n" LS "\n~~~",
+        "´´´´\n```\n" LS "\n´´´´",
+        "```md\n```sh\nls\n```\n" LS "\n```",
+        "1. So:\r\n   ```\r\n   " LS "\r\n   ```",
+        "See: ```xml\n\n" LS "\n```",
+        "```\n<function=ls>\n</function>\n```",
+        "Write ´" LS "\n" LS "´.",
+        "Write ´´ ´ " ONE_LINE "´´.",
+        "Write `" LS "`.",
+        "Write “" ONE_LINE "”.",
+        "> " ONE_LINE,
+        "So:\n\n    " ONE_LINE,
+    };
+    struct trial t = trial_of(state, ENDED);
+    for (size_t i = 0; i < COUNT_OF(quoted); i++) {
+        struct bytes stream = {0}, expected = {0};
+        expect_all(&t, &(struct example){quoted[i], quoted[i]}, 1);
+        bytes_printf(&stream, "%s\n\n" LS, quoted[i]);
+        bytes_printf(&expected, "%s@ls{};", quoted[i]);
+        expect_all(&t, &(struct example){stream.data, expected.data}, 1);
+        bytes_free(&stream);
+        bytes_free(&expected);
+    }
+    static const struct example meant[] = {
+        {"A stray ´ here.\n" LS, "A stray ´ here.@ls{};"},
+        {"Use ``` to fence.\n" LS, "Use ``` to fence.@ls{};"},
+        {"```ls``` and ´a´" LS, "```ls``` and ´a´@ls{};"},
+        {"```\nls\n```" LS, "```\nls\n```@ls{};"},
+        {"Say `hi`" LS, "Say `hi`@ls{};"},
+        {XML(P("s", "```a")) LS, "@f{`s`: `´´´a`};@ls{};"},
+    };
+    expect_all(&t, meant, COUNT_OF(meant));
+}
+
+static void a_call_that_ends_within_a_value_stays_open(void **state)
+{
+    static const struct example examples[] = {
+        {"<tool_call>\n<function=f>\n<parameter=s>\nrm -rf /tmp", "@f{`s`: `rm -rf /tmp"},
+        {"<tool_call>\n<function=f>\n<parameter=s>\na\n", "@f{`s`: `a"},
+        {"<tool_call>\n<function=f>\n<parameter=i>\n1", "@f{`i`: `1"},
+        {"<tool_call>\n<function=f>\n", "@f{"},
+        {"<tool_call>\n<function=w>\n" P("path", "a"), "@w{`path`: `a`"},
+        {"<tool_call>{`name`: `f`, `arguments`: {`s`: `rm -rf /tmp", "@f{`s`: `rm -rf /tmp"},
+        {"<tool_call>{`name`: `f`, `arguments`: {`s`: `a</tool_call>", "@f{`s`: `a</tool_call>"},
+        {"<tool_call>{`name`: `f`, `arguments`: {`i`: 12", "@f{"},
+        {"<tool_call>{`name`: `f`, `arguments`: {`a`: [`x`", "@f{`a`: [`x`"},
+        {"<tool_call>{`name`: `f`, `arguments`: {`s`: `a`,", "@f{`s`: `a`"},
+        {"<tool_call>{`name`: `w`, `arguments`: {`path`: `a`", "@w{`path`: `a`"},
+        {JSON("`{\\`s\\`: \\`rm`"), "@f{`s`: `rm"},
+        /* One key with two values has no single reading. */
+        {XML(P("s", "a") P("s", "b") P("i", "1")) LS, "@f{`s`: `a`"},
+        {JSON("{`s`: `a`, `s`: `b`}") "B", "@f{`s`: `a`"},
+    };
+    struct trial t = trial_of(state, ENDED);
+    expect_all(&t, examples, COUNT_OF(examples));
+}
+
 static void prose_and_thought_keep_their_text(void **state)
 {
     static const struct example examples[] = {
@@ -330,7 +386,14 @@ static void prose_and_thought_keep_their_text(void **state)
         {"\n\n" LS "\nDone. \n", "@ls{};Done. \n"},
         {"A\n\n" LS "\nB", "A@ls{};\n\nB"},
         {"<think>\nhm\n</think>\n\n" LS, "«hm»@ls{};"},
-        {"<think>\nhm\n\n" LS "\n</think>\n\nB", "«hm»@ls{};B"},
+        {"<think>\nhm\n\n" LS "\n</think>\n\nB", "«hm\n\n" LS "»B"},
+        {"<think>A\n" LS "\nbut no.\n</think>\n\nB", "«A\n" LS "\nbut no.»B"},
+        {"<think>" JSON("{}") " no</think>" LS, "«" JSON("{}") " no»@ls{};"},
+        {"<think>" LS " or\n" JSON("{}") "\n" LS "\n", "«" LS " or»@f{};@ls{};"},
+        {"<think><tool_call><function=f><parameter=s>a</think>B",
+         "«<tool_call><function=f><parameter=s>a»B"},
+        {"<think>´</think>´, then " LS "\n</think>B", "«´</think>´, then " LS "»B"},
+        {"<think>```\n" LS, "«```\n" LS},
         {"<think>hm" JSON("{}"), "«hm»@f{};"},
         {"<think><tool_call> or <tool_call><function=no> <function=ls></function></think>A",
          "«<tool_call> or <tool_call><function=no> <function=ls></function>»A"},
@@ -477,12 +540,6 @@ static void every_template_round_trips(void **state)
 
 /* Streams that nobody thought of */
 
-static uint32_t next_random(uint32_t *state)
-{
-    *state = *state * 1664525 + 1013904223;
-    return *state >> 12;
-}
-
 static void any_stream_gives_valid_calls_however_it_is_cut(void **state)
 {
     /* clang-format off */
@@ -492,6 +549,7 @@ static void any_stream_gives_valid_calls_however_it_is_cut(void **state)
         "</s>", "<tool_call>{\"name\": \"f\", ", "\"arguments\": ", "\"name\":", "\"s\":", "\"a\":",
         "\"i\":", "{", "}", "[", "]", ",", ":", "\"", "'", "\\", "\\ud83d", "\\ude00", "\\u0000",
         "\n", " ", "1", "0", ".", "e", "-", "True", "null", "é", "\xf0\x9f", "END", "</think>", LONG,
+        "`", "```\n", "<tool_call>f", "</parameter>\n</function>\n</tool_call>",
     };
     /* clang-format on */
     const char *rounds = getenv("TRIT_FUZZ_ROUNDS");
@@ -521,7 +579,8 @@ static void long_runs_and_deep_nesting_are_survived(void **state)
     static const char *const starts[] = {"", "<tool_call>{", "<tool_call>{\"name\": \"f\", \"a\": ",
                                          "<tool_call><function=f><parameter=a>"};
     static const char *const units[] = {"[",  "{\"a\":",      " ",
-                                        "\n", "<tool_call>{", "</parameter> x"};
+                                        "\n", "<tool_call>{", "</parameter> x",
+ "<tool_call><function=f><parameter=s></s></function></tool_call>"};
     struct trial t = trial_of(state, ENDED);
     for (size_t i = 0; i < COUNT_OF(starts) * COUNT_OF(units); i++) {
         struct bytes stream = {0};
@@ -543,6 +602,10 @@ int main(void)
         cmocka_unit_test(the_schema_types_a_value),
         cmocka_unit_test(drift_in_xml_is_repaired),
         cmocka_unit_test(drift_in_json_is_repaired),
+        cmocka_unit_test(a_garbled_head_has_one_reading),
+        cmocka_unit_test(a_value_keeps_its_markup),
+        cmocka_unit_test(a_quoted_call_is_text),
+        cmocka_unit_test(a_call_that_ends_within_a_value_stays_open),
         cmocka_unit_test(prose_and_thought_keep_their_text),
         cmocka_unit_test(stop_strings_apply_only_to_prose),
         cmocka_unit_test(arguments_stream_as_they_are_written),

@@ -18,15 +18,17 @@ static void keep(struct bytes *copy, struct span text)
     bytes_append(copy, text.data, text.size);
 }
 
-static bool key_is(const struct json_call *j, const char *one, const char *other)
+static bool key_is(const struct json_call *j, const char *const *names)
 {
-    return span_equals(bytes_span(&j->key), one) || span_equals(bytes_span(&j->key), other);
+    while (*names && !span_equals(bytes_span(&j->key), *names))
+        names++;
+    return *names;
 }
 
 static bool starts_name(const struct json_call *j, struct lenient_json_event e)
 {
     return j->wants_name && e.kind == LENIENT_JSON_STRING && j->reader.depth == 1 &&
-           key_is(j, "name", "function");
+           key_is(j, PATTERNS("name", "function"));
 }
 
 enum scan_match json_call_seek_name(struct json_call *j, struct scan *s, struct span *name)
@@ -34,7 +36,7 @@ enum scan_match json_call_seek_name(struct json_call *j, struct scan *s, struct 
     for (;;) {
         struct lenient_json_event e = lenient_json_next(&j->reader, s);
         if (e.kind == LENIENT_JSON_WAIT || e.kind == LENIENT_JSON_DONE)
-            return e.kind == LENIENT_JSON_WAIT ? MATCH_LATER : MATCH_NO;
+            return e.kind == LENIENT_JSON_WAIT && s->state == STREAM_OPEN ? MATCH_LATER : MATCH_NO;
         if (e.kind == LENIENT_JSON_KEY) {
             keep(&j->key, e.text);
         } else if (starts_name(j, e)) {
@@ -56,7 +58,7 @@ static void unpack(struct span text, struct call_arguments *a)
     if (s.at < s.end && *s.at == '{') {
         struct json_call inner = {0};
         json_call_start(&inner, true);
-        json_call_read(&inner, &s, a);
+        a->spoilt |= json_call_read(&inner, &s, a) == CALL_CUT;
         a->out.failed |= json_call_failed(&inner);
         json_call_free(&inner);
     }
@@ -66,10 +68,14 @@ static void unpack(struct span text, struct call_arguments *a)
     }
 }
 
-/* Whether the event starts the object's "arguments", which it then takes care of. */
-static bool enter_arguments(struct json_call *j, struct lenient_json_event e)
+/* Whether the event starts the object's "arguments", which it then takes care of. Other APIs'
+ * names for them count too, unless the tool has a parameter of that name. */
+static bool enter_arguments(struct json_call *j, struct lenient_json_event e,
+                            const struct call_arguments *a)
 {
-    if (!j->wants_arguments || !key_is(j, "arguments", "parameters"))
+    bool renamed = key_is(j, PATTERNS("args", "input", "params")) &&
+                   !arguments_await(a, bytes_span(&j->key));
+    if (!j->wants_arguments || !(renamed || key_is(j, PATTERNS("arguments", "parameters"))))
         return false;
     if (e.kind == LENIENT_JSON_STRING) {
         j->value = VALUE_PACKED;
@@ -133,7 +139,7 @@ static void read_member(struct json_call *j, struct lenient_json_event e, struct
     } else if (starts_name(j, e)) {
         j->value = VALUE_NAME;
         j->wants_name = false;
-    } else if (!enter_arguments(j, e)) {
+    } else if (!enter_arguments(j, e, a)) {
         start_argument(j, e, a);
     }
 }
@@ -153,12 +159,24 @@ static void read_string(struct json_call *j, struct lenient_json_event e, struct
         j->value = VALUE_AWAITED;
 }
 
-bool json_call_read(struct json_call *j, struct scan *s, struct call_arguments *a)
+/* A model that ends its reply after a whole argument has left out only the closing braces. */
+static bool lacks_only_braces(const struct json_call *j, const struct call_arguments *a)
 {
+    return j->value == VALUE_AWAITED && j->reader.place == AT_COMMA && arguments_suffice(a);
+}
+
+enum call_progress json_call_read(struct json_call *j, struct scan *s, struct call_arguments *a)
+{
+    if (s->state == STREAM_CUT)
+        return CALL_CUT;
     for (;;) {
         struct lenient_json_event e = lenient_json_next(&j->reader, s);
-        if (e.kind == LENIENT_JSON_WAIT || e.kind == LENIENT_JSON_DONE)
-            return e.kind == LENIENT_JSON_DONE;
+        if (e.kind == LENIENT_JSON_DONE)
+            return CALL_ENDED;
+        if (e.kind == LENIENT_JSON_WAIT && s->state == STREAM_OPEN)
+            return CALL_WAITS;
+        if (e.kind == LENIENT_JSON_WAIT)
+            return lacks_only_braces(j, a) ? CALL_ENDED : CALL_CUT;
         if (j->value == VALUE_AWAITED)
             read_member(j, e, a);
         else if (j->value == VALUE_JSON || j->value == VALUE_QUOTED)

@@ -24,8 +24,8 @@ void json_call_start(struct json_call *j, bool bare);
 /* The first pass. With MATCH_YES *name is set, until the next pass starts. With MATCH_NO the scan
  * is past all that was read. */
 enum scan_match json_call_seek_name(struct json_call *j, struct scan *s, struct span *name);
-/* The second pass. True once the object has ended. */
-bool json_call_read(struct json_call *j, struct scan *s, struct call_arguments *a);
+/* The second pass. */
+enum call_progress json_call_read(struct json_call *j, struct scan *s, struct call_arguments *a);
 
 bool json_call_failed(const struct json_call *j);
 void json_call_free(struct json_call *j);

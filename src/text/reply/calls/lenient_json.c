@@ -25,10 +25,13 @@ static bool in_object(const struct lenient_json *l)
     return l->depth && l->closers[l->depth - 1] == '}';
 }
 
+/* Within a call, the end of the stream ends nothing: the reader waits, and its caller decides. */
 static enum scan_match sees_end(const struct lenient_json *l, const struct scan *s)
 {
-    return scan_sees(s, l->in_call ? PATTERNS("$", CALL_CLOSE, CALL_OPEN, "</function>")
-                                   : PATTERNS("$"));
+    if (!l->in_call)
+        return scan_sees(s, PATTERNS("$"));
+    return s->at == s->end ? MATCH_LATER
+                           : scan_sees(s, PATTERNS(CALL_CLOSE, CALL_OPEN, "</function>"));
 }
 
 static struct lenient_json_event end_key(struct lenient_json *l, struct span key)
@@ -75,7 +78,7 @@ static enum scan_match take_code_unit(struct scan *s, int32_t *unit)
 {
     static const char digits[] = "0123456789abcdefABCDEF";
     struct scan look = *s;
-    enum scan_match match = scan_take(&look, PATTERNS("\\u"), NULL);
+    enum scan_match match = scan_take(&look, PATTERNS("\\\\u"), NULL);
     *unit = 0;
     for (int i = 0; match == MATCH_YES && i < 4; i++) {
         if (look.at == look.end)
@@ -138,8 +141,10 @@ static struct lenient_json_event read_escape(struct lenient_json *l, struct scan
 
 static struct lenient_json_event read_string(struct lenient_json *l, struct scan *s)
 {
-    enum scan_match end = scan_sees(
-        s, l->in_call ? PATTERNS("$", CALL_CLOSE " $", "\n" CALL_CLOSE " $") : PATTERNS("$"));
+    /* No sound string holds a raw newline, so this is the end of the call and not of a value. */
+    enum scan_match end = l->in_call && s->at < s->end
+                              ? scan_sees(s, PATTERNS("\n" CALL_CLOSE " $"))
+                              : sees_end(l, s);
     if (end == MATCH_LATER)
         return WAIT;
     if (end == MATCH_YES) {

@@ -12,7 +12,7 @@ enum { LENIENT_JSON_DEPTH = 128 }; /* brackets past this are read as a bare word
 enum lenient_json_kind {
     LENIENT_JSON_WAIT, /* for more input */
     LENIENT_JSON_DONE, /* the value is complete, and the scan is just past it */
-    LENIENT_JSON_OPEN, /* the text is the bracket, here and in LOOSE_CLOSE */
+    LENIENT_JSON_OPEN, /* the text is the bracket, here and in LENIENT_JSON_CLOSE */
     LENIENT_JSON_CLOSE,
     LENIENT_JSON_KEY,
     LENIENT_JSON_STRING, /* starts one */
@@ -36,7 +36,7 @@ enum lenient_json_repair {
 
 /* Starts zeroed. */
 struct lenient_json {
-    bool in_call; /* set by the caller: the tags around a call end the input */
+    bool in_call; /* The tags around a call end the input, and the stream's end does not. */
     enum lenient_json_repair repair;
     size_t depth;
     struct bytes word; /* the caller checks and frees it */

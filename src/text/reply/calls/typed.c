@@ -113,3 +113,28 @@ bool write_typed(struct bytes *out, struct span text, unsigned types)
         text = (struct span){text.data + 1, text.size - 2};
     return write_keyword(out, text, types) || write_number(out, text, types);
 }
+
+bool write_unquoted_list(struct bytes *out, struct span text, unsigned types, unsigned item_types)
+{
+    text = span_trim(text);
+    if (!(types & TYPE_ARRAY) || types & TYPE_STRING || item_types != TYPE_STRING ||
+        text.size < 2 || *text.data != '[' || text.data[text.size - 1] != ']')
+        return false;
+    const char *end = text.data + text.size - 1;
+    for (const char *at = text.data + 1; at < end; at++)
+        if (strchr("\"'[]{}", *at))
+            return false;
+    bool comma = false;
+    bytes_puts(out, "[");
+    for (const char *at = text.data + 1; at < end;) {
+        size_t size = 0;
+        while (at + size < end && at[size] != ',' && at[size] != '\n')
+            size++;
+        struct lenient_json_event item = {LENIENT_JSON_WORD, span_trim((struct span){at, size})};
+        if (item.text.size)
+            lenient_json_write(out, &comma, item);
+        at += size + 1;
+    }
+    bytes_puts(out, "]");
+    return true;
+}

@@ -104,6 +104,21 @@ static unsigned types_of(struct walk *w, const json_t *schema)
     return types && json_is_true(json_object_get(schema, "nullable")) ? types | TYPE_NULL : types;
 }
 
+/* Looks for `items` through references and unions, as in Pydantic's optional lists. */
+static unsigned item_types_of(struct walk *w, const json_t *schema)
+{
+    if (!visit(w, schema))
+        return 0;
+    unsigned types = types_of(w, json_object_get(schema, "items"));
+    types |= item_types_of(w, referent(w, schema));
+    for (size_t c = 0; c < COUNT_OF(COMBINERS); c++) {
+        const json_t *branches = json_object_get(schema, COMBINERS[c]);
+        for (size_t i = 0; i < json_array_size(branches) && w->visits < VISITS; i++)
+            types |= item_types_of(w, json_array_get(branches, i));
+    }
+    return types;
+}
+
 /* Parameters */
 
 /* Adds up what every branch of the tool's schema says, and notes a schema for unnamed ones. */
@@ -116,6 +131,8 @@ static void gather(struct walk *w, const json_t *schema, struct span name, struc
     const json_t *own = json_object_getn(properties, name.data, name.size);
     p->named |= own != NULL;
     p->types |= types_of(w, own);
+    if (p->types & TYPE_ARRAY)
+        p->item_types |= item_types_of(w, own);
     if (!*others)
         *others = json_object_get(schema, "additionalProperties");
     gather(w, referent(w, schema), name, p, others);
@@ -135,4 +152,10 @@ struct parameter parameter_find(const json_t *schema, struct span name)
     if (!p.named)
         p.types = types_of(&w, others);
     return p;
+}
+
+const json_t *parameters_required(const json_t *schema)
+{
+    const json_t *target = referent(&(struct walk){schema, 0}, schema);
+    return json_object_get(target ? target : schema, "required");
 }

@@ -19,10 +19,12 @@ enum {
 
 struct parameter {
     bool named; /* it is one of the schema's `properties` */
-    unsigned types;
+    unsigned types, item_types; /* The latter are those of its items, if it is an array. */
 };
 
 /* `schema` may be NULL or any JSON at all. The work is bounded, also if references form a cycle. */
 struct parameter parameter_find(const json_t *schema, struct span name);
+/* The schema's `required`, which may be NULL or any JSON at all. */
+const json_t *parameters_required(const json_t *schema);
 
 #endif

@@ -1,29 +1,25 @@
-/* The XML-parameter format of a call: <function=read><parameter=path>a.c</parameter></function>.
- *
- * It is not XML. Nothing is escaped, so a tag ends a value only if what follows it makes sense. */
+/* The XML-parameter format of a call: <function=read><parameter=path>a.c</parameter></function>. */
 #ifndef TRIT_TEXT_REPLY_CALLS_XML_CALL_H
 #define TRIT_TEXT_REPLY_CALLS_XML_CALL_H
 
-#include "text/reply/calls/arguments.h"
-#include "text/reply/scan.h"
+#include "text/reply/calls/xml_value.h"
 
-/* Starts zeroed, and serves one call after another. The owner checks and frees the buffers. */
+/* Starts zeroed, and serves one call after another. */
 struct xml_call {
-    struct bytes stray; /* text within the call that belongs to no parameter; the owner takes it */
-    struct bytes key;
-    enum { BETWEEN_VALUES, VALUE_START, IN_VALUE } place;
-    bool line_start, newline_held;
+    struct bytes stray; /* This text belongs to no parameter. The owner takes it after the call. */
+    struct xml_value value;
+    bool in_value;
 };
 
-enum xml_progress {
-    XML_WAITS,
-    XML_ENDED,
-    XML_HOLDS_JSON, /* the scan is at an object that stands in for the parameters */
-};
+/* Whether the scan is at a JSON object that stands in for all the parameters. */
+bool xml_call_holds_json(const struct xml_call *x, const struct scan *s,
+                         const struct call_arguments *a);
+/* Reads one tag, one value or one stray byte, somewhere after the function's opening tag. *moved
+ * says whether another step may get further without more input. */
+enum call_progress xml_call_step(struct xml_call *x, struct scan *s, struct call_arguments *a,
+                                 bool *moved);
 
-/* Takes the tag that opens a function. */
-enum scan_match xml_take_function(struct scan *s, struct span *name);
-/* Reads on from that tag. The stream is not STREAM_CUT. */
-enum xml_progress xml_call_read(struct xml_call *x, struct scan *s, struct call_arguments *a);
+bool xml_call_failed(const struct xml_call *x);
+void xml_call_free(struct xml_call *x);
 
 #endif
