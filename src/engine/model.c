@@ -143,14 +143,8 @@ const struct trit_model_info *trit_model_info(const struct trit_model *model)
 int trit_tokenize(const struct trit_model *model, const char *text, size_t size, bool special,
                   int32_t **tokens, size_t *count, struct trit_error *err)
 {
-    uint8_t *literal = special ? NULL : malloc(size + 1);
-    if (!special && !literal)
-        return fail_nomem(err);
-    if (literal)
-        memset(literal, 1, size);
     struct token_list list = {0};
-    int rc = tokenizer_encode(model->tokenizer, (struct span){text, size}, literal, &list, err);
-    free(literal);
+    int rc = tokenizer_split(model->tokenizer, (struct span){text, size}, special, &list, err);
     if (rc) {
         free(list.ids);
         return rc;

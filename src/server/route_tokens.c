@@ -34,16 +34,11 @@ static int parse_tokenizing(struct tokenizing *t, const json_t *body, struct tri
 static int encode(const struct tokenizer *tokenizer, const struct tokenizing *t,
                   struct token_list *out, struct trit_error *err)
 {
-    uint8_t *literal = malloc(t->text.size + 1);
-    if (!literal)
-        return fail_nomem(err);
-    memset(literal, !t->parse_special, t->text.size);
     int rc = 0;
     if (t->add_special && tokenizer_adds_bos(tokenizer))
         rc = token_list_push(out, tokenizer_bos(tokenizer), err);
     if (!rc)
-        rc = tokenizer_encode(tokenizer, t->text, literal, out, err);
-    free(literal);
+        rc = tokenizer_split(tokenizer, t->text, t->parse_special, out, err);
     size_t most = t->with_pieces ? MAX_JSON_CONTAINERS : MAX_JSON_VALUES;
     if (!rc && out->count > most)
         rc = fail(err, TRIT_E_ARGUMENT, "content: more than %zu tokens; send it in parts", most);

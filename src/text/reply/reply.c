@@ -110,7 +110,8 @@ static int take_input(struct reply *r, size_t size, enum stream_state state,
     read_text(r, &s);
     drop_front(&r->text, (size_t)(s.at - text.data));
 
-    if (r->input.failed || r->text.failed || r->thought.failed || answer_failed(&r->answer) || !parts_seal(&r->parts))
+    if (r->input.failed || r->text.failed || r->thought.failed || answer_failed(&r->answer) ||
+        !parts_seal(&r->parts))
         return fail_nomem(err);
     *out = (struct reply_delta){r->parts.items, r->parts.count};
     return 0;

@@ -66,8 +66,8 @@ enum scan_match scan_take(struct scan *s, const char *const *patterns, struct sp
         struct span found = {0};
         enum scan_match match = MATCH_YES;
         for (const char *symbol = *patterns; *symbol && match == MATCH_YES; symbol++)
-            match = *symbol == '\\' ? take_byte(&look, *++symbol)
-                                    : take_symbol(&look, *symbol, &found);
+            match =
+                *symbol == '\\' ? take_byte(&look, *++symbol) : take_symbol(&look, *symbol, &found);
         if (match == MATCH_YES) {
             *s = look;
             if (name)

@@ -11,7 +11,7 @@
 /* Starts zeroed but for the first three fields. */
 struct thought {
     struct tools tools;
-    bool strict; /* The first </think> ends the thought, and nothing else does. */
+    bool strict;         /* The first </think> ends the thought, and nothing else does. */
     struct parts *parts; /* The reasoning goes here. */
     bool failed;         /* Memory ran out. */
 

@@ -93,22 +93,35 @@ static size_t lower_bound(const struct added_set *set, size_t low, size_t high, 
     return low;
 }
 
+bool tokenizer_is_tag(struct span text)
+{
+    return text.size > 2 && text.data[0] == '<' && text.data[text.size - 1] == '>';
+}
+
+/* Which added tokens a text may not yield. */
+struct restriction {
+    const uint8_t *literal; /* It is as in tokenizer_encode(). */
+    bool no_control;
+};
+
 /* The longest token of the set that starts at text[at] and is allowed there, or NULL. */
 static const struct added_token *match_added(const struct tokenizer *t, const struct added_set *set,
-                                             struct span text, const uint8_t *literal, size_t at)
+                                             struct span text, struct restriction rule, size_t at)
 {
     const struct added_token *best = NULL;
-    /* Marks do not survive normalisation, and a file may list a control token in both sets. */
-    bool marked = set == &t->normalized;
+    bool marked = false;
     for (size_t depth = 0, low = 0, high = set->count; at + depth < text.size; depth++) {
         int byte = (uint8_t)text.data[at + depth];
         low = lower_bound(set, low, high, depth, byte);
         high = lower_bound(set, low, high, depth, byte + 1);
         if (low == high)
             break;
-        marked |= literal && literal[at + depth];
+        marked |= rule.literal && rule.literal[at + depth];
         const struct added_token *item = &set->items[low];
-        if (item->size == depth + 1 && !(marked && tokenizer_is_control(t, item->id)))
+        bool barred = tokenizer_is_control(t, item->id)
+                          ? marked || rule.no_control
+                          : marked && tokenizer_is_tag((struct span){item->text, item->size});
+        if (item->size == depth + 1 && !barred)
             best = item;
     }
     return best;
@@ -125,13 +138,13 @@ struct encoder {
 
 /* Emits the tokens of the set that the text holds, and passes what lies between them to `rest`. */
 static int cut_added(struct encoder *e, const struct added_set *set, struct span text,
-                     const uint8_t *literal, piece_fn *rest, struct trit_error *err)
+                     struct restriction rule, piece_fn *rest, struct trit_error *err)
 {
     size_t done = 0;
     for (size_t at = 0; at < text.size; at++) {
         if (!set->starts[(uint8_t)text.data[at]])
             continue;
-        const struct added_token *token = match_added(e->tokenizer, set, text, literal, at);
+        const struct added_token *token = match_added(e->tokenizer, set, text, rule, at);
         if (!token)
             continue;
         int rc = at > done ? rest(e, (struct span){text.data + done, at - done}, err) : 0;
@@ -161,11 +174,13 @@ static int encode_normalized(void *encoder, struct span text, struct trit_error 
 {
     struct encoder *e = encoder;
     int rc = e->tokenizer->nfc ? pretok_nfc(&text, &e->normalized, err) : 0;
-    return rc ? rc : cut_added(e, &e->tokenizer->normalized, text, NULL, encode_plain, err);
+    /* Marks do not survive normalisation, and a file may list a control token in both sets. */
+    const struct restriction rule = {.no_control = true};
+    return rc ? rc : cut_added(e, &e->tokenizer->normalized, text, rule, encode_plain, err);
 }
 
-int tokenizer_encode(const struct tokenizer *t, struct span text, const uint8_t *literal,
-                     struct token_list *out, struct trit_error *err)
+static int encode(const struct tokenizer *t, struct span text, struct restriction rule,
+                  struct token_list *out, struct trit_error *err)
 {
     if (text.size > TEXT_LIMIT)
         return fail(err, TRIT_E_ARGUMENT, "text: longer than the tokenizer's limit of 1 GiB");
@@ -173,12 +188,24 @@ int tokenizer_encode(const struct tokenizer *t, struct span text, const uint8_t 
     size_t count = out->count;
     int rc = utf8_check(text, "text", err);
     if (!rc)
-        rc = cut_added(&e, &t->added, text, literal, encode_normalized, err);
+        rc = cut_added(&e, &t->added, text, rule, encode_normalized, err);
     if (rc)
         out->count = count;
     bpe_scratch_free(&e.scratch);
     bytes_free(&e.normalized);
     return rc;
+}
+
+int tokenizer_encode(const struct tokenizer *t, struct span text, const uint8_t *literal,
+                     struct token_list *out, struct trit_error *err)
+{
+    return encode(t, text, (struct restriction){.literal = literal}, out, err);
+}
+
+int tokenizer_split(const struct tokenizer *t, struct span text, bool special,
+                    struct token_list *out, struct trit_error *err)
+{
+    return encode(t, text, (struct restriction){.no_control = !special}, out, err);
 }
 
 /* Building */
@@ -262,7 +289,7 @@ struct span tokenizer_text(const struct tokenizer *t, int32_t id)
 int32_t tokenizer_find(const struct tokenizer *t, const char *text)
 {
     struct span span = span_of(text);
-    const struct added_token *added = match_added(t, &t->added, span, NULL, 0);
+    const struct added_token *added = match_added(t, &t->added, span, (struct restriction){0}, 0);
     return added && added->size == span.size ? added->id : bpe_find(&t->bpe, span);
 }
 

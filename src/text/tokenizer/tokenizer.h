@@ -20,10 +20,14 @@ int tokenizer_from_folder(struct tokenizer **out, const char *folder, struct tri
 void tokenizer_free(struct tokenizer *t);
 
 /* Appends the ids of `text`, and refuses invalid UTF-8. No BOS is added. `literal` is NULL, or has
- * one byte for each byte of text: a control token is recognised only where all of its bytes are
- * marked 0, so that users' text stays text. */
+ * one byte for each byte of text, which is 1 for what a user or a tool wrote and otherwise 0. No
+ * control token, and no other tag such as <think>, is recognised where any of its bytes has a 1. */
 int tokenizer_encode(const struct tokenizer *t, struct span text, const uint8_t *literal,
                      struct token_list *out, struct trit_error *err);
+/* Likewise for a text that is to be split as other tokenizers would, and not to become part of a
+ * prompt. Tags are always recognised, and control tokens only if `special` is set. */
+int tokenizer_split(const struct tokenizer *t, struct span text, bool special,
+                    struct token_list *out, struct trit_error *err);
 
 /* One more than the largest id. */
 size_t tokenizer_size(const struct tokenizer *t);

@@ -171,8 +171,9 @@ static int place_added(struct tokenizer *t, struct entry *entries, const json_t 
     if (entries[id].text.data && !span_equals(text, entries[id].text.data))
         return damaged("two tokens have the same id", err);
 
-    /* Control tokens are sought in the text as given, where it is known whose text it is. */
-    bool control = is_set(token, "special"), late = !control && is_set(token, "normalized");
+    /* Control tokens and tags are sought in the text as given, where it is known whose it is. */
+    bool control = is_set(token, "special");
+    bool late = !control && !tokenizer_is_tag(text) && is_set(token, "normalized");
     if (control || !entries[id].text.data)
         entries[id] = (struct entry){text, control ? TOKEN_CONTROL : TOKEN_ADDED};
     struct bytes storage = {0};

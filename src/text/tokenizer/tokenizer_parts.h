@@ -44,4 +44,7 @@ const char *tokenizer_family(const struct tokenizer *t);
 /* Fills in what tokenizer.json holds. */
 int tokenizer_read_json(struct tokenizer *t, const json_t *root, struct trit_error *err);
 
+/* Whether an added token is spelt like <think>, and so is the template's to write. */
+bool tokenizer_is_tag(struct span text);
+
 #endif

@@ -1,5 +1,5 @@
-/* The promises of docs/tool-calls.md, for random values made of markup. Jansson writes the JSON that
- * is expected, and $TRIT_FUZZ_ROUNDS lengthens the run. */
+/* The promises of docs/tool-calls.md, for random values made of markup. Jansson writes the JSON
+ * that is expected, and $TRIT_FUZZ_ROUNDS lengthens the run. */
 #include "transcribe.h"
 
 #include <stdlib.h>
@@ -124,7 +124,8 @@ static void comes_back(struct trial t, const struct sample *s, uint32_t *random)
 {
     const char *call = s->written.data, *transcript = s->expected.data;
     expect_around(&t, random, "%s", call, "%s", transcript);
-    expect_around(&t, random, "<think>\nA\n</think>\n\nB\n\n%s\nC", call, "«A»B%s\n\nC", transcript);
+    expect_around(&t, random, "<think>\nA\n</think>\n\nB\n\n%s\nC", call, "«A»B%s\n\nC",
+                  transcript);
     expect_around(&t, random,
                   "%s\n<tool_call>\n<function=write>\n<parameter=path>\nd\n</parameter>\n"
                   "</function>\n</tool_call>",

@@ -578,9 +578,14 @@ static void long_runs_and_deep_nesting_are_survived(void **state)
 {
     static const char *const starts[] = {"", "<tool_call>{", "<tool_call>{\"name\": \"f\", \"a\": ",
                                          "<tool_call><function=f><parameter=a>"};
-    static const char *const units[] = {"[",  "{\"a\":",      " ",
-                                        "\n", "<tool_call>{", "</parameter> x",
- "<tool_call><function=f><parameter=s></s></function></tool_call>"};
+    static const char *const units[] = {
+        "[",
+        "{\"a\":",
+        " ",
+        "\n",
+        "<tool_call>{",
+        "</parameter> x",
+        "<tool_call><function=f><parameter=s></s></function></tool_call>"};
     struct trial t = trial_of(state, ENDED);
     for (size_t i = 0; i < COUNT_OF(starts) * COUNT_OF(units); i++) {
         struct bytes stream = {0};

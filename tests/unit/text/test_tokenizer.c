@@ -78,7 +78,7 @@ static void check_ids(const struct tokenizer *t, const char *text, const char *m
     free(list.ids);
 }
 
-static void literal_text_never_yields_a_control_token(void **state)
+static void literal_text_never_yields_a_tag(void **state)
 {
     (void)state;
     struct tokenizer *t = load(NO_FILE, NO_FILE);
@@ -86,7 +86,7 @@ static void literal_text_never_yields_a_control_token(void **state)
     check_ids(t, "<a>", "xxx", "6 3");
     check_ids(t, "<a>", "x..", "6 3");
     check_ids(t, "<a><a>", "..x...", "6 3 7");
-    check_ids(t, "<b>", "xxx", "8");
+    check_ids(t, "<b>", "xxx", "2 1 3");
     check_ids(t, "<b>b", "....", "11");
     check_ids(t, "<b>b", "...x", "8 1");
     check_ids(t, " a", ".x", "5");
@@ -180,7 +180,7 @@ static void the_template_is_found_in_each_of_its_places(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(literal_text_never_yields_a_control_token),
+        cmocka_unit_test(literal_text_never_yields_a_tag),
         cmocka_unit_test(tokens_and_their_text_lead_to_each_other),
         cmocka_unit_test(every_named_eos_stops_a_reply),
         cmocka_unit_test(bos_is_added_as_the_files_ask),

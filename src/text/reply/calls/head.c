@@ -15,9 +15,9 @@ enum scan_match call_take_block(struct scan *s)
 static bool is_filler(struct span word)
 {
     static const char *const fillers[] = {
-        "name",      "function",   "tool",      "invoke",        "call",          "type",
-        "tool_name", "tool_call",  "tool_use",  "function_name", "function_call", "functions",
-        "arguments", "parameters", "args",      "input",         "params",
+        "name",      "function",   "tool",     "invoke",        "call",          "type",
+        "tool_name", "tool_call",  "tool_use", "function_name", "function_call", "functions",
+        "arguments", "parameters", "args",     "input",         "params",
     };
     for (size_t i = 0; i < COUNT_OF(fillers); i++)
         if (span_equals(word, fillers[i]))

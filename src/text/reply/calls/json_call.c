@@ -73,8 +73,8 @@ static void unpack(struct span text, struct call_arguments *a)
 static bool enter_arguments(struct json_call *j, struct lenient_json_event e,
                             const struct call_arguments *a)
 {
-    bool renamed = key_is(j, PATTERNS("args", "input", "params")) &&
-                   !arguments_await(a, bytes_span(&j->key));
+    bool renamed =
+        key_is(j, PATTERNS("args", "input", "params")) && !arguments_await(a, bytes_span(&j->key));
     if (!j->wants_arguments || !(renamed || key_is(j, PATTERNS("arguments", "parameters"))))
         return false;
     if (e.kind == LENIENT_JSON_STRING) {

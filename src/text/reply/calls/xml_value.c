@@ -105,9 +105,9 @@ static enum scan_match judge_other_tag(const struct xml_value *v, struct scan s,
     if (v->search.last != '\n' && v->search.own_lines)
         return MATCH_NO;
     b->kind = BOUNDARY_POSSIBLE;
-    enum scan_match match = scan_sees(
-        &s, PATTERNS(FUNCTION_CLOSE " $", CALL_CLOSE " $", FUNCTION_CLOSE " " CALL_CLOSE,
-                     FUNCTION_CLOSE " " CALL_OPEN, CALL_CLOSE " " CALL_OPEN));
+    enum scan_match match =
+        scan_sees(&s, PATTERNS(FUNCTION_CLOSE " $", CALL_CLOSE " $", FUNCTION_CLOSE " " CALL_CLOSE,
+                               FUNCTION_CLOSE " " CALL_OPEN, CALL_CLOSE " " CALL_OPEN));
     if (match == MATCH_NO)
         match = scan_take(&s, PATTERNS("<parameter=*>"), &b->next_key);
     return match == MATCH_YES && b->next_key.size ? judge_next_key(a, b) : match;
@@ -134,8 +134,8 @@ static bool judge_tag(const struct xml_value *v, struct scan s, const struct cal
     bool proper = span_equals(name, "parameter");
     if (match == MATCH_YES && (proper || span_equals(name, bytes_span(&v->key).data))) {
         b->tag_size = (size_t)(after.at - s.at);
-        match = proper && cannot_hold_tag(v, a) ? MATCH_YES
-                                                : judge_closing_tag(v, after, proper, a, b);
+        match =
+            proper && cannot_hold_tag(v, a) ? MATCH_YES : judge_closing_tag(v, after, proper, a, b);
     } else {
         match = judge_other_tag(v, s, a, b);
         b->depth += opens == MATCH_YES;
@@ -156,9 +156,9 @@ static bool replaces_fallback(const struct xml_value *v, const struct boundary *
     const struct xml_fallback *f = &v->search.fallback;
     if (!f->exists)
         return true;
-    return b->tag_size && (f->guessed || f->after_call ||
-                           (b->next_key.size &&
-                            span_equals(b->next_key, bytes_span(&v->next_key).data)));
+    return b->tag_size &&
+           (f->guessed || f->after_call ||
+            (b->next_key.size && span_equals(b->next_key, bytes_span(&v->next_key).data)));
 }
 
 static void set_fallback(struct xml_value *v, const struct boundary *b)
@@ -172,7 +172,8 @@ static void set_fallback(struct xml_value *v, const struct boundary *b)
     keep(&v->next_key, b->next_key);
 }
 
-/* Whether a call would start here, were the fallback the end. It must be laid out like the first. */
+/* Whether a call would start here, were the fallback the end. It must be laid out like the first.
+ */
 static enum scan_match sees_next_call(const struct xml_search *at, const struct scan *s)
 {
     if (!at->fallback.after_call || (at->own_lines && at->last != '\n'))
