@@ -208,10 +208,11 @@ static enum scan_match take_leftover(struct answer *a, struct scan *s)
     }
     enum scan_match match = take_block_end(a, s);
     if (match == MATCH_NO)
-        match = scan_take(s, PATTERNS(FUNCTION_CLOSE, PARAMETER_CLOSE, "</think>", CALL_OPEN " $"),
-                          NULL);
+        match = scan_take(
+            s, PATTERNS(FUNCTION_CLOSE, PARAMETER_CLOSE, "</think>", (CALL_OPEN " $")), NULL);
     if (match == MATCH_NO && a->in_block)
-        match = scan_take(s, PATTERNS("}", "]", ")", ",", "```", "</@>", "<@> " CALL_CLOSE), NULL);
+        match =
+            scan_take(s, PATTERNS("}", "]", ")", ",", "```", "</@>", ("<@> " CALL_CLOSE)), NULL);
     return match;
 }
 

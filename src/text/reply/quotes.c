@@ -14,9 +14,8 @@ static void end_run(struct quotes *q)
     if (q->fence.count) {
         if (run.starts_line && run.mark == q->fence.mark && run.count >= q->fence.count)
             q->line.fence = FENCE_BARE;
-    } else if (run.starts_line && run.count >= FENCE_MARKS) {
-        q->span = (struct code_span){.opener = run};
-    } else if (run.mark == '`' && !q->span.opener.count) {
+    } else if ((run.starts_line && run.count >= FENCE_MARKS) ||
+               (run.mark == '`' && !q->span.opener.count)) {
         q->span = (struct code_span){.opener = run};
     } else if (run.mark == q->span.opener.mark && run.count == q->span.opener.count) {
         q->span = (struct code_span){0};

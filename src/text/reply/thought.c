@@ -44,7 +44,7 @@ static void start_trial(struct thought *t)
     size_t bytes_reread = t->trial.xml.value.bytes_reread; /* Its bound is for the whole reply. */
     answer_free(&t->trial);
     t->trial = (struct answer){
-        .tools = {t->tools.declared, t->tools.format},
+        .tools = {.declared = t->tools.declared, .format = t->tools.format},
         .parts = &t->trial_parts,
         .xml.value.bytes_reread = bytes_reread,
     };

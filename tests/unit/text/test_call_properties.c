@@ -16,8 +16,8 @@ static const char *const PIECES[] = {
     "<parameter>", "</parameter>", "</parameter>", "<path>", "</path>", "<text>", "</text>",
     "<think>", "</think>", "```", "```xml", "`", "\n", "\n", "\n", "\n", "\r\n", " ", "\t", "\"",
     "'", "\\", "{", "}", "]", ", ", "\": ", "a", "7", "é", "😀", "<",
-    "<tool_call>\n<function=write>\n<parameter=text>\nb\n</parameter>\n<parameter=path>\nc\n"
-    "</parameter>\n</function>\n</tool_call>",
+    ("<tool_call>\n<function=write>\n<parameter=text>\nb\n</parameter>\n<parameter=path>\nc\n"
+     "</parameter>\n</function>\n</tool_call>"),
     "<tool_call>\n{\"name\": \"write\", \"arguments\": {\"path\": \"b\"}}\n</tool_call>",
 };
 /* clang-format on */
