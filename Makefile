@@ -4,6 +4,7 @@
 #   make run                chat with the default model; PROMPT="..." answers once, MODEL= picks another
 #   make install            into PREFIX (/usr/local), under any DESTDIR; make uninstall undoes it
 #   make package            a tarball, and on Debian a .deb, in build/dist
+#   make check              the quick unit tests and a few end-to-end ones, in a minute
 #   make test               lint, build and test; docs/testing.md also covers the next four
 #   make test-full, test-published, lint, format
 #   make soak               ten minutes of 32 clients against one server; ARGS="--seconds N" for less
@@ -13,7 +14,7 @@
 #   make cuda-emulator      build/trit, and a libcuda.so.1 that runs its kernels without a card
 #   make clean              remove what was compiled or generated
 
-.PHONY: all run install uninstall package test test-full test-published soak fuzz lint format bench bench-gpu cuda-emulator clean
+.PHONY: all run install uninstall package check test test-full test-published soak fuzz lint format bench bench-gpu cuda-emulator clean
 .NOTPARALLEL:
 
 # These travel in the environment, unexpanded, so that neither make nor a shell reads them.
@@ -39,6 +40,9 @@ uninstall:
 
 package:
 	@scripts/package.sh
+
+check:
+	@scripts/test.sh check
 
 test:
 	@scripts/test.sh

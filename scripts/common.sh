@@ -184,7 +184,7 @@ can_cross_build() {
 # The builds that are tested, and whose compile commands clang-tidy reads.
 configure_checked_builds() {
     local checked=(-DTRIT_TESTS=ON -DTRIT_WERROR=ON)
-    need_packages build python test deb "$(can_cross_build && echo cross)"
+    need_packages build python check test deb "$(can_cross_build && echo cross)"
     need_nvcc
     configure build "${checked[@]}" "${nvcc_options[@]}"
     configure build/sanitize "${checked[@]}" -DTRIT_SANITIZE=address,undefined \

@@ -20,6 +20,12 @@ no_unsafe_jansson() {
     ! grep -rnE '\bjson_(load[a-z_]*|unpack[a-z_]*|(deep_)?copy|dumps)\(' src | grep -v '^src/base/json.c:'
 }
 
+# javascript fmt|lint [OPTION...]: deno.json lists the files that are exempt.
+javascript() {
+    find web tests -name '*.js' -print0 |
+        DENO_NO_UPDATE_CHECK=1 DENO_DIR=build/deno-cache xargs -0 $venv/bin/deno "$@" --quiet --permit-no-files
+}
+
 compiles() {
     grep -qF "\"file\": \"$PWD/$2\"" "$1/compile_commands.json"
 }
@@ -61,6 +67,7 @@ if [[ ${1:-} == fix ]]; then
     need_packages test
     need_python
     clang-format -i "${c_files[@]}"
+    javascript fmt
     $venv/bin/ruff check --quiet --select I --fix .
     exec $venv/bin/ruff format --quiet .
 fi
@@ -72,6 +79,8 @@ check Jansson no_unsafe_jansson
 check clang-format clang-format --dry-run --Werror "${c_files[@]}"
 check "ruff format" $venv/bin/ruff format --quiet --diff .
 check "ruff check" $venv/bin/ruff check --quiet .
+check "deno fmt" javascript fmt --check
+check "deno lint" javascript lint
 check mypy $venv/bin/mypy --no-error-summary "${tools[@]}"
 check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh deploy/*.sh .ci/run \
     packaging/debian/p{ostinst,rerm,ostrm} packaging/completions/trit.bash

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# test.sh [full|published|soak|fuzz]: the stages that docs/testing.md describes. Stops at the first that fails.
+# test.sh [check|full|published|soak|fuzz]: the stages that docs/testing.md describes. Stops at the first that fails.
 source "$(dirname "$0")/common.sh"
 
 export TRIT_FIXTURES=$PWD/build/fixtures
@@ -23,10 +23,11 @@ make_fixtures() {
     echo "$stamp" >"$TRIT_FIXTURES.stamp"
 }
 
+# unit_tests BUILD [OPTION...]
 unit_tests() {
     stage "Unit tests in $1"
     compile "$1"
-    ctest --test-dir "$1" --parallel "$(cores)" --output-on-failure --no-tests=error
+    ctest --test-dir "$1" --parallel "$(cores)" --output-on-failure --no-tests=error "${@:2}"
 }
 
 thread_tests() {
@@ -40,6 +41,18 @@ end_to_end() {
     stage "End-to-end tests of $1/trit: $2"
     TRIT=$PWD/$1/trit $venv/bin/python -m pytest -q -rsfE -m "$2" "${@:3}"
 }
+
+if [[ ${1:-} == check ]]; then
+    need_packages build check
+    need_python
+    configure build -DTRIT_TESTS=ON
+    make_fixtures
+    unit_tests build --exclude-regex '\.|scarcity|emulator' # A dot marks an emulated test.
+    end_to_end build "not (release or slow)" -n "$(cores)" --maxprocesses 8 --dist loadfile \
+        tests/e2e/test_{run,protocols,markup,serve_cache}.py
+    stage "All passed"
+    exit
+fi
 
 if [[ ${1:-} == published ]]; then
     need_python
