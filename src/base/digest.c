@@ -38,26 +38,35 @@ int digest_bytes(struct digest *out, const void *data, size_t size, struct trit_
     return hasher_finish(&h, out, err);
 }
 
-int digest_file(struct digest *out, const char *path, const struct trit_progress *progress,
-                struct trit_error *err)
+int digest_open_file(struct digest *out, const struct file *file,
+                     const struct trit_progress *progress, struct trit_error *err)
 {
-    struct file file = {0};
     struct hasher h = {0};
     char *chunk = malloc(CHUNK);
-    int rc = chunk ? file_open(&file, path, err) : fail_nomem(err);
-    for (uint64_t done = 0; !rc && done < file.size;) {
-        size_t size = file.size - done < CHUNK ? (size_t)(file.size - done) : CHUNK;
-        rc = file_read_at(&file, done, chunk, size, err);
+    int rc = chunk ? 0 : fail_nomem(err);
+    for (uint64_t done = 0; !rc && done < file->size;) {
+        size_t size = file->size - done < CHUNK ? (size_t)(file->size - done) : CHUNK;
+        rc = file_read_at(file, done, chunk, size, err);
         if (rc)
             break;
         hasher_add(&h, chunk, size);
         done += size;
-        rc = progress ? progress_report(progress, done, file.size, err) : 0;
+        rc = progress ? progress_report(progress, done, file->size, err) : 0;
     }
     int finished = hasher_finish(&h, out, rc ? NULL : err);
-    file_close(&file);
     free(chunk);
     return rc ? rc : finished;
+}
+
+int digest_file(struct digest *out, const char *path, const struct trit_progress *progress,
+                struct trit_error *err)
+{
+    struct file file = {0};
+    int rc = file_open(&file, path, err);
+    if (!rc)
+        rc = digest_open_file(out, &file, progress, err);
+    file_close(&file);
+    return rc;
 }
 
 struct digest_text digest_hex(const struct digest *digest)

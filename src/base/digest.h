@@ -27,6 +27,9 @@ int digest_bytes(struct digest *out, const void *data, size_t size, struct trit_
 /* `progress` counts bytes, and may be NULL. */
 int digest_file(struct digest *out, const char *path, const struct trit_progress *progress,
                 struct trit_error *err);
+struct file;
+int digest_open_file(struct digest *out, const struct file *file,
+                     const struct trit_progress *progress, struct trit_error *err);
 
 struct digest_text {
     char text[2 * DIGEST_BYTES + 1];

@@ -16,7 +16,7 @@ int file_open(struct file *file, const char *path, struct trit_error *err)
         cause = os_file_info(fd, &info);
     char *copy = !cause && info.kind == OS_FILE ? strdup(path) : NULL;
     if (copy) {
-        *file = (struct file){.path = copy, .fd = fd, .size = info.size};
+        *file = (struct file){.path = copy, .fd = fd, .size = info.size, .opened = info};
         return 0;
     }
     os_close(fd);
@@ -33,6 +33,29 @@ void file_close(struct file *file)
         os_close(file->fd);
     free(file->path);
     *file = (struct file){0};
+}
+
+static int check_same(const struct file *file, const struct os_info *now, struct trit_error *err)
+{
+    const struct os_info *then = &file->opened;
+    if (os_same_file(then, now) && now->size == then->size &&
+        now->modified.tv_sec == then->modified.tv_sec &&
+        now->modified.tv_nsec == then->modified.tv_nsec)
+        return 0;
+    return fail(err, TRIT_E_IO, "%s: the file has changed since it was opened; load it again",
+                file->path);
+}
+
+int file_check_unchanged(const struct file *file, struct trit_error *err)
+{
+    struct os_info now;
+    const int cause = os_file_info(file->fd, &now);
+    return cause ? os_fail(err, cause, "%s", file->path) : check_same(file, &now, err);
+}
+
+int file_check_same(const struct file *first, const struct file *again, struct trit_error *err)
+{
+    return check_same(first, &again->opened, err);
 }
 
 int file_read_at(const struct file *file, uint64_t offset, void *out, size_t size,

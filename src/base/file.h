@@ -13,10 +13,16 @@ struct file {
     char *path;
     int fd;
     uint64_t size;
+    struct os_info opened; /* This describes the file as it was when it was opened. */
 };
 
 int file_open(struct file *file, const char *path, struct trit_error *err);
 void file_close(struct file *file);
+/* Fails if the file has been written to since it was opened. A caller that has read from it asks
+ * afterwards. Renaming or deleting the file does no harm. */
+int file_check_unchanged(const struct file *file, struct trit_error *err);
+/* Fails unless the two are one file, and it has not been written to between their openings. */
+int file_check_same(const struct file *first, const struct file *again, struct trit_error *err);
 /* Reads exactly `size` bytes. Threads may share a file. */
 int file_read_at(const struct file *file, uint64_t offset, void *out, size_t size,
                  struct trit_error *err);

@@ -70,6 +70,9 @@ static int gather(const struct source *s, const struct tensor *t, size_t first, 
         rc = file_read_at(t->file, t->offset + from * row_bytes, out + i * row_bytes,
                           run * row_bytes, err);
     }
+    /* Rows of a file that is being rewritten would make a mixture of two models. */
+    if (!rc)
+        rc = file_check_unchanged(t->file, err);
     return rc ? rc : check_finite(t, out, t->packing, rows * row_bytes, err);
 }
 

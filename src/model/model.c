@@ -158,6 +158,8 @@ int model_load(struct model **out, const struct checkpoint *checkpoint,
     const size_t threads =
         options->threads ? options->threads : min_size(default_threads(), POOL_MAX_THREADS);
     int rc = pool_new(&m->workers, threads, err);
+    if (!rc && options->mmproj)
+        rc = file_open(&m->mmproj, options->mmproj, err);
     if (!rc)
         rc = choose_backend(m, options, err);
     if (!rc)
@@ -192,6 +194,7 @@ void model_free(struct model *m)
         b->free(b);
     }
     pool_free(m->workers);
+    file_close(&m->mmproj);
     free(m->layers);
     free(m->staging);
     free(m->read_buffer);

@@ -24,6 +24,7 @@ struct activations {
 
 struct model {
     const struct checkpoint *checkpoint;
+    struct file mmproj; /* A tower may come from this file alone, if the options named one. */
     /* The model's one thread pool. The back ends borrow it, and between operations so may the
      * thread that calls the model. */
     struct pool *workers;

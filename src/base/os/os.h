@@ -100,6 +100,8 @@ static inline bool os_same_file(const struct os_info *a, const struct os_info *b
 int os_access(const char *path, unsigned flags);
 /* Returns what this user may still write to the path's disk, or UINT64_MAX if that is not known. */
 uint64_t os_free_space(const char *path);
+/* Returns the size of that disk, or UINT64_MAX likewise. */
+uint64_t os_disk_size(const char *path);
 
 /* Names and folders */
 

@@ -60,6 +60,8 @@ int random_matrix(struct backend *b, struct matrix **out, enum packing packing, 
     int cause = os_open_scratch(&file.fd);
     if (!cause)
         cause = write_rows(file.fd, &tensor, seed);
+    if (!cause)
+        cause = os_file_info(file.fd, &file.opened);
     const int rc =
         cause ? os_fail(err, cause, "writing %s", name) : b->matrix_new(b, out, &source, err);
     os_close(file.fd);

@@ -117,6 +117,8 @@ int tower_new(struct tower **out, struct model *m, const char *mmproj, bool quan
 {
     struct tower *t = calloc(1, sizeof *t);
     int rc = t ? tower_plan_new(&t->plan, m->checkpoint, mmproj, quantize, err) : fail_nomem(err);
+    if (!rc && m->mmproj.path)
+        rc = file_check_same(&m->mmproj, &t->plan->gguf.file, err);
     if (!rc && device_is_cpu(m->backend))
         rc = check_memory(t->plan, m->checkpoint, err);
     if (!rc)

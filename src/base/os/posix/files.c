@@ -199,3 +199,11 @@ uint64_t os_free_space(const char *path)
         return UINT64_MAX;
     return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
+
+uint64_t os_disk_size(const char *path)
+{
+    struct statvfs disk;
+    if (statvfs(path, &disk) || !disk.f_blocks)
+        return UINT64_MAX;
+    return (uint64_t)disk.f_blocks * disk.f_frsize;
+}
