@@ -125,18 +125,18 @@ void ledger_hold(struct ledger_account *a, uint64_t held, uint64_t spare)
 bool ledger_wait(struct ledger_account *a, uint64_t bytes, uint64_t pinned)
 {
     struct ledger *l = a->ledger;
+    uint64_t theirs = 0;
     monitor_enter(&l->monitor);
-    uint64_t all_pinned = pinned;
     for (const struct ledger_account *other = l->accounts; other; other = other->next)
-        all_pinned += other != a ? other->pinned : 0;
-    const bool waits = bytes && all_pinned <= l->limit && bytes <= l->limit - all_pinned;
-    const bool is_news = waits && bytes != a->wanted;
-    a->wanted = waits ? bytes : 0;
-    a->pinned = waits ? pinned : 0;
-    if (waits && fits(l, bytes))
+        theirs += other != a ? other->pinned : 0;
+    const bool deadlocks = bytes && pinned && theirs && theirs + pinned + bytes > l->limit;
+    const bool is_news = bytes != a->wanted;
+    a->wanted = bytes;
+    a->pinned = bytes && !deadlocks ? pinned : 0;
+    if (bytes && fits(l, bytes))
         wake_account(a);
-    else if (is_news)
+    else if (bytes && is_news)
         wake_all_but(l, a);
     monitor_leave(&l->monitor);
-    return waits || !bytes;
+    return !deadlocks;
 }

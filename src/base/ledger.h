@@ -55,9 +55,9 @@ void ledger_give(struct ledger_account *a, uint64_t bytes);
 void ledger_hold(struct ledger_account *a, uint64_t held, uint64_t spare);
 
 /* Asks to be woken once `bytes` can be taken, which may be at once. The wait lasts until the next
- * ledger_wait; one for 0 bytes ends it. `pinned` is the memory, in any account, that cannot come
- * back while this one waits. Returns false, and does not wait, if the bytes do not fit beside what
- * all waiters have pinned: they would then wait for one another for ever. */
+ * ledger_wait; one for 0 bytes ends it. The account will keep `pinned` bytes while it waits.
+ * Returns false if it should give those back, since it and other waiters are in each other's way.
+ */
 bool ledger_wait(struct ledger_account *a, uint64_t bytes, uint64_t pinned);
 
 #endif

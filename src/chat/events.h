@@ -51,7 +51,7 @@ struct chat_event {
 struct chat_reply;
 
 /* What the engine is given for a prepared job, which it points into. Before submitting it, the
- * caller may set what only it knows: `wake`, `user` and `pinned_bytes`. */
+ * caller may set what only it knows: `wake` and `user`. */
 struct engine_submission chat_job_submission(const struct chat_job *job);
 
 /* Starts the reply, and never waits for the engine. The job must outlive the reply. */

@@ -7,17 +7,20 @@
 #include "base/os/os.h"
 #include "cli/load.h"
 #include "engine/engine.h"
-#include "engine/generate.h"
+#include "engine/request.h"
 
 enum { DEFAULT_PROMPT = 512, DEFAULT_GEN = 128, DEFAULT_REPETITIONS = 3 };
 enum { WARM_UP_PROMPT = 32, WARM_UP_GEN = 2 };
 
 struct stream {
-    struct trit_session *session;
-    size_t passes;
-    struct thread thread;
-    struct generate_result result;
-    struct trit_error error;
+    struct trit_session *session; /* It holds the depth from which the request decodes. */
+    struct engine_request *request;
+    bool ended;
+};
+
+struct timing {
+    size_t tokens;
+    double seconds;
 };
 
 struct bench {
@@ -35,17 +38,24 @@ static bool sweeps_speculation(const struct options *o)
     return o->bench.spec > TRIT_SPEC_OFF;
 }
 
+/* The caller frees them. */
+static int32_t *random_tokens(struct bench *b, size_t count)
+{
+    int32_t *ids = malloc(count * sizeof *ids);
+    for (size_t i = 0; ids && i < count; i++) {
+        b->random = b->random * 6364136223846793005U + 1442695040888963407U;
+        ids[i] = (int32_t)((b->random >> 33) % trit_model_info(b->setup.model)->vocabulary);
+    }
+    return ids;
+}
+
 /* Appends random tokens, and adds the time taken to *seconds. */
 static int append_random(struct bench *b, struct trit_session *session, size_t count,
                          double *seconds, struct trit_error *err)
 {
-    int32_t *ids = malloc(count * sizeof *ids);
+    int32_t *ids = random_tokens(b, count);
     if (!ids)
         return fail_nomem(err);
-    for (size_t i = 0; i < count; i++) {
-        b->random = b->random * 6364136223846793005U + 1442695040888963407U;
-        ids[i] = (int32_t)((b->random >> 33) % trit_model_info(b->setup.model)->vocabulary);
-    }
     double start = clock_seconds();
     int rc = trit_session_append(session, ids, count, NULL, err);
     *seconds += clock_seconds() - start;
@@ -53,84 +63,104 @@ static int append_random(struct bench *b, struct trit_session *session, size_t c
     return rc;
 }
 
-/* Decoding starts from logits, so its last token of depth (its only one, at depth 0) is real. */
-static int go_to_depth(struct bench *b, struct trit_session *session, const struct bench_test *t,
+/* Decoding starts from logits, so its last token of depth (its only one, at depth 0) is left for
+ * the request's prompt. */
+static int go_to_depth(struct trit_session *session, const struct bench_test *t,
                        struct trit_error *err)
 {
-    double unused = 0;
     size_t filled = t->n_gen && t->depth ? t->depth - 1 : t->depth;
     trit_session_clear(session);
-    int rc = filled ? session_fill(session, filled, err) : 0;
-    return rc || !t->n_gen ? rc : append_random(b, session, 1, &unused, err);
+    return filled ? session_fill(session, filled, err) : 0;
 }
 
 /* The last token is picked but never run, so `passes` forward passes take one token more. */
-static void *decode_stream(void *arg)
+static int submit_stream(struct bench *b, struct stream *s, size_t passes, struct trit_error *err)
 {
-    struct stream *s = arg;
-    struct generate_options options = generate_defaults();
-    options.ignore_eos = true;
-    options.max_tokens = s->passes + 1;
-    s->error.status = generate(s->session, &options, &s->result, &s->error);
-    return NULL;
+    const size_t depth = trit_session_length(s->session);
+    int32_t *tokens = random_tokens(b, depth + 1);
+    struct engine_submission submission = engine_submission_defaults();
+    submission.prompt = (struct trit_prompt){.tokens = tokens, .count = depth + 1};
+    submission.after = depth ? s->session : NULL;
+    submission.no_cache = true;
+    submission.options.ignore_eos = true;
+    submission.options.max_tokens = passes + 1;
+    s->ended = false;
+    int rc =
+        tokens ? engine_submit(&s->request, b->setup.model, &submission, err) : fail_nomem(err);
+    free(tokens);
+    return rc;
 }
 
-/* Each stream has a thread, as in the server. The time is the slowest one's. */
-static int decode(struct bench *b, size_t streams, size_t passes, struct generate_result *total,
-                  struct trit_error *err)
+/* Takes the stream's events. It waits up to `seconds` for the first. */
+static int read_stream(struct stream *s, double seconds, size_t *decoded, struct trit_error *err)
 {
-    size_t started = 1;
-    for (size_t i = 0; i < streams; i++)
-        b->streams[i].passes = passes;
-    while (started < streams &&
-           !thread_start(&b->streams[started].thread, decode_stream, &b->streams[started]))
-        started++;
-    decode_stream(b->streams);
-    int rc = started < streams ? fail(err, TRIT_E_NOMEM, "cannot start %zu threads", streams) : 0;
-    for (struct stream *s = b->streams; s < b->streams + started; s++) {
-        if (s > b->streams)
-            thread_join(s->thread);
-        total->evaluated += s->result.evaluated;
-        total->seconds = fmax(total->seconds, s->result.seconds);
-        if (s->error.status)
-            rc = fail(err, s->error.status, "%s", s->error.message);
+    for (const struct engine_event *e; !s->ended && (e = engine_request_wait(s->request, seconds));
+         seconds = 0) {
+        s->ended = e->kind == ENGINE_END;
+        *decoded += s->ended ? e->counts.decoded_tokens : 0;
+        if (e->error)
+            return fail(err, e->error->status, "%s", e->error->message);
     }
+    return 0;
+}
+
+/* One thread reads them all, as in the server, and sleeps on the first that has not ended. */
+static int read_streams(struct stream *streams, size_t count, size_t *decoded,
+                        struct trit_error *err)
+{
+    int rc = 0;
+    for (size_t first = 0; !rc && first < count; first += streams[first].ended)
+        for (size_t i = first; !rc && i < count; i++)
+            rc = read_stream(&streams[i], i == first ? INFINITY : 0, decoded, err);
+    return rc;
+}
+
+/* The engine is held until the prompts have had their pass, so that only decoding is timed. */
+static int decode(struct bench *b, struct bench_test *t, struct timing *out, struct trit_error *err)
+{
+    struct trit_model *model = b->setup.model;
+    int rc = 0;
+    engine_hold(model, true);
+    for (size_t i = 0; !rc && i < t->streams; i++)
+        rc = submit_stream(b, &b->streams[i], t->n_gen, err);
+    engine_step(model);
+    engine_profile(model, b->setup.o->bench.profile ? &t->profile : NULL);
+    const double start = clock_seconds();
+    engine_hold(model, false);
+    if (!rc)
+        rc = read_streams(b->streams, t->streams, &out->tokens, err);
+    out->seconds = clock_seconds() - start;
+    for (size_t i = 0; i < t->streams; i++) {
+        engine_request_free(b->streams[i].request);
+        b->streams[i].request = NULL;
+    }
+    engine_profile(model, NULL);
+    return rc;
+}
+
+static int prefill(struct bench *b, struct bench_test *t, struct timing *out,
+                   struct trit_error *err)
+{
+    engine_profile(b->setup.model, b->setup.o->bench.profile ? &t->profile : NULL);
+    const int rc = append_random(b, b->streams->session, t->n_prompt, &out->seconds, err);
+    engine_profile(b->setup.model, NULL);
+    out->tokens = t->n_prompt;
     return rc;
 }
 
 static int repeat_once(struct bench *b, struct bench_test *t, double *rate, struct trit_error *err)
 {
+    struct timing done = {0};
     int rc = 0;
     for (size_t i = 0; !rc && i < t->streams; i++)
-        rc = go_to_depth(b, b->streams[i].session, t, err);
+        rc = go_to_depth(b->streams[i].session, t, err);
+    if (!rc)
+        rc = t->n_gen ? decode(b, t, &done, err) : prefill(b, t, &done, err);
     if (rc)
         return rc;
-    struct generate_result done = {.evaluated = t->n_prompt};
-    engine_profile(b->setup.model, b->setup.o->bench.profile ? &t->profile : NULL);
-    rc = t->n_gen ? decode(b, t->streams, t->n_gen, &done, err)
-                  : append_random(b, b->streams->session, t->n_prompt, &done.seconds, err);
-    engine_profile(b->setup.model, NULL);
-    t->tokens += done.evaluated;
+    t->tokens += done.tokens;
     t->seconds += done.seconds;
-    *rate = (double)done.evaluated / done.seconds;
-    return rc;
-}
-
-/* generate() does not time its steps, so as many picks are made again, from the last logits. */
-static int time_sampling(struct bench *b, struct bench_test *t, struct trit_error *err)
-{
-    const struct trit_model_info *info = trit_model_info(b->setup.model);
-    const float *logits = trit_session_logits(b->streams->session);
-    struct sampling settings = sampling_defaults();
-    struct sampler *sampler;
-    int rc = sampler_new(&sampler, &settings, NULL, info->vocabulary, info->context, err);
-    if (rc)
-        return rc;
-    double start = clock_seconds();
-    for (size_t i = 0; i < t->tokens + t->repetitions; i++)
-        sampler_pick(sampler, logits, i);
-    t->sampling_seconds = clock_seconds() - start;
-    sampler_free(sampler);
+    *rate = (double)done.tokens / done.seconds;
     return 0;
 }
 
@@ -141,12 +171,12 @@ static int run_test(struct bench *b, struct bench_test t, struct trit_error *err
         return 0;
     t.streams = t.n_gen ? b->n_streams : 1;
     t.repetitions = o->bench.repetitions ? o->bench.repetitions : DEFAULT_REPETITIONS;
+    const double sampling_before = engine_stats(b->setup.model).sampling_seconds;
     t.rates = calloc(t.repetitions, sizeof *t.rates);
     int rc = t.rates ? 0 : fail_nomem(err);
     for (size_t i = 0; !rc && i < t.repetitions; i++)
         rc = repeat_once(b, &t, &t.rates[i], err);
-    if (!rc && t.n_gen && o->bench.profile)
-        rc = time_sampling(b, &t, err);
+    t.sampling_seconds = engine_stats(b->setup.model).sampling_seconds - sampling_before;
     if (!rc && json_array_append_new(b->results, bench_result(&b->setup, &t)))
         rc = fail_nomem(err);
     free(t.rates);
@@ -179,10 +209,11 @@ static int check_context(const struct bench *b, struct trit_error *err)
 /* Touches the weights and the buffers, and wakes the threads. */
 static int warm_up(struct bench *b, struct trit_error *err)
 {
-    struct generate_result unused = {0};
+    struct timing unused = {0};
     size_t count = max_size(1, min_size(counts_largest(&b->prompts), WARM_UP_PROMPT));
     int rc = append_random(b, b->streams->session, count, &unused.seconds, err);
-    return rc ? rc : decode(b, 1, WARM_UP_GEN, &unused, err);
+    return rc ? rc
+              : decode(b, &(struct bench_test){.n_gen = WARM_UP_GEN, .streams = 1}, &unused, err);
 }
 
 static int run_tests(struct bench *b, struct trit_error *err)

@@ -26,6 +26,9 @@ static int play(struct trit_model *model, const struct bench_pattern *p, struct 
     *out = (struct outcome){.seconds = -clock_seconds()};
     int rc = 0;
     for (size_t sent = 0, done = 0; !rc && done < p->count; done++) {
+        const bool gathers = manner.queued && !done; /* They must all arrive before a step. */
+        if (gathers)
+            engine_hold(model, true);
         for (; !rc && sent < (manner.queued ? p->count : done + 1); sent++) {
             const struct trit_prompt prompt = {.tokens = p->requests[sent].tokens,
                                                .count = p->requests[sent].count,
@@ -33,6 +36,8 @@ static int play(struct trit_model *model, const struct bench_pattern *p, struct 
             rc = trit_session_new(&sessions[sent], model, err);
             rc = rc ? rc : session_submit_prompt(sessions[sent], &prompt, err);
         }
+        if (gathers)
+            engine_hold(model, false);
         size_t reused = 0;
         rc = rc ? rc : session_await(sessions[done], NULL, &reused, err);
         out->reused += reused;

@@ -1,5 +1,6 @@
 /* trit bench --spec: the same greedy reply with speculation off and on, after prompts of several
  * lengths. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/digest.h"
@@ -8,7 +9,7 @@
 #include "base/utf8.h"
 #include "cli/bench.h"
 #include "engine/engine.h"
-#include "engine/generate.h"
+#include "engine/request.h"
 
 enum { DEFAULT_GEN = 128, TEXT_LIMIT = 16 << 20, HASH_DIGITS = 12 };
 
@@ -53,37 +54,36 @@ static int read_text(const struct bench_setup *setup, size_t longest, struct tok
     return rc;
 }
 
-static enum generate_verdict on_token(void *user, const struct generate_step *step)
+static void add_counts(struct side *side, const struct engine_counts *counts)
 {
-    hasher_add(user, &step->token, sizeof step->token);
-    return GENERATE_GO_ON;
+    side->prefill_seconds += counts->prefill_seconds;
+    side->decode_seconds += counts->decode_seconds;
+    side->evaluated += counts->decoded_tokens;
+    side->drafts.drafted += counts->drafted;
+    side->drafts.accepted += counts->accepted;
 }
 
 static int reply(struct trit_model *model, const struct trit_prompt *prompt, size_t n_gen, bool on,
                  struct side *side, struct trit_error *err)
 {
-    struct trit_session *session = NULL;
-    struct generate_result result = {0};
-    struct generate_options options = generate_defaults();
-    options.sampling.temperature = 0;
-    options.ignore_eos = true;
-    options.max_tokens = n_gen + 1;
-    options.on_token = on_token;
-    options.user = &side->hasher;
-    int rc = trit_session_new(&session, model, err);
+    struct engine_submission submission = engine_submission_defaults();
+    submission.prompt = *prompt;
+    submission.max_drafts = on ? SIZE_MAX : 0;
+    submission.options.sampling.temperature = 0;
+    submission.options.ignore_eos = true;
+    submission.options.max_tokens = n_gen + 1;
+    struct engine_request *request;
+    int rc = engine_submit(&request, model, &submission, err);
     if (rc)
         return rc;
-    session_limit_drafts(session, on ? SIZE_MAX : 0);
-    const double start = clock_seconds();
-    rc = trit_session_prefill(session, prompt, NULL, err);
-    side->prefill_seconds += clock_seconds() - start;
-    if (!rc)
-        rc = generate(session, &options, &result, err);
-    side->decode_seconds += result.seconds;
-    side->evaluated += result.evaluated;
-    side->drafts.drafted += session_drafts(session).drafted;
-    side->drafts.accepted += session_drafts(session).accepted;
-    trit_session_free(session);
+    const struct engine_event *e;
+    while ((e = engine_request_wait(request, INFINITY))->kind != ENGINE_END)
+        if (e->kind == ENGINE_TOKEN)
+            hasher_add(&side->hasher, &e->step.token, sizeof e->step.token);
+    add_counts(side, &e->counts);
+    if (e->error)
+        rc = fail(err, e->error->status, "%s", e->error->message);
+    engine_request_free(request);
     return rc;
 }
 

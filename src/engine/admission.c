@@ -1,187 +1,246 @@
-/* Which waiting session starts next, and from what that the cache has.
- *
- * The longest match goes first. A session waits while another is computing a prefix that it wants,
- * and that other one stops just there, so that even a recurrent state can be shared.
- */
+#include "engine/admission.h"
+
+#include <assert.h>
+
 #include "base/os/os.h"
-#include "engine/core.h"
+#include "engine/memory.h"
 
 enum {
-    MIN_SHARE = 16,     /* tokens that are worth a wait, a checkpoint or a read from the disk */
-    MAX_OVERTAKEN = 32, /* times, after which a session is next whatever its match */
-    SPARSE_GAP = 2048,  /* the least distance between the checkpoints along a long prompt */
+    MIN_SHARE = 16,     /* This many tokens are worth a wait, a checkpoint or a read from disk. */
+    MAX_OVERTAKEN = 32, /* After this many times, a task is next whatever its match. */
+    SPARSE_GAP = 2048,  /* The checkpoints along a long prompt are at least this far apart. */
     SPARSE_PARTS = 4,
 };
 
+/* Matching */
+
 /* A prompt can do with logits that were stored. */
-static size_t must_run(const struct trit_session *s)
+static size_t must_run(const struct task *t)
 {
-    return s->work.is_prompt ? 0 : s->work.n_outputs;
+    return t->work.is_prompt ? 0 : t->work.n_outputs;
 }
 
-static bool may_reuse(const struct trit_session *s)
+static bool may_reuse(const struct task *t)
 {
-    return s->cacheable && !s->work.fresh;
+    return t->cacheable && !t->work.fresh;
 }
 
-static struct tree_match match_of(const struct trit_session *s)
+/* A candidacy's version is one ahead of the cache's, so that 0 stands for no match yet. */
+static struct cache_match match(struct engine *e, struct task *t)
 {
-    struct tree *tree = &s->engine->tree;
-    return may_reuse(s) ? tree_match(tree, session_keys(s), must_run(s))
-                        : (struct tree_match){.node = &tree->root};
+    struct cache_match m = {0};
+    if (may_reuse(t)) {
+        m = cache_match(e->cache, task_cache_request(t, t->length), must_run(t));
+        e->stats.matches++;
+    }
+    t->candidacy.usable = m.usable;
+    t->candidacy.version = cache_version(e->cache) + 1;
+    return m;
 }
 
-/* Has the running sessions share what they can with `s`. Returns whether it should wait for one. */
-static bool wait_for_others(struct trit_session *s)
+/* Sharing what is being computed */
+
+/* How many tokens the waiting task could have from the running one; 0 if they are too few. */
+static size_t prefix_to_share(const struct task *waiting, const struct task *running)
 {
-    struct engine *e = s->engine;
-    const struct keys wanted = {s->keys, s->length - s->work.n_outputs};
-    size_t usable = match_of(s).usable;
-    bool wait = false;
-    for (struct trit_session *p = e->roster; p && may_reuse(s); p = p->next) {
-        if (!p->working || !p->resident || !p->cacheable || p->uncacheable)
+    if (!may_reuse(waiting) || !running->cacheable || running->uncacheable ||
+        !tenant_equal(&waiting->cache.tenant, &running->cache.tenant))
+        return 0;
+    const struct keys wanted = {waiting->keys, waiting->length - waiting->work.n_outputs};
+    const size_t shared = keys_common(wanted, (struct keys){running->keys, running->length});
+    return shared >= waiting->candidacy.usable + MIN_SHARE ? shared : 0;
+}
+
+/* Each running prompt learns where the nearest waiting task parts from it. */
+static void plan_sharing(struct engine *e)
+{
+    for (struct task *p = e->tasks[TASK_RUNNING].first; p; p = p->next) {
+        p->share_at = 0;
+        if (task_is_stream(p))
             continue;
-        const size_t shared = keys_common(wanted, session_keys(p)), at = p->sequence.length;
-        if (shared < usable + MIN_SHARE)
-            continue;
-        if (at < shared) {
-            p->stop = min_size(p->stop, shared);
-            wait = true;
-        } else if (at == shared || !e->model->state_bytes) {
-            memory_publish(p, NULL);
-            usable = match_of(s).usable;
+        for (const struct task *t = e->tasks[TASK_WAITING].first; t; t = t->next) {
+            const size_t shared = prefix_to_share(t, p);
+            if (shared > p->sequence.length && (!p->share_at || shared < p->share_at))
+                p->share_at = shared;
         }
     }
-    return wait;
 }
 
-/* One that was set aside has had its wait. */
-static size_t priority(const struct trit_session *s)
+/* Has the running tasks cache what `t` can use, and returns whether it should wait for one. */
+static bool must_wait_for_others(struct engine *e, struct task *t)
 {
-    const bool resumes = !s->work.is_prompt || s->work.advance.admitted;
-    return resumes || s->work.overtaken >= MAX_OVERTAKEN ? SIZE_MAX : match_of(s).usable;
-}
-
-static struct trit_session *choose(struct engine *e)
-{
-    struct trit_session *best = NULL;
-    size_t highest = 0;
-    for (struct trit_session *s = e->roster; s; s = s->next) {
-        if (!s->working || s->resident || wait_for_others(s))
+    bool waits = false;
+    for (struct task *p = e->tasks[TASK_RUNNING].first; p; p = p->next) {
+        const size_t shared = prefix_to_share(t, p);
+        if (!shared)
             continue;
-        const size_t p = priority(s);
-        if (!best || p > highest || (p == highest && s->request < best->request)) {
-            best = s;
-            highest = p;
+        if (p->restore || p->sequence.length < shared) {
+            waits = true;
+        } else if (p->sequence.length == shared || !e->model->state_bytes) {
+            engine_publish(e, p, NULL);
+            match(e, t);
         }
+    }
+    return waits;
+}
+
+/* Choosing */
+
+/* A task that was set aside has waited once already, and goes first. */
+static size_t priority(const struct task *t)
+{
+    const bool resumes = !t->work.is_prompt || t->work.progress.admitted;
+    return resumes || t->candidacy.overtaken >= MAX_OVERTAKEN ? SIZE_MAX : t->candidacy.usable;
+}
+
+static struct task *best_candidate(struct engine *e)
+{
+    struct task *best = NULL;
+    for (struct task *t = e->tasks[TASK_WAITING].first; t; t = t->next) {
+        if (t->candidacy.deferred)
+            continue;
+        if (t->candidacy.version != cache_version(e->cache) + 1)
+            match(e, t);
+        if (!best || priority(t) > priority(best) ||
+            (priority(t) == priority(best) && t->seniority < best->seniority))
+            best = t;
     }
     return best;
 }
 
-static void add_mark(struct work *w, size_t position)
+static struct task *choose(struct engine *e)
 {
-    if (w->n_marks < MAX_MARKS)
-        w->marks[w->n_marks++] = position;
+    struct task *t;
+    while ((t = best_candidate(e)) && must_wait_for_others(e, t))
+        t->candidacy.deferred = true;
+    return t;
 }
 
-/* Besides the caller's marks: where the prompt leaves the tree, for the next one that does, and a
- * few along the way, for an edit in the middle. Those that have been passed are kept fresh. */
-static void plan_checkpoints(struct trit_session *s, size_t common)
+/* Admitting */
+
+/* Besides its own marks, a prompt gets one where it leaves the cache, for the next prompt that
+ * does, and a few along the way, for an edit in the middle. */
+static void plan_checkpoints(struct task *t)
 {
-    struct work *w = &s->work;
-    const size_t start = s->sequence.length;
-    const size_t gap = max_size(SPARSE_GAP, session_remaining(s) / SPARSE_PARTS);
-    common = min_size(common, s->length - 1);
+    const size_t start = t->sequence.length, common = min_size(t->candidacy.common, t->length - 1);
+    const size_t gap = max_size(SPARSE_GAP, task_remaining(t) / SPARSE_PARTS);
     if (common >= start + MIN_SHARE)
-        add_mark(w, common);
-    for (size_t at = start + gap; at + gap <= s->length; at += gap)
-        add_mark(w, at);
-    for (size_t i = 0; i < w->n_marks; i++)
-        if (w->marks[i] < start)
-            tree_touch(&s->engine->tree, (struct keys){s->keys, w->marks[i]}, s->request);
+        task_add_mark(t, common);
+    for (size_t at = start + gap; at + gap <= t->length; at += gap)
+        task_add_mark(t, at);
 }
 
-/* Returns whether the logits came too. */
-static bool read_from_disk(struct trit_session *s)
+/* The task has all that the cache can give it. */
+static void begin_computing(struct engine *e, struct task *t)
 {
-    struct engine *e = s->engine;
-    const size_t before = s->sequence.length;
-    if (!e->disk || !may_reuse(s))
-        return false;
-    disk_restore(e->disk, session_keys(s), must_run(s), before + MIN_SHARE, &s->sequence,
-                 s->work.out);
-    if (s->sequence.length == before)
-        return false;
-    e->stats.restored_tokens += s->sequence.length - before;
-    sequence_draft_restart(e->model, &s->sequence, s->sequence.length);
-    memory_publish(s, session_remaining(s) ? NULL : s->work.out);
-    return !session_remaining(s);
+    struct work_progress *progress = &t->work.progress;
+    const size_t length = t->sequence.length;
+    if (!progress->admitted) {
+        *progress = (struct work_progress){true, length, length, clock_seconds()};
+        if (t->work.is_prompt)
+            plan_checkpoints(t);
+    }
+    progress->length = max_size(progress->length, length);
+    engine_note_change(e, t);
+    if (!task_remaining(t))
+        engine_finish(e, t, 0);
 }
 
-static void set_stop(struct trit_session *s)
+/* Puts a task back that has only just been given its sequence. */
+static bool turn_away(struct engine *e, struct task *t)
 {
-    s->stop = s->length;
-    for (size_t i = 0; s->engine->model->state_bytes && i < s->work.n_marks; i++)
-        if (s->work.marks[i] > s->sequence.length)
-            s->stop = min_size(s->stop, s->work.marks[i]);
+    const struct candidacy candidacy = t->candidacy;
+    sequence_free(e->model, &t->sequence);
+    engine_release(e, t);
+    t->candidacy = candidacy;
+    return false;
 }
 
-/* False if it has to wait for memory. */
-static bool admit(struct trit_session *s)
+/* Returns false if the task has to wait for memory. */
+static bool admit(struct engine *e, struct task *t)
 {
-    struct engine *e = s->engine;
-    struct work *w = &s->work;
-    const struct tree_match m = match_of(s);
-    int rc = sequence_fork(e->model, &s->sequence, &m.node->sequence, m.usable, &w->error);
+    const struct cache_match m = match(e, t);
+    const int rc =
+        engine_fork(e, t, m.usable ? m.sequence : &(struct sequence){0}, m.usable, &t->work.error);
     if (rc) {
-        work_finish(s, rc);
+        engine_finish(e, t, rc);
         return true;
     }
-    if (!memory_could_admit(s)) {
-        sequence_free(e->model, &s->sequence);
-        return false;
-    }
-    s->resident = true;
-    tree_touch(&e->tree, (struct keys){s->keys, m.usable}, s->request);
-    bool complete = m.usable == s->length;
+    if (!memory_could_admit(e, t))
+        return turn_away(e, t);
+    const bool complete = m.usable == t->length;
     if (complete)
-        memcpy(w->out, m.node->logits, e->vocabulary * sizeof *w->out);
-    else if (memory_reserve(s))
-        complete = read_from_disk(s);
-    else
-        return !s->working;
+        memcpy(t->work.out, m.logits, e->vocabulary * sizeof *t->work.out);
+    t->candidacy.common = m.common;
+    if (t->cacheable)
+        cache_begin(e->cache, task_cache_request(t, t->length), m.usable);
+    if (!complete && !memory_reserve(e, t))
+        return t->stalled ? turn_away(e, t) : t->state == TASK_IDLE;
 
-    if (!w->advance.admitted) {
-        w->advance =
-            (struct advance){true, s->sequence.length, s->sequence.length, clock_seconds()};
-        if (w->is_prompt)
-            plan_checkpoints(s, m.common);
-    }
-    w->advance.length = max_size(w->advance.length, s->sequence.length);
-    set_stop(s);
-    if (complete)
-        work_finish(s, 0);
+    if (!complete && may_reuse(t))
+        t->restore = cache_restore_start(e->cache, task_cache_request(t, t->length), must_run(t),
+                                         m.usable + MIN_SHARE, &t->sequence, t->work.out);
+    if (!t->restore)
+        begin_computing(e, t);
     return true;
 }
 
 static bool has_free_place(const struct engine *e)
 {
-    size_t active = 0;
-    for (const struct trit_session *s = e->roster; s; s = s->next)
-        active += session_is_active(s);
-    return active < e->parallel;
+    return e->tasks[TASK_RUNNING].count < e->parallel;
 }
 
-bool admit_sessions(struct engine *e)
+static bool admit_all(struct engine *e)
 {
-    bool changed = false;
-    for (struct trit_session *s = e->roster; s; s = s->next)
-        if (s->working && s->resident)
-            set_stop(s);
-    /* Choosing also sets stops, so it is done even when no place is free. */
-    for (struct trit_session *s; (s = choose(e)) && has_free_place(e) && admit(s); changed = true)
-        for (struct trit_session *p = e->roster; p; p = p->next)
-            if (p->working && !p->resident && p->request < s->request)
-                p->work.overtaken++;
-    return changed;
+    bool moved = false;
+    for (struct task *t = e->tasks[TASK_WAITING].first; t; t = t->next) {
+        t->candidacy.deferred = false;
+        if (!t->candidacy.version)
+            match(e, t);
+    }
+    for (struct task *t; has_free_place(e) && (t = choose(e)) && admit(e, t); moved = true)
+        for (struct task *p = e->tasks[TASK_WAITING].first; p; p = p->next)
+            p->candidacy.overtaken += p->seniority < t->seniority;
+    plan_sharing(e);
+    return moved;
+}
+
+static bool take_restores(struct engine *e)
+{
+    bool moved = false;
+    for (struct task *t = e->tasks[TASK_RUNNING].first, *next; t; t = next) {
+        next = t->next;
+        if (!t->restore || !cache_restore_is_over(t->restore))
+            continue;
+        engine_end_restore(e, t);
+        begin_computing(e, t);
+        e->admission_due = moved = true;
+    }
+    return moved;
+}
+
+static struct admission_view look(const struct engine *e)
+{
+    return (struct admission_view){cache_version(e->cache), memory_room(e),
+                                   e->tasks[TASK_RUNNING].count};
+}
+
+static bool is_due(const struct engine *e)
+{
+    const struct admission_view now = look(e), *then = &e->admission_view;
+    const bool differs =
+        now.version != then->version || now.room != then->room || now.running != then->running;
+    return e->admission_due || (differs && has_free_place(e));
+}
+
+bool admission_run(struct engine *e)
+{
+    assert(engine_is_owned(e));
+    bool moved = take_restores(e);
+    if (!e->tasks[TASK_WAITING].count || !is_due(e))
+        return moved;
+    moved |= admit_all(e);
+    e->admission_due = false;
+    e->admission_view = look(e);
+    return moved;
 }

@@ -4,6 +4,7 @@
 
 #include "base/ledger.h"
 #include "compute/profile.h"
+#include "engine/cache/tenant.h"
 #include "model/drafter.h"
 #include "model/vision/vision.h"
 #include "text/grammar/grammar.h"
@@ -44,16 +45,19 @@ struct draft_counts {
 
 struct engine_stats {
     /* Now */
-    size_t running, waiting;      /* sessions */
+    size_t running, waiting;      /* sessions, and choices of requests */
     uint64_t bytes, cached_bytes; /* of all sequences, and the part that the prefix tree holds */
     size_t cached_tokens, checkpoints;
     size_t unsaved; /* cached prompts that are yet to be written to the disk */
+    bool device_lost;
 
     /* So far */
     uint64_t passes, rows, segments;
+    uint64_t matches;         /* of prompts against the cache */
     uint64_t set_aside;       /* times that a session gave up its memory to another */
     uint64_t restored_tokens; /* read from the disk */
     uint64_t images_encoded;
+    double sampling_seconds;
     uint64_t rounds; /* passes that checked drafts, and the time of their parts: */
     double draft_seconds, verify_seconds, rollback_seconds, ingest_seconds;
 };
@@ -65,19 +69,22 @@ struct engine_stats engine_stats(struct trit_model *model);
  * instead of from an unlimited one of its own. Call it before the first request. The engine's cache
  * shrinks by itself when another account waits. */
 void engine_use_ledger(struct trit_model *model, struct ledger *ledger);
-/* Tells the engine what others hold in that ledger for as long as the model is open, such as its
- * weights. A reply that cannot grow beside these bytes ends as if the context were full; one that
- * can is set aside until the memory comes back. */
-void engine_pin_bytes(struct trit_model *model, uint64_t bytes);
+/* Sets the limit of the engine's ledger, which bounds engine_stats.bytes. It never waits. The cache
+ * gives way first, and then the youngest sequence is set aside until there is room. */
+void engine_limit_memory(struct trit_model *model, uint64_t bytes);
+/* Says how far the limit will be raised if need be. A sequence that fits under that, or under the
+ * limit, waits for its memory. Otherwise a prompt fails with TRIT_E_NOMEM, and a reply ends as if
+ * the context were full. */
+void engine_promise_memory(struct trit_model *model, uint64_t bytes);
+
+/* trit_cache_evict, for any tenant. It waits for the pass under way, and for the files to go. */
+int engine_evict(struct trit_model *model, const struct tenant *tenant,
+                 const struct trit_prompt *prefix, size_t *freed, struct trit_error *err);
 
 /* Whether the model's device has been lost. Every request then fails, and the only cure is to close
  * the model and open it again. It is set before the first such request ends. */
 bool engine_device_lost(struct trit_model *model);
 
-/* Bounds engine_stats.bytes; at first nothing does. The cache gives way first, then the youngest
- * session is set aside until there is room, and one that does not fit alone gets TRIT_E_NOMEM. It
- * waits for the pass under way only if the model is over the new limit. */
-void engine_limit_memory(struct trit_model *model, uint64_t bytes);
 /* What a session of that many tokens takes, if it shares nothing. */
 uint64_t engine_session_bytes(const struct hparams *hp, struct kv_format format, size_t tokens);
 
@@ -88,7 +95,10 @@ uint64_t engine_session_bytes(const struct hparams *hp, struct kv_format format,
 void engine_reset_cache(struct trit_model *model, size_t tokens, size_t parallel);
 /* Replaces the model's drafters with this one, which it will free. There must be no session. */
 void engine_set_drafter(struct trit_model *model, struct drafter *drafter);
-/* Runs one pass for the sessions that have submitted work; false if none could go on. */
+/* While the engine is held it takes work but runs no step of its own accord, so that what is
+ * submitted meanwhile starts together. */
+void engine_hold(struct trit_model *model, bool held);
+/* Runs one step, held or not, and waits for it. Returns false if nothing could go on. */
 bool engine_step(struct trit_model *model);
 
 /* Sessions */

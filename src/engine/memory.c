@@ -1,152 +1,216 @@
-/* Who gives way when memory is short. A session that is set aside keeps its tokens, and is admitted
- * again like a prompt; since the bits are the same however they are computed, its owner sees only a
- * delay. */
+#include "engine/memory.h"
+
+#include <assert.h>
 #include <inttypes.h>
 
-#include "engine/core.h"
-
-void memory_publish(struct trit_session *s, const float *logits)
+static uint64_t excess(uint64_t a, uint64_t b)
 {
-    if (s->cacheable && !s->uncacheable)
-        tree_insert(&s->engine->tree, s->keys, &s->sequence, logits, s->request);
+    return a > b ? a - b : 0;
 }
 
-void memory_release(struct trit_session *s)
+static struct ledger_totals totals(const struct engine *e)
 {
-    struct model *m = s->engine->model;
-    memory_publish(s, NULL);
-    sequence_free(m, &s->sequence);
-    page_drop(&m->pool, &s->log);
-    encoding_free(s->encoding);
-    s->encoding = NULL;
-    s->resident = s->tentative = false;
+    return ledger_totals(e->ledger);
 }
 
-static bool fits(const struct engine *e, uint64_t bytes)
+static bool shrink_cache(struct engine *e)
 {
-    return e->model->pool.bytes + e->tree.logit_bytes + bytes <= e->memory_limit;
+    const bool shrunk = cache_shrink(e->cache);
+    engine_account(e);
+    return shrunk;
 }
 
-bool memory_spare(struct engine *e, uint64_t bytes)
+void memory_yield(struct engine *e)
 {
-    const uint64_t live = e->model->pool.bytes - e->model->pool.cached;
-    while (!fits(e, bytes) && live + bytes <= e->memory_limit && tree_evict(&e->tree))
+    engine_account(e);
+    while (e->spare && totals(e).shortfall && shrink_cache(e))
         continue;
-    return fits(e, bytes);
 }
 
-static uint64_t cost_of(const struct trit_session *s)
+uint64_t memory_room(const struct engine *e)
 {
-    return sequence_reserve_cost(s->engine->model, &s->sequence, session_remaining(s));
+    const struct ledger_totals all = totals(e);
+    const uint64_t others = excess(all.used, e->held), their_spare = excess(all.spare, e->spare);
+    return excess(all.limit, excess(others, their_spare));
+}
+
+/* Even a want of nothing is refused while the ledger is over its limit. */
+static bool take(struct engine *e, uint64_t bytes)
+{
+    engine_account(e);
+    if (!bytes) {
+        const struct ledger_totals all = totals(e);
+        return all.used <= all.limit;
+    }
+    const bool taken = ledger_take(&e->account, bytes);
+    e->held += taken ? bytes : 0;
+    return taken;
+}
+
+bool memory_take_spare(struct engine *e, uint64_t bytes)
+{
+    const struct page_pool *pool = &e->model->pool;
+    while (bytes && !take(e, bytes))
+        if (pool->bytes - pool->cached + bytes > memory_room(e) || !shrink_cache(e))
+            return false;
+    return true;
+}
+
+static uint64_t cost_of(const struct engine *e, const struct task *t)
+{
+    return sequence_reserve_cost(e->model, &t->sequence, task_remaining(t));
 }
 
 /* Each of the others is allowed a page to grow by, or the newcomer would soon be out again. */
-bool memory_could_admit(const struct trit_session *s)
+bool memory_could_admit(const struct engine *e, const struct task *t)
 {
-    const struct engine *e = s->engine;
     uint64_t others = 0;
-    for (const struct trit_session *p = e->roster; p; p = p->next)
-        if (p != s && session_is_active(p))
+    for (const struct task *p = e->tasks[TASK_RUNNING].first; p; p = p->next)
+        if (p != t)
             others += sequence_share(&p->sequence) + page_share(p->log) + e->model->page_bytes;
-    return !others || others + sequence_share(&s->sequence) + cost_of(s) <= e->memory_limit;
+    return !others || others + sequence_share(&t->sequence) + cost_of(e, t) <= memory_room(e);
 }
 
-static void set_aside(struct trit_session *s)
+/* Making room */
+
+static void set_aside(struct engine *e, struct task *t)
 {
-    memory_release(s);
-    s->engine->stats.set_aside++;
+    engine_release(e, t);
+    e->stats.set_aside++;
 }
 
-/* The idle session that has waited longest, else the youngest, which may be `s`. NULL if no other
- * session holds memory. */
-static struct trit_session *choose_victim(struct engine *e, const struct trit_session *s)
+/* The task that has been idle longest, or else the youngest, which may be `t`. It is NULL if no
+ * other task holds memory. */
+static struct task *choose_victim(struct engine *e, struct task *t)
 {
-    struct trit_session *idle = NULL, *youngest = NULL;
-    bool others = false;
-    for (struct trit_session *p = e->roster; p; p = p->next) {
-        if (!p->resident)
-            continue;
-        others |= p != s;
-        if (!session_is_active(p) && (!idle || p->ticket < idle->ticket))
-            idle = p;
-        if (!youngest || p->request > youngest->request)
+    for (struct task *p = e->tasks[TASK_IDLE].first; p; p = p->next)
+        if (p->resident)
+            return p;
+    struct task *youngest = t;
+    for (struct task *p = e->tasks[TASK_RUNNING].first; p; p = p->next)
+        if (p->seniority > youngest->seniority)
             youngest = p;
-    }
-    return idle ? idle : others ? youngest : NULL;
+    return e->tasks[TASK_RUNNING].count > 1 ? youngest : NULL;
 }
 
-/* What a session holds only to be faster. */
-static bool shed_extras(struct trit_session *s)
+/* Drops what a task holds only to be faster, and returns whether there was any. */
+static bool shed_extras(struct model *m, struct task *t)
 {
-    struct model *m = s->engine->model;
     const uint64_t before = m->pool.bytes;
-    page_drop(&m->pool, &s->log);
-    sequence_draft_restart(m, &s->sequence, s->sequence.length);
+    page_drop(&m->pool, &t->log);
+    table_trim(&m->pool, &t->sequence.kv, 0, t->length);
+    sequence_draft_restart(m, &t->sequence, t->sequence.length);
     return m->pool.bytes < before;
 }
 
-static int refuse(struct trit_session *s)
+static uint64_t bytes_alone(const struct engine *e, const struct task *t)
 {
-    const struct model *m = s->engine->model;
-    return fail(&s->work.error, TRIT_E_NOMEM,
-                "out of memory: %zu tokens need %" PRIu64 " KiB of cache, and %" PRIu64
-                " are allowed; shorten the prompt, or quantise the cache with -ctk and -ctv",
-                s->length, engine_session_bytes(&m->checkpoint->hp, m->kv, s->length) >> 10,
-                s->engine->memory_limit >> 10);
+    return engine_session_bytes(&e->model->checkpoint->hp, e->model->kv, t->length);
 }
 
-/* The cost is asked anew each time, as a page that the tree lets go need no longer be copied. A GPU
- * may run out well within the limit. */
-static int take_pages(struct trit_session *s)
+/* The most that the engine can ever be given. */
+static uint64_t ceiling(const struct engine *e)
 {
-    struct engine *e = s->engine;
-    return fits(e, cost_of(s))
-               ? sequence_reserve(e->model, &s->sequence, session_remaining(s), &s->work.error)
-               : refuse(s);
+    const uint64_t limit = totals(e).limit, promised = e->promised;
+    return promised > limit ? promised : limit;
 }
 
-bool memory_reserve(struct trit_session *s)
+static bool fail_work(struct engine *e, struct task *t, int rc)
 {
-    struct engine *e = s->engine;
-    const bool possible =
-        engine_session_bytes(&e->model->checkpoint->hp, e->model->kv, s->length) <= e->memory_limit;
-    int rc = possible ? take_pages(s) : refuse(s);
-    for (; rc && possible; rc = take_pages(s)) {
-        if (tree_evict(&e->tree))
+    table_trim(&e->model->pool, &t->sequence.kv, 0, t->sequence.length);
+    engine_finish(e, t, rc);
+    return false;
+}
+
+static bool refuse(struct engine *e, struct task *t)
+{
+    t->work.over_limit = true;
+    return fail_work(
+        e, t,
+        fail(&t->work.error, TRIT_E_NOMEM,
+             "out of memory: %zu tokens need %" PRIu64 " KiB of cache, and %" PRIu64
+             " are allowed; shorten the prompt, or quantise the cache with -ctk and -ctv",
+             t->length, bytes_alone(e, t) >> 10, ceiling(e) >> 10));
+}
+
+static bool stall(struct engine *e, struct task *t)
+{
+    const uint64_t cost = cost_of(e, t);
+    t->stalled = true;
+    e->wanted = cost > e->wanted ? cost : e->wanted ? e->wanted : 1;
+    return false;
+}
+
+/* The cost is asked anew each time, as a page that the cache lets go need no longer be copied. A
+ * GPU may run out well within the limit, and then there is nothing to wait for. */
+bool memory_reserve(struct engine *e, struct task *t)
+{
+    assert(t->state == TASK_RUNNING && !t->restore);
+    if (bytes_alone(e, t) > ceiling(e))
+        return refuse(e, t);
+    for (;;) {
+        const bool taken = take(e, cost_of(e, t));
+        const int rc =
+            taken ? sequence_reserve(e->model, &t->sequence, task_remaining(t), &t->work.error) : 0;
+        engine_account(e);
+        if (taken && !rc)
+            return true;
+        if (shrink_cache(e))
             continue;
-        struct trit_session *victim = choose_victim(e, s);
+        if (!taken && totals(e).spare)
+            return stall(e, t); /* Another model's cache is about to give way. */
+        struct task *victim = choose_victim(e, t);
         if (victim)
-            set_aside(victim);
-        if (victim == s)
+            set_aside(e, victim);
+        if (victim == t)
             return false;
-        if (!victim && !shed_extras(s))
-            break;
+        if (victim || shed_extras(e->model, t))
+            continue;
+        if (taken)
+            return fail_work(e, t, rc);
+        const bool can_fit = bytes_alone(e, t) + cache_stats(e->cache).host_bytes <= ceiling(e);
+        return can_fit ? stall(e, t) : refuse(e, t);
     }
-    if (rc) {
-        table_trim(&e->model->pool, &s->sequence.kv, 0, s->sequence.length);
-        work_finish(s, rc);
-    }
-    return !rc;
+}
+
+/* The oldest task that is younger than `after` and lacks pages, or with `all`, any such. */
+static struct task *next_in_need(struct engine *e, uint64_t after, bool all)
+{
+    struct task *oldest = NULL;
+    for (struct task *t = e->tasks[TASK_RUNNING].first; t; t = t->next)
+        if (t->seniority > after && (!oldest || t->seniority < oldest->seniority) &&
+            task_is_ready(t) && (all || cost_of(e, t)))
+            oldest = t;
+    return oldest;
+}
+
+bool memory_reserve_all(struct engine *e)
+{
+    const size_t running = e->tasks[TASK_RUNNING].count;
+    const bool over_limit = !take(e, 0);
+    for (struct task *t = e->tasks[TASK_RUNNING].first; t; t = t->next)
+        t->stalled = false;
+    for (struct task *t = NULL; (t = next_in_need(e, t ? t->seniority : 0, over_limit));)
+        memory_reserve(e, t);
+    return e->tasks[TASK_RUNNING].count < running;
+}
+
+/* If two engines each wait for what the other holds, the second lets go of its own. */
+bool memory_wait(struct engine *e)
+{
+    engine_account(e);
+    if (ledger_wait(&e->account, e->wanted, e->held - e->spare))
+        return false;
+    for (struct task *t = e->tasks[TASK_RUNNING].first; t; t = t->next)
+        if (t->stalled) {
+            set_aside(e, t);
+            return true;
+        }
+    return false;
 }
 
 uint64_t engine_session_bytes(const struct hparams *hp, struct kv_format format, size_t tokens)
 {
     return (uint64_t)round_up(tokens, KV_PAGE) * hparams_kv_bytes_per_token(hp, format) +
            hparams_state_bytes(hp);
-}
-
-void engine_limit_memory(struct trit_model *model, uint64_t bytes)
-{
-    struct engine *e = engine_of(model);
-    monitor_enter(&e->monitor);
-    e->memory_limit = bytes;
-    e->stalled = false;
-    const bool over = e->shown.bytes > bytes;
-    monitor_leave(&e->monitor);
-    if (!over)
-        return;
-    turn_take(e, NULL);
-    while (!fits(e, 0) && tree_evict(&e->tree))
-        continue;
-    turn_give(e);
 }

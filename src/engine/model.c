@@ -1,10 +1,11 @@
 /* The public model: a checkpoint, its weights, its tokenizer and its engine. */
+#include "engine/model.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/system.h"
-#include "engine/core.h"
 #include "engine/key_means.h"
 
 struct trit_model {
@@ -13,7 +14,7 @@ struct trit_model {
     struct checkpoint *own_checkpoint; /* these two are NULL if those are borrowed */
     struct tokenizer *own_tokenizer;
     struct model *weights;
-    struct engine engine;
+    struct loop loop;
     struct trit_model_info info;
     char notice[256];
     struct monitor indexing;
@@ -52,7 +53,7 @@ static int load(struct trit_model *m, const struct trit_model_options *options,
         rc = model_load(&m->weights, m->checkpoint, &fitted, err);
     if (!rc)
         rc = key_means_load(m->weights, m->tokenizer, options, err);
-    return rc ? rc : engine_init(&m->engine, m->weights, options, err);
+    return rc ? rc : loop_open(&m->loop, m->weights, options, err);
 }
 
 static const char *notice_of(struct trit_model *m, size_t threads)
@@ -88,12 +89,12 @@ int engine_open_with(struct trit_model **out, const struct checkpoint *c,
         .kernels = m->weights->backend->kernels,
         .notice = notice_of(m, options->threads),
         .vocabulary = c->hp.vocabulary,
-        .context = m->engine.context,
+        .context = m->loop.engine.context,
         .threads = max_size(options->threads, pool_size(m->weights->workers)),
         .batch = m->weights->batch,
         .parameters = c->parameters,
         .device = m->weights->backend->device,
-        .speculation = m->engine.speculation.name,
+        .speculation = m->loop.engine.speculation.name,
     };
     *out = m;
     return 0;
@@ -126,7 +127,7 @@ void trit_model_close(struct trit_model *model)
 {
     if (!model)
         return;
-    engine_free(&model->engine);
+    loop_close(&model->loop);
     model_free(model->weights);
     token_index_free(model->index);
     monitor_destroy(&model->indexing);
@@ -178,8 +179,8 @@ struct model *engine_weights(const struct trit_model *model)
 
 int engine_vision(const struct trit_model *model, struct vision_info *out, struct trit_error *err)
 {
-    *out = model->engine.vision_encoder.info;
-    return vision_encoder_check(&model->engine.vision_encoder, err);
+    *out = model->loop.engine.vision_encoder.info;
+    return vision_encoder_check(&model->loop.engine.vision_encoder, err);
 }
 
 int engine_check_images(const struct trit_model *model, const struct trit_image *images,
@@ -187,32 +188,57 @@ int engine_check_images(const struct trit_model *model, const struct trit_image 
 {
     int rc = 0;
     for (size_t i = 0; !rc && i < count; i++)
-        rc = image_check(&model->engine.vision_encoder, &images[i], i, err);
+        rc = image_check(&model->loop.engine.vision_encoder, &images[i], i, err);
+    return rc;
+}
+
+int engine_check_tokens(const struct trit_model *model, size_t held, const int32_t *tokens,
+                        size_t count, struct trit_error *err)
+{
+    const struct trit_model_info *info = &model->info;
+    if (!count)
+        return fail(err, TRIT_E_ARGUMENT, "the prompt is empty");
+    if (count > info->context - held)
+        return fail(err, TRIT_E_CONTEXT,
+                    "the prompt has %zu tokens, but the context holds only %zu", held + count,
+                    info->context);
+    for (size_t i = 0; tokens && i < count; i++)
+        if (tokens[i] < 0 || (size_t)tokens[i] >= info->vocabulary)
+            return fail(err, TRIT_E_ARGUMENT, "token %d: outside the vocabulary of %zu", tokens[i],
+                        info->vocabulary);
+    return 0;
+}
+
+int engine_check_prompt(const struct trit_model *model, const struct trit_prompt *prompt,
+                        struct trit_error *err)
+{
+    const int rc = engine_check_tokens(model, 0, prompt->tokens, prompt->count, err);
+    return rc ? rc
+              : images_check(&model->loop.engine.vision_encoder, prompt->images, prompt->n_images,
+                             prompt->count, err);
+}
+
+int engine_token_index(struct trit_model *model, const struct token_index **out,
+                       struct trit_error *err)
+{
+    int rc = 0;
+    monitor_enter(&model->indexing);
+    if (!model->index)
+        rc = token_index_new(&model->index, model->tokenizer, model->info.vocabulary, err);
+    *out = model->index;
+    monitor_leave(&model->indexing);
     return rc;
 }
 
 int engine_matcher(struct trit_model *model, const struct grammar *grammar, struct matcher **out,
                    struct trit_error *err)
 {
-    int rc = 0;
-    monitor_enter(&model->indexing);
-    if (!model->index)
-        rc = token_index_new(&model->index, model->tokenizer, model->info.vocabulary, err);
-    monitor_leave(&model->indexing);
-    return rc ? rc : matcher_new(out, grammar, model->index, err);
+    const struct token_index *index;
+    const int rc = engine_token_index(model, &index, err);
+    return rc ? rc : matcher_new(out, grammar, index, err);
 }
 
-struct engine *engine_of(struct trit_model *model)
+struct loop *engine_loop(struct trit_model *model)
 {
-    return &model->engine;
-}
-
-void engine_set_drafter(struct trit_model *model, struct drafter *drafter)
-{
-    speculation_replace(&model->engine.speculation, drafter);
-}
-
-void engine_profile(struct trit_model *model, struct profile *profile)
-{
-    model->weights->backend->profile = profile;
+    return &model->loop;
 }

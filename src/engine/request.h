@@ -28,17 +28,19 @@ struct engine_submission {
      * With none, the prompt is only computed and cached. */
     size_t n_choices;
     const struct grammar *grammar; /* or NULL; it governs all that follows the thinking */
+    /* NULL, or a grammar of optional calls, which governs each call and leaves prose free. */
+    const struct grammar *call_grammar;
     struct span continued; /* the prompt's last text, if the grammar is to start before it */
     size_t max_drafts;     /* in one pass; 0 turns speculation off */
 
-    /* What the owner holds for this request in the engine's ledger until it ends. The engine
-     * does not wait for these bytes to come back. */
-    uint64_t pinned_bytes;
+    /* For timing at depth: NULL, or an idle session whose tokens stand in for the prompt's first
+     * ones. It is left alone until the request ends. */
+    const struct trit_session *after;
 
     /* May be NULL. It is called when an event is ready after the last engine_request_poll found
-     * none, and for the first event. It runs on one of the engine's threads, with the request
-     * locked, so it must be quick and must not call the engine. It is never called after
-     * engine_request_free returns. */
+     * none, and for the first event. It runs on one of the engine's threads, so it must be quick
+     * and must not call the engine. engine_request_free waits for it to return, and it is never
+     * called after that. */
     void (*wake)(void *user);
     void *user;
 };

@@ -1,67 +1,130 @@
-/* The public session: its tokens, and the work that each call hands to the scheduler. */
+#include "engine/session.h"
+
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "engine/core.h"
+#include "base/os/os.h"
+#include "engine/model.h"
+
+static const double POLL = 0.1; /* Progress is reported after these seconds, even without news. */
+
+struct trit_session {
+    struct task task; /* It comes first, so that a task's address is its session's. */
+    struct trit_model *model;
+    struct loop *loop;
+    struct loop_command start;
+    struct placed_images images;
+    float *logit_rows;   /* There is a row for a token, and for each draft. */
+    const float *logits; /* These are among those, or NULL. */
+    size_t kept;         /* A failure of the work leaves at least this many tokens. */
+    bool used;           /* The engine knows the task. */
+    bool submitted;      /* The engine has work that has not been awaited. */
+
+    /* The monitor guards these. The task is its owner's again once the work is over. */
+    struct monitor monitor;
+    struct work_progress progress;
+    bool over;
+};
+
+/* On the engine's thread */
+
+static void start_work(void *user)
+{
+    struct trit_session *s = user;
+    engine_start(&s->loop->engine, &s->task);
+}
+
+static void report(struct task *t)
+{
+    struct trit_session *s = (struct trit_session *)t;
+    if (t->state == TASK_IDLE)
+        engine_show_stats(&s->loop->engine);
+    monitor_enter(&s->monitor);
+    s->progress = t->work.progress;
+    s->over = t->state == TASK_IDLE;
+    monitor_notify(&s->monitor);
+    monitor_leave(&s->monitor);
+}
+
+static void withdraw(struct loop *l, void *user)
+{
+    engine_withdraw(&l->engine, user);
+}
+
+/* A prompt may repeat what the session holds, even if that was only appended. */
+static void withdraw_for_prompt(struct loop *l, void *user)
+{
+    struct task *t = user;
+    t->cacheable = true;
+    engine_withdraw(&l->engine, t);
+}
+
+/* What has been computed is cached, for the next try. */
+static void cancel(struct loop *l, void *user)
+{
+    struct task *t = user;
+    if (t->state == TASK_IDLE && t->work.rc)
+        return;
+    engine_finish(&l->engine, t, fail(&t->work.error, TRIT_E_CANCELLED, "cancelled"));
+    engine_publish(&l->engine, t, NULL);
+    engine_next_changed(&l->engine); /* The caller is waiting here, and needs no report. */
+}
+
+/* The life of a session */
 
 int trit_session_new(struct trit_session **out, struct trit_model *model, struct trit_error *err)
 {
     struct trit_session *s = calloc(1, sizeof *s);
     if (!s)
         return fail_nomem(err);
-    struct engine *e = engine_of(model);
     s->model = model;
-    s->engine = e;
-    s->round.most = MAX_DRAFTS;
-    s->tokens = malloc(e->context * sizeof *s->tokens);
-    s->keys = malloc(e->context * sizeof *s->keys);
+    s->loop = engine_loop(model);
+    s->monitor = MONITOR_INIT;
+    s->start = (struct loop_command){.run = start_work, .user = s};
+    s->task = (struct task){
+        .report = report, .images = &s->images, .has_own_thread = true, .round.most = MAX_DRAFTS};
+    const struct engine *e = &s->loop->engine;
     s->logit_rows = malloc((1 + e->speculation.most) * e->vocabulary * sizeof *s->logit_rows);
-    if (!s->tokens || !s->keys || !s->logit_rows) {
+    /* The engine may read an idle session's keys, so they must never move. */
+    const int rc = s->logit_rows ? task_reserve(&s->task, e->context, err) : fail_nomem(err);
+    if (rc) {
         trit_session_free(s);
-        return fail_nomem(err);
+        return rc;
     }
     *out = s;
     return 0;
 }
 
-/* Leaves the sequence to the cache. With the turn. */
-static void give_up(struct trit_session *s)
+static void empty(struct trit_session *s, void (*withdrawal)(struct loop *l, void *user))
 {
-    if (s->cacheable)
-        step_settle(s);
-    memory_release(s);
-    s->working = s->cacheable = s->uncacheable = false;
-    s->length = 0;
+    if (s->used)
+        loop_call(s->loop, withdrawal, &s->task);
+    s->used = s->submitted = false;
     s->logits = NULL;
-    round_reset(&s->round);
-    placed_images_cut(&s->placed_images, 0);
+    s->task.length = s->task.n_marks = s->task.cache.n_marks = s->task.cache.anchor = 0;
+    round_reset(&s->task.round);
+    placed_images_cut(&s->images, 0);
 }
 
 void trit_session_clear(struct trit_session *session)
 {
-    turn_take(session->engine, session);
-    give_up(session);
-    turn_give(session->engine);
+    empty(session, withdraw);
 }
 
 void trit_session_free(struct trit_session *session)
 {
     if (!session)
         return;
-    turn_take(session->engine, session);
-    give_up(session);
-    roster_remove(session);
-    turn_give(session->engine);
-    free(session->tokens);
-    free(session->keys);
+    trit_session_clear(session);
+    task_free(&session->task);
+    monitor_destroy(&session->monitor);
     free(session->logit_rows);
     free(session);
 }
 
 size_t trit_session_length(const struct trit_session *session)
 {
-    return session->length;
+    return session->task.length;
 }
 
 const float *trit_session_logits(const struct trit_session *session)
@@ -69,150 +132,66 @@ const float *trit_session_logits(const struct trit_session *session)
     return session->logits;
 }
 
-struct trit_model *session_model(const struct trit_session *session)
+const struct task *session_task(const struct trit_session *session)
 {
-    return session->model;
-}
-
-void session_stream(struct trit_session *session, bool streaming)
-{
-    if (streaming) {
-        session->streaming = true;
-        return;
-    }
-    turn_take(session->engine, session);
-    session->streaming = false;
-    step_settle(session);
-    session->round.n_drafts = 0;
-    memory_publish(session, NULL);
-    turn_give(session->engine);
+    return &session->task;
 }
 
 void session_limit_drafts(struct trit_session *session, size_t most)
 {
-    session->round.most = most;
+    session->task.round.most = most;
 }
 
 struct draft_counts session_drafts(const struct trit_session *session)
 {
-    return session->round.counts;
+    return session->task.round.counts;
 }
 
 /* Submitting */
 
-static int check_room(const struct trit_session *s, size_t held, size_t count,
-                      struct trit_error *err)
+static void submit(struct trit_session *s, size_t kept)
 {
-    if (count > s->engine->context - held)
-        return fail(err, TRIT_E_CONTEXT,
-                    "the prompt has %zu tokens, but the context holds only %zu", held + count,
-                    s->engine->context);
-    return 0;
-}
-
-static int check_tokens(const struct trit_session *s, size_t held, const int32_t *tokens,
-                        size_t count, struct trit_error *err)
-{
-    if (!count)
-        return fail(err, TRIT_E_ARGUMENT, "the prompt is empty");
-    int rc = check_room(s, held, count, err);
-    for (size_t i = 0; !rc && i < count; i++)
-        if (tokens[i] < 0 || (size_t)tokens[i] >= s->engine->vocabulary)
-            rc = fail(err, TRIT_E_ARGUMENT, "token %d: outside the vocabulary of %zu", tokens[i],
-                      s->engine->vocabulary);
-    return rc;
-}
-
-static void push(struct trit_session *s, const int32_t *tokens, size_t count)
-{
-    for (size_t i = 0; i < count; i++, s->length++) {
-        s->tokens[s->length] = tokens[i];
-        s->keys[s->length] = (uint64_t)tokens[i];
-    }
-}
-
-static void begin_work(struct trit_session *s)
-{
-    s->work = (struct work){.kept = s->length, .n_outputs = 1, .out = s->logit_rows};
-    s->ever_used = true;
+    s->kept = kept;
     s->logits = NULL;
-}
-
-/* For work that needs no pass. */
-static void answer_at_once(struct trit_session *s)
-{
-    s->work.out = NULL;
-    s->work.rc = 0;
+    s->used = s->submitted = true;
+    s->progress = (struct work_progress){0};
+    s->over = false;
+    loop_post(s->loop, &s->start);
 }
 
 static bool holds_exactly(const struct trit_session *s, const struct trit_prompt *prompt)
 {
-    return s->logits && !prompt->fresh && s->length == prompt->count && !prompt->n_images &&
-           !s->placed_images.count &&
-           !memcmp(s->tokens, prompt->tokens, s->length * sizeof *s->tokens);
-}
-
-static void take_marks(struct work *w, const struct trit_prompt *prompt)
-{
-    const size_t last_image_end =
-        prompt->n_images ? image_end(&prompt->images[prompt->n_images - 1]) : 0;
-    const size_t own[] = {prompt->stable, prompt->opening, last_image_end};
-    for (size_t i = 0; i < COUNT_OF(own) + prompt->n_marks && w->n_marks < MAX_MARKS; i++) {
-        const size_t mark = i < COUNT_OF(own) ? own[i] : prompt->marks[i - COUNT_OF(own)];
-        if (mark && mark < prompt->count)
-            w->marks[w->n_marks++] = mark;
-    }
-    w->ends_at_mark = !prompt->stable || prompt->stable >= prompt->count;
+    return s->logits && !prompt->fresh && s->task.length == prompt->count && !prompt->n_images &&
+           !s->images.count &&
+           !memcmp(s->task.tokens, prompt->tokens, prompt->count * sizeof *prompt->tokens);
 }
 
 int session_submit_prompt(struct trit_session *session, const struct trit_prompt *prompt,
                           struct trit_error *err)
 {
     struct trit_session *s = session;
-    int rc = check_tokens(s, 0, prompt->tokens, prompt->count, err);
-    if (!rc)
-        rc = images_check(&s->engine->vision_encoder, prompt->images, prompt->n_images,
-                          prompt->count, err);
+    int rc = engine_check_prompt(s->model, prompt, err);
+    if (rc || holds_exactly(s, prompt))
+        return rc;
+    empty(s, withdraw_for_prompt);
+    rc = task_set_prompt(&s->task, &s->images, prompt, s->logit_rows, err);
     if (rc)
-        return rc;
-    if (holds_exactly(s, prompt)) {
-        answer_at_once(s);
-        return 0;
-    }
-    if (s->ever_used) {
-        turn_take(s->engine, s);
-        s->cacheable = true; /* even if it was only appended to, the prompt may repeat it */
-        give_up(s);
-        turn_give(s->engine);
-    }
-    begin_work(s);
-    push(s, prompt->tokens, prompt->count);
-    for (size_t i = 0; !rc && i < prompt->n_images; i++)
-        rc = placed_images_add(&s->placed_images, &prompt->images[i], s->keys, err);
-    if (rc) {
         trit_session_clear(s);
-        return rc;
-    }
-    s->work.is_prompt = true;
-    s->work.fresh = prompt->fresh;
-    take_marks(&s->work, prompt);
-    work_submit(s);
-    return 0;
+    else
+        submit(s, 0);
+    return rc;
 }
 
-/* If the token is the next draft, the last pass has its logits already. */
+/* A row that is not made of numbers is run again, so that it fails as it would without drafts. */
 static bool take_draft(struct trit_session *s, int32_t token)
 {
-    struct round *r = &s->round;
-    if (!s->logits || r->kept > r->n_drafts || token != r->drafts[r->kept - 1])
+    const struct round *r = &s->task.round;
+    if (!s->logits || !r->n_drafts || r->kept > r->n_drafts)
         return false;
-    const float *logits = s->logit_rows + r->kept * s->engine->vocabulary;
-    if (!isfinite(*logits))
+    const float *logits = s->logit_rows + r->kept * s->loop->engine.vocabulary;
+    if (!isfinite(*logits) || !task_take_draft(&s->task, token))
         return false;
-    push(s, &token, 1);
     s->logits = logits;
-    r->kept++;
-    r->counts.accepted++;
     return true;
 }
 
@@ -220,43 +199,77 @@ int session_submit_tokens(struct trit_session *session, const int32_t *tokens, s
                           float *logits, struct trit_error *err)
 {
     struct trit_session *s = session;
-    int rc = check_tokens(s, s->length, tokens, count, err);
-    if (rc)
-        return rc;
+    const size_t held = s->task.length;
     const bool decodes = count == 1 && !logits;
-    if (decodes && s->round.n_drafts && take_draft(s, *tokens)) {
-        answer_at_once(s);
-        return 0;
-    }
-    begin_work(s);
-    push(s, tokens, count);
-    s->work.may_draft = decodes;
-    if (logits) {
-        s->work.n_outputs = count;
-        s->work.out = logits;
-    }
-    work_submit(s);
+    const int rc = engine_check_tokens(s->model, held, tokens, count, err);
+    if (rc || (decodes && take_draft(s, *tokens)))
+        return rc;
+    task_push(&s->task, tokens, count);
+    s->task.work = (struct work){.n_outputs = logits ? count : 1, .may_draft = decodes};
+    s->task.work.out = logits ? logits : s->logit_rows;
+    submit(s, held);
     return 0;
+}
+
+/* Waiting */
+
+/* Returns whether the work is over. Unless it is, it waits a while for *seen to be out of date. */
+static bool wait_for_progress(struct trit_session *s, struct work_progress *seen)
+{
+    monitor_enter(&s->monitor);
+    if (!s->over && s->progress.admitted == seen->admitted && s->progress.length == seen->length)
+        monitor_wait(&s->monitor, POLL);
+    *seen = s->progress;
+    const bool over = s->over;
+    monitor_leave(&s->monitor);
+    return over;
+}
+
+/* The first report after admission is always of no tokens, as a progress bar expects. */
+static bool tell_progress(const struct trit_progress *progress, struct work_progress last,
+                          struct work_progress now, size_t length)
+{
+    const size_t done = now.length - now.reused, total = now.admitted ? length - now.reused : 0;
+    if (now.admitted && !last.admitted && done && progress_report(progress, 0, total, NULL))
+        return false;
+    return !progress_report(progress, done, total, NULL);
+}
+
+static void wait_for_work(struct trit_session *s, const struct trit_progress *progress,
+                          size_t *reused)
+{
+    struct work_progress last = {0}, now = {0};
+    for (bool over = false; !over; last = now) {
+        over = wait_for_progress(s, &now);
+        if (reused)
+            *reused = now.reused;
+        if (progress && !(over && s->task.work.rc) &&
+            !tell_progress(progress, last, now, s->task.length)) {
+            loop_call(s->loop, cancel, &s->task);
+            return;
+        }
+    }
 }
 
 int session_await(struct trit_session *session, const struct trit_progress *progress,
                   size_t *reused, struct trit_error *err)
 {
     struct trit_session *s = session;
-    const struct work *w = &s->work;
-    const size_t vocabulary = s->engine->vocabulary;
-    if (!w->out) {
+    struct task *t = &s->task;
+    const struct work *w = &t->work;
+    const size_t vocabulary = s->loop->engine.vocabulary;
+    if (!s->submitted) { /* The work needed no pass. */
         if (reused)
-            *reused = s->length;
+            *reused = t->length;
         return progress ? progress_report(progress, 0, 0, err) : 0;
     }
-    work_wait(s, progress, reused);
+    wait_for_work(s, progress, reused);
+    s->submitted = false;
     if (w->rc) {
         if (err)
             *err = w->error;
-        s->length = max_size(w->kept, w->advance.length);
-        s->round.n_drafts = 0;
-        placed_images_cut(&s->placed_images, s->length);
+        t->length = max_size(s->kept, w->progress.length);
+        placed_images_cut(&s->images, t->length);
         return w->rc;
     }
     if (w->out != s->logit_rows)
@@ -265,17 +278,19 @@ int session_await(struct trit_session *session, const struct trit_progress *prog
     return 0;
 }
 
+/* The blocking calls */
+
 int trit_session_prefill(struct trit_session *session, const struct trit_prompt *prompt,
                          size_t *reused, struct trit_error *err)
 {
-    int rc = session_submit_prompt(session, prompt, err);
+    const int rc = session_submit_prompt(session, prompt, err);
     return rc ? rc : session_await(session, &prompt->progress, reused, err);
 }
 
 int trit_session_append(struct trit_session *session, const int32_t *tokens, size_t count,
                         float *logits, struct trit_error *err)
 {
-    int rc = session_submit_tokens(session, tokens, count, logits, err);
+    const int rc = session_submit_tokens(session, tokens, count, logits, err);
     return rc ? rc : session_await(session, NULL, NULL, err);
 }
 
@@ -283,45 +298,85 @@ int trit_session_append_image(struct trit_session *session, const struct trit_im
                               struct trit_error *err)
 {
     struct trit_session *s = session;
+    struct task *t = &s->task;
     struct trit_image placed = *image;
-    placed.position = s->length;
-    int rc = images_check(&s->engine->vision_encoder, &placed, 1, SIZE_MAX, err);
+    placed.position = t->length;
+    int rc = engine_check_images(s->model, &placed, 1, err);
     if (!rc)
-        rc = check_room(s, s->length, image_end(&placed) - s->length, err);
+        rc = engine_check_tokens(s->model, t->length, NULL, image_end(&placed) - t->length, err);
     if (!rc)
-        rc = placed_images_add(&s->placed_images, &placed, s->keys, err);
+        rc = placed_images_add(&s->images, &placed, t->keys, err);
     if (rc)
         return rc;
-    begin_work(s);
-    while (s->length < image_end(&placed))
-        s->tokens[s->length++] = 0;
-    work_submit(s);
+    while (t->length < image_end(&placed))
+        t->tokens[t->length++] = 0;
+    t->work = (struct work){.n_outputs = 1, .out = s->logit_rows};
+    submit(s, placed.position);
     return session_await(s, NULL, NULL, err);
+}
+
+/* For benchmarks */
+
+/* Lengthens the sequence to the task's tokens with copies of its first page. */
+static void fill_pages(struct loop *l, void *user)
+{
+    struct task *t = user;
+    struct model *m = l->engine.model;
+    t->uncacheable = true;
+    t->work.rc = sequence_reserve(m, &t->sequence, task_remaining(t), &t->work.error);
+    if (t->work.rc)
+        return;
+    for (size_t i = 1; m->page_bytes && i * KV_PAGE < t->length; i++)
+        page_copy(&m->pool, t->sequence.kv.pages[i], t->sequence.kv.pages[0]);
+    t->sequence.length = t->length;
+    sequence_draft_restart(m, &t->sequence, t->length);
 }
 
 int session_fill(struct trit_session *session, size_t count, struct trit_error *err)
 {
-    struct trit_session *s = session;
-    struct model *m = s->engine->model;
+    struct task *t = &session->task;
     int32_t page[KV_PAGE];
     for (size_t i = 0; i < KV_PAGE; i++)
-        page[i] = (int32_t)(i * 131 % s->engine->vocabulary);
-    trit_session_clear(s);
-    int rc = check_room(s, 0, count, err);
+        page[i] = (int32_t)(i * 131 % session->loop->engine.vocabulary);
+    trit_session_clear(session);
+    int rc = engine_check_tokens(session->model, 0, NULL, count, err);
     if (!rc)
-        rc = trit_session_append(s, page, min_size(count, KV_PAGE), NULL, err);
-    if (rc)
+        rc = trit_session_append(session, page, min_size(count, KV_PAGE), NULL, err);
+    if (rc || t->length == count)
         return rc;
-    turn_take(s->engine, s);
-    s->uncacheable = true;
-    rc = sequence_reserve(m, &s->sequence, count - s->length, err);
-    for (size_t i = 1; !rc && s->length < count; i++) {
-        if (m->page_bytes)
-            page_copy(&m->pool, s->sequence.kv.pages[i], s->sequence.kv.pages[0]);
-        push(s, page, min_size(KV_PAGE, count - s->length));
-    }
-    s->sequence.length = s->length;
-    sequence_draft_restart(m, &s->sequence, s->length);
-    turn_give(s->engine);
-    return rc;
+    while (t->length < count)
+        task_push(t, page, min_size(KV_PAGE, count - t->length));
+    loop_call(session->loop, fill_pages, t);
+    if (t->work.rc && err)
+        *err = t->work.error;
+    return t->work.rc;
+}
+
+/* For callers that do not use engine/request.h yet */
+
+struct trit_model *session_model(const struct trit_session *session)
+{
+    return session->model;
+}
+
+static void end_stream(struct loop *l, void *user)
+{
+    struct task *t = user;
+    engine_settle(&l->engine, t);
+    t->round.n_drafts = 0;
+    engine_publish(&l->engine, t, NULL);
+}
+
+void session_stream(struct trit_session *session, bool streaming)
+{
+    if (!streaming && session->used)
+        loop_call(session->loop, end_stream, &session->task);
+}
+
+double session_admitted_at(struct trit_session *session)
+{
+    monitor_enter(&session->monitor);
+    const double since = session->progress.since;
+    monitor_leave(&session->monitor);
+    return since;
 }

@@ -157,20 +157,11 @@ static struct choice weigh(const struct speculation *s, enum drafter_role role,
     return best;
 }
 
-static void propose(struct speculation *s, struct round *r, enum drafter_role role,
-                    struct draft_request request, size_t most)
+static void look_up(struct drafter *d, struct guess *g, struct draft_request request)
 {
-    struct drafter *d = s->drafters[role];
-    struct guess *g = &r->guesses[role];
-    struct trit_error err;
-    request.most = min_size(most, d->max_drafts);
+    request.most = min_size(request.most, d->max_drafts);
     request.drafts = g->tokens;
-    const int rc = d->propose(d, &request, 1, &err);
-    g->count = rc ? 0 : request.n_drafts;
-    if (!rc)
-        return;
-    r->suspended = true;
-    log_printf(&s->log, "drafting is suspended for this reply: %s", err.message);
+    g->count = d->propose(d, &request, 1, NULL) ? 0 : request.n_drafts;
 }
 
 /* The drafts to ask of the model's drafter: those that would beat lookup, or now and then one, to
@@ -185,34 +176,53 @@ static size_t worth_asking(const struct speculation *s, struct round *r, size_t 
     return !lookup.count && (double)++r->rested * PROBE_SHARE * s->scale > s->draft_seconds;
 }
 
-size_t speculation_draft(struct speculation *s, struct round *r,
-                         const struct draft_request *request, size_t rows)
+static struct choice weigh_guess(const struct speculation *s, const struct round *r,
+                                 enum drafter_role role, size_t most, size_t rows)
+{
+    return weigh(s, role, &r->guesses[role], min_size(r->guesses[role].count, most), rows, 0);
+}
+
+size_t speculation_plan(struct speculation *s, struct round *r, const struct draft_request *request,
+                        size_t rows)
 {
     const struct drafter *model = s->drafters[DRAFTER_MODEL];
-    enum drafter_role role = DRAFTER_LOOKUP;
-    struct guess *g = r->guesses;
-    for (enum drafter_role i = 0; i < DRAFTER_ROLES; i++)
-        score(s, i, &g[i], request);
+    for (enum drafter_role role = 0; role < DRAFTER_ROLES; role++)
+        score(s, role, &r->guesses[role], request);
+    if (s->drafters[DRAFTER_LOOKUP])
+        look_up(s->drafters[DRAFTER_LOOKUP], &r->guesses[DRAFTER_LOOKUP], *request);
+    if (!model || !request->memory.segment.position || r->suspended)
+        return 0;
+    return worth_asking(s, r, min_size(request->most, model->max_drafts), rows,
+                        weigh_guess(s, r, DRAFTER_LOOKUP, request->most, rows));
+}
 
-    if (s->drafters[role])
-        propose(s, r, role, *request, request->most);
-    struct choice best = weigh(s, role, &g[role], g[role].count, rows, 0);
-
-    size_t ask = 0;
-    if (model && request->memory.segment.position && !r->suspended)
-        ask = worth_asking(s, r, min_size(request->most, model->max_drafts), rows, best);
-    if (ask) {
-        const double started = clock_seconds();
-        propose(s, r, DRAFTER_MODEL, *request, ask);
-        learn_time(&s->draft_seconds, clock_seconds() - started);
-        r->rested = 0;
-        struct choice own =
-            weigh(s, DRAFTER_MODEL, &g[DRAFTER_MODEL], g[DRAFTER_MODEL].count, rows, 0);
-        if (own.gain > best.gain || !best.count) {
-            role = DRAFTER_MODEL;
-            best = own;
-        }
+/* Each stream is charged its share of the time. */
+void speculation_propose(struct speculation *s, struct round *const *rounds,
+                         struct draft_request *requests, size_t count)
+{
+    struct drafter *d = s->drafters[DRAFTER_MODEL];
+    struct trit_error err;
+    for (size_t i = 0; i < count; i++)
+        requests[i].drafts = rounds[i]->guesses[DRAFTER_MODEL].tokens;
+    const double started = clock_seconds();
+    const bool failed = d->propose(d, requests, count, &err);
+    learn_time(&s->draft_seconds, (clock_seconds() - started) / (double)count);
+    for (size_t i = 0; i < count; i++) {
+        rounds[i]->guesses[DRAFTER_MODEL].count = failed ? 0 : requests[i].n_drafts;
+        rounds[i]->suspended = failed;
+        rounds[i]->rested = 0;
     }
-    memcpy(r->drafts, g[role].tokens, best.count * sizeof *r->drafts);
-    return best.count;
+    if (failed)
+        log_printf(&s->log, "drafting is suspended for this reply: %s", err.message);
+}
+
+size_t speculation_choose(const struct speculation *s, struct round *r, size_t most, size_t rows)
+{
+    const struct choice lookup = weigh_guess(s, r, DRAFTER_LOOKUP, most, rows);
+    const struct choice own = weigh_guess(s, r, DRAFTER_MODEL, most, rows);
+    const bool takes_own = own.gain > lookup.gain || !lookup.count;
+    const size_t count = takes_own ? own.count : lookup.count;
+    memcpy(r->drafts, r->guesses[takes_own ? DRAFTER_MODEL : DRAFTER_LOOKUP].tokens,
+           count * sizeof *r->drafts);
+    return count;
 }

@@ -1,8 +1,9 @@
 /* How many drafts a pass should check, and whose.
  *
- * A pass gives logits for the anchor and each draft. The session hands them out one token at a
- * time, for as long as its owner appends what was drafted. So whatever picks the tokens sees just
- * what it would without speculation, and only this file's guesses about speed can be wrong.
+ * A pass gives logits for the anchor and each draft. They are used one row at a
+ * time, for as long as the token that follows is the one that was drafted. So whatever picks the
+ * tokens sees just what it would without speculation, and only this file's guesses about speed can
+ * be wrong.
  */
 #ifndef TRIT_ENGINE_SPECULATION_H
 #define TRIT_ENGINE_SPECULATION_H
@@ -20,12 +21,12 @@ struct guess {
     size_t streak; /* the tokens just before, that it had right */
 };
 
-/* A session's part. Set `most`; the rest starts zeroed. */
+/* This is one sequence's part. Set `most`; the rest starts zeroed. */
 struct round {
     size_t most;
     int32_t drafts[MAX_DRAFTS];
     size_t n_drafts; /* in the last pass */
-    size_t kept;     /* rows of it that the session holds, the anchor's included */
+    size_t kept;     /* rows of it that the sequence keeps, the anchor's included */
     struct guess guesses[DRAFTER_ROLES];
     size_t rested; /* rounds since the model's drafter was asked */
     bool suspended;
@@ -53,10 +54,19 @@ int speculation_init(struct speculation *s, struct model *m,
 void speculation_replace(struct speculation *s, struct drafter *drafter);
 void speculation_free(struct speculation *s);
 
-/* Fills r->drafts and returns how many to check, in a pass that has `rows` without them. If
- * request->memory is zeroed, only lookup is tried. */
-size_t speculation_draft(struct speculation *s, struct round *r,
-                         const struct draft_request *request, size_t rows);
+/* A round takes three calls, so that the model's drafter runs once for all streams. `rows` is what
+ * the pass would have without this stream's drafts. */
+
+/* Scores the last guesses and tries lookup. Returns how many drafts to ask of the model's drafter,
+ * which is none if request->memory is zeroed. */
+size_t speculation_plan(struct speculation *s, struct round *r, const struct draft_request *request,
+                        size_t rows);
+/* Asks the model's drafter for requests[i].most drafts on behalf of rounds[i]. */
+void speculation_propose(struct speculation *s, struct round *const *rounds,
+                         struct draft_request *requests, size_t count);
+/* Fills r->drafts from the better guess, and returns how many of them to check, up to `most`. */
+size_t speculation_choose(const struct speculation *s, struct round *r, size_t most, size_t rows);
+
 void speculation_time_pass(struct speculation *s, size_t rows, size_t n_drafts, double seconds);
 void speculation_time_rollback(struct speculation *s, double seconds);
 

@@ -2,12 +2,17 @@
 #ifndef TRIT_ENGINE_CACHE_IDENTITY_H
 #define TRIT_ENGINE_CACHE_IDENTITY_H
 
-#include "engine/cache/disk_files.h"
+#include "base/digest.h"
 #include "model/model.h"
 
-/* The model's files are read whole once, and their digests noted in the folder, whose owner must
- * still be zero. A file is read again when its size or its dates change. */
-int model_identity(struct digest *out, const struct folder *notes, const struct model *m,
-                   const struct trit_model_options *options, struct trit_error *err);
+struct identity {
+    struct digest weights; /* This covers the content of the model's files alone, */
+    struct digest owner;   /* and this the vision tower and the settings too. */
+};
+
+/* Reads the open files that the weights came from, whatever their paths name by now. Each is read
+ * whole once, and its digest noted in the folder until its size or its dates change. */
+int identity_find(struct identity *out, const char *folder, const struct model *m,
+                  const struct trit_model_options *options, struct trit_error *err);
 
 #endif

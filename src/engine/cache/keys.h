@@ -20,13 +20,15 @@ static inline size_t keys_common(struct keys a, struct keys b)
     return n;
 }
 
-/* A request's place in its conversation. A request continues an earlier one if it runs through a
- * mark of that one which is not a mark of its own. */
+/* A request's place in its conversation. A request continues an earlier one if it reaches that
+ * one's anchor, or runs through a mark of that one which is not a mark of its own. */
 struct lineage {
     uint64_t request;      /* It rises with each request. */
     uint64_t conversation; /* This is the number of the conversation's first request. */
     uint64_t due;          /* The conversation counts as live until the request of this number. */
-    bool rewrites;         /* The request left its predecessor before that one's anchor. */
+    int64_t date;          /* The request began at this many nanoseconds since 1970. */
+    size_t prompt_length;
+    bool rewrites; /* The request left its predecessor before that one's anchor. */
 };
 
 /* The caller fills all but the lineage, which starts zeroed. The cache keeps no pointer to the

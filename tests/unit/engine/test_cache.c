@@ -36,6 +36,18 @@ static size_t await(struct trit_session *s)
     return reused;
 }
 
+static bool is_complete(void *user, uint64_t done, uint64_t total)
+{
+    (void)user;
+    return !done ? total > 0 : done == total;
+}
+
+/* The work must be over already, since a held engine would never end it. */
+static void expect_over(struct trit_session *s)
+{
+    assert_int_equal(session_await(s, &(struct trit_progress){is_complete, NULL}, NULL, NULL), 0);
+}
+
 static uint64_t bytes_for(struct trit_model *model, size_t tokens)
 {
     const struct model *m = engine_weights(model);
@@ -61,10 +73,12 @@ static void test_a_prefix_that_many_want_is_computed_once(void **state)
     struct trit_model *model = open_model(SMALL_HYBRID, hybrid->options);
     struct trit_session *sessions[TEXTS];
     size_t distinct = 0;
+    engine_hold(model, true);
     for (size_t i = 0; i < TEXTS; i++) {
         sessions[i] = submit(model, hybrid->tokens[i], LENGTH);
         distinct += LENGTH - FORKS[i];
     }
+    engine_hold(model, false);
     for (size_t i = 0; i < TEXTS; i++) {
         assert_int_equal(await(sessions[i]), FORKS[i]);
         assert_true(has_cold_logits(hybrid, i, sessions[i]));
@@ -80,15 +94,18 @@ static void test_a_long_prompt_lets_a_stream_and_a_short_prompt_through(void **s
     struct trit_model *model = open_model(DENSE, (struct trit_model_options){.batch = 16});
     struct trit_session *stream = submit(model, dense->tokens[0], 1);
     await(stream);
+    engine_hold(model, true);
     struct trit_session *slow = submit(model, dense->tokens[4], LENGTH);
     struct trit_session *quick = submit(model, dense->tokens[0] + 1, 8);
     for (size_t i = 1; i < 6; i++) {
-        assert_int_equal(trit_session_append(stream, dense->tokens[0] + i, 1, NULL, NULL), 0);
+        assert_int_equal(session_submit_tokens(stream, dense->tokens[0] + i, 1, NULL, NULL), 0);
+        engine_step(model);
+        await(stream);
         assert_int_equal(engine_stats(model).passes, i + 1);
     }
     assert_int_equal(engine_stats(model).running, 1);
-    await(quick);
-    assert_int_equal(engine_stats(model).passes, 6);
+    expect_over(quick);
+    engine_hold(model, false);
     await(slow);
     assert_true(has_cold_logits(dense, 4, slow) && has_cold_logits(dense, 0, stream));
     trit_session_free(stream);
@@ -105,10 +122,13 @@ static void test_a_prompt_without_a_match_gets_its_turn(void **state)
     struct trit_model *model = open_model(DENSE, (struct trit_model_options){.parallel = 1});
     struct trit_session *rivals[RIVALS];
     ask(model, dense, 0, 40);
+    engine_hold(model, true);
     struct trit_session *stranger = submit(model, dense->tokens[0] + 1, 4);
     for (size_t i = 0; i < RIVALS; i++)
         rivals[i] = submit(model, dense->tokens[0], 41 + i);
-    await(stranger);
+    for (size_t i = 0; i < RIVALS * 2 / 3; i++)
+        engine_step(model);
+    expect_over(stranger);
     assert_in_range(engine_stats(model).waiting, 1, RIVALS - 1);
     trit_session_free(stranger);
     for (size_t i = 0; i < RIVALS; i++)

@@ -1,24 +1,18 @@
-/* The loop, against a stand-in for the engine that follows a script and counts its forward passes.
- * tests/e2e/test_generate.py runs it on the real one. */
+/* The step function, against a stand-in for the model that follows a script and counts its forward
+ * passes. tests/e2e/test_generate.py runs it on the real one. */
 #include "unit.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "engine/engine.h"
-#include "engine/generate.h"
+#include "engine/generation.h"
 #include "text/tokenizer/tokenizer_parts.h"
 
 /* Visible ASCII is at its own code; the ids below it are fillers, except for these. */
 enum { OPEN = 1, CLOSE, END, CONTROL, LEAD, TRAIL, CALL, TAG_END, VOCABULARY = 140, PROMPT = 4 };
 
-struct trit_model {
-    struct trit_model_info info;
-    struct tokenizer *tokenizer;
-};
-
-struct trit_session {
-    struct trit_model model;
+struct scripted_model {
+    size_t context;
     const char *script; /* the likeliest tokens; after them 'z', and after a forced close 'A' */
     size_t length, passes;
     bool closed, damaged;
@@ -49,38 +43,8 @@ static int read_vocabulary(struct tokenizer *t, const void *source, struct trit_
     return 0;
 }
 
-const struct trit_model_info *trit_model_info(const struct trit_model *model)
-{
-    return &model->info;
-}
-
-const struct tokenizer *engine_tokenizer(const struct trit_model *model)
-{
-    return model->tokenizer;
-}
-
-struct trit_model *session_model(const struct trit_session *session)
-{
-    return (struct trit_model *)&session->model;
-}
-
-void session_stream(struct trit_session *session, bool streaming)
-{
-    (void)session, (void)streaming;
-}
-
-size_t trit_session_length(const struct trit_session *session)
-{
-    return session->length;
-}
-
-const float *trit_session_logits(const struct trit_session *session)
-{
-    return session->logits;
-}
-
 /* The fillers score highest, and '?' is the second choice. */
-static void predict(struct trit_session *s)
+static void predict(struct scripted_model *s)
 {
     size_t at = s->length - PROMPT;
     for (size_t i = 0; i < VOCABULARY; i++)
@@ -89,22 +53,19 @@ static void predict(struct trit_session *s)
     s->logits[at < strlen(s->script) ? s->script[at] : s->closed ? 'A' : 'z'] += 10;
 }
 
-int trit_session_append(struct trit_session *session, const int32_t *tokens, size_t count,
-                        float *logits, struct trit_error *err)
+static void run_pass(struct scripted_model *m, const int32_t *tokens, size_t count)
 {
-    (void)logits;
-    (void)err;
-    assert_true(session->length + count <= session->model.info.context);
+    assert_true(m->length + count <= m->context);
     for (size_t i = 0; i < count; i++)
-        session->closed |= tokens[i] == CLOSE;
-    session->length += count;
-    session->passes++;
-    predict(session);
-    return 0;
+        m->closed |= tokens[i] == CLOSE;
+    m->length += count;
+    m->passes++;
+    predict(m);
 }
 
 struct run {
-    struct trit_session session;
+    struct scripted_model model;
+    const int32_t *prompt;
     struct generate_options options;
     struct generate_result result;
     size_t calls, cancel_at, hurry_at;
@@ -114,8 +75,9 @@ struct run {
     struct token_score top[2];
 };
 
-static enum generate_verdict on_token(void *user, const struct generate_step *step)
+static int on_token(void *user, const struct generate_step *step, struct trit_error *err)
 {
+    (void)err;
     struct run *r = user;
     for (size_t i = 0; i < step->delta.count; i++) {
         const struct reply_part *p = &step->delta.parts[i];
@@ -126,45 +88,66 @@ static enum generate_verdict on_token(void *user, const struct generate_step *st
     for (size_t i = 0; i < step->n_top; i++)
         r->top[i] = step->top[i];
     r->calls += step->token >= 0;
-    return r->calls == r->cancel_at  ? GENERATE_CANCEL
-           : r->calls == r->hurry_at ? GENERATE_END_THINKING
-                                     : GENERATE_GO_ON;
+    return 0;
 }
 
 static struct run prepare(const char *script, enum reply_mode mode, size_t max_tokens)
 {
     struct run r = {
-        .session = {.model.info = {.vocabulary = VOCABULARY, .context = 400},
-                    .script = script,
-                    .length = PROMPT},
+        .model = {.context = 400, .script = script, .length = PROMPT},
         .options = generate_defaults(),
     };
     r.options.sampling.temperature = 0;
     r.options.reply.mode = mode;
     r.options.max_tokens = max_tokens;
-    r.options.on_token = on_token;
     return r;
+}
+
+static int take_steps(struct run *r, struct generation *g)
+{
+    for (;;) {
+        struct step_outcome next;
+        const int rc = generation_step(g, (struct logit_row){.all = r->model.logits}, &next, NULL);
+        if (rc || next.kind == STEP_ENDED_REPLY)
+            return rc;
+        if (r->cancel_at && r->calls >= r->cancel_at)
+            return generation_stop(g, FINISH_CANCELLED, NULL);
+        if (r->calls == r->hurry_at)
+            generation_end_thinking(g);
+        run_pass(&r->model, next.tokens, next.count);
+    }
 }
 
 static int execute(struct run *r)
 {
-    assert_int_equal(tokenizer_build(&r->session.model.tokenizer, read_vocabulary, NULL, NULL), 0);
-    predict(&r->session);
-    r->options.user = r;
+    struct tokenizer *tokenizer = NULL;
+    assert_int_equal(tokenizer_build(&tokenizer, read_vocabulary, NULL, NULL), 0);
+    struct reply_setup setup = {.options = &r->options,
+                                .tokenizer = tokenizer,
+                                .vocabulary = VOCABULARY,
+                                .context = r->model.context,
+                                .prompt = r->prompt,
+                                .n_prompt = r->prompt ? PROMPT : 0,
+                                .position = PROMPT};
+    predict(&r->model);
     struct grammar *grammar = NULL;
     struct token_index *index = NULL;
     json_t *schema = r->schema ? json_loads(r->schema, 0, NULL) : NULL;
     if (r->schema) {
         assert_int_equal(grammar_for_schema(&grammar, schema, true, NULL), 0);
-        assert_int_equal(token_index_new(&index, r->session.model.tokenizer, VOCABULARY, NULL), 0);
-        assert_int_equal(matcher_new(&r->options.constraint, grammar, index, NULL), 0);
+        assert_int_equal(token_index_new(&index, tokenizer, VOCABULARY, NULL), 0);
+        assert_int_equal(matcher_new(&setup.constraint, grammar, index, NULL), 0);
     }
-    int rc = generate(&r->session, &r->options, &r->result, NULL);
-    matcher_free(r->options.constraint);
+    struct generation *g = NULL;
+    assert_int_equal(generation_new(&g, &setup, (struct token_sink){on_token, r}, NULL), 0);
+    const int rc = take_steps(r, g);
+    r->result = *generation_result(g);
+    generation_free(g);
+    matcher_free(setup.constraint);
     token_index_free(index);
     grammar_free(grammar);
     json_decref(schema);
-    tokenizer_free(r->session.model.tokenizer);
+    tokenizer_free(tokenizer);
     return rc;
 }
 
@@ -177,7 +160,7 @@ static void expect(struct run *r, const char *reasoning, const char *answer,
     assert_int_equal(r->result.finish, finish);
     assert_int_equal(r->result.tokens, tokens);
     assert_int_equal(r->calls, tokens);
-    assert_int_equal(r->result.evaluated, r->session.length - PROMPT);
+    assert_int_equal(r->result.evaluated, r->model.length - PROMPT);
     assert_int_equal(r->result.evaluated, tokens ? tokens - 1 : 0);
 }
 
@@ -194,7 +177,7 @@ static void each_ending_has_its_reason_and_no_spare_pass(void **state)
     r = prepare("a", REPLY_RAW, 0);
     expect(&r, "", "", FINISH_MAX_TOKENS, 0);
     r = prepare("abc", REPLY_RAW, GENERATE_UNLIMITED);
-    r.session.model.info.context = PROMPT + 2;
+    r.model.context = PROMPT + 2;
     expect(&r, "", "ab", FINISH_CONTEXT_FULL, 2);
     r = prepare("abc", REPLY_RAW, 9);
     r.cancel_at = 2;
@@ -217,8 +200,7 @@ static void penalties_see_the_prompts_tail_and_the_reply(void **state)
 {
     (void)state;
     struct run r = prepare("bac", REPLY_RAW, 3);
-    r.options.prompt = (const int32_t[]){'b', 'x', 'x', 'a'};
-    r.options.n_prompt = PROMPT;
+    r.prompt = (const int32_t[]){'b', 'x', 'x', 'a'};
     r.options.sampling.presence_penalty = 2;
     r.options.sampling.penalty_last_n = 2;
     expect(&r, "", "b?c", FINISH_MAX_TOKENS, 3);
@@ -243,7 +225,7 @@ static void a_spent_budget_closes_the_block(void **state)
     r.options.thinking_budget = 3;
     r.cancel_at = 3 + CLOSING_TOKENS + 2;
     expect(&r, "zzz" SENTENCE, "AA", FINISH_CANCELLED, r.cancel_at);
-    assert_int_equal(r.session.passes, 4); /* the forced tokens take no pass of their own */
+    assert_int_equal(r.model.passes, 4); /* the forced tokens take no pass of their own */
 
     r = prepare("a\5\6", REPLY_THINKING, GENERATE_UNLIMITED);
     r.options.thinking_budget = 2;
@@ -262,7 +244,7 @@ static void thinking_leaves_room_for_an_answer(void **state)
     for (size_t limit = 1; limit < 300; limit++) {
         struct run r = prepare("", REPLY_THINKING, limit % 2 ? limit : GENERATE_UNLIMITED);
         if (limit % 2 == 0)
-            r.session.model.info.context = PROMPT + limit;
+            r.model.context = PROMPT + limit;
         assert_int_equal(execute(&r), 0);
         assert_int_equal(r.result.tokens, limit);
         size_t answer = limit > TAG_TOKENS ? min_size(ceil_div(limit, 4), limit - TAG_TOKENS) : 0;
@@ -293,7 +275,7 @@ static void a_stop_token_cannot_leave_a_thought_without_an_answer(void **state)
     expect(&r, "a", "?", FINISH_STOP_TOKEN, 5);
 }
 
-#define CALL_START "\7<function=f><parameter=a>x"
+#define CALL_START "\7<function=f><parameter=a>x</parameter>"
 
 static void a_call_is_completed_only_if_the_model_stops(void **state)
 {
@@ -306,9 +288,9 @@ static void a_call_is_completed_only_if_the_model_stops(void **state)
     r = prepare(CALL_START "\3", REPLY_CHAT, START);
     r.options.reply.tools.declared = tools;
     expect(&r, "", "f{\"a\": \"x", FINISH_MAX_TOKENS, START);
-    r = prepare("\7{'name':'f'}" CALL_START, REPLY_CHAT, GENERATE_UNLIMITED);
+    r = prepare("\7{'name':'f'}" CALL_CLOSE CALL_START, REPLY_CHAT, GENERATE_UNLIMITED);
     r.options.reply.tools = (struct tools){tools, .single_call = true};
-    expect(&r, "", "f{};", FINISH_STOP_TOKEN, 13);
+    expect(&r, "", "f{};", FINISH_STOP_TOKEN, 13 + strlen(CALL_CLOSE));
     r = prepare("\7", REPLY_CHAT, 1);
     r.options.no_calls = true;
     expect(&r, "", "?", FINISH_MAX_TOKENS, 1);
@@ -370,11 +352,11 @@ static void log_probabilities_are_the_models_own(void **state)
     r = prepare("a\3", REPLY_THINKING, GENERATE_UNLIMITED);
     r.options.logprobs = true;
     r.options.top_logprobs = 2;
-    r.cancel_at = 3;
+    r.cancel_at = 1 + TAG_TOKENS;
     assert_int_equal(execute(&r), 0);
-    assert_true(r.last.reasoning && r.last.logprob == 0);
+    assert_true(r.last.logprob == 0);
     assert_int_equal(r.last.n_top, 1);
-    assert_int_equal(r.top[0].token, CLOSE);
+    assert_int_equal(r.top[0].token, '\n');
 
     struct token_score top[4];
     size_t count = COUNT_OF(top);
@@ -393,7 +375,7 @@ static void a_loop_ends_the_answer_or_the_thought(void **state)
         script[i] = "Wait, let me check. "[i % 20];
     for (int kind = 0; kind < 3; kind++) {
         struct run r = prepare(script, kind == 2 ? REPLY_THINKING : REPLY_CHAT, 1600);
-        r.session.model.info.context = 2000;
+        r.model.context = 2000;
         r.options.ignore_eos = kind == 1;
         assert_int_equal(execute(&r), 0);
         assert_int_equal(r.result.finish, kind ? FINISH_MAX_TOKENS : FINISH_LOOP);
@@ -407,7 +389,7 @@ static void logits_that_are_all_nan_are_an_error(void **state)
 {
     (void)state;
     struct run r = prepare("a", REPLY_RAW, 5);
-    r.session.damaged = true;
+    r.model.damaged = true;
     assert_int_equal(execute(&r), TRIT_E_FORMAT);
 }
 

@@ -14,6 +14,7 @@ struct world {
     struct trit_model *model;
     struct scratch folder;
     uint64_t one_session; /* bytes */
+    bool gathers;         /* The engine is held while nobody waits, so that work piles up. */
     atomic_size_t compared, wrong, reused, accepted;
 };
 
@@ -121,8 +122,10 @@ static void await(struct client *c)
 {
     const struct trit_progress progress = {sometimes_cancel, &c->seed};
     size_t reused = 0;
+    engine_hold(c->world->model, false);
     judge(c,
           session_await(c->session, random_below(&c->seed, 8) ? NULL : &progress, &reused, NULL));
+    engine_hold(c->world->model, c->world->gathers);
     c->world->reused += reused;
     c->world->accepted += session_drafts(c->session).accepted > 0;
     c->submitted = false;
@@ -160,7 +163,7 @@ static void act(struct client *c)
 
 static void in_one_thread(struct world *w, struct client *clients, uint64_t seed)
 {
-    (void)w;
+    w->gathers = true;
     for (size_t i = 0; i < 400 / effort().pace; i++)
         act(&clients[random_below(&seed, CLIENTS)]);
     for (size_t i = 0; i < CLIENTS; i++)
@@ -170,11 +173,8 @@ static void in_one_thread(struct world *w, struct client *clients, uint64_t seed
 static void *stream(void *arg)
 {
     struct client *c = arg;
-    for (size_t i = 0; i < 70 / effort().pace; i++) {
+    for (size_t i = 0; i < 70 / effort().pace; i++)
         act(c);
-        if (c->session && !c->submitted)
-            session_stream(c->session, random_below(&c->seed, 6));
-    }
     leave(c);
     return NULL;
 }

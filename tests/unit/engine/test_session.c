@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/generate.h"
+#include "engine/engine.h"
+#include "engine/request.h"
 
 enum { VOCABULARY = 293, CONTEXT = 200 };
 
@@ -104,7 +105,9 @@ static void test_failures_keep_what_was_computed(void **state)
     assert_int_equal(trit_session_prefill(s.session, &prompt, NULL, NULL), TRIT_E_CONTEXT);
     assert_int_equal(trit_session_append(s.session, (int32_t[]){1, VOCABULARY}, 2, NULL, NULL),
                      TRIT_E_ARGUMENT);
-    assert_int_equal(prefill(&s, CONTEXT, 0), 32);
+    const size_t held = trit_session_length(s.session); /* The engine ran on meanwhile. */
+    assert_in_range(held, 32, 60);
+    assert_int_equal(prefill(&s, CONTEXT, 0), held);
     assert_int_equal(trit_session_append(s.session, s.tokens, 1, NULL, NULL), TRIT_E_CONTEXT);
     close_subject(&s);
 }
@@ -127,30 +130,30 @@ static void ignore_free(const volatile void *p)
     (void)p;
 }
 
-static enum generate_verdict note_allocations(void *user, const struct generate_step *step)
-{
-    (void)step;
-    *(*(size_t **)user)++ = allocations;
-    return GENERATE_GO_ON;
-}
-
 static void test_decoding_allocates_nothing_within_a_page(void **state)
 {
     (void)state;
     struct subject s;
-    size_t counts[52], *next = counts;
-    struct generate_result result;
-    struct generate_options options = generate_defaults();
-    options.max_tokens = 50;
-    options.ignore_eos = true;
-    options.on_token = note_allocations;
-    options.user = &next;
+    struct engine_request *request;
+    struct engine_submission submission = engine_submission_defaults();
+    size_t counts[40], tokens = 0;
     assert_true(__sanitizer_install_malloc_and_free_hooks(count_allocation, ignore_free));
     open_subject(&s, "rotated-v2-PTQ1_0.gguf");
-    prefill(&s, 4, 0);
-    assert_int_equal(generate(s.session, &options, &result, NULL), 0);
+    submission.prompt = (struct trit_prompt){.tokens = s.tokens, .count = 4};
+    submission.options.ignore_eos = true;
+    submission.max_drafts = 0;
+    engine_hold(s.model, true);
+    assert_int_equal(engine_submit(&request, s.model, &submission, NULL), 0);
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        engine_step(s.model);
+        for (const struct engine_event *e; (e = engine_request_poll(request));)
+            tokens += e->kind == ENGINE_TOKEN;
+        counts[i] = allocations;
+    }
+    assert_int_equal(tokens, COUNT_OF(counts));
     assert_true(counts[0] > 0);
-    assert_int_equal(counts[49], counts[5]); /* the text's buffers exist by then */
+    assert_int_equal(counts[39], counts[5]); /* the text's buffers exist by then */
+    engine_request_free(request);
     close_subject(&s);
 }
 #endif

@@ -192,7 +192,8 @@ static double simulate(const int32_t *text, size_t length, double row_cost)
     size_t count = 1;
     while (count + MAX_TENTATIVE < length) {
         const struct draft_request request = {.tokens = text, .count = count, .most = MAX_DRAFTS};
-        const size_t n = speculation_draft(&s, &round, &request, 1);
+        assert_int_equal(speculation_plan(&s, &round, &request, 1), 0);
+        const size_t n = speculation_choose(&s, &round, MAX_DRAFTS, 1);
         size_t kept = 0;
         while (kept < n && round.drafts[kept] == text[count + kept])
             kept++;

@@ -1,0 +1,191 @@
+#include "engine/cache/cache.h"
+
+#include <assert.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/os/os.h"
+#include "base/system.h"
+#include "engine/cache/purge.h"
+#include "engine/cache/restore.h"
+#include "engine/cache/retention.h"
+#include "engine/cache/saver.h"
+
+struct cache {
+    uint64_t byte_limit;
+    size_t token_limit;
+    uint64_t restored_tokens;
+    struct tree tree;
+    struct retention retention;
+    struct file_thread *thread;
+
+    /* These are used only if the tree has a folder. */
+    struct disk disk;
+    struct saver saver;
+    struct restores restores;
+};
+
+/* The default is a quarter of what the weights leave, up to 8 GiB. */
+static uint64_t default_byte_limit(const struct checkpoint *c)
+{
+    const uint64_t quarter = (memory_limit() - c->memory_bytes) / 4, most = (uint64_t)8 << 30;
+    return quarter < most ? quarter : most;
+}
+
+int cache_open(struct cache **out, struct model *m, const struct trit_model_options *options,
+               void (*wake)(void *user), void *user, struct trit_error *err)
+{
+    struct cache *c = malloc(sizeof *c);
+    if (!c)
+        return fail_nomem(err);
+    *c = (struct cache){
+        .byte_limit = options->cache_ram ? options->cache_ram : default_byte_limit(m->checkpoint),
+        .token_limit = SIZE_MAX,
+        .tree = {.model = m},
+        .retention = {.tree = &c->tree},
+        .saver = {.disk = &c->disk, .tree = &c->tree},
+        .restores = {.disk = &c->disk},
+    };
+    int rc = file_thread_new(&c->thread, wake, user, err);
+    if (!rc && options->cache_dir)
+        rc = disk_open(&c->disk, m, options, c->thread, err);
+    if (rc) {
+        cache_close(c);
+        return rc;
+    }
+    c->tree.has_folder = options->cache_dir;
+    *out = c;
+    return 0;
+}
+
+void cache_close(struct cache *c)
+{
+    if (!c)
+        return;
+    assert(!c->restores.first);
+    if (c->tree.has_folder)
+        saver_finish(&c->saver);
+    file_thread_free(c->thread);
+    disk_close(&c->disk);
+    tree_check(&c->tree);
+    tree_clear(&c->tree);
+    free(c);
+}
+
+double cache_step(struct cache *c, bool busy)
+{
+    const bool collected = file_thread_collect(c->thread, false);
+    if (restores_step(&c->restores))
+        return 0;
+    const double seconds =
+        c->tree.has_folder ? saver_step(&c->saver, busy || c->restores.first) : INFINITY;
+    return collected ? 0 : seconds;
+}
+
+void cache_post(struct cache *c, struct file_job *job)
+{
+    file_thread_post(c->thread, job);
+}
+
+struct cache_match cache_match(struct cache *c, const struct cache_request *r, size_t must_run)
+{
+    const size_t count = r->keys.count;
+    struct cache_match m = {0};
+    struct tree_node *n = tree_find(&c->tree, &r->tenant, r->keys, &m.common);
+    if (!must_run && m.common == count && tree_length(n) == count)
+        m.logits = n->logits;
+    m.usable = min_size(m.common, m.logits ? count : count - max_size(must_run, 1));
+    if (tree_is_recurrent(&c->tree)) {
+        n = tree_checkpoint(n, m.usable);
+        m.usable = tree_length(n);
+    }
+    m.sequence = &n->sequence;
+    return m;
+}
+
+uint64_t cache_version(const struct cache *c)
+{
+    return c->tree.version;
+}
+
+void cache_begin(struct cache *c, struct cache_request *r, size_t reused)
+{
+    const bool is_new = c->tree.has_folder && !r->lineage.request;
+    retention_begin(&c->retention, r, reused, is_new ? saver_find_conversation(&c->saver, r) : 0,
+                    record_date_now());
+    if (is_new)
+        saver_keep_marks(&c->saver, r);
+    c->saver.last_busy = clock_seconds();
+}
+
+void cache_insert(struct cache *c, const struct cache_request *r, const struct sequence *s,
+                  const float *logits)
+{
+    assert(r->lineage.request && s->length <= r->keys.count);
+    struct tree_node *n = tree_insert(&c->tree, &r->tenant, r->keys.at, s, logits);
+    if (!n)
+        return;
+    retention_inserted(&c->retention, r, n);
+    while ((cache_stats(c).bytes > c->byte_limit || c->tree.tokens > c->token_limit) &&
+           retention_drop(&c->retention, n))
+        continue;
+    c->saver.last_busy = clock_seconds();
+}
+
+bool cache_shrink(struct cache *c)
+{
+    return retention_drop(&c->retention, NULL);
+}
+
+void cache_reset(struct cache *c, size_t tokens)
+{
+    tree_check(&c->tree);
+    tree_clear(&c->tree);
+    c->token_limit = tokens ? tokens : SIZE_MAX;
+}
+
+void cache_evict(struct cache *c, const struct tenant *tenant, struct keys prefix,
+                 void (*done)(void *user, size_t freed, const struct trit_error *failure),
+                 void *user)
+{
+    static const uint64_t no_keys[1];
+    prefix.at = prefix.count ? prefix.at : no_keys;
+    saver_abandon(&c->saver);
+    const size_t freed = tree_remove(&c->tree, tenant, prefix);
+    tree_check(&c->tree);
+    if (c->tree.has_folder)
+        purge_start(&c->disk, tenant, prefix, freed, done, user);
+    else
+        done(user, freed, NULL);
+}
+
+struct cache_restore *cache_restore_start(struct cache *c, const struct cache_request *r,
+                                          size_t must_run, size_t at_least, struct sequence *s,
+                                          float *logits)
+{
+    return c->tree.has_folder ? restore_start(&c->restores, r, must_run, at_least, s, logits)
+                              : NULL;
+}
+
+bool cache_restore_is_over(const struct cache_restore *restore)
+{
+    return restore_is_over(restore);
+}
+
+size_t cache_restore_end(struct cache *c, struct cache_restore *restore)
+{
+    const size_t gained = restore_end(&c->restores, restore);
+    c->restored_tokens += gained;
+    return gained;
+}
+
+struct cache_stats cache_stats(const struct cache *c)
+{
+    const struct tree *t = &c->tree;
+    return (struct cache_stats){.bytes = tree_bytes(t) + c->disk.index.bytes,
+                                .host_bytes = t->logit_bytes + c->disk.index.bytes,
+                                .tokens = t->tokens,
+                                .checkpoints = t->checkpoints,
+                                .unsaved = t->n_unsaved,
+                                .restored_tokens = c->restored_tokens};
+}

@@ -1,0 +1,206 @@
+#include "engine/cache/retention.h"
+
+#include <math.h>
+
+enum {
+    MIN_PATIENCE = 16,   /* A conversation stays live for at least this many requests. */
+    DATE_STEP = 1000000, /* Requests are dated this many nanoseconds apart, or more. */
+};
+
+/* Using nodes */
+
+static enum tree_role role_at(const struct cache_request *r, size_t position)
+{
+    if (position == r->anchor)
+        return TREE_ANCHOR;
+    for (size_t i = 0; i < r->n_marks; i++)
+        if (position == r->marks[i])
+            return TREE_MARK;
+    return TREE_PLAIN;
+}
+
+/* KV serves all that lies below it, and a checkpoint only those who resume from it. */
+static void touch(struct retention *k, const struct cache_request *r, struct tree_node *n)
+{
+    k->clock++;
+    for (; n; n = tree_is_recurrent(k->tree) ? NULL : n->parent) {
+        n->use.clock = k->clock;
+        n->use.request = r->lineage.request;
+    }
+}
+
+/* Makes the request the node's owner. The node is unsaved even if it has a file, which needs the
+ * new date. */
+static void claim(struct retention *k, const struct cache_request *r, struct tree_node *n)
+{
+    struct tree_use *use = &n->use;
+    if (use->owner.request > r->lineage.request)
+        return;
+    use->shared |= use->owner.request && use->owner.conversation != r->lineage.conversation;
+    use->owner = r->lineage;
+    use->role = role_at(r, tree_length(n));
+    use->stale = false;
+    tree_set_unsaved(k->tree, n, true);
+}
+
+/* Following conversations */
+
+static bool continues(const struct cache_request *r, const struct tree_node *n)
+{
+    return n->use.role == TREE_ANCHOR ||
+           (n->use.role == TREE_MARK && !n->use.shared && role_at(r, tree_length(n)) == TREE_PLAIN);
+}
+
+static void make_stale(struct tree_node *n, uint64_t request)
+{
+    if (n->use.owner.request != request)
+        return;
+    n->use.role = TREE_PLAIN;
+    n->use.stale = !n->use.shared;
+}
+
+/* Takes over the conversation of the request that owns `met`. All of that one's nodes lie above or
+ * below it. */
+static void succeed(struct lineage *lineage, struct tree_node *met)
+{
+    const struct lineage earlier = met->use.owner;
+    const uint64_t patience = 2 * (lineage->request - earlier.request);
+    lineage->conversation = earlier.conversation;
+    lineage->due = lineage->request + (patience > MIN_PATIENCE ? patience : MIN_PATIENCE);
+    lineage->rewrites = met->use.role != TREE_ANCHOR;
+    for (struct tree_node *n = met; n; n = tree_next(n, met))
+        make_stale(n, earlier.request);
+    for (struct tree_node *n = met->parent; n; n = n->parent)
+        make_stale(n, earlier.request);
+}
+
+/* `passed` is the deepest node that the request runs through. */
+static void find_lineage(struct retention *k, struct cache_request *r, struct tree_node *passed,
+                         uint64_t conversation, int64_t now)
+{
+    k->requests++;
+    k->date = now > k->date + DATE_STEP ? now : k->date + DATE_STEP;
+    r->lineage = (struct lineage){.request = k->requests,
+                                  .conversation = conversation ? conversation : k->requests,
+                                  .due = k->requests + MIN_PATIENCE,
+                                  .date = k->date,
+                                  .prompt_length = r->keys.count};
+    while (passed && !continues(r, passed))
+        passed = passed->parent;
+    if (passed)
+        succeed(&r->lineage, passed);
+}
+
+void retention_begin(struct retention *k, struct cache_request *r, size_t reused,
+                     uint64_t conversation, int64_t now)
+{
+    size_t common;
+    struct tree_node *n = tree_find(k->tree, &r->tenant, r->keys, &common);
+    if (tree_length(n) > common)
+        n = n->parent;
+    if (!r->lineage.request)
+        find_lineage(k, r, n, conversation, now);
+    for (; tree_length(n); n = n->parent) {
+        const bool is_mark = role_at(r, tree_length(n)) != TREE_PLAIN;
+        const bool is_borrowed = tree_length(n) == reused && n->sequence.state &&
+                                 n->use.owner.conversation != r->lineage.conversation;
+        if (is_mark || is_borrowed)
+            claim(k, r, n);
+        if (is_mark && n->sequence.state)
+            touch(k, r, n);
+    }
+    n = tree_find(k->tree, &r->tenant, (struct keys){r->keys.at, reused}, &common);
+    touch(k, r, tree_is_recurrent(k->tree) ? tree_checkpoint(n, common) : n);
+}
+
+/* A dense model needs no checkpoints, but its marks still tell who continues whom. */
+static void claim_mark(struct retention *k, const struct cache_request *r, struct tree_node *below,
+                       size_t position)
+{
+    struct tree_node *n =
+        position && position < tree_length(below) ? tree_split(k->tree, below, position) : NULL;
+    if (n)
+        claim(k, r, n);
+}
+
+/* Once a request has reached its anchor, the earlier turns need no files. The first checkpoint of a
+ * path is the exception, since it is the likeliest to serve other conversations. */
+static void leave_earlier_turns_unsaved(struct tree *t, const struct lineage *lineage)
+{
+    for (struct tree_node *n = t->unsaved, *next; n; n = next) {
+        next = n->next_unsaved;
+        const bool is_first =
+            tree_is_recurrent(t) && !tree_length(tree_checkpoint(n->parent, SIZE_MAX));
+        if (n->use.stale && n->use.owner.conversation == lineage->conversation && !is_first)
+            tree_set_unsaved(t, n, false);
+    }
+}
+
+void retention_inserted(struct retention *k, const struct cache_request *r, struct tree_node *n)
+{
+    k->inserter = r->lineage.request;
+    n->ended |= tree_length(n) >= r->lineage.prompt_length;
+    claim(k, r, n);
+    tree_set_unsaved(k->tree, n, true);
+    if (!tree_is_recurrent(k->tree)) {
+        for (size_t i = 0; i < r->n_marks; i++)
+            claim_mark(k, r, n, r->marks[i]);
+        claim_mark(k, r, n, r->anchor);
+    }
+    touch(k, r, n);
+    if (n->unsaved && tree_length(n) >= r->anchor)
+        leave_earlier_turns_unsaved(k->tree, &r->lineage);
+}
+
+/* Dropping */
+
+/* Whether a live conversation is expected to resume from this checkpoint. */
+static bool is_awaited(const struct retention *k, const struct tree_node *n)
+{
+    const struct tree_use *use = &n->use;
+    return n->sequence.state && use->owner.due >= k->requests &&
+           (use->role == TREE_ANCHOR || use->shared ||
+            (use->role == TREE_MARK && use->owner.rewrites));
+}
+
+/* The tokens that a node saves for each byte, over its age; in a dense model that is plain LRU.
+ * Recency alone would drop a path's early checkpoints first, and those are the shared ones. */
+static double worth(const struct retention *k, const struct tree_node *n)
+{
+    const struct model *m = k->tree->model;
+    const double age = (double)(k->clock - n->use.clock + 1);
+    if (!m->state_bytes)
+        return 1 / age;
+    const size_t length = tree_length(n), own = length - tree_length(n->parent);
+    const size_t saved = length - tree_length(tree_checkpoint(n->parent, length));
+    const size_t kv = n->child ? 0 : ceil_div(own, KV_PAGE) * m->page_bytes;
+    return (double)saved / (double)(m->state_bytes + kv) / age;
+}
+
+/* Nodes go by rank, and then by worth: first those that nobody awaits, and of either kind the
+ * latest request's last. */
+bool retention_drop(struct retention *k, const struct tree_node *inserted)
+{
+    struct tree *t = k->tree;
+    struct tree_node *victim = NULL;
+    int lowest = 0;
+    double least = INFINITY;
+    bool any_other = false;
+    for (struct tree_node *n = &t->root; (n = tree_next(n, &t->root));) {
+        if (n == inserted || (tree_is_recurrent(t) ? !n->sequence.state : n->child != NULL))
+            continue;
+        const bool is_latest = n->use.request == k->inserter;
+        const int rank = 2 * is_awaited(k, n) + is_latest;
+        const double w = worth(k, n);
+        any_other |= !is_latest;
+        if (!victim || rank < lowest || (rank == lowest && w < least)) {
+            victim = n;
+            lowest = rank;
+            least = w;
+        }
+    }
+    if (!victim || (inserted && !any_other))
+        return false;
+    tree_drop(t, victim);
+    return true;
+}

@@ -1,0 +1,30 @@
+/* Who gives way when memory is short.
+ *
+ * A task that is set aside keeps its tokens, and is admitted again like a prompt. Since the bits
+ * are the same however they are computed, its owner sees only a delay. */
+#ifndef TRIT_ENGINE_MEMORY_H
+#define TRIT_ENGINE_MEMORY_H
+
+#include "engine/state.h"
+
+/* What the engine's sequences could take if every cache in the ledger gave way. */
+uint64_t memory_room(const struct engine *e);
+/* Whether a task's remaining tokens would fit in that, beside the other running tasks. */
+bool memory_could_admit(const struct engine *e, const struct task *t);
+
+/* Takes the pages for a running task's remaining tokens, at the cost of the cache, idle tasks and
+ * younger ones, in that order. Otherwise it returns false, and the task has been set aside for an
+ * older one, is stalled until the ledger has more, or has failed because it can never fit. */
+bool memory_reserve(struct engine *e, struct task *t);
+/* Does that for all running tasks, the oldest first. Returns whether one has left them. */
+bool memory_reserve_all(struct engine *e);
+/* Takes bytes from the ledger for what a task can do without, at the cost of the cache alone. The
+ * caller takes the pages, and then calls engine_account. */
+bool memory_take_spare(struct engine *e, uint64_t bytes);
+
+/* Tells the ledger what this step has lacked. Returns whether a task was set aside. */
+bool memory_wait(struct engine *e);
+/* Shrinks the cache while the ledger is over its limit or another account is waiting. */
+void memory_yield(struct engine *e);
+
+#endif

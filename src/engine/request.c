@@ -1,0 +1,162 @@
+/* The owner's side of a request. All that it asks of the engine is posted to the loop. */
+#include "engine/request.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "engine/model.h"
+#include "engine/sample/repetition.h"
+#include "engine/session.h"
+
+enum {
+    MAX_CHOICES = 1 << 16,
+    TOKEN_TEXT_BYTES = 64, /* An event is expected to carry no more text than this. */
+};
+
+struct engine_request {
+    struct loop *loop;
+    struct event_queue queue;
+    struct choices *choices;
+    const struct task *after;
+    struct loop_command start, update, release;
+    atomic_bool cancelled, ends_thinking;
+};
+
+struct engine_submission engine_submission_defaults(void)
+{
+    return (struct engine_submission){
+        .options = generate_defaults(), .n_choices = 1, .max_drafts = SIZE_MAX};
+}
+
+/* On the engine's thread */
+
+static void start(void *user)
+{
+    struct engine_request *r = user;
+    choices_start(r->choices, r->after);
+}
+
+static void update(void *user)
+{
+    struct engine_request *r = user;
+    if (r->ends_thinking)
+        choices_end_thinking(r->choices);
+    if (r->cancelled)
+        choices_cancel(r->choices);
+    choices_resume(r->choices);
+}
+
+static void release(void *user)
+{
+    struct engine_request *r = user;
+    choices_free(r->choices);
+    event_queue_free(&r->queue);
+    free(r);
+}
+
+/* Submitting */
+
+static int check(const struct trit_model *model, const struct engine_submission *s,
+                 struct trit_error *err)
+{
+    const struct generate_options *o = &s->options;
+    const size_t vocabulary = trit_model_info(model)->vocabulary;
+    if (s->n_choices > MAX_CHOICES)
+        return fail(err, TRIT_E_ARGUMENT, "n: %zu is more than %d", s->n_choices, MAX_CHOICES);
+    for (size_t i = 0; i < o->n_stop_token_ids; i++)
+        if (o->stop_token_ids[i] < 0 || (size_t)o->stop_token_ids[i] >= vocabulary)
+            return fail(err, TRIT_E_ARGUMENT,
+                        "stop_token_ids: token %d is outside the vocabulary of %zu",
+                        o->stop_token_ids[i], vocabulary);
+    const int rc = sampling_check(&o->sampling, err);
+    return rc ? rc : engine_check_prompt(model, &s->prompt, err);
+}
+
+int engine_submit(struct engine_request **out, struct trit_model *model,
+                  const struct engine_submission *submission, struct trit_error *err)
+{
+    const struct token_index *index = NULL;
+    int rc = check(model, submission, err);
+    if (!rc && (submission->grammar || submission->call_grammar))
+        rc = engine_token_index(model, &index, err);
+    if (rc)
+        return rc;
+    struct engine_request *r = calloc(1, sizeof *r);
+    if (!r)
+        return fail_nomem(err);
+    r->loop = engine_loop(model);
+    r->after = submission->after ? session_task(submission->after) : NULL;
+    r->start = (struct loop_command){.run = start, .user = r};
+    r->update = (struct loop_command){.run = update, .user = r};
+    r->release = (struct loop_command){.run = release, .user = r};
+    event_queue_init(&r->queue, submission->wake, submission->user);
+    rc = choices_new(&r->choices, &r->loop->sampling, &r->queue, submission,
+                     engine_tokenizer(model), index, err);
+    if (rc) {
+        event_queue_free(&r->queue);
+        free(r);
+        return rc;
+    }
+    *out = r; /* The owner's `wake` may look for it before this call returns. */
+    loop_post(r->loop, &r->start);
+    return 0;
+}
+
+/* Following */
+
+const struct engine_event *engine_request_wait(struct engine_request *request, double seconds)
+{
+    bool resume;
+    const struct engine_event *event = event_queue_take(&request->queue, seconds, &resume);
+    if (resume)
+        loop_post(request->loop, &request->update);
+    return event;
+}
+
+const struct engine_event *engine_request_poll(struct engine_request *request)
+{
+    return engine_request_wait(request, 0);
+}
+
+void engine_request_cancel(struct engine_request *request)
+{
+    request->cancelled = true;
+    loop_post(request->loop, &request->update);
+}
+
+void engine_request_end_thinking(struct engine_request *request)
+{
+    request->ends_thinking = true;
+    loop_post(request->loop, &request->update);
+}
+
+void engine_request_free(struct engine_request *request)
+{
+    if (!request)
+        return;
+    event_queue_close(&request->queue);
+    choices_return_loans(request->choices);
+    loop_post(request->loop, &request->release);
+}
+
+/* Memory */
+
+uint64_t engine_request_bytes(const struct trit_model *model,
+                              const struct engine_submission *submission)
+{
+    const struct trit_model_info *info = trit_model_info(model);
+    const struct generate_options *o = &submission->options;
+    const struct trit_prompt *prompt = &submission->prompt;
+    const uint64_t n = max_size(submission->n_choices, 1), row = info->vocabulary * sizeof(float);
+    const uint64_t choice = choices_bytes_each() + sizeof(struct repetition) +
+                            (prompt->count + KV_PAGE) * (sizeof(int32_t) + sizeof(uint64_t)) +
+                            sampler_bytes(&o->sampling, info->vocabulary, info->context) +
+                            (o->min_tokens ? row : 0);
+    const uint64_t event = sizeof(struct engine_event) + sizeof(struct reply_part) +
+                           o->top_logprobs * sizeof(struct token_score) + TOKEN_TEXT_BYTES;
+    const uint64_t events = min_size(o->max_tokens, EVENT_QUEUE_BOUND) + n * MAX_TENTATIVE;
+    uint64_t bytes = sizeof(struct engine_request) + row + n * choice + 2 * events * event;
+    for (size_t i = 0; i < prompt->n_images; i++)
+        bytes += 3 * prompt->images[i].width * prompt->images[i].height;
+    return bytes;
+}
