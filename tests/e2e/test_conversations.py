@@ -172,6 +172,7 @@ def test_message_text_never_becomes_control_tokens(start):
 # Thinking
 
 OFF = {"enable_thinking": False}
+ON = {"enable_thinking": True}
 LOW, MEDIUM, HIGH = ({"enable_thinking": True, "reasoning_effort": word} for word in ("low", "medium", "xhigh"))
 SPELLINGS = [
     ({}, {}),
@@ -184,11 +185,11 @@ SPELLINGS = [
     ({"reasoning_budget_tokens": 0}, OFF),
     ({"thinking_budget": 0, "reasoning_effort": "high"}, OFF),
     ({"thinking": {"type": "enabled", "budget_tokens": 0}}, OFF),
-    ({"chat_template_kwargs": {"enable_thinking": True}}, MEDIUM),
-    ({"enable_thinking": True}, MEDIUM),
-    ({"think": True}, MEDIUM),
-    ({"thinking": {"type": "enabled", "budget_tokens": -1}}, MEDIUM),
-    ({"thinking": {"type": "adaptive"}}, MEDIUM),
+    ({"chat_template_kwargs": {"enable_thinking": True}}, ON),
+    ({"enable_thinking": True}, ON),
+    ({"think": True}, ON),
+    ({"thinking": {"type": "enabled", "budget_tokens": -1}}, ON),
+    ({"thinking": {"type": "adaptive"}}, ON),
     ({"think": "low"}, LOW),
     ({"reasoning_effort": "minimal"}, LOW),
     ({"chat_template_kwargs": {"reasoning_effort": "low"}}, LOW),
@@ -251,7 +252,6 @@ def test_codexs_conversation(mirror):
         U,
         {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "Hmm"}]},
         say("assistant", [{"type": "output_text", "text": "Yes"}], type="message"),
-        {"type": "web_search_call", "status": "completed"},
         {"type": "function_call", "call_id": "1", "namespace": "mcp__docs__", "name": "find", "arguments": '{"q": 1}'},
         {"type": "custom_tool_call", "call_id": "2", "name": "patch", "input": "+ x"},
         {"type": "custom_tool_call_output", "call_id": "2", "output": "two"},

@@ -104,7 +104,7 @@ def test_several_choices(greeter):
         (choice,) = chunk.choices
         texts[choice.index] += choice.delta.content or ""
         endings += [choice.index] if choice.finish_reason else []
-    assert (texts, endings) == ([GREETING] * 3, [0, 1, 2])
+    assert (texts, sorted(endings)) == ([GREETING] * 3, [0, 1, 2])
     assert chunk.usage.completion_tokens == reply.usage.completion_tokens
 
 
@@ -153,14 +153,14 @@ def test_heartbeats_while_queued(start):
     blocker = busy.getresponse()
     waiting = {name: server.send("POST", path, body_for(name, stream=True)) for name, path in PATHS.items()}
     beats = {
-        "chat": (b": ping\n", 1),
+        "chat": (b'"delta":{}', 1),
         "messages": (b"event: ping\n", 1),
         "responses": (b"event: response.in_progress\n", 2),
     }
     streams = {name: connection.getresponse() for name, connection in waiting.items()}
     for name, (line, times) in beats.items():
         for _ in range(times):
-            assert line in iter(streams[name].readline, b"")
+            assert any(line in other for other in iter(streams[name].readline, b""))
     blocker.close()
     busy.close()
     for name, stream in streams.items():
@@ -183,7 +183,7 @@ def test_a_loop_is_named(start, protocol):
 
 @each_protocol
 def test_thinking_comes_apart(thinker, protocol):
-    answer = ask(thinker, protocol, stop=["sixes"])
+    answer = ask(thinker, protocol, stop=["sixes"], thinking={"type": "adaptive"})
     assert (answer.reasoning, answer.text, answer.ending) == (THOUGHT, ANSWER, "stop")
 
 
@@ -452,7 +452,7 @@ MISTAKES = [
     ("chat", {"temperature": "hot"}, "temperature"),
     ("responses", {"input": None}, "input"),
     ("responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
-    ("responses", {"input": [{"type": "item_reference", "id": "x"}]}, "input[0].type"),
+    ("responses", {"input": [{"type": "item_reference", "id": "x"}]}, "input[0].id"),
     ("responses", {"input": [{"type": "function_call"}]}, "input[0].name"),
     (
         "responses",

@@ -103,7 +103,7 @@ def test_every_protocol_shows_the_model_the_same_images(server):
     text = oracle("qwen3.5")(conversation("chat"))
     assert server.ask("/apply-template", messages=conversation("chat"))["prompt"] == text
     expected = len(tokenize(server, text)) - 3 + sum(TOKENS.values())
-    answers = [ask(server, protocol, conversation(protocol), limit=8, seed=1) for protocol in PATHS]
+    answers = [ask(server, protocol, conversation(protocol), limit=8, seed=1, think=True) for protocol in PATHS]
     assert answers[0] == answers[1] == answers[2] and answers[0].prompt_tokens == expected
     assert [answer.cached_tokens > expected - 5 for answer in answers[1:]] == [True, True]
     for protocol, path in PATHS.items():

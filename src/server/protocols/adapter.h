@@ -1,5 +1,5 @@
 /* What a protocol supplies: the way from a body to a request, and from a reply back to JSON.
- * routes.c says which paths lead to which adapter. An adapter does no I/O and takes no lock; the
+ * routes.c says which paths lead to which adapter. An adapter does no I/O and never waits; the
  * calls for one exchange never overlap, though they come from several threads. */
 #ifndef TRIT_SERVER_PROTOCOLS_ADAPTER_H
 #define TRIT_SERVER_PROTOCOLS_ADAPTER_H
@@ -12,11 +12,13 @@ struct adapter {
     /* A streamed request that overflows the context gets status 200, EVENT_START and EVENT_ERROR,
      * and not status 400. */
     bool streams_overflow;
+    /* A stream ends with all the log probabilities once more, so the exchange keeps them. */
+    bool repeats_logprobs;
 
     /* Completes x->request from x->body, an object whose common fields have been read.
      * TRIT_E_ARGUMENT and TRIT_E_UNSUPPORTED become status 400. */
     int (*parse)(struct exchange *x, struct trit_error *err);
-    /* Writes an event with exchange_send(). Called only if the request is streamed. */
+    /* Writes an event to x->out. It is called only if the request is streamed. */
     void (*stream)(struct exchange *x, const struct event *e);
 
     /* These return a new value, or NULL if memory ran out. */

@@ -1,4 +1,5 @@
 /* Keeps the record of a reply. The JSON that adapters share is in exchange_json.c. */
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,23 +8,25 @@
 
 enum { ID_DIGITS = 24, MAX_NOTICES = 64 };
 
+static const char ID_ALPHABET[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
 void make_id(char out[ID_SIZE], const char *prefix)
 {
-    static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     char tail[ID_DIGITS + 1] = {0};
     uint64_t bits = 0;
-    for (size_t i = 0; i < ID_DIGITS; i++, bits /= sizeof digits - 1) {
+    for (size_t i = 0; i < ID_DIGITS; i++, bits /= sizeof ID_ALPHABET - 1) {
         if (i % 8 == 0)
             bits = seed_or_random((struct number){0});
-        tail[i] = digits[bits % (sizeof digits - 1)];
+        tail[i] = ID_ALPHABET[bits % (sizeof ID_ALPHABET - 1)];
     }
     snprintf(out, ID_SIZE, "%.*s%s", ID_SIZE - ID_DIGITS - 1, prefix ? prefix : "", tail);
 }
 
-void json_write(struct bytes *out, json_t *value)
+bool is_own_id(const char *text, const char *prefix)
 {
-    json_print(out, value, JSON_COMPACT);
-    json_decref(value);
+    size_t size = strlen(prefix);
+    return !strncmp(text, prefix, size) && strlen(text + size) == ID_DIGITS &&
+           strspn(text + size, ID_ALPHABET) == ID_DIGITS;
 }
 
 void exchange_send(struct exchange *x, const char *name, json_t *data)
@@ -33,11 +36,6 @@ void exchange_send(struct exchange *x, const char *name, json_t *data)
     bytes_puts(&x->out, "data: ");
     json_write(&x->out, data);
     bytes_puts(&x->out, "\n\n");
-}
-
-void exchange_send_raw(struct exchange *x, const char *text)
-{
-    bytes_puts(&x->out, text);
 }
 
 /* Makes room for one more item. The capacity is the count, rounded up to a power of two. */
@@ -99,9 +97,28 @@ static int record(struct exchange *x, struct event *e, struct trit_error *err)
     }
 }
 
+/* Clients take a call with no arguments at all for a whole one that needs none. */
+static bool lacks_arguments(const struct reply_choice *o)
+{
+    const struct made_call *last = o->n_calls ? &o->calls[o->n_calls - 1] : NULL;
+    return last && !last->complete && !last->arguments.size;
+}
+
 int exchange_add(struct exchange *x, struct event e, struct trit_error *err)
 {
-    int rc = record(x, &e, err);
+    if (e.kind == EVENT_REASONING && x->request.hides_thought)
+        return 0;
+    if (e.kind == EVENT_HEARTBEAT || e.kind == EVENT_PROGRESS)
+        for (e.choice = 0; e.choice + 1 < x->request.chat.n && x->choices[e.choice].ending;)
+            e.choice++;
+    int rc = 0;
+    if (e.kind == EVENT_FINISH && lacks_arguments(&x->choices[e.choice]))
+        rc = exchange_add(
+            x,
+            (struct event){.kind = EVENT_CALL_ARGUMENTS, .choice = e.choice, .text = span_of("{")},
+            err);
+    if (!rc)
+        rc = record(x, &e, err);
     if (!rc && x->request.stream)
         x->adapter->stream(x, &e);
     return rc;
@@ -123,10 +140,32 @@ int exchange_notice(struct exchange *x, const char *type, struct span message,
     return x->notices ? 0 : fail_nomem(err);
 }
 
+int exchange_not_honoured(struct exchange *x, struct trit_error *err, const char *format, ...)
+{
+    char message[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    return exchange_notice(x, "not_honoured", span_of(message), err);
+}
+
+static void drop_tokens(struct reply_choice *o)
+{
+    for (size_t i = 0; i < o->n_tokens; i++)
+        free(o->tokens[i].top);
+    o->n_dropped += o->n_tokens;
+    o->n_tokens = o->n_reported = 0;
+}
+
 int exchange_record_token(struct exchange *x, size_t choice, const struct scored_token *token,
                           struct trit_error *err)
 {
     struct reply_choice *o = &x->choices[choice];
+    bool needed_again =
+        !x->request.stream || (x->request.chat.logprobs && x->adapter->repeats_logprobs);
+    if (!needed_again && o->n_reported == o->n_tokens)
+        drop_tokens(o);
     struct scored_token *tokens = grow(o->tokens, o->n_tokens, sizeof *tokens);
     if (!tokens)
         return fail_nomem(err);
@@ -142,14 +181,13 @@ int exchange_record_token(struct exchange *x, size_t choice, const struct scored
     return 0;
 }
 
-static void outcome_free(struct reply_choice *o)
+static void choice_free(struct reply_choice *o)
 {
     for (size_t i = 0; i < o->n_calls; i++) {
         bytes_free(&o->calls[i].name);
         bytes_free(&o->calls[i].arguments);
     }
-    for (size_t i = 0; i < o->n_tokens; i++)
-        free(o->tokens[i].top);
+    drop_tokens(o);
     free(o->calls);
     free(o->tokens);
     bytes_free(&o->reasoning);
@@ -161,7 +199,7 @@ void exchange_free(struct exchange *x)
     if (x->state && x->adapter->release)
         x->adapter->release(x);
     for (size_t i = 0; i < MAX_CHOICES; i++)
-        outcome_free(&x->choices[i]);
+        choice_free(&x->choices[i]);
     request_free(&x->request);
     json_decref(x->body);
     json_decref(x->notices);

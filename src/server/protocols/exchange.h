@@ -7,8 +7,8 @@
 #ifndef TRIT_SERVER_PROTOCOLS_EXCHANGE_H
 #define TRIT_SERVER_PROTOCOLS_EXCHANGE_H
 
-#include "base/json.h"
 #include "server/protocols/item_store.h"
+#include "server/protocols/json_text.h"
 #include "server/protocols/request.h"
 
 enum { ID_SIZE = 48 };
@@ -48,8 +48,10 @@ struct reply_choice {
     struct bytes reasoning, text;
     struct made_call *calls;
     size_t n_calls;
-    struct scored_token *tokens; /* those outside the think block, with the stop token */
-    size_t n_tokens, n_reported;
+    /* These are the tokens outside the think block, with the stop token. Events have brought the
+     * first `n_reported`. A stream forgets those, and counts them in `n_dropped`. */
+    struct scored_token *tokens;
+    size_t n_tokens, n_reported, n_dropped;
     enum ending ending;
     const char *stop_string; /* of ENDED_BY_STOP_STRING */
 };
@@ -95,7 +97,7 @@ enum event_kind {
 /* The exchange already holds what the event brings. */
 struct event {
     enum event_kind kind;
-    size_t choice;
+    size_t choice;    /* for a heartbeat or progress, one that has not finished */
     size_t call;      /* of the call events: an index into the choice's calls */
     struct span text; /* of reasoning, text and arguments: whole characters, and never empty */
     /* Of EVENT_TEXT and EVENT_FINISH: the tokens that no earlier event has brought. */
@@ -133,11 +135,15 @@ void make_id(char out[ID_SIZE], const char *prefix);
 /* Appends one server-sent event, whose `name` may be NULL. Takes over `data`; NULL stands for a
  * failed allocation, and ends the request. */
 void exchange_send(struct exchange *x, const char *name, json_t *data);
-/* Appends text as it is, such as ": ping\n\n" or "data: [DONE]\n\n". */
-void exchange_send_raw(struct exchange *x, const char *text);
+/* Tells the client that a part of its request is not done in full. */
+int exchange_not_honoured(struct exchange *x, struct trit_error *err, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+/* Whether the text is one that make_id() could have written with this prefix. */
+bool is_own_id(const char *text, const char *prefix);
 
 /* New values, or NULL if memory ran out. */
 
+json_t *exchange_model(const struct exchange *x);
 json_t *exchange_timings(const struct exchange *x); /* llama-server's `timings` */
 /* llama-server's `prompt_progress`, for an EVENT_PROGRESS. */
 json_t *exchange_progress(const struct exchange *x, const struct event *e);
@@ -147,8 +153,18 @@ json_t *openai_logprobs(const struct scored_token *tokens, size_t count);
 /* {"error": {"message", "type", "code", ...}}, with context overflow worded as agents expect. */
 json_t *openai_error(const struct failure *failure);
 json_t *json_byte_values(struct span text); /* an array of numbers */
-/* Appends the value's text, and takes it over. NULL counts as a failed allocation. */
-void json_write(struct bytes *out, json_t *value);
+/* The body of OpenAI's /input_tokens. */
+json_t *openai_input_tokens(size_t prompt_tokens);
+/* A whole reply of Chat Completions or Completions, which takes over the choices. */
+json_t *openai_reply(const struct exchange *x, const char *object, json_t *choices);
+
+/* These add to an object, as json_put() does. */
+
+json_t *with_timings_and_notices(const struct exchange *x, json_t *reply);
+/* No protocol has a word for a reply that was stopped because it looped, so this adds
+ * "stop_cause": "loop" to the object that says how it ended. */
+json_t *with_stop_cause(json_t *object, enum ending ending);
+json_t *with_finish_reason(json_t *choice, enum ending ending);
 
 /* "stop", "tool_calls" or "length". A loop counts as "length". */
 const char *openai_finish_reason(enum ending ending);

@@ -12,6 +12,11 @@ json_t *json_byte_values(struct span text)
     return values;
 }
 
+json_t *exchange_model(const struct exchange *x)
+{
+    return json_text(x->model, strlen(x->model));
+}
+
 json_t *exchange_timings(const struct exchange *x)
 {
     const struct reply_tally *t = &x->tally;
@@ -55,21 +60,23 @@ static json_t *logprob_json(const struct logprob *p)
 
 json_t *openai_logprobs(const struct scored_token *tokens, size_t count)
 {
-    json_t *all = json_array();
+    struct bytes all = {0};
     for (size_t i = 0; i < count; i++) {
         json_t *top = json_array();
         for (size_t j = 0; j < tokens[i].n_top; j++)
             top = json_push(top, logprob_json(&tokens[i].top[j]));
-        all = json_push(all, json_put(logprob_json(&tokens[i].chosen), "top_logprobs", top));
+        list_write(&all, json_put(logprob_json(&tokens[i].chosen), "top_logprobs", top));
     }
-    return all;
+    return list_finish(&all);
 }
 
+/* Clients shorten a conversation only if they find their own phrase in the message. */
 static json_t *overflow_error(const struct failure *f)
 {
-    json_t *message = json_sprintf("the request (%zu tokens) exceeds the available context size "
-                                   "(%zu tokens); shorten it",
-                                   f->prompt_tokens, f->context);
+    json_t *message =
+        json_sprintf("prompt is too long: the request (%zu tokens) exceeds the available "
+                     "context size (%zu tokens) [context_length_exceeded]",
+                     f->prompt_tokens, f->context);
     return json_pack("{s{so ss sn ss sI sI}}", "error", "message", message, "type",
                      "invalid_request_error", "param", "code", "context_length_exceeded",
                      "n_prompt_tokens", (json_int_t)f->prompt_tokens, "n_ctx",
@@ -112,4 +119,35 @@ const char *openai_finish_reason(enum ending ending)
     default:
         return "stop";
     }
+}
+
+json_t *with_stop_cause(json_t *object, enum ending ending)
+{
+    return ending == ENDED_BY_LOOP ? json_put(object, "stop_cause", json_string("loop")) : object;
+}
+
+json_t *openai_input_tokens(size_t prompt_tokens)
+{
+    return json_pack("{ss sI}", "object", "response.input_tokens", "input_tokens",
+                     (json_int_t)prompt_tokens);
+}
+
+json_t *with_finish_reason(json_t *choice, enum ending ending)
+{
+    choice = json_put(choice, "finish_reason", json_string(openai_finish_reason(ending)));
+    return with_stop_cause(choice, ending);
+}
+
+json_t *with_timings_and_notices(const struct exchange *x, json_t *reply)
+{
+    reply = json_put(reply, "timings", exchange_timings(x));
+    return x->notices ? json_put(reply, "notices", json_incref(x->notices)) : reply;
+}
+
+json_t *openai_reply(const struct exchange *x, const char *object, json_t *choices)
+{
+    json_t *reply = json_pack("{ss ss sI so so so}", "id", x->id, "object", object, "created",
+                              (json_int_t)x->created, "model", exchange_model(x), "choices",
+                              choices, "usage", exchange_openai_usage(x));
+    return with_timings_and_notices(x, reply);
 }

@@ -6,6 +6,9 @@
 json_t *field_get(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(object, key);
+    const char *dot = value ? NULL : strchr(key, '.');
+    if (dot)
+        return field_get(json_object_getn(object, key, (size_t)(dot - key)), dot + 1);
     return json_is_null(value) ? NULL : value;
 }
 
@@ -69,7 +72,7 @@ int field_array(const json_t *object, const char *key, json_t **out, struct trit
 int field_object(const json_t *object, const char *key, json_t **out, struct trit_error *err)
 {
     json_t *value = field_get(object, key);
-    if (value && !json_is_object(value))
+    if (value && !json_is_object(json_approximate(value)))
         return fail(err, TRIT_E_ARGUMENT, "%s: must be an object", key);
     if (value)
         *out = value;
@@ -94,8 +97,23 @@ int error_within_item(int rc, const char *key, size_t index, struct trit_error *
 
 bool field_is(const json_t *object, const char *key, const char *text)
 {
-    const json_t *value = json_object_get(object, key);
+    const json_t *value = field_get(object, key);
     return json_is_string(value) && span_equals(json_span(value), text);
+}
+
+bool word_is_among(struct span word, const char *words)
+{
+    for (size_t size; *words; words += size + (words[size] == ' ')) {
+        size = strcspn(words, " ");
+        if (size == word.size && !memcmp(words, word.data, size))
+            return true;
+    }
+    return false;
+}
+
+bool field_is_among(const json_t *object, const char *key, const char *words)
+{
+    return word_is_among(json_span(field_get(object, key)), words);
 }
 
 int field_name(const json_t *object, const char *key, const char **out, struct trit_error *err)

@@ -7,7 +7,9 @@
 #include "base/json.h"
 #include "base/number.h"
 
-json_t *field_get(const json_t *object, const char *key); /* NULL if absent or null */
+/* Gives NULL for a field that is absent or null. Here and below, a key may be a path such as
+ * "reasoning.effort", which also finds a key that is spelt with the dot. */
+json_t *field_get(const json_t *object, const char *key);
 int field_bool(const json_t *object, const char *key, bool *out, struct trit_error *err);
 /* Refuses a string that holds a NUL. */
 int field_string(const json_t *object, const char *key, const char **out, struct trit_error *err);
@@ -26,6 +28,9 @@ int number_from_json(const json_t *value, const char *key, bool whole, double le
 
 /* Whether object[key] is this string. */
 bool field_is(const json_t *object, const char *key, const char *text);
+/* Whether it is one of `words`, which are separated by blanks. */
+bool field_is_among(const json_t *object, const char *key, const char *words);
+bool word_is_among(struct span word, const char *words);
 /* A string that must be there, and not be empty. */
 int field_name(const json_t *object, const char *key, const char **out, struct trit_error *err);
 

@@ -47,18 +47,21 @@ static void forget_excess(struct item_store *store, size_t caller)
     size_t count = 0, size = 0;
     for (struct stored_item **link = &store->newest; *link;) {
         bool own = (*link)->caller == caller;
+        if (own && (count == MAX_STORED_ITEMS || size + (*link)->size > MAX_STORED_BYTES)) {
+            forget(link);
+            continue;
+        }
         count += own;
         size += own ? (*link)->size : 0;
-        if (own && (count > MAX_STORED_ITEMS || size > MAX_STORED_BYTES))
-            forget(link);
-        else
-            link = &(*link)->older;
+        link = &(*link)->older;
     }
 }
 
 int item_store_put(struct item_store *store, size_t caller, const struct tenant *tenant,
                    const json_t *item, struct trit_error *err)
 {
+    if (!store)
+        return 0;
     struct bytes text = {0};
     struct span id = json_span(json_object_get(item, "id"));
     bytes_append(&text, id.data, id.size + 1);
@@ -82,6 +85,9 @@ int item_store_put(struct item_store *store, size_t caller, const struct tenant 
 int item_store_get(struct item_store *store, const struct tenant *tenant, const char *id,
                    json_t **out, struct trit_error *err)
 {
+    *out = NULL;
+    if (!store)
+        return 0;
     struct bytes text = {0};
     size_t skipped = strlen(id) + 1;
     monitor_enter(&store->monitor);
@@ -92,7 +98,6 @@ int item_store_get(struct item_store *store, const struct tenant *tenant, const 
         bytes_append(&text, item->text + skipped, item->size - skipped);
     monitor_leave(&store->monitor);
 
-    *out = NULL;
     int rc = text.failed ? fail_nomem(err) : 0;
     if (!rc && text.size)
         rc = json_parse_exact(bytes_span(&text), JSON_ALLOW_NUL, out, err);

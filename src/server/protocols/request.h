@@ -2,48 +2,47 @@
 #ifndef TRIT_SERVER_PROTOCOLS_REQUEST_H
 #define TRIT_SERVER_PROTOCOLS_REQUEST_H
 
-#include <jansson.h>
-
 #include "chat/request.h"
 #include "server/protocols/fields.h"
 
 enum {
     MAX_CHOICES = 16,
-    MAX_STOP_STRINGS = 64,
+    MAX_STOP_STRINGS = 64,     /* and as many stop tokens, and as many of DRY's breakers */
     MAX_STOP_BYTES = 16 << 10, /* of each; a byte takes eight to match */
     MAX_TOP_LOGPROBS = 20,
     MAX_LOGPROBS = 200000, /* in a reply; each takes hundreds of bytes as JSON */
 };
 
-/* Starts zeroed, which asks for the server's defaults. The request holds one reference to each of
- * its JSON values. Its strings point into the body, which outlives it. */
+/* A request starts zeroed, which asks for the server's defaults. Its strings point into the body,
+ * which outlives it. */
 struct api_request {
+    struct chat_request chat;
     const char *model;      /* may be NULL */
     const char *cache_salt; /* may be NULL */
 
-    struct chat_request chat;
-
     bool stream;
+    bool usage_apart;       /* a stream ends with a chunk that has the usage and no choices */
     bool count_only;        /* set by the route: count the prompt's tokens, and generate nothing */
-    bool no_reply;          /* likewise: the prompt ends with the last message */
     bool return_progress;   /* send EVENT_PROGRESS */
     bool timings_per_token; /* for the adapter; the timings are always current */
+    bool asks_for_thought;  /* some field speaks of thinking */
+    bool hides_thought;     /* the reply leaves the reasoning out */
+
+    /* The rest is kept only for the reading of the request. */
+    const char *breakers[MAX_STOP_STRINGS]; /* DRY's, to which `chat` points */
+    struct bytes choices_grammar;           /* `chat.gbnf` may point here */
+    const char *format_field;               /* the field that set `chat.format`, or NULL */
+    const char *hosted_tool;                /* the type of a tool that was left out, or NULL */
+    const char *unreadable_part;            /* the type of the last part that became a note... */
+    size_t unreadable_turn;                 /* ...and the index of its turn */
 };
 
 void request_free(struct api_request *r);
 
-/* Reads what any protocol's body may hold:
- *
- *   model, stream, n (n_cmpl), ignore_eos, cache_prompt, return_progress, timings_per_token
- *   max_completion_tokens, max_output_tokens, max_tokens, n_predict
- *   temperature, top_k, top_p, min_p, seed, logit_bias, repeat_penalty (repetition_penalty),
- *   repeat_last_n, presence_penalty, frequency_penalty
- *   stop, stop_sequences
- *   logprobs (a boolean or a count), top_logprobs, n_probs
- *   chat_template_kwargs (into `variables`), reasoning_format
- *   speculative.n_max, as one key or as two
- *
- * The server calls it before the adapter's parse(). */
+/* Reads the fields that any protocol's body may hold, and refuses those that are not supported. The
+ * server calls it before the adapter's parse(). docs/fields.md lists the fields. */
 int request_parse_common(struct api_request *r, json_t *body, struct trit_error *err);
+/* Refuses `n` above 1, for a protocol that has no place for more. */
+int request_expect_one_choice(const struct api_request *r, struct trit_error *err);
 
 #endif

@@ -1,14 +1,16 @@
-/* The request of OpenAI's Responses protocol, with the kinds of tool that Codex adds. */
+/* The request of OpenAI's Responses protocol. */
 #ifndef TRIT_SERVER_PROTOCOLS_RESPONSES_INPUT_H
 #define TRIT_SERVER_PROTOCOLS_RESPONSES_INPUT_H
 
-#include "server/protocols/request.h"
+#include "server/protocols/exchange.h"
 
-/* The model sees a custom tool as a function with this one parameter. */
-#define CUSTOM_TOOL_INPUT "input"
+/* The ids of output items start with these. */
+#define REASONING_ID "rs_"
+#define MESSAGE_ID "msg_"
+#define CALL_ID "fc_"
 
-/* `origins` is an object. For each tool, it gets the name that the model sees as a key, and the
- * client's own {"name", "namespace" (if any), "custom"} as its value. */
-int responses_read(struct api_request *r, json_t *body, json_t *origins, struct trit_error *err);
+/* `origins` is an object that responses_read_tools() fills. `recalled` is an array that gets the
+ * stored items which the request refers to; it must outlive the request. */
+int responses_read(struct exchange *x, json_t *origins, json_t *recalled, struct trit_error *err);
 
 #endif
