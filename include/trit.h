@@ -204,6 +204,7 @@ struct trit_tool {
     const char *name;
     const char *description; /* may be NULL */
     const char *parameters;  /* a JSON schema; NULL if the tool takes none */
+    bool strict;             /* every call satisfies the schema */
 };
 
 struct trit_call {
@@ -219,14 +220,16 @@ struct trit_message {
     size_t n_calls;
     const struct trit_image *images; /* they go before the text; positions are not used */
     size_t n_images;
+    const char *name; /* of the speaker; may be NULL */
 };
 
 enum trit_thinking {
-    TRIT_THINK_DEFAULT, /* as the template has it, for up to 2,048 tokens */
+    TRIT_THINK_DEFAULT, /* as the template has it */
     TRIT_THINK_OFF,
-    TRIT_THINK_LOW,    /* 512 */
+    TRIT_THINK_LOW,    /* for up to 512 tokens */
     TRIT_THINK_MEDIUM, /* 2,048 */
-    TRIT_THINK_HIGH,   /* 8,192 */
+    TRIT_THINK_HIGH,   /* no limit */
+    TRIT_THINK_ON,     /* at the template's own effort, with no limit */
 };
 
 /* In every field, 0 turns that step off: a zeroed struct always picks the likeliest token. */
@@ -272,6 +275,9 @@ struct trit_reply {
     struct trit_message message; /* fit to be added to the conversation; its texts are not NULL */
     enum trit_finish finish;
     size_t prompt_tokens, reused_tokens, tokens;
+    bool thought_cut; /* the thinking was closed for the model, at its limit or for a loop */
+    /* A line for each thing that was not done in full, for the user to see; "" if there is none. */
+    const char *notices;
 };
 
 /* `template_path` names a Jinja file; NULL takes the model's own. The model must outlive it. */

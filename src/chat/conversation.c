@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "text/turns.h"
+
 int conversation_add(struct conversation *c, enum message_role role, struct turn **out,
                      struct trit_error *err)
 {
@@ -94,22 +96,55 @@ void content_free(struct content *c)
 
 /* Calls */
 
+/* Sets *out to the object in the text, or to NULL if there is none. */
+static int parse_object(struct span text, json_t **out, struct trit_error *err)
+{
+    if (json_parse_exact(text, JSON_ALLOW_NUL, out, NULL) == TRIT_E_NOMEM)
+        return fail_nomem(err);
+    if (!json_is_object(*out) || json_big_digits(*out)) {
+        json_decref(*out);
+        *out = NULL;
+    }
+    return 0;
+}
+
 json_t *arguments_parse(struct span text)
 {
-    json_t *value;
-    if (json_parse_exact(text, JSON_ALLOW_NUL, &value, NULL) == TRIT_E_NOMEM)
-        return NULL;
-    if (json_is_object(value) && !json_big_digits(value))
-        return value;
-    json_decref(value);
-    return json_object();
+    json_t *object = NULL;
+    return parse_object(text, &object, NULL) ? NULL : object ? object : json_object();
+}
+
+/* Arguments that are absent or blank lose nothing, and leave no note. */
+static int note_unreadable(struct turn *turn, const char *name, const json_t *arguments,
+                           struct trit_error *err)
+{
+    struct span text = text_trim(json_span(arguments));
+    if (!arguments || json_is_null(arguments) || (json_is_string(arguments) && !text.size))
+        return 0;
+    struct bytes note = {0};
+    bytes_printf(&note, "[The arguments of a call of %s could not be read: ", name);
+    if (text.size)
+        bytes_append(&note, text.data, text.size);
+    else
+        json_print(&note, arguments, 0);
+    bytes_puts(&note, "]");
+    int rc =
+        note.failed ? fail_nomem(err) : content_add_text(&turn->content, bytes_span(&note), err);
+    bytes_free(&note);
+    return rc;
 }
 
 int turn_add_call(struct turn *turn, const char *id, const char *name, json_t *arguments,
                   struct trit_error *err)
 {
-    json_t *object =
-        json_is_object(arguments) ? json_incref(arguments) : arguments_parse(json_span(arguments));
+    bool ready = json_is_object(arguments) && !json_big_digits(arguments);
+    json_t *object = ready ? json_incref(arguments) : NULL;
+    int rc = ready ? 0 : parse_object(json_span(arguments), &object, err);
+    if (!rc && !object)
+        rc = note_unreadable(turn, name, arguments, err);
+    if (rc)
+        return rc;
+    object = object ? object : json_object();
     json_t *function =
         json_put(json_put(json_object(), "name", json_string(name)), "arguments", object);
     json_t *call = id ? json_put(json_object(), "id", json_string(id)) : json_object();

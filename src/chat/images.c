@@ -30,8 +30,8 @@ static int fetch(struct loading *l, const struct content_image *image, enum mess
     }
     if (!image->source)
         return fail(err, TRIT_E_ARGUMENT,
-                    "has no image_url and no source.data; trit stores no files, so send the image "
-                    "itself in base64");
+                    "has no image_url, source.data or usable pixels; trit stores no files, so send "
+                    "the image itself");
     if (l->images->loaded.count == CHAT_MAX_IMAGES)
         return fail(err, TRIT_E_ARGUMENT, "a prompt may have %d images", CHAT_MAX_IMAGES);
     struct trit_image pixels;

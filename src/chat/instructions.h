@@ -5,9 +5,14 @@
 
 #include "chat/request.h"
 
-/* Appends paragraphs for the end of the system message, if the request needs any. */
-void instructions_write(struct bytes *out, const struct chat_request *r,
-                        const struct template_habits *habits);
+struct byte_range {
+    size_t start, end;
+};
+
+/* Appends paragraphs for the end of the system message, if the request needs any. It returns the
+ * part of `out` whose tags are meant as tags. */
+struct byte_range instructions_write(struct bytes *out, const struct chat_request *r,
+                                     const struct template_habits *habits);
 /* Appends a turn's calls to its text, as the instructions ask the model to write them. */
 void instructions_write_calls(struct bytes *out, const json_t *calls);
 

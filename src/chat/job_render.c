@@ -96,18 +96,19 @@ static int render_conversation(struct chat_job *job, struct trit_error *err)
     const struct chat_request *r = job->request;
     const struct chat *template = job->model.template;
     struct template_input input = {
-        .messages = messages_for_template(r, chat_habits(template), &job->images, &job->continued),
         .tools = r->tools,
         .variables = merged_variables(job->defaults.variables, r->variables),
         .thinking = thinking_plan_of(r->thinking, r->thinking_budget, &job->defaults).effort,
         .add_generation_prompt = !r->no_reply,
     };
+    messages_for_template(&input, r, chat_habits(template), &job->images, &job->continued);
     if (job->continued.size)
         input.thinking = THINKING_OFF;
     int rc = input.messages && input.variables ? chat_render(template, &input, &job->prompt, err)
                                                : fail_nomem(err);
     json_decref(input.messages);
     json_decref(input.variables);
+    free(input.own.items);
     if (rc) /* whatever a template trips over came from the request, and a retry will not help */
         return rc == TRIT_E_NOMEM ? rc : error_recode(err, TRIT_E_ARGUMENT);
     return job->continued.size

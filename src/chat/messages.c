@@ -16,6 +16,7 @@ struct builder {
     struct listed_turn *turns;
     size_t count;
     json_t *messages;
+    struct span_list *own;
 };
 
 static void append(struct bytes *out, struct span text)
@@ -49,6 +50,22 @@ static json_t *with_name(json_t *message, const struct builder *b, const struct 
 {
     bool shown = t->name && *t->name && !b->habits->hides_names;
     return shown ? json_put(message, "name", json_text(t->name, strlen(t->name))) : message;
+}
+
+/* Notes that the tags around a message's content are not the client's. */
+static json_t *with_own_wrapping(json_t *message, const struct builder *b)
+{
+    const json_t *first = json_object_get(message, "content"), *last = first;
+    if (json_is_array(first)) {
+        last = json_object_get(json_array_get(first, json_array_size(first) - 1), "text");
+        first = json_object_get(json_array_get(first, 0), "text");
+    }
+    if (!first || !last)
+        return message;
+    const char *end = json_string_value(last) + json_string_length(last);
+    span_list_add(b->own, (struct span){json_string_value(first), strlen(RESULT_OPEN)});
+    span_list_add(b->own, (struct span){end - strlen(RESULT_CLOSE), strlen(RESULT_CLOSE)});
+    return message;
 }
 
 /* The user's messages and tools' results */
@@ -98,7 +115,8 @@ static json_t *input_message(struct builder *b, const struct listed_turn *listed
                                  content_of(b, listed, &text, wrapped ? "\n" RESULT_CLOSE : ""));
     if (t->call_id)
         message = json_put(message, "tool_call_id", json_string(t->call_id));
-    return with_name(message, b, t);
+    message = with_name(message, b, t);
+    return wrapped ? with_own_wrapping(message, b) : message;
 }
 
 /* The assistant's messages */
@@ -112,13 +130,27 @@ static struct span answer_of(const struct builder *b, const struct turn *t, stru
     return answer;
 }
 
-/* Templates cut an answer at </think> unless reasoning_content is there, so it always is. */
+/* Where the template would drop all before the tag, the tag is spelled as in HTML. */
+static void write_answer(struct bytes *out, const struct builder *b, struct span answer)
+{
+    const char *tag;
+    while (b->habits->cuts_answers &&
+           (tag = memmem(answer.data, answer.size, THINK_CLOSE, strlen(THINK_CLOSE)))) {
+        size_t before = (size_t)(tag - answer.data);
+        append(out, (struct span){answer.data, before});
+        bytes_puts(out, "&lt;");
+        answer = (struct span){tag + 1, answer.size - before - 1};
+    }
+    append(out, answer);
+}
+
+/* Most templates cut an answer at </think> only if reasoning_content is absent, so it never is. */
 static json_t *assistant_message(const struct builder *b, const struct turn *t)
 {
     struct span reasoning;
     struct bytes text = {0};
     write_speaker(&text, b, t);
-    append(&text, answer_of(b, t, &reasoning));
+    write_answer(&text, b, answer_of(b, t, &reasoning));
     if (b->habits->hides_calls)
         instructions_write_calls(&text, t->calls);
     json_t *message = json_put(message_of("assistant", take_string(&text)), "reasoning_content",
@@ -160,7 +192,8 @@ static json_t *later_system_message(const struct builder *b, const struct turn *
     repair_reminder(&text, bytes_span(&said), answered);
     text.failed |= said.failed;
     bytes_free(&said);
-    return with_name(message_of("user", take_string(&text)), b, t);
+    json_t *message = with_name(message_of("user", take_string(&text)), b, t);
+    return answered ? with_own_wrapping(message, b) : message;
 }
 
 /* Adds the system message with the instructions, and returns how many turns it took. Repair makes
@@ -179,10 +212,13 @@ static size_t add_opening(struct builder *b)
         write_speaker(&text, b, t);
         append(&text, system_text(b, t));
     }
-    instructions_write(&text, b->request, b->habits);
+    const struct byte_range own = instructions_write(&text, b->request, b->habits);
     if (text.size || text.failed || (taken && !repair)) {
         json_t *message =
             message_of(b->habits->hides_system ? "user" : "system", take_string(&text));
+        const struct span content = json_span(json_object_get(message, "content"));
+        if (own.end <= content.size)
+            span_list_add(b->own, (struct span){content.data + own.start, own.end - own.start});
         b->messages =
             json_push(b->messages, taken ? with_name(message, b, b->turns[0].turn) : message);
     }
@@ -209,13 +245,15 @@ static void add_turns(struct builder *b)
     }
 }
 
-json_t *messages_for_template(const struct chat_request *r, const struct template_habits *habits,
-                              struct prompt_images *images, struct bytes *continued)
+void messages_for_template(struct template_input *input, const struct chat_request *r,
+                           const struct template_habits *habits, struct prompt_images *images,
+                           struct bytes *continued)
 {
     const struct conversation *c = &r->conversation;
-    struct builder b = {r, habits, images, calloc(c->count + 1, sizeof *b.turns), c->count, NULL};
+    struct builder b = {r,        habits, images,     calloc(c->count + 1, sizeof *b.turns),
+                        c->count, NULL,   &input->own};
     if (!b.turns)
-        return NULL;
+        return;
     for (size_t i = 0, n_images = 0; i < c->count; n_images += c->turns[i++].content.n_images)
         b.turns[i] = (struct listed_turn){.turn = &c->turns[i], .first_image = n_images};
     if (r->repair)
@@ -225,5 +263,5 @@ json_t *messages_for_template(const struct chat_request *r, const struct templat
         add_turns(&b);
     }
     free(b.turns);
-    return b.messages;
+    input->messages = b.messages;
 }

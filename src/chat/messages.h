@@ -4,10 +4,11 @@
 
 #include "chat/images.h"
 
-/* A new array, or NULL if memory ran out. The images that have pixels become parts, and are added
- * to images->shown. If the conversation ends with the start of a reply and may be repaired, that
- * text goes to `continued` and is no message. */
-json_t *messages_for_template(const struct chat_request *r, const struct template_habits *habits,
-                              struct prompt_images *images, struct bytes *continued);
+/* Sets input->messages, which is NULL if memory ran out, and input->own. The images that have
+ * pixels become parts, and are added to images->shown. If the conversation ends with the start of a
+ * reply and may be repaired, that text goes to `continued` and is no message. */
+void messages_for_template(struct template_input *input, const struct chat_request *r,
+                           const struct template_habits *habits, struct prompt_images *images,
+                           struct bytes *continued);
 
 #endif

@@ -4,7 +4,7 @@
 
 static bool out_of_memory(const struct transcript *t)
 {
-    return t->text.failed || t->reasoning.failed || t->spelled.failed;
+    return t->text.failed || t->reasoning.failed || t->spelled.failed || t->notices.failed;
 }
 
 static void show(struct transcript *t, struct span text, bool reasoning)
@@ -19,47 +19,77 @@ static void spell(struct transcript *t, struct span text)
     bytes_append(&t->spelled, text.data, strnlen(text.data, text.size));
 }
 
-static void take_call_part(struct transcript *t, const struct reply_part *part)
+static void take_call_event(struct transcript *t, const struct chat_event *e)
 {
-    if (part->text.size)
-        spell(t, part->text);
-    if (part->kind != PART_CALL_ARGUMENTS)
+    if (e->text.size)
+        spell(t, e->text);
+    if (e->kind != CHAT_CALL_ARGUMENTS)
         bytes_append(&t->spelled, "", 1);
-    t->reply.message.n_calls += part->kind == PART_CALL_END;
+    t->reply.message.n_calls += e->kind == CHAT_CALL_END;
 }
 
-enum generate_verdict transcript_take(void *user, const struct generate_step *step)
+static bool releases_text(const struct generate_step *token)
 {
-    struct transcript *t = user;
-    bool shown = false;
-    for (size_t i = 0; i < step->delta.count && !t->cancelled; i++) {
-        const struct reply_part *part = &step->delta.parts[i];
-        bool reasoning = part->kind == PART_REASONING;
-        if (reasoning || part->kind == PART_ANSWER) {
-            bytes_append(reasoning ? &t->reasoning : &t->text, part->text.data, part->text.size);
-            show(t, part->text, reasoning);
-            shown = true;
-        } else {
-            take_call_part(t, part);
-        }
+    for (size_t i = 0; i < token->delta.count; i++)
+        if (token->delta.parts[i].kind == PART_REASONING ||
+            token->delta.parts[i].kind == PART_ANSWER)
+            return true;
+    return false;
+}
+
+static void add_notice(struct transcript *t, struct span line)
+{
+    bytes_append(&t->notices, line.data, line.size);
+    bytes_puts(&t->notices, "\n");
+}
+
+bool transcript_take(void *transcript, const struct chat_event *e)
+{
+    struct transcript *t = transcript;
+    switch (e->kind) {
+    case CHAT_TOKEN:
+        if (!releases_text(e->token))
+            show(t, span_of(""), e->token->reasoning);
+        break;
+    case CHAT_REASONING:
+    case CHAT_TEXT:
+        bytes_append(e->kind == CHAT_TEXT ? &t->text : &t->reasoning, e->text.data, e->text.size);
+        show(t, e->text, e->kind == CHAT_REASONING);
+        break;
+    case CHAT_CALL_START:
+    case CHAT_CALL_ARGUMENTS:
+    case CHAT_CALL_END:
+        take_call_event(t, e);
+        break;
+    case CHAT_THOUGHT_CUT:
+        t->reply.thought_cut = true;
+        add_notice(t, e->text);
+        break;
+    default:
+        break;
     }
-    if (!shown)
-        show(t, span_of(""), step->reasoning);
-    return t->cancelled || out_of_memory(t) ? GENERATE_CANCEL : GENERATE_GO_ON;
+    return !t->cancelled && !out_of_memory(t);
 }
 
-static enum trit_finish finish_of(const struct transcript *t, enum finish_reason finish)
+static enum trit_finish finish_of(const struct transcript *t, enum chat_ending ending)
 {
-    if (t->cancelled)
+    switch (ending) {
+    case CHAT_ENDED_BY_CANCEL:
         return TRIT_FINISH_CANCELLED;
-    if (finish != FINISH_STOP_TOKEN && finish != FINISH_STOP_STRING)
+    case CHAT_ENDED_BY_MODEL:
+    case CHAT_ENDED_WITH_CALLS:
+    case CHAT_ENDED_BY_STOP_STRING:
+        return t->reply.message.n_calls ? TRIT_FINISH_CALLS : TRIT_FINISH_STOP;
+    default:
         return TRIT_FINISH_LENGTH;
-    return t->reply.message.n_calls ? TRIT_FINISH_CALLS : TRIT_FINISH_STOP;
+    }
 }
 
-int transcript_finish(struct transcript *t, const struct generate_result *result,
-                      struct trit_error *err)
+int transcript_finish(struct transcript *t, const struct reply_outcome *outcome,
+                      const json_t *notices, struct trit_error *err)
 {
+    for (size_t i = 0; i < json_array_size(notices); i++)
+        add_notice(t, json_span(json_object_get(json_array_get(notices, i), "message")));
     struct trit_message *m = &t->reply.message;
     if (out_of_memory(t) || (m->n_calls && !(t->calls = calloc(m->n_calls, sizeof *t->calls))))
         return fail_nomem(err);
@@ -72,8 +102,11 @@ int transcript_finish(struct transcript *t, const struct generate_result *result
     m->text = bytes_span(&t->text).data;
     m->reasoning = bytes_span(&t->reasoning).data;
     m->calls = t->calls;
-    t->reply.finish = finish_of(t, result->finish);
-    t->reply.tokens = result->tokens;
+    t->reply.finish = finish_of(t, outcome->ending);
+    t->reply.prompt_tokens = outcome->counts.prompt_tokens;
+    t->reply.reused_tokens = outcome->counts.reused_tokens;
+    t->reply.tokens = outcome->counts.output_tokens;
+    t->reply.notices = bytes_span(&t->notices).data;
     return 0;
 }
 
@@ -84,6 +117,7 @@ void trit_reply_free(struct trit_reply *reply)
         return;
     bytes_free(&t->text);
     bytes_free(&t->reasoning);
+    bytes_free(&t->notices);
     bytes_free(&t->spelled);
     free(t->calls);
     free(t);

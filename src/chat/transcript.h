@@ -2,22 +2,22 @@
 #ifndef TRIT_CHAT_TRANSCRIPT_H
 #define TRIT_CHAT_TRANSCRIPT_H
 
-#include "engine/generate.h"
+#include "chat/local.h"
 
 /* One block with the public reply, which trit_reply_free() frees at any stage. */
 struct transcript {
     struct trit_reply reply;
     struct trit_stream stream;
     bool cancelled;
-    struct bytes text, reasoning;
+    struct bytes text, reasoning, notices;
     struct bytes spelled; /* each call's name and arguments, with a NUL after both */
     struct trit_call *calls;
 };
 
-/* For generate_options.on_token, with a transcript as its `user`. */
-enum generate_verdict transcript_take(void *user, const struct generate_step *step);
-/* Completes the public reply, but for the prompt's counts. */
-int transcript_finish(struct transcript *t, const struct generate_result *result,
-                      struct trit_error *err);
+/* This is reply_listener.take, with a transcript for its user. */
+bool transcript_take(void *transcript, const struct chat_event *event);
+/* Completes the public reply. `notices` are the job's. */
+int transcript_finish(struct transcript *t, const struct reply_outcome *outcome,
+                      const json_t *notices, struct trit_error *err);
 
 #endif

@@ -65,7 +65,7 @@ struct counts {
     size_t count;
 };
 
-enum think { THINK_AUTO, THINK_OFF, THINK_ON, THINK_LOW, THINK_MEDIUM, THINK_HIGH };
+/* These are in the order of enum thinking. */
 #define THINK_WORDS "auto|off|on|low|medium|high"
 
 #define KV_TYPES "f16|q8_0|q4_0"
@@ -96,10 +96,10 @@ struct options {
 
     const char *prompt, *prompt_file, *system, *template_file;
     bool raw, ignore_eos;
-    unsigned think; /* an enum think */
+    unsigned think; /* an enum thinking */
     struct number predict, reasoning_budget;
     struct sampling_overrides sampling;
-    struct texts logit_bias, stop;
+    struct texts prompt_files, logit_bias, stop;
 
     struct counts tokens;
     const char *out;
@@ -138,7 +138,7 @@ struct options {
         struct counts lengths, depths;
         struct number timeout;
         size_t limit, max_tokens, repetitions;
-        unsigned think; /* an enum think */
+        unsigned think; /* an enum thinking */
         bool run_code;
     } eval;
 

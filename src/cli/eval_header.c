@@ -134,12 +134,12 @@ static int request_fields(json_t **out, const struct options *o, struct trit_err
                     "--request: not a JSON object, such as {\"temperature\":0.7}");
     if (o->eval.max_tokens)
         rc = set_field(fields, "max_tokens", json_size(o->eval.max_tokens), err);
-    if (!rc && think >= THINK_LOW)
+    if (!rc && think >= THINKING_LOW)
         rc = set_field(fields, "reasoning_effort", choice_json(THINK_WORDS, think), err);
-    if (rc || think == THINK_AUTO)
+    if (rc || think == THINKING_DEFAULT)
         return rc;
     json_t *more =
-        json_pack("{s{sb}}", "chat_template_kwargs", "enable_thinking", think != THINK_OFF);
+        json_pack("{s{sb}}", "chat_template_kwargs", "enable_thinking", think != THINKING_OFF);
     rc = json_object_update_recursive(fields, more) ? fail_nomem(err) : 0;
     json_decref(more);
     return rc;

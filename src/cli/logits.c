@@ -1,7 +1,7 @@
 /* trit logits: the model's raw output for given token ids. */
 #include <stdlib.h>
 
-#include "cli/gallery.h"
+#include "cli/image_files.h"
 #include "cli/load.h"
 #include "cli/outfile.h"
 #include "engine/engine.h"
@@ -39,21 +39,22 @@ static int find_pad(const struct trit_model *model, const struct counts *tokens,
 }
 
 static int write_logits(struct trit_model *model, const struct counts *tokens,
-                        const struct gallery *gallery, struct outfile *out, struct trit_error *err)
+                        const struct image_list *images, struct outfile *out,
+                        struct trit_error *err)
 {
     const struct trit_model_info *info = trit_model_info(model);
     size_t row_bytes = info->vocabulary * sizeof(float), pad = SIZE_MAX;
     size_t rows = max_size(1, min_size(info->batch, BUFFER_LIMIT / row_bytes));
     int32_t *ids = malloc(rows * sizeof *ids);
     float *logits = malloc(rows * row_bytes);
-    const struct trit_image *image = gallery->images;
+    const struct trit_image *image = images->items;
     struct trit_session *session = NULL;
     struct progress_bar bar = {.label = "computing", .unit = PROGRESS_TOKENS};
     struct trit_progress progress = progress_bar_callback(&bar);
 
     int rc = ids && logits ? trit_session_new(&session, model, err) : fail_nomem(err);
     if (!rc)
-        rc = find_pad(model, tokens, gallery->count, &pad, err);
+        rc = find_pad(model, tokens, images->count, &pad, err);
     for (size_t done = 0; !rc && done < tokens->count;) {
         size_t count = 0;
         rc = progress_report(&progress, done, tokens->count, err);
@@ -81,7 +82,7 @@ static int logits_main(const struct options *o)
     struct trit_error err;
     struct hub_model source = {0};
     struct trit_model *model = NULL;
-    struct gallery gallery = {0};
+    struct image_list images = {0};
     struct outfile out;
     int rc = outfile_open(&out, o->out, 0, &err);
     if (!rc)
@@ -93,10 +94,10 @@ static int logits_main(const struct options *o)
     if (!rc)
         rc = check_tokens(&o->tokens, trit_model_info(model), &err);
     if (!rc)
-        rc = gallery_add_given(&gallery, model, o, &err);
+        rc = image_files_add_given(&images, model, o, &err);
     if (!rc)
-        rc = write_logits(model, &o->tokens, &gallery, &out, &err);
-    gallery_cut(&gallery, 0);
+        rc = write_logits(model, &o->tokens, &images, &out, &err);
+    image_list_cut(&images, 0);
     rc = outfile_close(&out, rc, &err);
     if (!rc)
         load_announce(model);

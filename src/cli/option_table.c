@@ -86,14 +86,15 @@ const struct option_spec option_table[] = {
     {"-fa, --flash-attn", "on|off|auto|1|0", TAKES_SERVE, IGNORED},
 
     {"-p, --prompt", "TEXT", TAKES_RUN, TEXT(prompt), "The prompt"},
-    {"-f, --file", "FILE", TAKES_RUN, TEXT(prompt_file), "Read the prompt from a file"},
+    {"-f, --file", "FILE", TAKES_RUN, TEXTS(prompt_files),
+     "Add a file to the prompt; - is standard input; repeatable"},
     {"-sys, --system, --system-prompt", "TEXT", TAKES_RUN, TEXT(system), "The system message"},
     {"--raw", NULL, TAKES_RUN, FLAG(raw), "Continue the prompt as it is, with no chat template"},
     {"--chat-template-file", "FILE", REPLIES | TAKES_EVAL, TEXT(template_file),
      "A Jinja template to use in place of the model's"},
     {"--think, --reasoning", THINK_WORDS, REPLIES, CHOICE(think),
-     "Thinking, and its budget: 512 tokens for low, 8192 for high, else 2048 (default auto: as "
-     "the model's template has it)"},
+     "Thinking, cut at 512 tokens for low and 2048 for medium (default auto: as the model's "
+     "template has it)"},
     {"--reasoning-budget", "N", REPLIES, INTEGER(reasoning_budget, -1, MAX_TOKENS),
      "Most tokens of thinking; 0 is off, and -1 is no limit"},
     {"-n, --predict, --n-predict", "N", REPLIES, INTEGER(predict, -1, MAX_TOKENS),

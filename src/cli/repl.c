@@ -1,10 +1,10 @@
-/* The chat: reads messages and /commands until the user leaves. */
+#include "cli/repl.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/utf8.h"
 #include "cli/editor.h"
-#include "cli/run_state.h"
 
 static const char BLANKS[] = " \t\n";
 
@@ -43,11 +43,11 @@ static int set_thinking(struct run_state *s, struct span mode, struct trit_error
         int index = index_in(THINK_WORDS, "|", mode);
         if (index < 0)
             return fail(err, TRIT_E_ARGUMENT, "/think: the mode is one of %s", THINK_WORDS);
-        s->think = (enum think)index;
-        s->budget.given = false;
+        s->request.thinking = (enum thinking)index;
+        s->request.thinking_budget.given = false;
     }
     const char *name = THINK_WORDS;
-    for (enum think think = THINK_AUTO; think < s->think; think++)
+    for (enum thinking think = THINKING_DEFAULT; think < s->request.thinking; think++)
         name += strcspn(name, "|") + 1;
     cli_note("thinking: %.*s", (int)strcspn(name, "|"), name);
     return 0;
@@ -78,7 +78,7 @@ static int attach(struct run_state *s, const char *argument, struct trit_error *
                           : run_state_attach(s, path.data, err);
     if (!rc)
         cli_note("the image goes with your next message, as %zu tokens",
-                 image_tokens(&s->gallery.images[s->gallery.count - 1]));
+                 image_tokens(&s->images.items[s->images.count - 1]));
     bytes_free(&path);
     return rc;
 }

@@ -2,34 +2,26 @@
 #ifndef TRIT_CLI_RUN_STATE_H
 #define TRIT_CLI_RUN_STATE_H
 
-#include "cli/gallery.h"
+#include "chat/local.h"
+#include "cli/image_files.h"
 #include "cli/load.h"
-#include "engine/generate.h"
-#include "text/chat.h"
 
+/* It starts zeroed but for `o`, and for the settings of `request` (cli/settings.h). */
 struct run_state {
     const struct options *o;
+    struct chat_request request; /* with the conversation so far */
     struct hub_model source;
     struct sidecars sidecars;
     struct trit_model *model; /* NULL once it has been lost */
-    struct trit_session *session;
-    struct chat *chat;        /* NULL with --raw */
-    json_t *messages;         /* the conversation so far */
-    struct gallery gallery;   /* its images, and then those for the next message */
+    struct local_chat chat;
+    struct image_list images; /* those of the conversation, and then those for the next message */
     size_t n_shown;           /* of the former */
-    struct sampling sampling; /* the file's settings over the built-in ones */
-    struct logit_bias *biases;
-    enum think think;
-    struct number budget; /* of thinking; if not given, `think` decides */
-    bool chatting;        /* more messages may follow */
+    bool chatting;            /* more messages may follow */
     bool announced;
 };
 
-/* TRIT_E_ARGUMENT for options that are wrong whatever the model. */
-int run_state_check_options(const struct options *o, struct trit_error *err);
-
-/* Close the speaker even after a failure. */
-int run_state_open(struct run_state *s, const struct options *o, struct trit_error *err);
+/* Close the state even after a failure. Closing writes the cache folder. */
+int run_state_open(struct run_state *s, struct trit_error *err);
 void run_state_close(struct run_state *s);
 /* Says what was loaded, unless that has been said. */
 void run_state_announce(struct run_state *s);
@@ -38,11 +30,9 @@ void run_state_announce(struct run_state *s);
 int run_state_clear(struct run_state *s, struct trit_error *err);
 /* Attaches an image file to the next message. */
 int run_state_attach(struct run_state *s, const char *path, struct trit_error *err);
-/* Streams the reply to `text`, and then its timings. Ctrl-C, if it is being caught, ends the reply
- * early or cancels the prefill. After a failure the conversation is as it was before. */
+/* Streams the reply to `text`, and then its timings. A request to stop, if it is being caught or
+ * held, ends the reply early or cancels the prefill. A reply that fills the context is kept, and is
+ * TRIT_E_CONTEXT. After any other failure the conversation is as it was before. */
 int run_state_reply(struct run_state *s, struct span text, struct trit_error *err);
-
-/* Chats on the terminal until the user leaves (repl.c). */
-int repl_run(struct run_state *s, struct trit_error *err);
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/utf8.h"
-#include "cli/settings.h"
+#include "cli/load.h"
 #include "cli/validate.h"
 #include "server/page/peers.h"
 #include "server/server.h"
@@ -69,7 +69,7 @@ static struct server_settings settings_of(const struct options *o)
         .image_min_tokens = o->image_min_tokens,
         .image_max_tokens = o->image_max_tokens,
         .sampling = o->sampling,
-        .thinking = settings_effort(o->think),
+        .thinking = (enum thinking)o->think,
         .thinking_budget = o->reasoning_budget,
         .max_tokens = o->predict,
         .budget_message = o->serve.budget_message,

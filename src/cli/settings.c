@@ -1,9 +1,10 @@
 #include "cli/settings.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-int settings_parse_bias(struct logit_bias *out, const char *text, struct trit_error *err)
+static int parse_bias(struct logit_bias *out, const char *text, struct trit_error *err)
 {
     struct span id = {text, strcspn(text, "+-")};
     struct span amount = {text + id.size, strlen(text + id.size)};
@@ -17,41 +18,40 @@ int settings_parse_bias(struct logit_bias *out, const char *text, struct trit_er
     return 0;
 }
 
-enum thinking settings_effort(enum think think)
+static int read_biases(struct chat_request *r, const struct texts *texts, struct trit_error *err)
 {
-    static const enum thinking efforts[] = {
-        [THINK_AUTO] = THINKING_DEFAULT,  [THINK_OFF] = THINKING_OFF,
-        [THINK_ON] = THINKING_ON,         [THINK_LOW] = THINKING_LOW,
-        [THINK_MEDIUM] = THINKING_MEDIUM, [THINK_HIGH] = THINKING_HIGH,
-    };
-    return efforts[think];
+    r->biases = calloc(texts->count + 1, sizeof *r->biases);
+    int rc = r->biases ? 0 : fail_nomem(err);
+    for (size_t i = 0; !rc && i < texts->count; i++)
+        rc = parse_bias(&r->biases[r->n_biases++], texts->items[i], err);
+    return rc;
 }
 
-enum thinking settings_thinking(const struct run_state *s)
+int settings_read(struct chat_request *r, const struct options *o, struct trit_error *err)
 {
-    return thinking_plan_of(settings_effort(s->think), s->budget, &(struct chat_defaults){0})
-        .effort;
+    if (o->raw && (o->system || o->template_file || o->think > THINKING_OFF))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "--raw: there is no template for --system, --think or --chat-template-file");
+    r->repair = true;
+    r->thinking = (enum thinking)o->think;
+    r->thinking_budget = o->reasoning_budget;
+    r->sampling = o->sampling;
+    r->max_tokens = o->predict;
+    r->ignore_eos = o->ignore_eos;
+    int rc = 0;
+    for (size_t i = 0; !rc && i < o->stop.count; i++)
+        rc = *o->stop.items[i] ? chat_request_add_stop(r, o->stop.items[i], err)
+                               : fail(err, TRIT_E_ARGUMENT, "--stop: the text is empty");
+    return rc ? rc : read_biases(r, &o->logit_bias, err);
 }
 
-struct generate_options settings_for(const struct run_state *s, const struct chat_prompt *prompt)
+int settings_check(const struct chat_request *r, const struct trit_model *model,
+                   struct trit_error *err)
 {
-    const struct options *o = s->o;
-    struct generate_options g = generate_after(prompt);
-    g.sampling = s->sampling;
-    struct sampling_presets presets = catalog_presets(s->source.entry);
-    sampling_override(&g.sampling, prompt->thinks ? presets.thinking : presets.non_thinking);
-    sampling_override(&g.sampling, &o->sampling);
-    g.sampling.seed = seed_or_random(o->sampling.seed);
-    g.sampling.biases = s->biases;
-    g.sampling.n_biases = o->logit_bias.count;
-
-    if (o->raw)
-        g.reply.mode = REPLY_RAW;
-    g.reply.stop_strings = o->stop.items;
-    g.reply.n_stop_strings = o->stop.count;
-    g.ignore_eos = o->ignore_eos;
-    g.max_tokens = token_limit(o->predict, GENERATE_UNLIMITED);
-    g.thinking_budget =
-        thinking_plan_of(settings_effort(s->think), s->budget, &(struct chat_defaults){0}).budget;
-    return g;
+    size_t vocabulary = trit_model_info(model)->vocabulary;
+    for (size_t i = 0; i < r->n_biases; i++)
+        if ((size_t)r->biases[i].token >= vocabulary)
+            return fail(err, TRIT_E_ARGUMENT, "--logit-bias: %d is not in the vocabulary of %zu",
+                        r->biases[i].token, vocabulary);
+    return 0;
 }

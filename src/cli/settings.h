@@ -1,16 +1,15 @@
-/* From the options of `run`, the catalog and the model's file to the settings of one reply. */
+/* From the options of `run` to the settings of its request. */
 #ifndef TRIT_CLI_SETTINGS_H
 #define TRIT_CLI_SETTINGS_H
 
-#include "cli/run_state.h"
+#include "chat/request.h"
+#include "cli/cli.h"
 
-/* Parses one --logit-bias. */
-int settings_parse_bias(struct logit_bias *out, const char *text, struct trit_error *err);
-
-enum thinking settings_effort(enum think think);
-/* What to ask of the chat template. */
-enum thinking settings_thinking(const struct run_state *s);
-/* Everything but the callback. The result borrows from both arguments. */
-struct generate_options settings_for(const struct run_state *s, const struct chat_prompt *prompt);
+/* Fills a zeroed request, but for its input. It fails for options that are wrong whatever the
+ * model, and the request must be freed even then. */
+int settings_read(struct chat_request *r, const struct options *o, struct trit_error *err);
+/* Fails for those that are wrong for this model. */
+int settings_check(const struct chat_request *r, const struct trit_model *model,
+                   struct trit_error *err);
 
 #endif

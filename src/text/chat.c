@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "text/authorship.h"
 #include "text/jinja/jinja.h"
 #include "text/turns.h"
 
@@ -45,13 +46,6 @@ bool thinking_from_name(const char *name, enum thinking *out)
 }
 
 /* Rendering */
-
-/* Some templates build their control tokens from the role, as in '<|' + role + '|>'. */
-static bool is_standard_role(const char *key, struct span value)
-{
-    return !strcmp(key, "role") && (span_equals(value, "system") || span_equals(value, "user") ||
-                                    span_equals(value, "assistant") || span_equals(value, "tool"));
-}
 
 static enum thinking resolve_thinking(const struct template_input *request)
 {
@@ -114,10 +108,14 @@ static int set_data(json_t *data, const struct template_input *request)
 static int render(const struct chat *chat, const struct template_input *request,
                   struct rendering *out, struct trit_error *err)
 {
-    struct jinja_input input = {json_object(), json_object(), is_standard_role};
-    int rc = set_data(input.data, request) || set_constants(input.constants, chat, request)
-                 ? fail_nomem(err)
-                 : jinja_render(chat->jinja, &input, &out->text, &out->marks, err);
+    struct authorship authors;
+    struct jinja_input input = {json_object(), json_object(), authorship_unmark, &authors};
+    int rc = authorship_find(&authors, chat->tokenizer, request, err);
+    if (!rc && (set_data(input.data, request) || set_constants(input.constants, chat, request)))
+        rc = fail_nomem(err);
+    if (!rc)
+        rc = jinja_render(chat->jinja, &input, &out->text, &out->marks, err);
+    authorship_free(&authors);
     json_decref(input.data);
     json_decref(input.constants);
     return rc;
@@ -267,6 +265,10 @@ static int learn_habits(struct chat *chat, struct trit_error *err)
                                       "id": "123456789", "type": "function",
                                       "function": {"name": "Probe", "arguments": {}}}]},
                                   {"role": "tool", "content": "Done"}]})},
+        {&h->cuts_answers, SAMPLE({"messages": [{"role": "user", "content": "Hello"},
+                                   {"role": "assistant", "content": "Probe </think> Hello",
+                                    "reasoning_content": ""},
+                                   {"role": "user", "content": "Hello"}]})},
     };
     /* clang-format on */
     int rc = 0;
@@ -419,27 +421,21 @@ int chat_render(const struct chat *chat, const struct template_input *request,
     return rc;
 }
 
-/* Adds text, which cannot become a control token if it is `literal`. */
-static int extend(const struct chat *chat, struct span text, bool literal,
-                  struct chat_prompt *prompt, struct trit_error *err)
-{
-    uint8_t *marks = malloc(text.size + 1);
-    bytes_append(&prompt->text, text.data, text.size);
-    int rc = marks && !prompt->text.failed ? 0 : fail_nomem(err);
-    if (!rc)
-        rc = tokenizer_encode(chat->tokenizer, text, memset(marks, literal, text.size),
-                              &prompt->tokens, err);
-    free(marks);
-    return rc;
-}
-
 int chat_continue(const struct chat *chat, struct span text, struct chat_prompt *prompt,
                   struct trit_error *err)
 {
     const struct span close = span_of("\n" THINK_CLOSE "\n\n");
-    int rc = prompt->in_think ? extend(chat, close, false, prompt, err) : 0;
+    int rc = 0;
+    if (prompt->in_think) {
+        bytes_append(&prompt->text, close.data, close.size);
+        rc = tokenizer_encode(chat->tokenizer, close, NULL, &prompt->tokens, err);
+    }
     prompt->in_think = prompt->thinks = false;
-    return rc ? rc : extend(chat, text, true, prompt, err);
+    bytes_append(&prompt->text, text.data, text.size);
+    if (!rc && prompt->text.failed)
+        rc = fail_nomem(err);
+    /* The model's own text keeps its tags, and has no control token. */
+    return rc ? rc : tokenizer_split(chat->tokenizer, text, false, &prompt->tokens, err);
 }
 
 void chat_prompt_free(struct chat_prompt *prompt)

@@ -22,7 +22,17 @@ enum thinking {
  * medium, and high, xhigh or max. For anything else, returns false and leaves *out alone. */
 bool thinking_from_name(const char *name, enum thinking *out);
 
-/* Nothing here is changed or kept, and no text in it can become a control token. */
+/* It starts zeroed, and its owner frees `items`. A failed allocation is checked at the end. */
+struct span_list {
+    struct span *items;
+    size_t count;
+    bool failed;
+};
+
+/* Text that can hold no tag is passed over. */
+void span_list_add(struct span_list *list, struct span span);
+
+/* Nothing here is changed or kept. text/authorship.h says which text can become which tokens. */
 struct template_input {
     json_t *messages; /* an array of objects, as the template expects them */
     json_t *tools;    /* an array, or NULL */
@@ -32,6 +42,8 @@ struct template_input {
     json_t *variables;
     enum thinking thinking;
     bool add_generation_prompt;
+    /* The parts of the messages' strings that the caller wrote in the template's stead. */
+    struct span_list own;
 };
 
 struct chat_prompt {
@@ -57,6 +69,7 @@ void chat_close(struct chat *chat);
 /* What a template was found to leave out of the prompt without complaint. */
 struct template_habits {
     bool hides_system, hides_names, hides_tools, hides_calls;
+    bool cuts_answers; /* it drops an answer up to </think>, even if the reasoning is given apart */
 };
 
 const struct template_habits *chat_habits(const struct chat *chat);

@@ -66,7 +66,7 @@ static void render(struct vm *vm, void *user)
     };
     struct scope top;
     scope_open(&r, &top, NULL);
-    define_variables(&r, value_from_json(vm, input->data, true, input->is_keyword));
+    define_variables(&r, value_from_json(vm, input->data, true, input));
     define_variables(&r, value_from_json(vm, input->constants, false, NULL));
     job->out = exec_captured(&r, job->jinja->statements);
     if (!job->out.marks)

@@ -31,8 +31,10 @@ struct jinja;
 struct jinja_input {
     json_t *data;      /* an object of variables from the user, or NULL */
     json_t *constants; /* more variables, which win, and count as the template's own text */
-    /* If given, says which string members of `data`, at any depth, count as that too. */
-    bool (*is_keyword)(const char *key, struct span value);
+    /* If given, this may clear the marks of any string of `data`, at any depth, whose bytes then
+     * count as that too. `text` is the JSON value's own storage. `key` is NULL in an array. */
+    void (*unmark)(const void *user, const char *key, struct span text, uint8_t *marks);
+    const void *user;
 };
 
 /* `source` is UTF-8 with any line endings. A byte order mark is skipped. */

@@ -117,33 +117,41 @@ static struct value import_string(struct vm *vm, struct span span, bool foreign)
     return (struct value){.kind = VALUE_STRING, .foreign = foreign, .text = text};
 }
 
+static struct value import_member(struct vm *vm, const char *key, json_t *json, bool foreign,
+                                  const struct jinja_input *input)
+{
+    struct value v = value_from_json(vm, json, foreign, input);
+    if (foreign && v.kind == VALUE_STRING && input->unmark)
+        input->unmark(input->user, key, json_span(json), (uint8_t *)v.text.marks);
+    return v;
+}
+
 static struct value import_array(struct vm *vm, json_t *array, bool foreign,
-                                 bool (*is_keyword)(const char *key, struct span value))
+                                 const struct jinja_input *input)
 {
     size_t count = json_array_size(array);
     struct value *items = vm_alloc(vm, count, sizeof *items);
     for (size_t i = 0; i < count; i++)
-        items[i] = value_from_json(vm, json_array_get(array, i), foreign, is_keyword);
+        items[i] = import_member(vm, NULL, json_array_get(array, i), foreign, input);
     return value_list(VALUE_LIST, list_of(items, count));
 }
 
 static struct value import_object(struct vm *vm, json_t *object, bool foreign,
-                                  bool (*is_keyword)(const char *key, struct span value))
+                                  const struct jinja_input *input)
 {
     struct value v = value_new_dict(vm, VALUE_DICT);
     dict_reserve(vm, v.dict, json_object_size(object));
     for (void *it = json_object_iter(object); it; it = json_object_iter_next(object, it)) {
         struct span key = {json_object_iter_key(it), json_object_iter_key_len(it)};
         json_t *member = json_object_iter_value(it);
-        bool own = is_keyword && json_is_string(member) && is_keyword(key.data, json_span(member));
         v.dict->keys[v.dict->count] = import_string(vm, key, foreign);
-        v.dict->values[v.dict->count++] = value_from_json(vm, member, foreign && !own, is_keyword);
+        v.dict->values[v.dict->count++] = import_member(vm, key.data, member, foreign, input);
     }
     return v;
 }
 
 struct value value_from_json(struct vm *vm, json_t *json, bool foreign,
-                             bool (*is_keyword)(const char *key, struct span value))
+                             const struct jinja_input *input)
 {
     struct value v = value_none();
     vm_enter(vm);
@@ -153,9 +161,9 @@ struct value value_from_json(struct vm *vm, json_t *json, bool foreign,
                            .real = json_real_value(json_approximate(json)),
                            .digits = json_big_digits(json)};
     else if (json_is_object(json))
-        v = import_object(vm, json, foreign, is_keyword);
+        v = import_object(vm, json, foreign, input);
     else if (json_is_array(json))
-        v = import_array(vm, json, foreign, is_keyword);
+        v = import_array(vm, json, foreign, input);
     else if (json_is_string(json))
         v = import_string(vm, json_span(json), foreign);
     else if (json_is_integer(json))

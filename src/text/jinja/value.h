@@ -2,6 +2,7 @@
 #ifndef TRIT_TEXT_JINJA_VALUE_H
 #define TRIT_TEXT_JINJA_VALUE_H
 
+#include "text/jinja/jinja.h"
 #include "text/jinja/text.h"
 
 enum value_kind {
@@ -143,7 +144,7 @@ static inline bool value_is_given(struct value v)
 struct value value_generator(struct vm *vm, struct list items);
 struct value value_new_dict(struct vm *vm, enum value_kind kind);
 struct value value_from_json(struct vm *vm, json_t *json, bool foreign,
-                             bool (*is_keyword)(const char *key, struct span value));
+                             const struct jinja_input *input);
 
 /* With its article, for messages. */
 const char *value_kind_name(struct value v);

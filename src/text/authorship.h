@@ -1,0 +1,22 @@
+/* Whose each byte of a template's input is. No text of the input can become a control token, and a
+ * user's or a tool's cannot become a tag such as <think> either. The model's own earlier text keeps
+ * its tags, so that it has the tokens with which it was written and cached. */
+#ifndef TRIT_TEXT_AUTHORSHIP_H
+#define TRIT_TEXT_AUTHORSHIP_H
+
+#include "text/chat.h"
+
+struct authorship {
+    const struct tokenizer *tokenizer;
+    struct span_list own; /* the parts of the input's strings that keep their tags, by address */
+};
+
+/* Free it even after a failure. It borrows both arguments. */
+int authorship_find(struct authorship *out, const struct tokenizer *tokenizer,
+                    const struct template_input *input, struct trit_error *err);
+void authorship_free(struct authorship *a);
+
+/* This is jinja_input.unmark, with an authorship for its user. */
+void authorship_unmark(const void *authorship, const char *key, struct span text, uint8_t *marks);
+
+#endif
