@@ -1,7 +1,7 @@
 /* The prefix cache and speculation leave a GPU's bits alone. This is the case that is small enough
  * for the sanitizers; test_interleaving has the larger ones. */
 #include "drivers.h"
-#include "engine/texts.h"
+#include "engine/replies.h"
 
 enum { COUNT = 26, PROMPT = 10, PERIOD = 4 };
 
@@ -60,11 +60,84 @@ static void test_cached_and_drafted_tokens_have_the_bits_of_a_cold_run(void **st
     trit_model_close(model);
 }
 
+/* The back end's calls that read logits back, and what has gone through them. */
+static struct {
+    struct backend real;
+    size_t rows, selections, largest_selection;
+} reads;
+
+static void count_read(struct backend *b, void *to, const struct buffer *from, size_t offset,
+                       size_t bytes)
+{
+    reads.rows++;
+    reads.real.read(b, to, from, offset, bytes);
+}
+
+static void count_rows(struct backend *b, float *const *to, struct rows from, size_t n_rows)
+{
+    reads.rows += n_rows;
+    reads.real.read_rows(b, to, from, n_rows);
+}
+
+static void count_selections(struct backend *b, struct rows x, const struct selection *s, size_t n)
+{
+    for (size_t i = 0; i < n; i++, reads.selections++)
+        reads.largest_selection = max_size(
+            reads.largest_selection, s[i].k * sizeof *s->top + s[i].n_named * sizeof *s->values);
+    reads.real.select(b, x, s, n);
+}
+
+/* Returns the whole rows that the reply took, besides the one that ends the prompt. */
+static size_t rows_read_for(struct trit_model *model, const struct engine_submission *s)
+{
+    reads.rows = reads.selections = 0;
+    const struct heard h = request_alone(model, *s);
+    const size_t rows = reads.rows - 1;
+    expect_plain_replies(model, s, &h);
+    return rows;
+}
+
+/* The fixture's rows are small, so it is the count of whole rows that matters: the size of a
+ * selection does not depend on the vocabulary. */
+static void test_default_sampling_reads_back_only_the_likeliest(void **state)
+{
+    enum { TOKENS = 5 };
+    const struct texts *t = *state;
+    struct trit_model *model =
+        open_model(MODEL, (struct trit_model_options){.speculation = TRIT_SPEC_OFF});
+    struct backend *b = engine_weights(model)->backend;
+    reads.real = *b;
+    b->read = count_read;
+    b->read_rows = count_rows;
+    b->select = count_selections;
+    struct engine_submission s = submission_for(t->tokens[0], 2, TOKENS, 7);
+    s.no_cache = true;
+    assert_int_equal(rows_read_for(model, &s), 0);
+    assert_int_equal(reads.selections, TOKENS - 1);
+    assert_in_range(reads.largest_selection, 1, 16 << 10);
+
+    s.options.logprobs = true;
+    assert_int_equal(rows_read_for(model, &s), TOKENS - 1);
+    assert_int_equal(reads.selections, 0);
+
+    /* The biases rule out nearly every token, so the selection does not decide. */
+    struct logit_bias biases[VOCABULARY - 60];
+    for (size_t i = 0; i < COUNT_OF(biases); i++)
+        biases[i] = (struct logit_bias){(int32_t)i, -INFINITY};
+    s.options.logprobs = false;
+    s.options.sampling.biases = biases;
+    s.options.sampling.n_biases = COUNT_OF(biases);
+    assert_int_equal(rows_read_for(model, &s), TOKENS - 1);
+    assert_int_equal(reads.selections, TOKENS - 1);
+    trit_model_close(model);
+}
+
 static void test_a_lost_device_fails_the_requests(void **state)
 {
     const struct texts *t = *state;
     struct trit_model *model = open_model(MODEL, OPTIONS);
     ask(model, t, 0, 2);
+    assert_false(engine_device_lost(model));
     lose_device(engine_weights(model)->backend);
     for (size_t count = 4; count > 2; count--) {
         struct trit_session *s = open_session(model);
@@ -72,6 +145,7 @@ static void test_a_lost_device_fails_the_requests(void **state)
         const struct trit_prompt prompt = {.tokens = t->tokens[0], .count = count};
         assert_int_equal(trit_session_prefill(s, &prompt, NULL, &err), TRIT_E_IO);
         assert_says(&err, "the device was lost");
+        assert_true(engine_device_lost(model));
         trit_session_free(s);
     }
     trit_model_close(model);
@@ -81,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_cached_and_drafted_tokens_have_the_bits_of_a_cold_run),
+        cmocka_unit_test(test_default_sampling_reads_back_only_the_likeliest),
         cmocka_unit_test(test_a_lost_device_fails_the_requests),
     };
     return cmocka_run_group_tests(tests, run_cold, free_texts);

@@ -385,6 +385,65 @@ static void a_loop_ends_the_answer_or_the_thought(void **state)
     }
 }
 
+static void the_loop_rule_never_breaks_a_constrained_answer(void **state)
+{
+    (void)state;
+    char script[1204] = "\"";
+    for (size_t i = 0; i < 1200; i++)
+        script[1 + i] = "not available yet, "[i % 19];
+    script[1201] = '"';
+    struct run r = prepare(script, REPLY_CHAT, GENERATE_UNLIMITED);
+    r.model.context = 2000;
+    r.schema = "{\"type\": \"string\"}";
+    expect(&r, "", script, FINISH_STOP_TOKEN, 1202);
+}
+
+static void a_request_chooses_its_stop_tokens_and_how_soon_they_count(void **state)
+{
+    (void)state;
+    const int32_t stops[] = {'b'};
+    struct run r = prepare("a\3\3\3", REPLY_RAW, 9);
+    r.options.min_tokens = 3;
+    expect(&r, "", "a??", FINISH_STOP_TOKEN, 4);
+    for (size_t least = 0; least < 3; least++) {
+        r = prepare("abcb", REPLY_RAW, 9);
+        r.options.stop_token_ids = stops;
+        r.options.n_stop_token_ids = 1;
+        r.options.min_tokens = least;
+        r.options.ignore_eos = least == 1;
+        expect(&r, "", least < 2 ? "a" : "a?c", FINISH_STOP_TOKEN, least < 2 ? 2 : 4);
+    }
+}
+
+static void a_stop_string_may_spell_a_control_token(void **state)
+{
+    (void)state;
+    struct run r = prepare("a\4user", REPLY_RAW, 9);
+    r.options.reply.stop_strings = (const char *const[]){"<|x|>"};
+    r.options.reply.n_stop_strings = 1;
+    expect(&r, "", "a", FINISH_STOP_STRING, 2);
+    r = prepare("t\4\2a\n\4user", REPLY_THINKING, GENERATE_UNLIMITED);
+    r.options.reply.stop_strings = (const char *const[]){"\n<|x|>us"};
+    r.options.reply.n_stop_strings = 1;
+    expect(&r, "t", "a", FINISH_STOP_STRING, 8);
+}
+
+static void the_result_says_why_a_thought_was_cut(void **state)
+{
+    (void)state;
+    static const enum thought_cut cuts[] = {THOUGHT_NOT_CUT, THOUGHT_CUT_BY_BUDGET,
+                                            THOUGHT_CUT_FOR_ROOM, THOUGHT_CUT_ON_REQUEST};
+    for (size_t i = 0; i < COUNT_OF(cuts); i++) {
+        struct run r = prepare(cuts[i] == THOUGHT_NOT_CUT ? "a\2b\3" : "", REPLY_THINKING, 300);
+        r.options.thinking_budget = cuts[i] == THOUGHT_CUT_BY_BUDGET ? 5 : GENERATE_UNLIMITED;
+        r.hurry_at = cuts[i] == THOUGHT_CUT_ON_REQUEST ? 5 : 0;
+        assert_int_equal(execute(&r), 0);
+        assert_int_equal(r.result.thought_cut, cuts[i]);
+    }
+    assert_true(generate_thinking_budget(THINKING_DEFAULT) == GENERATE_UNLIMITED);
+    assert_true(generate_thinking_budget(THINKING_HIGH) == GENERATE_UNLIMITED);
+}
+
 static void logits_that_are_all_nan_are_an_error(void **state)
 {
     (void)state;
@@ -407,6 +466,10 @@ int main(void)
         cmocka_unit_test(a_constraint_governs_all_that_follows_the_thinking),
         cmocka_unit_test(log_probabilities_are_the_models_own),
         cmocka_unit_test(a_loop_ends_the_answer_or_the_thought),
+        cmocka_unit_test(the_loop_rule_never_breaks_a_constrained_answer),
+        cmocka_unit_test(a_request_chooses_its_stop_tokens_and_how_soon_they_count),
+        cmocka_unit_test(a_stop_string_may_spell_a_control_token),
+        cmocka_unit_test(the_result_says_why_a_thought_was_cut),
         cmocka_unit_test(logits_that_are_all_nan_are_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
