@@ -87,8 +87,8 @@ static void drafts_for_many_streams_change_no_reply(void **state)
     expect_plain_replies(model, &s, &h);
     trit_model_close(model);
 
-    model = open_model(SMALL_HYBRID, (struct trit_model_options){.speculation = TRIT_SPEC_NGRAM,
-                                                                 .drafts_min = 3});
+    model = open_model(
+        SMALL_HYBRID, (struct trit_model_options){.speculation = TRIT_SPEC_NGRAM, .drafts_min = 3});
     h = request_alone(model, s);
     assert_in_range(h.counts.accepted, 1, h.counts.drafted - 1);
     assert_true(engine_stats(model).passes < 40);
@@ -394,8 +394,8 @@ static void *own_requests(void *user)
         free(lent);
         o->wrong += h.rc && h.rc != TRIT_E_CANCELLED;
         for (size_t i = 0; i < 2; o->compared += h.choices[i++].count)
-            o->wrong +=
-                memcmp(h.choices[i].ids, o->plain[i].ids, h.choices[i].count * sizeof(int32_t)) != 0;
+            o->wrong += memcmp(h.choices[i].ids, o->plain[i].ids,
+                               h.choices[i].count * sizeof(int32_t)) != 0;
     }
     return NULL;
 }
