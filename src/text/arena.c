@@ -44,12 +44,24 @@ void *arena_alloc(struct arena *arena, size_t size)
     return arena->next - size;
 }
 
-void arena_free(struct arena *arena)
+struct arena arena_mark(struct arena *arena)
 {
-    while (arena->blocks) {
+    struct arena mark = *arena;
+    arena->left = 0; /* Later pieces come from new blocks, so the rest of this one stays zeroed. */
+    return mark;
+}
+
+void arena_release(struct arena *arena, struct arena mark)
+{
+    while (arena->blocks != mark.blocks) {
         struct arena_block *next = arena->blocks->next;
         free(arena->blocks);
         arena->blocks = next;
     }
-    *arena = (struct arena){0};
+    *arena = mark;
+}
+
+void arena_free(struct arena *arena)
+{
+    arena_release(arena, (struct arena){0});
 }

@@ -16,4 +16,8 @@ struct arena {
 void *arena_alloc(struct arena *arena, size_t size);
 void arena_free(struct arena *arena);
 
+/* arena_release frees all that was allocated after the mark was taken. */
+struct arena arena_mark(struct arena *arena);
+void arena_release(struct arena *arena, struct arena mark);
+
 #endif

@@ -106,7 +106,7 @@ static void check_calls(struct span answer, json_t *schema, bool xml)
 
 static void match(json_t *schema, struct span text, struct span format, uint64_t dice)
 {
-    struct grammar_tool tool = {"f", schema};
+    struct grammar_tool tool = {"f", schema, false};
     struct grammar_calls calls = {&tool, 1, .xml = span_equals(format, "xml"), .parallel = true};
     bool is_tool = calls.xml || span_equals(format, "json");
     struct grammar *grammar;

@@ -3,37 +3,37 @@
 #ifndef TRIT_TEXT_GRAMMAR_AUTOMATON_H
 #define TRIT_TEXT_GRAMMAR_AUTOMATON_H
 
-#include "text/grammar/regex.h"
+#include "text/grammar/code_set.h"
 
 enum { AUTOMATON_DEAD, AUTOMATON_START, AUTOMATON_MAX_STATES = 4096 };
-enum { AUTOMATON_DEAD_CLASS }; /* that of NUL */
+enum { AUTOMATON_DEAD_CLASS }; /* It holds NUL and the surrogates, and leads nowhere. */
 #define AUTOMATON_NEVER UINT32_MAX
 
-/* A class is a run of code points that no pattern tells apart. NUL and surrogates lead nowhere. */
+/* A class holds code points that no state tells apart. It consists of runs of them. */
 struct automaton {
-    uint32_t *class_starts; /* rising, from 0 */
-    size_t n_classes;
+    uint32_t *run_starts; /* rising, from 0 */
+    uint16_t *run_classes;
+    size_t n_runs, n_classes, n_states;
     uint16_t ascii_classes[128];
-    uint16_t *twins;    /* by class: the first class that every state treats alike */
     uint16_t *next;     /* [state][class] */
     uint32_t *distance; /* by state: the fewest characters to a match, or AUTOMATON_NEVER */
 };
 
 struct grammar_pattern {
     struct span source;
-    bool forbidden; /* it must not match */
+    bool forbidden; /* It must not match. */
 };
 
-/* NULL if regex_add refuses a pattern, or together they are too complex. */
+/* Returns NULL if regex_add refuses a pattern, or together they are too complex. */
 const struct automaton *automaton_build(struct builder *b, const struct grammar_pattern *patterns,
                                         size_t count);
 
-size_t automaton_find_class(const struct automaton *a, uint32_t code);
+size_t automaton_find_run(const struct automaton *a, uint32_t code);
 
-static inline size_t automaton_class(const struct automaton *a, uint32_t code)
+static inline uint16_t automaton_class(const struct automaton *a, uint32_t code)
 {
     return code < COUNT_OF(a->ascii_classes) ? a->ascii_classes[code]
-                                             : automaton_find_class(a, code);
+                                             : a->run_classes[automaton_find_run(a, code)];
 }
 
 static inline uint16_t automaton_next(const struct automaton *a, uint16_t state, uint32_t code)

@@ -37,29 +37,51 @@ void builder_fail_nomem(struct builder *b)
     longjmp(b->exit, fail_nomem(&b->error));
 }
 
+static _Noreturn void refuse_size(struct builder *b, size_t limit)
+{
+    builder_refuse(b, "too large to compile within the limit of %zu MiB; simplify it", limit >> 20);
+}
+
 void builder_spend(struct builder *b, size_t steps)
 {
     if (steps > b->steps)
-        builder_refuse(b, "too large to compile within the limit of %d MiB; simplify it",
-                       BUILDER_STEPS >> 20);
+        refuse_size(b, BUILDER_STEPS);
     b->steps -= steps;
 }
 
-void *builder_alloc(struct builder *b, size_t count, size_t size)
+static void *allocate(struct builder *b, struct arena *arena, size_t count, size_t size)
 {
     builder_spend(b, count < SIZE_MAX / 2 / size ? count * size + OVERHEAD : SIZE_MAX);
-    void *piece = arena_alloc(&b->arena, count * size);
+    if (b->arena.total + b->scratch.total + count * size > b->max_bytes)
+        refuse_size(b, b->max_bytes);
+    void *piece = arena_alloc(arena, count * size);
     if (!piece)
         builder_fail_nomem(b);
     return piece;
 }
 
+void *builder_scratch(struct builder *b, size_t count, size_t size)
+{
+    return allocate(b, &b->scratch, count, size);
+}
+
+void *builder_alloc(struct builder *b, size_t count, size_t size)
+{
+    return allocate(b, &b->arena, count, size);
+}
+
+void *builder_keep(struct builder *b, const void *data, size_t size)
+{
+    void *copy = builder_alloc(b, size, 1);
+    return size ? memcpy(copy, data, size) : copy;
+}
+
 void *builder_grow(struct builder *b, void *items, size_t count, size_t size)
 {
     if (!items)
-        return builder_alloc(b, FIRST_CAPACITY, size);
+        return builder_scratch(b, FIRST_CAPACITY, size);
     bool full = count >= FIRST_CAPACITY && !(count & (count - 1));
-    return full ? memcpy(builder_alloc(b, 2 * count, size), items, count * size) : items;
+    return full ? memcpy(builder_scratch(b, 2 * count, size), items, count * size) : items;
 }
 
 struct span builder_join(struct builder *b, const char *before, struct span text, const char *after)
@@ -82,7 +104,7 @@ void **builder_slot(struct builder *b, struct builder_map **map, const void *key
             return &(*map)->value;
         map = &(*map)->children[hash >> 62];
     }
-    *map = builder_alloc(b, 1, sizeof **map + size);
+    *map = builder_scratch(b, 1, sizeof **map + size);
     (*map)->size = size;
     memcpy((*map)->key, key, size);
     return &(*map)->value;

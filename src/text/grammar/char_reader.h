@@ -3,7 +3,7 @@
 #ifndef TRIT_TEXT_GRAMMAR_CHAR_READER_H
 #define TRIT_TEXT_GRAMMAR_CHAR_READER_H
 
-#include "text/grammar/regex.h"
+#include "text/grammar/code_set.h"
 
 /* All zero between characters. */
 struct char_reader {

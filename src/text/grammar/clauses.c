@@ -41,6 +41,13 @@ static unsigned declared_types(struct compiler *c, const json_t *clause)
     return json_is_true(nullable) ? types | TYPE_NULL : types;
 }
 
+/* keywords.c lets through only a `not` that is a boolean, is empty, or names one whole type. */
+static unsigned excluded_types(struct compiler *c, const json_t *clause)
+{
+    const json_t *negated = keyword_get(c, clause, "not");
+    return !negated || json_is_false(negated) ? 0 : declared_types(c, negated);
+}
+
 static unsigned type_of(const json_t *value)
 {
     value = json_approximate(value);
@@ -81,7 +88,7 @@ void clauses_add(struct compiler *c, struct clauses *set, const json_t *schema)
         builder_refuse(c->builder, "more than the limit of %d subschemas apply to one value",
                        MAX_CLAUSES);
     set->items[set->count++] = schema;
-    set->types &= declared_types(c, schema);
+    set->types &= declared_types(c, schema) & ~excluded_types(c, schema);
     c->has_inner_id |= schema != c->root && keyword_get(c, schema, "$id");
 
     const json_t *ref = keyword_get(c, schema, "$ref"), *all = keyword_get(c, schema, "allOf");
@@ -91,18 +98,54 @@ void clauses_add(struct compiler *c, struct clauses *set, const json_t *schema)
         clauses_add(c, set, json_array_get(all, i));
 }
 
+/* Adds the schemas of the clause's patternProperties that apply to a name. Returns whether any do
+ * or, for all that is known, may. */
+static bool add_matching(struct compiler *c, const json_t *clause, const char *name,
+                         struct clauses *out)
+{
+    bool any = false;
+    json_t *map = (json_t *)keyword_get(c, clause, "patternProperties");
+    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
+        struct grammar_pattern pattern = {span_of(json_object_iter_key(at)), false};
+        struct string_rule rule = {.max = UNBOUNDED};
+        rule.automaton = name ? patterns_automaton(c, &pattern, 1) : NULL;
+        bool matches = rule.automaton && string_fits(c, &rule, span_of(name));
+        if (matches)
+            clauses_add(c, out, json_object_iter_value(at));
+        any |= matches || !rule.automaton;
+    }
+    return any;
+}
+
+static void clauses_start(struct clauses *set)
+{
+    set->key_patterns = NULL;
+    set->types = TYPE_ANY;
+    set->count = 0;
+}
+
 void clauses_of_property(struct compiler *c, const struct clauses *set, const char *name,
                          struct clauses *out)
 {
-    out->types = TYPE_ANY;
-    out->count = 0;
+    clauses_start(out);
     for (size_t i = 0; i < set->count; i++) {
         const json_t *clause = set->items[i];
         const json_t *schema = json_object_get(keyword_get(c, clause, "properties"), name);
-        /* Beside patternProperties, it is not known which properties are additional. */
-        if (!schema && !json_object_get(clause, "patternProperties"))
+        if (!add_matching(c, clause, name, out) && !schema)
             schema = keyword_get(c, clause, "additionalProperties");
         clauses_add(c, out, schema);
+    }
+}
+
+void clauses_of_matching(struct compiler *c, const struct clauses *set, const char *pattern,
+                         struct clauses *out)
+{
+    clauses_start(out);
+    for (size_t i = 0; i < set->count; i++) {
+        const json_t *clause = set->items[i];
+        const json_t *schema =
+            json_object_get(keyword_get(c, clause, "patternProperties"), pattern);
+        clauses_add(c, out, schema ? schema : keyword_get(c, clause, "additionalProperties"));
     }
 }
 

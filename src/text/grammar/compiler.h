@@ -2,7 +2,9 @@
  *
  * The unit of compilation is a set of clauses: the schema objects that one value must satisfy
  * together. allOf and $ref add clauses to the set, and anyOf makes one set for each branch, so that
- * keywords combine wherever they stand. Equal sets share a shape, which is what ends recursion. */
+ * keywords combine wherever they stand. Equal sets share a shape, which is what ends recursion.
+ *
+ * Each file below calls only those that come after it. */
 #ifndef TRIT_TEXT_GRAMMAR_COMPILER_H
 #define TRIT_TEXT_GRAMMAR_COMPILER_H
 
@@ -10,7 +12,7 @@
 
 #include "text/grammar/rules.h"
 
-enum { MAX_CLAUSES = 128 };
+enum { MAX_CLAUSES = 128, MAX_KEY_PATTERNS = 16 };
 
 enum value_type {
     TYPE_NULL = 1,
@@ -24,8 +26,20 @@ enum value_type {
     TYPE_ANY = 127,
 };
 
+struct patterns {
+    struct grammar_pattern items[2 * MAX_CLAUSES + MAX_KEY_PATTERNS + 2];
+    size_t count;
+};
+
+/* The patterns of patternProperties that a name must match, or must not. */
+struct key_patterns {
+    struct grammar_pattern items[MAX_KEY_PATTERNS];
+    size_t count;
+};
+
 struct clauses {
-    unsigned types; /* that all of them allow */
+    const struct key_patterns *key_patterns; /* NULL but for the names of keys */
+    unsigned types;                          /* that all of them allow */
     unsigned count;
     const json_t *items[MAX_CLAUSES];
 };
@@ -36,16 +50,31 @@ enum spelling {
     SPELL_PARAMETER,  /* one of its values: a string is raw text, and anything else is JSON */
 };
 
-/* Starts zeroed, but for the first four fields. */
+/* A shape that waits to be compiled. Shapes wait in a queue, so depth costs no stack. */
+struct shape_job {
+    struct shape *shape;
+    enum spelling spelling;
+    struct words constants; /* of all its branches, which share one rule */
+    size_t n_rules;
+    struct shape_job *next, *previous;
+
+    const struct key_patterns *key_patterns;
+    unsigned types, n_clauses;
+    const json_t *clauses[];
+};
+
+/* It starts zeroed, but for the first five fields. */
 struct compiler {
     struct builder *builder;
-    struct bytes *unenforced; /* a list for the user, to which keywords are added */
+    struct bytes *unenforced;      /* a list for the user, to which keywords are added */
+    struct builder_map **automata; /* The schemas of one grammar share these two maps. */
     const json_t *root;
-    bool ordered; /* see struct object_rule */
+    bool ordered; /* See struct object_rule. */
 
-    struct builder_map *shapes, *automata;
+    struct builder_map *shapes;
     struct shape_job *first_job, *last_job;
-    bool has_inner_id, has_ref;
+    struct name_check *name_checks;
+    bool has_inner_id, has_ref, has_patterns;
 };
 
 /* schema.c */
@@ -53,12 +82,44 @@ struct compiler {
 /* The shape of the root schema, limited to `types`. Refuses a schema that nothing satisfies. */
 const struct shape *compile_root(struct compiler *c, unsigned types, enum spelling spelling);
 
+/* objects.c */
+
+void compile_object(struct compiler *c, struct shape_job *job, const struct clauses *set);
+/* Holds the listed keys to propertyNames, and counts the other names. All jobs must be done. */
+void check_names(struct compiler *c);
+
+/* shapes.c */
+
+/* The shape of a set, whose rules may not have been compiled yet. */
+const struct shape *shape_of(struct compiler *c, const struct clauses *set, enum spelling spelling);
+struct rule *add_rule(struct compiler *c, struct shape_job *job, enum rule_kind kind);
+
+/* variety.c */
+
+enum { MAX_VARIETY = 256 };
+
+/* Returns a number of different values that a compiled shape is sure to have, up to MAX_VARIETY. */
+size_t shape_variety(struct builder *b, const struct shape *shape);
+
+/* scalars.c. The first two return false if no value is left. */
+
+bool compile_string(struct compiler *c, const struct clauses *set, bool raw,
+                    struct string_rule *out);
+bool compile_number(struct compiler *c, const struct clauses *set, struct range *out);
+/* Adds the candidates that the rest of the set allows. */
+void compile_constants(struct compiler *c, const struct clauses *set, bool raw, struct words *out);
+struct span spell_json_string(struct builder *b, struct span text);
+
 /* clauses.c */
 
 /* Adds a schema, and those that it brings in by allOf and $ref. NULL adds nothing. */
 void clauses_add(struct compiler *c, struct clauses *set, const json_t *schema);
 /* What the set asks of an object's property or, if `name` is NULL, of its undeclared ones. */
 void clauses_of_property(struct compiler *c, const struct clauses *set, const char *name,
+                         struct clauses *out);
+/* What the set asks of the undeclared properties that match this one of its patternProperties and
+ * no other or, if `pattern` is NULL, none of them. */
+void clauses_of_matching(struct compiler *c, const struct clauses *set, const char *pattern,
                          struct clauses *out);
 /* Whether every enum and const of the set, but `except`, has the value, and its type is allowed. */
 bool clauses_list_value(struct compiler *c, const struct clauses *set, const json_t *value,
@@ -80,6 +141,13 @@ static inline const json_t *candidate(struct candidates list, size_t index)
     return list.is_list ? json_array_get(list.keyword, index) : list.keyword;
 }
 
+/* patterns.c */
+
+/* The automaton for all the patterns together; NULL if there is none, or it cannot be built. */
+const struct automaton *patterns_automaton(struct compiler *c,
+                                           const struct grammar_pattern *patterns, size_t count);
+bool string_fits(struct compiler *c, const struct string_rule *rule, struct span text);
+
 /* keywords.c */
 
 /* The value of a keyword; NULL if it is absent or malformed. */
@@ -93,20 +161,19 @@ void keyword_report(struct compiler *c, const char *name);
 void keywords_audit(struct compiler *c, const json_t *clause, unsigned types);
 /* Whether the clause has a keyword that bears on just this type. */
 bool keywords_restrict(const json_t *clause, unsigned type);
-
-/* scalars.c. The first two return false if no value is left. */
-
-bool compile_string(struct compiler *c, const struct clauses *set, bool raw,
-                    struct string_rule *out);
-bool compile_number(struct compiler *c, const struct clauses *set, struct range *out);
-/* Adds the candidates that the rest of the set allows. */
-void compile_constants(struct compiler *c, const struct clauses *set, struct candidates list,
-                       bool raw, struct words *out);
-struct span spell_json_string(struct builder *b, struct span text);
+/* Whether the clause asks nothing that clauses_add has not taken from it: types and more clauses.
+ */
+bool keywords_are_spent(struct compiler *c, const json_t *clause);
 
 /* formats.c */
 
-/* A pattern that only strings of the format match; NULL for an unknown format. */
-const char *format_pattern(const char *name);
+struct string_format {
+    const char *name;
+    const char *pattern; /* NULL if any string will do */
+    uint32_t max_length; /* 0 if there is none */
+};
+
+/* Returns NULL for an unknown format. */
+const struct string_format *format_find(const char *name);
 
 #endif

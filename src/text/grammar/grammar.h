@@ -1,9 +1,10 @@
-/* Constrained decoding: which tokens may come next, so that an answer is JSON of a given shape or a
- * call of given tools.
+/* Constrained decoding: which tokens may come next, so that an answer is JSON of a given shape, a
+ * call of given tools, or a text of a GBNF grammar.
  *
  * A grammar is compiled from a request, and knows no vocabulary. A token index is built once for a
- * model. Both are then read-only, and threads may share them. A matcher follows one answer through
- * a grammar. It has no dead ends: whatever it allows can be completed.
+ * model. Both are then read-only, and threads may share them. A matcher belongs to one thread at a
+ * time, and follows one answer through a grammar. It has no dead ends: whatever it allows can be
+ * completed.
  *
  * Each step of the answer goes like this, and is exactly sampling from the allowed tokens:
  *
@@ -14,9 +15,9 @@
  *     matcher_accept(m, token, err);
  *
  * The whole vocabulary is masked at every step, which is cheap enough (docs/structured-output.md).
- * Reasoning bypasses the matcher. The newlines after a think block may be shown to it or not: every
- * grammar allows two at its start. Where a model may still open a think block, the loop puts that
- * token's logit back into `filtered`, and does not pass the token on. */
+ * Reasoning bypasses the matcher. The newlines after a think block need not be shown to it, and
+ * every grammar but GBNF allows two at its start. Where a model may still open a think block, the
+ * loop puts that token's logit back into `filtered`, and does not pass the token on. */
 #ifndef TRIT_TEXT_GRAMMAR_GRAMMAR_H
 #define TRIT_TEXT_GRAMMAR_GRAMMAR_H
 
@@ -36,9 +37,14 @@ int grammar_for_object(struct grammar **out, struct trit_error *err);
 int grammar_for_schema(struct grammar **out, const json_t *schema, bool strict,
                        struct trit_error *err);
 
+/* The texts of a GBNF grammar's rule `root`. TRIT_E_ARGUMENT if it is malformed, left-recursive or
+ * past a limit. One that is very ambiguous may also make its matcher fail so. */
+int grammar_for_gbnf(struct grammar **out, struct span text, struct trit_error *err);
+
 struct grammar_tool {
     const char *name;
     const json_t *parameters; /* a schema; NULL if the tool takes none */
+    bool strict;
 };
 
 /* To force a named function, list only that one. */
@@ -46,10 +52,12 @@ struct grammar_calls {
     const struct grammar_tool *tools;
     size_t n_tools; /* at least one */
     bool xml;       /* the XML-parameter format, not the JSON one */
-    bool parallel;  /* more calls may follow the first */
+    bool parallel;  /* More calls may follow the first. */
+    bool optional;  /* The model need not call. The grammar is one call, for matcher_follow. */
 };
 
-/* Nothing but <tool_call> blocks. No schema is refused: what cannot be enforced is left free. */
+/* Nothing but <tool_call> blocks. A strict tool's schema is refused as by grammar_for_schema. Of
+ * another tool's, what cannot be enforced is left free and, if calls are optional, all of it. */
 int grammar_for_calls(struct grammar **out, const struct grammar_calls *calls,
                       struct trit_error *err);
 
@@ -57,6 +65,13 @@ int grammar_for_calls(struct grammar **out, const struct grammar_calls *calls,
  * passes it on to the user. */
 const char *grammar_warning(const struct grammar *g);
 void grammar_free(struct grammar *g);
+
+/* The memory that a grammar holds. */
+size_t grammar_bytes(const struct grammar *g);
+/* The most memory that compiling takes; what would take more is refused. For calls, `json` is any
+ * value that holds each tool's name and schema. It may be NULL. */
+size_t grammar_bytes_bound(const json_t *json);
+size_t grammar_gbnf_bytes_bound(struct span text);
 
 /* The token index. Building one sorts the vocabulary, so keep it for as long as the model. */
 
@@ -76,6 +91,8 @@ struct matcher;
 int matcher_new(struct matcher **out, const struct grammar *grammar,
                 const struct token_index *index, struct trit_error *err);
 void matcher_free(struct matcher *m);
+/* The memory that a matcher of the grammar comes to hold, with an answer of usual length. */
+size_t matcher_bytes(const struct grammar *grammar, size_t n_logits);
 
 /* Sets *allowed to n_logits bytes: 1 for a token that may come next, else 0. They are the
  * matcher's, and valid until it next accepts something. */
@@ -97,5 +114,13 @@ int matcher_accept_text(struct matcher *m, struct span text, struct trit_error *
 bool matcher_may_end(const struct matcher *m);
 /* Whether it is, and nothing but a stop token can follow. */
 bool matcher_must_end(struct matcher *m);
+
+/* Optional calls. The text is free until a call opens, and again after it. The caller shows each
+ * piece of the reply to matcher_follow instead of matcher_accept, with what reply_in_call says
+ * after that piece, and filters the logits only while matcher_in_call is true. */
+
+/* TRIT_E_FORMAT if the piece that opened a call has already broken the grammar. */
+int matcher_follow(struct matcher *m, struct span text, bool in_call, struct trit_error *err);
+bool matcher_in_call(const struct matcher *m);
 
 #endif

@@ -26,7 +26,7 @@ static uint8_t plain_length(struct span text)
 {
     uint8_t length = 0;
     for (size_t i = 0; i < text.size; i++) {
-        if ((uint8_t)text.data[i] < ' ' || strchr("\"\\>=", text.data[i]))
+        if ((uint8_t)text.data[i] < ' ' || strchr("\"\\<>=", text.data[i]))
             return NOT_PLAIN;
         length += !utf8_continues(text.data[i]);
     }

@@ -1,8 +1,8 @@
 /* A vocabulary, arranged for masking.
  *
  * Most tokens are plain: whole characters, none of which is a control character, a quote, a
- * backslash, '>' or '='. Such a token cannot end a string or a tag, so in free text only its length
- * matters, and just the few other tokens need to be run through the grammar. */
+ * backslash, '<', '>' or '='. Such a token cannot end a string or a tag, so in free text only its
+ * length matters, and just the few other tokens need to be run through the grammar. */
 #ifndef TRIT_TEXT_GRAMMAR_INDEX_H
 #define TRIT_TEXT_GRAMMAR_INDEX_H
 

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "text/grammar/compiler.h"
 
-enum { LOOKUP_STEPS = 16, MAX_NAME_SHOWN = 40, MAX_REPORT_SIZE = 160 };
+enum { LOOKUP_STEPS = 16, MAX_NAME_SHOWN = 40, MAX_REPORT_SIZE = 1024 };
 
 enum form {
     FORM_ANY,
@@ -19,7 +19,7 @@ enum form {
     FORM_MAP,
     FORM_SCHEMA,
     FORM_SCHEMAS, /* a schema or, before draft 2020, a list */
-    FORM_FALSE,   /* the only value that asks for nothing */
+    FORM_TYPES,   /* a schema that stands for whole types */
     FORM_UNENFORCED,
 };
 
@@ -41,13 +41,19 @@ static const struct keyword {
     {"allOf", TYPE_ANY, FORM_LIST},
     {"anyOf", TYPE_ANY, FORM_LIST},
     {"oneOf", TYPE_ANY, FORM_LIST},
+    {"not", TYPE_ANY, FORM_TYPES},
+
+    {"patternProperties", TYPE_OBJECT, FORM_MAP},
+    {"propertyNames", TYPE_OBJECT, FORM_SCHEMA},
+    {"minProperties", TYPE_OBJECT, FORM_COUNT},
+    {"maxProperties", TYPE_OBJECT, FORM_COUNT},
 
     {"items", TYPE_ARRAY, FORM_SCHEMAS},
     {"prefixItems", TYPE_ARRAY, FORM_LIST},
     {"additionalItems", TYPE_ARRAY, FORM_SCHEMA},
     {"minItems", TYPE_ARRAY, FORM_COUNT},
     {"maxItems", TYPE_ARRAY, FORM_COUNT},
-    {"uniqueItems", TYPE_ARRAY, FORM_FALSE},
+    {"uniqueItems", TYPE_ARRAY, FORM_BOOLEAN},
 
     {"minLength", TYPE_STRING, FORM_COUNT},
     {"maxLength", TYPE_STRING, FORM_COUNT},
@@ -62,13 +68,11 @@ static const struct keyword {
 
     /* Keywords that are not listed are not enforced either; these bear on one type only. */
     {"contains", TYPE_ARRAY, FORM_UNENFORCED},
-    {"patternProperties", TYPE_OBJECT, FORM_UNENFORCED},
-    {"propertyNames", TYPE_OBJECT, FORM_UNENFORCED},
-    {"minProperties", TYPE_OBJECT, FORM_UNENFORCED},
-    {"maxProperties", TYPE_OBJECT, FORM_UNENFORCED},
+    {"dependentRequired", TYPE_OBJECT, FORM_UNENFORCED},
 
     {"$schema", 0, FORM_ANY},
     {"$id", 0, FORM_ANY},
+    {"id", 0, FORM_ANY},
     {"$anchor", 0, FORM_ANY},
     {"$comment", 0, FORM_ANY},
     {"$defs", 0, FORM_ANY},
@@ -82,6 +86,7 @@ static const struct keyword {
     {"discriminator", 0, FORM_ANY},
     {"contentEncoding", 0, FORM_ANY},
     {"contentMediaType", 0, FORM_ANY},
+    {"contentSchema", 0, FORM_ANY},
 };
 
 static const struct keyword *find_keyword(const char *name)
@@ -90,6 +95,16 @@ static const struct keyword *find_keyword(const char *name)
         if (!strcmp(KEYWORDS[i].name, name))
             return &KEYWORDS[i];
     return NULL;
+}
+
+static bool stands_for_types(const json_t *schema)
+{
+    static const char *const TYPES[] = {"null", "boolean", "number", "string", "array", "object"};
+    const char *type = json_string_value(json_object_get(schema, "type"));
+    for (size_t i = 0; type && i < COUNT_OF(TYPES); i++)
+        if (!strcmp(type, TYPES[i]))
+            return json_object_size(schema) == 1;
+    return json_is_boolean(schema) || (json_is_object(schema) && !json_object_size(schema));
 }
 
 static bool has_form(const json_t *value, enum form form)
@@ -117,8 +132,8 @@ static bool has_form(const json_t *value, enum form form)
         return json_is_object(value) || json_is_boolean(value);
     case FORM_SCHEMAS:
         return json_is_object(value) || json_is_boolean(value) || json_is_array(value);
-    case FORM_FALSE:
-        return json_is_false(value);
+    case FORM_TYPES:
+        return stands_for_types(value);
     default:
         return false;
     }
@@ -156,7 +171,7 @@ void keyword_counts(struct compiler *c, const struct clauses *set, const char *m
     *max = (uint32_t)high;
 }
 
-/* The list goes into a header, so it holds only harmless ASCII, and is cut short. */
+/* The list goes into logs and replies, so it holds only harmless ASCII, and is cut short. */
 void keyword_report(struct compiler *c, const char *name)
 {
     struct bytes *list = c->unenforced;
@@ -193,4 +208,18 @@ bool keywords_restrict(const json_t *clause, unsigned type)
         if (KEYWORDS[i].types == type && json_object_get(clause, KEYWORDS[i].name))
             return true;
     return false;
+}
+
+bool keywords_are_spent(struct compiler *c, const json_t *clause)
+{
+    const char *name;
+    const json_t *value;
+    json_object_foreach ((json_t *)clause, name, value) {
+        builder_spend(c->builder, 2 * LOOKUP_STEPS);
+        const struct keyword *keyword = find_keyword(name);
+        bool spent = !strcmp(name, "type") || !strcmp(name, "$ref") || !strcmp(name, "allOf");
+        if (!keyword || (keyword->types && !(spent && has_form(value, keyword->form))))
+            return false;
+    }
+    return true;
 }

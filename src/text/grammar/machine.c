@@ -1,64 +1,24 @@
-/* The stacks, and the rules that only join others: words and sequences. */
+/* Steps each reading, runs the rules that only join others (words and sequences), and weeds out the
+ * readings that could only end in a repeated item or key. */
 #include "text/grammar/machine.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+enum { MAX_SEARCH_DEPTH = 512, MAX_SEARCH_STEPS = 4096 };
 
 static void step(struct machine *m, struct frame f, uint8_t byte);
 
-/* The stacks */
+/* Entering a shape */
 
-static bool push(struct machine *m, struct frames *list, const struct frame *f)
+static struct frame child_of(const struct machine *m, uint32_t parent)
 {
-    if (list->count == list->capacity) {
-        size_t capacity = max_size(2 * list->capacity, 1024);
-        struct frame *items =
-            capacity <= UINT32_MAX ? realloc(list->items, capacity * sizeof *items) : NULL;
-        if (!items) {
-            m->failed = true;
-            return false;
-        }
-        list->items = items;
-        list->capacity = capacity;
-    }
-    list->items[list->count++] = *f;
-    return true;
-}
-
-void machine_start(struct machine *m, const struct rule *start)
-{
-    machine_save(m, &(struct frame){0});
-    machine_emit(m, &(struct frame){.rule = start});
-}
-
-void machine_free(struct machine *m)
-{
-    free(m->readings.items);
-    free(m->saved.items);
-}
-
-void machine_emit(struct machine *m, const struct frame *f)
-{
-    for (size_t i = m->first; i < m->readings.count; i++)
-        if (!memcmp(&m->readings.items[i], f, sizeof *f))
-            return;
-    if (m->readings.count - m->first < GRAMMAR_MAX_READINGS)
-        push(m, &m->readings, f);
-}
-
-uint32_t machine_save(struct machine *m, const struct frame *f)
-{
-    return push(m, &m->saved, f) ? (uint32_t)m->saved.count - 1 : 0;
-}
-
-void machine_leave(struct machine *m, const struct frame *f)
-{
-    machine_emit(m, &m->saved.items[f->parent]);
+    const struct frame *f = &m->saved.items[parent];
+    return (struct frame){.parent = parent, .depth = f->depth, .compared = f->compared};
 }
 
 static void start_rules(struct machine *m, uint32_t parent, const struct shape *shape, uint8_t byte)
 {
-    struct frame f = {.parent = parent, .depth = m->saved.items[parent].depth};
+    struct frame f = child_of(m, parent);
     for (f.rule = shape->rules; f.rule; f.rule = f.rule->next)
         if (frame_has_room(&f, f.rule->height))
             step(m, f, byte);
@@ -75,40 +35,13 @@ void machine_enter(struct machine *m, const struct frame *next, const struct sha
 
 void machine_await(struct machine *m, const struct frame *next, const struct shape *shape)
 {
-    struct frame f = {.parent = machine_save(m, next), .depth = next->depth};
+    struct frame f = child_of(m, machine_save(m, next));
     for (f.rule = shape->rules; f.rule; f.rule = f.rule->next)
         if (frame_has_room(&f, f.rule->height))
             machine_emit(m, &f);
 }
 
 /* Words */
-
-/* The first of the frame's words whose next byte is at least `byte`. */
-static uint32_t first_from(const struct frame *f, const struct words *words, int byte)
-{
-    uint32_t low = f->low, high = f->high;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        struct span text = words->items[middle].text;
-        if (text.size <= f->at || (uint8_t)text.data[f->at] < byte)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-bool frame_narrow(struct frame *f, const struct words *words, uint8_t byte)
-{
-    if (!f->at) {
-        f->low = 0;
-        f->high = (uint32_t)words->count;
-    }
-    f->low = first_from(f, words, byte);
-    f->high = first_from(f, words, byte + 1);
-    f->at++;
-    return f->low < f->high;
-}
 
 /* The word that has been read to its end, which sorts before those that go on; or NULL. */
 static const struct word *whole_word(const struct frame *f)
@@ -141,7 +74,7 @@ static void step_sequence(struct machine *m, struct frame f, uint8_t byte)
 
 /* Any rule */
 
-static bool is_whole(const struct frame *f)
+static bool is_whole(const struct machine *m, const struct frame *f)
 {
     const struct word *word;
     switch (f->rule->kind) {
@@ -153,7 +86,7 @@ static bool is_whole(const struct frame *f)
     case RULE_NUMBER:
         return number_is_whole(f);
     case RULE_PARAMETERS:
-        return parameters_are_whole(f);
+        return parameters_are_whole(m, f);
     case RULE_SEQUENCE:
         return f->count + f->rule->sequence.repeats == f->rule->sequence.count;
     default:
@@ -171,23 +104,92 @@ static void step(struct machine *m, struct frame f, uint8_t byte)
     };
     for (; f.rule; f = m->saved.items[f.parent]) {
         STEPS[f.rule->kind](m, f, byte);
-        if (!is_whole(&f))
+        if (!is_whole(m, &f))
             break;
     }
 }
+
+/* Members that must differ.
+ *
+ * A member is compared when it ends, but a reading must not get so far if it can only end as a
+ * repeat, as "re does once "red" has been taken from an enum. So while a member is still like an
+ * earlier one, the machine searches for some way on that differs. A search that passes its limits
+ * fails, which only narrows what can follow. One that succeeds has found a way whose every step
+ * will pass its own, shorter search. */
+
+bool machine_may_repeat(const struct machine *m, const struct frame *f)
+{
+    for (; f->compared; f = &m->saved.items[f->parent])
+        if (member_may_repeat(m, f))
+            return true;
+    return false;
+}
+
+/* Gaps and needless escapes make no value different, and would multiply the search. */
+static bool only_respells(const struct machine *m, const struct frame *f, uint8_t byte)
+{
+    if (f->letter.phase && !f->letter.first && m->text[m->text_size - 1] == '\\')
+        return byte == 'u' || byte == '/';
+    return byte <= ' ' && (f->rule->kind == RULE_NUMBER || is_between_members(f));
+}
+
+static bool can_differ(struct machine *m, struct frame f)
+{
+    static const char CLOSERS[] = "\"]},"; /* They are tried first, for they decide soonest. */
+    m->search_steps = m->search_depth ? m->search_steps + 1 : 0;
+    if (m->search_depth == MAX_SEARCH_DEPTH || m->search_steps > MAX_SEARCH_STEPS)
+        return false;
+    struct machine_mark before = machine_mark(m);
+    m->first = m->readings.count;
+    machine_emit(m, &f);
+    struct machine_mark start = machine_mark(m);
+    bool found = false;
+    m->search_depth++;
+    for (int i = -(int)strlen(CLOSERS); !found && i < 256; i++) {
+        uint8_t byte = (uint8_t)(i < 0 ? CLOSERS[i + (int)strlen(CLOSERS)] : i);
+        if ((i > 0 && strchr(CLOSERS, i)) || only_respells(m, &f, byte))
+            continue;
+        found = machine_advance(m, byte);
+        machine_rewind(m, start);
+    }
+    m->search_depth--;
+    machine_rewind(m, before);
+    return found;
+}
+
+static void drop_repeats(struct machine *m)
+{
+    size_t kept = m->first;
+    for (size_t i = m->first; i < m->readings.count; i++) {
+        struct frame f = m->readings.items[i];
+        if (!machine_may_repeat(m, &f) || can_differ(m, f))
+            m->readings.items[kept++] = f;
+    }
+    m->readings.count = kept;
+}
+
+/* The whole */
 
 bool machine_advance(struct machine *m, uint8_t byte)
 {
     size_t first = m->first;
     m->first = m->readings.count;
+    if (m->text_size == m->text_capacity && !machine_grow_text(m))
+        return false;
+    m->text[m->text_size++] = (char)byte;
     for (size_t i = first; i < m->first; i++)
         step(m, m->readings.items[i], byte);
+    bool compared = false;
+    for (size_t i = m->first; i < m->readings.count; i++)
+        compared |= m->readings.items[i].compared;
+    if (compared)
+        drop_repeats(m);
     return m->readings.count > m->first;
 }
 
 bool machine_may_end(const struct machine *m, const struct frame *f)
 {
-    while (f->rule && is_whole(f))
+    while (f->rule && is_whole(m, f))
         f = &m->saved.items[f->parent];
     return !f->rule;
 }

@@ -1,33 +1,37 @@
-/* Follows an answer token by token, and masks the vocabulary.
- *
- * Each reading is run by itself, in the mask as when a token is accepted, so that the two agree
- * even where readings past the limit are dropped. */
+/* Follows an answer token by token and masks the vocabulary, for a grammar of either kind. */
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "text/grammar/machine.h"
-#include "text/grammar/token_groups.h"
+#include "text/grammar/pushdown.h"
+#include "text/grammar/rule_matcher.h"
 
-enum { MAX_SIEVES = 16 };
-
-struct readings {
-    struct frame items[GRAMMAR_MAX_READINGS];
-    size_t count;
-};
+/* This holds the opening of a call up to the name, and the token that completed it. */
+enum { RECENT_SIZE = 1024 };
 
 struct matcher {
     const struct token_index *index;
-    struct machine machine; /* between calls, only its saved frames matter */
-    size_t n_saved;         /* those that the text so far refers to */
-    struct readings now;
+    struct rule_matcher *rules; /* Exactly one of these two is set. */
+    struct pushdown *gbnf;
 
     uint8_t *allowed;
     bool mask_is_current;
     float *filtered;
-    struct token_groups sieves[MAX_SIEVES];
-    size_t sieves_built;
+
+    /* These are for matcher_follow. */
+    bool in_call;
+    bool call_was_whole;      /* If the reply ended, its reader would take the call to end there. */
+    char recent[RECENT_SIZE]; /* the end of the text since the last call */
+    size_t n_recent;
 };
+
+size_t matcher_bytes(const struct grammar *grammar, size_t n_logits)
+{
+    size_t n_padded = round_up(n_logits + 1, MASK_BLOCK);
+    return sizeof(struct matcher) + n_padded * (1 + sizeof(float)) +
+           (grammar->gbnf ? pushdown_bytes(grammar->gbnf) : rule_matcher_bytes(grammar, n_padded));
+}
 
 int matcher_new(struct matcher **out, const struct grammar *grammar,
                 const struct token_index *index, struct trit_error *err)
@@ -38,96 +42,56 @@ int matcher_new(struct matcher **out, const struct grammar *grammar,
     m->index = index;
     m->allowed = malloc(index->n_padded);
     m->filtered = calloc(index->n_padded, sizeof *m->filtered);
-    machine_start(&m->machine, grammar->start);
-    if (!m->allowed || !m->filtered || m->machine.failed) {
+    int rc = !m->allowed || !m->filtered ? fail_nomem(err)
+             : grammar->gbnf             ? pushdown_new(&m->gbnf, grammar->gbnf, err)
+                                         : rule_matcher_new(&m->rules, grammar->start, index, err);
+    if (rc)
         matcher_free(m);
-        return fail_nomem(err);
-    }
-    m->now.items[m->now.count++] = m->machine.readings.items[0];
-    m->n_saved = m->machine.saved.count;
-    *out = m;
-    return 0;
+    else
+        *out = m;
+    return rc;
 }
 
 void matcher_free(struct matcher *m)
 {
     if (!m)
         return;
-    machine_free(&m->machine);
-    for (size_t i = 0; i < MAX_SIEVES; i++)
-        token_groups_free(&m->sieves[i]);
+    rule_matcher_free(m->rules);
+    pushdown_free(m->gbnf);
     free(m->allowed);
     free(m->filtered);
     free(m);
 }
 
+static int status(const struct matcher *m, struct trit_error *err)
+{
+    return m->gbnf ? pushdown_status(m->gbnf, err) : rule_matcher_status(m->rules, err);
+}
+
 /* Text */
-
-/* Makes `f` the machine's one reading, above the first `kept`. */
-static void restart(struct machine *machine, size_t kept, const struct frame *f)
-{
-    machine->first = machine->readings.count = kept;
-    machine_emit(machine, f);
-}
-
-/* Adds the readings that follow from `f` to the first `kept`, and returns how many there are. */
-static size_t run_reading(struct machine *machine, size_t kept, const struct frame *f,
-                          struct span text)
-{
-    size_t n_saved = machine->saved.count;
-    restart(machine, kept, f);
-    for (size_t i = 0; i < text.size; i++) {
-        if (!machine_advance(machine, (uint8_t)text.data[i])) {
-            machine->saved.count = n_saved;
-            return kept;
-        }
-    }
-    size_t first = machine->first, end = machine->readings.count;
-    machine->first = 0;
-    machine->readings.count = kept;
-    for (size_t i = first; i < end; i++) {
-        struct frame reading = machine->readings.items[i];
-        machine_emit(machine, &reading);
-    }
-    return machine->readings.count;
-}
-
-/* Leaves the readings after the text at the bottom of the machine's stack, and counts them. */
-static size_t run_text(struct matcher *m, struct span text)
-{
-    size_t count = 0;
-    m->machine.saved.count = m->n_saved;
-    for (size_t i = 0; i < m->now.count; i++)
-        count = run_reading(&m->machine, count, &m->now.items[i], text);
-    return count;
-}
 
 bool matcher_allows_text(struct matcher *m, struct span text)
 {
-    return run_text(m, text);
+    return m->gbnf ? pushdown_allows(m->gbnf, text) : rule_matcher_allows(m->rules, text);
 }
 
 int matcher_accept_text(struct matcher *m, struct span text, struct trit_error *err)
 {
-    size_t count = run_text(m, text), size = count * sizeof(struct frame);
-    if (m->machine.failed)
-        return fail_nomem(err);
-    if (!count)
+    bool allowed = matcher_allows_text(m, text);
+    int rc = status(m, err);
+    if (rc)
+        return rc;
+    if (!allowed)
         return fail(err, TRIT_E_ARGUMENT, "the text does not fit the required format");
-    if (count != m->now.count || memcmp(m->now.items, m->machine.readings.items, size) != 0)
+    if (m->gbnf ? pushdown_accept(m->gbnf, text) : rule_matcher_accept(m->rules, text))
         m->mask_is_current = false;
-    memcpy(m->now.items, m->machine.readings.items, size);
-    m->now.count = count;
-    m->n_saved = m->machine.saved.count;
-    return 0;
+    return status(m, err);
 }
 
 bool matcher_may_end(const struct matcher *m)
 {
-    for (size_t i = 0; i < m->now.count; i++)
-        if (machine_may_end(&m->machine, &m->now.items[i]))
-            return true;
-    return false;
+    return m->call_was_whole ||
+           (m->gbnf ? pushdown_may_end(m->gbnf) : rule_matcher_may_end(m->rules));
 }
 
 bool matcher_must_end(struct matcher *m)
@@ -137,7 +101,7 @@ bool matcher_must_end(struct matcher *m)
     for (int byte = 0; byte < 256; byte++)
         if (matcher_allows_text(m, (struct span){&(char){(char)byte}, 1}))
             return false;
-    return true;
+    return !status(m, NULL); /* After a failure the next mask reports it. */
 }
 
 /* Tokens */
@@ -158,91 +122,91 @@ int matcher_accept(struct matcher *m, int32_t token, struct trit_error *err)
     return matcher_accept_text(m, text, err);
 }
 
-/* The mask */
+/* Calls within free text */
 
-/* Runs the machine down the trie, past every branch that leaves it no reading. */
-static void allow_by_machine(struct matcher *m, const struct trie *trie, const struct frame *f)
+bool matcher_in_call(const struct matcher *m)
 {
-    struct machine *machine = &m->machine;
-    struct level {
-        size_t first, n_readings, n_saved;
-    } levels[TOKEN_MAX_SIZE + 1];
-    restart(machine, 0, f);
-    levels[0] = (struct level){0, machine->readings.count, m->n_saved};
-    for (size_t i = 0; i < trie->count;) {
-        struct trie_node node = trie->nodes[i++];
-        struct level *level = &levels[node.depth];
-        machine->first = level->first;
-        machine->readings.count = level->n_readings;
-        machine->saved.count = level->n_saved;
-        if (machine_advance(machine, node.byte)) {
-            level[1] =
-                (struct level){machine->first, machine->readings.count, machine->saved.count};
-            m->allowed[node.token] = 1;
-        } else {
-            i = node.after;
+    return m->in_call;
+}
+
+static void keep_recent(struct matcher *m, struct span text)
+{
+    size_t taken = min_size(text.size, RECENT_SIZE);
+    size_t kept = min_size(m->n_recent, RECENT_SIZE - taken);
+    memmove(m->recent, m->recent + m->n_recent - kept, kept);
+    if (taken)
+        memcpy(m->recent + kept, text.data + text.size - taken, taken);
+    m->n_recent = kept + taken;
+}
+
+static bool starts_with(struct span text, const char *start)
+{
+    return text.size >= strlen(start) && !memcmp(text.data, start, strlen(start));
+}
+
+/* Starts the grammar at the first opening in the recent text whose sequel fits it. If there is no
+ * opening, the reader has only not yet seen the end of the call before. */
+static int open_call(struct matcher *m, struct trit_error *err)
+{
+    bool has_opening = false;
+    rule_matcher_restart(m->rules);
+    m->mask_is_current = false;
+    for (struct span rest = {m->recent, m->n_recent}; rest.size; rest.data++, rest.size--) {
+        if (!starts_with(rest, CALL_START) && !starts_with(rest, XML_FUNCTION_START))
+            continue;
+        has_opening = true;
+        m->in_call = matcher_allows_text(m, rest);
+        if (m->in_call) {
+            m->n_recent = 0;
+            return matcher_accept_text(m, rest, err);
         }
     }
+    int rc = status(m, err);
+    if (rc || !has_opening)
+        return rc;
+    return fail(err, TRIT_E_FORMAT,
+                "the model began a tool call in a form that cannot be held to the strict tools");
 }
 
-static struct token_groups *find_token_groups(struct matcher *m, const struct automaton *automaton)
+int matcher_follow(struct matcher *m, struct span text, bool in_call, struct trit_error *err)
 {
-    for (size_t i = 0; i < MAX_SIEVES; i++)
-        if (m->sieves[i].automaton == automaton)
-            return &m->sieves[i];
-    struct token_groups *oldest = &m->sieves[m->sieves_built++ % MAX_SIEVES];
-    return token_groups_build(oldest, m->index, automaton) ? oldest : NULL;
+    assert(m->rules);
+    int rc = 0;
+    if (m->in_call && in_call) {
+        rc = matcher_accept_text(m, text, err);
+    } else {
+        m->in_call = m->call_was_whole = false;
+        keep_recent(m, text);
+        rc = in_call ? open_call(m, err) : 0;
+    }
+    m->call_was_whole = m->in_call && matcher_may_end(m);
+    if (m->in_call && matcher_must_end(m))
+        m->in_call = m->call_was_whole = false;
+    return rc;
 }
 
-static void allow_by_automaton(struct matcher *m, struct text_room room)
-{
-    struct token_groups *token_groups = find_token_groups(m, room.automaton);
-    if (token_groups)
-        token_groups_allow(token_groups, room.state, room.characters, m->allowed);
-    else
-        m->machine.failed = true;
-}
-
-static void allow_by_length(uint8_t *restrict allowed, const uint8_t *restrict lengths,
-                            size_t n_padded, uint8_t longest)
-{
-    for (size_t block = 0; block < n_padded; block += MASK_BLOCK)
-        for (size_t i = 0; i < MASK_BLOCK; i++)
-            allowed[block + i] |= lengths[block + i] <= longest;
-}
-
-static void allow_after(struct matcher *m, const struct frame *f)
-{
-    const struct token_index *index = m->index;
-    struct text_room room;
-    if (!f->rule)
-        return;
-    allow_by_machine(m, &index->other, f);
-    if (!string_room(f, &room) && !key_room(f, &room))
-        allow_by_machine(m, &index->plain, f);
-    else if (room.automaton)
-        allow_by_automaton(m, room);
-    else
-        allow_by_length(m->allowed, index->lengths, index->n_padded,
-                        (uint8_t)min_size(room.characters, TOKEN_MAX_SIZE));
-}
+/* The mask */
 
 int matcher_mask(struct matcher *m, const uint8_t **allowed, struct trit_error *err)
 {
     const struct token_index *index = m->index;
     if (!m->mask_is_current) {
         memset(m->allowed, 0, index->n_padded);
-        for (size_t i = 0; i < m->now.count; i++)
-            allow_after(m, &m->now.items[i]);
+        if (m->gbnf) {
+            pushdown_allow_tokens(m->gbnf, &index->plain, m->allowed);
+            pushdown_allow_tokens(m->gbnf, &index->other, m->allowed);
+        } else {
+            rule_matcher_allow_tokens(m->rules, m->allowed);
+        }
         for (size_t i = 0; i < index->stops.count; i++)
             m->allowed[index->stops.ids[i]] = matcher_may_end(m);
         m->mask_is_current = true;
     }
     *allowed = m->allowed;
-    return m->machine.failed ? fail_nomem(err) : 0;
+    return status(m, err);
 }
 
-/* Without a branch, so that it compiles to vector instructions. */
+/* This has no branch, so that it compiles to vector instructions. */
 static inline float keep_if(float logit, uint8_t allowed)
 {
     union {

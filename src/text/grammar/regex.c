@@ -1,32 +1,14 @@
-/* A pattern is parsed into a tree, whose nodes are then emitted from last to first. */
 #include "text/grammar/regex.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
-enum { MAX_GROUP_DEPTH = 32, MAX_PATTERN_SIZE = 4096, FOREVER = NFA_MAX_STATES + 1 };
-
-enum node_kind { NODE_SET, NODE_BEGIN, NODE_END, NODE_GROUP };
-
-struct node {
-    enum node_kind kind;
-    size_t min, max; /* repetitions */
-    struct code_set set;
-    struct branch *branches;
-    struct node *previous;
-};
-
-struct branch {
-    struct node *last;
-    struct branch *other;
-};
+enum { MAX_GROUP_DEPTH = 32, MAX_PATTERN_SIZE = 4096, MAX_COUNT = 1 << 20 };
 
 struct parser {
     struct builder *builder;
-    struct nfa *nfa;
     const char *at, *end;
-    size_t depth, emitted;
+    size_t depth;
     bool failed;
 };
 
@@ -36,38 +18,6 @@ static const struct code_range LINE_END[] = {{'\n', '\n'}, {'\r', '\r'}, {0x2028
 static const struct code_range SPACE[] = {
     {'\t', '\r'},     {' ', ' '},       {0xa0, 0xa0},     {0x1680, 0x1680}, {0x2000, 0x200a},
     {0x2028, 0x2029}, {0x202f, 0x202f}, {0x205f, 0x205f}, {0x3000, 0x3000}, {0xfeff, 0xfeff}};
-
-/* Sets */
-
-static void add_range(struct parser *p, struct code_set *set, uint32_t low, uint32_t high)
-{
-    set->ranges = builder_grow(p->builder, set->ranges, set->count, sizeof *set->ranges);
-    set->ranges[set->count++] = (struct code_range){low, high};
-}
-
-/* Adds ranges that are sorted by their starts, or else all that they leave out. */
-static void add_ranges(struct parser *p, struct code_set *set, const struct code_range *ranges,
-                       size_t count, bool negated)
-{
-    uint32_t uncovered = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!negated)
-            add_range(p, set, ranges[i].low, ranges[i].high);
-        else if (ranges[i].low > uncovered)
-            add_range(p, set, uncovered, ranges[i].low - 1);
-        if (ranges[i].high >= uncovered)
-            uncovered = ranges[i].high + 1;
-    }
-    if (negated && uncovered <= CODE_MAX)
-        add_range(p, set, uncovered, CODE_MAX);
-}
-
-static int by_start(const void *a, const void *b)
-{
-    return (int)((const struct code_range *)a)->low - (int)((const struct code_range *)b)->low;
-}
-
-/* Parsing */
 
 static bool take(struct parser *p, const char *text)
 {
@@ -101,7 +51,7 @@ static uint32_t take_hex(struct parser *p, int digits)
     return code;
 }
 
-/* One character, which may be escaped. */
+/* Takes one character, which may be escaped. */
 static uint32_t take_character(struct parser *p)
 {
     static const char LETTERS[] = "fnrtv", CONTROLS[] = "\f\n\r\t\v";
@@ -121,193 +71,156 @@ static uint32_t take_character(struct parser *p)
     return code;
 }
 
+static void take_property(struct parser *p, struct code_set *set, bool negated)
+{
+    const char *name = p->at, *close = memchr(name, '}', (size_t)(p->end - name));
+    p->at = close ? close + 1 : p->end;
+    p->failed |=
+        !close || !code_set_add_property(p->builder, set,
+                                         (struct span){name, (size_t)(close - name)}, negated);
+}
+
 static bool take_shorthand(struct parser *p, struct code_set *set)
 {
     const char *escape = p->at;
     if (take(p, "\\d") || take(p, "\\D"))
-        add_ranges(p, set, DIGIT, COUNT_OF(DIGIT), escape[1] == 'D');
+        code_set_add_all(p->builder, set, DIGIT, COUNT_OF(DIGIT), escape[1] == 'D');
     else if (take(p, "\\w") || take(p, "\\W"))
-        add_ranges(p, set, WORD, COUNT_OF(WORD), escape[1] == 'W');
+        code_set_add_all(p->builder, set, WORD, COUNT_OF(WORD), escape[1] == 'W');
     else if (take(p, "\\s") || take(p, "\\S"))
-        add_ranges(p, set, SPACE, COUNT_OF(SPACE), escape[1] == 'S');
+        code_set_add_all(p->builder, set, SPACE, COUNT_OF(SPACE), escape[1] == 'S');
+    else if (take(p, "\\p{") || take(p, "\\P{"))
+        take_property(p, set, escape[1] == 'P');
     return p->at != escape;
 }
 
-static void parse_class(struct parser *p, struct code_set *out)
+static void parse_class(struct parser *p, struct code_set *set)
 {
     bool negated = take(p, "^");
-    struct code_set set = {0};
     while (!p->failed && !take(p, "]")) {
-        if (take_shorthand(p, &set))
+        if (take_shorthand(p, set))
             continue;
         uint32_t low = take_character(p), high = low;
         if (p->end - p->at > 1 && p->at[1] != ']' && take(p, "-"))
             high = take_character(p);
         p->failed |= low > high;
-        add_range(p, &set, low, high);
+        code_set_add(p->builder, set, low, high);
     }
-    if (set.count)
-        qsort(set.ranges, set.count, sizeof *set.ranges, by_start);
-    add_ranges(p, out, set.ranges, set.count, negated);
+    code_set_finish(p->builder, set, negated);
 }
 
-static size_t take_count(struct parser *p)
+static uint32_t take_count(struct parser *p)
 {
     size_t count = 0;
     p->failed |= !next_is(p, "0123456789");
     while (next_is(p, "0123456789"))
-        count = min_size(count * 10 + (size_t)(*p->at++ - '0'), NFA_MAX_STATES);
-    return count;
+        count = min_size(count * 10 + (size_t)(*p->at++ - '0'), MAX_COUNT);
+    return (uint32_t)count;
 }
 
-static void parse_quantifier(struct parser *p, struct node *node)
+static void parse_quantifier(struct parser *p, struct nfa_node *node)
 {
-    node->min = node->max = 1;
     if (!next_is(p, "?*+{"))
         return;
     if (take(p, "{")) {
         node->min = node->max = take_count(p);
         if (take(p, ","))
-            node->max = next_is(p, "}") ? FOREVER : take_count(p);
+            node->max = next_is(p, "}") ? NFA_FOREVER : take_count(p);
         p->failed |= !take(p, "}") || node->min > node->max;
     } else {
         node->min = *p->at == '+';
-        node->max = *p->at++ == '?' ? 1 : FOREVER;
+        node->max = *p->at++ == '?' ? 1 : NFA_FOREVER;
     }
-    take(p, "?"); /* laziness does not change what matches */
+    take(p, "?"); /* Laziness does not change what matches. */
 }
 
-static struct branch *parse_branches(struct parser *p);
+static struct nfa_branch *parse_branches(struct parser *p);
 
-static struct branch *parse_group(struct parser *p)
+static void parse_group(struct parser *p, struct nfa_node *node)
 {
-    if (take(p, "?<") || take(p, "?P<")) {
+    node->kind = take(p, "?=") ? NFA_AHEAD : take(p, "?!") ? NFA_NOT_AHEAD : NFA_SPLIT;
+    if (node->kind == NFA_SPLIT && !take(p, "?:") && (take(p, "?<") || take(p, "?P<"))) {
         p->failed |= next_is(p, "=!");
         while (!p->failed && !take(p, ">"))
             take_code(p);
-    } else {
-        take(p, "?:");
     }
     p->failed |= ++p->depth > MAX_GROUP_DEPTH;
-    struct branch *branches = parse_branches(p);
+    node->branches = parse_branches(p);
     p->depth--;
     p->failed |= !take(p, ")");
-    return branches;
 }
 
-static void parse_atom(struct parser *p, struct node *node)
+static struct nfa_node *add_any_character(struct builder *b, struct nfa_branch *branch)
+{
+    struct nfa_node *node = nfa_add_node(b, branch, NFA_SET);
+    code_set_add(b, &node->set, 0, CODE_MAX);
+    return node;
+}
+
+static void parse_atom(struct parser *p, struct nfa_node *node)
 {
     if (next_is(p, "?*+")) {
         p->failed = true;
-    } else if (next_is(p, "^$")) {
-        node->kind = *p->at++ == '^' ? NODE_BEGIN : NODE_END;
+    } else if (take(p, "^")) {
+        node->kind = NFA_BEGIN;
+    } else if (take(p, "$")) {
+        node->kind = NFA_NOT_AHEAD; /* The text ends where no character lies ahead. */
+        add_any_character(p->builder, nfa_add_branch(p->builder, &node->branches));
     } else if (take(p, "(")) {
-        node->kind = NODE_GROUP;
-        node->branches = parse_group(p);
+        parse_group(p, node);
     } else if (take(p, "[")) {
         parse_class(p, &node->set);
     } else if (take(p, ".")) {
-        add_ranges(p, &node->set, LINE_END, COUNT_OF(LINE_END), true);
+        code_set_add_all(p->builder, &node->set, LINE_END, COUNT_OF(LINE_END), true);
     } else if (!take_shorthand(p, &node->set)) {
         uint32_t code = take_character(p);
-        add_range(p, &node->set, code, code);
+        code_set_add(p->builder, &node->set, code, code);
     }
 }
 
-static struct branch *parse_branches(struct parser *p)
+static struct nfa_branch *parse_branches(struct parser *p)
 {
-    struct branch *branches = NULL;
+    struct nfa_branch *branches = NULL;
     do {
-        struct branch *branch = builder_new(p->builder, struct branch);
-        branch->other = branches;
-        branches = branch;
+        struct nfa_branch *branch = nfa_add_branch(p->builder, &branches);
         while (!p->failed && p->at < p->end && !next_is(p, "|)")) {
-            struct node *node = builder_new(p->builder, struct node);
+            struct nfa_node *node = nfa_add_node(p->builder, branch, NFA_SET);
             parse_atom(p, node);
             parse_quantifier(p, node);
-            node->previous = branch->last;
-            branch->last = node;
         }
     } while (!p->failed && take(p, "|"));
     return branches;
 }
 
-/* Emitting. Each function is given the state that follows, and returns its own first. */
-
-static uint16_t add_state(struct parser *p, struct nfa_state state)
+static bool is_anchored(const struct nfa_branch *branches)
 {
-    struct nfa *nfa = p->nfa;
-    if (nfa->count == NFA_MAX_STATES) {
-        p->failed = true;
-        return 0;
+    for (; branches; branches = branches->other) {
+        const struct nfa_node *first = branches->last;
+        while (first && first->previous)
+            first = first->previous;
+        if (!first || first->kind != NFA_BEGIN || !first->min)
+            return false;
     }
-    nfa->states = builder_grow(p->builder, nfa->states, nfa->count, sizeof *nfa->states);
-    nfa->states[nfa->count] = state;
-    return (uint16_t)nfa->count++;
+    return true;
 }
 
-static uint16_t add_split(struct parser *p, uint16_t next, uint16_t other)
+bool regex_add(struct nfa *nfa, struct span pattern, uint32_t *start)
 {
-    return add_state(p, (struct nfa_state){.kind = NFA_SPLIT, .next = next, .other = other});
-}
-
-static uint16_t emit_branches(struct parser *p, const struct branch *branches, uint16_t next);
-
-static uint16_t emit_once(struct parser *p, const struct node *node, uint16_t next)
-{
-    /* An empty group adds no state, however often it is repeated. */
-    p->failed |= ++p->emitted > 4 * NFA_MAX_STATES;
-    if (node->kind == NODE_GROUP)
-        return emit_branches(p, node->branches, next);
-    enum nfa_kind kind = node->kind == NODE_SET     ? NFA_SET
-                         : node->kind == NODE_BEGIN ? NFA_BEGIN
-                                                    : NFA_END;
-    return add_state(p, (struct nfa_state){.kind = kind, .next = next, .set = &node->set});
-}
-
-static uint16_t emit_node(struct parser *p, const struct node *node, uint16_t next)
-{
-    uint16_t start = next;
-    builder_spend(p->builder, 4);
-    if (node->max == FOREVER) {
-        start = add_split(p, next, next);
-        uint16_t body = emit_once(p, node, start);
-        p->nfa->states[start].next = body;
-    } else {
-        for (size_t i = node->min; !p->failed && i < node->max; i++)
-            start = add_split(p, emit_once(p, node, start), next);
-    }
-    for (size_t i = 0; !p->failed && i < node->min; i++)
-        start = emit_once(p, node, start);
-    return start;
-}
-
-static uint16_t emit_branches(struct parser *p, const struct branch *branches, uint16_t next)
-{
-    uint16_t first = next;
-    for (const struct branch *branch = branches; !p->failed && branch; branch = branch->other) {
-        uint16_t start = next;
-        for (const struct node *node = branch->last; !p->failed && node; node = node->previous)
-            start = emit_node(p, node, start);
-        first = branch == branches ? start : add_split(p, start, first);
-    }
-    return first;
-}
-
-bool regex_add(struct builder *b, struct nfa *nfa, struct span pattern, struct nfa_ends *out)
-{
+    struct builder *b = nfa->builder;
     if (pattern.size > MAX_PATTERN_SIZE)
         return false;
-    struct parser p = {b, nfa, .at = pattern.data, .end = pattern.data + pattern.size};
-    const struct branch *branches = parse_branches(&p);
+    struct parser p = {b, .at = pattern.data, .end = pattern.data + pattern.size};
+    struct nfa_branch *branches = parse_branches(&p), *whole = NULL;
     if (p.failed || p.at < p.end)
         return false;
 
-    struct node *anything = builder_new(b, struct node);
-    anything->max = FOREVER;
-    add_range(&p, &anything->set, 0, CODE_MAX);
-    out->match = add_state(&p, (struct nfa_state){.kind = NFA_MATCH});
-    uint16_t body = emit_branches(&p, branches, emit_node(&p, anything, out->match));
-    out->start = emit_node(&p, anything, body);
-    return !p.failed;
+    nfa_add_branch(b, &whole);
+    if (!is_anchored(branches)) {
+        struct nfa_node *skipped = add_any_character(b, whole);
+        skipped->min = 0;
+        skipped->max = NFA_FOREVER;
+    }
+    nfa_add_node(b, whole, NFA_SPLIT)->branches = branches;
+    *start = nfa_emit(nfa, whole);
+    return !nfa->too_large;
 }

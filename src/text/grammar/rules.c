@@ -12,6 +12,22 @@ struct rule *shape_add(struct builder *b, struct shape *shape, enum rule_kind ki
     return rule;
 }
 
+/* The least height at which an object has its minimum number of keys to choose from. */
+static size_t height_for_enough_keys(const struct object_rule *object)
+{
+    uint64_t counts[HEIGHT_NEVER + 1] = {0}, total = 0;
+    for (size_t i = 0; i < object->keys.count; i++)
+        counts[object->keys.items[i].then->height]++;
+    for (size_t i = 0; i < object->n_named; i++)
+        counts[object->named[i].values->height] += object->named[i].n_names;
+    if (object->extra)
+        counts[object->extra->height] += UNBOUNDED;
+    size_t height = 0;
+    while (height < HEIGHT_NEVER && (total += counts[height]) < object->min)
+        height++;
+    return height;
+}
+
 /* The greatest height among the values that the rule cannot do without. */
 static size_t inner_height(struct builder *b, const struct rule *rule)
 {
@@ -23,6 +39,10 @@ static size_t inner_height(struct builder *b, const struct rule *rule)
     } else {
         const struct words *keys = &rule->object.keys;
         builder_spend(b, keys->count);
+        if (rule->object.min) {
+            builder_spend(b, keys->count + 2 * HEIGHT_NEVER);
+            height = height_for_enough_keys(&rule->object);
+        }
         for (size_t i = 0; i < keys->count; i++)
             if (keys->items[i].required)
                 height = max_size(height, keys->items[i].then->height);
@@ -69,4 +89,12 @@ void words_finish(struct builder *b, struct words *words)
         if (by_text(&words->items[kept - 1], &words->items[i]))
             words->items[kept++] = words->items[i];
     words->count = kept;
+    words->items = builder_keep(b, words->items, kept * sizeof *words->items);
+}
+
+struct word *words_find(const struct words *words, struct span text)
+{
+    struct word wanted = {.text = text};
+    return words->count ? bsearch(&wanted, words->items, words->count, sizeof wanted, by_text)
+                        : NULL;
 }

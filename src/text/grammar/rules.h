@@ -4,6 +4,7 @@
 #define TRIT_TEXT_GRAMMAR_RULES_H
 
 #include "text/grammar/automaton.h"
+#include "text/grammar/gbnf.h"
 #include "text/grammar/range.h"
 
 enum {
@@ -13,6 +14,8 @@ enum {
 };
 #define UNBOUNDED (UINT32_MAX - 1) /* as a maximum count */
 
+#define CALL_START "<tool_call>"
+#define XML_FUNCTION_START "<function="
 #define XML_KEY_OPEN "<parameter="
 #define XML_KEY_CLOSE ">\n"
 #define XML_VALUE_CLOSE "\n</parameter>\n"
@@ -40,22 +43,31 @@ struct words {
 
 struct string_rule {
     uint32_t min, max;                 /* in code points */
-    const struct automaton *automaton; /* or NULL; it enforces `min` too, unless `open` */
-    bool open;                         /* only its length can keep out a plain token (index.h) */
-    bool raw;                          /* no quotes and no escapes */
+    const struct automaton *automaton; /* It may be NULL. It enforces `min` too, unless `open`. */
+    bool open;                         /* Only its length can keep out a plain token (index.h). */
+    bool raw;                          /* The string has no quotes and no escapes. */
 };
 
 struct array_rule {
-    const struct shape **items; /* the last stands for all further items */
+    const struct shape **items; /* The last stands for all further items. */
     size_t n_items;
     uint32_t min, max;
+    bool unique; /* No two items are equal. There are at least `min` that differ. */
+};
+
+/* Keys that are not listed, but must be strings of a shape. */
+struct named_keys {
+    const struct shape *names, *values;
+    size_t n_names; /* There are at least so many that are not listed. */
 };
 
 struct object_rule {
     struct words keys;
-    const struct shape *extra; /* of the values of other keys; NULL if there are none */
-    uint32_t n_required;
-    bool ordered; /* the required keys come in order of rank */
+    const struct shape *extra; /* of the values of other keys, if those may have any name */
+    struct named_keys *named;  /* There are none beside `extra`, and no name is in two of them. */
+    uint32_t n_named, n_required;
+    uint32_t min, max; /* of all keys together */
+    bool ordered;      /* The required keys come in order of rank. */
 };
 
 /* It may end before its last item only if it repeats: that item is then the separator. */
@@ -89,9 +101,12 @@ struct rule {
     };
 };
 
+/* Exactly one of `start` and `gbnf` is set. */
 struct grammar {
-    struct builder builder;
+    struct arena arena; /* It holds all that the two lead to. */
     const struct rule *start;
+    const struct gbnf *gbnf;
+    bool has_patterns;
     struct bytes warning;
 };
 
@@ -108,7 +123,9 @@ bool shape_measure(struct builder *b, struct shape *shape);
 
 /* The text must outlive the grammar. The result is valid until the next word is added. */
 struct word *words_add(struct builder *b, struct words *words, struct span text);
-/* Sorts the words, and drops repeats. */
+/* Sorts the words, drops repeats, and moves them out of scratch memory. */
 void words_finish(struct builder *b, struct words *words);
+/* Returns the finished word with this text, or NULL. */
+struct word *words_find(const struct words *words, struct span text);
 
 #endif

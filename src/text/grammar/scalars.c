@@ -1,66 +1,129 @@
 /* Compiles strings, numbers and constants. */
 #include <float.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "base/json.h"
 #include "base/utf8.h"
 #include "text/grammar/compiler.h"
 
-/* What would end a raw value early, or has no place in text. A plain token (index.h) cannot
- * complete any of these. */
-static const char NOT_RAW[] =
-    "</parameter>|" XML_KEY_OPEN "|</function>|</?tool_call>|[\\x01-\\x08\\x0b\\x0c\\x0e-\\x1f]";
+/* What a raw value must not hold, lest the reply's reader (text/reply/calls/xml_value.h) end it
+ * early: a </parameter> that matches no opening tag, followed by a parameter or the call's end.
+ * Nor may any tag follow one that is laid out like the value's own, so that a model which errs
+ * there is led back to the call and not left in the value. Opening tags are counted two deep. No
+ * plain token (index.h) can complete any of this. */
+#define OPENING "<parameter[=> ]"
+#define CLOSING "</parameter>"
+#define INNER OPENING "((?!" CLOSING ")[^])*" CLOSING
+#define NO_TAG "(?!" OPENING "|" CLOSING ")[^]"
+#define BALANCED "(" NO_TAG "|" CLOSING "|" OPENING "(" NO_TAG "|" INNER ")*" CLOSING ")*"
+#define SEQUEL "[ \\t\\r\\n]*(" XML_KEY_OPEN "|</function>|</tool_call>)"
+static const char ENDS_RAW[] = "^" BALANCED "(" CLOSING SEQUEL "|" XML_VALUE_CLOSE "<)";
 
 /* Strings */
-
-struct patterns {
-    struct grammar_pattern items[2 * MAX_CLAUSES + 2];
-    size_t count;
-};
-
-/* Schemas repeat their patterns and formats, so each combination is built once. */
-static const struct automaton *find_automaton(struct compiler *c, const struct patterns *patterns)
-{
-    struct built {
-        const struct automaton *automaton;
-        struct builder_map *longer; /* by the next pattern */
-        bool tried;
-    } *built = NULL;
-    for (size_t i = 0; i < patterns->count; i++) {
-        struct grammar_pattern p = patterns->items[i];
-        struct span key = builder_join(c->builder, p.forbidden ? "-" : "+", p.source, "");
-        void **slot =
-            builder_slot(c->builder, built ? &built->longer : &c->automata, key.data, key.size);
-        built = *slot = *slot ? *slot : builder_new(c->builder, struct built);
-    }
-    if (!built)
-        return NULL;
-    if (!built->tried)
-        built->automaton = automaton_build(c->builder, patterns->items, patterns->count);
-    built->tried = true;
-    return built->automaton;
-}
 
 static void add_pattern(struct patterns *patterns, struct span source, bool forbidden)
 {
     patterns->items[patterns->count++] = (struct grammar_pattern){source, forbidden};
 }
 
-/* Narrows the rule's automaton by one more pattern, if that can be done. */
-static bool try_pattern(struct compiler *c, struct patterns *patterns, struct span source,
-                        struct string_rule *rule)
+/* Narrows the rule by the patterns from `first` on, or takes them back if that cannot be done. */
+static bool apply_patterns(struct compiler *c, struct patterns *patterns, size_t first,
+                           struct string_rule *rule)
 {
-    add_pattern(patterns, source, false);
-    const struct automaton *automaton = find_automaton(c, patterns);
+    const struct automaton *automaton = patterns_automaton(c, patterns->items, patterns->count);
     if (!automaton) {
-        patterns->count--;
+        patterns->count = first;
         return false;
     }
     rule->automaton = automaton;
     rule->open = false;
+    c->has_patterns = true;
     return true;
+}
+
+static bool try_pattern(struct compiler *c, struct patterns *patterns, struct span source,
+                        struct string_rule *rule)
+{
+    add_pattern(patterns, source, false);
+    return apply_patterns(c, patterns, patterns->count - 1, rule);
+}
+
+/* A pattern that starts like ^(?=.{1,253}$) or ^(?=.{1,253}\.?$) bounds the length. An automaton
+ * would need its states over again for each length, so the bound is moved to the rule. */
+static struct span take_length_bound(struct builder *b, struct span source, uint32_t *max)
+{
+    static const char START[] = "^(?=.{", DIGITS[] = "0123456789";
+    if (strncmp(source.data, START, strlen(START)) != 0)
+        return source;
+    const char *comma = source.data + strlen(START);
+    comma += strspn(comma, DIGITS);
+    if (*comma != ',')
+        return source;
+    const char *rest = comma + 1 + strspn(comma + 1, DIGITS);
+    if (rest == comma + 1 || (strncmp(rest, "}$)", 3) != 0 && strncmp(rest, "}\\.?$)", 6) != 0))
+        return source;
+    unsigned long long bound = strtoull(comma + 1, NULL, 10);
+    *max = bound < *max ? (uint32_t)bound : *max;
+    size_t head = (size_t)(comma + 1 - source.data),
+           tail = source.size - (size_t)(rest - source.data);
+    char *shorter = builder_scratch(b, head + tail, 1);
+    memcpy(shorter, source.data, head);
+    memcpy(shorter + head, rest, tail);
+    return (struct span){shorter, head + tail};
+}
+
+static bool has_strings(const struct string_rule *rule)
+{
+    return rule->min <= rule->max &&
+           (!rule->automaton || rule->automaton->distance[AUTOMATON_START] <= rule->max);
+}
+
+/* A schema that has a pattern too, as Zod writes them, has spelled out what it means by the format.
+ * So the format then yields if it is unknown, or cannot be had together with the pattern. */
+static void apply_format(struct compiler *c, struct patterns *patterns, const char *name,
+                         bool has_pattern, struct string_rule *rule)
+{
+    const struct string_format *format = format_find(name);
+    struct string_rule narrowed = *rule;
+    size_t count = patterns->count;
+    if (format && format->max_length && format->max_length < narrowed.max)
+        narrowed.max = format->max_length;
+    bool applied = format && (!format->pattern ||
+                              try_pattern(c, patterns, span_of(format->pattern), &narrowed));
+    if (applied && (!has_pattern || has_strings(&narrowed)))
+        *rule = narrowed;
+    else if (has_pattern)
+        patterns->count = count;
+    else
+        keyword_report(c, builder_join(c->builder, "format: ", span_of(name), "").data);
+}
+
+static bool apply_clause_patterns(struct compiler *c, const struct clauses *set,
+                                  struct patterns *patterns, struct string_rule *rule)
+{
+    bool any = false;
+    for (size_t i = 0; i < set->count; i++) {
+        const json_t *pattern = keyword_get(c, set->items[i], "pattern");
+        if (!pattern)
+            continue;
+        if (try_pattern(c, patterns, take_length_bound(c->builder, json_span(pattern), &rule->max),
+                        rule))
+            any = true;
+        else
+            keyword_report(c, "pattern");
+    }
+    return any;
+}
+
+static void apply_key_patterns(struct compiler *c, const struct key_patterns *keys,
+                               struct patterns *patterns, struct string_rule *rule)
+{
+    for (size_t i = 0; i < keys->count; i++)
+        add_pattern(patterns, keys->items[i].source, keys->items[i].forbidden);
+    if (!apply_patterns(c, patterns, patterns->count - keys->count, rule))
+        keyword_report(c, "patternProperties");
 }
 
 bool compile_string(struct compiler *c, const struct clauses *set, bool raw,
@@ -72,44 +135,27 @@ bool compile_string(struct compiler *c, const struct clauses *set, bool raw,
     struct patterns patterns;
     patterns.count = 0;
     if (raw) {
-        add_pattern(&patterns, span_of(NOT_RAW), true);
-        out->automaton = find_automaton(c, &patterns);
+        /* Beside other patterns, a plainer one keeps the automaton small. */
+        add_pattern(&patterns, span_of(CLOSING), true);
+        out->automaton =
+            patterns_automaton(c, &(struct grammar_pattern){span_of(ENDS_RAW), true}, 1);
+        if (!out->automaton)
+            builder_refuse(c->builder, "too large to compile; simplify it");
     }
     char long_enough[32];
     snprintf(long_enough, sizeof long_enough, "^[^]{%u}", (unsigned)out->min);
     if (out->min)
         add_pattern(&patterns, span_of(long_enough), false);
 
+    if (set->key_patterns)
+        apply_key_patterns(c, set->key_patterns, &patterns, out);
+    bool has_pattern = apply_clause_patterns(c, set, &patterns, out);
     for (size_t i = 0; i < set->count; i++) {
-        const json_t *pattern = keyword_get(c, set->items[i], "pattern");
         const char *format = json_string_value(keyword_get(c, set->items[i], "format"));
-        const char *source = format ? format_pattern(format) : NULL;
-        if (format && !(source && try_pattern(c, &patterns, span_of(source), out)))
-            keyword_report(c, builder_join(c->builder, "format: ", span_of(format), "").data);
-        if (pattern && !try_pattern(c, &patterns, json_span(pattern), out))
-            keyword_report(c, "pattern");
+        if (format)
+            apply_format(c, &patterns, format, has_pattern, out);
     }
-    return out->min <= out->max &&
-           (!out->automaton || out->automaton->distance[AUTOMATON_START] <= out->max);
-}
-
-static bool string_fits(struct compiler *c, const struct string_rule *rule, struct span text)
-{
-    builder_spend(c->builder, 4 * text.size);
-    uint16_t state = AUTOMATON_START;
-    size_t length = 0;
-    for (size_t at = 0; at < text.size; length++) {
-        int32_t code;
-        utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)text.data + at,
-                                                 (utf8proc_ssize_t)(text.size - at), &code);
-        if (size <= 0)
-            return false;
-        at += (size_t)size;
-        if (rule->automaton)
-            state = automaton_next(rule->automaton, state, (uint32_t)code);
-    }
-    return length >= rule->min && length <= rule->max &&
-           (!rule->automaton || !rule->automaton->distance[state]);
+    return has_strings(out);
 }
 
 /* Numbers */
@@ -172,12 +218,14 @@ struct span spell_json_string(struct builder *b, struct span text)
 {
     if (utf8_valid_prefix(text) < text.size)
         builder_refuse(b, "a name is not UTF-8");
-    size_t capacity = 6 * text.size + 2; /* the longest escape has six bytes */
-    char *data = builder_alloc(b, capacity + 1, 1);
     json_t *string = json_stringn(text.data, text.size);
-    size_t size = json_dumpb(string, data, capacity, JSON_ENCODE_ANY);
+    size_t size = json_dumpb(string, NULL, 0, JSON_ENCODE_ANY);
+    json_decref(string); /* The builder may jump away, so no value is held across its calls. */
+    char *data = builder_alloc(b, size + 1, 1);
+    string = json_stringn(text.data, text.size);
+    bool written = size && json_dumpb(string, data, size, JSON_ENCODE_ANY) == size;
     json_decref(string);
-    if (!size)
+    if (!written)
         builder_fail_nomem(b);
     return (struct span){data, size};
 }
@@ -191,19 +239,18 @@ static void report_unchecked(struct compiler *c, const struct clauses *set, cons
             keyword_report(c, "(keywords beside enum or const)");
 }
 
-void compile_constants(struct compiler *c, const struct clauses *set, struct candidates list,
-                       bool raw, struct words *out)
+void compile_constants(struct compiler *c, const struct clauses *set, bool raw, struct words *out)
 {
+    struct candidates list = clauses_candidates(c, set);
     struct string_rule string = {0};
     struct range range;
-    bool has_strings = (set->types & TYPE_STRING) && compile_string(c, set, raw, &string);
-    bool has_numbers = compile_number(c, set, &range);
+    bool any_string = (set->types & TYPE_STRING) && compile_string(c, set, raw, &string);
+    bool any_number = compile_number(c, set, &range);
     for (size_t i = 0; i < list.count; i++) {
         const json_t *value = candidate(list, i), *number = json_approximate(value);
         if (!clauses_list_value(c, set, value, list.keyword) ||
-            (json_is_string(value) &&
-             !(has_strings && string_fits(c, &string, json_span(value)))) ||
-            (json_is_number(number) && !(has_numbers && range_has(&range, number))))
+            (json_is_string(value) && !(any_string && string_fits(c, &string, json_span(value)))) ||
+            (json_is_number(number) && !(any_number && range_has(&range, number))))
             continue;
         if (json_is_array(value) || json_is_object(number))
             report_unchecked(c, set, value);

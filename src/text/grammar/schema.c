@@ -1,53 +1,9 @@
-/* Compiles choices, arrays and objects. Shapes wait in a queue, so depth costs no stack. */
+/* Compiles choices and arrays, and works through the queue of shapes. */
 #include <string.h>
-#include <utf8proc.h>
 
 #include "text/grammar/compiler.h"
 
 enum { MAX_PROOF_BRANCHES = 400 };
-
-struct shape_job {
-    struct shape shape;
-    enum spelling spelling;
-    struct words constants; /* of all its branches, which share one rule */
-    size_t n_rules;
-    struct shape_job *next, *previous;
-
-    unsigned types, n_clauses;
-    const json_t *clauses[];
-};
-
-/* The shape of a set, whose rules may not have been compiled yet. */
-static const struct shape *shape_of(struct compiler *c, const struct clauses *set,
-                                    enum spelling spelling)
-{
-    uintptr_t key[MAX_CLAUSES + 1] = {set->types << 2 | spelling};
-    for (size_t i = 0; i < set->count; i++)
-        key[i + 1] = (uintptr_t)set->items[i];
-    void **slot = builder_slot(c->builder, &c->shapes, key, (set->count + 1) * sizeof *key);
-    if (*slot)
-        return *slot;
-
-    size_t size = set->count * sizeof(const json_t *);
-    struct shape_job *job = builder_alloc(c->builder, 1, sizeof *job + size);
-    job->shape.height = HEIGHT_NEVER;
-    job->spelling = spelling;
-    job->types = set->types;
-    job->n_clauses = set->count;
-    memcpy(job->clauses, set->items, size);
-    job->previous = c->last_job;
-    *(c->last_job ? &c->last_job->next : &c->first_job) = job;
-    c->last_job = job;
-    return *slot = &job->shape;
-}
-
-static struct rule *add_rule(struct compiler *c, struct shape_job *job, enum rule_kind kind)
-{
-    if (++job->n_rules > GRAMMAR_MAX_READINGS)
-        builder_refuse(c->builder, "one value has more than the limit of %d alternatives",
-                       GRAMMAR_MAX_READINGS);
-    return shape_add(c->builder, &job->shape, kind);
-}
 
 /* Arrays */
 
@@ -79,104 +35,28 @@ static void add_array(struct compiler *c, struct shape_job *job, const struct cl
     if (array.min > array.max)
         return;
     const json_t *rest;
-    for (size_t i = 0; i < set->count; i++)
+    for (size_t i = 0; i < set->count; i++) {
         array.n_items =
             max_size(array.n_items, json_array_size(tuple_of(c, set->items[i], &rest)) + 1);
+        array.unique |= json_is_true(keyword_get(c, set->items[i], "uniqueItems"));
+    }
     array.items = builder_alloc(c->builder, array.n_items, sizeof(const struct shape *));
     for (size_t i = 0; i < array.n_items; i++)
         array.items[i] = item_shape(c, set, i);
     add_rule(c, job, RULE_ARRAY)->array = array;
 }
 
-/* Objects */
-
-struct object_job {
-    const struct clauses *set;
-    bool xml;
-    struct object_rule *rule;
-    struct builder_map *required, *added; /* sets of names */
-};
-
-static const struct shape *property_shape(struct compiler *c, const struct object_job *o,
-                                          const char *name)
+/* Distinct items must not run out before the array has its minimum. That is only known of an array
+ * whose items all have one shape. Elsewhere the items are left free to repeat. */
+static void check_unique(struct compiler *c, struct array_rule *array)
 {
-    struct clauses property;
-    clauses_of_property(c, o->set, name, &property);
-    return shape_of(c, &property, o->xml ? SPELL_PARAMETER : SPELL_JSON);
-}
-
-static uint64_t hash_name(const char *name)
-{
-    uint64_t hash = 0;
-    int32_t code;
-    for (utf8proc_ssize_t size;
-         *name && (size = utf8proc_iterate((const uint8_t *)name, -1, &code)) > 0; name += size)
-        hash = hash_more(hash, (uint32_t)code);
-    return hash;
-}
-
-static void add_key(struct compiler *c, struct object_job *o, const char *name)
-{
-    struct builder *b = c->builder;
-    struct span text = span_of(name);
-    void **added = builder_slot(b, &o->added, text.data, text.size);
-    if (*added)
-        return;
-    *added = o->rule;
-    struct word *key = words_add(b, &o->rule->keys,
-                                 o->xml ? builder_join(b, XML_KEY_OPEN, text, XML_KEY_CLOSE)
-                                        : spell_json_string(b, text));
-    key->then = property_shape(c, o, name);
-    key->hash = hash_name(name);
-    key->required = *builder_slot(b, &o->required, text.data, text.size);
-    key->rank = o->rule->n_required;
-    o->rule->n_required += key->required;
-}
-
-static void mark_required(struct compiler *c, struct object_job *o, const char *name)
-{
-    *builder_slot(c->builder, &o->required, name, strlen(name)) = o->rule;
-}
-
-static void for_each_required(struct compiler *c, struct object_job *o,
-                              void (*visit)(struct compiler *, struct object_job *, const char *))
-{
-    for (size_t i = 0; i < o->set->count; i++) {
-        const json_t *required = keyword_get(c, o->set->items[i], "required");
-        for (size_t r = 0; r < json_array_size(required); r++) {
-            const char *name = json_string_value(json_array_get(required, r));
-            if (name)
-                visit(c, o, name);
-            else
-                keyword_report(c, "required");
-        }
+    bool alike = true;
+    for (size_t i = 0; i < min_size(array->min, array->n_items); i++)
+        alike &= array->items[i] == array->items[0];
+    if (array->min > 1 && (!alike || shape_variety(c->builder, array->items[0]) < array->min)) {
+        keyword_report(c, "uniqueItems");
+        array->unique = false;
     }
-}
-
-/* Where properties are listed, others are valid but unwanted, unless the schema speaks of them. */
-static bool wants_other_keys(struct compiler *c, const struct clauses *set)
-{
-    return !keyword_in_any(c, set, "properties") ||
-           keyword_in_any(c, set, "additionalProperties") ||
-           keyword_in_any(c, set, "patternProperties");
-}
-
-static void add_object(struct compiler *c, struct shape_job *job, const struct clauses *set)
-{
-    bool xml = job->spelling == SPELL_PARAMETERS;
-    struct object_rule *rule = &add_rule(c, job, xml ? RULE_PARAMETERS : RULE_OBJECT)->object;
-    struct object_job o = {.set = set, .xml = xml, .rule = rule};
-    for_each_required(c, &o, mark_required);
-    for (size_t i = 0; i < set->count; i++) {
-        json_t *properties = (json_t *)keyword_get(c, set->items[i], "properties");
-        for (void *at = json_object_iter(properties); at;
-             at = json_object_iter_next(properties, at))
-            add_key(c, &o, json_object_iter_key(at));
-    }
-    for_each_required(c, &o, add_key);
-    words_finish(c->builder, &rule->keys);
-    rule->ordered = c->ordered;
-    rule->extra = wants_other_keys(c, set) ? property_shape(c, &o, NULL) : NULL;
 }
 
 /* Choices */
@@ -215,7 +95,7 @@ static void add_types(struct compiler *c, struct shape_job *job, const struct cl
     if (types & TYPE_ARRAY)
         add_array(c, job, set);
     if (types & TYPE_OBJECT)
-        add_object(c, job, set);
+        compile_object(c, job, set);
 }
 
 /* Adds the rules of a set in which every choice has been made. */
@@ -225,7 +105,7 @@ static void add_branch(struct compiler *c, struct shape_job *job, const struct c
         keywords_audit(c, set->items[i], set->types);
     struct candidates list = clauses_candidates(c, set);
     if (list.keyword && job->spelling != SPELL_PARAMETERS) {
-        compile_constants(c, set, list, job->spelling == SPELL_PARAMETER, &job->constants);
+        compile_constants(c, set, job->spelling == SPELL_PARAMETER, &job->constants);
         return;
     }
     if (list.keyword)
@@ -238,7 +118,7 @@ static bool branches_exclude(struct compiler *c, const struct clauses *set, cons
     size_t count = json_array_size(branches);
     if (count > MAX_PROOF_BRANCHES)
         return false;
-    struct clauses *sets = builder_alloc(c->builder, count, sizeof *sets);
+    struct clauses *sets = builder_scratch(c->builder, count, sizeof *sets);
     for (size_t i = 0; i < count; i++) {
         sets[i] = *set;
         clauses_add(c, &sets[i], json_array_get(branches, i));
@@ -280,7 +160,7 @@ static void add_choices(struct compiler *c, struct shape_job *job, const struct 
 
 static void compile_job(struct compiler *c, struct shape_job *job)
 {
-    struct clauses set = {.types = job->types, .count = job->n_clauses};
+    struct clauses set = {job->key_patterns, job->types, .count = job->n_clauses};
     memcpy(set.items, job->clauses, set.count * sizeof(const json_t *));
     add_choices(c, job, &set, 0);
     words_finish(c->builder, &job->constants);
@@ -293,7 +173,7 @@ static void measure_all(struct compiler *c)
     for (bool changed = true; changed;) {
         changed = false;
         for (struct shape_job *job = c->last_job; job; job = job->previous)
-            changed |= shape_measure(c->builder, &job->shape);
+            changed |= shape_measure(c->builder, job->shape);
     }
 }
 
@@ -304,7 +184,12 @@ const struct shape *compile_root(struct compiler *c, unsigned types, enum spelli
     const struct shape *root = shape_of(c, &set, spelling);
     for (struct shape_job *job = c->first_job; job; job = job->next)
         compile_job(c, job);
+    check_names(c);
     measure_all(c);
+    for (const struct shape_job *job = c->first_job; job; job = job->next)
+        for (struct rule *rule = job->shape->rules; rule; rule = rule->next)
+            if (rule->kind == RULE_ARRAY && rule->array.unique)
+                check_unique(c, &rule->array);
     if (root->height == HEIGHT_NEVER)
         builder_refuse(c->builder,
                        "no value satisfies it, within the limits of %d levels and 64-bit numbers",

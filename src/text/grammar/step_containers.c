@@ -1,6 +1,7 @@
 /* Reads arrays, objects, and the parameters of a call in the XML format. */
 #include <string.h>
 
+#include "text/grammar/json_text.h"
 #include "text/grammar/machine.h"
 
 enum phase {
@@ -9,6 +10,7 @@ enum phase {
     BEFORE_NEXT, /* after a comma */
     IN_LISTED_KEY,
     IN_OTHER_KEY,
+    AFTER_NAMED_KEY, /* `high` tells which of the rule's named keys it is. */
     AFTER_KEY,
     BEFORE_VALUE,
     AFTER_VALUE,
@@ -65,6 +67,69 @@ static bool step_between(struct machine *m, struct frame f, uint8_t byte, const 
     return false;
 }
 
+/* Members that must differ. Each earlier one is a saved frame, with the start and end of its text
+ * in `low` and `high`, the number of members so far in `count`, and the one before in `seen`. */
+
+static uint32_t members_seen(const struct machine *m, const struct frame *f)
+{
+    return m->saved.items[f->seen].count;
+}
+
+static void remember(struct machine *m, struct frame *f, struct frame member)
+{
+    member.seen = f->seen;
+    member.count = members_seen(m, f) + 1;
+    f->seen = machine_save(m, &member);
+}
+
+/* Whether the member that is being read is at least so like an earlier one, or a listed key. */
+static bool resembles_any(const struct machine *m, const struct frame *f, enum likeness least)
+{
+    struct span text = {m->text + f->low, m->text_size - f->low};
+    for (uint32_t i = f->seen; i; i = m->saved.items[i].seen) {
+        const struct frame *member = &m->saved.items[i];
+        struct span earlier = {m->text + member->low, member->high - member->low};
+        if (earlier.size && json_text_compare(text, earlier) >= least)
+            return true;
+    }
+    for (size_t i = 0; f->rule->kind == RULE_OBJECT && i < f->rule->object.keys.count; i++)
+        if (json_text_compare(text, f->rule->object.keys.items[i].text) >= least)
+            return true;
+    return false;
+}
+
+/* The member starts with the byte that is being stepped. */
+static void start_compared(const struct machine *m, struct frame *f)
+{
+    f->compared = true;
+    f->low = (uint32_t)m->text_size - 1;
+}
+
+/* The member ended before the byte that is being stepped. Returns false if it is a repeat. */
+static bool end_compared(struct machine *m, struct frame *f)
+{
+    if (resembles_any(m, f, LIKENESS_SAME))
+        return false;
+    remember(m, f, (struct frame){.low = f->low, .high = (uint32_t)m->text_size - 1});
+    f->low = 0;
+    return true;
+}
+
+bool member_may_repeat(const struct machine *m, const struct frame *f)
+{
+    bool unique = f->rule->kind == RULE_ARRAY && f->rule->array.unique;
+    bool named = f->rule->kind == RULE_OBJECT && f->rule->object.n_named;
+    if ((unique && f->low) || (named && f->phase == AFTER_NAMED_KEY))
+        return resembles_any(m, f, LIKENESS_UNDECIDED);
+    return (unique || named) && f->phase == BEFORE_NEXT;
+}
+
+bool is_between_members(const struct frame *f)
+{
+    return (f->rule->kind == RULE_ARRAY || f->rule->kind == RULE_OBJECT) &&
+           f->phase != IN_LISTED_KEY && f->phase != IN_OTHER_KEY;
+}
+
 /* Arrays */
 
 static bool array_may_grow(struct machine *m, const struct frame *f)
@@ -77,11 +142,15 @@ static bool array_may_grow(struct machine *m, const struct frame *f)
 void step_array(struct machine *m, struct frame f, uint8_t byte)
 {
     const struct array_rule *rule = &f.rule->array;
+    if (f.low && !(byte && strchr(",] \n", byte) && end_compared(m, &f)))
+        return;
     if (!step_between(m, f, byte, "[]", f.count >= rule->min, array_may_grow) ||
         !array_may_grow(m, &f))
         return;
     const struct shape *item = array_item(rule, f.count++);
     move_on(&f, AFTER_VALUE);
+    if (rule->unique)
+        start_compared(m, &f);
     machine_enter(m, &f, item, byte);
 }
 
@@ -95,28 +164,43 @@ static bool was_seen(const struct machine *m, const struct frame *f, uint64_t ha
     return false;
 }
 
+/* Whether an optional key would leave room for the required ones. */
+static bool has_spare_key(const struct machine *m, const struct frame *f)
+{
+    const struct object_rule *rule = &f->rule->object;
+    return members_seen(m, f) + (rule->n_required - f->count) < rule->max;
+}
+
+static bool has_enough_keys(const struct machine *m, const struct frame *f)
+{
+    const struct object_rule *rule = &f->rule->object;
+    return f->count == rule->n_required && members_seen(m, f) >= rule->min;
+}
+
 static bool may_take_any(const struct machine *m, const struct frame *f, size_t low, size_t high)
 {
     const struct object_rule *rule = &f->rule->object;
+    bool spare = has_spare_key(m, f);
     for (size_t i = low; i < high; i++) {
         const struct word *key = &rule->keys.items[i];
         if (key->required && rule->ordered
                 ? key->rank == f->count
-                : frame_has_room(f, key->then->height) && !was_seen(m, f, key->hash))
+                : (key->required || spare) && frame_has_room(f, key->then->height) &&
+                      !was_seen(m, f, key->hash))
             return true;
     }
     return false;
 }
 
-static bool may_take_other(const struct frame *f)
+static bool may_take_other(const struct machine *m, const struct frame *f,
+                           const struct shape *values)
 {
-    const struct shape *extra = f->rule->object.extra;
-    return extra && frame_has_room(f, extra->height);
+    return values && frame_has_room(f, values->height) && has_spare_key(m, f);
 }
 
 static void remember_key(struct machine *m, struct frame *f, uint64_t hash)
 {
-    f->seen = machine_save(m, &(struct frame){.hash = hash, .seen = f->seen});
+    remember(m, f, (struct frame){.hash = hash});
     f->hash = 0;
 }
 
@@ -153,14 +237,39 @@ static bool end_other_key(struct machine *m, struct frame *f)
 static const struct shape *value_of_key(const struct frame *f)
 {
     const struct object_rule *rule = &f->rule->object;
-    return f->low < rule->keys.count ? rule->keys.items[f->low].then : rule->extra;
+    if (f->low < rule->keys.count)
+        return rule->keys.items[f->low].then;
+    return rule->extra ? rule->extra : rule->named[f->high].values;
 }
 
 /* Objects */
 
 static bool object_may_grow(struct machine *m, const struct frame *f)
 {
-    return may_take_other(f) || may_take_any(m, f, 0, f->rule->object.keys.count);
+    const struct object_rule *rule = &f->rule->object;
+    for (size_t i = 0; i < rule->n_named; i++)
+        if (may_take_other(m, f, rule->named[i].values))
+            return true;
+    return may_take_other(m, f, rule->extra) || may_take_any(m, f, 0, rule->keys.count);
+}
+
+static void start_key(struct machine *m, struct frame f, uint8_t byte)
+{
+    const struct object_rule *rule = &f.rule->object;
+    if (byte != '"')
+        return;
+    if (may_take_other(m, &f, rule->extra))
+        emit_at(m, f, IN_OTHER_KEY);
+    for (uint32_t i = 0; i < rule->n_named; i++) {
+        struct frame next = f;
+        move_on(&next, AFTER_NAMED_KEY);
+        start_compared(m, &next);
+        next.high = i;
+        if (may_take_other(m, &f, rule->named[i].values))
+            machine_enter(m, &next, rule->named[i].names, byte);
+    }
+    move_on(&f, IN_LISTED_KEY);
+    take_listed_key(m, &f, byte);
 }
 
 static void step_other_key(struct machine *m, struct frame f, uint8_t byte)
@@ -204,6 +313,12 @@ void step_object(struct machine *m, struct frame f, uint8_t byte)
     case IN_OTHER_KEY:
         step_other_key(m, f, byte);
         break;
+    case AFTER_NAMED_KEY:
+        if (byte == ':' && end_compared(m, &f)) {
+            f.low = (uint32_t)f.rule->object.keys.count;
+            emit_at(m, f, BEFORE_VALUE);
+        }
+        break;
     case AFTER_KEY:
         if (byte == ':')
             emit_at(m, f, BEFORE_VALUE);
@@ -212,20 +327,17 @@ void step_object(struct machine *m, struct frame f, uint8_t byte)
         step_value(m, f, byte);
         break;
     default:
-        if (!step_between(m, f, byte, "{}", f.count == f.rule->object.n_required, object_may_grow))
-            break;
-        if (byte == '"' && may_take_other(&f))
-            emit_at(m, f, IN_OTHER_KEY);
-        move_on(&f, IN_LISTED_KEY);
-        take_listed_key(m, &f, byte);
+        f.compared |= f.rule->object.n_named > 0;
+        if (step_between(m, f, byte, "{}", has_enough_keys(m, &f), object_may_grow))
+            start_key(m, f, byte);
     }
 }
 
 /* Parameters. The frame's depth counts the object that they stand for only while in one of them. */
 
-bool parameters_are_whole(const struct frame *f)
+bool parameters_are_whole(const struct machine *m, const struct frame *f)
 {
-    return f->phase == BEFORE_OPENING && f->count == f->rule->object.n_required;
+    return f->phase == BEFORE_OPENING && has_enough_keys(m, f);
 }
 
 /* The mask is quick for a frame that stands in a string, so the value starts at once. */
@@ -273,7 +385,7 @@ void step_parameters(struct machine *m, struct frame f, uint8_t byte)
     case BEFORE_OPENING:
         f.depth++;
         f.phase = IN_OTHER_KEY;
-        if (may_take_other(&f))
+        if (may_take_other(m, &f, f.rule->object.extra))
             step_other_name(m, f, byte);
         f.phase = IN_LISTED_KEY;
         take_listed_key(m, &f, byte);

@@ -8,7 +8,7 @@ struct token_groups_group {
     uint16_t column;
     uint8_t length;
 
-    /* In the latest mask. */
+    /* These are as of the latest mask. */
     bool allowed;
     uint16_t state;
 };
@@ -55,7 +55,7 @@ static void sort_tokens(struct token_groups *s, const struct token_index *index)
         struct place p = places[node.depth];
         take_byte(&p, node.byte);
         if (!p.bytes_left) {
-            uint16_t column = a->twins[automaton_class(a, p.code)];
+            uint16_t column = automaton_class(a, p.code);
             if (column == AUTOMATON_DEAD_CLASS) {
                 i = node.after;
                 continue;
@@ -72,7 +72,7 @@ bool token_groups_build(struct token_groups *s, const struct token_index *index,
                         const struct automaton *automaton)
 {
     token_groups_free(s);
-    /* Room for the worst case, of which few pages are usually touched. */
+    /* This is room for the worst case, of which few pages are usually touched. */
     s->groups = malloc((index->plain.count + 1) * sizeof *s->groups);
     s->members = malloc((index->n_tokens + 1) * sizeof *s->members);
     if (!s->groups || !s->members)
@@ -88,6 +88,16 @@ void token_groups_free(struct token_groups *s)
     free(s->groups);
     free(s->members);
     *s = (struct token_groups){0};
+}
+
+size_t token_groups_bytes(const struct token_groups *s)
+{
+    return s->n_groups * sizeof *s->groups + s->n_members * sizeof *s->members;
+}
+
+size_t token_groups_usual_bytes(size_t n_tokens)
+{
+    return token_groups_bytes(&(struct token_groups){.n_groups = n_tokens, .n_members = n_tokens});
 }
 
 void token_groups_allow(struct token_groups *s, uint16_t state, uint32_t room, uint8_t *allowed)

@@ -8,146 +8,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "text/grammar/grammar.h"
-#include "vocabulary.h"
-
-enum { N_LOGITS = N_TOKENS + 3 };
-
-static struct tokenizer *tokenizer;
-static struct token_index *token_index;
-static struct trit_error err;
-
-static int set_up(void **state)
-{
-    (void)state;
-    return tokenizer_build(&tokenizer, read_vocabulary, NULL, &err) ||
-           token_index_new(&token_index, tokenizer, N_LOGITS, &err);
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    token_index_free(token_index);
-    tokenizer_free(tokenizer);
-    return 0;
-}
-
-/* Helpers. In this file's schemas and texts, ' stands for ". */
-
-static char *requote(const char *text)
-{
-    char *copy = strdup(text);
-    assert_non_null(copy);
-    for (char *c = copy; (c = strchr(c, '\''));)
-        *c = '"';
-    return copy;
-}
-
-static json_t *parse(const char *text)
-{
-    char *copy = requote(text);
-    json_t *value = json_loads(copy, JSON_DECODE_ANY, NULL);
-    free(copy);
-    assert_non_null(value);
-    return value;
-}
-
-/* Takes the schema. NULL if it is refused. */
-static struct grammar *compile(json_t *schema, bool strict)
-{
-    struct grammar *g = NULL;
-    int rc = grammar_for_schema(&g, schema, strict, &err);
-    json_decref(schema);
-    assert_int_equal(rc, g ? 0 : TRIT_E_ARGUMENT);
-    return g;
-}
-
-static struct matcher *start(const struct grammar *g)
-{
-    struct matcher *m = NULL;
-    if (!g || matcher_new(&m, g, token_index, &err))
-        fail_msg("%s", err.message);
-    return m;
-}
-
-static void check_exactly(const struct grammar *g, const char *text, bool expected)
-{
-    struct matcher *m = start(g);
-    bool accepted = !matcher_accept_text(m, span_of(text), &err) && matcher_may_end(m);
-    matcher_free(m);
-    if (accepted != expected)
-        fail_msg("%s: %s", accepted ? "accepted" : "refused", text);
-}
-
-static void check(const struct grammar *g, const char *text, bool expected)
-{
-    char *copy = requote(text);
-    check_exactly(g, copy, expected);
-    free(copy);
-}
-
-static void assert_holds(const char *text, const char *part)
-{
-    if (!text || !strstr(text, part))
-        fail_msg("no \"%s\" in: %s", part, text ? text : "(nothing)");
-}
-
-/* Random walks */
-
-static size_t random_below(uint64_t *state, size_t limit)
-{
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return (size_t)(*state >> 33) % limit;
-}
-
-/* Tokens that end something are favoured, so that most walks end. */
-static int32_t random_token(struct matcher *m, uint64_t *random)
-{
-    const uint8_t *allowed;
-    assert_int_equal(matcher_mask(m, &allowed, &err), 0);
-    int32_t chosen = -1;
-    size_t total = 0;
-    for (int32_t token = 0; token < N_LOGITS; token++) {
-        assert_int_equal(allowed[token], matcher_allows(m, token));
-        struct span text = tokenizer_text(tokenizer, token);
-        size_t weight = !allowed[token] ? 0 : strchr("\"]}>\\", text.data[0]) ? 8 : 1;
-        total += weight;
-        if (weight && random_below(random, total) < weight)
-            chosen = token;
-    }
-    assert_false(allowed[CONTROL] || allowed[FILLER] || allowed[N_TOKENS]);
-    assert_int_equal(allowed[STOP], matcher_may_end(m));
-    assert_int_equal(allowed[STOP] && total == 1, matcher_must_end(m));
-    return chosen;
-}
-
-/* The mask agrees with the test of single tokens, is never empty, and leads to JSON. Returns
- * how many walks reached their end. */
-static size_t walk(const struct grammar *g, bool is_json, size_t n_walks)
-{
-    size_t ended = 0;
-    for (uint64_t seed = 0; seed < n_walks; seed++) {
-        struct matcher *m = start(g);
-        struct bytes text = {0};
-        uint64_t random = seed;
-        int32_t token = 0;
-        for (size_t i = 0; i < 300 && (token = random_token(m, &random)) != STOP; i++) {
-            if (token < 0)
-                fail_msg("dead end after: %s", text.data);
-            assert_int_equal(matcher_accept(m, token, &err), 0);
-            struct span piece = tokenizer_text(tokenizer, token);
-            bytes_append(&text, piece.data, piece.size);
-        }
-        json_t *value = json_loads(text.data, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
-        if (token == STOP && is_json && !value)
-            fail_msg("not JSON: %s", text.data);
-        ended += token == STOP;
-        json_decref(value);
-        bytes_free(&text);
-        matcher_free(m);
-    }
-    return ended;
-}
+#include "matching.h"
 
 /* Schemas */
 
@@ -239,10 +100,12 @@ static void test_what_is_not_enforced_is_named(void **state)
 {
     (void)state;
     static const char *const CASES[][2] = {
-        {"{'not': {'type': 'null'}}", "'not'"},
+        {"{'not': {'const': 1}}", "'not'"},
         {"{'items': {'if': true, 'then': false}}", "'if', 'then'"},
-        {"{'type': 'array', 'uniqueItems': true}", "'uniqueItems'"},
-        {"{'patternProperties': {}, 'additionalProperties': false}", "'patternProperties'"},
+        {"{'items': {'type': 'boolean'}, 'minItems': 3, 'uniqueItems': true}", "'uniqueItems'"},
+        {"{'propertyNames': {'const': 'a'}, 'minProperties': 2}", "'minProperties'"},
+        {"{'patternProperties': {'(a)\\\\1': {}}, 'additionalProperties': false}",
+         "'patternProperties'"},
         {"{'maxlength': 3}", "'maxlength'"},
         {"{'maxLength': '3'}", "'maxLength'"},
         {"{'minItems': -1}", "'minItems'"},
@@ -250,9 +113,9 @@ static void test_what_is_not_enforced_is_named(void **state)
         {"{'required': [1]}", "'required'"},
         {"{'properties': {'a': 'string'}}", "no schema"},
         {"{'format': 'colour'}", "'format: colour'"},
-        {"{'pattern': '(?=a)'}", "'pattern'"},
+        {"{'pattern': '(?<=a)b'}", "'pattern'"},
         {"{'pattern': '(a)\\\\1'}", "'pattern'"},
-        {"{'pattern': '\\\\p{L}'}", "'pattern'"},
+        {"{'pattern': '\\\\p{Script=Greek}'}", "'pattern'"},
         {"{'pattern': '[a'}", "'pattern'"},
         {"{'pattern': 'a)'}", "'pattern'"},
         {"{'pattern': 'a.{30}$'}", "'pattern'"},
@@ -299,6 +162,9 @@ static void test_schemas_without_a_value_are_refused(void **state)
         "{'type': 'string', 'pattern': '^(aa)+$', 'minLength': 3, 'maxLength': 3}",
         "{'type': 'object', 'required': ['a'], 'additionalProperties': false}",
         "{'type': 'array', 'minItems': 1, 'items': {'$ref': '#'}}",
+        "{'type': 'object', 'minProperties': 1, 'additionalProperties': {'$ref': '#'}}",
+        "{'type': 'object', 'required': ['a', 'b'], 'maxProperties': 1}",
+        "{'type': 'object', 'required': ['ab'], 'propertyNames': {'maxLength': 1}}",
     };
     for (size_t i = 0; i < COUNT_OF(CASES); i++)
         check_refused(parse(CASES[i]), "no value satisfies it");
@@ -332,6 +198,24 @@ static void test_limits(void **state)
     grammar_free(g);
 }
 
+static void test_properties_of_one_type_share_their_memory(void **state)
+{
+    (void)state;
+    enum { COUNT = 30000 };
+    json_t *properties = json_object();
+    for (int i = 0; i < COUNT; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "field_%d", i);
+        json_object_set_new(properties, name, json_pack("{ssss}", "type", "string", "title", name));
+    }
+    json_t *schema = json_pack("{so}", "properties", properties);
+    size_t bound = grammar_bytes_bound(schema);
+    struct grammar *g = compile(schema, true);
+    check(g, "{'field_29999': 'a'}", true);
+    assert_in_range(grammar_bytes(g), COUNT * strlen("field_0"), min_size(bound, COUNT * 128));
+    grammar_free(g);
+}
+
 /* Tool calls */
 
 static struct grammar *compile_calls(bool xml, bool parallel)
@@ -342,10 +226,11 @@ static struct grammar *compile_calls(bool xml, bool parallel)
                          "'id': {'type': 'string', 'pattern': '^a.{0,3}$'},"
                          "'tags': {'type': 'array', 'maxItems': 2, 'items': {'type': 'string'}}}}");
     json_t *impossible = parse("{'type': 'string'}");
-    struct grammar_tool tools[] = {{"edit", edit}, {"ed", NULL}, {"odd", impossible}};
+    struct grammar_tool tools[] = {
+        {"edit", edit, true}, {"ed", NULL, true}, {"odd", impossible, false}};
     struct grammar *g = NULL;
-    assert_int_equal(grammar_for_calls(&g, &(struct grammar_calls){tools, 3, xml, parallel}, &err),
-                     0);
+    assert_int_equal(
+        grammar_for_calls(&g, &(struct grammar_calls){tools, 3, xml, parallel, false}, &err), 0);
     assert_holds(grammar_warning(g), "all those of 1 tool");
     json_decref(edit);
     json_decref(impossible);
@@ -392,9 +277,8 @@ static void test_xml_calls(void **state)
     check(g, EDIT("p", PARAMETER("tags", "['a', 'b']")) "\n" XML_CALL("ed", ""), true);
     check(g, EDIT("123456789012345678901", ""), false);
     check(g, EDIT("", ""), false);
-    check(g, EDIT("a</parameter>b", ""), false);
-    check(g, EDIT("a</tool_call>", ""), false);
-    check(g, EDIT("a\x01", ""), false);
+    check(g, EDIT("a</parameter>b", ""), true);
+    check(g, EDIT("a</tool_call>\x1b", ""), true);
     check(g, EDIT("p", PARAMETER("mode", "'a'")), false);
     check(g, EDIT("p", PARAMETER("id", "b")), false);
     check(g, EDIT("p", PARAMETER("n", "2")), false);
@@ -464,6 +348,7 @@ int main(void)
         cmocka_unit_test(test_what_is_not_enforced_is_named),
         cmocka_unit_test(test_schemas_without_a_value_are_refused),
         cmocka_unit_test(test_limits),
+        cmocka_unit_test(test_properties_of_one_type_share_their_memory),
         cmocka_unit_test(test_json_calls),
         cmocka_unit_test(test_xml_calls),
         cmocka_unit_test(test_many_tools),
