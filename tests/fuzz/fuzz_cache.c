@@ -1,7 +1,8 @@
-/* The input is a script for the disk tier of a tiny model: it saves, restores and removes prompts,
- * restarts, and damages files. It may also forge one, by making its size and checksum fit again.
+/* The input is a script for the prompt cache of a toy model: it asks for prompts, saves and evicts
+ * them, restarts, and damages files. It may also forge one, by making its size and checksum fit.
  *
- * Saving comes to an end. Whatever is restored is what was saved, unless a file has been forged. */
+ * Saving comes to an end, and the tree's invariants hold. Whatever is reused is what was computed,
+ * unless a file has been forged. */
 #include "fuzz.h"
 
 #include <fcntl.h>
@@ -9,84 +10,22 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "engine/cache/disk.h"
-#include "engine/cache/identity.h"
+#include "../unit/engine/toy_cache.h"
 
-enum { PAGES = 3, CONTEXT = PAGES * KV_PAGE, VOCABULARY = 4, MAX_STEPS = 12 };
+enum { CONTEXT = 3 * KV_PAGE, MAX_REPLY = 15, MAX_STEPS = 12 };
 
-/* The envelope, as docs/caching.md gives it. */
+/* These are places in the envelope, as docs/caching.md gives it. */
 enum { SIZE_AT = 80, CHECKSUM_AT = 88, PAYLOAD_AT = 120 };
 
-/* The model. A page holds a byte for each position, made from the keys so far. */
-
-struct buffer {
-    uint8_t bytes[KV_PAGE];
-};
-
-static void write_buffer(struct backend *b, struct buffer *to, size_t offset, const void *from,
-                         size_t bytes)
-{
-    (void)b;
-    memcpy(to->bytes + offset, from, bytes);
-}
-
-static void read_buffer(struct backend *b, void *to, const struct buffer *from, size_t offset,
-                        size_t bytes)
-{
-    (void)b;
-    memcpy(to, from->bytes + offset, bytes);
-}
-
-static int finish(struct backend *b, struct trit_error *err)
-{
-    (void)b, (void)err;
-    return 0;
-}
-
-/* Stands in for engine/cache/identity.c, which needs a whole model. */
-int model_identity(struct digest *out, const struct folder *notes, const struct model *m,
-                   const struct trit_model_options *options, struct trit_error *err)
-{
-    (void)notes, (void)options;
-    return digest_bytes(out, &m->state_bytes, sizeof m->state_bytes, err);
-}
-
 struct prompt {
-    uint64_t keys[CONTEXT];
+    uint64_t keys[CONTEXT + MAX_REPLY];
     size_t count;
+    struct tenant tenant;
 };
-
-/* What the model holds after a prompt. */
-struct memory {
-    struct buffer pages[PAGES], *buffers[PAGES], state;
-    struct page state_page;
-    float logits[VOCABULARY];
-    struct sequence sequence;
-};
-
-static void memory_init(struct memory *m, const struct model *model, const struct prompt *p,
-                        size_t length)
-{
-    uint8_t sum = 0;
-    *m = (struct memory){.sequence = {.length = length, .kv.buffers = m->buffers}};
-    for (size_t i = 0; i < PAGES; i++)
-        m->buffers[i] = &m->pages[i];
-    for (size_t i = 0; i < length; i++)
-        m->pages[i / KV_PAGE].bytes[i % KV_PAGE] = sum = (uint8_t)(sum * 3 + p->keys[i]);
-    m->state.bytes[0] = sum;
-    m->logits[VOCABULARY - 1] = sum;
-    m->state_page.buffer = &m->state;
-    m->sequence.state = model->state_bytes ? &m->state_page : NULL;
-}
-
-/* The script */
 
 struct run {
     struct span script;
-    struct model *model;
-    struct trit_model_options options;
-    struct disk *disk;
-    bool forged;
+    struct toy toy;
 };
 
 static size_t next_byte(struct run *r)
@@ -97,55 +36,55 @@ static size_t next_byte(struct run *r)
     return (uint8_t)*r->script.data++;
 }
 
-/* Prompts agree up to the place where they branch. */
+/* Prompts agree up to the place where they branch, which also picks one of two tenants. */
 static struct prompt next_prompt(struct run *r)
 {
     struct prompt p = {.count = next_byte(r) % CONTEXT + 1};
-    size_t branch = next_byte(r);
-    for (size_t i = 0; i < p.count; i++)
+    const size_t branch = next_byte(r);
+    for (size_t i = 0; i < COUNT_OF(p.keys); i++)
         p.keys[i] = i + 1 + (i == branch ? 1000 : 0);
+    p.tenant.digest.bytes[0] = branch % 8 == 1;
     return p;
+}
+
+/* The prompt is raw, or has marks as a chat has. */
+static void ask(struct run *r)
+{
+    const struct prompt p = next_prompt(r);
+    const size_t how = next_byte(r), marks[] = {p.count / 50 * 25, p.count / 10 * 10};
+    const struct cache_request request = {.tenant = p.tenant,
+                                          .keys = {p.keys, p.count},
+                                          .marks = marks,
+                                          .n_marks = how % 2 ? 0 : COUNT_OF(marks),
+                                          .anchor = how % 2 ? 0 : p.count - 1};
+    CHECK(toy_ask(&r->toy, request, how / 16) <= p.count);
+    if (how & 2)
+        cache_shrink(r->toy.cache);
+    /* A save may be under way when the script goes on. */
+    if (how & 4) {
+        cache_save_soon(r->toy.cache);
+        toy_step(&r->toy);
+    }
 }
 
 static void save(struct run *r)
 {
-    struct prompt p = next_prompt(r);
-    struct memory m;
-    struct tree_node root = {0};
-    memory_init(&m, r->model, &p, p.count);
-    struct tree_node n = {&root, .edge = p.keys, .sequence = m.sequence};
-    n.logits = next_byte(r) % 2 ? m.logits : NULL;
-    for (size_t calls = 1; !disk_save(r->disk, &n, 0); calls++)
-        CHECK(calls <= PAGES);
-}
-
-static void restore(struct run *r)
-{
-    struct prompt p = next_prompt(r);
-    struct memory got, saved;
-    memory_init(&got, r->model, &p, 0);
-    disk_restore(r->disk, (struct keys){p.keys, p.count}, min_size(next_byte(r) % 2, p.count), 1,
-                 &got.sequence, got.logits);
-    size_t length = got.sequence.length;
-    CHECK(length <= p.count);
-    if (r->forged)
-        return;
-    memory_init(&saved, r->model, &p, length);
-    CHECK(!memcmp(got.pages, saved.pages, r->model->page_bytes ? length : 0));
-    CHECK(!memcmp(&got.state, &saved.state, r->model->state_bytes));
-    CHECK(length < p.count || got.logits[VOCABULARY - 1] == saved.logits[VOCABULARY - 1]);
+    ask(r);
+    toy_save(&r->toy);
 }
 
 static void evict(struct run *r)
 {
-    struct prompt p = next_prompt(r);
-    CHECK(disk_remove(r->disk, (struct keys){p.keys, p.count}) <= CONTEXT);
+    const struct prompt p = next_prompt(r);
+    const struct cache_request request = {.tenant = p.tenant, .keys = {p.keys, p.count}};
+    toy_evict(&r->toy, p.tenant, request.keys);
+    CHECK(cache_match(r->toy.cache, &request, 0).common < p.count);
+    CHECK(!toy_evict(&r->toy, p.tenant, request.keys) || r->toy.is_forged);
 }
 
 static void restart(struct run *r)
 {
-    disk_close(r->disk);
-    CHECK(!disk_open(&r->disk, r->model, &r->options, NULL));
+    toy_start(&r->toy);
 }
 
 static void seal(struct bytes *file)
@@ -170,7 +109,7 @@ static void change_content(struct run *r, struct bytes *file)
         file->data[at] = (char)value;
     if (how & 4 && file->size >= PAYLOAD_AT) {
         seal(file);
-        r->forged = true;
+        r->toy.is_forged = true;
     }
 }
 
@@ -188,6 +127,7 @@ static void damage_file(struct run *r, const char *path, const char *source)
 static void damage(struct run *r)
 {
     glob_t files;
+    toy_save(&r->toy);
     char *pattern = path_join(scratch_folder(), "*");
     CHECK(pattern);
     if (!glob(pattern, 0, NULL, &files)) {
@@ -204,21 +144,17 @@ static void damage(struct run *r)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const STEPS[])(struct run *) = {save, restore, evict, restart, damage};
-    static const struct checkpoint checkpoint = {
-        .hp = {.context = CONTEXT, .vocabulary = VOCABULARY}};
-    static struct backend backend = {.write = write_buffer, .read = read_buffer, .finish = finish};
-    static struct model model = {.checkpoint = &checkpoint, .backend = &backend};
-    struct run r = {
-        {(const char *)data, size}, &model, {.cache_dir = scratch_folder()}, .disk = NULL};
-    size_t kind = next_byte(&r);
-    model.state_bytes = kind % 3 ? 8 : 0;
-    model.page_bytes = kind % 3 == 2 ? 0 : KV_PAGE;
-    r.options.cache_disk = kind / 3 * 64;
+    static void (*const STEPS[])(struct run *) = {save, ask, evict, restart, damage};
+    struct run r = {{(const char *)data, size}, {.options.cache_dir = scratch_folder()}};
+    const size_t kind = next_byte(&r);
+    r.toy.state_bytes = kind % 3 ? 8 : 0;
+    r.toy.page_bytes = kind % 3 == 2 ? 0 : KV_PAGE;
+    r.toy.options.cache_disk = kind / 3 * 64;
+    r.toy.options.cache_ram = kind / 3 % 2 ? 4 * KV_PAGE : UINT64_MAX;
     scratch_empty();
     restart(&r);
     for (size_t i = 0; i < MAX_STEPS && r.script.size; i++)
         STEPS[next_byte(&r) % COUNT_OF(STEPS)](&r);
-    disk_close(r.disk);
+    toy_close(&r.toy);
     return 0;
 }

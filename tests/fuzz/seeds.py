@@ -124,12 +124,12 @@ def request() -> Seeds:
 
 
 def cache() -> Seeds:
-    save, restore, evict, restart, damage = range(5)
+    save, ask, evict, restart, damage = range(5)
     for model in range(3):
         for how in range(16):
             first, second = [150, 255, 1], [100, 70, 0]
-            steps = [save, *first, save, *second, damage, how, 0, how, 120, 3, restart, restore, *first]
-            yield bytes([model, *steps, restore, *second, evict, 10, 255])
+            steps = [save, *first, save, *second, damage, how, 0, how, 120, 3, restart, ask, *first]
+            yield bytes([model, *steps, ask, *second, evict, 10, 255])
 
 
 # Model files
@@ -228,7 +228,7 @@ def safetensors() -> Seeds:
 
 # Each target's seeds, and the sources whose string literals are its dictionary.
 TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
-    "cache": (cache, ["engine/disk*.c"]),
+    "cache": (cache, ["engine/cache/record.c"]),
     "gguf": (gguf, ["format/gguf.c", "model/*.c", "model/draft/*.c", "text/tokenizer/tokenizer_gguf.c"]),
     "jinja": (jinja, ["text/jinja/*.c"]),
     "reply": (reply, ["text/*.h", "text/reply/answer.c", "text/calls/*.[ch]"]),

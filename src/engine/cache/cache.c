@@ -82,6 +82,11 @@ double cache_step(struct cache *c, bool busy)
     return collected ? 0 : seconds;
 }
 
+void cache_save_soon(struct cache *c)
+{
+    c->saver.overdue_at = clock_seconds();
+}
+
 void cache_post(struct cache *c, struct file_job *job)
 {
     file_thread_post(c->thread, job);

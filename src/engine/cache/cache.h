@@ -26,6 +26,8 @@ void cache_close(struct cache *c);
  * Returns the seconds after which it wants another call even if nothing wakes the caller: 0 for at
  * once, and INFINITY for never. */
 double cache_step(struct cache *c, bool busy);
+/* Has what is unsaved now written without waiting for a pause. */
+void cache_save_soon(struct cache *c);
 /* Runs other slow file work on the file thread. Its `done` is called from cache_step. */
 void cache_post(struct cache *c, struct file_job *job);
 
