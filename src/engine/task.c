@@ -71,6 +71,7 @@ static void take_marks(struct task *t, const struct trit_prompt *prompt)
     for (size_t i = 0; i < prompt->n_marks; i++)
         add_inner_mark(t, prompt->marks[i]);
     t->work.ends_at_mark = !prompt->stable || prompt->stable >= prompt->count;
+    t->cache.lineage = (struct lineage){0};
     t->cache.n_marks = t->n_marks;
     t->cache.anchor = t->work.ends_at_mark ? prompt->count : prompt->stable;
 }

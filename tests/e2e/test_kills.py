@@ -203,13 +203,14 @@ def test_a_cache_write(trit, serve, folder, name, calls):
         return "run", model, "--raw", "-p", prompt, "-n", 1, "-t", 1, "--cache-dir", folder
 
     trit(*args(first))
-    killer, torn = Killer(trit, folder, *args(second)), 0
+    killer, saved, torn = Killer(trit, folder, *args(second)), set(folder.glob("*.prompt")), 0
     for point in killer.points(calls):
         assert killer.kill_at(*point)
-        torn += any(".part-" in name for name in tree(folder))
+        torn += set(folder.glob("*.prompt")) == saved
+        (folder / f"{min(saved).name}.part-abcdef").touch()  # as an earlier release left its drafts
         age(folder)
         server = serve(model, "--cache-dir", folder)
-        assert not any(".part-" in name for name in tree(folder)), point
+        assert {path.suffix for path in folder.iterdir()} == {".page", ".prompt", ".model"}, point
         warm = [ask(server, prompt) for prompt in (first + "C", second + "C")]
         cold = [ask(server, prompt, cache_prompt=False) for prompt in (first + "C", second + "C")]
         assert warm[0][0] >= 100 and [reply for _, reply in warm] == [reply for _, reply in cold], point

@@ -10,6 +10,7 @@ from clients import oracle, write_thinker
 HEADER = "<|im_start|>assistant\n"
 PARAMETERS = {"type": "object", "properties": {"path": {"enum": ["a.c", "b.c"]}}, "required": ["path"]}
 TOOLS = [{"type": "function", "function": {"name": "read", "parameters": PARAMETERS | {"additionalProperties": False}}}]
+DONE = {"grammar": 'root ::= "Done."', "tool_choice": "none"}  # A schema would be shown in the prompt.
 SYSTEM = {"role": "system", "content": "You write code."}
 
 
@@ -83,7 +84,7 @@ class Agent:
             self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": f"int x{number};"})
             if number % 4 == 1:
                 self.messages.append(reminder)
-        self.step(*[reminder] * (number % 5 == 4), json_schema={"const": "Done."}, tool_choice="none")
+        self.step(*[reminder] * (number % 5 == 4), **DONE)
         if number % 6 == 0:
             title = [{"role": "system", "content": "You write titles."}, user(self.queries[-1])]
             self.server.ask("/v1/chat/completions", messages=title, max_tokens=4)
@@ -100,8 +101,7 @@ def test_an_agents_conversation_on_a_hybrid_outlives_a_crash(serve, models, tmp_
 
     agent.server = serve(*flags)
     agent.messages.append(user("Go on."))
-    answer = {"json_schema": {"const": "Done."}, "tool_choice": "none"}
-    restored, cold = agent.request(**answer), agent.request(**answer, cache_prompt=False)
+    restored, cold = agent.request(**DONE), agent.request(**DONE, cache_prompt=False)
     assert cached(restored) >= agent.count(agent.sent[-1].split(agent.queries[-1])[0])
     assert turns < 20 or cached(restored) >= 0.95 * restored["usage"]["prompt_tokens"]
     assert agent.server.metrics()["trit:prompt_tokens_restored_total"] == cached(restored)
