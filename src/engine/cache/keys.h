@@ -20,8 +20,8 @@ static inline size_t keys_common(struct keys a, struct keys b)
     return n;
 }
 
-/* A request's place in its conversation. A request continues an earlier one if it reaches that
- * one's anchor, or runs through a mark of that one which is not a mark of its own. */
+/* A request's place in its conversation. The cache tells from the marks and the anchor which
+ * earlier request it continues. */
 struct lineage {
     uint64_t request;      /* It rises with each request. */
     uint64_t conversation; /* This is the number of the conversation's first request. */

@@ -39,16 +39,25 @@ static void claim(struct retention *k, const struct cache_request *r, struct tre
     use->shared |= use->owner.request && use->owner.conversation != r->lineage.conversation;
     use->owner = r->lineage;
     use->role = role_at(r, tree_length(n));
+    use->was_anchor |= use->role == TREE_ANCHOR;
     use->stale = false;
     tree_set_unsaved(k->tree, n, true);
 }
 
 /* Following conversations */
 
-static bool continues(const struct cache_request *r, const struct tree_node *n)
+/* Whether a request that runs through the node, and leaves the tree after `common` keys, continues
+ * the node's owner. */
+static bool continues(const struct cache_request *r, const struct tree_node *n, size_t common)
 {
-    return n->use.role == TREE_ANCHOR ||
-           (n->use.role == TREE_MARK && !n->use.shared && role_at(r, tree_length(n)) == TREE_PLAIN);
+    const struct tree_use *use = &n->use;
+    if (use->role != TREE_MARK)
+        return use->role == TREE_ANCHOR;
+    if (role_at(r, tree_length(n)) == TREE_PLAIN)
+        return !use->shared;
+    /* In a tool loop, a client may take back a reminder from the end of its last prompt. */
+    const size_t end = use->owner.prompt_length;
+    return use->was_anchor && common < end && end - common < common - tree_length(n);
 }
 
 static void make_stale(struct tree_node *n, uint64_t request)
@@ -74,18 +83,22 @@ static void succeed(struct lineage *lineage, struct tree_node *met)
         make_stale(n, earlier.request);
 }
 
-/* `passed` is the deepest node that the request runs through. */
-static void find_lineage(struct retention *k, struct cache_request *r, struct tree_node *passed,
-                         uint64_t conversation, int64_t now)
+static struct lineage new_lineage(struct retention *k, const struct cache_request *r,
+                                  uint64_t conversation, int64_t now)
 {
     k->requests++;
     k->date = now > k->date + DATE_STEP ? now : k->date + DATE_STEP;
-    r->lineage = (struct lineage){.request = k->requests,
-                                  .conversation = conversation ? conversation : k->requests,
-                                  .due = k->requests + MIN_PATIENCE,
-                                  .date = k->date,
-                                  .prompt_length = r->keys.count};
-    while (passed && !continues(r, passed))
+    return (struct lineage){.request = k->requests,
+                            .conversation = conversation ? conversation : k->requests,
+                            .due = k->requests + MIN_PATIENCE,
+                            .date = k->date,
+                            .prompt_length = r->keys.count};
+}
+
+/* `passed` is the deepest node that the request runs through. */
+static void find_predecessor(struct cache_request *r, struct tree_node *passed, size_t common)
+{
+    while (passed && !continues(r, passed, common))
         passed = passed->parent;
     if (passed)
         succeed(&r->lineage, passed);
@@ -98,8 +111,10 @@ void retention_begin(struct retention *k, struct cache_request *r, size_t reused
     struct tree_node *n = tree_find(k->tree, &r->tenant, r->keys, &common);
     if (tree_length(n) > common)
         n = n->parent;
-    if (!r->lineage.request)
-        find_lineage(k, r, n, conversation, now);
+    if (!r->lineage.request) {
+        r->lineage = new_lineage(k, r, conversation, now);
+        find_predecessor(r, n, common);
+    }
     for (; tree_length(n); n = n->parent) {
         const bool is_mark = role_at(r, tree_length(n)) != TREE_PLAIN;
         const bool is_borrowed = tree_length(n) == reused && n->sequence.state &&

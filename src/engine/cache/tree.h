@@ -32,8 +32,9 @@ struct tree_node {
         uint64_t clock, request; /* These tell when the node was last used, and by whom. */
         struct lineage owner;
         enum tree_role role;
-        bool stale;  /* The owner's conversation has moved on. */
-        bool shared; /* More than one conversation has used it. */
+        bool was_anchor; /* It has been some request's anchor. */
+        bool stale;      /* The owner's conversation has moved on. */
+        bool shared;     /* More than one conversation has used it. */
     } use;
 };
 

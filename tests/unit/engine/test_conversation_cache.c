@@ -2,6 +2,7 @@
 #include "scratch.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #define CHECK assert_true
 #include "toy_cache.h"
@@ -159,6 +160,40 @@ static void test_a_long_tool_loop_keeps_few_files(void **state)
     }
 }
 
+/* Each prompt ends in a reminder that the next one lacks, so none reaches another's anchor. */
+static void test_a_loop_with_passing_reminders_keeps_few_files(void **state)
+{
+    enum { REMINDER = 20 };
+    struct subject *s = *state;
+    struct chat *c = chat_new(1);
+    send(&s->toy, c, true);
+    for (size_t turn = 0; turn < 30; turn++) {
+        send(&s->toy, c, false);
+        toy_save(&s->toy);
+        c->count -= REMINDER;
+        c->seed++;
+    }
+    assert_in_range(count_files(s, "*.prompt").count, 1, s->toy.state_bytes ? 6 : 1);
+    free(c);
+}
+
+/* Two runs of one task part at the first reply, and neither continues the other. */
+static void test_two_runs_of_one_task_keep_their_files(void **state)
+{
+    struct subject *s = *state;
+    struct chat *runs[] = {chat_new(1), chat_new(1)};
+    for (size_t i = 0; i < 12; i++) {
+        send(&s->toy, runs[i % 2], i < 2);
+        runs[i % 2]->seed = 2 + i % 2;
+        toy_save(&s->toy);
+    }
+    toy_start(&s->toy);
+    for (size_t i = 0; i < 2; i++) {
+        assert_int_equal(send(&s->toy, runs[i], false), TURN);
+        free(runs[i]);
+    }
+}
+
 static void test_a_conversation_leaves_the_files_of_another_alone(void **state)
 {
     struct subject *s = *state;
@@ -227,7 +262,8 @@ static void test_eviction_takes_all_that_only_the_prompt_uses(void **state)
 static void test_tenants_share_nothing(void **state)
 {
     struct subject *s = *state;
-    static const char *const NAMES[][2] = {{"", ""}, {"a", ""}, {"", "a"}, {"ab", "c"}, {"a", "bc"}};
+    static const char *const NAMES[][2] = {
+        {"", ""}, {"a", ""}, {"", "a"}, {"ab", "c"}, {"a", "bc"}};
     struct chat *chats[COUNT_OF(NAMES)];
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         struct chat *c = chats[i] = chat_new(1);
@@ -277,7 +313,8 @@ static void test_all_damaged_pages_heal_at_once(void **state)
         for (size_t j = 0; j < pages.gl_pathc; j++) {
             FILE *file = fopen(pages.gl_pathv[j], offsets[i] < 0 ? "w" : "r+");
             assert_non_null(file);
-            assert_true(offsets[i] < 0 || (!fseek(file, offsets[i], SEEK_SET) && fputs("??", file)));
+            assert_true(offsets[i] < 0 ||
+                        (!fseek(file, offsets[i], SEEK_SET) && fputs("??", file)));
             fclose(file);
         }
         globfree(&pages);
@@ -314,6 +351,40 @@ static void test_what_could_not_be_written_stays_unsaved(void **state)
     assert_int_equal(ask_raw(&s->toy, 2, 301), 300);
 }
 
+/* This stands in for the system's call. The disk has 100 GiB. */
+static _Atomic uint64_t free_mib = 50 << 10;
+
+int statvfs(const char *restrict path, struct statvfs *restrict out)
+{
+    (void)path;
+    *out = (struct statvfs){.f_frsize = 1 << 20, .f_blocks = 100 << 10, .f_bavail = free_mib};
+    return 0;
+}
+
+static void test_the_disk_keeps_a_reserve(void **state)
+{
+    struct subject *s = *state;
+    bool has_failed = false;
+    s->toy.options.log = (struct trit_log){note_failure, &has_failed};
+    toy_start(&s->toy);
+    ask_raw(&s->toy, 1, 300);
+    toy_save(&s->toy);
+    const struct census before = count_files(s, "*");
+    free_mib = 2047;
+    ask_raw(&s->toy, 2, 300);
+    cache_save_soon(s->toy.cache);
+    while (!has_failed)
+        toy_step(&s->toy);
+    assert_int_equal(count_files(s, "*").bytes, before.bytes);
+    assert_int_equal(cache_stats(s->toy.cache).unsaved, 1);
+
+    free_mib = 2049;
+    toy_start(&s->toy);
+    assert_int_equal(ask_raw(&s->toy, 2, 301), 300);
+    toy_close(&s->toy);
+    free_mib = 50 << 10;
+}
+
 static void test_a_restore_may_be_cancelled_at_any_step(void **state)
 {
     struct subject *s = *state;
@@ -327,7 +398,8 @@ static void test_a_restore_may_be_cancelled_at_any_step(void **state)
         struct cache_request r = {.keys = {c->keys, 300}};
         struct sequence sequence = {0};
         assert_int_equal(sequence_reserve(m, &sequence, 300, NULL), 0);
-        struct cache_restore *restore = cache_restore_start(s->toy.cache, &r, 1, 1, &sequence, NULL);
+        struct cache_restore *restore =
+            cache_restore_start(s->toy.cache, &r, 1, 1, &sequence, NULL);
         for (size_t i = 0; i < steps && !cache_restore_is_over(restore);)
             i += cache_step(s->toy.cache, true) == 0;
         was_over = cache_restore_is_over(restore);
@@ -350,6 +422,8 @@ int main(void)
         ON_BOTH(test_the_newest_prompts_survive),
         ON_BOTH(test_using_a_saved_prompt_renews_its_date),
         ON_BOTH(test_a_long_tool_loop_keeps_few_files),
+        ON_BOTH(test_a_loop_with_passing_reminders_keeps_few_files),
+        ON_BOTH(test_two_runs_of_one_task_keep_their_files),
         ON(test_a_conversation_leaves_the_files_of_another_alone, large),
         cmocka_unit_test(test_agents_in_turn_keep_their_latest_checkpoints),
         ON_BOTH(test_eviction_takes_all_that_only_the_prompt_uses),
@@ -357,6 +431,7 @@ int main(void)
         ON_BOTH(test_eviction_reaches_other_settings_but_not_other_weights),
         ON_BOTH(test_all_damaged_pages_heal_at_once),
         ON_BOTH(test_what_could_not_be_written_stays_unsaved),
+        ON(test_the_disk_keeps_a_reserve, dense),
         ON(test_a_restore_may_be_cancelled_at_any_step, dense),
         ON(test_a_restore_may_be_cancelled_at_any_step, large),
     };

@@ -138,9 +138,9 @@ static inline void toy_step(struct toy *t)
         thread_yield();
 }
 
-/* Takes what the tree and the folder have of the prompt. */
-static inline void toy_admit(struct toy *t, struct cache_request *r, struct sequence *s,
-                             float *logits)
+/* Takes what the tree and the folder have of the prompt. Returns where it leaves the tree. */
+static inline size_t toy_admit(struct toy *t, struct cache_request *r, struct sequence *s,
+                               float *logits)
 {
     const struct cache_match m = cache_match(t->cache, r, 0);
     const size_t rest = r->keys.count - m.usable;
@@ -149,7 +149,7 @@ static inline void toy_admit(struct toy *t, struct cache_request *r, struct sequ
         memcpy(logits, m.logits, TOY_VOCABULARY * sizeof *logits);
     cache_begin(t->cache, r, m.usable);
     if (!rest)
-        return;
+        return m.common;
     CHECK(!sequence_reserve(&t->model, s, rest, NULL));
     struct cache_restore *restore =
         cache_restore_start(t->cache, r, 0, m.usable + TOY_MIN_GAIN, s, logits);
@@ -157,21 +157,23 @@ static inline void toy_admit(struct toy *t, struct cache_request *r, struct sequ
         toy_step(t);
     if (restore && cache_restore_end(t->cache, restore))
         cache_insert(t->cache, r, s, s->length == r->keys.count ? logits : NULL);
+    return m.common;
 }
 
-/* Runs a request, whose marks are in order, and then `n_reply` more of its keys. An anchor of 0 is
+/* Runs a request, and then `n_reply` more of its keys. An anchor of 0 is
  * the prompt's end. Returns the tokens reused. */
 static inline size_t toy_ask(struct toy *t, struct cache_request r, size_t n_reply)
 {
     struct sequence s = {0};
     float logits[TOY_VOCABULARY] = {0};
     r.anchor = r.anchor ? r.anchor : r.keys.count;
-    toy_admit(t, &r, &s, logits);
-    const size_t reused = s.length;
-    for (size_t i = 0; t->state_bytes && i <= r.n_marks; i++) {
-        const size_t stop = i < r.n_marks ? r.marks[i] : r.anchor;
-        if (stop > s.length && stop < r.keys.count) {
-            toy_run(t, &s, r.keys.at, stop);
+    const size_t common = toy_admit(t, &r, &s, logits), reused = s.length;
+    for (size_t at = reused + 1; t->state_bytes && at < r.keys.count; at++) {
+        bool is_stop = at == r.anchor || (at == common && common >= reused + TOY_MIN_GAIN);
+        for (size_t i = 0; i < r.n_marks; i++)
+            is_stop |= at == r.marks[i];
+        if (is_stop) {
+            toy_run(t, &s, r.keys.at, at);
             cache_insert(t->cache, &r, &s, NULL);
         }
     }
