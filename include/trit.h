@@ -100,6 +100,10 @@ struct trit_model_options {
     uint64_t cache_ram;    /* bytes for cached prompts, though the latest stays; 0: a default */
     const char *cache_dir; /* where cached prompts outlive the model; NULL: nowhere */
     uint64_t cache_disk;   /* bytes for that folder; 0: a default */
+
+    /* The last so many layers go on the GPU, and the rest on the CPU. 0: as many as fit. Unless
+     * `device` names a GPU, this is only the most that may. For none, choose the device "cpu". */
+    size_t gpu_layers;
 };
 
 struct trit_model_info {

@@ -89,7 +89,7 @@ struct options {
     unsigned speculation;          /* an enum trit_speculation */
     const char *device, *key_bias, *mmproj, *drafter, *cache_dir;
     bool no_mmproj;
-    struct number cache_ram;
+    struct number cache_ram, gpu_layers;
     struct number drafts_max;
     size_t drafts_min, cache_disk, image_max_tokens, image_min_tokens;
     struct texts images;

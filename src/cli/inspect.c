@@ -5,7 +5,6 @@
 #include "cli/json.h"
 #include "cli/load.h"
 #include "model/draft/draft.h"
-#include "model/vision/vision.h"
 
 struct report {
     const struct checkpoint *c;
@@ -198,41 +197,44 @@ static void print_text(const struct report *r)
     print_memory(r);
 }
 
-static int survey_drafter(struct report *r, struct trit_error *err)
+/* Fills in the options with the drafter and the tower that the model would run with. */
+static int survey_sidecars(struct report *r, struct trit_model_options *options,
+                           struct trit_error *err)
 {
-    const struct sidecar *file = sidecars_best(&r->sidecars, SIDECAR_DRAFTER, TRIT_SPEC_AUTO);
-    if (!file && r->c->plan->mtp_fault.status)
-        return 0;
-    int rc = drafter_probe(&r->drafter, r->c, file ? file->path : NULL, TRIT_SPEC_AUTO, err);
-    size_t positions = r->drafter.window ? min_size(r->drafter.window, r->context) : r->context;
-    r->drafter_bytes = r->drafter.memory_bytes + (uint64_t)positions * r->drafter.bytes_per_token;
-    return rc;
+    const struct sidecar *tower = sidecars_best(&r->sidecars, SIDECAR_TOWER, TRIT_SPEC_AUTO);
+    const struct sidecar *drafter = sidecars_best(&r->sidecars, SIDECAR_DRAFTER, TRIT_SPEC_AUTO);
+    options->mmproj = tower ? tower->path : NULL;
+    options->drafter = drafter ? drafter->path : NULL;
+    return drafter_probe(&r->drafter, r->c, options->drafter, TRIT_SPEC_AUTO, err);
 }
 
-static void survey_tower(struct report *r, bool quantize)
+/* The figures are those of the model on the CPU. */
+static void enter_plan(struct report *r, const struct trit_model_options *options)
 {
-    const struct sidecar *file = sidecars_best(&r->sidecars, SIDECAR_TOWER, TRIT_SPEC_AUTO);
-    struct vision_info tower;
-    bool sees = !vision_probe(&tower, r->c, file ? file->path : NULL, quantize, NULL);
-    r->tower_bytes = sees ? tower.memory_bytes : 0;
-    r->own_tower = sees && !file;
-    r->published_tower = !sees && sidecars_tower_is_published(r->c->path);
+    const struct memory_plan plan = memory_plan_of(r->c, options, 0);
+    const struct footprint *f = &plan.on[MEMORY_HOST];
+    r->kv_bytes = (uint64_t)r->context * f->per_token;
+    r->state_bytes = f->state;
+    r->total_bytes = f->weights - f->drafter + r->kv_bytes + r->state_bytes;
+    r->drafter_bytes = f->drafter + footprint_draft(f, r->context);
+    r->tower_bytes = f->tower;
+    r->own_tower = f->tower && !options->mmproj;
+    r->published_tower = !f->tower && sidecars_tower_is_published(r->c->path);
 }
 
 static int describe(const struct checkpoint *c, const struct options *o, struct trit_error *err)
 {
+    struct trit_model_options options = load_options(o);
     struct report r = {
         .c = c,
         .context = o->context ? o->context : c->hp.context,
-        .kv = {(enum trit_kv_type)o->key_type, (enum trit_kv_type)o->value_type},
+        .kv = {options.key_type, options.value_type},
     };
-    r.kv_bytes = (uint64_t)r.context * hparams_kv_bytes_per_token(&c->hp, r.kv);
-    r.state_bytes = hparams_state_bytes(&c->hp);
-    r.total_bytes = c->memory_bytes + r.kv_bytes + r.state_bytes;
     int rc = sidecars_list(&r.sidecars, c->path, err);
     if (!rc)
-        rc = survey_drafter(&r, err);
-    survey_tower(&r, !o->no_quantize);
+        rc = survey_sidecars(&r, &options, err);
+    if (!rc)
+        enter_plan(&r, &options);
     if (!rc && o->json)
         rc = print_json(&r, err);
     else if (!rc)

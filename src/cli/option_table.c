@@ -11,6 +11,7 @@
 #define SIZES(name, min, max) OPTION_SIZES, FIELD(name), min, max
 #define INTEGER(name, min, max) OPTION_INTEGER, FIELD(name), min, max
 #define REAL(name, min, max) OPTION_REAL, FIELD(name), min, max
+#define LAYERS(name) OPTION_LAYERS, FIELD(name), -1, INT32_MAX
 #define SWITCH(name) OPTION_SWITCH, FIELD(name), 0, 0
 #define IGNORED OPTION_IGNORED, 0, 0, 0, NULL
 
@@ -81,7 +82,7 @@ const struct option_spec option_table[] = {
     {"--reasoning-budget-message", "TEXT", TAKES_SERVE, TEXT(serve.budget_message),
      "The sentence that closes a thought whose budget is spent"},
     {"--jinja, --metrics, --slots, -cb, --cont-batching", NULL, TAKES_SERVE, IGNORED},
-    {"-ngl, --gpu-layers, --n-gpu-layers, --ctx-checkpoints", "N", TAKES_SERVE, IGNORED},
+    {"--ctx-checkpoints", "N", TAKES_SERVE, IGNORED},
     {"--webui-config-file", "FILE", TAKES_SERVE, IGNORED},
     {"-fa, --flash-attn", "on|off|auto|1|0", TAKES_SERVE, IGNORED},
 
@@ -207,6 +208,8 @@ const struct option_spec option_table[] = {
      "PrismML's file of key means, for -ctk q4_0 (default: trit measures them)"},
     {"--device", "auto|cpu|cuda[:N]|vulkan[:N]", COMPUTES, TEXT(device),
      "Where to compute; auto takes a GPU that passes a self-check, else the CPU"},
+    {"-ngl, --gpu-layers, --n-gpu-layers", "N|all|auto", COMPUTES, LAYERS(gpu_layers),
+     "Layers on the GPU, with the rest on the CPU; 0 is the CPU (default auto: as many as fit)"},
     {"--spec", SPECULATIONS, TAKES_ENGINE, CHOICE(speculation),
      "Speculative decoding, which never changes the text (default auto)"},
     {"--spec-draft-n-max, --draft-max", "N", COMPUTES, INTEGER(drafts_max, 0, MAX_TOKENS),

@@ -13,8 +13,9 @@ enum option_kind {
     OPTION_SIZES,   /* whole numbers between commas, and may be repeated; struct counts */
     OPTION_INTEGER, /* a whole number; struct number */
     OPTION_REAL,    /* a decimal number; struct number */
-    OPTION_CHOICE,  /* one of the words in `value`; its index, as unsigned */
-    OPTION_SWITCH,  /* the same, but the word may be left out, which gives UINT_MAX */
+    OPTION_LAYERS, /* a whole number, "all" for the most, or "auto" for none given; struct number */
+    OPTION_CHOICE, /* one of the words in `value`; its index, as unsigned */
+    OPTION_SWITCH, /* the same, but the word may be left out, which gives UINT_MAX */
     OPTION_IGNORED, /* another program's, of no effect here; a value of "one|two" may be left out */
 };
 

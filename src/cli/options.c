@@ -88,6 +88,19 @@ static int set_choice(unsigned *field, const struct option_spec *spec, struct sp
     return 0;
 }
 
+/* As in llama.cpp, -1 is another way to say auto. */
+static int set_layers(struct number *field, const struct option_spec *spec, struct span value,
+                      struct trit_error *err)
+{
+    double layers = span_equals(value, "all") ? spec->max : -1;
+    if (!span_equals(value, "all") && !span_equals(value, "auto") &&
+        read_number(spec, value, &layers, NULL))
+        return fail(err, TRIT_E_ARGUMENT, "'%.64s' is not a number of layers, all or auto",
+                    value.data);
+    *field = (struct number){.given = layers >= 0, .value = layers};
+    return 0;
+}
+
 static int set_value(struct options *o, const struct option_spec *spec, const char *text,
                      struct trit_error *err)
 {
@@ -103,6 +116,8 @@ static int set_value(struct options *o, const struct option_spec *spec, const ch
         return add_text(field, text, err);
     case OPTION_SIZES:
         return add_sizes(field, spec, text, err);
+    case OPTION_LAYERS:
+        return set_layers(field, spec, value, err);
     case OPTION_CHOICE:
     case OPTION_SWITCH:
         return set_choice(field, spec, value, err);

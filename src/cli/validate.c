@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "cli/load.h"
-#include "engine/check.h"
 #include "engine/engine.h"
 #include "engine/sample/sampler.h"
 #include "hub/cache.h"
@@ -78,7 +77,7 @@ static int validate_weights(const char *path, struct trit_error *err)
     if (!rc)
         rc = sampling_from_checkpoint(&(struct sampling){0}, c, err);
     if (!rc)
-        rc = check_weights(c, &progress, err);
+        rc = plan_check_weights(c, &progress, err);
     progress_bar_end(&bar);
     if (!rc)
         report("structure", "%s in %zu tensors%s, all weights finite",
@@ -118,25 +117,65 @@ static int validate_text(const struct tokenizer *tokenizer, const char *template
 
 /* Computing */
 
+/* Lists the packings of the matrices as the file has them, or for a float folder as they run. */
+static void list_packings(struct bytes *out, const struct checkpoint *c)
+{
+    bool present[PACK_COUNT] = {false};
+    for (const struct weight_plan *w = c->plan->weights; w < c->plan->weights + c->plan->n_weights;
+         w++)
+        present[c->container == CONTAINER_HF ? w->source.plain : w->source.stored] |= w->is_matrix;
+    for (enum packing p = 0; p < PACK_COUNT; p++)
+        if (present[p])
+            bytes_printf(out, "%s%s", out->size ? ", " : "", packing_info(p)->name);
+}
+
+static int validate_backend(struct backend *b, struct backend *scalar, const struct model *m,
+                            const char *packings, struct trit_error *err)
+{
+    const struct model_kernels kernels = plan_kernels(m->checkpoint, m->kv);
+    struct trit_error why = {0};
+    double error = 0;
+    if (!strcmp(b->kernels, scalar->kernels)) {
+        report("kernels", "%s, which are the reference: nothing to compare", b->kernels);
+        return 0;
+    }
+    const int rc = check_model_kernels(&kernels, b, scalar, &error, &why);
+    if (rc)
+        return fail(err, rc, "the %s kernels of the %s: %s%s", b->kernels, b->device, why.message,
+                    rc == TRIT_E_UNSUPPORTED
+                        ? "; try --device cpu or a lower TRIT_ISA, and report it"
+                        : "");
+    report("kernels", "%s on %s: within %.2g of the scalar ones, on %s", b->kernels, b->device,
+           error, packings);
+    return 0;
+}
+
 static int validate_kernels(struct trit_model *model, struct trit_error *err)
 {
-    struct backend *b = engine_weights(model)->backend;
-    struct kernel_check result;
-    int rc = check_kernels(&result, b, engine_checkpoint(model), err);
-    if (rc)
-        return rc;
+    const struct model *m = engine_weights(model);
+    struct backend *scalar = NULL;
     struct bytes packings = {0};
-    for (enum packing p = 0; p < PACK_COUNT; p++)
-        if (result.packings[p])
-            bytes_printf(&packings, "%s%s", packings.size ? ", " : "", packing_info(p)->name);
-    if (packings.failed)
-        rc = fail_nomem(err);
-    else if (!strcmp(b->kernels, "scalar"))
-        report("kernels", "%s, which are the reference: nothing to compare", b->kernels);
-    else
-        report("kernels", "%s on %s: within %.2g of the scalar ones, on %s", b->kernels, b->device,
-               result.error, bytes_span(&packings).data);
+    list_packings(&packings, m->checkpoint);
+    int rc =
+        packings.failed ? fail_nomem(err) : backend_open_cpu(&scalar, m->workers, "scalar", err);
+    for (size_t i = 0; !rc && i < MAX_STAGES; i++)
+        if (m->stages[i].backend)
+            rc = validate_backend(m->stages[i].backend, scalar, m, bytes_span(&packings).data, err);
+    if (scalar)
+        scalar->free(scalar);
     bytes_free(&packings);
+    return rc;
+}
+
+/* Planning a tower reads its weights. */
+static int validate_tower(struct trit_model *model, const char *mmproj, bool quantize,
+                          struct trit_error *err)
+{
+    struct tower *tower = NULL;
+    if (!mmproj && engine_vision(model, &(struct vision_info){0}, NULL))
+        return 0;
+    const int rc = tower_new(&tower, engine_weights(model), mmproj, quantize, err);
+    tower_free(tower);
     return rc;
 }
 
@@ -159,19 +198,10 @@ static int validate_forward(struct trit_model *model, const char *path, struct t
     return rc;
 }
 
-static int validate_sidecars(const char *path, const struct sidecars *s, struct trit_error *err)
+static int validate_sidecars(const struct sidecars *s, struct trit_error *err)
 {
-    struct checkpoint *c = NULL;
-    int rc = s->drafter ? validate_checksum(s->drafter, NULL, err) : 0;
-    if (rc || !s->mmproj)
-        return rc;
-    rc = validate_checksum(s->mmproj, NULL, err);
-    if (!rc)
-        rc = checkpoint_open(&c, path, false, err);
-    if (!rc)
-        rc = vision_probe(&(struct vision_info){0}, c, s->mmproj, false, err);
-    checkpoint_close(c);
-    return rc;
+    const int rc = s->drafter ? validate_checksum(s->drafter, NULL, err) : 0;
+    return rc || !s->mmproj ? rc : validate_checksum(s->mmproj, NULL, err);
 }
 
 int validate_model(const char *path, const struct options *o, struct trit_error *err)
@@ -184,9 +214,11 @@ int validate_model(const char *path, const struct options *o, struct trit_error 
     if (!rc)
         rc = load_sidecars(&sidecars, path, o, err);
     if (!rc)
-        rc = validate_sidecars(path, &sidecars, err);
+        rc = validate_sidecars(&sidecars, err);
     if (!rc)
         rc = load_model_with(&model, path, &sidecars, o, err);
+    if (!rc)
+        rc = validate_tower(model, sidecars.mmproj, !o->no_quantize, err);
     if (!rc)
         rc = validate_text(engine_tokenizer(model), o->template_file, err);
     if (!rc)

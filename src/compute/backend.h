@@ -26,6 +26,7 @@ enum {
 struct buffer;
 struct matrix;
 struct page;
+struct sequence;
 
 /* Rows of floats in a buffer. The offset and the stride count floats. */
 struct rows {
@@ -119,10 +120,14 @@ struct segment {
     struct buffer *const *pages; /* KV, through the last of them */
     struct buffer *state;        /* recurrent */
 
-    size_t start; /* attention sees no position before this, whose pages may be NULL */
-    size_t end;   /* 0: a row sees up to its own position. Else every row sees up to this one */
-    /* If not NULL the segment is tentative: delta_net leaves the state as it was. The page is for
-     * the model, which notes there what it needs to run some of the rows again. */
+    size_t start;   /* attention sees no position before this, whose pages may be NULL */
+    size_t end;     /* 0: a row sees up to its own position. Else every row sees up to this one */
+    bool tentative; /* delta_net leaves the state as it was */
+
+    /* These two are what the model is given, and back ends ignore them. It takes each stage's pages
+     * and state from the sequence. With a log the segment is tentative, and the model notes there
+     * what it needs to run some of the rows again. */
+    const struct sequence *sequence;
     const struct page *log;
 };
 
@@ -209,8 +214,10 @@ static inline struct workload workload_union(const struct workload *a, const str
 
 struct backend {
     const char *device, *kernels;
-    const char *notice;      /* why this is slower than it might be, or NULL */
-    struct pool *workers;    /* borrowed; NULL is the calling thread alone */
+    const char *notice;   /* why this is slower than it might be, or NULL */
+    struct pool *workers; /* borrowed; NULL is the calling thread alone */
+    /* The device's memory that was free when it opened; 0 if the back end takes the host's. */
+    uint64_t memory;
     bool lost;               /* the device has failed, and `finish` will fail from now on */
     struct profile *profile; /* if not NULL, operations add their time to it */
 
@@ -267,7 +274,8 @@ static inline void project_sequel(struct backend *b, struct rows in, const struc
 int backend_open_cpu(struct backend **out, struct pool *workers, const char *isa,
                      struct trit_error *err);
 
-/* The memory that a matrix takes on the CPU. */
+/* The memory that a matrix takes on the CPU, and about what the CPU reserves for a workload. */
 size_t cpu_matrix_bytes(const struct source *source);
+uint64_t cpu_working_bytes(const struct workload *workload);
 
 #endif

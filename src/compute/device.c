@@ -3,15 +3,14 @@
 #include <inttypes.h>
 
 #include "base/os/os.h"
-#include "compute/check/check.h"
 #include "compute/gpu/open.h"
 
 static int check_fit(uint64_t memory, const struct device_needs *needs, struct trit_error *err)
 {
     if (needs->bytes > memory)
         return fail(err, TRIT_E_NOMEM,
-                    "the model needs %" PRIu64 " MiB with %zu tokens of context, and %" PRIu64
-                    " are free",
+                    "%s needs %" PRIu64 " MiB with %zu tokens of context, and %" PRIu64 " are free",
+                    needs->one_layer ? "even one layer of the model" : "the model",
                     needs->bytes >> 20, needs->tokens, memory >> 20);
     return 0;
 }
@@ -19,32 +18,9 @@ static int check_fit(uint64_t memory, const struct device_needs *needs, struct t
 static int check_needs(const struct backend *gpu, const struct device_needs *needs,
                        struct trit_error *err)
 {
-    const int rc = check_fit(gpu_facts(gpu)->memory, needs, err);
-    return rc ? rc : gpu_check_shape(gpu, needs->rotation_block, needs->gdn_dim, err);
-}
-
-/* With the model's own kernels, so that little is compiled only for this. */
-static int self_check(struct backend *gpu, struct backend *cpu, const struct device_needs *needs,
-                      struct trit_error *err)
-{
-    const enum packing packing = needs->packing;
-    const size_t block = needs->rotation_block;
-    const struct check checks[] = {
-        {"products", CHECK_PRODUCT, 131, .product = {packing, packing, 1152, 70, .normed = false}},
-        {"normed products", CHECK_PRODUCT, 2,
-         .product = {packing, packing, max_size(block, 1024), 70, true, block, ACTIVATION_NONE}},
-        {"attention", CHECK_ATTENTION, 5,
-         .attention = {2, 1, needs->head_dim, needs->kv, .past = 254, .qwen = true}},
-        {"attention and its product", CHECK_ATTENTION, 3,
-         .attention = {4, 1, needs->head_dim, needs->kv, .past = 254, .start = 250,
-                       .projected = true, .packing = packing}},
-        {"the delta rule", CHECK_DELTA, 9, .delta = {1, 4, needs->gdn_dim, .projected = true}},
-    };
-    int rc = 0;
-    for (size_t i = 0; !rc && i < COUNT_OF(checks); i++)
-        if (checks[i].kind != CHECK_DELTA || needs->gdn_dim)
-            rc = check_run(&checks[i], gpu, cpu, NULL, err);
-    return rc;
+    const int rc = check_fit(gpu->memory, needs, err);
+    return rc ? rc
+              : gpu_check_shape(gpu, needs->kernels.rotation_block, needs->kernels.gdn_dim, err);
 }
 
 int device_try(struct backend *gpu, struct backend *cpu, const struct device_needs *needs,
@@ -53,7 +29,7 @@ int device_try(struct backend *gpu, struct backend *cpu, const struct device_nee
     struct trit_error err = {0};
     int rc = check_needs(gpu, needs, &err);
     if (!rc)
-        rc = self_check(gpu, cpu, needs, &err);
+        rc = check_model_kernels(&needs->kernels, gpu, cpu, NULL, &err);
     return rc ? fail(why, rc, "not %s: %s", gpu->device, err.message) : 0;
 }
 
@@ -114,7 +90,8 @@ static int open_named(struct backend **out, const struct gpu_options *choice,
         return 0;
     }
     error_set(err, why.status, "%s: %s; use %s--device cpu", gpu->device, why.message,
-              rc == TRIT_E_NOMEM ? "a smaller model or context, quantised KV or " : "");
+              rc == TRIT_E_NOMEM ? "a smaller model or context, a lower -ngl, quantised KV or "
+                                 : "");
     gpu->free(gpu);
     return rc;
 }
@@ -158,7 +135,8 @@ struct gpu_memory device_survey(const struct trit_model_options *options)
     return gpu;
 }
 
-bool device_takes(const struct gpu_memory *gpu, const struct device_needs *needs)
+bool device_is_named(const struct trit_model_options *options)
 {
-    return gpu->bytes && (gpu->named || !check_fit(gpu->bytes, needs, NULL));
+    struct gpu_options unused;
+    return options->device && gpu_parse_name(options->device, &unused);
 }

@@ -2,17 +2,14 @@
 #ifndef TRIT_COMPUTE_DEVICE_H
 #define TRIT_COMPUTE_DEVICE_H
 
-#include "compute/backend.h"
+#include "compute/check/check.h"
 
-/* What a model asks of a GPU. The shapes choose the self-check's kernels. */
+/* The least that a model asks of a GPU. */
 struct device_needs {
     uint64_t bytes;
-    size_t tokens;         /* whose KV those include */
-    enum packing packing;  /* of most weights: a plain packing (format/codec.h) or PTQ1_0 */
-    size_t rotation_block; /* or 0 */
-    size_t head_dim;
-    struct kv_format kv;
-    size_t gdn_dim; /* or 0 */
+    size_t tokens;  /* whose KV those include */
+    bool one_layer; /* they are for a single layer and the head, with the rest on the CPU */
+    struct model_kernels kernels;
 };
 
 /* TRIT_E_ARGUMENT unless it is a name that trit.h lists. */
@@ -39,13 +36,7 @@ struct gpu_memory {
 };
 
 struct gpu_memory device_survey(const struct trit_model_options *options);
-/* Whether device_open would go to that GPU, were the memory still free and the self-check passed.
- */
-bool device_takes(const struct gpu_memory *gpu, const struct device_needs *needs);
-
-static inline bool device_is_cpu(const struct backend *b)
-{
-    return !strcmp(b->device, "CPU");
-}
+/* Whether the options name a GPU, so that the CPU is no alternative. */
+bool device_is_named(const struct trit_model_options *options);
 
 #endif

@@ -159,7 +159,7 @@ void engine_set_drafter(struct trit_model *model, struct drafter *drafter)
 
 static void set_profile(struct loop *l, void *profile)
 {
-    l->engine.model->backend->profile = profile;
+    model_profile(l->engine.model, profile);
 }
 
 void engine_profile(struct trit_model *model, struct profile *profile)

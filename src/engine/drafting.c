@@ -22,10 +22,9 @@ static bool reserve_draft_memory(struct engine *e, struct task *t, size_t count)
 static bool reserve_round(struct engine *e, struct task *t, size_t n_drafts)
 {
     struct model *m = e->model;
-    const uint64_t cost = sequence_reserve_cost(m, &t->sequence, 1 + n_drafts) +
-                          page_own_cost(t->log, model_log_bytes(m));
-    const bool reserved = memory_take_spare(e, cost) &&
-                          page_own(&m->pool, &t->log, model_log_bytes(m)) &&
+    const uint64_t cost =
+        sequence_reserve_cost(m, &t->sequence, 1 + n_drafts) + sequence_log_cost(m, t->log);
+    const bool reserved = memory_take_spare(e, cost) && sequence_log_reserve(m, &t->log) &&
                           !sequence_reserve(m, &t->sequence, 1 + n_drafts, NULL);
     engine_account(e);
     return reserved;

@@ -85,9 +85,6 @@ int engine_evict(struct trit_model *model, const struct tenant *tenant,
  * the model and open it again. It is set before the first such request ends. */
 bool engine_device_lost(struct trit_model *model);
 
-/* What a session of that many tokens takes, if it shares nothing. */
-uint64_t engine_session_bytes(const struct hparams *hp, struct kv_format format, size_t tokens);
-
 /* For benchmarks and tests. */
 
 /* Empties the prefix tree. From now on it holds at most `tokens`, and `parallel` replaces the

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "engine/key_bias.h"
+#include "model/layer.h"
 #include "model/sequence.h"
 #include "model/weights.h"
 
@@ -56,13 +57,12 @@ static void turn_pair(const struct model *m, float *keys, size_t pair, double an
 }
 
 /* The first token is left out: it draws spare attention, and its key is like no other. */
-static void add_keys(void *user, size_t index, size_t n_rows)
+static void add_keys(void *user, const struct stage *s, size_t index, size_t n_rows)
 {
     const struct calibration *c = user;
     const struct model *m = c->model;
     for (size_t row = !c->position; row < n_rows; row++) {
-        m->backend->read(m->backend, c->row, m->a.k.buffer,
-                         rows_from(m->a.k, row).offset * sizeof(float), c->width * sizeof(float));
+        read_row(s->backend, c->row, s->a.k, row);
         for (size_t i = 0; i < m->rope.pairs; i++)
             turn_pair(m, c->row, i, -(double)(c->position + row) * m->rope.frequencies[i], 1);
         for (size_t j = 0; j < c->width; j++)
@@ -82,11 +82,12 @@ static int run_step(struct calibration *c, struct sequence *s, const int32_t *to
         inputs[i] = (struct input_row){.token = tokens[i], .place = text_place(s->length + i)};
     const struct segment segment = sequence_segment(s, 0, count);
     const struct observer observer = {.keys = add_keys, .user = c};
-    s->length += count;
-    return model_forward(
+    rc = model_forward(
         c->model,
         &(struct pass){.batch = {&segment, 1, count}, .inputs = inputs, .observer = &observer},
         err);
+    s->length += count;
+    return rc;
 }
 
 /* With an F16 cache, since keys that are not centred yet might spoil the later layers'. Progress
@@ -96,21 +97,19 @@ static int run_text(struct calibration *c, const int32_t *tokens, size_t count,
 {
     struct model *m = c->model;
     const struct kv_format format = m->kv;
-    const size_t page_bytes = m->page_bytes, step = min_size(STEP, m->batch);
+    const size_t step = min_size(STEP, m->batch);
     const uint64_t total = m->checkpoint->memory_bytes;
     struct sequence s = {0};
     int rc = 0;
 
-    m->kv = (struct kv_format){TRIT_KV_F16, TRIT_KV_F16};
-    m->page_bytes = KV_PAGE * hparams_kv_bytes_per_token(&m->checkpoint->hp, m->kv);
+    model_set_kv(m, (struct kv_format){TRIT_KV_F16, TRIT_KV_F16});
     while (!rc && s.length < count) {
         rc = progress_report(progress, total * s.length / count, total, err);
         if (!rc)
             rc = run_step(c, &s, tokens + s.length, min_size(step, count - s.length), err);
     }
     sequence_free(m, &s);
-    m->kv = format;
-    m->page_bytes = page_bytes;
+    model_set_kv(m, format);
     return rc ? rc : progress_report(progress, total, total, err);
 }
 
@@ -185,7 +184,8 @@ int key_means_load(struct model *m, const struct tokenizer *tokenizer,
     int rc = options->key_bias ? read_file(means, hp, options, err)
                                : measure(means, m, tokenizer, options, err);
     for (size_t i = 0; !rc && i < layers; i++)
-        rc = upload_floats(m->backend, &m->key_means[i], means + i * width, width, err);
+        rc = upload_floats(model_attention_backend(m, i), &m->key_means[i], means + i * width,
+                           width, err);
     free(means);
     return rc;
 }
@@ -198,8 +198,10 @@ int key_means_digest(const struct model *m, struct digest *out, struct trit_erro
     float *means = new_means(hp);
     if (!means)
         return fail_nomem(err);
-    for (size_t i = 0; i < MAX_LAYERS && m->key_means[i]; i++, count += width)
-        m->backend->read(m->backend, means + count, m->key_means[i], 0, width * sizeof *means);
+    for (size_t i = 0; i < MAX_LAYERS && m->key_means[i]; i++, count += width) {
+        struct backend *b = model_attention_backend(m, i);
+        b->read(b, means + count, m->key_means[i], 0, width * sizeof *means);
+    }
     int rc = digest_bytes(out, means, count * sizeof *means, err);
     free(means);
     return rc;

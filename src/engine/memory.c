@@ -105,7 +105,7 @@ static bool shed_extras(struct model *m, struct task *t)
 
 static uint64_t bytes_alone(const struct engine *e, const struct task *t)
 {
-    return engine_session_bytes(&e->model->checkpoint->hp, e->model->kv, t->length);
+    return memory_plan_sequence(&e->model->plan, t->length);
 }
 
 /* The most that the engine can ever be given. */
@@ -207,10 +207,4 @@ bool memory_wait(struct engine *e)
             return true;
         }
     return false;
-}
-
-uint64_t engine_session_bytes(const struct hparams *hp, struct kv_format format, size_t tokens)
-{
-    return (uint64_t)round_up(tokens, KV_PAGE) * hparams_kv_bytes_per_token(hp, format) +
-           hparams_state_bytes(hp);
 }

@@ -16,7 +16,7 @@ struct trit_model {
     struct model *weights;
     struct loop loop;
     struct trit_model_info info;
-    char notice[256];
+    char notice[2048];
     struct monitor indexing;
     struct token_index *index; /* NULL until a reply is constrained */
 };

@@ -201,11 +201,8 @@ void engine_settle(struct engine *e, struct task *t)
     t->tentative = false;
     const double started = clock_seconds();
     /* If the state cannot be had, the rows are simply run again. */
-    if (!page_own(&m->pool, &t->sequence.state, m->state_bytes))
+    if (!sequence_commit(m, &t->sequence, t->log, t->round.kept))
         return;
-    if (m->state_bytes)
-        model_replay(m, t->sequence.state, t->log, t->round.kept);
-    t->sequence.length += t->round.kept;
     assert(t->sequence.length <= t->length);
     const double seconds = clock_seconds() - started;
     e->stats.rollback_seconds += seconds;

@@ -15,6 +15,9 @@
 struct draft_memory {
     struct segment segment; /* its state is the carry */
     size_t *carry_start;    /* the first position that the carry knows of, which `ingest` moves */
+    /* These replace the segment's pages and start for the layers within near_window. */
+    struct buffer *const *near_pages;
+    size_t near_start;
 };
 
 struct draft_request {
@@ -36,7 +39,9 @@ struct drafter {
 
     size_t page_bytes, carry_bytes; /* either may be 0 */
     size_t window;                  /* the positions before the anchor that it reads; 0: all */
-    size_t scratch_rows;            /* the positions from the anchor on that it writes to propose */
+    /* Layers that read only the last near_window positions have pages of their own, or 0 bytes. */
+    size_t near_page_bytes, near_window;
+    size_t scratch_rows; /* the positions from the anchor on that it writes to propose */
 
     /* Both are NULL if it needs only the tokens. `observer` is given to a pass of the model, and
      * `ingest` is then called once, for some segments of that pass in their order, before any other

@@ -75,12 +75,17 @@ int hparams_check(const struct hparams *hp, struct trit_error *err)
     return rc ? rc : check_head_size(hp->gdn_dim, err);
 }
 
-size_t hparams_attention_layers(const struct hparams *hp)
+size_t hparams_attention_between(const struct hparams *hp, size_t first, size_t end)
 {
     size_t count = 0;
-    for (size_t i = 0; i < hp->layers; i++)
+    for (size_t i = first; i < end; i++)
         count += !hp->recurrent[i];
     return count;
+}
+
+size_t hparams_attention_layers(const struct hparams *hp)
+{
+    return hparams_attention_between(hp, 0, hp->layers);
 }
 
 size_t hparams_gdn_channels(const struct hparams *hp)
@@ -94,8 +99,12 @@ size_t hparams_kv_bytes_per_token(const struct hparams *hp, struct kv_format for
            KV_PAGE;
 }
 
+size_t hparams_layer_state_bytes(const struct hparams *hp)
+{
+    return state_layer_floats(hp->gdn_key_heads, hp->gdn_value_heads, hp->gdn_dim) * sizeof(float);
+}
+
 size_t hparams_state_bytes(const struct hparams *hp)
 {
-    return (hp->layers - hparams_attention_layers(hp)) * sizeof(float) *
-           state_layer_floats(hp->gdn_key_heads, hp->gdn_value_heads, hp->gdn_dim);
+    return (hp->layers - hparams_attention_layers(hp)) * hparams_layer_state_bytes(hp);
 }

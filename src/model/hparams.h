@@ -60,10 +60,14 @@ void rope_set_scaling(struct rope_params *rope, enum rope_scaling scaling);
 int hparams_check(const struct hparams *hp, struct trit_error *err);
 
 size_t hparams_attention_layers(const struct hparams *hp);
+/* Those of them from layer `first` to `end`. */
+size_t hparams_attention_between(const struct hparams *hp, size_t first, size_t end);
 /* Of the convolution: queries, keys, then values. */
 size_t hparams_gdn_channels(const struct hparams *hp);
 /* What one sequence keeps: KV for each token, and a recurrent state of fixed size. */
 size_t hparams_kv_bytes_per_token(const struct hparams *hp, struct kv_format format);
 size_t hparams_state_bytes(const struct hparams *hp);
+/* One recurrent layer's part of that state. */
+size_t hparams_layer_state_bytes(const struct hparams *hp);
 
 #endif

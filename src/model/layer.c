@@ -73,3 +73,14 @@ void copy_row(struct backend *b, struct rows to, size_t to_row, struct rows from
     b->copy(b, to.buffer, byte_offset(to, to_row), from.buffer, byte_offset(from, from_row),
             from.width * sizeof(float));
 }
+
+void send_rows(struct backend *b, struct rows to, struct backend *source, struct rows from,
+               size_t n_rows)
+{
+    to.width = from.width;
+    for (size_t row = 0; row < n_rows; row++)
+        if (source == b)
+            copy_row(b, to, row, from, row);
+        else
+            write_row(b, to, row, source->view(rows_from(from, row)));
+}

@@ -50,5 +50,8 @@ static inline size_t byte_offset(struct rows r, size_t row)
 void write_row(struct backend *b, struct rows to, size_t row, const float *values);
 void read_row(struct backend *b, float *values, struct rows from, size_t row);
 void copy_row(struct backend *b, struct rows to, size_t to_row, struct rows from, size_t from_row);
+/* Copies rows within a back end, or from one that the host can address to another. */
+void send_rows(struct backend *b, struct rows to, struct backend *source, struct rows from,
+               size_t n_rows);
 
 #endif

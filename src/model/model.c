@@ -1,13 +1,37 @@
-/* Carrying out a plan. */
+/* Loading a model: choosing its stages, and carrying out its plan on them. */
 #include "model/model.h"
 
+#include <assert.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/system.h"
+#include "model/recurrent.h"
 #include "model/weights.h"
 
-enum { GPU_BATCH = 512 };
+/* Returns the stage of a weight, by its index in the plan. The embedding's is the main one, which
+ * is where drafters use it. */
+static size_t stage_of_weight(const struct model *m, size_t index)
+{
+    const bool in_layer = index % ROLE_COUNT >= ROLE_MIXER_NORM;
+    return in_layer && index / ROLE_COUNT < m->stages[STAGE_FRONT].end ? STAGE_FRONT : STAGE_MAIN;
+}
+
+static int load_weight(struct model *m, size_t index, struct trit_error *err)
+{
+    const struct model_plan *plan = m->checkpoint->plan;
+    const struct weight_plan *w = &plan->weights[index];
+    struct stage *s = &m->stages[stage_of_weight(m, index)];
+    struct weight *out = &m->layers[index / ROLE_COUNT][index % ROLE_COUNT];
+    out->linear.rotation = stage_rotation(s, plan, w);
+    if (index == ROLE_EMBEDDING) /* it stays in its file; if it is the head, it is read as that */
+        return m->checkpoint->tied ? 0 : source_check(&w->source, m->workers, err);
+    if (index == ROLE_ROPE_DIVISORS)
+        return 0;
+    return w->is_matrix ? load_matrix(m, s->backend, &out->linear, w, err)
+                        : load_vector(s->backend, &out->vector, &w->source, w->fixup, err);
+}
 
 static int load_weights(struct model *m, const struct trit_progress *progress,
                         struct trit_error *err)
@@ -15,26 +39,14 @@ static int load_weights(struct model *m, const struct trit_progress *progress,
     const struct model_plan *plan = m->checkpoint->plan;
     uint64_t done = 0, total = m->checkpoint->memory_bytes;
     int rc = 0;
-    for (size_t i = 0; !rc && i < plan->n_rotations; i++) {
-        const struct rotation_plan *r = &plan->rotations[i];
-        m->rotations[i].block = r->block;
-        rc = upload_floats(m->backend, &m->rotations[i].signs, r->signs, r->width, err);
-    }
     for (size_t i = 0; !rc && i < plan->n_weights; i++) {
         const struct weight_plan *w = &plan->weights[i];
-        struct weight *out = &m->layers[i / ROLE_COUNT][i % ROLE_COUNT];
-        if (w->rotation)
-            out->linear.rotation = &m->rotations[w->rotation - plan->rotations];
-        if (i == ROLE_EMBEDDING && !m->checkpoint->tied) /* it stays in its file */
-            rc = source_check(&w->source, m->workers, err);
-        if (!w->source.tensor || i == ROLE_EMBEDDING || i == ROLE_ROPE_DIVISORS)
+        if (!w->source.tensor)
             continue;
         rc = progress_report(progress, done, total, err);
-        if (!rc && w->is_matrix)
-            rc = load_matrix(m, &out->linear, w, err);
-        else if (!rc)
-            rc = load_vector(m->backend, &out->vector, &w->source, w->fixup, err);
-        done += w->is_matrix ? cpu_matrix_bytes(&w->source) : 0;
+        if (!rc)
+            rc = load_weight(m, i, err);
+        done += w->is_matrix && i != ROLE_EMBEDDING ? cpu_matrix_bytes(&w->source) : 0;
     }
     return rc ? rc : progress_report(progress, total, total, err);
 }
@@ -50,101 +62,140 @@ static int load_rope(struct model *m, struct trit_error *err)
     return rc;
 }
 
-/* Returns the floats needed. What a layer's mixer uses is free again by its feed-forward block. */
-static size_t lay_out(struct activations *a, struct buffer *buffer, const struct hparams *hp,
-                      size_t n)
+/* `fallback` says why a better GPU was passed over, if one was. */
+static void note_placement(struct model *m, const struct trit_error *fallback)
 {
-    size_t q = hp->heads * hp->head_dim, kv = hp->kv_heads * hp->head_dim;
-    size_t inner = hp->gdn_value_heads * hp->gdn_dim, common = 0;
-    a->x = take_rows(buffer, &common, hp->embd, n);
-    a->angles = take_rows(buffer, &common, hp->rope.dims, n);
-    a->logits = take_rows(buffer, &common, hp->vocabulary, min_size(n, LOGIT_ROWS));
-
-    size_t attention = common, recurrent = common, ffn = common;
-    a->q = take_rows(buffer, &attention, hp->arch == ARCH_QWEN35 ? 2 * q : q, n);
-    a->k = take_rows(buffer, &attention, kv, n);
-    a->v = take_rows(buffer, &attention, kv, n);
-    a->attended = take_rows(buffer, &attention, q, n);
-    a->qkv = take_rows(buffer, &recurrent, hparams_gdn_channels(hp), n);
-    a->z = take_rows(buffer, &recurrent, inner, n);
-    a->alpha = take_rows(buffer, &recurrent, hp->gdn_value_heads, n);
-    a->beta = take_rows(buffer, &recurrent, hp->gdn_value_heads, n);
-    a->recalled = take_rows(buffer, &recurrent, inner, n);
-    a->hidden = take_rows(buffer, &ffn, hp->ff, n);
-    return max_size(max_size(attention, recurrent), ffn);
+    const size_t layers = m->checkpoint->hp.layers, on_gpu = m->plan.gpu_layers;
+    const char *slower = fallback->status ? fallback->message : m->backend->notice;
+    if (on_gpu && on_gpu < layers)
+        snprintf(m->placement, sizeof m->placement,
+                 "%zu of %zu layers on %s, and the rest on the CPU%s%s", on_gpu, layers,
+                 m->backend->device, slower ? "; " : "", slower ? slower : "");
+    else if (slower)
+        snprintf(m->placement, sizeof m->placement, "%s", slower);
+    m->notice = *m->placement ? m->placement : NULL;
 }
 
-/* A pass cannot be interrupted, and on the CPU a large model runs as fast on fewer rows. */
-static size_t batch_for(const struct checkpoint *c, const struct trit_model_options *options,
-                        bool on_cpu)
-{
-    if (options->batch)
-        return options->batch;
-    return !on_cpu ? GPU_BATCH : c->parameters > (uint64_t)6e9 ? DEFAULT_BATCH / 4 : DEFAULT_BATCH;
-}
-
-static struct workload workload_of(const struct hparams *hp, size_t batch)
-{
-    const size_t mixed = max_size(hp->heads * hp->head_dim, hp->gdn_value_heads * hp->gdn_dim);
-    return (struct workload){
-        .rows = batch,
-        .width = max_size(max_size(hp->embd, hp->ff), mixed),
-        .heads = hp->heads,
-        .head_dim = hp->head_dim,
-        .gdn_dim = hp->gdn_dim,
-        .gdn_channels = hparams_gdn_channels(hp),
-        .vocabulary = hp->vocabulary,
-    };
-}
-
-struct gpu_plan model_gpu_plan(const struct checkpoint *c, const struct trit_model_options *options)
-{
-    const size_t batch = batch_for(c, options, false);
-    const struct workload workload = workload_of(&c->hp, batch);
-    const size_t floats = lay_out(&(struct activations){0}, NULL, &c->hp, batch);
-    return gpu_plan(c, options, &workload, floats * sizeof(float));
-}
-
-static int choose_backend(struct model *m, const struct trit_model_options *options,
-                          struct trit_error *err)
+static int open_stages(struct model *m, const struct trit_model_options *options, size_t split,
+                       struct trit_error *err)
 {
     const struct checkpoint *c = m->checkpoint;
-    const struct device_needs needs = model_gpu_plan(c, options).needs;
-    int rc = device_open(&m->backend, m->workers, options, &needs, &m->fallback, err);
+    const struct device_needs needs = memory_plan_needs(c, options);
+    struct stage *front = &m->stages[STAGE_FRONT];
+    struct trit_error fallback = {0};
+    int rc = device_open(&m->backend, m->workers, options, &needs, &fallback, err);
     if (rc)
         return rc;
-    m->notice = m->fallback.status ? m->fallback.message : m->backend->notice;
-    m->batch = batch_for(c, options, device_is_cpu(m->backend));
+    m->plan = memory_plan_place(c, options, &(struct gpu_memory){.bytes = m->backend->memory});
+    assert(!m->backend->memory || m->plan.gpu_layers);
+    front->end = m->plan.gpu_layers ? c->hp.layers - m->plan.gpu_layers : split;
+    m->stages[STAGE_MAIN] = (struct stage){m->backend, .first = front->end, .end = c->hp.layers};
+    if (front->end)
+        rc = backend_open_cpu(&front->backend, m->workers, options->isa, err);
+    for (size_t i = 0; i < MAX_STAGES; i++)
+        m->pool.backends[i] = m->stages[i].backend;
+    m->batch = m->plan.batch;
     m->logit_rows = min_size(m->batch, LOGIT_ROWS);
-    m->pool.backend = m->backend;
-    if (device_is_cpu(m->backend) && c->memory_bytes > memory_limit())
-        return fail(err, TRIT_E_NOMEM,
-                    "%s: its weights need %" PRIu64 " MiB, and this process may use %" PRIu64
-                    "; choose a smaller model or packing",
-                    c->path, c->memory_bytes >> 20, memory_limit() >> 20);
-    return 0;
+    note_placement(m, &fallback);
+    return rc;
+}
+
+uint64_t model_host_weights(const struct model *m, uint64_t companion_bytes)
+{
+    const struct footprint *host = &m->plan.on[MEMORY_HOST];
+    return host->weights - host->drafter + (m->plan.gpu_layers ? 0 : companion_bytes);
+}
+
+static int check_room(const struct model *m, struct trit_error *err)
+{
+    if (model_host_weights(m, 0) <= memory_limit())
+        return 0;
+    return fail(err, TRIT_E_NOMEM,
+                "%s: its weights need %" PRIu64 " MiB, and this process may use %" PRIu64
+                "; choose a smaller model or packing",
+                m->checkpoint->path, model_host_weights(m, 0) >> 20, memory_limit() >> 20);
+}
+
+static int equip_stage(struct model *m, struct stage *s, struct trit_error *err)
+{
+    const struct model_plan *plan = m->checkpoint->plan;
+    const struct hparams *hp = &m->checkpoint->hp;
+    const struct workload workload = activations_workload(hp, m->batch);
+    const bool head = s->end == hp->layers;
+    struct backend *b = s->backend;
+    int rc = b->reserve(b, &workload, err);
+    for (size_t i = 0; !rc && i < plan->n_rotations; i++) {
+        const struct rotation_plan *r = &plan->rotations[i];
+        s->rotations[i].block = r->block;
+        rc = upload_floats(b, &s->rotations[i].signs, r->signs, r->width, err);
+    }
+    if (rc)
+        return rc;
+    s->activation_memory = b->buffer_new(b, activations_lay_out(&s->a, NULL, hp, m->batch, head));
+    activations_lay_out(&s->a, s->activation_memory, hp, m->batch, head);
+    return s->activation_memory ? 0 : fail_nomem(err);
 }
 
 static int take_working_memory(struct model *m, struct trit_error *err)
 {
     const struct hparams *hp = &m->checkpoint->hp;
-    const struct workload workload = workload_of(hp, m->batch);
-    int rc = m->backend->reserve(m->backend, &workload, err);
-    if (rc)
-        return rc;
-    const size_t floats = lay_out(&m->a, NULL, hp, m->batch);
-    m->activation_memory = m->backend->buffer_new(m->backend, floats * sizeof(float));
-    lay_out(&m->a, m->activation_memory, hp, m->batch);
     m->layers = calloc(hp->layers, sizeof *m->layers);
+    m->segments = calloc(m->batch, sizeof *m->segments);
     m->staging = malloc(max_size(hp->embd, hp->rope.dims) * sizeof *m->staging);
     m->read_buffer =
         malloc(source_buffer_bytes(&m->checkpoint->plan->weights[ROLE_EMBEDDING].source, 1));
-    return m->activation_memory && m->layers && m->staging && m->read_buffer ? 0 : fail_nomem(err);
+    int rc = m->layers && m->segments && m->staging && m->read_buffer ? 0 : fail_nomem(err);
+    for (size_t i = 0; !rc && i < MAX_STAGES; i++)
+        if (m->stages[i].backend)
+            rc = equip_stage(m, &m->stages[i], err);
+    return rc;
 }
 
-int model_load(struct model **out, const struct checkpoint *checkpoint,
-               const struct trit_model_options *options, struct trit_error *err)
+void model_set_kv(struct model *m, struct kv_format format)
 {
+    const struct hparams *hp = &m->checkpoint->hp;
+    assert(!m->pool.bytes);
+    m->kv = format;
+    for (size_t i = 0; i < MAX_STAGES; i++) {
+        const struct stage *s = &m->stages[i];
+        const size_t attentions = hparams_attention_between(hp, s->first, s->end);
+        const size_t recurrent = s->end - s->first - attentions;
+        m->page_size.parts[i] = attentions * kv_layer_bytes(format, hp->kv_heads, hp->head_dim);
+        m->state_size.parts[i] = recurrent * hparams_layer_state_bytes(hp);
+        m->log_size.parts[i] = recurrent * recurrent_log_floats(&s->a) * sizeof(float);
+    }
+    m->page_bytes = page_size_total(m->page_size);
+    m->state_bytes = page_size_total(m->state_size);
+}
+
+static int load(struct model *m, const struct trit_model_options *options, size_t split,
+                struct trit_error *err)
+{
+    const size_t threads =
+        options->threads ? options->threads : min_size(default_threads(), POOL_MAX_THREADS);
+    int rc = pool_new(&m->workers, threads, err);
+    if (!rc && options->mmproj)
+        rc = file_open(&m->mmproj, options->mmproj, err);
+    if (!rc)
+        rc = open_stages(m, options, split, err);
+    if (!rc)
+        rc = check_room(m, err);
+    if (!rc)
+        rc = take_working_memory(m, err);
+    if (!rc)
+        rc = load_rope(m, err);
+    if (!rc)
+        rc = load_weights(m, &options->progress, err);
+    if (rc)
+        return rc;
+    model_set_kv(m, (struct kv_format){options->key_type, options->value_type});
+    return model_finish(m, err);
+}
+
+int model_load_split(struct model **out, const struct checkpoint *checkpoint,
+                     const struct trit_model_options *options, size_t split, struct trit_error *err)
+{
+    assert(split < checkpoint->hp.layers);
     if (options->batch > MAX_BATCH)
         return fail(err, TRIT_E_ARGUMENT, "batch size %zu: above the limit of %d", options->batch,
                     MAX_BATCH);
@@ -152,50 +203,65 @@ int model_load(struct model **out, const struct checkpoint *checkpoint,
     if (!m)
         return fail_nomem(err);
     m->checkpoint = checkpoint;
-    m->kv = (struct kv_format){options->key_type, options->value_type};
-    m->page_bytes = KV_PAGE * hparams_kv_bytes_per_token(&checkpoint->hp, m->kv);
-    m->state_bytes = hparams_state_bytes(&checkpoint->hp);
-    const size_t threads =
-        options->threads ? options->threads : min_size(default_threads(), POOL_MAX_THREADS);
-    int rc = pool_new(&m->workers, threads, err);
-    if (!rc && options->mmproj)
-        rc = file_open(&m->mmproj, options->mmproj, err);
-    if (!rc)
-        rc = choose_backend(m, options, err);
-    if (!rc)
-        rc = take_working_memory(m, err);
-    if (!rc)
-        rc = load_rope(m, err);
-    if (!rc)
-        rc = load_weights(m, &options->progress, err);
-    if (!rc)
-        rc = m->backend->finish(m->backend, err);
-    if (rc) {
+    const int rc = load(m, options, split, err);
+    if (rc)
         model_free(m);
-        return rc;
-    }
-    *out = m;
-    return 0;
+    else
+        *out = m;
+    return rc;
+}
+
+int model_load(struct model **out, const struct checkpoint *checkpoint,
+               const struct trit_model_options *options, struct trit_error *err)
+{
+    return model_load_split(out, checkpoint, options, 0, err);
+}
+
+struct backend *model_attention_backend(const struct model *m, size_t index)
+{
+    const size_t in_front =
+        hparams_attention_between(&m->checkpoint->hp, 0, m->stages[STAGE_FRONT].end);
+    return m->stages[index < in_front ? STAGE_FRONT : STAGE_MAIN].backend;
+}
+
+void model_profile(struct model *m, struct profile *profile)
+{
+    for (size_t i = 0; i < MAX_STAGES; i++)
+        if (m->stages[i].backend)
+            m->stages[i].backend->profile = profile;
+}
+
+static void close_stage(struct model *m, size_t stage)
+{
+    struct stage *s = &m->stages[stage];
+    struct backend *b = s->backend;
+    if (!b)
+        return;
+    for (size_t i = 0; m->layers && i < m->checkpoint->plan->n_weights; i++)
+        if (stage_of_weight(m, i) == stage)
+            free_weights(b, &m->layers[i / ROLE_COUNT][i % ROLE_COUNT], 1);
+    for (size_t i = 0; i < MAX_ROTATIONS; i++)
+        b->buffer_free(b, s->rotations[i].signs);
+    for (size_t i = 0; i < MAX_LAYERS; i++)
+        if (m->key_means[i] && model_attention_backend(m, i) == b) {
+            b->buffer_free(b, m->key_means[i]);
+            m->key_means[i] = NULL;
+        }
+    b->buffer_free(b, s->activation_memory);
+    b->free(b);
 }
 
 void model_free(struct model *m)
 {
     if (!m)
         return;
-    struct backend *b = m->backend;
-    if (b) {
-        for (size_t i = 0; m->layers && i < m->checkpoint->hp.layers; i++)
-            free_weights(b, m->layers[i], ROLE_COUNT);
-        for (size_t i = 0; i < MAX_ROTATIONS; i++)
-            b->buffer_free(b, m->rotations[i].signs);
-        for (size_t i = 0; i < MAX_LAYERS; i++)
-            b->buffer_free(b, m->key_means[i]);
-        b->buffer_free(b, m->activation_memory);
-        b->free(b);
-    }
+    assert(!m->pool.bytes); /* every sequence has been freed */
+    for (size_t i = 0; i < MAX_STAGES; i++)
+        close_stage(m, i);
     pool_free(m->workers);
     file_close(&m->mmproj);
     free(m->layers);
+    free(m->segments);
     free(m->staging);
     free(m->read_buffer);
     free(m);

@@ -1,64 +1,78 @@
-/* A checkpoint loaded on a back end, and its forward pass. */
+/* A checkpoint loaded on one or two back ends, and its forward pass. One thread at a time may call
+ * a model. */
 #ifndef TRIT_MODEL_MODEL_H
 #define TRIT_MODEL_MODEL_H
 
-#include "model/gpu_needs.h"
+#include "model/activations.h"
+#include "model/memory_plan.h"
 #include "model/pages.h"
 #include "model/plan.h"
 #include "model/rope.h"
-
-enum { DEFAULT_BATCH = 128, MAX_BATCH = 4096, LOGIT_ROWS = 128 };
 
 struct weight {
     struct linear linear;  /* of a matrix */
     struct buffer *vector; /* of the others */
 };
 
-/* The rows of one forward pass. The two kinds of mixer take turns with the same buffers. */
-struct activations {
-    struct rows x, angles;
-    struct rows q, k, v, attended;
-    struct rows qkv, z, alpha, beta, recalled;
-    struct rows hidden, logits;
+/* A range of layers on one back end. A layer never changes stage, since that would change its bits.
+ */
+struct stage {
+    struct backend *backend; /* NULL if the stage has no layers */
+    size_t first, end;
+    struct rotation rotations[MAX_ROTATIONS];
+    struct activations a;
+    struct buffer *activation_memory;
 };
 
 struct model {
     const struct checkpoint *checkpoint;
     struct file mmproj; /* A tower may come from this file alone, if the options named one. */
+    struct memory_plan plan;
     /* The model's one thread pool. The back ends borrow it, and between operations so may the
      * thread that calls the model. */
     struct pool *workers;
-    struct backend *backend;
-    size_t batch;               /* the most rows in a pass */
-    size_t logit_rows;          /* the most outputs that stay readable after one */
-    const char *notice;         /* why a slower path was taken, or NULL */
-    struct trit_error fallback; /* why a GPU was passed over, which the notice then says */
+    struct stage stages[MAX_STAGES];
+    struct backend *backend; /* the main stage's */
+    size_t batch;            /* the most rows in a pass */
+    size_t logit_rows;       /* the most outputs that stay readable after one */
+    const char *notice;      /* why a slower path was taken, or NULL */
+    char placement[1536];    /* the notice, if it is about where the layers went */
 
     struct weight (*layers)[ROLE_COUNT]; /* the model's own weights are in layer 0 */
-    struct rotation rotations[MAX_ROTATIONS];
     struct rope rope;
 
     struct kv_format kv;
-    struct buffer
-        *key_means[MAX_LAYERS];     /* for each attention layer, or NULL; the model frees them */
-    size_t page_bytes, state_bytes; /* of a sequence; either may be 0 */
+    /* For each attention layer, on its stage, or NULL. The model frees them. */
+    struct buffer *key_means[MAX_LAYERS];
+    struct page_size page_size, state_size, log_size;
+    size_t page_bytes, state_bytes; /* the totals of the first two; either may be 0 */
     struct page_pool pool;
 
-    struct activations a;
-    struct buffer *activation_memory;
-    float *staging;       /* one row on its way to the back end */
-    uint8_t *read_buffer; /* for a row of the embedding, which stays in its file */
+    struct segment *segments; /* those of a pass, as one stage takes them */
+    float *staging;           /* one row on its way to a back end */
+    uint8_t *read_buffer;     /* for a row of the embedding, which stays in its file */
 };
 
-/* The checkpoint must outlive the model. The options that count are those for the back end,
- * the batch, the KV types and the progress. */
+/* The checkpoint must outlive the model. The options that count are those that memory_plan_place
+ * reads, the threads, the instruction set and the progress. */
 int model_load(struct model **out, const struct checkpoint *checkpoint,
                const struct trit_model_options *options, struct trit_error *err);
+/* The same, but the first `split` layers, which are not all, form a stage of their own even if the
+ * main one is on the CPU too. */
+int model_load_split(struct model **out, const struct checkpoint *checkpoint,
+                     const struct trit_model_options *options, size_t split,
+                     struct trit_error *err);
 void model_free(struct model *m);
 
-/* What model_load checks a GPU against. */
-struct gpu_plan model_gpu_plan(const struct checkpoint *c,
-                               const struct trit_model_options *options);
+/* Changes the format of KV. No sequence may hold any. */
+void model_set_kv(struct model *m, struct kv_format format);
+/* Adds the time of each later operation to *profile, until called with NULL. */
+void model_profile(struct model *m, struct profile *profile);
+/* The back end of an attention layer, by its number among those. */
+struct backend *model_attention_backend(const struct model *m, size_t index);
+/* The host's memory that the weights take, once a drafter or a tower of that size has joined them.
+ */
+uint64_t model_host_weights(const struct model *m, uint64_t companion_bytes);
 
 struct input_row {
     int32_t token;
@@ -73,17 +87,18 @@ struct output {
     const struct selection *selection; /* or NULL */
 };
 
-/* Looks at m->a in the course of a pass, and changes nothing there. Either function may be NULL. */
+/* Looks at the activations in the course of a pass, and changes nothing there. Either function may
+ * be NULL. */
 struct observer {
-    /* m->a.k holds the turned keys of this attention layer, by its number among those. */
-    void (*keys)(void *user, size_t index, size_t n_rows);
-    /* m->a.x holds the stream after this many layers, from 0 to all of them. */
-    void (*stream)(void *user, size_t layers, size_t n_rows);
+    /* s->a.k holds the turned keys of this attention layer, by its number among those. */
+    void (*keys)(void *user, const struct stage *s, size_t index, size_t n_rows);
+    /* s->a.x holds the stream after this many layers, from 0 to all of them. */
+    void (*stream)(void *user, const struct stage *s, size_t layers, size_t n_rows);
     void *user;
 };
 
 struct pass {
-    struct batch batch;             /* of at most m->batch rows */
+    struct batch batch; /* of at most m->batch rows, in segments from sequence_segment */
     const struct input_row *inputs; /* one for each */
     const struct output *outputs;   /* in rising order of row */
     size_t n_outputs;
@@ -103,12 +118,10 @@ int model_read_logits(struct model *m, size_t output, float *to, struct trit_err
 int model_finish(struct model *m, struct trit_error *err);
 bool model_is_lost(const struct model *m);
 
-/* Writes the inputs' embeddings to `x`, as the first layer takes them. */
+/* Writes the inputs' embeddings to rows of the main stage, as the first layer takes them. */
 int model_embed(struct model *m, const struct input_row *inputs, size_t n_rows, struct rows x,
                 struct trit_error *err);
 
-/* The size of a tentative segment's log; 0 if the model has no recurrent layer. */
-size_t model_log_bytes(const struct model *m);
 /* Brings the state to where the first `count` rows of a tentative segment would have, with the same
  * bits. It reads no weights but the smallest, and uses the log up. */
 void model_replay(struct model *m, const struct page *state, const struct page *log, size_t count);

@@ -3,7 +3,7 @@
 #ifndef TRIT_MODEL_PLAN_H
 #define TRIT_MODEL_PLAN_H
 
-#include "format/source.h"
+#include "compute/check/check.h"
 #include "model/checkpoint.h"
 
 enum tensor_role {
@@ -81,6 +81,13 @@ void plan_free(struct model_plan *plan);
 
 /* What these weights take once loaded. */
 uint64_t plan_bytes(const struct weight_plan *weights, size_t count);
+
+/* The kernels that the checkpoint runs on, with KV of that format. */
+struct model_kernels plan_kernels(const struct checkpoint *c, struct kv_format kv);
+/* Reads every weight, the MTP head's too, and fails on one that is not finite or on a fault in that
+ * head. `progress` counts bytes. */
+int plan_check_weights(const struct checkpoint *c, const struct trit_progress *progress,
+                       struct trit_error *err);
 
 /* A GGUF tensor's name is any "blk.N.", the stem, and the suffix. `mtp` is for the head's roles. */
 const char *plan_gguf_stem(const struct hparams *hp, size_t role, bool mtp);

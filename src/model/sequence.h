@@ -2,6 +2,11 @@
  *
  * A sequence is a value. A fork shares all of its memory, and whichever side then writes takes a
  * copy of the pages that it touches. A zeroed sequence is empty.
+ *
+ * These invariants are asserted wherever a sequence is forked or run:
+ *   - There is a KV page for every position below `length`, and draft_start is at most `length`.
+ *   - A pass writes only pages that the sequence alone holds, and a state that it alone holds
+ * unless the rows are tentative.
  */
 #ifndef TRIT_MODEL_SEQUENCE_H
 #define TRIT_MODEL_SEQUENCE_H
@@ -14,8 +19,10 @@ struct sequence {
     struct page *state; /* at `length`. NULL in a dense model, at the start, and once forgotten */
 
     struct page_table draft;
+    struct page_table near; /* for the drafter's layers with a shorter window than the rest */
     struct page *carry;
     size_t draft_start; /* the drafter has seen the positions from here to `length` */
+    size_t near_start;  /* the same for `near` */
     size_t carry_start; /* as in struct draft_memory */
 };
 
@@ -39,7 +46,15 @@ int sequence_reserve(struct model *m, struct sequence *s, size_t count, struct t
 /* Describes them as the rows from `row` of a batch. The caller adds to the length once they ran. */
 struct segment sequence_segment(const struct sequence *s, size_t row, size_t count);
 
-/* The same for a drafter. Reserving also lets go of what has left its window. */
+/* Makes a log, which starts as NULL, ready for a tentative segment, and says first what that would
+ * take. It stays NULL if the model has no recurrent layer. page_drop frees it. */
+size_t sequence_log_cost(const struct model *m, const struct page *log);
+bool sequence_log_reserve(struct model *m, struct page **log);
+/* Adds the first `count` rows of a tentative segment to the sequence, with the bits that they would
+ * have had without the rest, and uses the log up. If memory runs out, it changes nothing. */
+bool sequence_commit(struct model *m, struct sequence *s, const struct page *log, size_t count);
+
+/* The calls for reserving, for a drafter. Reserving also lets go of what has left its window. */
 uint64_t sequence_draft_cost(const struct sequence *s, const struct drafter *d, size_t count);
 int sequence_draft_reserve(struct model *m, struct sequence *s, const struct drafter *d,
                            size_t count, struct trit_error *err);

@@ -14,8 +14,8 @@ int read_vector(float **out, const struct source *s, enum fixup fixup, struct tr
         float x = values[count + i];
         x = fixup == FIX_PLUS_ONE ? x + 1 : fixup == FIX_NEGATIVE_EXP ? -expf(x) : x;
         values[i % s->width * s->rows + i / s->width] = x;
-        if (!isfinite(x))
-            rc = fail(err, TRIT_E_FORMAT, "%s: damaged: tensor %s holds %g; download it again",
+        if (!isfinite(x)) /* the fixup has overflowed */
+            rc = fail(err, TRIT_E_FORMAT, "%s: damaged: tensor %s gives %g; download it again",
                       s->tensor->file->path, s->tensor->name, x);
     }
     free(buffer);
@@ -43,10 +43,15 @@ int load_vector(struct backend *b, struct buffer **out, const struct source *s, 
     return rc;
 }
 
-int load_matrix(struct model *m, struct linear *out, const struct weight_plan *w,
+const struct rotation *stage_rotation(const struct stage *s, const struct model_plan *plan,
+                                      const struct weight_plan *w)
+{
+    return w->rotation ? &s->rotations[w->rotation - plan->rotations] : NULL;
+}
+
+int load_matrix(struct model *m, struct backend *b, struct linear *out, const struct weight_plan *w,
                 struct trit_error *err)
 {
-    struct backend *b = m->backend;
     struct source source = w->source;
     int rc = b->matrix_new(b, &out->matrix, &source, err);
     if (rc == SOURCE_UNEVEN_SCALES) {
@@ -65,11 +70,14 @@ int load_planned(struct model *m, struct weight *out, const struct weight_plan *
                  struct trit_error *err)
 {
     int rc = 0;
-    for (size_t i = 0; !rc && i < count; i++)
+    for (size_t i = 0; !rc && i < count; i++) {
+        out[i].linear.rotation =
+            stage_rotation(&m->stages[STAGE_MAIN], m->checkpoint->plan, &plans[i]);
         if (plans[i].is_matrix)
-            rc = load_matrix(m, &out[i].linear, &plans[i], err);
+            rc = load_matrix(m, m->backend, &out[i].linear, &plans[i], err);
         else if (plans[i].source.tensor)
             rc = load_vector(m->backend, &out[i].vector, &plans[i].source, plans[i].fixup, err);
+    }
     return rc;
 }
 
@@ -79,11 +87,4 @@ void free_weights(struct backend *b, struct weight *weights, size_t count)
         b->buffer_free(b, weights[i].linear.bias);
         b->buffer_free(b, weights[i].vector);
     }
-}
-
-struct rows take_rows(struct buffer *buffer, size_t *used, size_t width, size_t n_rows)
-{
-    struct rows r = {buffer, *used, width, round_up(width, 32) + 16};
-    *used += n_rows * r.stride;
-    return r;
 }

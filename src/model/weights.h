@@ -1,4 +1,4 @@
-/* Putting tensors, and room for activations, on a model's back end. */
+/* Putting tensors on a model's back ends. */
 #ifndef TRIT_MODEL_WEIGHTS_H
 #define TRIT_MODEL_WEIGHTS_H
 
@@ -11,20 +11,19 @@ int upload_floats(struct backend *b, struct buffer **out, const float *values, s
 /* The two together. */
 int load_vector(struct backend *b, struct buffer **out, const struct source *s, enum fixup fixup,
                 struct trit_error *err);
-/* With its bias, which the caller frees. The rotation is left as it is. */
-int load_matrix(struct model *m, struct linear *out, const struct weight_plan *w,
+/* Returns the stage's copy of a weight's rotation, or NULL if it has none. */
+const struct rotation *stage_rotation(const struct stage *s, const struct model_plan *plan,
+                                      const struct weight_plan *w);
+/* Loads a matrix with its bias, which the caller frees. The rotation is left as it is. */
+int load_matrix(struct model *m, struct backend *b, struct linear *out, const struct weight_plan *w,
                 struct trit_error *err);
 
-/* Loads those of `count` weights that have a tensor. The caller frees them, even after a failure.
+/* Loads those of `count` weights that have a tensor on the main stage, with any of the model's
+ * rotations. The caller frees them, even after a failure.
  */
 int load_planned(struct model *m, struct weight *out, const struct weight_plan *plans, size_t count,
                  struct trit_error *err);
 /* All but the matrices, which last as long as the back end. */
 void free_weights(struct backend *b, struct weight *weights, size_t count);
-
-/* Takes the next `n_rows` rows, of a buffer that may be NULL while its size is being found. A
- * stride of an odd number of cache lines keeps the rows of a batch out of each other's cache sets.
- */
-struct rows take_rows(struct buffer *buffer, size_t *used, size_t width, size_t n_rows);
 
 #endif

@@ -52,6 +52,8 @@ gpu_test(test_gpu_kernels.sm_75 env *match_the_cpu TRIT_EMULATOR_ARCH=75 TRIT_EM
 gpu_test(test_gpu_kernels.large_card env * TRIT_EMULATOR_SMS=132 TRIT_EMULATOR_SEED=2
          $<TARGET_FILE:test_gpu_kernels>)
 gpu_test(test_select test_select *)
+gpu_test(test_self_check test_self_check *)
+gpu_test(test_stages test_stages *)
 gpu_test(test_gpu_step test_gpu_step *)
 gpu_test(test_fixtures test_fixtures *)
 gpu_test(test_interleaving test_interleaving *)

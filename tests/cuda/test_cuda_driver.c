@@ -9,7 +9,9 @@
 #include "compute/gpu/cuda/card.h"
 
 static const struct device_needs SMALL = {
-    .bytes = 1 << 20, .tokens = 64, .packing = PACK_Q1_0, .head_dim = 128};
+    .bytes = 1 << 20,
+    .tokens = 64,
+    .kernels = {.products[PACK_Q1_0].width = 1024, .packing = PACK_Q1_0, .head_dim = 128}};
 
 /* The linker puts these in the place of two functions. "auto" then looks for a GPU on a machine
  * that has none, and a test can make each reading of the clock a minute later than the last. */

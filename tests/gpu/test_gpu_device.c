@@ -9,7 +9,9 @@
 #include "compute/device.h"
 
 static const struct device_needs SMALL = {
-    .bytes = 1 << 20, .tokens = 64, .packing = PACK_Q1_0, .head_dim = 128};
+    .bytes = 1 << 20,
+    .tokens = 64,
+    .kernels = {.products[PACK_Q1_0].width = 1024, .packing = PACK_Q1_0, .head_dim = 128}};
 
 /* Random transfers, some overlapping and some larger than a staging block, against memmove. */
 static void test_transfers_happen_in_order(void **state)
@@ -131,7 +133,7 @@ static void test_auto_takes_only_a_device_that_is_right_and_has_room(void **stat
     (void)state;
     struct device_needs large = SMALL, odd = SMALL;
     large.bytes = (uint64_t)12 << 40;
-    odd.rotation_block = 2 * MAX_ROTATION_BLOCK;
+    odd.kernels.rotation_block = 2 * MAX_ROTATION_BLOCK;
     struct backend *faulty = open_gpu(false);
     faulty->project = project_without_bias;
     assert_false(is_taken(faulty, &SMALL, "the check of products differs from the CPU"));

@@ -97,7 +97,7 @@ static void test_only_the_logits_that_are_asked_for_come_back(void **state)
 {
     (void)state;
     struct rig r = open_rig();
-    const struct rows logits = r.m->a.logits;
+    const struct rows logits = r.m->stages[STAGE_MAIN].a.logits;
     for (size_t n = 0; n <= ROWS; n++) {
         const struct gpu_facts cost = cost_of_step(r.m, &r.s, ROWS, n);
         assert_int_equal(cost.submissions, 1);
@@ -113,7 +113,8 @@ static void test_long_work_is_cut_into_submissions(void **state)
     (void)state;
     struct rig r = open_rig();
     struct backend *b = r.m->backend;
-    const struct wiring io = {.in = r.m->a.x, .out = r.m->a.hidden};
+    const struct wiring io = {.in = r.m->stages[STAGE_MAIN].a.x,
+                              .out = r.m->stages[STAGE_MAIN].a.hidden};
     const uint64_t before = gpu_facts(b)->submissions,
                    each = r.m->batch * io.in.width * io.out.width;
     const uint64_t most = 16 * each;

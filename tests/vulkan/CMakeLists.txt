@@ -49,11 +49,13 @@ set_tests_properties(test_layers_speak.vulkan PROPERTIES FAIL_REGULAR_EXPRESSION
                      PASS_REGULAR_EXPRESSION SYNC-HAZARD-WRITE-AFTER-WRITE)
 gpu_test(test_gpu_kernels test_gpu_kernels *)
 gpu_test(test_select test_select *)
+gpu_test(test_stages test_stages *hybrid)
 gpu_test(test_gpu_step test_gpu_step *)
 gpu_test(test_fixtures test_fixtures *match_transformers)
 # This one stays small in the full tests.
 gpu_test(test_interleaving env test_dense -u TRIT_TEST_FULL $<TARGET_FILE:test_interleaving>)
 long_gpu_test(test_interleaving_hybrid test_interleaving *quantised_kv)
 long_gpu_test(test_gpu_device test_gpu_device *)
+long_gpu_test(test_self_check test_self_check *)
 long_gpu_test(test_drafters test_drafters *oracles)
 long_gpu_test(test_vision test_vision a_small_tower*)

@@ -1,5 +1,6 @@
 /* Checks of one back end against another, through backend.h alone. A check gives both the same
- * random input. They run when a GPU is chosen, in the tests, and in `make bench-gpu`. */
+ * random input. They run when a GPU is chosen, in `trit validate`, in the tests, and in `make
+ * bench-gpu`. */
 #ifndef TRIT_COMPUTE_CHECK_CHECK_H
 #define TRIT_COMPUTE_CHECK_CHECK_H
 
@@ -55,6 +56,23 @@ struct check {
  * difference over that of the reference. Both back ends keep the check's matrices. */
 int check_run(const struct check *c, struct backend *tested, struct backend *reference,
               double *error, struct trit_error *err);
+
+/* The kernels that a model uses. A packing here is a plain one (format/codec.h) or PTQ1_0. */
+struct model_kernels {
+    struct {
+        size_t width, rotation; /* the width is 0 if no matrix has this packing */
+    } products[PACK_COUNT];     /* for each, one matrix that stands for the rest */
+    enum packing packing;       /* of most weights */
+    size_t rotation_block;      /* the largest, or 0 */
+    size_t head_dim;
+    struct kv_format kv;
+    size_t gdn_dim; /* or 0 */
+};
+
+/* The self-check: check_run for those kernels and no others, so that little is compiled only for
+ * this. *error, if given, gets the largest of the checks' errors. */
+int check_model_kernels(const struct model_kernels *k, struct backend *tested,
+                        struct backend *reference, double *error, struct trit_error *err);
 
 /* Checks that between them reach every kernel. */
 const struct check *check_list(size_t *count);

@@ -195,8 +195,8 @@ void try_delta(struct trial *t, const struct delta_check *c, size_t n_rows)
 
     delta_pass(t, op, segments, t->chunk);
     segments[0].count = segments[1].row = 2;
-    segments[0].log = (const void *)t; /* any pointer marks it as tentative */
+    segments[0].tentative = true;
     delta_pass(t, op, segments, SECOND_ROWS);
-    segments[0].log = NULL;
+    segments[0].tentative = false;
     delta_pass(t, op, segments, t->chunk);
 }

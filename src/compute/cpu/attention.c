@@ -57,6 +57,11 @@ static size_t slots_of(const struct workload *w)
     return max_size(3 * w->rows * w->heads, MIN_SLOTS);
 }
 
+size_t cpu_attend_bytes(const struct workload *w)
+{
+    return (w->rows * w->heads * w->head_dim + slots_of(w) * (w->head_dim + 2)) * sizeof(float);
+}
+
 bool cpu_attend_reserve(struct cpu *cpu)
 {
     const struct workload *w = &cpu->workload;

@@ -89,6 +89,12 @@ static int reserve(struct backend *b, const struct workload *workload, struct tr
     return 0;
 }
 
+/* This leaves out the few rows that each thread has. */
+uint64_t cpu_working_bytes(const struct workload *workload)
+{
+    return (uint64_t)MAX_PRODUCTS * cpu_input_bytes(workload) + cpu_attend_bytes(workload);
+}
+
 static int finish(struct backend *b, struct trit_error *err)
 {
     (void)b;

@@ -38,6 +38,10 @@ static inline float *row_at(struct rows r, size_t row)
 /* pool_run, with the time entered under `op`. */
 void cpu_run(struct cpu *cpu, enum operation op, size_t count, pool_fn *fn, void *job);
 
+/* The size of each of cpu->inputs, and of all that attention works in. */
+size_t cpu_input_bytes(const struct workload *w);
+size_t cpu_attend_bytes(const struct workload *w);
+
 /* Each sets aside its operation's working memory; false if memory ran out. */
 bool cpu_project_reserve(struct cpu *cpu);
 bool cpu_attend_reserve(struct cpu *cpu);

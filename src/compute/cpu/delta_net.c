@@ -40,7 +40,7 @@ bool cpu_delta_net_reserve(struct cpu *cpu)
 static float *working_state(const struct job *job, const struct segment *s, size_t thread,
                             float *state, size_t n_runs, size_t run, size_t stride)
 {
-    if (!s->log)
+    if (!s->tentative)
         return state;
     float *spare = job->cpu->spare_states + thread * spare_floats(&job->cpu->workload);
     for (size_t i = 0; i < n_runs; i++)

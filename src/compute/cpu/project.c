@@ -32,14 +32,20 @@ static size_t padded_width(const struct cpu *cpu)
     return round_up(cpu->workload.width, GROUP);
 }
 
-bool cpu_project_reserve(struct cpu *cpu)
+size_t cpu_input_bytes(const struct workload *w)
 {
-    size_t width = padded_width(cpu), row_bytes = 0;
+    size_t width = round_up(w->width, GROUP), row_bytes = 0;
     for (enum form form = 0; form < FORM_COUNT; form++)
         row_bytes = max_size(row_bytes, width / form_info(form).columns * form_info(form).bytes);
+    return w->rows * row_bytes;
+}
+
+bool cpu_project_reserve(struct cpu *cpu)
+{
+    const size_t width = padded_width(cpu);
     bool ok = true;
     for (size_t i = 0; i < MAX_PRODUCTS; i++) {
-        cpu->inputs[i] = block_alloc(cpu->workload.rows * row_bytes);
+        cpu->inputs[i] = block_alloc(cpu_input_bytes(&cpu->workload));
         ok = ok && cpu->inputs[i];
     }
     cpu->rows = block_alloc(pool_size(cpu->backend.workers) * 2 * width * sizeof *cpu->rows);

@@ -28,7 +28,7 @@ static size_t write_table(struct job *job)
         const size_t count = min_size(s->count - min_size(job->done, s->count), job->longest);
         table[i] =
             (struct delta_segment){address_of(s->state) + op->index * layer * sizeof(float),
-                                   (uint32_t)(s->row + job->done), (uint32_t)count, s->log != NULL};
+                                   (uint32_t)(s->row + job->done), (uint32_t)count, s->tentative};
         rows += count;
     }
     return rows;

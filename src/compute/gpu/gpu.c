@@ -175,6 +175,7 @@ int backend_open_gpu(struct backend **out, const struct gpu_options *options,
         gpu_free(&g->backend);
         return rc;
     }
+    g->backend.memory = g->facts.memory;
     *out = &g->backend;
     return 0;
 }

@@ -71,6 +71,11 @@ int identity_find(struct identity *out, const char *folder, const struct model *
     hasher_add(&h[OWNER], &means, sizeof means);
     hasher_add(&h[OWNER], m->backend->device, strlen(m->backend->device) + 1);
     hasher_add(&h[OWNER], m->backend->kernels, strlen(m->backend->kernels) + 1);
+    const struct stage *front = &m->stages[STAGE_FRONT];
+    if (front->backend) { /* a model in one stage keeps the digest of version 1 */
+        hasher_add(&h[OWNER], &(uint64_t){front->end}, sizeof(uint64_t));
+        hasher_add(&h[OWNER], front->backend->kernels, strlen(front->backend->kernels) + 1);
+    }
     rc = gguf ? add_file(h, HASHERS, folder, &c->gguf.file, err) : add_folder(h, folder, c, err);
     if (!rc && options->mmproj)
         rc = add_file(&h[OWNER], 1, folder, &m->mmproj, err);

@@ -13,26 +13,46 @@
 #include <assert.h>
 #include <stdlib.h>
 
-static void observe(void *user, size_t layers, size_t n_rows)
+static void observe(void *user, const struct stage *s, size_t layers, size_t n_rows)
 {
     const struct draft_block *d = user;
-    const struct rows x = d->net.target->a.x;
     struct rows tap = d->taps;
-    for (size_t i = 0; i < d->file.n_taps; i++, tap.offset += x.width)
-        for (size_t row = 0; d->file.taps[i] == layers && row < n_rows; row++)
-            copy_row(d->net.backend, tap, row, x, row);
+    for (size_t i = 0; i < d->file.n_taps; i++, tap.offset += s->a.x.width)
+        if (d->file.taps[i] == layers)
+            send_rows(d->net.backend, tap, s->backend, s->a.x, n_rows);
 }
 
-/* Appends the positions of a segment to the drafter's own batch, and returns their new segment. */
-static struct segment *add_segment(struct draft_block *d, struct batch *batch,
-                                   const struct segment *from)
+/* Appends the positions of a sequence to the drafter's own batch, and returns their first row. With
+ * `open`, they all see each other. */
+static size_t add_segment(struct draft_block *d, struct batch *batch,
+                          const struct draft_memory *memory, bool open)
 {
-    struct segment *s = &d->net.segments[batch->n_segments++];
-    *s = *from;
+    struct segment *s = &d->net.segments[batch->n_segments], *near = &d->near[batch->n_segments++];
+    *s = memory->segment;
     s->row = batch->n_rows;
+    s->end = open ? s->position + s->count : 0;
+    *near = *s;
+    near->pages = memory->near_pages;
+    near->start = memory->near_start;
     for (size_t i = 0; i < s->count; i++)
         network_place(&d->net, batch->n_rows++, text_place(s->position + i));
-    return s;
+    return s->row;
+}
+
+/* Runs a layer's attention on the pages that hold that layer. Without `whole` it only stores. */
+static void attend(const struct draft_block *d, size_t layer, struct wiring io, struct batch batch,
+                   bool whole)
+{
+    const struct layer l = network_layer(&d->net, d->layers[layer].roles);
+    const bool near = block_layer_is_near(&d->file, layer);
+    size_t index = 0;
+    for (size_t i = 0; i < layer; i++)
+        index += block_layer_is_near(&d->file, i) == near;
+    struct attention op = layer_attention_op(&l, index);
+    op.window = d->file.windows[layer];
+    op.q.buffer = whole ? op.q.buffer : NULL;
+    batch.segments = near ? d->near : batch.segments;
+    layer_attend(&l, io, &op, &batch);
 }
 
 static int ingest(struct drafter *drafter, const struct input_row *inputs,
@@ -46,20 +66,16 @@ static int ingest(struct drafter *drafter, const struct input_row *inputs,
     if (!count)
         return 0;
     for (const struct draft_memory *m = memories; m < memories + count; m++) {
-        const struct segment *s = add_segment(d, &batch, &m->segment);
-        assert(s->row <= m->segment.row); /* so no tap is overwritten before it has moved */
-        for (size_t i = 0; s->row != m->segment.row && i < s->count; i++)
-            copy_row(n->backend, d->taps, s->row + i, d->taps, m->segment.row + i);
+        const size_t row = add_segment(d, &batch, m, false);
+        assert(row <= m->segment.row); /* so no tap is overwritten before it has moved */
+        for (size_t i = 0; row != m->segment.row && i < m->segment.count; i++)
+            copy_row(n->backend, d->taps, row + i, d->taps, m->segment.row + i);
     }
     multiply_rows(n->backend, &parts[PART_FUSE], (struct wiring){.in = d->taps, .out = n->a.x}, 0,
                   batch.n_rows);
     network_normalize(n, n->a.x, n->a.x, &parts[PART_FUSED_NORM], batch.n_rows);
-    for (size_t i = 0; i < n->hp->layers; i++) {
-        const struct layer l = network_layer(n, d->layers[i].roles);
-        struct attention op = layer_attention_op(&l, i);
-        op.q.buffer = NULL;
-        layer_attend(&l, (struct wiring){.in = n->a.x}, &op, &batch);
-    }
+    for (size_t i = 0; i < n->hp->layers; i++)
+        attend(d, i, (struct wiring){.in = n->a.x}, batch, false);
     return 0;
 }
 
@@ -109,10 +125,8 @@ static void run_layer(const struct draft_block *d, size_t index, const struct ba
     const struct weight *parts = d->layers[index].parts;
     const struct layer l = network_layer(&d->net, d->layers[index].roles);
     const size_t n_rows = batch->n_rows;
-    struct attention op = layer_attention_op(&l, index);
-    op.window = d->file.windows[index];
-    layer_attend(&l, enter(d, &l, ROLE_MIXER_NORM, &parts[PART_ATTENTION_BASE], n_rows), &op,
-                 batch);
+    attend(d, index, enter(d, &l, ROLE_MIXER_NORM, &parts[PART_ATTENTION_BASE], n_rows), *batch,
+           true);
     leave(d, &parts[PART_ATTENTION_BASE], n_rows);
     layer_feed_forward(&l, enter(d, &l, ROLE_FFN_NORM, &parts[PART_FFN_BASE], n_rows), n_rows);
     leave(d, &parts[PART_FFN_BASE], n_rows);
@@ -122,14 +136,9 @@ static void run_layer(const struct draft_block *d, size_t index, const struct ba
 static int propose_group(struct draft_block *d, struct draft_request *requests, size_t count,
                          struct trit_error *err)
 {
-    const size_t window = d->net.drafter.window;
     struct batch batch = {.segments = d->net.segments};
-    for (size_t i = 0; i < count; i++) {
-        struct segment *s = add_segment(d, &batch, &requests[i].memory.segment);
-        if (window && s->position > s->start + window)
-            s->start = s->position - window;
-        s->end = d->file.causal ? 0 : s->position + s->count;
-    }
+    for (size_t i = 0; i < count; i++)
+        add_segment(d, &batch, &requests[i].memory, !d->file.causal);
     const int rc = block_input(d, requests, count, err);
     if (rc)
         return rc;
@@ -169,6 +178,7 @@ static void destroy(struct drafter *drafter)
         free_weights(d->net.target->backend, d->layers[i].parts, PART_COUNT);
     }
     free(d->layers);
+    free(d->near);
     free(d->noise_levels);
     free(d->confidence);
     free(d->confidence_bias);
@@ -200,13 +210,14 @@ static int load(struct draft_block *d, struct trit_error *err)
 {
     struct network *n = &d->net;
     const struct block_file *f = &d->file;
-    d->group = min_size(min_size(n->target->batch, GROUP_SEQUENCES), GROUP_ROWS / f->block);
+    d->group = min_size(n->target->batch, block_file_group(f));
     d->logit_rows = min_size(d->group * n->drafter.max_drafts, GROUP_LOGITS);
     const struct network_size size = {n->target->batch, d->group * f->block, d->logit_rows,
                                       max_size(f->n_taps * n->hp->embd, f->rank), lay_out};
     rope_init(&d->rope, &n->hp->rope, NULL);
     d->layers = calloc(n->hp->layers, sizeof *d->layers);
-    int rc = d->layers ? network_init(n, &size, err) : fail_nomem(err);
+    d->near = calloc(n->target->batch, sizeof *d->near);
+    int rc = d->layers && d->near ? network_init(n, &size, err) : fail_nomem(err);
     for (size_t i = 0; !rc && i < n->hp->layers; i++) {
         rc = load_planned(n->target, d->layers[i].roles, &f->c->plan->weights[i * ROLE_COUNT],
                           ROLE_COUNT, err);
@@ -236,6 +247,8 @@ int block_open(struct drafter **out, struct model *target, struct block_file *fi
         .max_drafts = info.max_drafts,
         .page_bytes = KV_PAGE * info.bytes_per_token,
         .window = info.window,
+        .near_page_bytes = KV_PAGE * info.near_bytes_per_token,
+        .near_window = info.near_window,
         .scratch_rows = d->file.block,
         .ingest = ingest,
         .propose = propose,

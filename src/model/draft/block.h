@@ -16,6 +16,7 @@ struct draft_block {
     struct rope rope;
     struct block_layer *layers; /* the drafter's own weights are in layer 0 */
 
+    struct segment *near;     /* net.segments again, with the pages of the near layers */
     size_t group, logit_rows; /* the most sequences in a group, and the most drafts for them all */
 
     struct rows taps; /* joined, for the rows of the target's last pass */

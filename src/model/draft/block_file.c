@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "model/draft/network.h"
 #include "model/planner.h"
 
 enum { DSPARK_CONTEXT = 4096 }; /* it was trained on no more, and its drafts get worse beyond */
@@ -329,6 +330,17 @@ static size_t window_of(const struct block_file *f)
     return window == SIZE_MAX ? 0 : window;
 }
 
+bool block_layer_is_near(const struct block_file *f, size_t layer)
+{
+    const size_t widest = window_of(f);
+    return f->windows[layer] && (!widest || f->windows[layer] < widest);
+}
+
+size_t block_file_group(const struct block_file *f)
+{
+    return min_size(GROUP_SEQUENCES, GROUP_ROWS / f->block);
+}
+
 struct drafter_info block_file_info(const struct block_file *f)
 {
     static const char *const names[] = {
@@ -339,11 +351,21 @@ struct drafter_info block_file_info(const struct block_file *f)
         .name = names[f->variant],
         .max_drafts = min_size(f->block - f->first_row, MAX_TENTATIVE - 1),
         .memory_bytes = plan_bytes(f->c->plan->weights, f->c->plan->n_weights),
-        .bytes_per_token =
-            hparams_kv_bytes_per_token(hp, (struct kv_format){TRIT_KV_F16, TRIT_KV_F16}),
         .window = window_of(f),
     };
-    for (size_t i = 0; i < hp->layers; i++)
+    const struct kv_format f16 = {TRIT_KV_F16, TRIT_KV_F16};
+    const size_t layer_bytes = kv_layer_bytes(f16, hp->kv_heads, hp->head_dim) / KV_PAGE;
+    for (size_t i = 0; i < hp->layers; i++) {
         info.memory_bytes += plan_bytes(f->parts[i], PART_COUNT);
+        if (block_layer_is_near(f, i)) {
+            info.near_bytes_per_token += layer_bytes;
+            info.near_window = max_size(info.near_window, f->windows[i]);
+        } else {
+            info.bytes_per_token += layer_bytes;
+        }
+    }
+    const size_t group = block_file_group(f);
+    network_estimate(&info, hp, group * f->block, min_size(group * info.max_drafts, GROUP_LOGITS),
+                     f->n_taps * hp->embd);
     return info;
 }

@@ -54,6 +54,10 @@ struct block_file {
 int block_file_open(struct block_file *f, const struct checkpoint *target, const char *path,
                     struct trit_error *err);
 void block_file_close(struct block_file *f);
+/* Whether the layer sees less far back than another, so that its pages can go sooner. */
+bool block_layer_is_near(const struct block_file *f, size_t layer);
+/* The most sequences that draft at once. */
+size_t block_file_group(const struct block_file *f);
 struct drafter_info block_file_info(const struct block_file *f);
 
 #endif

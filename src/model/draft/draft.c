@@ -62,16 +62,16 @@ int drafter_probe(struct drafter_info *out, const struct checkpoint *target, con
     return rc;
 }
 
-static int check_room(const struct checkpoint *target, const struct drafter_info *info,
+static int check_room(const struct model *target, const struct drafter_info *info,
                       struct trit_error *err)
 {
-    const uint64_t needed = target->memory_bytes + info->memory_bytes;
+    const uint64_t needed = model_host_weights(target, info->memory_bytes);
     if (!info->memory_bytes || needed <= memory_limit())
         return 0;
     return fail(err, TRIT_E_NOMEM,
                 "%s: with its %s drafter the weights need %" PRIu64 " MiB, and this process may "
                 "use %" PRIu64 "; use --spec ngram",
-                target->path, info->name, needed >> 20, memory_limit() >> 20);
+                target->checkpoint->path, info->name, needed >> 20, memory_limit() >> 20);
 }
 
 int drafter_open(struct drafter **out, struct model *target, const char *path,
@@ -83,7 +83,7 @@ int drafter_open(struct drafter **out, struct model *target, const char *path,
     *out = NULL;
     int rc = choose(&info, &file, target->checkpoint, path, wanted, err);
     if (!rc)
-        rc = check_room(target->checkpoint, &info, err);
+        rc = check_room(target, &info, err);
     if (!rc && file.c)
         rc = block_open(out, target, &file, err);
     else if (!rc && info.speculation == TRIT_SPEC_MTP)

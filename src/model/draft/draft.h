@@ -9,9 +9,13 @@ struct drafter_info {
     enum trit_speculation speculation; /* MTP, DSPARK or DFLASH; OFF, and all else 0, if none */
     const char *name;                  /* for people: "DSpark", "DFlash", "DFlash2" or "MTP" */
     size_t max_drafts;
-    uint64_t memory_bytes;  /* the weights once loaded, without what is borrowed */
-    size_t bytes_per_token; /* of a sequence, for the positions in the window */
-    size_t window;          /* 0: all positions */
+    uint64_t memory_bytes; /* the weights once loaded, without what is borrowed */
+    uint64_t working_bytes,
+        row_bytes; /* about what it works in: once, and for each row of a batch */
+    /* What a sequence keeps, as in struct drafter. */
+    size_t carry_bytes;
+    size_t bytes_per_token, window;
+    size_t near_bytes_per_token, near_window;
 };
 
 /* Both choose alike. AUTO takes the file at `path` if that is not NULL, else the target's MTP head,

@@ -37,21 +37,24 @@ static size_t page_bytes(const struct hparams *hp)
 struct drafter_info mtp_info(const struct checkpoint *c)
 {
     const struct weight_plan *plans = c->plan->mtp;
-    return (struct drafter_info){
+    struct drafter_info info = {
         .speculation = TRIT_SPEC_MTP,
         .name = "MTP",
         .max_drafts = MTP_DRAFTS,
         .memory_bytes = plan_bytes(plans + ROLE_HEAD, MTP_ROLE_COUNT - ROLE_HEAD),
         .bytes_per_token = page_bytes(&c->hp) / KV_PAGE,
+        .carry_bytes = SLOTS * c->hp.embd * sizeof(float),
     };
+    network_estimate(&info, &c->hp, GROUP_SEQUENCES, GROUP_SEQUENCES, 3 * c->hp.embd);
+    return info;
 }
 
-static void observe(void *user, size_t layers, size_t n_rows)
+static void observe(void *user, const struct stage *s, size_t layers, size_t n_rows)
 {
     const struct mtp *d = user;
     const struct model *m = d->net.target;
     if (layers == d->net.hp->layers)
-        network_normalize(&d->net, d->observed, m->a.x, &m->layers[0][ROLE_OUTPUT_NORM], n_rows);
+        network_normalize(&d->net, d->observed, s->a.x, &m->layers[0][ROLE_OUTPUT_NORM], n_rows);
 }
 
 static struct rows slots_of(const struct mtp *d, struct buffer *carry)
@@ -262,7 +265,7 @@ int mtp_open(struct drafter **out, struct model *target, struct trit_error *err)
         .kind = "mtp",
         .max_drafts = MTP_DRAFTS,
         .page_bytes = page_bytes(hp),
-        .carry_bytes = SLOTS * hp->embd * sizeof(float),
+        .carry_bytes = mtp_info(target->checkpoint).carry_bytes,
         .scratch_rows = MTP_DRAFTS,
         .ingest = ingest,
         .propose = propose,

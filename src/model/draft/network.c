@@ -25,6 +25,15 @@ static size_t lay_out(struct network *n, struct buffer *buffer, const struct net
     return used;
 }
 
+void network_estimate(struct drafter_info *info, const struct hparams *hp, size_t run,
+                      size_t logits, size_t observed)
+{
+    const size_t stored = hp->embd + hp->rope.dims + 2 * hp->kv_heads * hp->head_dim;
+    const size_t whole = stored + 3 * hp->heads * hp->head_dim + hp->ff + 3 * hp->embd;
+    info->row_bytes = (stored + observed) * sizeof(float);
+    info->working_bytes = (run * whole + logits * hp->vocabulary) * sizeof(float);
+}
+
 int network_init(struct network *n, const struct network_size *size, struct trit_error *err)
 {
     const struct hparams *hp = n->hp;

@@ -38,6 +38,11 @@ struct network_size {
 int network_init(struct network *n, const struct network_size *size, struct trit_error *err);
 void network_free(struct network *n);
 
+/* Fills in a drafter's working memory, for the most rows that it runs and gives logits for. Each
+ * row of the target's batch takes `observed` floats besides. */
+void network_estimate(struct drafter_info *info, const struct hparams *hp, size_t run,
+                      size_t logits, size_t observed);
+
 static inline struct layer network_layer(const struct network *n, const struct weight *w)
 {
     return (struct layer){n->backend, n->hp, &n->a, w};

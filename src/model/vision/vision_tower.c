@@ -44,7 +44,7 @@ static int load_part(struct model *m, struct weight *out, const struct weight_pl
 {
     int rc = 0;
     if (!out->linear.matrix && !out->vector)
-        rc = w->is_matrix ? load_matrix(m, &out->linear, w, err)
+        rc = w->is_matrix ? load_matrix(m, m->backend, &out->linear, w, err)
                           : load_vector(m->backend, &out->vector, &w->source, FIX_NONE, err);
     if (!rc && w->bias.tensor && !out->linear.bias)
         rc = load_vector(m->backend, &out->linear.bias, &w->bias, FIX_NONE, err);
@@ -100,15 +100,15 @@ static int read_weights(struct tower *t, struct trit_error *err)
     return rc;
 }
 
-static int check_memory(const struct tower_plan *plan, const struct checkpoint *c,
+static int check_memory(const struct tower_plan *plan, const struct model *m,
                         struct trit_error *err)
 {
-    const uint64_t needed = c->memory_bytes + weight_bytes(plan);
+    const uint64_t needed = model_host_weights(m, weight_bytes(plan));
     if (needed > memory_limit())
         return fail(err, TRIT_E_NOMEM,
                     "%s: with its vision tower the weights need %" PRIu64
                     " MiB, and this process may use %" PRIu64 "; choose a smaller model",
-                    c->path, needed >> 20, memory_limit() >> 20);
+                    m->checkpoint->path, needed >> 20, memory_limit() >> 20);
     return 0;
 }
 
@@ -119,8 +119,8 @@ int tower_new(struct tower **out, struct model *m, const char *mmproj, bool quan
     int rc = t ? tower_plan_new(&t->plan, m->checkpoint, mmproj, quantize, err) : fail_nomem(err);
     if (!rc && m->mmproj.path)
         rc = file_check_same(&m->mmproj, &t->plan->gguf.file, err);
-    if (!rc && device_is_cpu(m->backend))
-        rc = check_memory(t->plan, m->checkpoint, err);
+    if (!rc)
+        rc = check_memory(t->plan, m, err);
     if (!rc)
         rc = read_weights(t, err);
     if (rc) {

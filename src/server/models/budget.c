@@ -39,9 +39,9 @@ void budget_place(struct models *all, struct model_entry *m)
         all->gpu = device_survey(&options);
     all->surveyed = true;
     monitor_leave(&all->monitor);
-    if (all->gpu.bytes)
-        m->gpu = model_gpu_plan(m->checkpoint, &options);
-    m->on_gpu = device_takes(&all->gpu, &m->gpu.needs);
+    const struct memory_plan plan = memory_plan_place(m->checkpoint, &options, &all->gpu);
+    m->gpu = plan.on[MEMORY_GPU];
+    m->on_gpu = plan.gpu_layers;
 }
 
 /* Whether the model's weights and sequences count against that memory. */
@@ -169,7 +169,7 @@ static bool gpu_can_load(struct models *all, const struct model_entry *m)
 {
     struct budget others = budget_of(all, NULL, GPU);
     return !others.fixed ||
-           others.fixed + others.held + gpu_plan_bytes(&m->gpu, m->context) <= others.total;
+           others.fixed + others.held + footprint_bytes(&m->gpu, m->context) <= others.total;
 }
 
 bool budget_fits(struct models *all, const struct ticket *joining)
@@ -248,7 +248,7 @@ static struct room room_in(struct models *all, const struct model_entry *m, bool
     else if (fixed <= room.total)
         room.tokens = SIZE_MAX;
     if (memory == GPU && m->on_gpu)
-        room.tokens = min_size(room.tokens, gpu_plan_tokens(&m->gpu, room.total));
+        room.tokens = min_size(room.tokens, footprint_tokens(&m->gpu, room.total));
     return room;
 }
 
@@ -286,7 +286,7 @@ int budget_refuse(struct models *all, const struct model_entry *m, size_t tokens
         kv = budget_sequence(all, m, tokens) - state;
     }
     if (room.memory == GPU) /* the plan also has the drafter's KV, and a tower that is not in use */
-        working += excess(gpu_plan_bytes(&m->gpu, tokens), weights + working + state + kv);
+        working += excess(footprint_bytes(&m->gpu, tokens), weights + working + state + kv);
     return fail(
         err, TRIT_E_NOMEM,
         "%s: needs %.1f MiB (weights %.1f, working space %.1f, state and checkpoints %.1f, KV "

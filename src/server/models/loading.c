@@ -39,7 +39,7 @@ static int open_engine(struct models *all, struct model_entry *m, struct trit_pr
     options.progress = progress;
     int rc = engine_open_with(&m->weights, m->checkpoint, m->tokenizer, &options, err);
     if (!rc)
-        m->on_gpu = !device_is_cpu(engine_weights(m->weights)->backend);
+        m->on_gpu = engine_weights(m->weights)->plan.gpu_layers;
     return !rc && all->settings->warm_up ? warm_up(m->weights, err) : rc;
 }
 

@@ -33,7 +33,7 @@ struct model_entry {
     struct trit_error no_vision; /* why it takes no images; the status is 0 if it does */
     struct image_limits image_limits;
     uint64_t tower_bytes, drafter_bytes;
-    struct gpu_plan gpu; /* zeros if the server has no GPU */
+    struct footprint gpu; /* zeros if the server has no GPU */
 
     atomic_bool on_gpu; /* where it was last loaded; before that, where it is expected to be */
 

@@ -175,11 +175,10 @@ static struct delta_net random_delta_net(void)
 /* Returns the output. */
 static float *run_delta_net(struct backend *b, struct delta_net op, float *state, bool tentative)
 {
-    float *out = allot_floats((size_t)STEPS * INNER), log = 0;
+    float *out = allot_floats((size_t)STEPS * INNER);
     op.qkv = as_rows(copy_floats((float *)op.qkv.buffer, (size_t)STEPS * CHANNELS), CHANNELS);
     op.out = as_rows(out, INNER);
-    const struct segment s = {
-        .count = STEPS, .state = as_buffer(state), .log = tentative ? (const void *)&log : NULL};
+    const struct segment s = {.count = STEPS, .state = as_buffer(state), .tentative = tentative};
     b->delta_net(b, &op, &(struct batch){&s, 1, STEPS});
     return out;
 }

@@ -51,7 +51,7 @@ static void expect_over(struct trit_session *s)
 static uint64_t bytes_for(struct trit_model *model, size_t tokens)
 {
     const struct model *m = engine_weights(model);
-    return engine_session_bytes(&m->checkpoint->hp, m->kv, tokens);
+    return memory_plan_sequence(&m->plan, tokens);
 }
 
 static void test_paths_share_their_pages(void **state)

@@ -57,7 +57,7 @@ static void world_open(struct world *w, const struct texts *texts, uint64_t seed
     o.cache_dir = seed % 2 ? w->folder.path : NULL;
     w->model = open_model(texts->file, o);
     const struct model *m = engine_weights(w->model);
-    w->one_session = engine_session_bytes(&m->checkpoint->hp, m->kv, texts->length);
+    w->one_session = memory_plan_sequence(&m->plan, texts->length);
 }
 
 static void world_close(struct world *w, struct engine_stats *total)

@@ -299,7 +299,7 @@ static void advance_by_rounds(struct rig *r, struct sequence *s, size_t length)
 {
     struct page *log = NULL;
     struct sequence other = {0};
-    assert_true(page_own(&r->model->pool, &log, model_log_bytes(r->model)));
+    assert_true(sequence_log_reserve(r->model, &log));
     for (size_t round = 0; s->length < length; round++) {
         const size_t start = s->length;
         const size_t kept =
@@ -311,9 +311,8 @@ static void advance_by_rounds(struct rig *r, struct sequence *s, size_t length)
         const struct feed feeds[] = {{&other, r->tokens + 50, .count = 2, .hidden = round % 2},
                                      {s, tokens, MAX_TENTATIVE, .log = log}};
         run_pass(r, feeds, COUNT_OF(feeds));
-        if (log)
-            model_replay(r->model, s->state, log, kept);
-        s->length = start + kept;
+        s->length = start;
+        assert_true(sequence_commit(r->model, s, log, kept));
     }
     sequence_free(r->model, &other);
     page_drop(&r->model->pool, &log);

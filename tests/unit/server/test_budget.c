@@ -106,7 +106,8 @@ static void test_another_model_must_leave_room_for_the_whole_context(void **stat
 
     w.a.context = budget_room(&w.all, &w.a, false);
     const struct trit_model_options options = {.context = w.a.context};
-    assert_true(model_gpu_plan(w.a.checkpoint, &options).needs.bytes <= CARD.bytes);
+    assert_true(memory_plan_place(w.a.checkpoint, &options, &CARD).gpu_layers ==
+                w.a.checkpoint->hp.layers);
     assert_false(fits(&w, 1));
     w.b.on_gpu = false;
     assert_true(fits(&w, 1));
