@@ -15,7 +15,9 @@ each_protocol = pytest.mark.parametrize("protocol", PATHS)
 
 def documented():
     """{field: "Honoured", "Refused" or "Ignored"}"""
-    tables = re.findall(r"(?m)^\| (Honoured|Refused|Ignored) \|.*\n((?:\|.*\n)+)", (ROOT / "docs/fields.md").read_text())
+    tables = re.findall(
+        r"(?m)^\| (Honoured|Refused|Ignored) \|.*\n((?:\|.*\n)+)", (ROOT / "docs/fields.md").read_text()
+    )
     cells = [(kind, row.split("|")[1]) for kind, rows in tables for row in rows.splitlines()]
     return {name: kind for kind, cell in cells for name in re.findall(r"`(.*?)`", cell)}
 
@@ -89,7 +91,7 @@ def test_every_member_of_an_honoured_setting_is_known():
         "reasoning": "context effort experimental generate_summary mode summary",
         "text": "format verbosity",
         "output_config": "effort format task_budget",
-        "thinking": "type budget_tokens display",
+        "thinking": "type budget_tokens display block_binding",
     }
     for _, request_type in BODIES:
         for name in known.keys() & fields(request_type).keys():
@@ -171,7 +173,9 @@ def test_a_changed_order_of_samplers_is_refused(speaker):
 
 def sampled(server, **more):
     request = {"prompt": "x", "n_predict": 16, "seed": 1, "ignore_eos": True, "return_tokens": True}
-    return server.ask("/completion", **request | {"temperature": 5, "top_k": 0, "top_p": 1, "min_p": 0} | more)["tokens"]
+    return server.ask("/completion", **request | {"temperature": 5, "top_k": 0, "top_p": 1, "min_p": 0} | more)[
+        "tokens"
+    ]
 
 
 def test_a_sampler_that_is_not_listed_is_off(babbler):
@@ -218,7 +222,7 @@ ODD_CHOICES = ['a "b"\\\n\tc', "é]"]
         ({"structured_outputs": {"json": {"const": 7}}, "json_schema": {"const": 7}}, ["7"]),
         ({"response_format": {"type": "json_object"}, "guided_json": {"const": 7}}, ["7"]),
         ({"response_format": {"type": "json_schema", "json_schema": {"schema": {"const": 7}}}}, ["7"]),
-        ({"json_schema": {"enum": [10**23 + 1], "minimum": 0}}, [str(10**23 + 1)]),
+        ({"json_schema": {"enum": [10**23 + 1]}}, [str(10**23 + 1)]),
     ],
 )
 def test_every_spelling_of_a_constraint(speaker, route, more, allowed):

@@ -34,7 +34,7 @@ def seen(start, tmp_path_factory):
     template = tmp_path_factory.mktemp("mirror") / "mirror.jinja"
     template.write_text(
         "{% if at is defined %}{{ raise_exception('@' + ([messages, tools] | tojson)[at:at + 150] + '@') }}{% endif %}"
-        "{{ tools | tojson }}"
+        "{{ [messages, tools] | tojson }}"
     )
     server = start("qwen3", "Hi.", flags=("--chat-template-file", template))
 
@@ -111,7 +111,9 @@ def test_no_text_of_a_chat_message_is_lost(seen):
     old = {"name": "look", "arguments": '{"k": "under"}'}
     said = {"role": "assistant", "name": "Bea", "refusal": "I will not", "function_call": old, "tool_calls": [custom]}
     shown = seen("chat", [HI | {"name": "Ann"}, said, AGAIN])
-    assert [word for word in ("Ann", "Bea", "I will not", "patch", "+ line", "look", "under") if word not in shown] == []
+    assert [
+        word for word in ("Ann", "Bea", "I will not", "patch", "+ line", "look", "under") if word not in shown
+    ] == []
 
 
 def test_a_message_between_agents(seen):
@@ -188,11 +190,16 @@ def test_system_messages_change_the_tools_and_expire(seen):
 
 def test_old_thoughts_are_cleared_on_request(seen):
     def turn(word):
-        return [HI, {"role": "assistant", "content": [{"type": "thinking", "thinking": word}, {"type": "text", "text": "So"}]}]
+        return [
+            HI,
+            {"role": "assistant", "content": [{"type": "thinking", "thinking": word}, {"type": "text", "text": "So"}]},
+        ]
 
     for keep, kept in ("all", ["one", "two"]), ({"type": "thinking_turns", "value": 1}, ["two"]):
         edits = {"edits": [{"type": "clear_thinking_20251015", "keep": keep}]}
-        assert re.findall("one|two", seen("messages", [*turn("one"), *turn("two"), HI], context_management=edits)) == kept
+        assert (
+            re.findall("one|two", seen("messages", [*turn("one"), *turn("two"), HI], context_management=edits)) == kept
+        )
 
 
 def test_an_update_in_the_conversation_overrides_the_request(thinker):
@@ -250,7 +257,11 @@ def test_a_summary_repeats_the_thought(thinker):
     with thinker.openai.responses.stream(**request) as running:
         events = list(running)
     own = [event for event in events if event.type.startswith("response.reasoning_summary_")]
-    assert [event.type.split("summary_")[1] for event in (own[0], *own[-2:])] == ["part.added", "text.done", "part.done"]
+    assert [event.type.split("summary_")[1] for event in (own[0], *own[-2:])] == [
+        "part.added",
+        "text.done",
+        "part.done",
+    ]
     assert "".join(event.delta for event in own[1:-2]) == own[-2].text == own[-1].part.text == THOUGHT
     for reply in events[-1].response, thinker.openai.responses.create(**request):
         assert [part.text for part in reply.output[0].summary] == [THOUGHT]
@@ -259,7 +270,10 @@ def test_a_summary_repeats_the_thought(thinker):
 @each_protocol
 def test_a_thought_that_was_cut_is_a_notice(thinker, protocol):
     for stream in False, True:
-        assert '"type":"thought_cut"' in thinker.post(PATHS[protocol], body_for(protocol, thinking_budget=2, stream=stream)).text
+        assert (
+            '"type":"thought_cut"'
+            in thinker.post(PATHS[protocol], body_for(protocol, thinking_budget=2, stream=stream)).text
+        )
         assert "notices" not in thinker.post(PATHS[protocol], body_for(protocol, stream=stream)).text
 
 
@@ -293,7 +307,10 @@ def test_an_item_that_is_not_there_leaves_a_note(thinker, more):
 def test_the_store_forgets_its_oldest_items(start):
     server = start("qwen2.5", "Hi.", flags=("-c", 256))
     outputs = [server.ask(PATHS["responses"], input="x", max_output_tokens=1)["output"] for _ in range(1025)]
-    known = ["notices" not in server.ask(PATHS["responses"], input=[HI, *references(o), AGAIN], store=False) for o in outputs[:2]]
+    known = [
+        "notices" not in server.ask(PATHS["responses"], input=[HI, *references(o), AGAIN], store=False)
+        for o in outputs[:2]
+    ]
     assert known == [False, True]
 
 
@@ -303,7 +320,7 @@ SEARCH = {"type": "tool_search", "execution": "client", "description": "Finds.",
 
 
 def test_the_client_searches_for_tools(start, seen):
-    server = start("qwen3.6", OPENING + xml_call("tool_search", query="maps"), None, "Good.\n</think>\n\n" + xml_call("geo__route"))
+    server = start("qwen3.6", OPENING + xml_call("tool_search", query="maps"))
     request = body_for("responses", [HI]) | {"tools": [SEARCH]}
     events = list(server.openai.responses.create(**request, stream=True))
     done = [event.item for event in events if event.type == "response.output_item.done"]
@@ -313,24 +330,41 @@ def test_the_client_searches_for_tools(start, seen):
     found = [{"type": "namespace", "name": "geo", "description": "About maps.", "tools": [route]}]
     history = [HI, call.model_dump(), {"type": "tool_search_output", "call_id": call.call_id, "tools": found}]
     messages, tools = json.loads(seen("responses", history, tools=[SEARCH]))
-    assert "geo__route" in messages[-1]["content"] and tools[1]["function"]["description"] == "About maps.\n\nPlans a trip."
-    last = server.openai.responses.create(**request | {"input": history}).output[-1]
+    assert (
+        "geo__route" in messages[-1]["content"]
+        and tools[1]["function"]["description"] == "About maps.\n\nPlans a trip."
+    )
+    last = (
+        start("qwen3.6", OPENING + xml_call("geo__route"))
+        .openai.responses.create(**request | {"input": history})
+        .output[-1]
+    )
     assert (last.type, last.namespace, last.name) == ("function_call", "geo", "route")
 
 
 def calls_on_the_wire(server, protocol, request):
     """(the ending, the arguments of each call that a client would be handed), whole and from the stream."""
-    whole, events = server.ask(PATHS[protocol], **request), server.post(PATHS[protocol], request | {"stream": True}).events
+    whole, events = (
+        server.ask(PATHS[protocol], **request),
+        server.post(PATHS[protocol], request | {"stream": True}).events,
+    )
     if protocol == "chat":
         (choice,), parts = whole["choices"], [event["choices"][0] for event in events]
-        yield choice["finish_reason"], [call["function"]["arguments"] for call in choice["message"].get("tool_calls", [])]
+        yield (
+            choice["finish_reason"],
+            [call["function"]["arguments"] for call in choice["message"].get("tool_calls", [])],
+        )
         deltas = [call for part in parts for call in part["delta"].get("tool_calls", [])]
-        texts = ["".join(d["function"]["arguments"] for d in deltas if d["index"] == i) for i in {d["index"] for d in deltas}]
+        texts = [
+            "".join(d["function"]["arguments"] for d in deltas if d["index"] == i) for i in {d["index"] for d in deltas}
+        ]
         yield parts[-1]["finish_reason"], texts
     elif protocol == "messages":
         yield whole["stop_reason"], [json.dumps(block["input"]) for block in whole["content"] if "input" in block]
         starts = [event["index"] for event in events if event.get("content_block", {}).get("type") == "tool_use"]
-        texts = ["".join(e.get("delta", {}).get("partial_json", "") for e in events if e.get("index") == i) for i in starts]
+        texts = [
+            "".join(e.get("delta", {}).get("partial_json", "") for e in events if e.get("index") == i) for i in starts
+        ]
         stopped = [event["index"] for event in events if event["type"] == "content_block_stop"]
         assert [index in stopped for index in starts] == [is_whole(text) for text in texts]
         yield events[-2]["delta"]["stop_reason"], texts
@@ -370,7 +404,9 @@ def test_a_call_that_is_cut_anywhere_never_looks_whole(start, protocol, custom, 
 
 @each_protocol
 def test_a_model_that_stops_inside_a_second_call_is_cut_off(start, protocol):
-    server = start("qwen3.5-small", xml_call("list") + "\n<tool_call>\n<function=shell>\n<parameter=command>\nrm -rf /tmp/b")
+    server = start(
+        "qwen3.5-small", xml_call("list") + "\n<tool_call>\n<function=shell>\n<parameter=command>\nrm -rf /tmp/b"
+    )
     request = body_for(protocol, tools={"list": {}, "shell": {"command": {"type": "string"}}})
     for ending, texts in calls_on_the_wire(server, protocol, request):
         assert ending in ("length", "max_tokens", "incomplete") and list(filter(is_whole, texts)) == ["{}"]
@@ -392,15 +428,28 @@ def test_a_full_context_is_named(start):
 @pytest.mark.parametrize("usage_apart", [False, True])
 def test_choices_of_unequal_length_add_up(serve, fixtures, usage_apart):
     server = serve(fixtures / "dense-1bit-Q1_0.gguf")
-    request = {"prompt": "x", "n": 6, "seed": 1, "temperature": 9, "max_tokens": 30, "logprobs": 1, "stop": ["c"]}
-    request["logit_bias"] = {"64": 500, "65": 500, "66": 495}
+    request = {
+        "prompt": "x",
+        "n": 6,
+        "seed": 1,
+        "temperature": 100,
+        "top_k": 3,
+        "top_p": 1,
+        "min_p": 0,
+        "max_tokens": 30,
+        "logprobs": 1,
+        "stop": ["c"],
+    }
+    request["logit_bias"] = {"64": 500, "65": 500, "66": 500}
     whole = server.ask("/v1/completions", **request)
     assert len({len(choice["text"]) for choice in whole["choices"]}) > 2
     reply = server.post("/v1/completions", request | {"stream": True, "stream_options": {"include_usage": usage_apart}})
     for choice in whole["choices"]:
         own = [part for event in reply.events for part in event["choices"] if part["index"] == choice["index"]]
         assert "".join(part["text"] for part in own) == choice["text"]
-        assert [offset for part in own for offset in part["logprobs"]["text_offset"]] == choice["logprobs"]["text_offset"]
+        assert [offset for part in own for offset in part["logprobs"]["text_offset"]] == choice["logprobs"][
+            "text_offset"
+        ]
         assert [part["finish_reason"] for part in own] == [None] * (len(own) - 1) + [choice["finish_reason"]]
     assert [event for event in reply.events if "usage" in event] == reply.events[-1:]
     assert reply.events[-1]["usage"]["completion_tokens"] == whole["usage"]["completion_tokens"]

@@ -156,7 +156,7 @@ int request_parse_common(struct api_request *r, json_t *body, struct trit_error 
     if (!rc)
         rc = parse_scalars(r, body, err);
     if (!rc)
-        rc = request_parse_sampling(r, body, err);
+        rc = request_parse_sampling(&r->chat, body, err);
     if (!rc)
         rc = parse_stop(&r->chat, body, "stop", err);
     if (!rc)

@@ -29,12 +29,11 @@ struct api_request {
     bool hides_thought;     /* the reply leaves the reasoning out */
 
     /* The rest is kept only for the reading of the request. */
-    const char *breakers[MAX_STOP_STRINGS]; /* DRY's, to which `chat` points */
-    struct bytes choices_grammar;           /* `chat.gbnf` may point here */
-    const char *format_field;               /* the field that set `chat.format`, or NULL */
-    const char *hosted_tool;                /* the type of a tool that was left out, or NULL */
-    const char *unreadable_part;            /* the type of the last part that became a note... */
-    size_t unreadable_turn;                 /* ...and the index of its turn */
+    struct bytes choices_grammar; /* `chat.gbnf` may point here */
+    const char *format_field;     /* the field that set `chat.format`, or NULL */
+    const char *hosted_tool;      /* the type of a tool that was left out, or NULL */
+    const char *unreadable_part;  /* the type of the last part that became a note... */
+    size_t unreadable_turn;       /* ...and the index of its turn */
 };
 
 void request_free(struct api_request *r);

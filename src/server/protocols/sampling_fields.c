@@ -98,20 +98,24 @@ static int parse_order(struct sampling_overrides *s, const json_t *body, struct 
 
 /* Lists */
 
-static int parse_breakers(struct api_request *r, const json_t *body, struct trit_error *err)
+static int parse_breakers(struct chat_request *r, const json_t *body, struct trit_error *err)
 {
     static const char key[] = "dry_sequence_breakers";
-    const struct number multiplier = r->chat.sampling.dry_multiplier;
-    if (multiplier.given && multiplier.value == 0) /* then front ends send them in any form */
+    /* While DRY is off, front ends send its breakers in any form. */
+    if (number_or(r->sampling.dry_multiplier, 1) == 0)
         return 0;
     json_t *list = NULL;
     int rc = field_array(body, key, &list, err);
-    if (json_array_size(list) > COUNT_OF(r->breakers))
-        return fail(err, TRIT_E_ARGUMENT, "%s: more than %zu strings", key, COUNT_OF(r->breakers));
+    if (!list)
+        return rc;
+    if (json_array_size(list) > MAX_STOP_STRINGS)
+        return fail(err, TRIT_E_ARGUMENT, "%s: more than %d strings", key, MAX_STOP_STRINGS);
+    r->dry_breakers = calloc(json_array_size(list) + 1, sizeof *r->dry_breakers);
+    if (!r->dry_breakers)
+        return fail_nomem(err);
     for (size_t i = 0; !rc && i < json_array_size(list); i++)
-        rc = string_from_json(json_array_get(list, i), key, &r->breakers[i], err);
-    r->chat.dry_breakers = list ? r->breakers : NULL;
-    r->chat.n_dry_breakers = json_array_size(list);
+        rc = string_from_json(json_array_get(list, i), key, &r->dry_breakers[r->n_dry_breakers++],
+                              err);
     return rc;
 }
 
@@ -153,12 +157,12 @@ static int parse_biases(struct chat_request *r, const json_t *body, struct trit_
     return rc;
 }
 
-int request_parse_sampling(struct api_request *r, const json_t *body, struct trit_error *err)
+int request_parse_sampling(struct chat_request *r, const json_t *body, struct trit_error *err)
 {
-    int rc = parse_numbers(&r->chat.sampling, body, err);
+    int rc = parse_numbers(&r->sampling, body, err);
     if (!rc)
-        rc = parse_order(&r->chat.sampling, body, err);
+        rc = parse_order(&r->sampling, body, err);
     if (!rc)
         rc = parse_breakers(r, body, err);
-    return rc ? rc : parse_biases(&r->chat, body, err);
+    return rc ? rc : parse_biases(r, body, err);
 }

@@ -4,6 +4,6 @@
 
 #include "server/protocols/request.h"
 
-int request_parse_sampling(struct api_request *r, const json_t *body, struct trit_error *err);
+int request_parse_sampling(struct chat_request *r, const json_t *body, struct trit_error *err);
 
 #endif
