@@ -66,7 +66,8 @@ static void plan_sharing(struct engine *e)
     }
 }
 
-/* Has the running tasks cache what `t` can use, and returns whether it should wait for one. */
+/* Has the running tasks cache what `t` can use, and returns whether it should wait for one. A
+ * stream is never waited for, since it is at most one token short. */
 static bool must_wait_for_others(struct engine *e, struct task *t)
 {
     bool waits = false;
@@ -74,9 +75,9 @@ static bool must_wait_for_others(struct engine *e, struct task *t)
         const size_t shared = prefix_to_share(t, p);
         if (!shared)
             continue;
-        if (p->restore || p->sequence.length < shared) {
+        if (p->restore || (p->sequence.length < shared && !task_is_stream(p))) {
             waits = true;
-        } else if (p->sequence.length == shared || !e->model->state_bytes) {
+        } else if (p->sequence.length <= shared || !e->model->state_bytes) {
             engine_publish(e, p, NULL);
             match(e, t);
         }

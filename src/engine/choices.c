@@ -105,10 +105,11 @@ static int fork_choices(struct choices *all, struct trit_error *err)
         engine_enrol(e, t);
         t->cacheable = first->cacheable;
         t->uncacheable = first->uncacheable;
-        engine_fork(e, t, &first->sequence, first->sequence.length, NULL);
+        if (first->resident)
+            engine_fork(e, t, &first->sequence, first->sequence.length, NULL);
     }
     all->forked = true;
-    for (size_t i = all->count; i--;)
+    for (size_t i = 0; i < all->count; i++)
         add_to_round(&all->items[i]);
     return 0;
 }

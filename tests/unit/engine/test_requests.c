@@ -243,6 +243,29 @@ static void only_a_tenants_own_prompts_are_waited_for(void **state)
     assert_int_equal(shared_in_flight("", true), 0);
 }
 
+static void a_prompt_that_repeats_a_running_reply_is_not_kept_waiting(void **state)
+{
+    (void)state;
+    struct trit_model *model = open_model(SMALL_HYBRID, PLAIN);
+    struct heard first = {0}, second = {0};
+    int32_t longer[42] = {0};
+    engine_hold(model, true);
+    struct engine_request *stream = post(model, submission_for(text, 20, 100, 0));
+    for (size_t i = 0; i < 20; i++)
+        engine_step(model);
+    hear_so_far(&first, stream);
+    memcpy(longer, text, 20 * sizeof *text);
+    memcpy(longer + 20, first.choices[0].ids, 20 * sizeof *text);
+    struct engine_request *follower = post(model, submission_for(longer, COUNT_OF(longer), 1, 0));
+    engine_step(model);
+    hear_so_far(&second, follower);
+    assert_true(second.ended);
+    assert_int_equal(second.counts.reused_tokens, 39);
+    engine_request_free(stream);
+    engine_request_free(follower);
+    trit_model_close(model);
+}
+
 static void choices_take_turns_in_memory_that_holds_one(void **state)
 {
     (void)state;
@@ -434,6 +457,7 @@ int main(void)
         cmocka_unit_test(a_disk_restore_holds_up_no_stream),
         cmocka_unit_test(an_uncached_request_neither_reads_nor_stores),
         cmocka_unit_test(only_a_tenants_own_prompts_are_waited_for),
+        cmocka_unit_test(a_prompt_that_repeats_a_running_reply_is_not_kept_waiting),
         cmocka_unit_test(choices_take_turns_in_memory_that_holds_one),
         cmocka_unit_test(a_reply_waits_for_promised_memory_and_otherwise_ends),
         cmocka_unit_test(two_models_on_one_ledger_both_finish),
