@@ -32,9 +32,10 @@ static int finish(struct choice *c, struct trit_error *err)
 static int start_matchers(struct choice *c, struct trit_error *err)
 {
     const struct engine_submission *s = &c->shared->submission;
-    if (!s->grammar)
-        return 0;
-    int rc = matcher_new(&c->constraint, s->grammar, c->shared->index, err);
+    int rc = s->call_grammar ? matcher_new(&c->calls, s->call_grammar, c->shared->index, err) : 0;
+    if (rc || !s->grammar)
+        return rc;
+    rc = matcher_new(&c->constraint, s->grammar, c->shared->index, err);
     /* A reply that goes on from other text is held to the grammar from where the model starts. */
     if (!rc && s->continued.size && matcher_allows_text(c->constraint, s->continued))
         rc = matcher_accept_text(c->constraint, s->continued, err);
@@ -55,6 +56,7 @@ static int start_generation(struct choice *c, struct trit_error *err)
         .position = c->task.length,
         .choice = c->index,
         .constraint = c->constraint,
+        .calls = c->calls,
     };
     return rc ? rc : generation_new(&c->generation, &setup, (struct token_sink){log_token, c}, err);
 }
@@ -63,8 +65,9 @@ void choice_drop_generation(struct choice *c)
 {
     generation_free(c->generation);
     matcher_free(c->constraint);
+    matcher_free(c->calls);
     c->generation = NULL;
-    c->constraint = NULL;
+    c->constraint = c->calls = NULL;
 }
 
 /* Sampling */

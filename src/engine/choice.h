@@ -37,7 +37,7 @@ struct choice {
 
     /* These depend on what the owner has lent, and so are used only inside the queue. */
     struct generation *generation;
-    struct matcher *constraint;
+    struct matcher *constraint, *calls;
 
     int32_t named[SAMPLER_MAX_NAMED]; /* A pass reads this copy of what the sampler names. */
     struct draft_counts reported;     /* The log has been told of these. */

@@ -40,9 +40,9 @@ int generation_new(struct generation **out, const struct reply_setup *setup, str
     g->limit = min_size(o->max_tokens, room);
     g->result.finish = o->max_tokens <= room ? FINISH_MAX_TOKENS : FINISH_CONTEXT_FULL;
 
-    /* A call that began inside the block would have escaped the constraint. */
+    /* A call that began inside the block would have escaped the grammars. */
     struct reply_options reply = o->reply;
-    reply.strict_thought |= setup->constraint != NULL;
+    reply.strict_thought |= setup->constraint || setup->calls;
     g->top = calloc(min_size(o->top_logprobs, setup->vocabulary) + 1, sizeof *g->top);
     int rc = g->top ? reply_new(&g->reply, &reply, err) : fail_nomem(err);
     if (!rc)
@@ -171,12 +171,14 @@ static void check_for_end(struct generation *g, int32_t token)
 static int emit(struct generation *g, int32_t token, const float *logits, struct trit_error *err)
 {
     struct generate_step step = {.token = token, .reasoning = reply_is_thinking(g->reply)};
+    const struct span text = visible_text(g, token);
     int rc = token_list_push(&g->pending, token, err);
     if (!rc)
-        rc = reply_feed(g->reply, visible_text(g, token), &step.delta, err);
+        rc = reply_feed(g->reply, text, &step.delta, err);
+    if (!rc)
+        rc = picker_accept(&g->picker, g->reply, token, text, err);
     if (rc)
         return rc;
-    picker_accept(&g->picker, token);
     step.reasoning |= reply_is_thinking(g->reply);
     g->result.tokens++;
     g->result.reasoning_tokens += step.reasoning;

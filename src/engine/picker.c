@@ -27,7 +27,8 @@ int picker_init(struct picker *p, const struct reply_setup *setup, struct trit_e
                          .tokenizer = setup->tokenizer,
                          .vocabulary = setup->vocabulary,
                          .position = setup->position,
-                         .constraint = setup->constraint};
+                         .constraint = setup->constraint,
+                         .calls = setup->calls};
     int rc = sampler_new(&p->sampler, &sampling, p->tokenizer, p->vocabulary, setup->context, err);
     if (rc)
         return rc;
@@ -48,15 +49,29 @@ void picker_free(struct picker *p)
     free(p->masked);
 }
 
-void picker_accept(struct picker *p, int32_t token)
+static bool constrains_answer(const struct picker *p, const struct reply *reply)
 {
-    sampler_accept(p->sampler, token);
-    p->accepted++;
+    return p->constraint && !reply_is_thinking(reply);
+}
+
+static bool constrains_call(const struct picker *p)
+{
+    return p->calls && matcher_in_call(p->calls);
 }
 
 bool picker_is_constrained(const struct picker *p, const struct reply *reply)
 {
-    return p->constraint && !reply_is_thinking(reply);
+    return constrains_answer(p, reply) || constrains_call(p);
+}
+
+/* While the answer's grammar holds, there is no call to follow. */
+int picker_accept(struct picker *p, const struct reply *reply, int32_t token, struct span text,
+                  struct trit_error *err)
+{
+    sampler_accept(p->sampler, token);
+    p->accepted++;
+    return p->calls && !p->constraint ? matcher_follow(p->calls, text, reply_in_call(reply), err)
+                                      : 0;
 }
 
 static bool is_too_short(const struct picker *p)
@@ -109,7 +124,7 @@ static int sample_without_stops(struct picker *p, const float *logits, int32_t *
 
 static int fail_to_pick(const struct picker *p, struct trit_error *err)
 {
-    if (p->constraint && p->options->sampling.n_biases)
+    if ((p->constraint || constrains_call(p)) && p->options->sampling.n_biases)
         return fail(err, TRIT_E_ARGUMENT,
                     "no token can be picked: the logit bias forbids all that the format allows");
     return fail(
@@ -194,6 +209,14 @@ static int pick_constrained(struct picker *p, const float *logits, int32_t *toke
     return matcher_accept(p->constraint, *token, err);
 }
 
+static int pick_in_call(struct picker *p, const float *logits, int32_t *token,
+                        struct trit_error *err)
+{
+    float *allowed;
+    const int rc = matcher_filter(p->calls, logits, &allowed, err);
+    return rc ? rc : pick_from(p, allowed, token, err);
+}
+
 int picker_take_text(struct picker *p, struct span text, bool *taken, struct trit_error *err)
 {
     *taken = matcher_allows_text(p->constraint, text);
@@ -210,6 +233,8 @@ int picker_pick(struct picker *p, const struct reply *reply, struct logit_row ro
         *token = pick_among(p, reply, row.selection);
         return 0;
     }
-    return picker_is_constrained(p, reply) ? pick_constrained(p, row.all, token, err)
-                                           : pick_freely(p, reply, row.all, token, err);
+    if (constrains_call(p))
+        return pick_in_call(p, row.all, token, err);
+    return constrains_answer(p, reply) ? pick_constrained(p, row.all, token, err)
+                                       : pick_freely(p, reply, row.all, token, err);
 }

@@ -23,6 +23,7 @@ struct reply_setup {
     size_t choice;   /* It is added to the seed. */
     /* NULL, or a fresh matcher, which governs all that follows the thinking. */
     struct matcher *constraint;
+    struct matcher *calls; /* This is NULL, or a fresh matcher that governs each tool call. */
 };
 
 /* It starts zeroed, and is freed even after a failure. */
@@ -32,9 +33,10 @@ struct picker {
     size_t vocabulary, position;
     struct sampler *sampler;
     struct matcher *constraint; /* It is dropped if the model calls a tool instead. */
-    bool answering;             /* The constraint has taken more than white space. */
-    size_t accepted;            /* The reply has this many tokens. */
-    float *masked;              /* A row of logits is made here when it is first needed. */
+    struct matcher *calls;
+    bool answering;  /* The constraint has taken more than white space. */
+    size_t accepted; /* The reply has this many tokens. */
+    float *masked;   /* A row of logits is made here when it is first needed. */
 };
 
 int picker_init(struct picker *p, const struct reply_setup *setup, struct trit_error *err);
@@ -51,8 +53,9 @@ struct sampler_needs picker_needs(const struct picker *p, const struct reply *re
  * SAMPLER_NEEDS_ROW and nothing has changed. */
 int picker_pick(struct picker *p, const struct reply *reply, struct logit_row row, int32_t *token,
                 struct trit_error *err);
-/* Notes a token of the reply, picked or forced. */
-void picker_accept(struct picker *p, int32_t token);
+/* Notes a token, picked or forced, whose `text` the reply has just been fed. */
+int picker_accept(struct picker *p, const struct reply *reply, int32_t token, struct span text,
+                  struct trit_error *err);
 /* Shows the constraint text that it did not pick, if it allows that. *taken says whether it did. */
 int picker_take_text(struct picker *p, struct span text, bool *taken, struct trit_error *err);
 

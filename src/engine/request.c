@@ -141,6 +141,11 @@ void engine_request_free(struct engine_request *request)
 
 /* Memory */
 
+static size_t bytes_of_matcher(const struct grammar *grammar, size_t vocabulary)
+{
+    return grammar ? matcher_bytes(grammar, vocabulary) : 0;
+}
+
 uint64_t engine_request_bytes(const struct trit_model *model,
                               const struct engine_submission *submission)
 {
@@ -148,10 +153,12 @@ uint64_t engine_request_bytes(const struct trit_model *model,
     const struct generate_options *o = &submission->options;
     const struct trit_prompt *prompt = &submission->prompt;
     const uint64_t n = max_size(submission->n_choices, 1), row = info->vocabulary * sizeof(float);
+    const uint64_t matchers = bytes_of_matcher(submission->grammar, info->vocabulary) +
+                              bytes_of_matcher(submission->call_grammar, info->vocabulary);
     const uint64_t choice = choices_bytes_each() + sizeof(struct repetition) +
                             (prompt->count + KV_PAGE) * (sizeof(int32_t) + sizeof(uint64_t)) +
                             sampler_bytes(&o->sampling, info->vocabulary, info->context) +
-                            (o->min_tokens ? row : 0);
+                            (o->min_tokens ? row : 0) + matchers;
     const uint64_t event = sizeof(struct engine_event) + sizeof(struct reply_part) +
                            o->top_logprobs * sizeof(struct token_score) + TOKEN_TEXT_BYTES;
     const uint64_t events = min_size(o->max_tokens, EVENT_QUEUE_BOUND) + n * MAX_TENTATIVE;

@@ -96,7 +96,7 @@ void engine_request_end_thinking(struct engine_request *request);
 void engine_request_free(struct engine_request *request);
 
 /* The most host memory that such a request holds besides its pages: its tokens and images, the
- * samplers, the rows of logits and a full queue. */
+ * samplers, the matchers, the rows of logits and a full queue. */
 uint64_t engine_request_bytes(const struct trit_model *model,
                               const struct engine_submission *submission);
 

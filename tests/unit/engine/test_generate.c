@@ -66,6 +66,7 @@ static void run_pass(struct scripted_model *m, const int32_t *tokens, size_t cou
 struct run {
     struct scripted_model model;
     const int32_t *prompt;
+    const struct grammar *calls_grammar;
     struct generate_options options;
     struct generate_result result;
     size_t calls, cancel_at, hurry_at;
@@ -138,12 +139,17 @@ static int execute(struct run *r)
         assert_int_equal(token_index_new(&index, tokenizer, VOCABULARY, NULL), 0);
         assert_int_equal(matcher_new(&setup.constraint, grammar, index, NULL), 0);
     }
+    if (r->calls_grammar) {
+        assert_int_equal(token_index_new(&index, tokenizer, VOCABULARY, NULL), 0);
+        assert_int_equal(matcher_new(&setup.calls, r->calls_grammar, index, NULL), 0);
+    }
     struct generation *g = NULL;
     assert_int_equal(generation_new(&g, &setup, (struct token_sink){on_token, r}, NULL), 0);
     const int rc = take_steps(r, g);
     r->result = *generation_result(g);
     generation_free(g);
     matcher_free(setup.constraint);
+    matcher_free(setup.calls);
     token_index_free(index);
     grammar_free(grammar);
     json_decref(schema);
@@ -398,6 +404,32 @@ static void the_loop_rule_never_breaks_a_constrained_answer(void **state)
     expect(&r, "", script, FINISH_STOP_TOKEN, 1202);
 }
 
+#define PAINT(colour) \
+    "\7\n<function=f>\n<parameter=c>\n" colour "\n</parameter>\n</function>\n" CALL_CLOSE
+
+static void a_strict_call_is_held_to_its_schema_and_prose_is_free(void **state)
+{
+    (void)state;
+    json_t *schema = json_pack("{sss{s{s[s]}}s[s]sb}", "type", "object", "properties", "c", "enum",
+                               "?", "required", "c", "additionalProperties", false);
+    json_t *tools = json_pack("[{s{sssO}}]", "function", "name", "f", "parameters", schema);
+    const struct grammar_tool tool = {.name = "f", .parameters = schema, .strict = true};
+    const struct grammar_calls calls = {&tool, 1, .xml = true, .optional = true};
+    struct grammar *grammar = NULL;
+    assert_int_equal(grammar_for_calls(&grammar, &calls, NULL), 0);
+    static const char *const cases[][2] = {{"So.\n" PAINT("x") "\3", "So.f{\"c\": \"?\"};"},
+                                           {"No call.\3", "No call."}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct run r = prepare(cases[i][0], REPLY_CHAT, 200);
+        r.options.reply.tools = (struct tools){tools, .format = CALL_FORMAT_XML};
+        r.calls_grammar = grammar;
+        expect(&r, "", cases[i][1], FINISH_STOP_TOKEN, strlen(cases[i][0]));
+    }
+    grammar_free(grammar);
+    json_decref(tools);
+    json_decref(schema);
+}
+
 static void a_request_chooses_its_stop_tokens_and_how_soon_they_count(void **state)
 {
     (void)state;
@@ -467,6 +499,7 @@ int main(void)
         cmocka_unit_test(log_probabilities_are_the_models_own),
         cmocka_unit_test(a_loop_ends_the_answer_or_the_thought),
         cmocka_unit_test(the_loop_rule_never_breaks_a_constrained_answer),
+        cmocka_unit_test(a_strict_call_is_held_to_its_schema_and_prose_is_free),
         cmocka_unit_test(a_request_chooses_its_stop_tokens_and_how_soon_they_count),
         cmocka_unit_test(a_stop_string_may_spell_a_control_token),
         cmocka_unit_test(the_result_says_why_a_thought_was_cut),

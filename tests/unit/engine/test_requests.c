@@ -23,8 +23,7 @@ static const struct trit_model_options PLAIN = {.speculation = TRIT_SPEC_OFF, .t
 
 static uint64_t bytes_for(struct trit_model *model, size_t tokens)
 {
-    const struct model *m = engine_weights(model);
-    return engine_session_bytes(&m->checkpoint->hp, m->kv, tokens);
+    return memory_plan_sequence(&engine_weights(model)->plan, tokens);
 }
 
 /* Nobody reads until all have been submitted, and then only one request at a time. */
