@@ -27,6 +27,7 @@ struct engine_submission chat_job_submission(const struct chat_job *job)
     s.options = job->options;
     s.n_choices = max_size(r->n, 1);
     s.grammar = job->grammar;
+    s.call_grammar = job->call_grammar;
     s.continued = bytes_span(&job->continued);
     s.max_drafts = token_limit(r->max_drafts, s.max_drafts);
     return s;

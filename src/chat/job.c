@@ -12,6 +12,7 @@ void chat_job_free(struct chat_job *job)
     bytes_free(&job->continued);
     json_decref(job->notices);
     grammar_free(job->grammar);
+    grammar_free(job->call_grammar);
     *job = (struct chat_job){0};
 }
 
@@ -92,7 +93,7 @@ void chat_job_limit_context(struct chat_job *job, size_t tokens)
 
 /* Grammars */
 
-static int compile_calls(struct chat_job *job, struct trit_error *err)
+static int compile_calls(struct chat_job *job, bool optional, struct trit_error *err)
 {
     const struct chat_request *r = job->request;
     struct grammar_tool *tools = calloc(json_array_size(r->tools) + 1, sizeof *tools);
@@ -102,6 +103,7 @@ static int compile_calls(struct chat_job *job, struct trit_error *err)
         .tools = tools,
         .xml = job->model.call_format == CALL_FORMAT_XML,
         .parallel = !job->options.reply.tools.single_call,
+        .optional = optional,
     };
     for (size_t i = 0; i < json_array_size(r->tools); i++) {
         const json_t *function = json_object_get(json_array_get(r->tools, i), "function");
@@ -110,9 +112,11 @@ static int compile_calls(struct chat_job *job, struct trit_error *err)
             tools[calls.n_tools++] = (struct grammar_tool){
                 .name = name,
                 .parameters = json_object_get(function, "parameters"),
+                .strict = json_object_get(r->strict_tools, name) != NULL,
             };
     }
-    int rc = calls.n_tools ? grammar_for_calls(&job->grammar, &calls, err)
+    struct grammar **out = optional ? &job->call_grammar : &job->grammar;
+    int rc = calls.n_tools ? grammar_for_calls(out, &calls, err)
                            : fail(err, TRIT_E_ARGUMENT, "tool_choice: there is no such tool");
     free(tools);
     return rc;
@@ -127,7 +131,7 @@ static int compile_answer(struct chat_job *job, struct trit_error *err)
     case OUTPUT_JSON_SCHEMA:
         return grammar_for_schema(&job->grammar, r->schema, r->strict_schema, err);
     case OUTPUT_GBNF:
-        return fail(err, TRIT_E_UNSUPPORTED, "grammar: is not supported; use json_schema");
+        return grammar_for_gbnf(&job->grammar, r->gbnf, err);
     default:
         return 0;
     }
@@ -141,8 +145,10 @@ static int tell_of_gaps(struct chat_job *job, const struct grammar *g, struct tr
 
 static int compile_grammars(struct chat_job *job, struct trit_error *err)
 {
-    bool must_call = job->request->tool_policy == TOOLS_REQUIRED;
-    int rc = must_call ? compile_calls(job, err) : compile_answer(job, err);
+    const struct chat_request *r = job->request;
+    int rc = r->tool_policy == TOOLS_REQUIRED ? compile_calls(job, false, err) : compile_answer(job, err);
+    if (!rc && r->tool_policy == TOOLS_AUTO && r->strict_tools)
+        rc = compile_calls(job, true, err);
     return rc ? rc : tell_of_gaps(job, job->grammar, err);
 }
 

@@ -99,7 +99,8 @@ struct options {
     unsigned think; /* an enum thinking */
     struct number predict, reasoning_budget;
     struct sampling_overrides sampling;
-    struct texts prompt_files, logit_bias, stop;
+    struct texts prompt_files, logit_bias, stop, dry_breakers;
+    const char *grammar, *grammar_file;
 
     struct counts tokens;
     const char *out;

@@ -103,6 +103,10 @@ const struct option_spec option_table[] = {
     {"--stop", "TEXT", TAKES_RUN, TEXTS(stop), "End the reply before this text; repeatable"},
     {"--ignore-eos", NULL, TAKES_RUN, FLAG(ignore_eos), "Never let the model end its reply"},
     SAMPLING_SETTINGS(SAMPLING_OPTION) /* each ends with a comma */
+    {"--dry-sequence-breaker", "TEXT", TAKES_RUN, TEXTS(dry_breakers),
+     "Text that ends a repetition, in place of newline, colon, quote and star; repeatable, or none"},
+    {"--grammar", "GBNF", TAKES_RUN, TEXT(grammar), "Hold each answer to this grammar"},
+    {"--grammar-file", "FILE", TAKES_RUN, TEXT(grammar_file), "The same, from a file"},
     {"-l, --logit-bias", "ID(+|-)X", TAKES_RUN, TEXTS(logit_bias),
      "Add to a token's logit, as in 15043+1.5 or 15043-inf; repeatable"},
     {"-s, --seed", "N", REPLIES, INTEGER(sampling.seed, -1, MAX_SEED),

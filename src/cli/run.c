@@ -111,7 +111,7 @@ static int run_main(const struct options *o)
 
     struct trit_error err;
     struct run_state s = {.o = o};
-    int wrong = settings_read(&s.request, o, &err);
+    int wrong = settings_read(&s.request, o, &s.grammar_text, &err);
     int rc = wrong ? wrong : chats ? chat(&s, &err) : answer_once(&s, words, &err);
     run_state_close(&s);
     os_release_stops();

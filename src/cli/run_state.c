@@ -70,6 +70,7 @@ void run_state_close(struct run_state *s)
 {
     close_model(s);
     chat_request_free(&s->request);
+    bytes_free(&s->grammar_text);
     image_list_cut(&s->images, 0);
     sidecars_free(&s->sidecars);
     free(s->source.path);

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
+#include "text/grammar/grammar.h"
+
 static int parse_bias(struct logit_bias *out, const char *text, struct trit_error *err)
 {
     struct span id = {text, strcspn(text, "+-")};
@@ -27,7 +30,50 @@ static int read_biases(struct chat_request *r, const struct texts *texts, struct
     return rc;
 }
 
-int settings_read(struct chat_request *r, const struct options *o, struct trit_error *err)
+/* As in llama.cpp, "none" drops the breakers before it. */
+struct texts settings_dry_breakers(const struct options *o)
+{
+    struct texts list = o->dry_breakers;
+    size_t first = list.count;
+    while (first && strcmp(list.items[first - 1], "none") != 0)
+        first--;
+    return first ? (struct texts){list.items + first, list.count - first} : list;
+}
+
+static int read_breakers(struct chat_request *r, const struct options *o, struct trit_error *err)
+{
+    struct texts list = settings_dry_breakers(o);
+    if (!list.items)
+        return 0;
+    r->dry_breakers = calloc(list.count + 1, sizeof *r->dry_breakers);
+    if (!r->dry_breakers)
+        return fail_nomem(err);
+    for (; r->n_dry_breakers < list.count; r->n_dry_breakers++)
+        r->dry_breakers[r->n_dry_breakers] = list.items[r->n_dry_breakers];
+    return 0;
+}
+
+/* The grammar is compiled once here, so that a mistake in it shows before the model loads. */
+static int read_grammar(struct chat_request *r, const struct options *o, struct bytes *file,
+                        struct trit_error *err)
+{
+    enum { MAX_FILE_SIZE = 1 << 20 };
+    if (!o->grammar && !o->grammar_file)
+        return 0;
+    if (o->grammar && o->grammar_file)
+        return fail(err, TRIT_E_ARGUMENT, "give --grammar or --grammar-file, not both");
+    int rc = o->grammar ? 0 : file_read_text(o->grammar_file, MAX_FILE_SIZE, file, err);
+    r->format = OUTPUT_GBNF;
+    r->gbnf = o->grammar ? span_of(o->grammar) : bytes_span(file);
+    struct grammar *grammar = NULL;
+    if (!rc)
+        rc = grammar_for_gbnf(&grammar, r->gbnf, err);
+    grammar_free(grammar);
+    return rc;
+}
+
+int settings_read(struct chat_request *r, const struct options *o, struct bytes *grammar_text,
+                  struct trit_error *err)
 {
     if (o->raw && (o->system || o->template_file || o->think > THINKING_OFF))
         return fail(err, TRIT_E_ARGUMENT,
@@ -42,6 +88,10 @@ int settings_read(struct chat_request *r, const struct options *o, struct trit_e
     for (size_t i = 0; !rc && i < o->stop.count; i++)
         rc = *o->stop.items[i] ? chat_request_add_stop(r, o->stop.items[i], err)
                                : fail(err, TRIT_E_ARGUMENT, "--stop: the text is empty");
+    if (!rc)
+        rc = read_breakers(r, o, err);
+    if (!rc)
+        rc = read_grammar(r, o, grammar_text, err);
     return rc ? rc : read_biases(r, &o->logit_bias, err);
 }
 

@@ -1,4 +1,5 @@
 /* Fields: a JSON schema; a text for the matcher; and "json" or "xml" to make the schema a tool's.
+ * A first field that is no JSON is taken for GBNF.
  *
  * The matcher takes what it allows of the text, and then tokens that lean towards an end. It never
  * comes to a dead end, its mask agrees with matcher_allows, and a whole answer parses: as JSON
@@ -132,14 +133,42 @@ static void match(json_t *schema, struct span text, struct span format, uint64_t
     grammar_free(grammar);
 }
 
+/* An ambiguous grammar may fail at any step. Until it does, there is no dead end, and what
+ * the mask allows is accepted. */
+static void match_gbnf(struct span source, struct span text)
+{
+    struct grammar *grammar;
+    struct matcher *m = NULL;
+    struct trit_error err;
+    if (!accepted(grammar_for_gbnf(&grammar, source, &err), &err))
+        return;
+    int rc = matcher_new(&m, grammar, token_index, &err);
+    for (size_t i = 0; !rc && i < min_size(text.size + 8, MAX_TOKENS); i++) {
+        const uint8_t *allowed;
+        rc = matcher_mask(m, &allowed, &err);
+        if (rc)
+            break;
+        int32_t next = i < text.size ? (uint8_t)text.data[i] : STOP;
+        for (int32_t tried = 0; !allowed[next]; next = (next + 1) % N_TOKENS)
+            CHECK(++tried < N_TOKENS);
+        rc = matcher_accept(m, next, &err);
+    }
+    CHECK(!rc || strstr(err.message, "too many ways"));
+    matcher_free(m);
+    grammar_free(grammar);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span input = {(const char *)data, size};
     uint64_t dice = dice_from(input);
+    struct span source = split_field(&(struct span){input.data, input.size});
     json_t *schema = take_json(&input, JSON_DECODE_ANY | JSON_ALLOW_NUL);
     struct span text = split_field(&input), format = split_field(&input);
     if (schema)
         match(schema, text, format, dice);
+    else
+        match_gbnf(source, text);
     json_decref(schema);
     return 0;
 }

@@ -67,6 +67,7 @@ def jinja() -> Seeds:
 
 def schema() -> Seeds:
     yield from (fields(text.replace("'", '"')) for text in literals_of("test_grammar.c") if text.startswith("{'"))
+    yield from (fields(text, "ab(c") for text in literals_of("test_gbnf.c") if "::=" in text)
     for block in (DATA / "schemas.txt").read_text().split("\n\n"):
         source, *texts = block.strip().split("\n")
         for text in [line[2:] for line in texts if line.startswith("+")][:2]:
