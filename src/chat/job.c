@@ -146,7 +146,8 @@ static int tell_of_gaps(struct chat_job *job, const struct grammar *g, struct tr
 static int compile_grammars(struct chat_job *job, struct trit_error *err)
 {
     const struct chat_request *r = job->request;
-    int rc = r->tool_policy == TOOLS_REQUIRED ? compile_calls(job, false, err) : compile_answer(job, err);
+    int rc = r->tool_policy == TOOLS_REQUIRED ? compile_calls(job, false, err)
+                                              : compile_answer(job, err);
     if (!rc && r->tool_policy == TOOLS_AUTO && r->strict_tools)
         rc = compile_calls(job, true, err);
     return rc ? rc : tell_of_gaps(job, job->grammar, err);

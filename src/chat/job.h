@@ -35,9 +35,9 @@ struct chat_job {
 
     /* These are set by preparing. The caller may then change the options, as to lower a limit. */
     struct generate_options options;
-    struct grammar *grammar; /* NULL if the answer is free */
+    struct grammar *grammar;      /* NULL if the answer is free */
     struct grammar *call_grammar; /* for calls that the model chooses; NULL if no tool is strict */
-    bool limited_by_context; /* chat_job_limit_context has lowered options.max_tokens */
+    bool limited_by_context;      /* chat_job_limit_context has lowered options.max_tokens */
 };
 
 /* Loads the images, and renders and tokenizes the prompt. That is enough to count, show or evict

@@ -104,7 +104,8 @@ const struct option_spec option_table[] = {
     {"--ignore-eos", NULL, TAKES_RUN, FLAG(ignore_eos), "Never let the model end its reply"},
     SAMPLING_SETTINGS(SAMPLING_OPTION) /* each ends with a comma */
     {"--dry-sequence-breaker", "TEXT", TAKES_RUN, TEXTS(dry_breakers),
-     "Text that ends a repetition, in place of newline, colon, quote and star; repeatable, or none"},
+     "Text that ends a repetition, in place of newline, colon, quote and star; repeatable, or "
+     "none"},
     {"--grammar", "GBNF", TAKES_RUN, TEXT(grammar), "Hold each answer to this grammar"},
     {"--grammar-file", "FILE", TAKES_RUN, TEXT(grammar_file), "The same, from a file"},
     {"-l, --logit-bias", "ID(+|-)X", TAKES_RUN, TEXTS(logit_bias),

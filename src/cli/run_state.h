@@ -10,7 +10,7 @@
 struct run_state {
     const struct options *o;
     struct chat_request request; /* with the conversation so far */
-    struct bytes grammar_text; /* that of --grammar-file, which the request borrows */
+    struct bytes grammar_text;   /* that of --grammar-file, which the request borrows */
     struct hub_model source;
     struct sidecars sidecars;
     struct trit_model *model; /* NULL once it has been lost */

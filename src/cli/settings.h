@@ -7,7 +7,8 @@
 
 /* Fills a zeroed request, but for its input. It fails for options that are wrong whatever the
  * model, and the request must be freed even then. The request may borrow from `grammar_text`. */
-int settings_read(struct chat_request *r, const struct options *o, struct bytes *grammar_text, struct trit_error *err);
+int settings_read(struct chat_request *r, const struct options *o, struct bytes *grammar_text,
+                  struct trit_error *err);
 /* The breakers that --dry-sequence-breaker leaves. `items` is NULL if it was not given. */
 struct texts settings_dry_breakers(const struct options *o);
 /* Fails for the options that are wrong for this model. */

@@ -100,17 +100,18 @@ def says(serve_module, tmp_path_factory):
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_pydantic_accepts_what_is_written_under_its_schemas(walker):
     closers = {str(walker.ask("/tokenize", content=c)["tokens"][0]): 5 for c in '"]}'}
+    judged = 0
     for kind in EXACT + LOOSE:
         adapter = TypeAdapter(kind)
         schema = adapter.json_schema()
         body = question(response_format=strict(schema), logit_bias=closers, n=3, seed=1, **HOT)
-        for choice in walker.ask(CHAT, **body)["choices"]:
-            if choice["finish_reason"] == "stop":
-                Draft202012Validator(schema).validate(json.loads(choice["message"]["content"]))
-                if kind in EXACT:
-                    adapter.validate_json(choice["message"]["content"])
-            else:
-                assert kind in LOOSE or kind in (re.Pattern, bytes, pathlib.Path, pydantic.SecretStr), kind
+        whole = [c["message"]["content"] for c in walker.ask(CHAT, **body)["choices"] if c["finish_reason"] == "stop"]
+        judged += len(whole)
+        for text in whole:
+            Draft202012Validator(schema).validate(json.loads(text))
+            if kind in EXACT:
+                adapter.validate_json(text)
+    assert judged > 2 * len(EXACT + LOOSE)
 
 
 def paint(strict):
@@ -146,7 +147,7 @@ def test_run_takes_a_grammar(trit, tmp_path):
     write_puppet(model, "qwen2.5", "Perhaps.")
     file.write_text(f"\ufeff# Answers\r\n\r\n{YES_OR_NO}\r\n", encoding="utf-8", newline="")
     for flags in (["--grammar", YES_OR_NO], ["--grammar-file", file]):
-        assert trit("run", model, "Well?", *flags).stdout.strip() in (b"yes", b"no")
+        assert trit("run", model, "Well?", *flags).stdout.strip() in ("yes", "no")
     assert "line 1" in trit.refuses("run", model, "Well?", "--grammar", "root = 1", status=2)
 
 

@@ -34,7 +34,11 @@ def read_cases():
             cases[-1][1].append((line[0], line[2:]))
         elif line and not line.startswith("#"):
             cases.append((json.loads(line), []))
-    return [case for case in cases if case[0] is True or "pattern" in case[0] or case[0].get("format") not in ("hostname", "uri", "duration")]
+    return [
+        case
+        for case in cases
+        if case[0] is True or "pattern" in case[0] or case[0].get("format") not in ("hostname", "uri", "duration")
+    ]
 
 
 def record(**properties):

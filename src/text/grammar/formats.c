@@ -30,7 +30,7 @@
 #define URI_END "([/?]" URI_TEXT ")?"
 #define FRAGMENT "(#" URI_TEXT ")?"
 #define URI SCHEME "(//(" AUTHORITY URI_END "|/" URI_TEXT ")|\\w" URI_TEXT ")" FRAGMENT
-#define EMAIL "[\\w+-]+(\\.[\\w+-]+)*@" LABEL "(\\." LABEL ")+"
+#define EMAIL "[\\w'+-]+(\\.[\\w'+-]+)*@" LABEL "(\\." LABEL ")+"
 
 #define UUID(version) "^" HEX "{8}-" HEX "{4}-" version HEX "{3}-[89abAB]" HEX "{3}-" HEX "{12}$"
 #define IPV4 OCTET "(\\." OCTET "){3}"

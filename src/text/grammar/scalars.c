@@ -85,6 +85,8 @@ static bool has_strings(const struct string_rule *rule)
 static void apply_format(struct compiler *c, struct patterns *patterns, const char *name,
                          bool has_pattern, struct string_rule *rule)
 {
+    if (has_pattern && !strcmp(name, "base64url"))
+        return; /* Pydantic's has padding, and Zod's has none. */
     const struct string_format *format = format_find(name);
     struct string_rule narrowed = *rule;
     size_t count = patterns->count;
