@@ -1,7 +1,7 @@
 /* Fields: a request's body; its protocol; what the model then writes; "blind" for no images.
  *
  * A refusal is the client's fault, and has a body. A conversation that is taken renders in a stock
- * template. The reply can be written, whole and as a stream. Images stay the strings that name
+ * template. The reply is valid JSON, whole and as a stream. Images stay the strings that name
  * them: nothing here loads one. */
 #include "fuzz.h"
 
@@ -62,12 +62,40 @@ static void check_rendering(const struct chat_request *r, bool no_vision)
 
 /* The reply */
 
+static void check_json(struct span text)
+{
+    json_t *value;
+    struct trit_error err;
+    /* Jansson reads neither a real that overflows nor a NUL in a key, which a model may write. */
+    if (json_parse(text, JSON_ALLOW_NUL, &value, &err))
+        CHECK(strstr(err.message, "overflow") || strstr(err.message, "NUL byte in object key"));
+    json_decref(value);
+}
+
 static void check_body(json_t *body)
 {
     struct bytes text = {0};
     json_write(&text, body);
     CHECK(!text.failed && is_utf8(bytes_span(&text)));
+    check_json(bytes_span(&text));
     bytes_free(&text);
+}
+
+/* Every event has data, and that is JSON. */
+static void check_stream(const struct bytes *out)
+{
+    CHECK(!out->failed && is_utf8(bytes_span(out)));
+    for (const char *at = bytes_span(out).data; *at;) {
+        const char *end = strstr(at, "\n\n");
+        if (!strncmp(at, "event: ", strlen("event: ")))
+            at = strchr(at, '\n') + 1;
+        CHECK(end && !strncmp(at, "data: ", strlen("data: ")));
+        at += strlen("data: ");
+        struct span data = {at, (size_t)(end - at)};
+        if (!span_equals(data, "[DONE]"))
+            check_json(data);
+        at = end + 2;
+    }
 }
 
 static void emit(struct exchange *x, struct event e)
@@ -86,51 +114,79 @@ static void emit_parts(struct exchange *x, size_t choice, struct reply_delta del
         emit(x, (struct event){KINDS[delta.parts[i].kind], choice, .text = delta.parts[i].text});
 }
 
-/* The text comes as two tokens. */
-static void emit_choice(struct exchange *x, size_t choice, struct span text, uint64_t dice)
-{
-    const struct api_request *r = &x->request;
-    struct reply_options options = {r->chat.prompt ? REPLY_RAW : REPLY_CHAT,
-                                    r->chat.stop,
-                                    r->chat.n_stop,
-                                    {.declared = r->chat.tools},
-                                    false};
-    size_t cut = dice_roll(&dice, text.size + 1);
-    bool cut_off = !dice_roll(&dice, 3);
-    struct span pieces[] = {{text.data, cut}, {text.data + cut, text.size - cut}};
+/* A choice writes the text as two tokens. */
+struct choice {
     struct reply *reply;
-    struct reply_delta delta;
-    CHECK(!reply_new(&reply, &options, NULL));
-    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
-        struct logprob chosen = {pieces[i], (int32_t)i, -1};
-        struct scored_token token = {chosen, &chosen, r->chat.top_logprobs > 0};
-        CHECK(!exchange_record_token(x, choice, &token, NULL));
-        CHECK(!reply_feed(reply, pieces[i], &delta, NULL));
-        emit_parts(x, choice, delta);
-    }
-    CHECK(!reply_finish(reply, cut_off, &delta, NULL));
-    emit_parts(x, choice, delta);
-    struct reply_choice *o = &x->choices[choice];
-    o->stop_string = reply_stopped_by(reply);
-    o->ending = o->stop_string ? ENDED_BY_STOP_STRING
-                : cut_off      ? ENDED_BY_LOOP
-                : o->n_calls   ? ENDED_WITH_CALLS
-                               : ENDED_BY_MODEL;
-    emit(x, (struct event){.kind = EVENT_FINISH, .choice = choice});
-    reply_free(reply);
+    struct span pieces[2];
+    bool cut_off;
+};
+
+static struct choice begin_choice(const struct chat_request *r, struct span text, uint64_t dice)
+{
+    struct reply_options options = {
+        r->prompt ? REPLY_RAW : REPLY_CHAT, r->stop, r->n_stop, {.declared = r->tools}, false};
+    size_t cut = dice_roll(&dice, text.size + 1);
+    struct choice c = {.pieces = {{text.data, cut}, {text.data + cut, text.size - cut}},
+                       .cut_off = !dice_roll(&dice, 3)};
+    CHECK(!reply_new(&c.reply, &options, NULL));
+    return c;
 }
 
+static void emit_token(struct exchange *x, size_t index, struct choice *c, size_t piece)
+{
+    struct logprob chosen = {c->pieces[piece], (int32_t)piece, -1};
+    struct scored_token token = {chosen, &chosen, x->request.chat.top_logprobs > 0};
+    struct reply_delta delta;
+    CHECK(!exchange_record_token(x, index, &token, NULL));
+    CHECK(!reply_feed(c->reply, chosen.text, &delta, NULL));
+    emit_parts(x, index, delta);
+}
+
+static void finish_choice(struct exchange *x, size_t index, struct choice *c)
+{
+    struct reply_delta delta;
+    CHECK(!reply_finish(c->reply, c->cut_off, &delta, NULL));
+    emit_parts(x, index, delta);
+    struct reply_choice *o = &x->choices[index];
+    o->stop_string = reply_stopped_by(c->reply);
+    o->ending = o->stop_string ? ENDED_BY_STOP_STRING
+                : c->cut_off   ? ENDED_BY_LOOP
+                : o->n_calls   ? ENDED_WITH_CALLS
+                               : ENDED_BY_MODEL;
+    emit(x, (struct event){.kind = EVENT_FINISH, .choice = index});
+    reply_free(c->reply);
+}
+
+/* The choices take turns, and the last finishes first. */
 static void check_reply(struct exchange *x, struct span text)
 {
+    struct choice choices[MAX_CHOICES];
+    const size_t n = x->request.chat.n;
     emit(x, (struct event){.kind = EVENT_START});
     if (x->request.return_progress)
         emit(x, (struct event){.kind = EVENT_PROGRESS});
-    for (size_t i = 0; i < x->request.chat.n; i++)
-        emit_choice(x, i, text, dice_from(text) + i);
+    for (size_t i = 0; i < n; i++) {
+        choices[i] = begin_choice(&x->request.chat, text, dice_from(text) + i);
+        emit_token(x, i, &choices[i], 0);
+    }
+    for (size_t i = n; i--;) {
+        emit(x, (struct event){.kind = EVENT_HEARTBEAT});
+        emit_token(x, i, &choices[i], 1);
+        finish_choice(x, i, &choices[i]);
+    }
     emit(x, (struct event){.kind = EVENT_END});
-    CHECK(!x->out.failed && is_utf8(bytes_span(&x->out)));
+    check_stream(&x->out);
     if (!x->request.stream)
         check_body(x->adapter->whole(x));
+}
+
+static struct item_store *store_of_one_item(void)
+{
+    struct item_store *store = item_store_new();
+    json_t *item = json_pack("{ss ss ss}", "id", "kept", "role", "assistant", "content", "So");
+    CHECK(store && !item_store_put(store, 0, &(struct tenant){0}, item, NULL));
+    json_decref(item);
+    return store;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -139,6 +195,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct exchange x = {.adapter = adapter_for(split_field(&input)), .model = "model"};
     struct span written = split_field(&input);
     struct trit_error err;
+    x.items = store_of_one_item();
     x.state = calloc(1, x.adapter->state_size);
     int rc = body_parse(body, &x.body, &err);
     free_field(body);
@@ -156,6 +213,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         CHECK(rc == TRIT_E_ARGUMENT || rc == TRIT_E_UNSUPPORTED);
         check_body(x.adapter->error(&(struct failure){.status = 400, .message = err.message}));
     }
+    item_store_free(x.items);
     exchange_free(&x);
     return 0;
 }
