@@ -282,7 +282,7 @@ void json_print_string(struct bytes *out, struct span text)
         bytes_append(out, text.data + copied, i - copied);
         copied = i + 1;
         if (c >= ' ' || c == '\n')
-            bytes_append(out, (char[]){'\\', c == '\n' ? 'n' : (char)c}, 2);
+            bytes_append(out, (char[]){'\\', (char)(c == '\n' ? 'n' : c)}, 2);
         else
             bytes_printf(out, "\\u%04X", c);
     }

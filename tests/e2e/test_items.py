@@ -160,6 +160,26 @@ def test_what_cannot_be_read_fails_only_the_newest_message(thinker, protocol):
             assert part["type"] in notice["message"]
 
 
+BROKEN = [
+    ("chat", {"role": "user", "content": {"note": "kept"}}),
+    ("chat", {"role": "user", "content": [{"type": "text", "text": None}, "kept"]}),
+    ("chat", {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "", "arguments": "kept"}}]}),
+    ("chat", {"role": "tool", "tool_call_id": 1, "content": "kept"}),
+    ("responses", {"type": "function_call_output", "call_id": "1", "output": {"note": "kept"}}),
+    ("responses", {"type": "function_call", "call_id": "1", "arguments": "kept"}),
+    ("messages", {"role": "user", "content": [{"type": "tool_result", "content": {"note": "kept"}}]}),
+    ("messages", {"role": "assistant", "content": [{"type": "tool_use", "input": {"note": "kept"}}]}),
+]
+
+
+@pytest.mark.parametrize("protocol, item", BROKEN)
+def test_a_broken_message_fails_only_while_it_is_the_newest(thinker, seen, protocol, item):
+    refused = thinker.post(PATHS[protocol], body_for(protocol, [HI, item]))
+    assert refused.status == 400
+    (notice,) = thinker.ask(PATHS[protocol], **body_for(protocol, [HI, item, AGAIN]))["notices"]
+    assert notice["message"] == refused.json["error"]["message"] and "kept" in seen(protocol, [HI, item, AGAIN])
+
+
 def test_a_found_tool_is_named(seen):
     use = {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "search", "input": {}}]}
     found = results_for("messages", {"1": [{"type": "tool_reference", "tool_name": "maps"}]})
@@ -301,7 +321,10 @@ def test_a_reference_stands_for_its_item(thinker, stream):
 def test_an_item_that_is_not_there_leaves_a_note(thinker, more):
     output = thinker.ask(PATHS["responses"], **body_for("responses", [HI], **more))["output"]
     reply = thinker.ask(PATHS["responses"], **body_for("responses", [HI, *references(output), AGAIN]))
-    assert [item["id"] in notice["message"] for item, notice in zip(output, reply["notices"])] == [True, True]
+    assert [item["id"] in notice["message"] for item, notice in zip(output, reply["notices"], strict=True)] == [
+        True,
+        True,
+    ]
 
 
 def test_the_store_forgets_its_oldest_items(start):

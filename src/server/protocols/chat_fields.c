@@ -23,6 +23,56 @@ int message_role(const json_t *message, enum message_role *out, struct trit_erro
     return fail(err, TRIT_E_ARGUMENT, "role: must be system, developer, user, assistant or tool");
 }
 
+/* The message in *err says what is wrong with the item. */
+static int show_as_it_is(struct exchange *x, json_t *item, struct trit_error *err)
+{
+    enum message_role role = field_get(item, "call_id") ? ROLE_TOOL : ROLE_USER;
+    message_role(item, &role, NULL);
+    struct turn *turn;
+    int rc = exchange_notice(x, "not_honoured", span_of(err->message), err);
+    if (!rc)
+        rc = conversation_add(&x->request.chat.conversation, role, &turn, err);
+    if (!rc)
+        rc = content_append_record(x, &turn->content, item, err);
+    return rc == TRIT_E_ARGUMENT ? 0 : rc;
+}
+
+/* The other items set up the request, and have nothing to show. */
+static bool is_spoken(const json_t *item)
+{
+    enum message_role role;
+    if (!field_get(item, "type") || field_is(item, "type", "message"))
+        return !message_role(item, &role, NULL);
+    return !field_is_among(
+        item, "type", "item_reference additional_tools configuration_update compaction_trigger");
+}
+
+int read_history(struct exchange *x, const char *key, item_reader *read, void *user,
+                 struct trit_error *err)
+{
+    const json_t *items = field_get(x->body, key);
+    size_t count = json_array_size(items), newest = count;
+    if (!count)
+        return fail(err, TRIT_E_ARGUMENT, "%s: must be an array that is not empty", key);
+    while (--newest && field_is_among(json_array_get(items, newest), "role", "system developer"))
+        continue;
+    struct conversation *c = &x->request.chat.conversation;
+    int rc = 0;
+    for (size_t i = 0; !rc && i < count; i++) {
+        json_t *item = json_array_get(items, i);
+        size_t n_turns = c->count;
+        if (!json_is_object(item))
+            return fail(err, TRIT_E_ARGUMENT, "%s[%zu]: must be an object", key, i);
+        rc = error_within_item(read(user, item, err), key, i, err);
+        if (rc == TRIT_E_ARGUMENT && i < newest && is_spoken(item)) {
+            conversation_cut(c, n_turns);
+            x->request.unreadable_part = NULL;
+            rc = show_as_it_is(x, item, err);
+        }
+    }
+    return rc;
+}
+
 int add_turn(struct exchange *x, enum message_role role, const json_t *object, const char *key,
              struct turn **out, struct trit_error *err)
 {

@@ -107,7 +107,7 @@ int chat_read(struct exchange *x, struct trit_error *err)
     if (!rc)
         rc = chat_fields_begin(x, err);
     if (!rc)
-        rc = field_each_required(x->body, "messages", read_message, x, err);
+        rc = read_history(x, "messages", read_message, x, err);
     if (!rc)
         rc = field_each(x->body, "tools", read_tool, x, err);
     return rc ? rc : chat_fields_end(x, err);

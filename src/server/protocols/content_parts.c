@@ -142,7 +142,7 @@ static int append_value(struct exchange *x, struct content *out, const char *key
         return content_append_record(x, out, value, err);
     int rc = json_is_array(value) ? 0 : append_labelled(out, key, value, err);
     for (size_t i = 0; !rc && i < json_array_size(value); i++)
-        rc = append_value(x, out, key, json_array_get(value, i), err);
+        rc = append_value(x, out, i ? "and" : key, json_array_get(value, i), err);
     return rc;
 }
 

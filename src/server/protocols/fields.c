@@ -136,11 +136,3 @@ int field_each(const json_t *object, const char *key, item_reader *read, void *u
     }
     return rc;
 }
-
-int field_each_required(const json_t *object, const char *key, item_reader *read, void *user,
-                        struct trit_error *err)
-{
-    if (!json_array_size(json_object_get(object, key)))
-        return fail(err, TRIT_E_ARGUMENT, "%s: must be an array that is not empty", key);
-    return field_each(object, key, read, user, err);
-}

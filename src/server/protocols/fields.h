@@ -39,9 +39,6 @@ typedef int item_reader(void *user, json_t *item, struct trit_error *err);
 /* Reads each object in the array object[key], which may be absent. */
 int field_each(const json_t *object, const char *key, item_reader *read, void *user,
                struct trit_error *err);
-/* The same for an array that must have an item. */
-int field_each_required(const json_t *object, const char *key, item_reader *read, void *user,
-                        struct trit_error *err);
 
 /* These return `rc`, and put "key." or "key[index]." before the message if it is about a field. A
  * NULL key adds nothing. */

@@ -83,7 +83,7 @@ int item_store_put(struct item_store *store, size_t caller, const struct tenant 
 }
 
 int item_store_get(struct item_store *store, const struct tenant *tenant, const char *id,
-                   json_t **out, struct trit_error *err)
+                   size_t *total, json_t **out, struct trit_error *err)
 {
     *out = NULL;
     if (!store)
@@ -99,6 +99,10 @@ int item_store_get(struct item_store *store, const struct tenant *tenant, const 
     monitor_leave(&store->monitor);
 
     int rc = text.failed ? fail_nomem(err) : 0;
+    *total += text.size;
+    if (!rc && *total > MAX_STORED_BYTES)
+        rc = fail(err, TRIT_E_ARGUMENT, "id: the items referred to have more than %d MiB",
+                  MAX_STORED_BYTES >> 20);
     if (!rc && text.size)
         rc = json_parse_exact(bytes_span(&text), JSON_ALLOW_NUL, out, err);
     bytes_free(&text);

@@ -18,8 +18,9 @@ void item_store_free(struct item_store *store);
  * `caller` is the index of the API key. */
 int item_store_put(struct item_store *store, size_t caller, const struct tenant *tenant,
                    const json_t *item, struct trit_error *err);
-/* Gives a new copy of the tenant's item, or NULL if there is none. */
+/* Gives a new copy of the tenant's item, or NULL if there is none. It adds the item's size to
+ * *total, and refuses to go past MAX_STORED_BYTES, so that a request cannot multiply one item. */
 int item_store_get(struct item_store *store, const struct tenant *tenant, const char *id,
-                   json_t **out, struct trit_error *err);
+                   size_t *total, json_t **out, struct trit_error *err);
 
 #endif

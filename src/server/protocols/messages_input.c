@@ -9,11 +9,14 @@
 #include "server/protocols/tool_fields.h"
 #include "text/turns.h"
 
+enum { MAX_TOOL_CHANGES = 1024 }; /* each goes through all the tools */
+
 struct reader {
     struct exchange *x;
     struct conversation *conversation;
     const json_t *last_query; /* the user's last message, or NULL once it has been read */
     size_t first_turn;        /* of the message that is being read */
+    size_t n_tool_changes;
 };
 
 static struct turn *last_turn(const struct reader *r)
@@ -130,9 +133,12 @@ static int read_user_block(void *reader, json_t *block, struct trit_error *err)
 static int read_system_block(void *reader, json_t *block, struct trit_error *err)
 {
     struct reader *r = reader;
-    if (field_is_among(block, "type", "tool_addition tool_removal"))
-        return read_tool_change(r->x, block, err);
-    return content_append_part(r->x, &last_turn(r)->content, block, err);
+    if (!field_is_among(block, "type", "tool_addition tool_removal"))
+        return content_append_part(r->x, &last_turn(r)->content, block, err);
+    if (++r->n_tool_changes > MAX_TOOL_CHANGES)
+        return fail(err, TRIT_E_UNSUPPORTED, "messages: more than %d changes of tools",
+                    MAX_TOOL_CHANGES);
+    return read_tool_change(r->x, block, err);
 }
 
 /* Messages */
@@ -179,7 +185,7 @@ static int read_conversation(struct exchange *x, struct trit_error *err)
         if (field_is(json_array_get(messages, i), "role", "user"))
             r.last_query = json_array_get(messages, i);
     int rc = add_turn(x, ROLE_SYSTEM, x->body, "system", NULL, err);
-    return rc ? rc : field_each_required(x->body, "messages", read_message, &r, err);
+    return rc ? rc : read_history(x, "messages", read_message, &r, err);
 }
 
 /* Thinking */

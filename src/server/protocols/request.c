@@ -21,10 +21,10 @@ static const struct {
     double least, most;
 } LIMITS[] =
     {
-        {"n_predict", FIELD(chat.max_tokens), -2, 0x1p64},
-        {"max_tokens", FIELD(chat.max_tokens), -1, 0x1p64},
-        {"max_output_tokens", FIELD(chat.max_tokens), -1, 0x1p64},
-        {"max_completion_tokens", FIELD(chat.max_tokens), -1, 0x1p64},
+        {"n_predict", FIELD(chat.max_tokens), -2, 0x1p63},
+        {"max_tokens", FIELD(chat.max_tokens), -1, 0x1p63},
+        {"max_output_tokens", FIELD(chat.max_tokens), -1, 0x1p63},
+        {"max_completion_tokens", FIELD(chat.max_tokens), -1, 0x1p63},
         {"speculative.n_max", FIELD(chat.max_drafts), 0, INT32_MAX},
 },
   COUNTS[] = {

@@ -15,6 +15,7 @@ struct reader {
     struct exchange *x;
     struct conversation *conversation;
     json_t *origins, *recalled;
+    size_t recalled_bytes;
 };
 
 /* What the assistant did in one reply comes as several items, and makes one turn. */
@@ -172,7 +173,8 @@ static int read_reference(struct reader *r, json_t *item, struct trit_error *err
     json_t *stored = NULL;
     int rc = field_name(item, "id", &id, err);
     if (!rc)
-        rc = item_store_get(r->x->items, &r->x->request.chat.tenant, id, &stored, err);
+        rc = item_store_get(r->x->items, &r->x->request.chat.tenant, id, &r->recalled_bytes,
+                            &stored, err);
     if (rc || !stored)
         return rc ? rc : read_forgotten(r, id, err);
     return json_array_append_new(r->recalled, stored) ? fail_nomem(err) : read_item(r, stored, err);
@@ -211,7 +213,7 @@ static int read_input(struct reader *r, const json_t *body, struct trit_error *e
         return rc;
     return json_is_string(field_get(body, "input"))
                ? add_turn(r->x, ROLE_USER, body, "input", NULL, err)
-               : field_each_required(body, "input", read_item, r, err);
+               : read_history(r->x, "input", read_item, r, err);
 }
 
 /* All else that can be included comes from hosted tools, or is there anyway. */
@@ -231,7 +233,7 @@ int responses_read(struct exchange *x, json_t *origins, json_t *recalled, struct
         {"context_management", "{}", "this server never shortens a conversation"},
         {"prompt", "", "this server keeps no prompts, so send instructions"},
     };
-    struct reader reader = {x, &x->request.chat.conversation, origins, recalled};
+    struct reader reader = {x, &x->request.chat.conversation, origins, recalled, 0};
     int rc = refuse_fields(x->body, refused, COUNT_OF(refused), err);
     if (!rc)
         rc = request_expect_one_choice(&x->request, err);

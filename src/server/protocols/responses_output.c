@@ -130,12 +130,23 @@ json_t *item_json(const struct exchange *x, const struct output_item *item, cons
     return json_put(json, "status", json_string(status ? status : "in_progress"));
 }
 
+/* A message is kept without its log probabilities, which can be a thousand times its size. */
+static bool store_item(struct exchange *x, const struct output_item *item, json_t *json)
+{
+    json_t *text = json_object_get(json_array_get(json_object_get(json, "content"), 0), "text");
+    json_t *kept = item->kind == ITEM_MESSAGE ? json_pack("{ss ss sO}", "id", item->id, "role",
+                                                          "assistant", "content", text)
+                                              : json_incref(json);
+    bool stored = kept && !item_store_put(x->items, x->caller, &x->request.chat.tenant, kept, NULL);
+    json_decref(kept);
+    return stored;
+}
+
 json_t *item_finish(struct exchange *x, const struct output_item *item, bool complete)
 {
     struct responses_state *s = x->state;
     json_t *json = item_json(x, item, complete ? "completed" : "incomplete");
-    if (json && s->stores &&
-        item_store_put(x->items, x->caller, &x->request.chat.tenant, json, NULL)) {
+    if (s->stores && !store_item(x, item, json)) {
         json_decref(json);
         json = NULL;
     }

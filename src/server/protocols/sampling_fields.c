@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_SEED 0x1p64
+#define MAX_SEED 0x1p63
 
 /* Numbers */
 
