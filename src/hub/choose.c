@@ -60,7 +60,7 @@ static int choose_folder(struct choice *out, const struct listing *listing, cons
     static const char *const optional[] = {
         "generation_config.json",   "tokenizer_config.json", "special_tokens_map.json",
         "chat_template.jinja",      "chat_template.json",    "hadamard.json",
-        "preprocessor_config.json", "processor_config.json",
+        "preprocessor_config.json", "processor_config.json", "hadamard_packing.json",
     };
     out->folder = true;
     int rc = listing_find(listing, WEIGHTS) || !listing_find(listing, INDEX)

@@ -161,6 +161,7 @@ int sidecars_list(struct sidecar_list *out, const char *model_path, struct trit_
         probe(&out->items[i], c);
     qsort(out->items, out->count, sizeof *out->items, best_first);
     out->own_tower = !vision_probe(&(struct vision_info){0}, c, NULL, true, NULL);
+    out->own_drafter = !c->plan->mtp_fault.status;
     checkpoint_close(c);
     return 0;
 }
@@ -178,7 +179,9 @@ void sidecar_list_free(struct sidecar_list *list)
 const struct sidecar *sidecars_best(const struct sidecar_list *list, enum sidecar_kind kind,
                                     enum trit_speculation wanted)
 {
-    for (size_t i = 0; i < list->count && !(kind == SIDECAR_TOWER && list->own_tower); i++) {
+    const bool has_own =
+        kind == SIDECAR_TOWER ? list->own_tower : list->own_drafter && wanted == TRIT_SPEC_AUTO;
+    for (size_t i = 0; i < list->count && !has_own; i++) {
         const struct sidecar *s = &list->items[i];
         if (s->kind == kind && !s->misfit.status &&
             (kind == SIDECAR_TOWER || wanted == TRIT_SPEC_AUTO || wanted == s->speculation))

@@ -49,7 +49,9 @@ struct sidecar {
 struct sidecar_list {
     struct sidecar *items;
     size_t count;
-    bool own_tower; /* the checkpoint needs none of the listed towers */
+    bool own_tower;   /* the checkpoint needs none of the listed towers */
+    bool own_drafter; /* it has an MTP head, which TRIT_SPEC_AUTO prefers to a file that was only
+                         found */
 };
 
 int sidecars_list(struct sidecar_list *out, const char *model_path, struct trit_error *err);

@@ -79,6 +79,7 @@ void checkpoint_close(struct checkpoint *c)
         return;
     plan_free(c->plan);
     json_decref(c->config);
+    json_decref(c->manifest);
     safetensors_close(&c->safetensors);
     gguf_close(&c->gguf);
     free(c->path);

@@ -13,6 +13,7 @@ struct checkpoint {
     struct gguf gguf;               /* CONTAINER_GGUF */
     struct safetensors safetensors; /* the others */
     json_t *config;                 /* the others */
+    json_t *manifest;               /* their hadamard_packing.json, or NULL */
 
     struct hparams hp;
     enum packing packing; /* of most weights; for MLX, the GGUF type with the same codes */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compute/backend.h"
+#include "model/rotation.h"
 
 enum { NAME_SIZE = 320 };
 
@@ -434,7 +435,10 @@ int plan_new(struct checkpoint *c, bool quantize, struct trit_error *err)
         return p.rc;
     plan_mtp(p, &c->hp);
     plan_norm_offsets(c);
-    int rc = plan_rotation(c, err);
+    const int rc =
+        c->container == CONTAINER_GGUF ? rotation_read_gguf(c, err) : rotation_read_folder(c, err);
+    if (c->tied)
+        c->plan->weights[ROLE_HEAD].rotation = c->plan->weights[ROLE_EMBEDDING].rotation;
     return rc ? rc : refuse_strays(c, err);
 }
 

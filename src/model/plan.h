@@ -96,7 +96,4 @@ const char *plan_suffix(size_t role);
 /* Finds a tensor and marks it as accounted for. */
 const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix);
 
-/* Enters the checkpoint's Hadamard rotation, if it has one, in its plan. */
-int plan_rotation(struct checkpoint *c, struct trit_error *err);
-
 #endif

@@ -307,6 +307,7 @@ def test_a_split_file_is_refused(trit, family):
 @pytest.mark.parametrize("weights", [{"model.safetensors": WEIGHTS}, SHARDS | INDEX], ids=["single", "sharded"])
 def test_a_checkpoint_brings_only_what_is_needed(trit, hub, weights):
     needed = SMALL | weights | {"hadamard.json": b"[1]", "chat_template.jinja": b"", "generation_config.json": b"{}"}
+    needed |= {"hadamard_packing.json": b"[2]"}
     hub.publish("o/st", needed | UNNEEDED)
     assert contents(pull(trit, "o/st")) == needed
 

@@ -56,6 +56,14 @@ def test_a_drafter_beside_the_model_is_used_if_it_fits(trit, fixtures, tmp_path)
     assert "speculation dflash" in speak(trit, model, "--spec", "dflash")
 
 
+def test_the_models_own_head_is_preferred_to_a_drafter_that_was_only_found(trit, fixtures, tmp_path):
+    model = place(tmp_path, fixtures, {"m.gguf": "rotated-v2-PQ2_0.gguf", "m-dflash2.gguf": "rotated-v2-dflash2.gguf"})
+    assert "speculation mtp+ngram" in speak(trit, model)
+    assert used(trit, model) == [] and inspect(trit, model)["drafter"] == "MTP"
+    assert "speculation dflash" in speak(trit, model, "--spec", "dflash")
+    assert "speculation dflash+ngram" in speak(trit, model, "-md", tmp_path / "m-dflash2.gguf")
+
+
 def test_the_tower_with_the_likest_name_wins(trit, fixtures, tmp_path):
     files = {"cat-PQ2_0.gguf": "vision/model-PQ2_0.gguf", "cat-eyes.gguf": "vision/mmproj-F16.gguf", "a.gguf": TOWER}
     assert used(trit, place(tmp_path, fixtures, files | {"cat-PQ.gguf": "vision/bad-shape.gguf"})) == ["cat-eyes.gguf"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from fixtures import SPECS, Model, Spec
-from packing import Array, Matrix, Metadata, Tensors, write_gguf
+from packing import Array, Matrix, Metadata, Tensors, hadamard, rotation_keys, write_gguf
 from synth import vocabulary
 
 RANK, SNR_FEATURES = 32, 128
@@ -170,11 +170,22 @@ class MtpModel(Model):
     def mtp_block(self) -> Tensors:
         return {self.gguf_name(name): (t, self.types.get(name, "F32")) for name, t in self.head.items()}
 
+    def write_rotated(self, path: Path) -> None:
+        """The same model, with a rotation folded into the matrices of the head alone."""
+        metadata, tensors = self.gguf("F16")
+        rng, block = np.random.RandomState(0), 128
+        signs = {width: rng.choice([-1, 1], width).astype(np.float32) for width in (256, 512)}
+        matrices = {self.gguf_name(name): values(t) for name, t in self.head.items() if len(t.shape) == 2}
+        for name, matrix in matrices.items():
+            tensors[name] = hadamard(matrix * signs[matrix.shape[1]], block), "F32"
+        write_gguf(path, metadata | rotation_keys(block, signs, list(matrices)), tensors)
+
     def write(self, out: Path) -> None:
         self.write_gguf(out / f"{self.name}-F16.gguf", "F16")
         (out / f"{self.name}.tokens").write_text(",".join(map(str, self.tokens)))
         if self.name == "mtp-own":
             return
+        self.write_rotated(out / f"{self.name}-rotated.gguf")
         whole = copy.copy(self)
         whole.tensors = dict(self.tensors)
         for name, tensor in self.head.items():

@@ -43,6 +43,8 @@ static int add_folder(struct hasher h[HASHERS], const char *folder, const struct
 {
     struct bytes config = {0};
     json_print(&config, c->config, JSON_SORT_KEYS | JSON_COMPACT);
+    if (c->manifest)
+        json_print(&config, c->manifest, JSON_SORT_KEYS | JSON_COMPACT);
     int rc = config.failed ? fail_nomem(err) : 0;
     if (!rc)
         hasher_add(&h[OWNER], config.data, config.size);

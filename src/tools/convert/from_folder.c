@@ -90,19 +90,33 @@ static void put_signs(struct gguf_writer *w, const struct model_plan *plan)
             gguf_add_number(w, GGUF_I32, r->signs[i]);
 }
 
-/* Of the weights from `first` to before `end`. */
+/* Weights are numbered as in the plan, and those of a usable MTP head follow. Returns whether this
+ * one is stored and rotated, and if so its name. */
+static bool rotated_name(struct name *name, const struct checkpoint *c, size_t index)
+{
+    const struct model_plan *plan = c->plan;
+    const bool in_head = index >= plan->n_weights;
+    const size_t role = in_head ? index - plan->n_weights : index % ROLE_COUNT;
+    if (in_head ? plan->mtp_fault.status || !plan->mtp[role].rotation
+                : !is_stored(c, index) || !plan->weights[index].rotation)
+        return false;
+    *name = name_of(&c->hp, in_head ? c->hp.layers : index / ROLE_COUNT, role, false);
+    return true;
+}
+
+/* Lists the rotated weights from `first` to before `end`. */
 static void put_rotated_names(struct gguf_writer *w, const char *key, const struct checkpoint *c,
                               size_t first, size_t end)
 {
+    struct name name;
     size_t count = 0;
     for (size_t i = first; i < end; i++)
-        count += is_stored(c, i) && c->plan->weights[i].rotation;
+        count += rotated_name(&name, c, i);
     if (count)
         gguf_put_array(w, key, GGUF_STRING, count);
     for (size_t i = first; i < end; i++)
-        if (is_stored(c, i) && c->plan->weights[i].rotation)
-            gguf_add_string(w,
-                            span_of(name_of(&c->hp, i / ROLE_COUNT, i % ROLE_COUNT, false).text));
+        if (rotated_name(&name, c, i))
+            gguf_add_string(w, span_of(name.text));
 }
 
 static void put_rotation(struct convert_layout *l, const struct checkpoint *c)
@@ -120,7 +134,7 @@ static void put_rotation(struct convert_layout *l, const struct checkpoint *c)
     gguf_put_string(w, "transform", span_of("normalized-sylvester-walsh-hadamard"));
     gguf_put_string(w, "axis", span_of("input-last-dimension"));
     put_signs(w, plan);
-    put_rotated_names(w, "weight_names", c, ROLE_EMBEDDING + 1, plan->n_weights);
+    put_rotated_names(w, "weight_names", c, ROLE_EMBEDDING + 1, plan->n_weights + MTP_ROLE_COUNT);
     put_rotated_names(w, "inverse_weight_names", c, ROLE_EMBEDDING, ROLE_EMBEDDING + 1);
     gguf_put_number(w, "gdn_v_grouped", GGUF_BOOL, plan->grouped_heads);
     if (tied)

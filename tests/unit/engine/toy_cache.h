@@ -83,6 +83,12 @@ static inline void toy_close(struct toy *t)
     CHECK(!t->model.pool.bytes);
 }
 
+/* Pages and states lie in two stages, so that every file has to join them. */
+static inline struct page_size toy_split(size_t bytes)
+{
+    return (struct page_size){{bytes / 3, bytes - bytes / 3}};
+}
+
 /* Opens the cache, or closes it and opens it again. */
 static inline void toy_start(struct toy *t)
 {
@@ -96,7 +102,9 @@ static inline void toy_start(struct toy *t)
                                   .finish = toy_finish};
     t->model = (struct model){.checkpoint = &t->checkpoint,
                               .backend = &t->backend,
-                              .pool = {.backend = &t->backend},
+                              .pool = {.backends = {&t->backend, &t->backend}},
+                              .page_size = toy_split(t->page_bytes),
+                              .state_size = toy_split(t->state_bytes),
                               .page_bytes = t->page_bytes,
                               .state_bytes = t->state_bytes};
     CHECK(!cache_open(&t->cache, &t->model, &t->options, NULL, NULL, NULL));

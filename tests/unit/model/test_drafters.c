@@ -37,6 +37,7 @@ static const struct pair PAIRS[] = {
     {"rotated-v2", "hf", "dflash2", true, false},
     {"mtp", "F16.gguf", NULL, true, false},
     {"mtp", "hf", NULL, true, true},
+    {"mtp", "rotated.gguf", NULL, true, true},
     {"mtp-own", "F16.gguf", NULL, true, false},
     {"dense-ternary", "PQ2_0.gguf", "dspark", false, false},
     {"hybrid-1bit", "Q1_0.gguf", "dspark", false, false},
