@@ -125,17 +125,28 @@ bool machine_may_repeat(const struct machine *m, const struct frame *f)
     return false;
 }
 
-/* Gaps and needless escapes make no value different, and would multiply the search. */
+/* Gaps, padding and needless escapes make no value different, and would multiply the search. */
 static bool only_respells(const struct machine *m, const struct frame *f, uint8_t byte)
 {
     if (f->letter.phase && !f->letter.first && m->text[m->text_size - 1] == '\\')
         return byte == 'u' || byte == '/';
-    return byte <= ' ' && (f->rule->kind == RULE_NUMBER || is_between_members(f));
+    if (f->rule->kind == RULE_NUMBER)
+        return byte <= ' ' || (byte == '0' && number_is_settled(f));
+    return byte <= ' ' && is_between_members(f);
+}
+
+/* The search tries the bytes that close something first, for they decide soonest. The others come
+ * in falling order, ASCII first, so that it does not pad a number with zeros. */
+static const char CLOSERS[] = "\"]},";
+enum { N_CLOSERS = sizeof CLOSERS - 1 };
+
+static uint8_t byte_to_try(size_t turn)
+{
+    return turn < N_CLOSERS ? (uint8_t)CLOSERS[turn] : (uint8_t)(127 - (turn - N_CLOSERS));
 }
 
 static bool can_differ(struct machine *m, struct frame f)
 {
-    static const char CLOSERS[] = "\"]},"; /* They are tried first, for they decide soonest. */
     m->search_steps = m->search_depth ? m->search_steps + 1 : 0;
     if (m->search_depth == MAX_SEARCH_DEPTH || m->search_steps > MAX_SEARCH_STEPS)
         return false;
@@ -145,9 +156,9 @@ static bool can_differ(struct machine *m, struct frame f)
     struct machine_mark start = machine_mark(m);
     bool found = false;
     m->search_depth++;
-    for (int i = -(int)strlen(CLOSERS); !found && i < 256; i++) {
-        uint8_t byte = (uint8_t)(i < 0 ? CLOSERS[i + (int)strlen(CLOSERS)] : i);
-        if ((i > 0 && strchr(CLOSERS, i)) || only_respells(m, &f, byte))
+    for (size_t turn = 0; !found && turn < N_CLOSERS + 256; turn++) {
+        uint8_t byte = byte_to_try(turn);
+        if ((turn >= N_CLOSERS && strchr(CLOSERS, byte)) || only_respells(m, &f, byte))
             continue;
         found = machine_advance(m, byte);
         machine_rewind(m, start);

@@ -33,6 +33,8 @@ bool string_is_whole(const struct frame *f);
 bool string_room(const struct frame *f, struct text_room *out);
 void step_number(struct machine *m, struct frame f, uint8_t byte);
 bool number_is_whole(const struct frame *f);
+/* Whether further digits could only be zeros that pad a fraction. */
+bool number_is_settled(const struct frame *f);
 
 /* step_containers.c */
 

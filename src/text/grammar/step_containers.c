@@ -121,7 +121,8 @@ bool member_may_repeat(const struct machine *m, const struct frame *f)
     bool named = f->rule->kind == RULE_OBJECT && f->rule->object.n_named;
     if ((unique && f->low) || (named && f->phase == AFTER_NAMED_KEY))
         return resembles_any(m, f, LIKENESS_UNDECIDED);
-    return (unique || named) && f->phase == BEFORE_NEXT;
+    /* An array that is short of its minimum is known to have a new item left. */
+    return f->phase == BEFORE_NEXT && (named || (unique && f->count >= f->rule->array.min));
 }
 
 bool is_between_members(const struct frame *f)

@@ -107,6 +107,21 @@ bool number_is_whole(const struct frame *f)
     return has_digits && reaches(f, magnitude(f), magnitude(f));
 }
 
+/* The value of a 1 in the last place that has been read after the point. */
+static uint64_t last_place(const struct frame *f)
+{
+    uint64_t unit = DECIMAL_ONE;
+    for (uint32_t i = 0; i < f->at; i++)
+        unit /= 10;
+    return unit;
+}
+
+bool number_is_settled(const struct frame *f)
+{
+    return f->phase == IN_FRACTION && number_is_whole(f) &&
+           !reaches(f, magnitude(f) + 1, magnitude(f) + last_place(f) - 1);
+}
+
 static bool take_whole_digit(struct frame *f, unsigned digit)
 {
     if (f->phase == IN_WHOLE && (!f->whole || f->whole > INT64_MAX / 10))
@@ -124,10 +139,8 @@ static bool take_whole_digit(struct frame *f, unsigned digit)
 
 static bool take_fraction_digit(struct frame *f, unsigned digit)
 {
-    uint64_t unit = DECIMAL_ONE;
     f->at++;
-    for (uint32_t i = 0; i < f->at; i++)
-        unit /= 10;
+    uint64_t unit = last_place(f);
     f->fraction += digit * unit;
     return unit && reaches(f, magnitude(f), magnitude(f) + unit - 1);
 }

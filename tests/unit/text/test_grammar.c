@@ -198,6 +198,26 @@ static void test_limits(void **state)
     grammar_free(g);
 }
 
+static void test_a_set_can_take_every_value_once(void **state)
+{
+    (void)state;
+    enum { COUNT = 250 };
+    struct grammar *g =
+        compile(parse("{'type': 'array', 'uniqueItems': true, 'minItems': 200,"
+                      "'items': {'type': 'integer', 'minimum': 0, 'maximum': 249}}"),
+                true);
+    struct matcher *m = start(g);
+    for (int i = 0; i < COUNT; i++) {
+        char text[16];
+        snprintf(text, sizeof text, "%c%d", i ? ',' : '[', i * 7 % COUNT);
+        assert_int_equal(matcher_accept_text(m, span_of(text), &err), 0);
+    }
+    assert_false(matcher_allows(m, ','));
+    assert_true(matcher_allows(m, ']'));
+    matcher_free(m);
+    grammar_free(g);
+}
+
 static void test_properties_of_one_type_share_their_memory(void **state)
 {
     (void)state;
@@ -348,6 +368,7 @@ int main(void)
         cmocka_unit_test(test_what_is_not_enforced_is_named),
         cmocka_unit_test(test_schemas_without_a_value_are_refused),
         cmocka_unit_test(test_limits),
+        cmocka_unit_test(test_a_set_can_take_every_value_once),
         cmocka_unit_test(test_properties_of_one_type_share_their_memory),
         cmocka_unit_test(test_json_calls),
         cmocka_unit_test(test_xml_calls),
