@@ -5,8 +5,8 @@ import shutil
 import signal
 import stat
 
-import pytest
 import fixtures
+import pytest
 import variants
 from clients import write_thinker
 

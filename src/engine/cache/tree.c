@@ -185,7 +185,7 @@ static struct span edge_of(const uint64_t *keys, size_t count)
 static struct tree_node *remove_leaf(struct tree *t, struct tree_node *n)
 {
     struct tree_node *parent = n->parent;
-    assert(!n->child);
+    assert(!n->child && parent != n);
     t->tokens -= edge_length(n);
     node_free(t, n);
     return parent;
@@ -263,7 +263,7 @@ size_t tree_remove(struct tree *t, const struct tenant *tenant, struct keys keys
     if (n->parent && tree_length(n) <= common)
         n = prune(t, n, true);
     /* In the folder, what stays may have been a part of what goes. */
-    for (struct tree_node *p = n; t->tokens < before && tree_length(p); p = p->parent)
+    for (struct tree_node *p = n; p && t->tokens < before; p = p->parent)
         if (!p->use.stale || !p->child)
             tree_set_unsaved(t, p, true);
     merge(t, n);
@@ -272,8 +272,10 @@ size_t tree_remove(struct tree *t, const struct tenant *tenant, struct keys keys
 
 void tree_clear(struct tree *t)
 {
-    while (t->root.child)
-        remove_branch(t, t->root.child);
+    for (struct tree_node *n = t->root.child, *next; n; n = next) {
+        next = n->sibling;
+        remove_branch(t, n);
+    }
     assert(!t->tokens && !t->checkpoints && !t->n_unsaved && !tree_bytes(t));
 }
 

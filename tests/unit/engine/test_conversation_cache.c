@@ -354,6 +354,7 @@ static void test_what_could_not_be_written_stays_unsaved(void **state)
 /* This stands in for the system's call. The disk has 100 GiB. */
 static _Atomic uint64_t free_mib = 50 << 10;
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int statvfs(const char *restrict path, struct statvfs *restrict out)
 {
     (void)path;
