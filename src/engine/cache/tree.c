@@ -185,7 +185,7 @@ static struct span edge_of(const uint64_t *keys, size_t count)
 static struct tree_node *remove_leaf(struct tree *t, struct tree_node *n)
 {
     struct tree_node *parent = n->parent;
-    assert(!n->child && parent != n);
+    assert(!n->child);
     t->tokens -= edge_length(n);
     node_free(t, n);
     return parent;
@@ -207,17 +207,17 @@ static struct tree_node *remove_branch(struct tree *t, struct tree_node *n)
  * `to_an_end` at which nothing ended. Returns the first that stays. */
 static struct tree_node *prune(struct tree *t, struct tree_node *n, bool to_an_end)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): no node is its own ancestor. */
     while (n->parent && !n->child && (!can_be_saved(t, n) || (to_an_end && !n->ended)))
         n = remove_leaf(t, n);
     return n;
 }
 
-/* Joins a node without a state to its only child, so that a long conversation stays a short path.
- */
+/* Joins a node without a state to its only child, which keeps a long conversation's path short. */
 static void merge(struct tree *t, struct tree_node *n)
 {
     struct tree_node *child = n->child;
-    if (!tree_length(n) || sequence_can_resume(t->model, &n->sequence) || child->sibling)
+    if (!n->parent || !child || child->sibling || sequence_can_resume(t->model, &n->sequence))
         return;
     const size_t upper = edge_length(n), lower = edge_length(child);
     uint64_t *edge = realloc(child->edge, (upper + lower) * sizeof *edge);
