@@ -40,6 +40,8 @@ struct chat_job {
     bool limited_by_context;      /* chat_job_limit_context has lowered options.max_tokens */
 };
 
+/* A prompt with more text than this is refused without being tokenized. */
+size_t chat_max_prompt_bytes(size_t context);
 /* Loads the images, and renders and tokenizes the prompt. That is enough to count, show or evict
  * it. TRIT_E_CONTEXT if it is plainly too long. */
 int chat_job_render(struct chat_job *job, struct trit_error *err);

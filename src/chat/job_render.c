@@ -8,6 +8,11 @@
 enum { ALWAYS_TOKENIZED = 1 << 20, HOPELESS_BYTES_PER_TOKEN = 16, USUAL_BYTES_PER_TOKEN = 4 };
 enum { MIN_OPENING = 64 }; /* tokens; a shorter one is not worth a checkpoint */
 
+size_t chat_max_prompt_bytes(size_t context)
+{
+    return max_size(ALWAYS_TOKENIZED, HOPELESS_BYTES_PER_TOKEN * context);
+}
+
 /* Raw prompts */
 
 int token_from_json(const json_t *value, size_t vocabulary, const char *key, int32_t *out,
@@ -139,7 +144,7 @@ static int check_size(struct chat_job *job, struct trit_error *err)
         size += strlen("role: content: ") + t->content.text.size + t->reasoning.text.size +
                 text_bytes(t->calls);
     }
-    if (size <= max_size(ALWAYS_TOKENIZED, HOPELESS_BYTES_PER_TOKEN * job->model.context))
+    if (size <= chat_max_prompt_bytes(job->model.context))
         return 0;
     job->n_tokens = size / USUAL_BYTES_PER_TOKEN;
     return fail(err, TRIT_E_CONTEXT, "the prompt has %zu bytes, and the context holds %zu tokens",

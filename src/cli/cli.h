@@ -145,6 +145,7 @@ struct options {
 
     struct {
         const char *host, *alias, *models_root, *template_kwargs, *budget_message, *media_path;
+        const char *admin_key;
         struct texts api_keys, origins, hostnames, peers, image_hosts;
         struct number port, timeout, max_queue, slots, memory_limit, resume_window;
         size_t max_models;

@@ -36,12 +36,14 @@ const struct option_spec option_table[] = {
      "safetensors folder; may also be the first argument"},
 
     {"--host", "ADDRESS", TAKES_ADDRESS, TEXT(serve.host),
-     "Where to listen (default 127.0.0.1); any but a loopback address needs --api-key or "
+     "Where to listen (default localhost); any but a loopback address needs --api-key or "
      "--no-api-key"},
     {"--port", "N", TAKES_ADDRESS, INTEGER(serve.port, 0, UINT16_MAX),
      "The port (default 8080); 0 takes any that is free"},
     {"--api-key", "KEY,...", TAKES_ADDRESS, TEXTS(serve.api_keys),
      "Require one of these keys; repeatable (default $TRIT_API_KEY)"},
+    {"--admin-key", "KEY", TAKES_ADDRESS, TEXT(serve.admin_key),
+     "The one key that may stop the server and unload models (default $TRIT_ADMIN_KEY)"},
     {"--no-api-key", NULL, TAKES_ADDRESS, FLAG(serve.no_api_key),
      "Let anyone who can reach --host use the server"},
     {"--allow-origin", "URL", TAKES_ADDRESS, TEXTS(serve.origins),
@@ -61,8 +63,8 @@ const struct option_spec option_table[] = {
      "Most replies that a model computes at once (default 8)"},
     {"--memory-limit", "MIB", TAKES_SERVE, REAL(serve.memory_limit, 0.001, MAX_MIB),
      "Most memory for models and caches (default: what the machine has free)"},
-    {"--max-queue", "N", TAKES_SERVE, INTEGER(serve.max_queue, 0, 256),
-     "Most requests that may wait for their turn (default 64)"},
+    {"--max-queue", "N", TAKES_SERVE, INTEGER(serve.max_queue, 0, INT32_MAX),
+     "Most requests that may wait for their turn (default: as many as memory holds)"},
     {"-to, --timeout", "SECONDS", TAKES_SERVE, REAL(serve.timeout, 0.1, 86400),
      "How long a client may take to send a request, or to read a reply (default 30)"},
     {"--no-webui", NULL, TAKES_SERVE, FLAG(serve.no_page), "Serve only the API, and no chat page"},

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/os/os.h"
 #include "base/utf8.h"
 #include "cli/load.h"
 #include "cli/validate.h"
@@ -14,7 +15,6 @@ enum {
     DEFAULT_PORT = 8080,
     DEFAULT_TIMEOUT = 30,
     DEFAULT_RESUME_WINDOW = 600,
-    DEFAULT_QUEUE = 64,
     DEFAULT_MODELS = 4,
     DEFAULT_PARALLEL = 8,
     FORMAT_NONE = 1, /* among REASONING_FORMATS */
@@ -24,9 +24,9 @@ enum {
 static void log_line(void *user, const char *line)
 {
     (void)user;
-    flockfile(stderr);
+    os_stream_lock(stderr);
     cli_note("%s", line);
-    funlockfile(stderr);
+    os_stream_unlock(stderr);
 }
 
 static struct names names_of(struct texts texts)
@@ -46,9 +46,10 @@ static struct trit_model_options engine_options(const struct options *o)
 static struct server_settings settings_of(const struct options *o)
 {
     return (struct server_settings){
-        .host = o->serve.host ? o->serve.host : "127.0.0.1",
+        .host = o->serve.host,
         .port = (uint16_t)number_or(o->serve.port, DEFAULT_PORT),
         .api_keys = names_of(o->serve.api_keys),
+        .admin_key = o->serve.admin_key,
         .no_api_key = o->serve.no_api_key,
         .origins = names_of(o->serve.origins),
         .hostnames = names_of(o->serve.hostnames),
@@ -58,7 +59,7 @@ static struct server_settings settings_of(const struct options *o)
         .image_hosts = names_of(o->serve.image_hosts),
         .media_path = o->serve.media_path,
         .timeout = number_or(o->serve.timeout, DEFAULT_TIMEOUT),
-        .max_queue = (size_t)number_or(o->serve.max_queue, DEFAULT_QUEUE),
+        .max_queue = o->serve.max_queue.given ? (size_t)o->serve.max_queue.value : SIZE_MAX,
         .memory_limit = (uint64_t)(number_or(o->serve.memory_limit, 0) * MIB),
         .max_models = o->serve.max_models ? o->serve.max_models : DEFAULT_MODELS,
         .models_root = o->serve.models_root,
@@ -68,18 +69,18 @@ static struct server_settings settings_of(const struct options *o)
         .no_vision = o->no_mmproj,
         .image_min_tokens = o->image_min_tokens,
         .image_max_tokens = o->image_max_tokens,
-        .sampling = o->sampling,
-        .thinking = (enum thinking)o->think,
-        .thinking_budget = o->reasoning_budget,
-        .max_tokens = o->predict,
-        .budget_message = o->serve.budget_message,
+        .defaults.sampling = o->sampling,
+        .defaults.thinking = (enum thinking)o->think,
+        .defaults.thinking_budget = o->reasoning_budget,
+        .defaults.max_tokens = o->predict,
+        .defaults.budget_message = o->serve.budget_message,
         .inline_reasoning = o->serve.reasoning_format == FORMAT_NONE,
         .log = {.line = log_line},
     };
 }
 
 /* An effort among the variables implies its budget, as --think does. */
-static int read_variables(struct server_settings *s, const char *text, struct trit_error *err)
+static int read_variables(struct chat_defaults *s, const char *text, struct trit_error *err)
 {
     if (json_parse(span_of(text), 0, &s->variables, NULL) == TRIT_E_NOMEM)
         return fail_nomem(err);
@@ -97,9 +98,6 @@ static int read_variables(struct server_settings *s, const char *text, struct tr
 static int check_options(const struct options *o, const struct server_settings *s,
                          struct trit_error *err)
 {
-    for (size_t i = 0; i < s->api_keys.count; i++)
-        if (!s->api_keys.items[i][strspn(s->api_keys.items[i], ", ")])
-            return fail(err, TRIT_E_ARGUMENT, "--api-key: the key is empty");
     if (o->serve.no_api_key && o->serve.api_keys.count)
         return fail(err, TRIT_E_ARGUMENT, "--no-api-key: a key was also given");
     if (o->serve.alias && (!o->model || !*o->serve.alias))
@@ -113,7 +111,7 @@ static int check_options(const struct options *o, const struct server_settings *
                     o->mmproj    ? "--mmproj"
                     : o->drafter ? "--model-draft"
                                  : "--kv-mean-center");
-    const char *message = s->budget_message;
+    const char *message = s->defaults.budget_message;
     return message ? utf8_check((struct span){message, strlen(message)},
                                 "--reasoning-budget-message", err)
                    : 0;
@@ -159,22 +157,27 @@ static int serve_main(const struct options *o)
     struct trit_error err;
     struct server *server = NULL;
     struct server_settings settings = settings_of(o);
-    const char *key = getenv("TRIT_API_KEY");
-    if (key && *key && !settings.api_keys.count && !settings.no_api_key)
+    /* An empty variable is refused as a key, since it usually comes from one that was not set. */
+    const char *key = os_getenv("TRIT_API_KEY");
+    if (key && !settings.api_keys.count && !settings.no_api_key)
         settings.api_keys = (struct names){&key, 1};
+    if (settings.api_keys.count && !settings.admin_key)
+        settings.admin_key = os_getenv("TRIT_ADMIN_KEY");
 
     int rc = check_options(o, &settings, &err);
     if (!rc)
         rc = peers_check(settings.peers, &err);
     if (!rc && o->serve.template_kwargs)
-        rc = read_variables(&settings, o->serve.template_kwargs, &err);
+        rc = read_variables(&settings.defaults, o->serve.template_kwargs, &err);
     if (!rc)
         rc = server_open(&server, &settings, &err);
     bool misused = rc == TRIT_E_ARGUMENT;
     if (!rc)
         rc = serve(server, o, &err);
-    server_close(server);
-    json_decref(settings.variables);
+    bool log_is_stuck = !server_close(server);
+    json_decref(settings.defaults.variables);
+    if (log_is_stuck) /* an ordinary exit would wait for standard error */
+        _Exit(rc ? EXIT_FAILED : EXIT_OK);
     return misused ? cli_usage(o->command, "%s", err.message) : cli_exit(rc, &err);
 }
 
@@ -184,7 +187,7 @@ const struct command command_serve = {
     .summary = "Answer OpenAI, Anthropic and llama-server clients over HTTP",
     .details = "A request may also name any downloaded model, or one under --models-root. The\n"
                "options for thinking and sampling are defaults, which a request can override.\n"
-               "SIGTERM, Ctrl-C or POST /shutdown stops the server once its replies are out.\n",
+               "Ctrl-C, SIGTERM, SIGHUP or POST /shutdown stops it once its replies are out.\n",
     .groups = TAKES_SERVE | TAKES_ADDRESS | TAKES_CONTEXT | TAKES_ENGINE,
     .main = serve_main,
 };

@@ -71,8 +71,7 @@ static bool names_base64(struct span header)
     return header.size >= 6 && !strncasecmp(header.data + header.size - 6, "base64", 6);
 }
 
-int image_load_base64(struct trit_image *out, struct span text, const struct image_limits *limits,
-                      struct trit_error *err)
+int image_unwrap_base64(struct bytes *file, struct span text, struct trit_error *err)
 {
     bool base64 = true;
     if (is_data_url(text)) {
@@ -83,15 +82,12 @@ int image_load_base64(struct trit_image *out, struct span text, const struct ima
         base64 = names_base64((struct span){text.data, (size_t)(comma - text.data)});
         text = after(text, (size_t)(comma - text.data) + 1);
     }
-    char *file = malloc(text.size + 1);
-    if (!file)
+    *file = (struct bytes){.data = malloc(text.size + 1), .capacity = text.size + 1};
+    if (!file->data)
         return fail_nomem(err);
-    size_t size = 0;
-    int rc = base64 ? decode_base64(file, &size, text, err) : 0;
+    int rc = base64 ? decode_base64(file->data, &file->size, text, err) : 0;
     while (!base64 && text.size)
-        file[size++] = (char)next_byte(&text);
-    if (!rc)
-        rc = image_load(out, (struct span){file, size}, limits, err);
-    free(file);
+        file->data[file->size++] = (char)next_byte(&text);
+    file->data[file->size] = '\0';
     return rc;
 }

@@ -118,17 +118,28 @@ static bool stretch(uint8_t *out, size_t width, size_t height, const struct trit
     return ok;
 }
 
+int image_fit_size(struct trit_image *out, size_t width, size_t height,
+                   const struct image_limits *limits, struct trit_error *err)
+{
+    const size_t longer = max_size(width, height);
+    if (!longer || longer > IMAGE_MAX_ASPECT * min_size(width, height))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "image of %zu x %zu pixels: one side is over %d times the other; crop it",
+                    width, height, IMAGE_MAX_ASPECT);
+    const struct grid g = choose_grid((double)width, (double)height, limits);
+    *out =
+        (struct trit_image){NULL, (size_t)g.columns * IMAGE_UNIT, (size_t)g.rows * IMAGE_UNIT, 0};
+    return 0;
+}
+
 int image_fit(struct trit_image *out, const struct trit_image *image,
               const struct image_limits *limits, struct trit_error *err)
 {
-    const size_t longer = max_size(image->width, image->height);
-    if (!longer || longer > IMAGE_MAX_ASPECT * min_size(image->width, image->height))
-        return fail(err, TRIT_E_ARGUMENT,
-                    "image of %zu x %zu pixels: one side is over %d times the other; crop it",
-                    image->width, image->height, IMAGE_MAX_ASPECT);
-    const struct grid g = choose_grid((double)image->width, (double)image->height, limits);
-    const size_t width = (size_t)g.columns * IMAGE_UNIT, height = (size_t)g.rows * IMAGE_UNIT;
-
+    struct trit_image size;
+    int rc = image_fit_size(&size, image->width, image->height, limits, err);
+    if (rc)
+        return rc;
+    const size_t width = size.width, height = size.height;
     uint8_t *rgb = malloc(width * height * 3);
     if (!rgb || !stretch(rgb, width, height, image)) {
         free(rgb);

@@ -49,7 +49,7 @@ static bool matches(const struct format *f, struct span file)
            memmem(file.data, min_size(file.size, HEAD_BYTES), f->later, strlen(f->later));
 }
 
-int image_decode(struct trit_image *out, struct span file, struct trit_error *err)
+static int read_raster(struct raster *r, struct span file, struct trit_error *err)
 {
     if (!file.size)
         return fail(err, TRIT_E_FORMAT, "not an image: it is empty");
@@ -66,15 +66,40 @@ int image_decode(struct trit_image *out, struct span file, struct trit_error *er
         return fail(err, TRIT_E_UNSUPPORTED,
                     "trit cannot read %s files; give a picture as JPEG, PNG, WebP or GIF", f->name);
 
-    struct raster r = {0};
     errno = 0; /* the only sign, from libwebp and giflib, that memory was the cause of a failure */
-    int rc = f->decode(&r, file, err);
-    if (r.starved || (rc == TRIT_E_FORMAT && errno == ENOMEM))
-        rc = fail_nomem(err);
+    int rc = f->decode(r, file, err);
+    return r->starved || (rc == TRIT_E_FORMAT && errno == ENOMEM) ? fail_nomem(err) : rc;
+}
+
+int image_decode(struct trit_image *out, struct span file, struct trit_error *err)
+{
+    struct raster r = {0};
+    int rc = read_raster(&r, file, err);
     if (!rc)
         rc = raster_finish(out, &r, err);
     free(r.pixels);
     return rc;
+}
+
+/* Beside the decoded pixels there is first the decoder's own memory, then a copy that is turned
+ * upright, and then one that is stretched across. Only a JPEG states its orientation in time. */
+int image_measure(struct image_cost *out, struct span file, const struct image_limits *limits,
+                  struct trit_error *err)
+{
+    struct raster r = {.measuring = true};
+    int rc = read_raster(&r, file, err);
+    if (rc != MEASURED)
+        return rc;
+    struct trit_image fitted;
+    rc = image_fit_size(&fitted, r.width, r.height, limits, err);
+    if (rc)
+        return rc;
+    const size_t area = r.width * r.height;
+    const size_t turned = r.orientation > 1 || r.channels == 4 ? 3 * area : 0;
+    const size_t stretched = 3 * max_size(fitted.width * r.height, fitted.height * r.width);
+    out->pixels = 3 * fitted.width * fitted.height;
+    out->working = r.channels * area + max_size(r.decoder_bytes, max_size(turned, stretched));
+    return 0;
 }
 
 int image_load(struct trit_image *out, struct span file, const struct image_limits *limits,

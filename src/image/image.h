@@ -45,16 +45,29 @@ int image_decode(struct trit_image *out, struct span file, struct trit_error *er
 int image_fit(struct trit_image *out, const struct trit_image *image,
               const struct image_limits *limits, struct trit_error *err);
 
-/* Both of those. */
+/* The size that image_fit() would give, with no pixels. */
+int image_fit_size(struct trit_image *out, size_t width, size_t height,
+                   const struct image_limits *limits, struct trit_error *err);
+
+/* In bytes. */
+struct image_cost {
+    size_t pixels;  /* of the fitted image */
+    size_t working; /* the most that is held beside them on the way */
+};
+
+/* What image_load() would take, from the file's header. */
+int image_measure(struct image_cost *out, struct span file, const struct image_limits *limits,
+                  struct trit_error *err);
+/* Decodes the file and fits it. */
 int image_load(struct trit_image *out, struct span file, const struct image_limits *limits,
                struct trit_error *err);
 /* The same for a file or a pipe. These errors do name the path. */
 int image_load_path(struct trit_image *out, const char *path, const struct image_limits *limits,
                     struct trit_error *err);
-/* And for base64, bare or as a data: URL, whose media type is ignored. It may be URL-safe, broken
- * into lines or short of its padding. */
-int image_load_base64(struct trit_image *out, struct span text, const struct image_limits *limits,
-                      struct trit_error *err);
+/* Gives the file in base64, bare or as a data: URL, whose media type is ignored. It may be
+ * URL-safe, broken into lines or short of its padding. Free `file`, which starts empty, after a
+ * failure too. */
+int image_unwrap_base64(struct bytes *file, struct span text, struct trit_error *err);
 bool is_data_url(struct span text);
 
 /* Frees the pixels, and zeroes the struct. */

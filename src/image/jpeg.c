@@ -70,6 +70,15 @@ static void inks_to_rgb(struct raster *r)
     r->channels = 3;
 }
 
+/* A file of several scans has all its coefficients held at once. */
+static size_t coefficient_bytes(struct jpeg_decompress_struct *jpeg)
+{
+    size_t blocks = 0;
+    for (int i = 0; i < jpeg->num_components; i++)
+        blocks += (size_t)jpeg->comp_info[i].width_in_blocks * jpeg->comp_info[i].height_in_blocks;
+    return jpeg_has_multiple_scans(jpeg) ? blocks * sizeof(JBLOCK) : 0;
+}
+
 static int read_pixels(struct raster *r, struct jpeg_decompress_struct *jpeg,
                        struct trit_error *err)
 {
@@ -78,6 +87,7 @@ static int read_pixels(struct raster *r, struct jpeg_decompress_struct *jpeg,
     for (jpeg_saved_marker_ptr m = jpeg->marker_list; m && !r->orientation; m = m->next)
         raster_read_exif(r, m->data, m->data_length);
 
+    r->decoder_bytes = coefficient_bytes(jpeg);
     const bool inks = jpeg->num_components == 4;
     int rc = raster_alloc(r, jpeg->image_width, jpeg->image_height, inks ? 4 : 3, err);
     if (rc)

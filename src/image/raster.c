@@ -22,6 +22,8 @@ int raster_alloc(struct raster *r, size_t width, size_t height, size_t channels,
     r->width = width;
     r->height = height;
     r->channels = channels;
+    if (r->measuring)
+        return MEASURED;
     r->pixels = calloc(width * height, channels);
     return r->pixels ? 0 : fail_nomem(err);
 }

@@ -28,9 +28,12 @@ int decode_webp(struct raster *r, struct span file, struct trit_error *err)
     if (!demuxer || state != WEBP_DEMUX_DONE)
         rc = fail_damaged(err, "WebP",
                           state == WEBP_DEMUX_PARSE_ERROR ? "its chunks do not fit" : CUT_SHORT);
-    if (!rc)
-        rc = raster_alloc(r, WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_WIDTH),
-                          WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_HEIGHT), 4, err);
+    if (!rc) {
+        const size_t width = WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_WIDTH);
+        const size_t height = WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_HEIGHT);
+        r->decoder_bytes = 5 * width * height; /* a lossless copy, and a plane of alpha */
+        rc = raster_alloc(r, width, height, 4, err);
+    }
     if (!rc)
         rc = read_first_frame(r, demuxer, err);
 

@@ -1,3 +1,3 @@
-trit_layer(server USES chat hub PACKAGES libevent libevent_pthreads libcrypto libcurl)
+trit_layer(server USES chat hub PACKAGES libevent libevent_pthreads libcurl)
 
 include(page/page.cmake)

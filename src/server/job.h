@@ -1,32 +1,35 @@
-/* A request made ready for its model (job_prepare.c), and the running of it (job_run.c). */
+/* The steps that take a request from its JSON to a rendered prompt, whatever its protocol. Each
+ * claims the memory that it may take before it runs. */
 #ifndef TRIT_SERVER_JOB_H
 #define TRIT_SERVER_JOB_H
 
-#include "chat/job.h"
-#include "server/images/album.h"
-#include "server/models/models.h"
-#include "server/relay.h"
+#include "server/images/image_sources.h"
+#include "server/route_context.h"
 
-/* Set the first three, and the album's own; the rest starts zeroed. */
-struct job {
-    struct models *models;
-    struct model_entry *model;
-    struct exchange *exchange;
-
-    struct album album;
-    struct chat_job chat;
-    size_t computed; /* tokens of the prompt, so far */
-    bool thought_looped;
-    struct ticket ticket;
+enum job_purpose {
+    JOB_REPLY, /* the chat job is prepared too */
+    JOB_COUNT,
+    JOB_EVICT, /* the prompt ends with the last message */
 };
 
-/* Renders and tokenizes the prompt. TRIT_E_CONTEXT if it is plainly too long. */
-int job_render(struct job *job, struct trit_error *err);
-/* Then settles how to generate, and finds all that is wrong with the request. TRIT_E_CONTEXT if the
- * prompt leaves no room for a reply, and TRIT_E_NOMEM if the memory could never hold it. */
-int job_prepare(struct job *job, struct trit_error *err);
-/* Then, with a ticket that holds the model, makes each choice. */
-int job_run(struct job *job, struct relay *relay, struct trit_error *err);
+struct job {
+    struct exchange exchange;
+    struct chat_job chat;
+    /* Of JOB_REPLY: TRIT_E_CONTEXT if the prompt is too long, which some protocols say in a stream.
+     */
+    struct trit_error overflowed;
+
+    /* Private to job.c */
+    enum job_purpose purpose;
+    struct image_sources images;
+    uint64_t capacity; /* the most memory that the request could have */
+    struct route_step done;
+};
+
+/* A step on a worker ends with this. `job` starts zeroed, and is the first member of ctx->state.
+ * Once the prompt is ready the route goes on with `done`. */
+int job_start(struct route_context *ctx, struct job *job, enum job_purpose purpose,
+              struct route_step done, struct trit_error *err);
 void job_free(struct job *job);
 
 #endif

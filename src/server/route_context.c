@@ -1,22 +1,31 @@
-/* The ways in which a route answers. */
-#include "server/routes.h"
+#include "server/route_context.h"
 
-enum { LARGE_BODY = 256 << 10 };
+#include <assert.h>
+#include <stdlib.h>
 
-static void reply_json(struct channel *c, int status, json_t *body)
+#include "base/os/os.h"
+
+enum { LARGE_STEP = 8 << 20 };
+static const char JSON_TYPE[] = "application/json";
+
+/* Answering */
+
+int route_reply_text(struct route_context *ctx, const char *type, struct trit_error *err)
 {
-    struct bytes text = {0};
-    json_write(&text, body);
-    channel_reply(c, status, "application/json", &text);
-    bytes_free(&text);
+    ctx->type = type;
+    return ctx->text.failed ? fail_nomem(err) : 0;
 }
 
-int route_reply(struct route_context *v, json_t *body, struct trit_error *err)
+int route_reply(struct route_context *ctx, json_t *body, struct trit_error *err)
 {
-    if (!body)
-        return fail_nomem(err);
-    reply_json(v->channel, 200, body);
-    return 0;
+    json_write(&ctx->text, body);
+    return route_reply_text(ctx, JSON_TYPE, err);
+}
+
+int route_fail(struct route_context *ctx, int status, const char *message, struct trit_error *err)
+{
+    ctx->status = status;
+    return fail(err, TRIT_E_ARGUMENT, "%s", message);
 }
 
 static int status_of(int rc)
@@ -36,47 +45,277 @@ static int status_of(int rc)
 }
 
 /* The message of a client's mistake may quote its text, so only our own failures are logged. */
-struct failure route_failure(const struct route_context *v, int rc, const struct trit_error *err)
+struct failure route_failure(const struct route_context *ctx, int rc, const struct trit_error *err)
 {
-    struct failure failure = rc == TRIT_E_CONTEXT ? v->overflow : (struct failure){0};
-    failure.status = v->status ? v->status : status_of(rc);
+    struct failure failure = rc == TRIT_E_CONTEXT ? ctx->overflow : (struct failure){0};
+    failure.status = ctx->status ? ctx->status : status_of(rc);
     failure.message = err->message;
-    if (rc != TRIT_E_CANCELLED && (failure.status >= 500 || v->status || failure.context))
-        channel_note(v->channel, "; %s", err->message);
+    if (rc != TRIT_E_CANCELLED && (failure.status >= 500 || ctx->status || failure.context))
+        channel_note(ctx->channel, "; %s", err->message);
     return failure;
 }
 
-void route_refuse(const struct route_context *v, int rc, const struct trit_error *err)
+void failure_write(struct bytes *out, const struct adapter *adapter, const struct failure *failure)
 {
-    struct failure failure = route_failure(v, rc, err);
-    reply_json(v->channel, failure.status,
-               v->adapter ? v->adapter->error(&failure) : openai_error(&failure));
+    json_write(out, adapter ? adapter->error(failure) : openai_error(failure));
 }
 
-int route_fail(struct route_context *v, int status, const char *message, struct trit_error *err)
+static int refuse_memory(struct route_context *ctx, enum claim_answer answer, uint64_t bytes)
 {
-    v->status = status;
-    return fail(err, TRIT_E_ARGUMENT, "%s", message);
+    if (answer == CLAIM_CROWDED_OUT)
+        return route_fail(ctx, 503, "other requests hold the memory that this one needs; try again",
+                          &ctx->error);
+    return fail(&ctx->error, TRIT_E_NOMEM,
+                "the request: needs %.1f MiB, and the server has %.1f MiB for requests; send a "
+                "smaller one, or %s",
+                (double)bytes / (1 << 20),
+                (double)claims_capacity(&ctx->server->claims) / (1 << 20),
+                ctx->server->settings.memory_limit ? "raise --memory-limit" : "free some memory");
 }
 
-void route_begin_tokenizing(struct route_context *v)
+static void answer(struct route_context *ctx)
 {
-    if (channel_body(v->channel).size > LARGE_BODY)
-        monitor_enter(&v->server->tokenizing);
+    if (!ctx->rc && !ctx->costly && ctx->text.size > SMALL_CLAIM &&
+        !claim_try(channel_claim(ctx->channel), ctx->text.size))
+        ctx->rc = refuse_memory(ctx, CLAIM_CROWDED_OUT, ctx->text.size);
+    if (ctx->rc) {
+        struct failure failure = route_failure(ctx, ctx->rc, &ctx->error);
+        bytes_free(&ctx->text);
+        failure_write(&ctx->text, ctx->adapter, &failure);
+        channel_reply(ctx->channel, failure.status, JSON_TYPE, &ctx->text);
+    } else if (ctx->type) {
+        channel_reply(ctx->channel, 200, ctx->type, &ctx->text);
+    }
 }
 
-void route_end_tokenizing(struct route_context *v)
+/* Ending */
+
+static void trim(void *server)
 {
-    if (channel_body(v->channel).size > LARGE_BODY)
-        monitor_leave(&v->server->tokenizing);
+    (void)server;
+    os_trim_memory();
 }
 
-int route_acquire_model(struct route_context *v, bool exact, struct model_entry **out,
-                        struct trit_error *err)
+static void on_trimmed(void *server)
 {
-    const char *name = channel_query(v->channel, "model");
-    int rc = field_string(v->body, "model", &name, err);
+    ((struct server *)server)->trim.user = NULL;
+}
+
+/* What a large request has freed would otherwise stay with malloc(), outside the budget. */
+static void trim_soon(struct server *s)
+{
+    if (s->trim.user)
+        return;
+    s->trim = (struct task){.work = trim, .done = on_trimmed, .user = s};
+    if (workers_submit(s->workers[WORKERS_LARGE], &s->trim, NULL))
+        on_trimmed(s);
+}
+
+static void finish(struct route_context *ctx)
+{
+    struct server *s = ctx->server;
+    answer(ctx);
+    if (ctx->release)
+        ctx->release(ctx);
+    reservation_leave(&s->reservations, &ctx->reservation);
+    json_decref(ctx->body);
+    bytes_free(&ctx->text);
+    store_free(&ctx->to_open);
+    models_release(&s->models, ctx->model);
+    transport_end_request(s->transport, ctx->channel);
+    if (ctx->peak > LARGE_STEP)
+        trim_soon(s);
+    free(ctx);
+}
+
+/* Running the steps */
+
+static void advance(struct route_context *ctx);
+
+static int fail_gone(struct route_context *ctx)
+{
+    return fail(&ctx->error, TRIT_E_CANCELLED, "the client left");
+}
+
+static void run_step(struct route_context *ctx)
+{
+    route_fn *run = ctx->next.run;
+    ctx->next.run = NULL;
+    ctx->rc = run(ctx, &ctx->error);
+}
+
+static void run_step_on_worker(void *context)
+{
+    struct route_context *ctx = context;
+    bool large = ctx->next.scratch > LARGE_STEP;
+    run_step(ctx);
+    if (large)
+        os_trim_memory();
+}
+
+static void on_step_done(void *context)
+{
+    struct route_context *ctx = context;
+    ctx->progress = STEP_READY;
+    advance(ctx);
+}
+
+static enum worker_kind workers_for(const struct route_context *ctx)
+{
+    if (ctx->next.place == ON_WORKER)
+        return ctx->kept + ctx->next.scratch > LARGE_STEP ? WORKERS_LARGE : WORKERS_QUICK;
+    return ctx->next.place == ON_FILE_WORKER ? WORKERS_FILES : WORKERS_NETWORK;
+}
+
+static void start_step(struct route_context *ctx)
+{
+    if (ctx->next.place == ON_EVENT_THREAD) {
+        run_step(ctx);
+    } else if (ctx->next.place == ON_WAKE) {
+        ctx->progress = STEP_SLEEPING;
+    } else {
+        ctx->task = (struct task){.work = run_step_on_worker, .done = on_step_done, .user = ctx};
+        struct trit_error why;
+        if (workers_submit(ctx->server->workers[workers_for(ctx)], &ctx->task, &why))
+            ctx->rc = route_fail(ctx, 503, why.message, &ctx->error);
+        else
+            ctx->progress = STEP_WORKING;
+    }
+}
+
+static void take_answer(struct route_context *ctx, enum claim_answer answer)
+{
+    ctx->progress = answer == CLAIM_WAITING ? STEP_CLAIMING : STEP_READY;
+    if (answer == CLAIM_GRANTED)
+        start_step(ctx);
+    else if (answer != CLAIM_WAITING)
+        ctx->rc = refuse_memory(ctx, answer, ctx->kept + ctx->next.scratch);
+}
+
+static void on_claim_answered(void *context, enum claim_answer answer)
+{
+    take_answer(context, answer);
+    advance(context);
+}
+
+/* What the request keeps is a fact. Only the step's scratch can make it wait. */
+static void claim_step(struct route_context *ctx)
+{
+    struct claim *claim = channel_claim(ctx->channel);
+    uint64_t scratch = ctx->next.scratch, total = ctx->kept + scratch;
+    ctx->peak = total > ctx->peak ? total : ctx->peak;
+    if (claim->held != total && (!scratch || total > claim->held))
+        claim_set(claim, ctx->kept);
+    if (scratch && channel_gone(ctx->channel))
+        ctx->rc = fail_gone(ctx);
+    else
+        take_answer(ctx, scratch ? claim_ask(claim, total, on_claim_answered, ctx) : CLAIM_GRANTED);
+}
+
+static void advance(struct route_context *ctx)
+{
+    assert(on_event_thread());
+    while (ctx->progress == STEP_READY && !ctx->rc && ctx->next.run)
+        claim_step(ctx);
+    if (ctx->progress == STEP_READY)
+        finish(ctx);
+}
+
+static void on_wake(void *context)
+{
+    struct route_context *ctx = context;
+    if (ctx->progress == STEP_SLEEPING) {
+        ctx->progress = STEP_READY;
+        run_step(ctx);
+        advance(ctx);
+    } else if (ctx->progress == STEP_CLAIMING && channel_gone(ctx->channel)) {
+        ctx->rc = fail_gone(ctx);
+        finish(ctx);
+    } else if (ctx->progress == STEP_WORKING && ctx->on_wake_meanwhile) {
+        ctx->on_wake_meanwhile(ctx);
+    }
+}
+
+void route_start(struct server *server, struct channel *c, const struct adapter *adapter,
+                 route_fn *first)
+{
+    struct route_context *ctx = malloc(sizeof *ctx);
+    if (!ctx) {
+        transport_end_request(server->transport, c); /* with status 500 */
+        return;
+    }
+    *ctx = (struct route_context){
+        .server = server,
+        .channel = c,
+        .adapter = adapter,
+        .kept = channel_claim(c)->held,
+        .next = step_on(ON_EVENT_THREAD, first),
+    };
+    channel_watch(c, on_wake, ctx);
+    advance(ctx);
+}
+
+int route_then(struct route_context *ctx, struct route_step next)
+{
+    assert(next.place != ON_WAKE || (on_event_thread() && !next.scratch));
+    ctx->next = next;
+    return 0;
+}
+
+/* Finding the model */
+
+static int open_model(struct route_context *ctx, struct trit_error *err)
+{
+    const struct stored_model *listed = ctx->to_open.models;
+    int rc = models_open(&ctx->server->models, listed->name, listed->path, &ctx->model, err);
+    return rc ? rc : route_then(ctx, ctx->after_model);
+}
+
+int route_find_model(struct route_context *ctx, bool exact, struct route_step next,
+                     struct trit_error *err)
+{
+    assert(!on_event_thread());
+    const char *name = channel_query(ctx->channel, "model");
+    int rc = field_string(ctx->body, "model", &name, err);
     if (!rc && exact && !name)
         rc = fail(err, TRIT_E_ARGUMENT, "model: is required");
-    return rc ? rc : models_acquire(&v->server->models, name, exact, out, err);
+    if (!rc)
+        rc = models_find(&ctx->server->models, name, exact, &ctx->model, &ctx->to_open, err);
+    if (rc)
+        return rc;
+    ctx->after_model = next;
+    return route_then(ctx, ctx->model ? next : step_on(ON_FILE_WORKER, open_model));
+}
+
+/* Holding the model */
+
+static void wake(void *channel)
+{
+    channel_wake(channel);
+}
+
+static int await_reservation(struct route_context *ctx, struct trit_error *err)
+{
+    const struct reservation *r = &ctx->reservation;
+    if (channel_gone(ctx->channel))
+        return fail_gone(ctx);
+    if (r->state == RESERVATION_FAILED)
+        return fail(err, r->error.status, "%s", r->error.message);
+    bool waiting = r->state == RESERVATION_WAITING;
+    return route_then(ctx, waiting ? step_on(ON_WAKE, await_reservation) : ctx->after_model);
+}
+
+void route_join(struct route_context *ctx, size_t tokens)
+{
+    ctx->reservation.model = ctx->model;
+    ctx->reservation.wake = wake;
+    ctx->reservation.user = ctx->channel;
+    reservation_join(&ctx->server->reservations, &ctx->reservation, tokens);
+}
+
+int route_reserve(struct route_context *ctx, struct route_step next, struct trit_error *err)
+{
+    route_join(ctx, 1);
+    ctx->after_model = next;
+    return await_reservation(ctx, err);
 }

@@ -1,102 +1,43 @@
-/* The way of a request, whatever its protocol: parsed, rendered, checked, queued and run. All that
- * can be refused is refused before the first byte of a stream. */
+/* The way of a reply once its job is prepared: it is checked against the memory, waits for its
+ * model, goes to the engine, and has its events written. All that can be refused is refused before
+ * the first byte of a stream. Unless it says otherwise, a step here runs on the event thread. */
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include "server/routes.h"
+#include "server/event_writer.h"
+#include "server/handlers.h"
+#include "server/job.h"
 
-/* What is done with a request once it has its model. */
-typedef int request_handler(struct route_context *v, struct job *job, struct trit_error *err);
+enum {
+    EVENTS_AT_A_TIME = 64,     /* and then other requests have their turn */
+    FLUSH_BYTES = 16 << 10,    /* events that are ready go out together, up to this */
+    LOGPROB_BYTES = 330,       /* each, where they are all kept and then written at once */
+    QUICK_REPLY_TOKENS = 1024, /* a longer whole reply is written by a worker */
+};
 
-/* What the protocol makes of a message depends on the model, so that is found half way. */
-static int parse(struct route_context *v, struct job *job, struct trit_error *err)
+struct reply {
+    struct job job;
+    struct reply_status status;
+    struct event_writer writer;
+    struct chat_reply *running; /* NULL unless the engine has the request */
+    struct trit_error submit_error;
+    uint64_t engine_bytes;
+};
+
+static void wake(void *channel)
 {
-    struct exchange *x = job->exchange;
-    x->adapter = v->adapter;
-    x->body = json_incref(v->body);
-    x->state = calloc(1, v->adapter->state_size + 1);
-    x->created = time(NULL);
-    x->request.chat.inline_reasoning = v->server->settings->inline_reasoning;
-    make_id(x->id, v->adapter->id_prefix);
-    int rc = x->state ? request_parse_common(&x->request, x->body, err) : fail_nomem(err);
-    if (!rc)
-        rc = models_acquire(job->models, x->request.model, false, &job->model, err);
-    if (rc)
-        return rc;
-    channel_note(v->channel, "; %s", job->model->id);
-    x->model = job->model->id;
-    rc = v->adapter->parse(x, err);
-    x->request.chat.n = max_size(x->request.chat.n, 1);
-    return rc;
+    channel_wake(channel);
 }
 
-static int run_handler(struct route_context *v, request_handler *handler, bool count_only,
-                       struct trit_error *err)
+/* Ending */
+
+static void add_to_totals(struct route_context *ctx, const struct reply *r)
 {
-    struct exchange x = {.request.count_only = count_only};
-    struct job job = {
-        .models = &v->server->models,
-        .exchange = &x,
-        .album = {.image_budget = &v->server->image_budget,
-                  .presence = channel_presence(v->channel)},
-    };
-    int rc = parse(v, &job, err);
-    if (!rc)
-        rc = handler(v, &job, err);
-    job_free(&job);
-    exchange_free(&x);
-    models_release(job.models, job.model);
-    return rc;
-}
-
-static int render(struct route_context *v, struct job *job, struct trit_error *err)
-{
-    route_begin_tokenizing(v);
-    int rc = job_render(job, err);
-    route_end_tokenizing(v);
-    if (job->album.crowded_out)
-        v->status = 503;
-    job->exchange->tally.prompt_tokens = job->chat.n_tokens;
-    v->overflow =
-        (struct failure){.prompt_tokens = job->chat.n_tokens, .context = job->model->context};
-    return rc;
-}
-
-/* Generating */
-
-static void account(struct route_context *v, const struct job *job)
-{
-    static const char *const endings[] = {
-        [ENDED_NOT_YET] = "unfinished",       [ENDED_BY_MODEL] = "stop",
-        [ENDED_WITH_CALLS] = "tool calls",    [ENDED_BY_STOP_STRING] = "stop string",
-        [ENDED_BY_LENGTH] = "length",         [ENDED_BY_CONTEXT] = "context full",
-        [ENDED_BY_LOOP] = "repeating itself",
-    };
-    const struct exchange *x = job->exchange;
-    const struct reply_tally *t = &x->tally;
-    channel_note(v->channel, "; prompt %zu (%zu cached, %zu computed, %.1f tok/s)",
-                 t->prompt_tokens, t->cached_tokens, job->computed,
-                 ratio((double)job->computed, t->prefill_seconds));
-    if (job->chat.images.n_shown)
-        channel_note(v->channel, "; %zu image%s", job->chat.images.n_shown,
-                     job->chat.images.n_shown == 1 ? "" : "s");
-    channel_note(v->channel, "; reply %zu (%zu thinking, %.1f tok/s)", t->output_tokens,
-                 t->reasoning_tokens, ratio((double)t->decoded_tokens, t->decode_seconds));
-    if (t->drafted)
-        channel_note(v->channel, "; drafts %zu (%zu accepted, %.0f%%)", t->drafted, t->accepted,
-                     100 * ratio((double)t->accepted, (double)t->drafted));
-    channel_note(v->channel, "; %s", endings[x->choices[x->request.chat.n - 1].ending]);
-    if (job->thought_looped)
-        channel_note(v->channel, "; the thinking was ended for repeating itself");
-    if (job->chat.grammar && grammar_warning(job->chat.grammar))
-        channel_note(v->channel, "; %s", grammar_warning(job->chat.grammar));
-
-    struct totals *all = &v->server->totals;
-    monitor_enter(&v->server->monitor);
+    const struct reply_tally *t = &r->job.exchange.tally;
+    struct totals *all = &ctx->server->totals;
     all->replies++;
-    all->hang_ups += channel_gone(v->channel);
-    all->tally.prompt_tokens += job->computed;
+    all->hang_ups += channel_gone(ctx->channel);
+    all->tally.prompt_tokens += r->writer.computed_tokens;
     all->tally.cached_tokens += t->cached_tokens;
     all->tally.output_tokens += t->output_tokens;
     all->tally.decoded_tokens += t->decoded_tokens;
@@ -104,149 +45,275 @@ static void account(struct route_context *v, const struct job *job)
     all->tally.accepted += t->accepted;
     all->tally.prefill_seconds += t->prefill_seconds;
     all->tally.decode_seconds += t->decode_seconds;
-    monitor_leave(&v->server->monitor);
 }
 
-static int join_queue(struct route_context *v, struct job *job, struct trit_error *err)
+static void add_to_log(struct channel *c, const struct reply *r)
 {
-    job->ticket = (struct ticket){
-        .model = job->model,
-        .id = job->exchange->id,
-        .prompt_tokens = job->chat.n_tokens,
-        .has_images = job->chat.images.n_shown,
+    static const char *const ENDINGS[] = {
+        [CHAT_ENDED_NOT_YET] = "unfinished",       [CHAT_ENDED_BY_MODEL] = "stop",
+        [CHAT_ENDED_WITH_CALLS] = "tool calls",    [CHAT_ENDED_BY_STOP_STRING] = "stop string",
+        [CHAT_ENDED_BY_LENGTH] = "length",         [CHAT_ENDED_BY_CONTEXT] = "context full",
+        [CHAT_ENDED_BY_LOOP] = "repeating itself", [CHAT_ENDED_BY_CANCEL] = "unfinished",
     };
-    if (ticket_join(job->models, &job->ticket))
-        return 0;
-    v->status = 503;
-    return fail(err, TRIT_E_ARGUMENT,
-                "the queue is full: --max-queue is %zu; try again when a reply has ended",
-                v->server->settings->max_queue);
+    const struct exchange *x = &r->job.exchange;
+    const struct reply_tally *t = &x->tally;
+    size_t computed = r->writer.computed_tokens, images = r->job.chat.images.n_shown;
+    channel_note(c, "; prompt %zu (%zu cached, %zu computed, %.1f tok/s)", t->prompt_tokens,
+                 t->cached_tokens, computed, ratio((double)computed, t->prefill_seconds));
+    if (images)
+        channel_note(c, "; %zu image%s", images, images == 1 ? "" : "s");
+    channel_note(c, "; reply %zu (%zu thinking, %.1f tok/s)", t->output_tokens, t->reasoning_tokens,
+                 ratio((double)t->decoded_tokens, t->decode_seconds));
+    if (t->drafted)
+        channel_note(c, "; drafts %zu (%zu accepted, %.0f%%)", t->drafted, t->accepted,
+                     100 * ratio((double)t->accepted, (double)t->drafted));
+    channel_note(c, "; %s", ENDINGS[x->choices[x->request.chat.n - 1].ending]);
+    if (r->writer.thought_cut)
+        channel_note(c, "; %s", r->writer.thought_cut);
+    if (r->job.chat.grammar && grammar_warning(r->job.chat.grammar))
+        channel_note(c, "; %s", grammar_warning(r->job.chat.grammar));
 }
 
-static int take_turn(struct route_context *v, struct job *job, struct relay *relay,
-                     struct trit_error *err)
+static void leave_engine(struct route_context *ctx, struct reply *r)
 {
-    int rc = join_queue(v, job, err);
-    if (rc)
-        return rc;
-    rc = relay_send(relay, (struct event){.kind = EVENT_START}, err);
-    if (!rc)
-        rc = ticket_hold(job->models, &job->ticket, channel_presence(v->channel), err);
-    if (!rc)
-        rc = job_run(job, relay, err);
-    account(v, job);
-    ticket_leave(job->models, &job->ticket);
-    return rc ? rc : relay_send(relay, (struct event){.kind = EVENT_END}, err);
+    chat_reply_free(r->running);
+    r->running = NULL;
+    r->status.admitted = false;
+    ctx->kept -= r->engine_bytes;
+    r->engine_bytes = 0;
+}
+
+static void stop(struct route_context *ctx, struct reply *r)
+{
+    leave_engine(ctx, r);
+    if (!ctx->reservation.tokens)
+        return;
+    reservation_leave(&ctx->server->reservations, &ctx->reservation);
+    add_to_log(ctx->channel, r);
+    add_to_totals(ctx, r);
+}
+
+static void release(struct route_context *ctx)
+{
+    struct reply *r = ctx->state;
+    stop(ctx, r);
+    event_writer_close(&r->writer);
+    job_free(&r->job);
+    free(r);
 }
 
 /* A stream that has begun has its status, and tells of a failure with an event. */
-static int break_off(struct route_context *v, struct relay *relay, int rc,
+static int break_off(struct route_context *ctx, struct reply *r, int rc,
                      const struct trit_error *err)
 {
-    bool streamed = relay->exchange->request.stream;
-    if (streamed && rc == TRIT_E_CONTEXT && v->adapter->streams_overflow)
-        relay_send(relay, (struct event){.kind = EVENT_START}, NULL);
-    if (!streamed || !relay->started)
+    stop(ctx, r);
+    if (!r->job.exchange.request.stream || !r->writer.started)
         return rc;
-    struct failure failure = route_failure(v, rc, err);
-    if (!channel_gone(v->channel))
-        relay_send(relay, (struct event){.kind = EVENT_ERROR, .failure = &failure}, NULL);
+    struct failure failure = route_failure(ctx, rc, err);
+    if (!channel_gone(ctx->channel))
+        event_writer_fail(&r->writer, &failure);
     return 0;
 }
 
-static int generate_reply(struct route_context *v, struct job *job, struct trit_error *err)
+/* This may run on a worker. */
+static int write_whole(struct route_context *ctx, struct trit_error *err)
 {
-    struct exchange *x = job->exchange;
-    struct relay relay;
-    int rc = relay_open(&relay, x, v->channel, err);
-    if (!rc)
-        rc = render(v, job, err);
-    if (!rc)
-        rc = job_prepare(job, err);
-    if (!rc)
-        rc = take_turn(v, job, &relay, err);
-    if (rc)
-        rc = break_off(v, &relay, rc, err);
-    relay_close(&relay);
-    return rc || x->request.stream ? rc : route_reply(v, v->adapter->whole(x), err);
+    struct reply *r = ctx->state;
+    ctx->costly = true;
+    return route_reply(ctx, ctx->adapter->whole(&r->job.exchange), err);
 }
 
-int route_generate(struct route_context *v, struct trit_error *err)
+static int complete(struct route_context *ctx, struct reply *r)
 {
-    return run_handler(v, generate_reply, false, err);
+    const struct exchange *x = &r->job.exchange;
+    stop(ctx, r);
+    if (x->request.stream)
+        return 0;
+    size_t entries = x->tally.output_tokens * (x->request.chat.top_logprobs + 1);
+    enum step_place place = entries > QUICK_REPLY_TOKENS ? ON_WORKER : ON_EVENT_THREAD;
+    return route_then(ctx, step_on(place, write_whole));
 }
 
-int route_control(struct route_context *v, struct trit_error *err)
+/* Running */
+
+static route_fn run;
+
+/* The engine hashes the images, and sorts the vocabulary for its first grammar. */
+static enum step_place place_to_submit(const struct chat_job *chat)
 {
-    const char *id = NULL, *action = "";
-    int rc = field_string(v->body, "id", &id, err);
-    if (!rc)
-        rc = field_string(v->body, "action", &action, err);
+    return chat->images.n_shown || chat->grammar || chat->call_grammar ? ON_WORKER
+                                                                       : ON_EVENT_THREAD;
+}
+
+static int submit(struct route_context *ctx, struct trit_error *err)
+{
+    (void)err;
+    struct reply *r = ctx->state;
+    struct engine_submission submission = chat_job_submission(&r->job.chat);
+    submission.wake = wake;
+    submission.user = ctx->channel;
+    struct trit_model *weights = ctx->model->weights;
+    if (!chat_submit(&r->running, weights, &r->job.chat, &submission, &r->submit_error)) {
+        r->engine_bytes = engine_request_bytes(weights, &submission);
+        ctx->kept += r->engine_bytes;
+    }
+    return route_then(ctx, step_on(ON_EVENT_THREAD, run));
+}
+
+/* While the client is far behind, the events stay with the engine, which then pauses the reply. */
+static int take_events(struct route_context *ctx, struct reply *r, struct trit_error *err)
+{
+    const struct exchange *x = &r->job.exchange;
+    int rc = 0;
+    for (size_t taken = 0; !rc && !r->writer.ended && !channel_is_behind(ctx->channel); taken++) {
+        if (taken == EVENTS_AT_A_TIME) {
+            channel_wake(ctx->channel);
+            break;
+        }
+        const struct chat_event *e = chat_reply_next(r->running, 0);
+        if (!e)
+            break;
+        r->status.admitted = true;
+        rc = event_writer_add(&r->writer, e, err);
+        if (x->out.size > FLUSH_BYTES)
+            event_writer_flush(&r->writer);
+    }
+    r->status.cached_tokens = x->tally.cached_tokens;
+    r->status.output_tokens = x->tally.output_tokens;
+    if (!rc && !r->writer.ended)
+        reservation_grow(&ctx->server->reservations, &ctx->reservation,
+                         r->status.prompt_tokens + r->writer.longest);
+    return rc;
+}
+
+static void set_aside(struct route_context *ctx, struct reply *r)
+{
+    leave_engine(ctx, r);
+    event_writer_rewind(&r->writer);
+    ctx->server->totals.set_aside++;
+    reservation_yield(&ctx->server->reservations, &ctx->reservation);
+}
+
+static int check_failure(const struct route_context *ctx, const struct reply *r,
+                         struct trit_error *err)
+{
+    if (channel_gone(ctx->channel))
+        return fail(err, TRIT_E_CANCELLED, "the client left");
+    const struct trit_error *cause =
+        ctx->reservation.state == RESERVATION_FAILED ? &ctx->reservation.error : &r->submit_error;
+    return cause->status ? fail(err, cause->status, "%s", cause->message) : 0;
+}
+
+/* This runs whenever anything has changed for the reply. */
+static int run(struct route_context *ctx, struct trit_error *err)
+{
+    struct reply *r = ctx->state;
+    int rc = check_failure(ctx, r, err);
+    if (!rc && ctx->reservation.state == RESERVATION_RECALLED)
+        set_aside(ctx, r);
+    if (!rc && ctx->reservation.state == RESERVATION_GRANTED && !r->running)
+        return route_then(ctx, step_on(place_to_submit(&r->job.chat), submit));
+    if (!rc && r->running && r->status.end_thinking)
+        engine_request_end_thinking(chat_reply_request(r->running));
+    if (!rc && r->running)
+        rc = take_events(ctx, r, err);
     if (rc)
-        return rc;
-    if (!id || strcmp(action, "reasoning_end") != 0)
+        return break_off(ctx, r, rc, err);
+    event_writer_flush(&r->writer);
+    return r->writer.ended ? complete(ctx, r) : route_then(ctx, step_on(ON_WAKE, run));
+}
+
+/* Starting */
+
+static int add_notices(struct job *job, struct trit_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; !rc && i < json_array_size(job->chat.notices); i++) {
+        const json_t *notice = json_array_get(job->chat.notices, i);
+        rc = exchange_notice(&job->exchange, json_string_value(json_object_get(notice, "type")),
+                             json_span(json_object_get(notice, "message")), err);
+    }
+    return rc;
+}
+
+static uint64_t bytes_of_logprobs(const struct route_context *ctx, const struct job *job)
+{
+    const struct api_request *r = &job->exchange.request;
+    bool kept = r->chat.logprobs && (!r->stream || ctx->adapter == &adapter_responses);
+    return kept ? r->chat.n * (r->chat.top_logprobs + 1) * LOGPROB_BYTES : 0;
+}
+
+static int join_queue(struct route_context *ctx, struct trit_error *err)
+{
+    struct reply *r = ctx->state;
+    struct server *s = ctx->server;
+    if (!reservations_have_room(&s->reservations, ctx->model)) {
+        ctx->status = 503;
         return fail(err, TRIT_E_ARGUMENT,
-                    "the body: needs a reply's \"id\", and \"action\": \"reasoning_end\"");
-    bool found = tickets_end_thinking(&v->server->models, id);
-    return route_reply(v,
-                       json_pack("{sb ss*}", "success", found, "message",
-                                 found ? NULL : "no reply with this id is under way"),
-                       err);
-}
-
-/* Evicting */
-
-/* The model is loaded for it, since only its engine can read its part of the cache folder. */
-static int evict_prompt(struct route_context *v, struct job *job, struct trit_error *err)
-{
-    job->exchange->request.chat.no_reply = true;
-    int rc = render(v, job, err);
-    if (rc)
-        return rc;
-    if (!job->chat.n_tokens)
-        return fail(err, TRIT_E_ARGUMENT, "prompt: is empty");
-    struct trit_prompt prompt = chat_job_prompt(&job->chat);
-    struct ticket ticket = {.model = job->model};
-    size_t freed = 0;
-    ticket_join(job->models, &ticket);
-    rc = ticket_hold(job->models, &ticket, channel_presence(v->channel), err);
+                    "the queue is full: --max-queue is %zu; try again when a reply has ended",
+                    s->settings.max_queue);
+    }
+    ctx->kept = channel_claim(ctx->channel)->held;
+    int rc = add_notices(&r->job, err);
     if (!rc)
-        rc = trit_cache_evict(job->model->weights, &prompt, &freed, err);
-    ticket_leave(job->models, &ticket);
-    channel_note(v->channel, "; %zu tokens freed", freed);
-    return rc ? rc : route_reply(v, json_pack("{sI}", "tokens_freed", (json_int_t)freed), err);
-}
-
-int route_evict(struct route_context *v, struct trit_error *err)
-{
-    if (v->adapter == &adapter_chat && field_get(v->body, "prompt"))
-        v->adapter = &adapter_llama;
-    return run_handler(v, evict_prompt, true, err);
-}
-
-/* Only rendering */
-
-static int count_prompt(struct route_context *v, struct job *job, struct trit_error *err)
-{
-    int rc = render(v, job, err);
-    return rc ? rc : route_reply(v, v->adapter->count(job->chat.n_tokens), err);
-}
-
-int route_count(struct route_context *v, struct trit_error *err)
-{
-    return run_handler(v, count_prompt, true, err);
-}
-
-static int show_prompt(struct route_context *v, struct job *job, struct trit_error *err)
-{
-    const struct bytes *text = &job->chat.prompt.text;
-    int rc = render(v, job, err);
+        rc = event_writer_start(&r->writer, s->loop, err);
     if (rc)
-        return rc;
-    return route_reply(v, json_pack("{so}", "prompt", json_text(text->data, text->size)), err);
+        return break_off(ctx, r, rc, err);
+    size_t prompt_tokens = r->job.chat.n_tokens;
+    r->status = (struct reply_status){
+        .id = r->job.exchange.id, .caller = ctx->caller.index, .prompt_tokens = prompt_tokens};
+    ctx->reservation.reply = &r->status;
+    ctx->reservation.has_images = r->job.chat.images.n_shown;
+    route_join(ctx, prompt_tokens);
+    return run(ctx, err);
 }
 
-int route_apply_template(struct route_context *v, struct trit_error *err)
+/* A reply that gives no limit ends where its log-probabilities would fill half of the memory for
+ * requests. One that asks for more than fits is refused. */
+static uint64_t limit_logprobs(struct route_context *ctx, struct job *job)
 {
-    return run_handler(v, show_prompt, true, err);
+    const struct chat_request *request = job->chat.request;
+    struct generate_options *o = &job->chat.options;
+    uint64_t per_token = bytes_of_logprobs(ctx, job);
+    if (!per_token)
+        return 0;
+    size_t room = job->chat.model.context - job->chat.n_tokens;
+    o->max_tokens = min_size(o->max_tokens, MAX_LOGPROBS / (per_token / LOGPROB_BYTES));
+    if (number_or(request->max_tokens, -1) < 0) {
+        size_t affordable = claims_capacity(&ctx->server->claims) / 2 / per_token;
+        chat_job_limit_context(&job->chat, job->chat.n_tokens + max_size(affordable, 1));
+    }
+    size_t tokens = min_size(o->max_tokens, room);
+    return tokens * per_token +
+           models_sequence(&ctx->server->models, ctx->model, job->chat.n_tokens + tokens);
+}
+
+static int admit(struct route_context *ctx, struct trit_error *err)
+{
+    struct reply *r = ctx->state;
+    struct job *job = &r->job;
+    struct models *models = &ctx->server->models;
+    r->writer = (struct event_writer){
+        .exchange = &job->exchange, .channel = ctx->channel, .tokenizer = ctx->model->tokenizer};
+    if (job->overflowed.status) {
+        if (ctx->adapter->streams_overflow)
+            event_writer_start(&r->writer, ctx->server->loop, NULL);
+        return break_off(ctx, r, fail(err, TRIT_E_CONTEXT, "%s", job->overflowed.message), err);
+    }
+    bool images = job->chat.images.n_shown;
+    size_t room = models_room(models, ctx->model, images);
+    if (job->chat.n_tokens >= room)
+        return models_refuse(models, ctx->model, job->chat.n_tokens + 1, images, err);
+    chat_job_limit_context(&job->chat, room);
+    return route_then(ctx, step_claiming(ON_EVENT_THREAD, join_queue, limit_logprobs(ctx, job)));
+}
+
+/* This runs on a worker. */
+int route_generate(struct route_context *ctx, struct trit_error *err)
+{
+    struct reply *r = ctx->state = calloc(1, sizeof *r);
+    if (!r)
+        return fail_nomem(err);
+    ctx->release = release;
+    return job_start(ctx, &r->job, JOB_REPLY, step_on(ON_EVENT_THREAD, admit), err);
 }

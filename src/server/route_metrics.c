@@ -1,27 +1,27 @@
 /* /metrics, in the text format of Prometheus. */
 #include <math.h>
 
-#include "server/routes.h"
+#include "server/handlers.h"
+#include "server/models/loading.h"
 
 struct readings {
     struct totals totals;
     struct engine_stats engines;
-    struct budget budget;
-    size_t replies, models;
+    struct budget_figures budget;
+    size_t running, waiting, models;
+    uint64_t dropped_lines;
 };
 
 static struct readings take_readings(struct server *s)
 {
-    struct readings r = {0};
-    monitor_enter(&s->monitor);
-    r.totals = s->totals;
-    monitor_leave(&s->monitor);
-
+    struct readings r = {.totals = s->totals, .dropped_lines = log_queue_dropped(s->log)};
+    for (const struct reservation *one = s->reservations.first; one; one = one->next) {
+        r.running += one->reply && one->reply->admitted;
+        r.waiting += one->reply && !one->reply->admitted;
+    }
     monitor_enter(&s->models.monitor);
     r.engines = weights_stats(&s->models);
-    r.budget = budget_now(&s->models);
-    for (const struct ticket *t = s->models.tickets; t; t = t->next)
-        r.replies += t->id != NULL;
+    r.budget = budget_now(&s->models.budget);
     for (const struct model_entry *m = s->models.open; m; m = m->next)
         r.models += m->residence == MODEL_LOADED;
     monitor_leave(&s->models.monitor);
@@ -40,7 +40,7 @@ static void write_metrics(struct bytes *out, const struct readings *r)
     const struct totals *totals = &r->totals;
     const struct reply_tally *t = &totals->tally;
     const struct engine_stats *e = &r->engines;
-    double running = (double)e->running, waiting = fmax(0, (double)r->replies - running);
+    double running = (double)r->running, waiting = (double)r->waiting;
     const struct {
         const char *name, *type, *help;
         double value;
@@ -75,7 +75,7 @@ static void write_metrics(struct bytes *out, const struct readings *r)
         {"trit:pass_tokens_total", "counter", "Tokens in them", (double)e->rows},
         {"trit:pass_requests_total", "counter", "Requests in them", (double)e->segments},
         {"trit:set_aside_total", "counter", "Times that a request gave up its memory to another",
-         (double)e->set_aside},
+         (double)(e->set_aside + totals->set_aside)},
         {"trit:draft_rounds_total", "counter", "Passes that checked drafts", (double)e->rounds},
         {"trit:draft_tokens_total", "counter", "Tokens drafted", (double)t->drafted},
         {"trit:draft_tokens_accepted_total", "counter", "Of those, accepted", (double)t->accepted},
@@ -83,9 +83,11 @@ static void write_metrics(struct bytes *out, const struct readings *r)
          (double)e->images_encoded},
         {"trit:replies_total", "counter", "Replies begun and ended", (double)totals->replies},
         {"trit:hang_ups_total", "counter", "Replies whose client left", (double)totals->hang_ups},
+        {"trit:log_lines_dropped_total", "counter", "Lines that the log had no room for",
+         (double)r->dropped_lines},
         {"trit:models_loaded", "gauge", "Models in memory", (double)r->models},
         {"trit:memory_used_bytes", "gauge", "Memory of the models, their requests and their caches",
-         (double)(r->budget.fixed + r->budget.held)},
+         (double)(r->budget.fixed + r->budget.held + r->budget.requests)},
         {"trit:memory_budget_bytes", "gauge", "Memory that they may take", (double)r->budget.total},
     };
     for (size_t i = 0; i < COUNT_OF(metrics); i++)
@@ -94,14 +96,9 @@ static void write_metrics(struct bytes *out, const struct readings *r)
                      metrics[i].value);
 }
 
-int route_metrics(struct route_context *v, struct trit_error *err)
+int route_metrics(struct route_context *ctx, struct trit_error *err)
 {
-    struct readings readings = take_readings(v->server);
-    struct bytes text = {0};
-    write_metrics(&text, &readings);
-    int rc = text.failed ? fail_nomem(err) : 0;
-    if (!rc)
-        channel_reply(v->channel, 200, "text/plain; version=0.0.4", &text);
-    bytes_free(&text);
-    return rc;
+    struct readings readings = take_readings(ctx->server);
+    write_metrics(&ctx->text, &readings);
+    return route_reply_text(ctx, "text/plain; version=0.0.4", err);
 }

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/utf8.h"
+#include "server/handlers.h"
 #include "server/protocols/body.h"
-#include "server/routes.h"
 
 enum { MAX_CONTENT_BYTES = 4 << 20, MAX_DECODED_BYTES = 16 << 20 };
 
@@ -46,72 +46,92 @@ static int encode(const struct tokenizer *tokenizer, const struct tokenizing *t,
 }
 
 /* A piece that is only part of a character comes as its bytes. */
-static json_t *token_json(const struct tokenizer *tokenizer, int32_t id, bool with_piece)
+static json_t *piece_json(const struct tokenizer *tokenizer, int32_t id)
 {
-    if (!with_piece)
-        return json_integer(id);
     struct span text = tokenizer_text(tokenizer, id);
     bool whole = utf8_valid_prefix(text) == text.size;
     return json_pack("{si so}", "id", id, "piece",
                      whole ? json_text(text.data, text.size) : json_byte_values(text));
 }
 
-int route_tokenize(struct route_context *v, struct trit_error *err)
+/* The reply is written token by token, since a tree of it would take ten times its size. */
+static int tokenize(struct route_context *ctx, struct trit_error *err)
 {
+    const struct tokenizer *tokenizer = ctx->model->tokenizer;
     struct tokenizing t;
-    struct model_entry *m = NULL;
     struct token_list ids = {0};
-    int rc = parse_tokenizing(&t, v->body, err);
+    int rc = parse_tokenizing(&t, ctx->body, err);
     if (!rc)
-        rc = route_acquire_model(v, false, &m, err);
-    if (!rc) {
-        route_begin_tokenizing(v);
-        rc = encode(m->tokenizer, &t, &ids, err);
-        route_end_tokenizing(v);
+        rc = encode(tokenizer, &t, &ids, err);
+    bytes_puts(&ctx->text, "{\"tokens\":[");
+    for (size_t i = 0; !rc && i < ids.count; i++) {
+        bytes_puts(&ctx->text, i ? "," : "");
+        if (t.with_pieces)
+            json_write(&ctx->text, piece_json(tokenizer, ids.ids[i]));
+        else
+            bytes_printf(&ctx->text, "%d", (int)ids.ids[i]);
     }
-    if (!rc) {
-        json_t *tokens = json_array();
-        for (size_t i = 0; i < ids.count; i++)
-            tokens = json_push(tokens, token_json(m->tokenizer, ids.ids[i], t.with_pieces));
-        rc = route_reply(v, json_pack("{so}", "tokens", tokens), err);
-    }
+    bytes_puts(&ctx->text, "]}");
     free(ids.ids);
-    models_release(&v->server->models, m);
-    return rc;
+    return rc ? rc : route_reply_text(ctx, "application/json", err);
 }
 
-static int decode(const struct model_entry *m, const json_t *tokens, struct bytes *out,
+int route_tokenize(struct route_context *ctx, struct trit_error *err)
+{
+    struct tokenizing t;
+    int rc = parse_tokenizing(&t, ctx->body, err);
+    if (rc)
+        return rc;
+    struct route_step next = step_claiming(ON_WORKER, tokenize, TOKENIZING_FACTOR * t.text.size);
+    return route_find_model(ctx, false, next, err);
+}
+
+/* Appends the text to `out`, unless that is NULL. *size gets its length. */
+static int decode(const struct route_context *ctx, struct bytes *out, size_t *size,
                   struct trit_error *err)
 {
+    const json_t *tokens = field_get(ctx->body, "tokens");
+    *size = 0;
     for (size_t i = 0; i < json_array_size(tokens); i++) {
         int32_t id;
-        int rc = token_from_json(json_array_get(tokens, i), m->checkpoint->hp.vocabulary, "tokens",
-                                 &id, err);
+        int rc = token_from_json(json_array_get(tokens, i), ctx->model->checkpoint->hp.vocabulary,
+                                 "tokens", &id, err);
         if (rc)
             return rc;
-        struct span text = tokenizer_text(m->tokenizer, id);
-        if (out->size + text.size > MAX_DECODED_BYTES)
+        struct span text = tokenizer_text(ctx->model->tokenizer, id);
+        *size += text.size;
+        if (*size > MAX_DECODED_BYTES)
             return fail(err, TRIT_E_ARGUMENT,
                         "tokens: more than %d MiB of text; send them in parts",
                         MAX_DECODED_BYTES >> 20);
-        bytes_append(out, text.data, text.size);
+        if (out)
+            bytes_append(out, text.data, text.size);
     }
-    return out->failed ? fail_nomem(err) : 0;
+    return out && out->failed ? fail_nomem(err) : 0;
 }
 
-int route_detokenize(struct route_context *v, struct trit_error *err)
+static int detokenize(struct route_context *ctx, struct trit_error *err)
 {
-    const json_t *tokens = field_get(v->body, "tokens");
-    if (!json_is_array(tokens))
-        return fail(err, TRIT_E_ARGUMENT, "tokens: must be an array");
-    struct model_entry *m = NULL;
     struct bytes text = {0};
-    int rc = route_acquire_model(v, false, &m, err);
+    size_t size;
+    int rc = decode(ctx, &text, &size, err);
     if (!rc)
-        rc = decode(m, tokens, &text, err);
-    if (!rc)
-        rc = route_reply(v, json_pack("{so}", "content", json_text(text.data, text.size)), err);
+        rc = route_reply(ctx, json_pack("{so}", "content", json_text(text.data, text.size)), err);
     bytes_free(&text);
-    models_release(&v->server->models, m);
     return rc;
+}
+
+/* A few ids can stand for much text, which is held as it is, repaired, as JSON and as the reply. */
+static int measure_text(struct route_context *ctx, struct trit_error *err)
+{
+    size_t size;
+    int rc = decode(ctx, NULL, &size, err);
+    return rc ? rc : route_then(ctx, step_claiming(ON_WORKER, detokenize, 4 * size));
+}
+
+int route_detokenize(struct route_context *ctx, struct trit_error *err)
+{
+    if (!json_is_array(field_get(ctx->body, "tokens")))
+        return fail(err, TRIT_E_ARGUMENT, "tokens: must be an array");
+    return route_find_model(ctx, false, step_on(ON_WORKER, measure_text), err);
 }

@@ -1,22 +1,33 @@
-/* Which path leads where, and what is checked on the way. */
 #include "server/routes.h"
 
 #include <string.h>
 
-#include "server/guard.h"
+#include "server/body_cost.h"
+#include "server/handlers.h"
 #include "server/page/page.h"
 #include "server/protocols/body.h"
 
 enum {
     POST = 1 << 0,    /* else GET or HEAD */
     BODY = 1 << 1,    /* it must be a JSON object */
-    AT_ONCE = 1 << 2, /* answered on the event thread, so it never waits for anything */
-    NO_KEY = 1 << 3,
-    SUBPATH = 1 << 4, /* the path is only the start */
-    PAGE = 1 << 5,    /* --no-webui takes it away */
-    RESUMABLE = 1 << 6,
+    IMAGES = 1 << 2,  /* the body may hold images, and so be far larger */
+    AT_ONCE = 1 << 3, /* the handler starts on the event thread, and not on a worker */
+    NO_KEY = 1 << 4,
+    OPERATOR = 1 << 5, /* a client's key will not do */
+    SUBPATH = 1 << 6,  /* the path is only the start */
+    PAGE = 1 << 7,     /* --no-webui takes it away */
+    PUBLIC = 1 << 8,   /* it is the same for everyone, so no origin is turned away */
+    RESUMABLE = 1 << 9,
+    RAW_BODY = 1 << 10, /* the handler needs the body as it came, too */
+    ALSO_POST = 1 << 11,
     JSON = POST | BODY,
+    PROMPT = JSON | IMAGES,
 };
+
+enum { MAX_BODY = 16 << 20, MAX_BODY_WITH_IMAGES = 512 << 20, MAX_STRANGERS_BODY = 64 << 10 };
+
+static const char NO_KEY_MESSAGE[] =
+    "API key: missing or wrong; send it as Authorization: Bearer or x-api-key";
 
 /* Each path is also answered after "/v1". */
 static const struct route {
@@ -25,77 +36,158 @@ static const struct route {
     route_fn *handle;
     const struct adapter *adapter;
 } ROUTES[] = {
-    {"/chat/completions", JSON | RESUMABLE, route_generate, &adapter_chat},
-    {"/chat/completions/input_tokens", JSON, route_count, &adapter_chat},
-    {"/chat/completions/control", JSON, route_control, NULL},
-    {"/responses", JSON, route_generate, &adapter_responses},
-    {"/responses/input_tokens", JSON, route_count, &adapter_responses},
-    {"/messages", JSON, route_generate, &adapter_messages},
-    {"/messages/count_tokens", JSON, route_count, &adapter_messages},
-    {"/completions", JSON, route_generate, &adapter_completions},
-    {"/completion", JSON, route_generate, &adapter_llama},
-    {"/apply-template", JSON, route_apply_template, &adapter_chat},
-    {"/cache/evict", JSON, route_evict, &adapter_chat},
-    {"/responses/evict", JSON, route_evict, &adapter_responses},
-    {"/messages/evict", JSON, route_evict, &adapter_messages},
+    {"/chat/completions", PROMPT | RESUMABLE, route_generate, &adapter_chat},
+    {"/chat/completions/input_tokens", PROMPT, route_count, &adapter_chat},
+    {"/chat/completions/control", JSON | AT_ONCE, route_control, NULL},
+    {"/responses", PROMPT, route_generate, &adapter_responses},
+    {"/responses/input_tokens", PROMPT, route_count, &adapter_responses},
+    {"/messages", PROMPT, route_generate, &adapter_messages},
+    {"/messages/count_tokens", PROMPT, route_count, &adapter_messages},
+    {"/completions", PROMPT, route_generate, &adapter_completions},
+    {"/completion", PROMPT, route_generate, &adapter_llama},
+    {"/apply-template", PROMPT, route_apply_template, &adapter_chat},
+    {"/cache/evict", PROMPT, route_evict, &adapter_chat},
+    {"/responses/evict", PROMPT, route_evict, &adapter_responses},
+    {"/messages/evict", PROMPT, route_evict, &adapter_messages},
     {"/tokenize", JSON, route_tokenize, NULL},
     {"/detokenize", JSON, route_detokenize, NULL},
-    {"/models", 0, route_models, NULL},
+    {"/models", AT_ONCE, route_models, NULL},
     {"/models/load", JSON, route_load, NULL},
-    {"/models/unload", JSON, route_unload, NULL},
-    {"/models/", SUBPATH, route_model, NULL},
+    {"/models/unload", JSON | OPERATOR, route_unload, NULL},
+    {"/models/", SUBPATH | AT_ONCE, route_model, NULL},
     {"/props", 0, route_props, NULL},
     {"/server_info", 0, route_server_info, NULL},
     {"/slots", 0, route_slots, NULL},
-    {"/metrics", 0, route_metrics, NULL},
+    {"/metrics", AT_ONCE, route_metrics, NULL},
     {"/health", AT_ONCE | NO_KEY, route_health, NULL},
-    {"/shutdown", POST | AT_ONCE, route_shutdown, NULL},
-    {"/replies", 0, route_resume, NULL},
+    {"/shutdown", POST | AT_ONCE | OPERATOR, route_shutdown, NULL},
+    {"/replies", AT_ONCE, route_resume, NULL},
     {"/replies/stop", POST | AT_ONCE, route_resume_stop, NULL},
-    {"/peers/models", PAGE, route_peer_models, NULL},
-    {"/peers/chat/completions", PAGE | JSON | RESUMABLE, route_peer_chat, NULL},
-    {"/page/config", PAGE | AT_ONCE | NO_KEY, route_config, NULL},
-    {"/page/", PAGE | SUBPATH | AT_ONCE | NO_KEY, route_asset, NULL},
-    {"/", AT_ONCE | NO_KEY, route_front, NULL},
+    {"/peers/models", PAGE | AT_ONCE, route_peer_models, NULL},
+    {"/peers/chat/completions", PAGE | PROMPT | RAW_BODY | RESUMABLE | AT_ONCE, route_peer_chat,
+     NULL},
+    {"/page/config", PAGE | ALSO_POST | AT_ONCE | NO_KEY, route_config, NULL},
+    {"/page/", PAGE | SUBPATH | AT_ONCE | NO_KEY | PUBLIC, route_asset, NULL},
+    {"/", AT_ONCE | NO_KEY | PUBLIC, route_front, NULL},
 };
 
-static const struct route *find_route(const char *path)
+static bool starts_with(struct span text, const char *prefix)
 {
-    if (!strncmp(path, "/v1/", strlen("/v1/")))
-        path += strlen("/v1");
+    return text.size >= strlen(prefix) && !memcmp(text.data, prefix, strlen(prefix));
+}
+
+static const struct route *find_route(struct span path)
+{
+    if (starts_with(path, "/v1/"))
+        path = (struct span){path.data + strlen("/v1"), path.size - strlen("/v1")};
     for (const struct route *r = ROUTES; r < ROUTES + COUNT_OF(ROUTES); r++)
-        if (!strncmp(path, r->path, strlen(r->path) + !(r->flags & SUBPATH)))
+        if (r->flags & SUBPATH ? starts_with(path, r->path) : span_equals(path, r->path))
             return r;
     return NULL;
 }
 
+static const struct route *route_of(const struct channel *c)
+{
+    return find_route(span_of(channel_path(c)));
+}
+
+/* Before the body has arrived */
+
+static bool has_key(const struct server *s, const struct request_head *head)
+{
+    return guard_identify(&s->guard, request_head_header(head, "Authorization"),
+                          request_head_header(head, "x-api-key"))
+        .admitted;
+}
+
+static size_t max_body(void *server, const struct request_head *head)
+{
+    const struct route *route = find_route(request_head_path(head));
+    if (!has_key(server, head))
+        return MAX_STRANGERS_BODY;
+    return route && route->flags & IMAGES ? MAX_BODY_WITH_IMAGES : MAX_BODY;
+}
+
+static int word_refusal(void *server, const struct request_head *head, int status, const char *why,
+                        struct bytes *out)
+{
+    const struct route *route = find_route(request_head_path(head));
+    struct failure failure = {.status = status, .message = why};
+    if (status == 413 && !has_key(server, head))
+        failure = (struct failure){.status = 401, .message = NO_KEY_MESSAGE};
+    failure_write(out, route ? route->adapter : NULL, &failure);
+    return failure.status;
+}
+
+struct admission routes_admission(struct server *server)
+{
+    return (struct admission){max_body, word_refusal, server};
+}
+
+/* Reading the body */
+
+static int start_handler(struct route_context *ctx, const struct route *route)
+{
+    enum step_place place = route->flags & AT_ONCE ? ON_EVENT_THREAD : ON_WORKER;
+    return route_then(ctx, step_on(place, route->handle));
+}
+
+/* The parsed body is as large as its text, and its parts. */
+static int parse_body(struct route_context *ctx, struct trit_error *err)
+{
+    const struct route *route = route_of(ctx->channel);
+    struct span text = channel_body(ctx->channel);
+    int rc = body_parse(text, &ctx->body, err);
+    ctx->kept = (route->flags & RAW_BODY ? 2 : 1) * text.size + body_parts_bytes(text);
+    if (!(route->flags & RAW_BODY))
+        channel_free_body(ctx->channel);
+    if (rc || route->flags & AT_ONCE)
+        return rc ? rc : start_handler(ctx, route);
+    return route->handle(ctx, err);
+}
+
+static int measure_body(struct route_context *ctx, struct trit_error *err)
+{
+    struct span text = channel_body(ctx->channel);
+    if (!text.data)
+        return fail_nomem(err);
+    ctx->kept = text.size;
+    uint64_t scratch = (BODY_COPIES - 1) * text.size + body_parts_bytes(text);
+    return route_then(ctx, step_claiming(ON_WORKER, parse_body, scratch));
+}
+
 /* Letting in */
 
-static int check_page(struct route_context *v, struct trit_error *err)
+static int check_page(struct route_context *ctx, const struct route *route, struct trit_error *err)
 {
-    const struct server_settings *settings = v->server->settings;
-    const char *host = channel_header(v->channel, "Host");
-    const char *origin = channel_header(v->channel, "Origin");
-    v->status = 403;
-    if (!guard_allows_host(settings, host))
+    const struct guard *guard = &ctx->server->guard;
+    const char *host = channel_header(ctx->channel, "Host");
+    const char *origin = channel_header(ctx->channel, "Origin");
+    bool allowed = guard_allows_origin(guard, origin, host);
+    ctx->status = 403;
+    if (!guard_allows_host(guard, host))
         return fail(err, TRIT_E_ARGUMENT,
                     "Host %.200s: not a name of this server; if it is, give it to --allow-host",
                     host);
-    if (!guard_allows_origin(settings, origin, host))
+    /* Behind a proxy that rewrites Host, the page must load in order to show this message. */
+    if (!allowed && !(route && route->flags & PUBLIC))
         return fail(err, TRIT_E_ARGUMENT,
-                    "Origin %.200s: its pages may not call this server; --allow-origin lets them",
-                    origin);
-    v->status = 0;
-    if (origin) {
-        channel_add_header(v->channel, "Access-Control-Allow-Origin", origin);
-        channel_add_header(v->channel, "Vary", "Origin");
+                    "Origin %.150s: its pages may not call this server; if they should, start trit "
+                    "with --allow-origin %.150s",
+                    origin, origin);
+    ctx->status = 0;
+    if (origin && allowed) {
+        channel_add_header(ctx->channel, "Access-Control-Allow-Origin", origin);
+        channel_add_header(ctx->channel, "Vary", "Origin");
     }
     return 0;
 }
 
 static const char *methods_of(const struct route *route)
 {
-    return route->flags & POST ? "POST" : "GET, HEAD";
+    return route->flags & POST        ? "POST"
+           : route->flags & ALSO_POST ? "GET, HEAD, POST"
+                                      : "GET, HEAD";
 }
 
 /* A browser asks first, and without the key. */
@@ -109,72 +201,52 @@ static void answer_preflight(struct channel *c, const struct route *route)
     channel_reply(c, 204, NULL, &(struct bytes){0});
 }
 
-static int check_call(struct route_context *v, const struct route *route, struct trit_error *err)
+static int check_call(struct route_context *ctx, const struct route *route, struct trit_error *err)
 {
-    struct channel *c = v->channel;
-    if (!(route->flags & NO_KEY) &&
-        !guard_allows_key(v->server->settings, channel_header(c, "Authorization"),
-                          channel_header(c, "x-api-key"))) {
+    struct channel *c = ctx->channel;
+    ctx->caller = guard_identify(&ctx->server->guard, channel_header(c, "Authorization"),
+                                 channel_header(c, "x-api-key"));
+    if (!(route->flags & NO_KEY) && !ctx->caller.admitted) {
         channel_add_header(c, "WWW-Authenticate", "Bearer");
-        return route_fail(
-            v, 401, "API key: missing or wrong; send it as Authorization: Bearer or x-api-key",
-            err);
+        return route_fail(ctx, 401, NO_KEY_MESSAGE, err);
     }
     if (!strstr(methods_of(route), channel_method(c))) {
         channel_add_header(c, "Allow", methods_of(route));
-        return route_fail(v, 405, route->flags & POST ? "method: use POST" : "method: use GET",
+        return route_fail(ctx, 405, route->flags & POST ? "method: use POST" : "method: use GET",
                           err);
     }
-    if (transport_is_draining(v->server->transport))
-        return route_fail(v, 503, "the server is stopping", err);
+    if (route->flags & OPERATOR && !ctx->caller.is_operator)
+        return route_fail(ctx, 403, "API key: only the server's --admin-key may do this", err);
+    if (transport_is_draining(ctx->server->transport))
+        return route_fail(ctx, 503, "the server is stopping", err);
     return 0;
 }
 
-static void handle(void *server, struct channel *c)
+static int enter(struct route_context *ctx, struct trit_error *err)
 {
-    const struct route *route = find_route(channel_path(c));
-    struct route_context v = {.server = server, .channel = c, .adapter = route->adapter};
-    struct trit_error err;
-    int rc = route->flags & BODY ? body_parse(channel_body(c), &v.body, &err) : 0;
-    if (!rc && route->flags & RESUMABLE && resume_is_repeat(&v))
-        rc = route_resume(&v, &err);
-    else if (!rc)
-        rc = route->handle(&v, &err);
-    if (rc)
-        route_refuse(&v, rc, &err);
-    json_decref(v.body);
-}
-
-static int enter(struct route_context *v, const struct route *route, struct trit_error *err)
-{
-    if (!route || (route->flags & PAGE && v->server->settings->no_page))
-        return route_fail(v, 404, "no such route; GET / lists the main ones", err);
-    if (!strcmp(channel_method(v->channel), "OPTIONS")) {
-        answer_preflight(v->channel, route);
-        return 0;
-    }
-    int rc = check_call(v, route, err);
-    if (!rc && route->flags & RESUMABLE)
-        rc = resume_prepare(v, err);
+    const struct route *route = route_of(ctx->channel);
+    int rc = check_page(ctx, route, err);
     if (rc)
         return rc;
-    if (route->flags & AT_ONCE) {
-        handle(v->server, v->channel);
+    if (!route || (route->flags & PAGE && ctx->server->settings.no_page))
+        return route_fail(ctx, 404, "no such route; GET / lists the main ones", err);
+    if (!strcmp(channel_method(ctx->channel), "OPTIONS")) {
+        answer_preflight(ctx->channel, route);
         return 0;
     }
-    v->status = 503;
-    return channel_spawn(v->channel, handle, v->server, err);
+    rc = check_call(ctx, route, err);
+    if (!rc && route->flags & RESUMABLE && resume_is_repeat(ctx))
+        return route_resume(ctx, err);
+    if (!rc && route->flags & RESUMABLE)
+        rc = resume_record(ctx, err);
+    if (rc || !(route->flags & BODY))
+        return rc ? rc : start_handler(ctx, route);
+    bool small = ctx->kept <= SMALL_CLAIM && channel_body_size(ctx->channel) <= SMALL_CLAIM;
+    return route_then(ctx, step_on(small ? ON_EVENT_THREAD : ON_WORKER, measure_body));
 }
 
 void routes_dispatch(void *server, struct channel *c)
 {
-    const struct route *route = find_route(channel_path(c));
-    struct route_context v = {
-        .server = server, .channel = c, .adapter = route ? route->adapter : NULL};
-    struct trit_error err;
-    int rc = check_page(&v, &err);
-    if (!rc)
-        rc = enter(&v, route, &err);
-    if (rc)
-        route_refuse(&v, rc, &err);
+    const struct route *route = route_of(c);
+    route_start(server, c, route ? route->adapter : NULL, enter);
 }

@@ -1,49 +1,131 @@
 /* Starting and stopping. */
 #include "server/server.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/os/os.h"
 #include "server/routes.h"
 
-static void log_line(void *server, const char *line)
-{
-    log_printf(&((struct server *)server)->settings->log, "%s", line);
-}
+enum { QUICK_WORKERS = 3, NETWORK_WORKERS = 128 };
 
-static bool keep_loading(void *transport, uint64_t done, uint64_t total)
-{
-    (void)done, (void)total;
-    return !transport_is_draining(transport);
-}
+/* Running */
 
-static void *load_first(void *server)
+static void on_first_loaded(void *server, const struct trit_error *error)
 {
     struct server *s = server;
-    struct trit_progress progress = {keep_loading, s->transport};
-    s->ready = !s->first || !models_load(&s->models, s->first, progress, &s->load_error);
-    models_release(&s->models, s->first);
-    s->first = NULL;
-    if (s->ready)
-        log_printf(&s->settings->log, "ready");
-    else
-        transport_drain(s->transport);
-    return NULL;
+    if (!error) {
+        log_printf(&s->settings.log, "ready");
+        return;
+    }
+    s->load_error = *error;
+    transport_drain(s->transport);
 }
 
-/* The model loads on another thread, so that /health can say that it is loading. */
 static void on_start(void *server)
 {
     struct server *s = server;
-    log_printf(&s->settings->log, "listening on %s", transport_url(s->transport));
-    if (!s->first)
-        log_printf(&s->settings->log,
-                   "no MODEL was given: a request must name one of those at /v1/models");
-    s->has_loader = s->first && !thread_start(&s->loader, load_first, s);
-    if (!s->has_loader)
-        load_first(s);
+    log_printf(&s->settings.log, "listening on %s", transport_url(s->transport));
+    if (s->models.first_path)
+        return;
+    log_printf(&s->settings.log,
+               "no MODEL was given: a request must name one of those at /v1/models");
+    on_first_loaded(s, NULL);
+}
+
+static void on_drain(void *server)
+{
+    preload_stop(&((struct server *)server)->preload);
+}
+
+static uint64_t rebalance(void *models)
+{
+    struct models *all = models;
+    monitor_enter(&all->monitor);
+    uint64_t capacity = budget_share(&all->budget);
+    monitor_leave(&all->monitor);
+    return capacity;
+}
+
+/* The model starts to load once the event loop runs, so that /health can say that it is loading. */
+int server_check(struct server *s, const char *id, const char *path, struct trit_error *err)
+{
+    s->models.first_id = id;
+    s->models.first_path = path;
+    struct model_entry *first = NULL;
+    int rc = path ? models_open(&s->models, id, path, &first, err) : 0;
+    if (!first)
+        return rc;
+    preload_first(&s->preload, first);
+    return models_room(&s->models, first, false) ? 0
+                                                 : models_refuse(&s->models, first, 1, false, err);
+}
+
+int server_run(struct server *s, const char *id, const char *path, struct trit_error *err)
+{
+    int rc = server_check(s, id, path, err);
+    if (rc)
+        return rc;
+    rebalance(&s->models);
+    rc = transport_run(s->transport, err);
+    if (!rc && s->load_error.status)
+        rc = fail(err, s->load_error.status, "%s", s->load_error.message);
+    return rc;
+}
+
+/* Opening and closing */
+
+static int open_workers(struct server *s, struct trit_error *err)
+{
+    static const struct {
+        size_t kept, most;
+    } sizes[WORKER_KINDS] = {
+        [WORKERS_QUICK] = {QUICK_WORKERS, QUICK_WORKERS},
+        [WORKERS_LARGE] = {1, 1},
+        [WORKERS_FILES] = {0, 1},
+        [WORKERS_NETWORK] = {0, NETWORK_WORKERS},
+    };
+    int rc = 0;
+    for (size_t i = 0; !rc && i < WORKER_KINDS; i++)
+        rc = workers_open(&s->workers[i], s->loop, sizes[i].kept, sizes[i].most, err);
+    return rc;
+}
+
+static int open_transport(struct server *s, struct trit_error *err)
+{
+    const struct server_settings *settings = &s->settings;
+    struct transport_options options = {
+        .listen = {settings->host, settings->port,
+                   .loopback_only = !s->guard.count && !settings->no_api_key},
+        .timeout = settings->timeout,
+        .admission = routes_admission(s),
+        .claims = &s->claims,
+        .log = &settings->log,
+        .on_start = on_start,
+        .on_drain = on_drain,
+        .on_request = routes_dispatch,
+        .user = s,
+    };
+    return transport_open(&s->transport, s->loop, &options, err);
+}
+
+static int open_parts(struct server *s, struct trit_error *err)
+{
+    int rc = guard_open(&s->guard, &s->settings, err);
+    if (!rc)
+        rc = log_queue_open(&s->log, s->settings.log, err);
+    if (rc)
+        return rc;
+    s->settings.log = s->settings.engine.log = log_queue_log(s->log);
+    s->items = item_store_new();
+    rc = s->items ? event_loop_open(&s->loop, err) : fail_nomem(err);
+    if (!rc)
+        rc = claims_open(&s->claims, s->loop, err);
+    if (!rc)
+        rc = reservations_open(&s->reservations, s->loop, err);
+    if (!rc)
+        rc = preload_open(&s->preload, s->loop, err);
+    if (!rc)
+        rc = open_workers(s, err);
+    return rc ? rc : open_transport(s, err);
 }
 
 int server_open(struct server **out, const struct server_settings *settings, struct trit_error *err)
@@ -52,64 +134,38 @@ int server_open(struct server **out, const struct server_settings *settings, str
     if (!s)
         return fail_nomem(err);
     *s = (struct server){
-        .settings = settings,
-        .models = {.settings = settings, .opening = MONITOR_INIT, .monitor = MONITOR_INIT},
-        .image_budget = {.settings = settings, .decoding = MONITOR_INIT},
-        .tokenizing = MONITOR_INIT,
-        .monitor = MONITOR_INIT,
+        .settings = *settings,
+        .claims = {.ledger = &s->models.budget.requests,
+                   .rebalance = rebalance,
+                   .user = &s->models},
+        .reservations = {.models = &s->models, .on_device_lost = preload_lost, .user = &s->preload},
+        .preload = {.reservations = &s->reservations, .on_first = on_first_loaded, .user = s},
     };
-    struct transport_options options = {
-        .host = settings->host,
-        .port = settings->port,
-        .loopback_only = !settings->api_keys.count && !settings->no_api_key,
-        .timeout = settings->timeout,
-        .on_start = on_start,
-        .on_request = routes_dispatch,
-        .log = log_line,
-        .user = s,
-    };
-    int rc = transport_open(&s->transport, &options, err);
-    if (rc) {
+    models_init(&s->models, &s->settings);
+    int rc = open_parts(s, err);
+    if (rc)
         server_close(s);
-        return rc;
-    }
-    *out = s;
-    return 0;
-}
-
-int server_check(struct server *s, const char *id, const char *path, struct trit_error *err)
-{
-    s->models.first_id = id;
-    s->models.first_path = path;
-    int rc = path ? models_acquire(&s->models, id, true, &s->first, err) : 0;
-    if (!rc && path && !budget_room(&s->models, s->first, false))
-        rc = budget_refuse(&s->models, s->first, 1, false, err);
+    else
+        *out = s;
     return rc;
 }
 
-int server_run(struct server *s, const char *id, const char *path, struct trit_error *err)
-{
-    int rc = server_check(s, id, path, err);
-    if (!rc)
-        rc = transport_run(s->transport, err);
-    if (s->has_loader)
-        thread_join(s->loader);
-    if (!rc && !s->ready && s->load_error.status && s->load_error.status != TRIT_E_CANCELLED)
-        rc = fail(err, s->load_error.status, "%s", s->load_error.message);
-    return rc;
-}
-
-void server_close(struct server *s)
+bool server_close(struct server *s)
 {
     if (!s)
-        return;
+        return true;
     transport_close(s->transport);
-    models_release(&s->models, s->first);
-    models_unload_all(&s->models);
-    monitor_destroy(&s->image_budget.decoding);
-    monitor_destroy(&s->models.opening);
-    monitor_destroy(&s->models.monitor);
-    monitor_destroy(&s->tokenizing);
-    monitor_destroy(&s->monitor);
+    for (size_t i = 0; i < WORKER_KINDS; i++)
+        workers_close(s->workers[i]);
+    preload_close(&s->preload);
+    reservations_close(&s->reservations);
+    claims_close(&s->claims);
+    models_destroy(&s->models);
+    if (s->loop)
+        event_base_free(s->loop);
+    item_store_free(s->items);
+    guard_close(&s->guard);
+    bool flushed = log_queue_close(s->log);
     free(s);
+    return flushed;
 }

@@ -1,4 +1,5 @@
-/* The HTTP server. docs/server.md describes what it answers. */
+/* The HTTP server. docs/server.md describes what it answers. One thread makes all of these calls,
+ * and is the server's event thread. */
 #ifndef TRIT_SERVER_SERVER_H
 #define TRIT_SERVER_SERVER_H
 
@@ -6,8 +7,8 @@
 
 struct server;
 
-/* Takes the port. TRIT_E_ARGUMENT if the settings would leave the server open to strangers. They
- * must outlive it. */
+/* Takes the port. TRIT_E_ARGUMENT if the settings would leave the server open to strangers. What
+ * they point to must outlive it. */
 int server_open(struct server **out, const struct server_settings *settings,
                 struct trit_error *err);
 /* What server_run() refuses before it loads or answers anything; call one or the other. */
@@ -15,6 +16,7 @@ int server_check(struct server *s, const char *id, const char *path, struct trit
 /* Serves until a signal or POST /shutdown, and then until the last reply is out. Meanwhile it loads
  * the model at `path`, if that is not NULL, under the name `id`; failing to is an error. */
 int server_run(struct server *s, const char *id, const char *path, struct trit_error *err);
-void server_close(struct server *s);
+/* False if a thread has been left waiting in the log, which takes no more lines. */
+bool server_close(struct server *s);
 
 #endif

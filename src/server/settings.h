@@ -2,7 +2,7 @@
 #ifndef TRIT_SERVER_SETTINGS_H
 #define TRIT_SERVER_SETTINGS_H
 
-#include "server/protocols/request.h"
+#include "chat/settings.h"
 
 struct names {
     const char *const *items;
@@ -11,8 +11,9 @@ struct names {
 
 struct server_settings {
     /* Who may call */
-    const char *host;
+    const char *host;      /* NULL: the loopback addresses */
     struct names api_keys; /* each may be several, between commas */
+    const char *admin_key; /* may be NULL */
     uint16_t port;
     bool no_api_key;        /* listen beyond loopback without one */
     struct names origins;   /* of web pages; "*" is any */
@@ -29,7 +30,7 @@ struct server_settings {
 
     /* Limits */
     double timeout;        /* seconds, for a slow client */
-    size_t max_queue;      /* requests that may wait for their turn */
+    size_t max_queue;      /* requests that may wait for their turn; SIZE_MAX: any */
     uint64_t memory_limit; /* bytes; 0: what the system allows */
     size_t max_models;
 
@@ -41,12 +42,8 @@ struct server_settings {
     size_t image_min_tokens, image_max_tokens; /* 0: a default */
 
     /* What a request gets unless it says otherwise */
-    struct sampling_overrides sampling;
-    struct number thinking_budget, max_tokens;
-    const char *budget_message; /* closes a thought that is cut short; NULL: a default */
-    enum thinking thinking;
+    struct chat_defaults defaults;
     bool inline_reasoning;
-    json_t *variables; /* for the template, or NULL */
 
     struct trit_log log;
 };

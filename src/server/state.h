@@ -1,31 +1,47 @@
-/* All that a running server holds. */
+/* All that a running server holds, and which thread owns what. */
 #ifndef TRIT_SERVER_STATE_H
 #define TRIT_SERVER_STATE_H
 
+#include "server/guard.h"
 #include "server/http/transport.h"
-#include "server/job.h"
+#include "server/log_queue.h"
+#include "server/models/preload.h"
+#include "server/protocols/exchange.h"
+
+enum worker_kind {
+    WORKERS_QUICK,   /* parse and prepare requests */
+    WORKERS_LARGE,   /* the same, one at a time, for those that take much memory and time */
+    WORKERS_FILES,   /* opens models and evicts prompts, one at a time */
+    WORKERS_NETWORK, /* wait for peers and image links */
+    WORKER_KINDS,
+};
 
 /* Since the start. */
 struct totals {
     struct reply_tally tally; /* prompt_tokens counts only those that were computed */
-    size_t replies, hang_ups;
+    size_t replies, hang_ups, set_aside;
 };
 
 struct server {
-    const struct server_settings *settings;
-    struct transport *transport;
+    /* Constant */
+    struct server_settings settings; /* its log goes through the queue */
+    struct guard guard;
+
+    /* Any thread's */
+    struct log_queue *log;
     struct models models;
-    struct image_budget image_budget;
-    atomic_bool ready; /* the first model is loaded */
+    struct item_store *items;
 
-    struct model_entry *first; /* held while it loads */
-    struct thread loader;
-    bool has_loader;
-    struct trit_error load_error;
-
-    struct monitor tokenizing;
-    struct monitor monitor; /* guards the totals */
+    /* The event thread's */
+    struct event_base *loop;
+    struct transport *transport;
+    struct claims claims;
+    struct reservations reservations;
+    struct preload preload;
+    struct workers *workers[WORKER_KINDS];
+    struct task trim; /* gives freed memory back to the system; its user is NULL while it is idle */
     struct totals totals;
+    struct trit_error load_error; /* of the first model */
 };
 
 #endif

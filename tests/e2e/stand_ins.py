@@ -7,7 +7,7 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from served import PATIENCE
+from served import PATIENCE, Endpoint
 
 
 class Wire:
@@ -173,3 +173,18 @@ class Mcp(StandIn):
             request.start(200, "text/event-stream", self.CORS)
             request.event({"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progress": 1}})
             request.event(envelope | {"result": self.result})
+
+
+class HostRewriter(StandIn):
+    """Passes /chat/... on to `port` as nginx does by default: with that server's address for the Host."""
+
+    def __init__(self, port):
+        super().__init__()
+        self.target = Endpoint()
+        self.target.port = port
+
+    def answer(self, request):
+        headers = {name: request.headers[name] for name in ("Accept", "Origin") if name in request.headers}
+        reply = self.target.request(request.command, request.path.removeprefix("/chat"), request.body, headers)
+        request.start(reply.status, reply.headers["Content-Type"])
+        request.wfile.write(reply.text.encode())

@@ -1,6 +1,7 @@
 """The chat page in Chromium against the real server: talking to a model."""
 
 import base64
+import contextlib
 import re
 import struct
 import threading
@@ -8,7 +9,7 @@ import zlib
 
 import pytest
 from browsing import ANSWER, TALE, THOUGHT, expect
-from stand_ins import Peer
+from stand_ins import HostRewriter, Peer
 
 pytest_plugins = ["browsing"]
 pytestmark = pytest.mark.release
@@ -308,7 +309,7 @@ def test_too_many_tools_or_calls_are_announced(tab, mcp, peer):
 # The key, errors, and ways in
 
 
-def test_the_key_is_asked_for_and_kept(browse, serve, puppets):
+def test_the_key_is_asked_for_and_kept_for_the_tab_alone_unless_asked(browse, serve, puppets):
     tab = browse(serve(puppets / "teller.gguf", "--api-key", "sesame").url)
     for key in ("barley", "sesame"):
         tab.page.get_by_label("API key", exact=True).fill(key)
@@ -316,6 +317,29 @@ def test_the_key_is_asked_for_and_kept(browse, serve, puppets):
         expect(tab.page.get_by_text("That is not this server's key")).to_be_visible(visible=key == "barley")
     assert tab.ready().reload().say("Tell.") == TALE
     assert "sesame" not in tab.download("Export all conversations")[1]
+    assert "sesame" not in tab.page.evaluate("JSON.stringify(localStorage)")
+
+    other = browse(tab.page.url, beside=tab)
+    other.page.get_by_label("API key", exact=True).fill("sesame")
+    other.page.get_by_label("Keep it after the tab is closed").check()
+    other.click("Continue")
+    other.ready()
+    assert browse(tab.page.url.split("#")[0], beside=tab).ready().say("Tell.") == TALE
+
+
+def test_behind_a_proxy_that_rewrites_the_host_the_page_names_the_option(browse, site):
+    with contextlib.closing(HostRewriter(site.port)) as proxy:
+        tab = browse(f"{proxy.url}/chat/")
+        tab.allow("status of 403|ERR_")
+        expect(tab.notice).to_contain_text(f"--allow-origin {proxy.url}")
+
+
+def test_a_thought_that_was_cut_says_so(browse, serve, puppets):
+    tab = browse(serve(puppets / "thinker.gguf", "--reasoning-budget", 3).url).ready()
+    tab.page.evaluate("() => { navigator.storage.persist = async () => (window.persisted = true); }")
+    tab.say("Hi")
+    assert tab.page.evaluate("window.persisted")
+    expect(tab.reload().replies).to_contain_text("and was cut short")
 
 
 @slow

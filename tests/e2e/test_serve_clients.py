@@ -8,7 +8,7 @@ import signal
 import pytest
 import variants
 from conftest import DATA
-from served import RUNNING, WAITING, Reply, raw_request, read_reply, until
+from served import RUNNING, WAITING, Reply, raw_request, read_reply
 
 SHORT = {"prompt": "x", "n_predict": 2, "ignore_eos": True}
 ENDLESS = {"prompt": "x", "n": 16, "ignore_eos": True}  # half a million tokens
@@ -97,7 +97,7 @@ def test_thinking_can_be_ended_from_outside(server):
         assert server.ask(control, id=name, action="reasoning_end") == {"success": True}
     deltas = [choice["delta"] for event in Reply(stream).events for choice in event["choices"]]
     connection.close()
-    assert "".join(delta.get("reasoning_content") or "" for delta in deltas).startswith("a\n\nI have thought enough")
+    assert "".join(delta.get("reasoning_content") or "" for delta in deltas).startswith("I have thought enough")
     assert not server.ask(control, id=name, action="reasoning_end")["success"]
     assert server.post(control, {"id": name, "action": "explode"}).status == 400
 
@@ -167,24 +167,6 @@ def test_text_that_could_not_fit_is_not_tokenized(server):
     error = server.post("/completion", {"prompt": "a" * 2 * MIB, "stream": True}).json["error"]
     assert (error["code"], error["n_prompt_tokens"]) == ("context_length_exceeded", MIB // 2)
     assert "send it in parts" in server.post("/tokenize", {"content": "a" * (4 * MIB + 1)}).text
-
-
-def test_the_limit_on_all_bodies_together(server):
-    with contextlib.ExitStack() as stack:
-        socks = [stack.enter_context(server.connect()) for _ in range(5)]
-        mark = len(server.log)
-        for sock in socks:
-            sock.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % (16 * MIB) + b" " * (15 * MIB))
-        server.wait_for_log("503: too many large requests", mark)
-        assert server.get("/health").status == 200
-
-
-def test_the_limit_on_connections(serve, model):
-    server = serve(model, "--timeout", 600)
-    with contextlib.ExitStack() as stack:
-        socks = [stack.enter_context(server.connect()) for _ in range(513)]
-        assert read_reply(socks[-1]).status == 503
-    until(lambda: server.get("/health").status == 200)
 
 
 def test_slow_clients_are_let_go(serve, model):

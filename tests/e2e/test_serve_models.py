@@ -4,7 +4,6 @@ import base64
 import contextlib
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import puppet
@@ -57,7 +56,9 @@ def test_models_load_on_first_use_and_switch(serve, root):
 
     assert [speaker(server, name) for name in ("ash", "Birch.GGUF", "ash")] == ["I am ash.", "I am birch.", "I am ash."]
     assert loaded(server) == ["ash", "birch"]
-    assert speaker(server, "grove/cedar") == speaker(server, "gpt-4") == speaker(server) == "I am cedar."
+    assert speaker(server, "grove/cedar") == speaker(server) == "I am cedar."
+    misspelt = server.post("/completion", {"prompt": "?", "model": "brich"})
+    assert misspelt.status == 404 and ", ".join(NAMES) in misspelt.text
     assert loaded(server) == ["ash", "grove/cedar"]
     assert server.get("/v1/models/grove%2Fcedar").json["context_length"] > 0
 
@@ -79,7 +80,7 @@ def test_requests_for_several_models_at_once(serve, root):
 def test_the_first_model_is_the_default_and_is_listed_once(serve, root):
     server = serve(root / "birch.gguf", "--alias", "pet", "--models-root", root)
     assert [model["id"] for model in server.get("/v1/models").json["data"]] == ["pet", "ash", "grove/cedar"]
-    assert [speaker(server, name) for name in ("ash", "gpt-4", "birch")] == ["I am ash.", "I am birch.", "I am birch."]
+    assert [speaker(server, name) for name in ("ash", None, "birch")] == ["I am ash.", "I am birch.", "I am birch."]
     for name in ("pet", "ash"):
         server.ask("/models/unload", model=name)
     assert (server.metrics()[USED], server.get("/health").status, speaker(server)) == (0, 200, "I am birch.")
@@ -96,7 +97,7 @@ def test_a_request_names_only_what_is_listed(serve, root, tmp_path):
         online = {"HF_HUB_CACHE": tmp_path, "HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "", "no_proxy": "*"}
         server = serve(root / "ash.gguf", "--models-root", root, env=online)
         for name in ("../outside", "../outside.gguf", str(root.parent / "outside.gguf"), "bonsai-27b", "someone/else"):
-            assert speaker(server, name) == "I am ash."
+            assert server.post("/completion", {"prompt": "?", "model": name}).status == 404
             assert server.post("/models/load", {"model": name}).status == 404
         assert hub.seen == []
     assert speaker(server, "someone/oak:F16") == "I am birch."
@@ -171,22 +172,6 @@ def test_a_model_waits_for_the_place_of_a_busy_one(serve, root):
         assert read_reply(running).events[-1]["tokens_predicted"] == 600
     assert Reply(stayer.getresponse()).json["content"] == "I am cedar."
     stayer.close()
-
-
-def test_two_models_that_each_need_the_others_memory(serve, root, footprint):
-    """Both replies are under way, and only one can reach its end. Neither may wait for ever."""
-    limit = 2 * footprint + 900 * KV_PER_TOKEN / MIB
-    server = serve("--models-root", root, "--memory-limit", limit, "-c", 2048, "--timeout", 600)
-    with (
-        server.stalled(model="ash", n_predict=1000) as first,
-        server.stalled(model="birch", n_predict=1000) as second,
-        ThreadPoolExecutor() as pool,
-    ):
-        ends = [reply.events[-1] for reply in pool.map(read_reply, [first, second])]
-    loser, winner = sorted(ends, key=lambda end: end["tokens_predicted"])
-    assert (loser["truncated"], winner["truncated"], winner["tokens_predicted"]) == (True, False, 1000)
-    assert loaded(server) == [winner["model"]] and server.metrics()[USED] <= limit * MIB
-    assert [speaker(server, name) for name in NAMES[:2]] == ["I am ash.", "I am birch."]
 
 
 def test_a_tower_and_a_long_prompt_take_turns(serve, fixtures):

@@ -4,7 +4,7 @@
 
 const MAX_TEXT_BYTES = 1 << 20;
 const MAX_IMAGE_BYTES = 64 << 20;
-// Every image is sent again with every message, and a request may have 16 MiB.
+// Every image is sent again with every message, so each is kept small.
 const MAX_UNTOUCHED_BYTES = 1 << 20;
 const MAX_SIDE = 2048;
 const SERVER_TYPES = ["image/png", "image/jpeg", "image/webp", "image/gif"];

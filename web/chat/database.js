@@ -12,6 +12,12 @@ const VERSION = 1;
 let opened;
 
 /**
+ * Unless it is asked not to, a browser that is short of room may delete the conversations.
+ * @type {Promise<boolean> | undefined}
+ */
+let persisted;
+
+/**
  * @template T
  * @param {IDBRequest<T>} request
  * @returns {Promise<T>}
@@ -80,6 +86,7 @@ export async function scanMessages(visit) {
  * @param {Message[]} messages
  */
 export async function write(chats, messages) {
+  persisted ??= navigator.storage?.persist?.().catch(() => false);
   const stores = await begin("readwrite");
   for (const chat of chats) stores.chats.put(chat);
   for (const message of messages) stores.messages.put(message);

@@ -26,6 +26,7 @@
  * @property {number} [speed]     tokens a second
  * @property {number} [seconds]
  * @property {number} [thought]   seconds
+ * @property {number} [thoughtCut] 1 if the server closed the thought before the model did
  * @property {number} [prompt]    tokens, with the cached ones
  * @property {number} [cached]
  * @property {number} [drafted]

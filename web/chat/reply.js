@@ -133,6 +133,7 @@ export class Reply {
     const { message } = this;
     const choice = chunk.choices?.[0];
     if (chunk.error) message.error = describe(chunk.error);
+    if (chunk.notices?.some?.((/** @type {any} */ one) => one?.type === "thought_cut")) message.stats.thoughtCut = 1;
     if (choice?.finish_reason) message.stream.finish = String(choice.finish_reason);
     message.stream.completion ||= String(chunk.id ?? "");
     this.prefill = chunk.prompt_progress ?? this.prefill;

@@ -10,9 +10,12 @@ import { clearNotice } from "./notices.js";
 /** @type {Promise<void> | undefined} */
 let asking;
 
-/** @param {string} key */
+/**
+ * It is a POST so that the browser names the page's origin, and a server that would refuse it says so at once.
+ * @param {string} key
+ */
 async function isAdmitted(key) {
-  const { admitted, peers } = await callJson("page/config", { key });
+  const { admitted, peers } = await callJson("page/config", { key, body: {} });
   if (admitted) models.peers = peers;
   return admitted;
 }
@@ -22,6 +25,7 @@ function askForKey() {
   const dialog = $("key-dialog");
   return (asking ??= new Promise((resolve, reject) => {
     dialog.returnValue = $("key").value = $("key-error").textContent = "";
+    $("key-keep").checked = settings.keepKeys;
     dialog.onclose = () => {
       asking = undefined;
       if (dialog.returnValue) resolve();
@@ -37,7 +41,7 @@ async function tryKey(event) {
   const key = $("key").value.trim();
   try {
     if (!/^[ -~]+$/.test(key) || !(await isAdmitted(key))) throw new Error("That is not this server's key.");
-    changeSettings({ key });
+    changeSettings({ key, keepKeys: $("key-keep").checked });
     $("key-dialog").close("admitted");
   } catch (error) {
     $("key-error").textContent = messageOf(error);

@@ -123,10 +123,8 @@ export class ReplyView {
     this.#thought.hidden = !reasoning || (reasoning.length < 10 && !reasoning.trim());
     this.#thought.classList.toggle("active", thinking);
     this.#answerNow.hidden = !thinking || Boolean(peer);
-    setText(
-      this.#thoughtTitle,
-      thinking ? "Thinking…" : stats.thought ? `Thought for ${duration(stats.thought)}` : "Thought",
-    );
+    const title = stats.thought ? `Thought for ${duration(stats.thought)}` : "Thought";
+    setText(this.#thoughtTitle, thinking ? "Thinking…" : stats.thoughtCut ? `${title}, and was cut short` : title);
     if (this.#thought.open) this.#reasoning.update(reasoning);
   }
 

@@ -94,6 +94,7 @@ function applyTheme() {
 function open() {
   $("system").value = settings.system;
   $("theme").value = settings.theme;
+  $("keep-keys").checked = settings.keepKeys;
   $("key-setting").hidden = !settings.key;
   fill($("sampling"), ...SAMPLING.map(samplingField));
   showDefaults();
@@ -109,6 +110,7 @@ export function startSettings() {
     changeSettings({ theme: $("theme").value });
     applyTheme();
   };
+  $("keep-keys").onchange = () => changeSettings({ keepKeys: $("keep-keys").checked });
   $("forget-key").onclick = () => {
     changeSettings({ key: "" });
     location.reload();

@@ -1,58 +1,56 @@
-/* Carries a reply from the thread that makes it to the event thread, which alone calls libevent's
- * HTTP functions. */
+#include "server/http/channel.h"
+
+#include <assert.h>
+#include <event2/buffer.h>
 #include <event2/keyvalq_struct.h>
+#include <math.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/os/os.h"
-#include "server/http/parts.h"
+#include "server/http/timer.h"
 
-enum {
-    MAX_UNSENT = 256 << 10,
-
-    STATUS_CLIENT_LEFT = 499,
-};
+enum { MAX_UNSENT = 64 << 10, STATUS_CLIENT_LEFT = 499 };
 
 struct channel {
     /* Constant */
-    struct transport *transport;
+    const struct connections *connections;
     const char *method;
     char *path;
     struct evkeyvalq query;
-    struct bytes body;
     double arrived;
     struct event *wake;
-    void (*work)(void *user, struct channel *c);
-    void *user;
-    struct recording *recording; /* may be NULL */
-
-    /* The event thread's */
-    struct http_client *client; /* NULL, like the request, once it has left */
-    struct evhttp_request *request;
-    struct thread thread;
-    bool started;
-
-    /* The working thread's */
-    struct bytes note;
-    double held_up;
 
     atomic_bool gone;
-    atomic_bool left;       /* the client has, but the reply is recorded and goes on */
-    struct monitor monitor; /* guards the rest */
+
+    /* These belong to the thread that is working on the request. */
+    struct evbuffer *body;
+    struct bytes note;
+
+    /* The rest belongs to the event thread. */
+    struct connection *connection; /* NULL, like the request, once the client has left */
+    struct evhttp_request *request;
+    struct claim claim;
+    struct recording *recording; /* may be NULL */
+    void (*on_wake)(void *user);
+    void *user;
     int status;
     const char *type;
     struct evbuffer *pending;
-    size_t unsent; /* bytes that libevent has and the socket has not */
-    bool streaming, done;
+    bool streaming, dropped, too_slow;
+    struct deadline patience; /* runs while the stream is paused */
+    double paused_at, paused_seconds;
 };
 
 /* Reading the request */
 
 const char *channel_header(const struct channel *c, const char *name)
 {
-    return evhttp_find_header(evhttp_request_get_input_headers(c->request), name);
+    assert(on_event_thread());
+    return c->request ? evhttp_find_header(evhttp_request_get_input_headers(c->request), name)
+                      : NULL;
 }
 
 const char *channel_method(const struct channel *c)
@@ -70,84 +68,70 @@ const char *channel_query(const struct channel *c, const char *name)
     return evhttp_find_header(&c->query, name);
 }
 
-struct span channel_body(const struct channel *c)
+size_t channel_body_size(const struct channel *c)
 {
-    return (struct span){c->body.size ? c->body.data : "", c->body.size};
+    return evbuffer_get_length(c->body);
 }
 
-/* Recording */
-
-int channel_record(struct channel *c, const char *id, double window, struct trit_error *err)
+struct span channel_body(struct channel *c)
 {
-    return recording_start(&c->transport->recordings, id, window, &c->recording, err);
+    size_t size = channel_body_size(c);
+    return (struct span){size ? (const char *)evbuffer_pullup(c->body, -1) : "", size};
 }
 
-bool channel_is_recorded(const struct channel *c)
+void channel_free_body(struct channel *c)
 {
-    return c->recording;
+    evbuffer_drain(c->body, channel_body_size(c));
 }
 
-/* Making the reply */
-
-void channel_add_header(struct channel *c, const char *name, const char *value)
+struct claim *channel_claim(struct channel *c)
 {
-    evhttp_add_header(evhttp_request_get_output_headers(c->request), name, value);
+    return &c->claim;
 }
 
-void channel_reply(struct channel *c, int status, const char *type, const struct bytes *body)
+/* Waking */
+
+void channel_watch(struct channel *c, void (*on_wake)(void *user), void *user)
 {
-    monitor_enter(&c->monitor);
-    bool failed = body->failed || (body->size && evbuffer_add(c->pending, body->data, body->size));
-    c->status = failed ? 500 : status;
-    c->type = type;
-    monitor_leave(&c->monitor);
+    c->on_wake = on_wake;
+    c->user = user;
 }
 
-void channel_reply_constant(struct channel *c, const char *type, struct span body)
+void channel_wake(struct channel *c)
 {
-    monitor_enter(&c->monitor);
-    bool failed = body.size && evbuffer_add_reference(c->pending, body.data, body.size, NULL, NULL);
-    c->status = failed ? 500 : 200;
-    c->type = type;
-    monitor_leave(&c->monitor);
-}
-
-void channel_stream(struct channel *c, struct span piece)
-{
-    if (c->recording)
-        recording_append(c->recording, piece);
-    monitor_enter(&c->monitor);
-    c->status = 200;
-    c->type = "text/event-stream; charset=utf-8";
-    c->streaming = true;
-    if (!c->gone && !c->left && evbuffer_add(c->pending, piece.data, piece.size))
-        c->gone = true;
-    monitor_leave(&c->monitor);
     event_active(c->wake, 0, 0);
 }
 
-void channel_keep_pace(struct channel *c)
+static void on_wake_event(evutil_socket_t fd, short what, void *channel)
 {
-    const double timeout = c->transport->options.timeout;
-    if (c->recording && recording_is_whole(c->recording))
-        return; /* what is unsent is no more than what is recorded, which has its own limit */
-    monitor_enter(&c->monitor);
-    while (!channel_gone(c) && !c->left &&
-           c->unsent + evbuffer_get_length(c->pending) > MAX_UNSENT) {
-        double start = clock_seconds();
-        monitor_wait(&c->monitor, timeout - c->held_up);
-        c->held_up += clock_seconds() - start;
-        if (c->held_up >= timeout) {
-            channel_note(c, "; the client read too slowly");
-            c->gone = true;
-        }
-    }
-    monitor_leave(&c->monitor);
+    (void)fd, (void)what;
+    struct channel *c = channel;
+    double wanted = c->recording ? recording_wanted_for(c->recording) : INFINITY;
+    if (wanted <= 0)
+        c->gone = true;
+    else if (isfinite(wanted))
+        timer_start(c->wake, wanted);
+    c->on_wake(c->user);
 }
+
+static void on_recording_change(void *channel)
+{
+    channel_wake(channel);
+}
+
+bool channel_record(struct channel *c, struct recordings *all, struct recording_name name,
+                    double window)
+{
+    struct recording_watcher writer = {.on_change = on_recording_change, .user = c};
+    c->recording = recording_start(all, name, window, writer);
+    return c->recording;
+}
+
+/* Losing the client */
 
 bool channel_gone(const struct channel *c)
 {
-    return c->gone || (c->recording && !recording_is_wanted(c->recording));
+    return c->gone;
 }
 
 static bool is_present(void *channel, uint64_t done, uint64_t total)
@@ -156,15 +140,142 @@ static bool is_present(void *channel, uint64_t done, uint64_t total)
     return !channel_gone(channel);
 }
 
-struct trit_progress channel_presence(struct channel *c)
+struct trit_progress channel_cancel_check(struct channel *c)
 {
     return (struct trit_progress){is_present, c};
 }
 
 void channel_drop(struct channel *c)
 {
-    c->gone = true;
+    assert(on_event_thread());
+    c->gone = c->dropped = true;
+    channel_wake(c);
 }
+
+static void on_lost(void *channel)
+{
+    struct channel *c = channel;
+    /* After an error on the socket, libevent leaves the request to whoever is answering it. */
+    if (!evhttp_request_get_connection(c->request))
+        evhttp_request_free(c->request);
+    c->request = NULL;
+    c->connection = NULL;
+    event_del(c->patience.timer);
+    if (c->recording)
+        recording_lose_listener(c->recording);
+    else
+        c->gone = true;
+    channel_wake(c);
+}
+
+/* Streaming */
+
+static void on_caught_up(struct evhttp_connection *http, void *channel)
+{
+    (void)http;
+    struct channel *c = channel;
+    if (!c->paused_at)
+        return;
+    c->paused_seconds += fmin(clock_seconds(), c->patience.due) - c->paused_at;
+    c->paused_at = 0;
+    event_del(c->patience.timer);
+    channel_wake(c);
+}
+
+static void on_patience_over(evutil_socket_t fd, short what, void *channel)
+{
+    (void)fd, (void)what;
+    struct channel *c = channel;
+    c->too_slow = deadline_has_passed(&c->patience, c->connections->timeout);
+    if (c->too_slow)
+        connection_drop(c->connection);
+}
+
+bool channel_is_behind(struct channel *c)
+{
+    if (!c->connection || connection_unsent(c->connection) <= MAX_UNSENT)
+        return false;
+    if (c->recording && recording_is_whole(c->recording))
+        return false; /* what is unsent is no more than what is recorded, which has its own limit */
+    if (!c->paused_at) {
+        c->paused_at = clock_seconds();
+        deadline_start(&c->patience, c->connections->timeout - c->paused_seconds);
+    }
+    return true;
+}
+
+void channel_add_header(struct channel *c, const char *name, const char *value)
+{
+    assert(on_event_thread());
+    if (c->request)
+        evhttp_add_header(evhttp_request_get_output_headers(c->request), name, value);
+}
+
+void channel_stream(struct channel *c, struct span piece)
+{
+    assert(on_event_thread());
+    if (c->recording)
+        recording_append(c->recording, piece);
+    if (c->request && !c->streaming) {
+        channel_add_header(c, "Content-Type", "text/event-stream; charset=utf-8");
+        channel_add_header(c, "Cache-Control", "no-cache");
+        channel_add_header(c, "X-Accel-Buffering", "no"); /* for nginx */
+        evhttp_send_reply_start(c->request, 200, NULL);
+    }
+    c->status = 200;
+    c->streaming = true;
+    if (!c->request || c->dropped)
+        return;
+    if (evbuffer_add(c->pending, piece.data, piece.size))
+        channel_drop(c);
+    else
+        evhttp_send_reply_chunk_with_cb(c->request, c->pending, on_caught_up, c);
+}
+
+/* Whole replies */
+
+static void free_data(const void *data, size_t size, void *block)
+{
+    (void)data, (void)size;
+    free(block);
+}
+
+static void set_reply(struct channel *c, int status, const char *type, struct span body,
+                      void *block)
+{
+    assert(on_event_thread() && !c->streaming);
+    evbuffer_drain(c->pending, evbuffer_get_length(c->pending));
+    bool added =
+        body.size && !evbuffer_add_reference(c->pending, body.data, body.size, free_data, block);
+    if (!added)
+        free(block);
+    c->status = added || !body.size ? status : 500;
+    c->type = type;
+}
+
+void channel_reply(struct channel *c, int status, const char *type, struct bytes *body)
+{
+    set_reply(c, body->failed ? 500 : status, type, body->failed ? span_of("") : bytes_span(body),
+              body->data);
+    *body = (struct bytes){0};
+}
+
+void channel_reply_constant(struct channel *c, const char *type, struct span body)
+{
+    set_reply(c, 200, type, body, NULL);
+}
+
+static void send_whole(struct channel *c)
+{
+    if (c->type)
+        channel_add_header(c, "Content-Type", c->type);
+    if (c->status == 503)
+        channel_add_header(c, "Retry-After", "1");
+    const char *phrase = c->status == 507 ? "Insufficient Storage" : NULL; /* unknown to libevent */
+    evhttp_send_reply(c->request, c->status, phrase, strcmp(c->method, "HEAD") ? c->pending : NULL);
+}
+
+/* Starting and ending */
 
 void channel_note(struct channel *c, const char *format, ...)
 {
@@ -176,156 +287,40 @@ void channel_note(struct channel *c, const char *format, ...)
     bytes_puts(&c->note, text);
 }
 
-/* Sending it */
-
-static const char *status_phrase(int status)
-{
-    return status == 507 ? "Insufficient Storage" : NULL; /* libevent knows the others */
-}
-
-static void on_all_sent(struct evhttp_connection *connection, void *client)
-{
-    (void)connection;
-    struct channel *c = ((struct http_client *)client)->channel;
-    if (!c)
-        return;
-    monitor_enter(&c->monitor);
-    c->unsent = 0;
-    monitor_notify(&c->monitor);
-    monitor_leave(&c->monitor);
-}
-
-static void send_pending(struct channel *c)
-{
-    if (!c->started) {
-        channel_add_header(c, "Content-Type", c->type);
-        channel_add_header(c, "Cache-Control", "no-cache");
-        channel_add_header(c, "X-Accel-Buffering", "no"); /* for nginx */
-        evhttp_send_reply_start(c->request, c->status, NULL);
-        c->started = true;
-    }
-    c->unsent += evbuffer_get_length(c->pending);
-    evhttp_send_reply_chunk_with_cb(c->request, c->pending, on_all_sent, c->client);
-}
-
-static void send_whole(struct channel *c)
-{
-    if (c->type)
-        channel_add_header(c, "Content-Type", c->type);
-    if (c->status == 503)
-        channel_add_header(c, "Retry-After", "1");
-    bool head = !strcmp(c->method, "HEAD");
-    evhttp_send_reply(c->request, c->status, status_phrase(c->status), head ? NULL : c->pending);
-}
-
 static void channel_free(struct channel *c)
 {
-    if (c->wake)
-        event_free(c->wake);
+    timer_free(c->wake);
+    timer_free(c->patience.timer);
     if (c->pending)
         evbuffer_free(c->pending);
+    if (c->body)
+        evbuffer_free(c->body);
     evhttp_clear_headers(&c->query);
-    monitor_destroy(&c->monitor);
-    bytes_free(&c->body);
     bytes_free(&c->note);
     free(c->path);
     free(c);
 }
 
-static void log_request(const struct channel *c)
+void channel_end(struct channel *c)
 {
-    const struct transport_options *o = &c->transport->options;
-    char line[768];
-    snprintf(line, sizeof line, "%s %.64s %d %.3f s%s", c->method, c->path,
-             channel_gone(c) ? STATUS_CLIENT_LEFT : c->status, clock_seconds() - c->arrived,
-             c->note.size ? c->note.data : "");
-    o->log(o->user, line);
-}
-
-static void finish(struct channel *c)
-{
-    struct transport *t = c->transport;
-    struct http_client *client = c->client;
-    log_request(c);
-    if (client && c->gone) {
-        client_drop(client);
-    } else if (client) {
-        client->channel = NULL;
-        client_allow_time(client);
+    assert(on_event_thread());
+    log_printf(c->connections->log, "%s %.64s %d %.3f s%s%s", c->method, c->path,
+               c->gone ? STATUS_CLIENT_LEFT : c->status, clock_seconds() - c->arrived,
+               c->note.size ? c->note.data : "", c->too_slow ? "; the client read too slowly" : "");
+    claim_set(&c->claim, 0);
+    if (c->connection && c->dropped) {
+        connection_drop(c->connection);
+    } else if (c->connection) {
+        connection_end_reply(c->connection,
+                             connection_unsent(c->connection) + evbuffer_get_length(c->pending));
         if (c->streaming)
-            evhttp_send_reply_end(c->request);
+            evhttp_send_reply_end(c->request); /* it replaces on_caught_up() */
         else
             send_whole(c);
     }
     if (c->recording)
         recording_end(c->recording);
-    t->held_bytes -= c->body.size;
     channel_free(c);
-    transport_settle(t);
-}
-
-static void on_wake(evutil_socket_t fd, short what, void *channel)
-{
-    (void)fd, (void)what;
-    struct channel *c = channel;
-    monitor_enter(&c->monitor);
-    if (c->client && c->streaming)
-        send_pending(c);
-    bool done = c->done;
-    monitor_leave(&c->monitor);
-    if (!done)
-        return;
-    thread_join(c->thread);
-    c->transport->n_threads--;
-    finish(c);
-}
-
-void channel_lose_client(struct channel *c)
-{
-    /* After an error on the socket, libevent leaves the request to whoever is answering it. */
-    if (!evhttp_request_get_connection(c->request))
-        evhttp_request_free(c->request);
-    c->request = NULL;
-    c->client = NULL;
-    if (c->recording)
-        recording_lose_listener(c->recording);
-    monitor_enter(&c->monitor);
-    if (c->recording)
-        c->left = true;
-    else
-        c->gone = true;
-    monitor_notify(&c->monitor);
-    monitor_leave(&c->monitor);
-}
-
-/* Starting */
-
-static void *thread_main(void *channel)
-{
-    struct channel *c = channel;
-    c->work(c->user, c);
-    monitor_enter(&c->monitor);
-    c->done = true;
-    monitor_leave(&c->monitor);
-    event_active(c->wake, 0, 0);
-    return NULL;
-}
-
-int channel_spawn(struct channel *c, void (*work)(void *user, struct channel *c), void *user,
-                  struct trit_error *err)
-{
-    if (c->transport->n_threads >= MAX_THREADS_AT_WORK)
-        return fail(err, TRIT_E_NOMEM, "the server is busy with %zu requests; try again",
-                    c->transport->n_threads);
-    c->work = work;
-    c->user = user;
-    int error = thread_start(&c->thread, thread_main, c);
-    if (error) {
-        c->work = NULL;
-        return fail(err, TRIT_E_NOMEM, "no thread could be started: %s", strerror(error));
-    }
-    c->transport->n_threads++;
-    return 0;
 }
 
 static const char *method_name(enum evhttp_cmd_type method)
@@ -338,49 +333,36 @@ static const char *method_name(enum evhttp_cmd_type method)
     return "?";
 }
 
-static struct channel *channel_new(struct http_client *client, struct evhttp_request *request)
+static bool read_request(struct channel *c, struct event_base *loop)
 {
-    struct channel *c = malloc(sizeof *c);
-    if (!c)
-        return NULL;
-    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(c->request);
     const char *path = evhttp_uri_get_path(uri), *query = evhttp_uri_get_query(uri);
-    *c = (struct channel){
-        .transport = client->transport,
-        .method = method_name(evhttp_request_get_command(request)),
-        .path = evhttp_uridecode(path && *path ? path : "/", 0, NULL),
-        .arrived = clock_seconds(),
-        .wake = event_new(client->transport->base, -1, 0, on_wake, c),
-        .client = client,
-        .request = request,
-        .monitor = MONITOR_INIT,
-        .status = 500,
-        .pending = evbuffer_new(),
-    };
+    c->method = method_name(evhttp_request_get_command(c->request));
+    c->path = evhttp_uridecode(path && *path ? path : "/", 0, NULL);
     evhttp_parse_query_str(query ? query : "", &c->query); /* a malformed one counts as none */
-
-    struct evbuffer *input = evhttp_request_get_input_buffer(request);
-    char piece[1 << 14];
-    for (int size; (size = evbuffer_remove(input, piece, sizeof piece)) > 0;)
-        bytes_append(&c->body, piece, (size_t)size);
-    if (c->path && c->wake && c->pending && !c->body.failed)
-        return c;
-    channel_free(c);
-    return NULL;
+    c->wake = evtimer_new(loop, on_wake_event, c);
+    c->patience.timer = evtimer_new(loop, on_patience_over, c);
+    c->pending = evbuffer_new();
+    c->body = evbuffer_new();
+    return c->path && c->wake && c->patience.timer && c->pending && c->body &&
+           !evbuffer_add_buffer(c->body, evhttp_request_get_input_buffer(c->request));
 }
 
-void channel_open(struct evhttp_request *request, void *transport)
+struct channel *channel_open(struct event_base *loop, struct connections *connections,
+                             struct evhttp_request *request)
 {
-    struct transport *t = transport;
-    struct http_client *client = client_take_request(t, request);
-    struct channel *c = client ? channel_new(client, request) : NULL;
-    if (!c) {
-        evhttp_send_error(request, 503, NULL);
-        return;
+    struct channel *c = malloc(sizeof *c);
+    if (c) {
+        *c = (struct channel){.connections = connections,
+                              .arrived = clock_seconds(),
+                              .request = request,
+                              .status = 500};
+        if (read_request(c, loop))
+            c->connection = connection_take_request(connections, request, &c->claim, on_lost, c);
+        if (c->connection)
+            return c;
+        channel_free(c);
     }
-    client->channel = c;
-    t->held_bytes += c->body.size;
-    t->options.on_request(t->options.user, c);
-    if (!c->work)
-        finish(c);
+    evhttp_send_error(request, 503, NULL); /* this closes the connection */
+    return NULL;
 }

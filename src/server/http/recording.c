@@ -1,27 +1,33 @@
 #include "server/http/recording.h"
 
+#include <assert.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/os/os.h"
 
-enum { READ_BYTES = 64 << 10 };
-static const double READ_SECONDS = 0.1;
+/* Recordings leave most of the memory for requests to the requests that are under way. */
+enum { PARTS_OF_CAPACITY = 4 };
 
 struct recording {
     struct recordings *all;
     struct recording *newer;
     char id[MAX_RECORDING_ID + 1];
+    size_t caller;
     struct bytes data;
-    size_t followers, listeners; /* the listeners are the followers and the writer's client */
+    size_t most_bytes; /* of all recordings, as the memory stood when this one started */
+    struct recording_watcher writer, *followers;
+    size_t listeners; /* the followers and the writer's client */
     double window, last_heard;
     bool writing, stopped, given_up;
 };
 
-/* The list. The caller holds the monitor. */
+/* The list */
 
 static struct recording *find(const struct recordings *all, const char *id)
 {
+    assert(on_event_thread());
     struct recording *r = all->oldest;
     while (r && strcmp(r->id, id) != 0)
         r = r->newer;
@@ -30,34 +36,39 @@ static struct recording *find(const struct recordings *all, const char *id)
 
 static void forget_data(struct recording *r)
 {
-    r->all->bytes -= r->data.size;
+    claim_set(&r->all->claim, r->all->claim.held - r->data.size);
     bytes_free(&r->data);
 }
 
-static bool evict_oldest(struct recordings *all)
+/* The caller's own recordings go first, so that one API key cannot sweep away those of another. */
+static bool evict_one(struct recordings *all, size_t caller)
 {
-    struct recording **link = &all->oldest;
-    while (*link && ((*link)->writing || (*link)->followers))
-        link = &(*link)->newer;
-    struct recording *r = *link;
-    if (!r)
+    struct recording **found = NULL;
+    for (struct recording **link = &all->oldest; *link; link = &(*link)->newer) {
+        bool in_use = (*link)->writing || (*link)->followers;
+        if (!in_use && (!found || ((*link)->caller == caller && (*found)->caller != caller)))
+            found = link;
+    }
+    if (!found)
         return false;
-    *link = r->newer;
+    struct recording *r = *found;
+    *found = r->newer;
     all->count--;
     forget_data(r);
     free(r);
     return true;
 }
 
-static struct recording *add(struct recordings *all, const char *id)
+static struct recording *add(struct recordings *all, struct recording_name name)
 {
-    if (all->count >= MAX_RECORDINGS)
-        evict_oldest(all); /* those in use are bounded by the threads at work */
+    if (all->count >= MAX_RECORDINGS && !evict_one(all, name.caller))
+        return NULL;
     struct recording *r = calloc(1, sizeof *r), **link = &all->oldest;
     if (!r)
         return NULL;
     r->all = all;
-    snprintf(r->id, sizeof r->id, "%s", id);
+    r->caller = name.caller;
+    snprintf(r->id, sizeof r->id, "%s", name.id);
     while (*link)
         link = &(*link)->newer;
     *link = r;
@@ -65,28 +76,42 @@ static struct recording *add(struct recordings *all, const char *id)
     return r;
 }
 
-/* A follower that is behind still gets what was written before the stop. */
-static void tidy(struct recording *r)
+static void tell_followers(const struct recording *r)
+{
+    for (const struct recording_watcher *w = r->followers; w; w = w->next)
+        w->on_change(w->user);
+}
+
+/* A follower that is behind still gets what was written before a stop. */
+static void settle(struct recording *r)
 {
     if (r->stopped && !r->followers)
         forget_data(r);
-    monitor_notify(&r->all->monitor);
+    if (r->writing)
+        r->writer.on_change(r->writer.user);
+    tell_followers(r);
 }
 
 /* All of them */
 
+void recordings_init(struct recordings *all, struct claims *claims)
+{
+    *all = (struct recordings){.claim = claim_new(claims)};
+    all->claim.for_good = true;
+}
+
 void recordings_free(struct recordings *all)
 {
-    while (evict_oldest(all))
+    while (evict_one(all, 0))
         continue;
-    monitor_destroy(&all->monitor);
+    assert(!all->oldest);
 }
 
 void recordings_close(struct recordings *all)
 {
-    monitor_enter(&all->monitor);
     all->closing = true;
-    monitor_leave(&all->monitor);
+    for (struct recording *r = all->oldest; r; r = r->newer)
+        settle(r);
 }
 
 int recording_check_id(const char *id, const char *field, struct trit_error *err)
@@ -100,137 +125,122 @@ int recording_check_id(const char *id, const char *field, struct trit_error *err
     return 0;
 }
 
-bool recording_exists(struct recordings *all, const char *id)
+bool recording_exists(const struct recordings *all, const char *id)
 {
-    monitor_enter(&all->monitor);
-    bool found = find(all, id);
-    monitor_leave(&all->monitor);
-    return found;
+    return find(all, id);
 }
 
-void recording_stop(struct recordings *all, const char *id)
+bool recording_stop(struct recordings *all, struct recording_name name)
 {
-    monitor_enter(&all->monitor);
-    struct recording *r = find(all, id);
+    struct recording *r = find(all, name.id);
+    if (r && r->caller != name.caller)
+        return false;
     if (!r)
-        r = add(all, id);
+        r = add(all, name);
     if (r) {
         r->stopped = true;
-        tidy(r);
+        settle(r);
     }
-    monitor_leave(&all->monitor);
+    return true;
 }
 
 /* Writing */
 
-int recording_start(struct recordings *all, const char *id, double window, struct recording **out,
-                    struct trit_error *err)
+struct recording *recording_start(struct recordings *all, struct recording_name name, double window,
+                                  struct recording_watcher writer)
 {
-    monitor_enter(&all->monitor);
-    bool taken = find(all, id);
-    struct recording *r = *out = taken ? NULL : add(all, id);
-    if (r) {
-        r->writing = true;
-        r->listeners = 1;
-        r->window = window;
-    }
-    monitor_leave(&all->monitor);
-    if (taken)
-        return fail(err, TRIT_E_ARGUMENT, "the reply's id: already in use; choose another");
-    return r ? 0 : fail_nomem(err);
+    assert(!find(all, name.id));
+    struct recording *r = add(all, name);
+    if (!r)
+        return NULL;
+    r->most_bytes =
+        min_size(MAX_RECORDED_BYTES, claims_capacity(all->claim.all) / PARTS_OF_CAPACITY);
+    r->writer = writer;
+    r->writing = true;
+    r->listeners = 1;
+    r->window = window;
+    return r;
 }
 
 static bool try_append(struct recording *r, struct span piece)
 {
-    struct recordings *all = r->all;
-    while (all->bytes + piece.size > MAX_RECORDED_BYTES)
-        if (!evict_oldest(all))
+    struct claim *claim = &r->all->claim;
+    while (claim->held + piece.size > r->most_bytes)
+        if (!evict_one(r->all, r->caller))
             return false;
     size_t before = r->data.size;
     bytes_append(&r->data, piece.data, piece.size);
-    all->bytes += r->data.size - before;
+    claim_set(claim, claim->held + r->data.size - before);
     return !r->data.failed;
 }
 
 void recording_append(struct recording *r, struct span piece)
 {
-    monitor_enter(&r->all->monitor);
-    if (!r->stopped && !r->given_up && !try_append(r, piece)) {
+    if (recording_is_whole(r) && !try_append(r, piece)) {
         r->given_up = true;
         forget_data(r);
+        settle(r);
     }
-    monitor_notify(&r->all->monitor);
-    monitor_leave(&r->all->monitor);
+    tell_followers(r);
 }
 
 bool recording_is_whole(const struct recording *r)
 {
-    monitor_enter(&r->all->monitor);
-    bool whole = !r->stopped && !r->given_up;
-    monitor_leave(&r->all->monitor);
-    return whole;
+    return !r->stopped && !r->given_up;
 }
 
-bool recording_is_wanted(const struct recording *r)
+double recording_wanted_for(const struct recording *r)
 {
-    monitor_enter(&r->all->monitor);
-    bool awaited = !r->given_up && !r->all->closing && clock_seconds() < r->last_heard + r->window;
-    bool wanted = !r->stopped && (r->listeners || awaited);
-    monitor_leave(&r->all->monitor);
-    return wanted;
+    if (r->listeners && !r->stopped)
+        return INFINITY;
+    bool awaited = recording_is_whole(r) && !r->all->closing;
+    return awaited ? fmax(0, r->last_heard + r->window - clock_seconds()) : 0;
 }
 
 void recording_lose_listener(struct recording *r)
 {
-    monitor_enter(&r->all->monitor);
+    assert(r->listeners);
     r->listeners--;
     r->last_heard = clock_seconds();
-    monitor_leave(&r->all->monitor);
+    settle(r);
 }
 
 void recording_end(struct recording *r)
 {
-    struct recordings *all = r->all;
-    monitor_enter(&all->monitor);
     r->writing = false;
-    tidy(r);
-    monitor_leave(&all->monitor);
+    settle(r);
 }
 
 /* Following */
 
-struct recording *recording_follow(struct recordings *all, const char *id, size_t from)
+struct recording *recording_follow(struct recordings *all, struct recording_name name, size_t from,
+                                   struct recording_watcher *follower)
 {
-    monitor_enter(&all->monitor);
-    struct recording *r = find(all, id);
-    if (r && (r->stopped || r->given_up || from > r->data.size))
-        r = NULL;
-    if (r) {
-        r->followers++;
-        r->listeners++;
-    }
-    monitor_leave(&all->monitor);
+    struct recording *r = find(all, name.id);
+    if (!r || r->caller != name.caller || !recording_is_whole(r) || from > r->data.size)
+        return NULL;
+    follower->next = r->followers;
+    r->followers = follower;
+    r->listeners++;
     return r;
 }
 
-bool recording_read(struct recording *r, size_t from, struct bytes *out)
+struct span recording_read(const struct recording *r, size_t from)
 {
-    monitor_enter(&r->all->monitor);
-    if (r->writing && from == r->data.size)
-        monitor_wait(&r->all->monitor, READ_SECONDS);
-    bool some = from < r->data.size, more = some || (r->writing && !r->given_up);
-    if (some)
-        bytes_append(out, r->data.data + from, min_size(r->data.size - from, READ_BYTES));
-    monitor_leave(&r->all->monitor);
-    return more;
+    return from < r->data.size ? (struct span){r->data.data + from, r->data.size - from}
+                               : span_of("");
 }
 
-void recording_unfollow(struct recording *r)
+bool recording_has_ended(const struct recording *r)
 {
-    struct recordings *all = r->all;
+    return !r->writing || r->given_up;
+}
+
+void recording_unfollow(struct recording *r, struct recording_watcher *follower)
+{
+    struct recording_watcher **link = &r->followers;
+    while (*link != follower)
+        link = &(*link)->next;
+    *link = follower->next;
     recording_lose_listener(r);
-    monitor_enter(&all->monitor);
-    r->followers--;
-    tidy(r);
-    monitor_leave(&all->monitor);
 }

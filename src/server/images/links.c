@@ -1,11 +1,10 @@
 #include "server/images/links.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/os/os.h"
 #include "hub/http_handle.h"
-#include "image/image.h"
 
 #define FILE_SCHEME "file://"
 #define ADVICE "send the image in base64, as a data: URL"
@@ -25,12 +24,12 @@ static bool is_within(const char *path, const char *folder)
     return !strncmp(path, folder, size) && (path[size] == '/' || size == 1);
 }
 
-static int read_whole(const char *path, struct bytes *out, struct trit_error *err)
+static int read_whole(const char *path, size_t max_bytes, struct bytes *out, struct trit_error *err)
 {
     struct file file = {0};
     int rc = file_open(&file, path, NULL);
     if (!rc)
-        rc = file_read_stream(file.fd, "the file", IMAGE_MAX_BYTES, out, err);
+        rc = file_read_stream(file.fd, "the file", max_bytes, out, err);
     else
         error_set(err, rc, "not a file that can be read");
     file_close(&file);
@@ -38,20 +37,26 @@ static int read_whole(const char *path, struct bytes *out, struct trit_error *er
 }
 
 /* A file that lies elsewhere and one that is missing get the same answer. */
-static int read_local(const char *folder, const char *name, struct bytes *out,
+static int read_local(const struct link_reader *reader, const char *name, struct bytes *out,
                       struct trit_error *err)
 {
+    const char *folder = reader->settings->media_path;
     if (!folder)
         return fail(err, TRIT_E_ARGUMENT,
                     "this server opens no files; " ADVICE ", or start it with --media-path");
-    char root[PATH_MAX], path[PATH_MAX];
+    char *root = NULL, *path = NULL;
     char *joined = *name == '/' ? strdup(name) : path_join(folder, name);
-    if (!joined)
-        return fail_nomem(err);
-    bool found = realpath(folder, root) && realpath(joined, path) && is_within(path, root);
+    int cause = joined ? os_real_path(&root, folder) : ENOMEM;
+    if (!cause)
+        cause = os_real_path(&path, joined);
+    int rc = cause == ENOMEM ? fail_nomem(err)
+             : cause || !is_within(path, root)
+                 ? fail(err, TRIT_E_ARGUMENT, "there is no such file under --media-path")
+                 : read_whole(path, reader->max_bytes, out, err);
+    free(path);
+    free(root);
     free(joined);
-    return found ? read_whole(path, out, err)
-                 : fail(err, TRIT_E_ARGUMENT, "there is no such file under --media-path");
+    return rc;
 }
 
 /* Downloads */
@@ -80,39 +85,46 @@ static int aim(CURLU *url, const char *link, struct names hosts, struct trit_err
     return rc;
 }
 
+struct download {
+    const struct link_reader *reader;
+    struct bytes *out;
+};
+
 static size_t collect(char *data, size_t size, size_t count, void *user)
 {
-    struct bytes *out = user;
-    if (out->size + size * count > IMAGE_MAX_BYTES)
+    const struct download *d = user;
+    struct bytes *out = d->out;
+    if (out->size + size * count > d->reader->max_bytes)
         return 0;
     bytes_append(out, data, size * count);
     return out->failed ? 0 : size * count;
 }
 
-static int check_presence(void *user, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
-                          curl_off_t sent)
+static int check_cancel(void *user, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                        curl_off_t sent)
 {
     (void)to_get, (void)got, (void)to_send, (void)sent;
-    const struct trit_progress *presence = user;
-    return !presence->report(presence->user, 0, 0);
+    const struct download *d = user;
+    return progress_report(&d->reader->cancel_check, 0, 0, NULL) != 0;
 }
 
-static bool set_up(CURL *curl, CURLU *url, double seconds, struct trit_progress *presence,
-                   struct bytes *out)
+static bool set_up(CURL *curl, CURLU *url, struct download *d)
 {
     return !curl_easy_setopt(curl, CURLOPT_CURLU, url) &&
            !curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") &&
-           !curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)(seconds * 1e3)) &&
-           !curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, (long)IMAGE_MAX_BYTES) &&
+           !curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS,
+                             (long)(d->reader->settings->timeout * 1e3)) &&
+           !curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, (long)d->reader->max_bytes) &&
            !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect) &&
-           !curl_easy_setopt(curl, CURLOPT_WRITEDATA, out) &&
-           !curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_presence) &&
-           !curl_easy_setopt(curl, CURLOPT_XFERINFODATA, presence);
+           !curl_easy_setopt(curl, CURLOPT_WRITEDATA, d) &&
+           !curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_cancel) &&
+           !curl_easy_setopt(curl, CURLOPT_XFERINFODATA, d);
 }
 
 /* *next gets where a redirect points, or NULL. */
-static int get(CURL *curl, struct bytes *out, const char **next, struct trit_error *err)
+static int get(CURL *curl, const struct download *d, const char **next, struct trit_error *err)
 {
+    struct bytes *out = d->out;
     bytes_truncate(out, 0);
     CURLcode code = curl_easy_perform(curl);
     long status = 0;
@@ -122,7 +134,7 @@ static int get(CURL *curl, struct bytes *out, const char **next, struct trit_err
     if (out->failed)
         return fail_nomem(err);
     if (code == CURLE_WRITE_ERROR || code == CURLE_FILESIZE_EXCEEDED)
-        return fail(err, TRIT_E_ARGUMENT, "larger than %d MiB", IMAGE_MAX_BYTES >> 20);
+        return fail(err, TRIT_E_ARGUMENT, "larger than %zu MiB", d->reader->max_bytes >> 20);
     if (code)
         return fail(err, TRIT_E_ARGUMENT, "could not be fetched: %s", curl_easy_strerror(code));
     return status == 200 || *next
@@ -131,32 +143,33 @@ static int get(CURL *curl, struct bytes *out, const char **next, struct trit_err
 }
 
 /* Redirects are followed here and not by libcurl, so that each host on the way is checked. */
-static int download(const struct server_settings *s, const char *link,
-                    struct trit_progress presence, struct bytes *out, struct trit_error *err)
+static int download(const struct link_reader *reader, const char *link, struct bytes *out,
+                    struct trit_error *err)
 {
+    struct download d = {reader, out};
     CURL *curl = http_new_handle();
     CURLU *url = curl_url();
-    int rc = curl && url && set_up(curl, url, s->timeout, &presence, out) ? 0 : fail_nomem(err);
+    int rc = curl && url && set_up(curl, url, &d) ? 0 : fail_nomem(err);
     for (int redirects = 0; !rc && link; redirects++) {
         rc = redirects > MAX_REDIRECTS
                  ? fail(err, TRIT_E_ARGUMENT, "more than %d redirects", MAX_REDIRECTS)
-                 : aim(url, link, s->image_hosts, err);
+                 : aim(url, link, reader->settings->image_hosts, err);
         if (!rc)
-            rc = get(curl, out, &link, err);
+            rc = get(curl, &d, &link, err);
     }
     curl_easy_cleanup(curl);
     curl_url_cleanup(url);
     return rc;
 }
 
-int link_read(const struct server_settings *s, struct span link, struct trit_progress presence,
-              struct bytes *out, struct trit_error *err)
+int link_read(const struct link_reader *reader, struct span link, struct bytes *out,
+              struct trit_error *err)
 {
     if (link.size > MAX_LINK || memchr(link.data, 0, link.size))
         return fail(err, TRIT_E_ARGUMENT, "not a URL of at most %d bytes", MAX_LINK);
     char text[MAX_LINK + 1] = {0};
     memcpy(text, link.data, link.size);
     return strncasecmp(text, FILE_SCHEME, strlen(FILE_SCHEME))
-               ? download(s, text, presence, out, err)
-               : read_local(s->media_path, text + strlen(FILE_SCHEME), out, err);
+               ? download(reader, text, out, err)
+               : read_local(reader, text + strlen(FILE_SCHEME), out, err);
 }

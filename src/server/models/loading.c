@@ -1,6 +1,8 @@
-/* Loading and unloading weights. */
+#include "server/models/loading.h"
+
+#include <assert.h>
+
 #include "base/os/os.h"
-#include "server/models/models.h"
 
 /* One token touches the working space and wakes the threads, ahead of the first request. */
 static int warm_up(struct trit_model *model, struct trit_error *err)
@@ -13,10 +15,11 @@ static int warm_up(struct trit_model *model, struct trit_error *err)
     return rc;
 }
 
-static void announce(const struct models *all, const struct model_entry *m, double seconds)
+static void announce(struct models *all, const struct model_entry *m, double seconds)
 {
     const struct trit_model_info *info = trit_model_info(m->weights);
-    bool fitted = !all->settings->engine.context && m->context < m->checkpoint->hp.context;
+    size_t context = models_context(all, m);
+    bool fitted = !all->settings->engine.context && context < m->checkpoint->hp.context;
     if (info->notice)
         log_printf(&all->settings->log, "note: %s", info->notice);
     log_printf(&all->settings->log,
@@ -25,62 +28,69 @@ static void announce(const struct models *all, const struct model_entry *m, doub
                m->id, seconds, info->architecture, info->packing,
                strcmp(info->device, "CPU") ? "" : "the ", info->device, info->kernels,
                info->threads, info->threads == 1 ? "" : "s", info->speculation,
-               m->no_vision.status ? "" : "images, ", m->context,
+               m->no_vision.status ? "" : "images, ", context,
                fitted ? " (as much as the memory holds)" : "");
-    if (!m->chat)
-        log_printf(&all->settings->log, "note: %s", m->no_chat.message);
+    if (!m->template)
+        log_printf(&all->settings->log, "note: %s", m->no_template.message);
 }
 
+/* The engine waits for memory and never ends a reply for want of it, since the reservations see to
+ * it that the memory comes. */
 static int open_engine(struct models *all, struct model_entry *m, struct trit_progress progress,
                        struct trit_error *err)
 {
-    struct trit_model_options options = model_entry_options(all, m);
-    options.context = m->context;
+    struct trit_model_options options = m->options;
     options.progress = progress;
     int rc = engine_open_with(&m->weights, m->checkpoint, m->tokenizer, &options, err);
-    if (!rc)
-        m->on_gpu = engine_weights(m->weights)->plan.gpu_layers;
-    return !rc && all->settings->warm_up ? warm_up(m->weights, err) : rc;
+    if (rc)
+        return rc;
+    monitor_enter(&all->monitor);
+    m->plan = engine_weights(m->weights)->plan;
+    monitor_leave(&all->monitor);
+    engine_promise_memory(m->weights, UINT64_MAX);
+    return all->settings->warm_up ? warm_up(m->weights, err) : 0;
 }
 
-/* Closing an engine may write its cache to disk, so it too is done outside the monitor. */
+static void set_residence(struct models *all, struct model_entry *m, enum residence residence)
+{
+    monitor_enter(&all->monitor);
+    assert(m->residence == MODEL_LOADING || m->residence == MODEL_UNLOADING);
+    m->residence = residence;
+    m->has_tower = false;
+    monitor_leave(&all->monitor);
+}
+
+/* Closing an engine may write its cache to disk. */
 static void close_engine(struct models *all, struct model_entry *m)
 {
-    m->residence = MODEL_UNLOADING;
-    monitor_leave(&all->monitor);
     trit_model_close(m->weights);
     m->weights = NULL;
     os_trim_memory();
-
-    monitor_enter(&all->monitor);
-    m->residence = MODEL_UNLOADED;
-    m->has_tower = false;
-    monitor_notify(&all->monitor);
-    monitor_leave(&all->monitor);
-    models_release(all, m);
-    monitor_enter(&all->monitor);
+    set_residence(all, m, MODEL_UNLOADED);
 }
 
 int weights_load(struct models *all, struct model_entry *m, struct trit_progress progress,
                  struct trit_error *err)
 {
     double start = clock_seconds();
-    m->users++;
-    m->residence = MODEL_LOADING;
-    m->used = start;
-    budget_share(all); /* the others' caches shrink first */
-    monitor_leave(&all->monitor);
     os_trim_memory();
     int rc = open_engine(all, m, progress, err);
-    if (!rc)
-        announce(all, m, clock_seconds() - start);
-    monitor_enter(&all->monitor);
-    if (rc)
+    if (rc) {
         close_engine(all, m);
-    else
-        m->residence = MODEL_LOADED;
-    return rc;
+        return rc;
+    }
+    announce(all, m, clock_seconds() - start);
+    set_residence(all, m, MODEL_LOADED);
+    return 0;
 }
+
+void weights_unload(struct models *all, struct model_entry *m)
+{
+    log_printf(&all->settings->log, "unloaded %s", m->id);
+    close_engine(all, m);
+}
+
+/* Counting */
 
 static void add_counters(struct engine_stats *sum, const struct engine_stats *one)
 {
@@ -101,7 +111,6 @@ struct engine_stats weights_stats(const struct models *all)
             continue;
         struct engine_stats one = engine_stats(m->weights);
         add_counters(&sum, &one);
-        sum.running += one.running;
         sum.bytes += one.bytes;
         sum.cached_bytes += one.cached_bytes;
         sum.cached_tokens += one.cached_tokens;
@@ -111,10 +120,10 @@ struct engine_stats weights_stats(const struct models *all)
     return sum;
 }
 
-void weights_unload(struct models *all, struct model_entry *m)
+void weights_retire(struct models *all, struct model_entry *m)
 {
+    assert(m->residence == MODEL_LOADED && !m->demand.count);
     struct engine_stats last = engine_stats(m->weights);
     add_counters(&all->retired, &last);
-    log_printf(&all->settings->log, "unloaded %s", m->id);
-    close_engine(all, m);
+    m->residence = MODEL_UNLOADING;
 }

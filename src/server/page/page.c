@@ -2,7 +2,7 @@
 #include "server/page/page.h"
 
 #include "base/asset.h"
-#include "server/guard.h"
+#include "server/handlers.h"
 #include "server/page/peers.h"
 
 /* web/, and the libraries that page.cmake gathers. */
@@ -69,30 +69,30 @@ static int send_asset(struct channel *c, const char *name, struct trit_error *er
     return 0;
 }
 
-int route_front(struct route_context *v, struct trit_error *err)
+int route_front(struct route_context *ctx, struct trit_error *err)
 {
-    const char *accept = channel_header(v->channel, "Accept");
-    channel_add_header(v->channel, "Vary", "Accept");
-    if (v->server->settings->no_page || !accept || !strstr(accept, "text/html"))
-        return route_root(v, err);
-    return send_asset(v->channel, "index.html", err);
+    const char *accept = channel_header(ctx->channel, "Accept");
+    channel_add_header(ctx->channel, "Vary", "Accept");
+    if (ctx->server->settings.no_page || !accept || !strstr(accept, "text/html"))
+        return route_root(ctx, err);
+    return send_asset(ctx->channel, "index.html", err);
 }
 
-int route_asset(struct route_context *v, struct trit_error *err)
+int route_asset(struct route_context *ctx, struct trit_error *err)
 {
-    const char *name = strstr(channel_path(v->channel), "/page/") + strlen("/page/");
-    return send_asset(v->channel, name, err);
+    const char *name = strstr(channel_path(ctx->channel), "/page/") + strlen("/page/");
+    return send_asset(ctx->channel, name, err);
 }
 
-int route_config(struct route_context *v, struct trit_error *err)
+int route_config(struct route_context *ctx, struct trit_error *err)
 {
-    const struct server_settings *settings = v->server->settings;
-    bool admitted = guard_allows_key(settings, channel_header(v->channel, "Authorization"), NULL);
+    const struct server_settings *settings = &ctx->server->settings;
+    bool admitted = ctx->caller.admitted;
     json_t *peers = json_array();
     for (size_t i = 0; admitted && i < settings->peers.count; i++) {
         struct span name = peer_name(settings->peers.items[i]);
         peers = json_push(peers, json_text(name.data, name.size));
     }
-    channel_add_header(v->channel, "Cache-Control", "no-store");
-    return route_reply(v, json_pack("{sb so}", "admitted", admitted, "peers", peers), err);
+    channel_add_header(ctx->channel, "Cache-Control", "no-store");
+    return route_reply(ctx, json_pack("{sb so}", "admitted", admitted, "peers", peers), err);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/os/os.h"
 #include "hub/http_handle.h"
 
 #define KEY_PREFIX "TRIT_PEER_KEY_"
@@ -37,7 +38,7 @@ static struct variable key_variable(const char *entry)
 
 static const char *peer_key(const char *entry)
 {
-    const char *key = getenv(key_variable(entry).name);
+    const char *key = os_getenv(key_variable(entry).name);
     return key && *key ? key : NULL;
 }
 

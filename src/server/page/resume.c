@@ -3,24 +3,50 @@
 
 #include "server/page/page.h"
 
-static struct recordings *recordings_of(const struct route_context *v)
+static struct recordings *recordings_of(const struct route_context *ctx)
 {
-    return transport_recordings(v->server->transport);
+    return transport_recordings(ctx->server->transport);
 }
 
-int resume_prepare(struct route_context *v, struct trit_error *err)
+static int read_name(const struct route_context *ctx, struct recording_name *out,
+                     struct trit_error *err)
 {
-    const char *id = channel_query(v->channel, "resume");
-    int rc = id ? recording_check_id(id, "resume", err) : 0;
-    if (rc || !id || recording_exists(recordings_of(v), id))
-        return rc;
-    return channel_record(v->channel, id, v->server->settings->resume_window, err);
+    *out = (struct recording_name){channel_query(ctx->channel, "resume"), ctx->caller.index};
+    return recording_check_id(out->id, "resume", err);
 }
 
-bool resume_is_repeat(const struct route_context *v)
+/* Another caller's reply gets the same answer as one that has gone. */
+static int fail_not_kept(struct trit_error *err)
 {
-    return channel_query(v->channel, "resume") && !channel_is_recorded(v->channel);
+    return fail(err, TRIT_E_NOT_FOUND,
+                "the reply: no longer kept; it was stopped, or the server has restarted");
 }
+
+bool resume_is_repeat(const struct route_context *ctx)
+{
+    const char *id = channel_query(ctx->channel, "resume");
+    return id && recording_exists(recordings_of(ctx), id);
+}
+
+int resume_record(struct route_context *ctx, struct trit_error *err)
+{
+    if (!channel_query(ctx->channel, "resume"))
+        return 0;
+    struct recording_name name;
+    int rc = read_name(ctx, &name, err);
+    if (!rc && !channel_record(ctx->channel, recordings_of(ctx), name,
+                               ctx->server->settings.resume_window))
+        rc = route_fail(ctx, 503, "too many resumable replies are under way; try again", err);
+    return rc;
+}
+
+/* Reading on */
+
+struct follower {
+    struct recording *recording;
+    struct recording_watcher watcher;
+    size_t from;
+};
 
 static int read_offset(const char *text, size_t *out, struct trit_error *err)
 {
@@ -31,49 +57,68 @@ static int read_offset(const char *text, size_t *out, struct trit_error *err)
     return 0;
 }
 
-static void follow(struct channel *c, struct recording *r, size_t from)
+static void wake(void *channel)
 {
-    struct bytes piece = {0};
-    channel_stream(c, span_of("")); /* the headers */
-    while (!channel_gone(c) && recording_read(r, from, &piece)) {
-        if (piece.failed)
-            channel_drop(c);
-        else if (piece.size)
-            channel_stream(c, bytes_span(&piece));
-        from += piece.size;
-        bytes_truncate(&piece, 0);
-        channel_keep_pace(c);
-    }
-    bytes_free(&piece);
+    channel_wake(channel);
 }
 
-int route_resume(struct route_context *v, struct trit_error *err)
+static void unfollow(struct route_context *ctx)
 {
-    const char *id = channel_query(v->channel, "resume");
-    size_t from;
-    int rc = recording_check_id(id, "resume", err);
-    if (!rc)
-        rc = read_offset(channel_query(v->channel, "from"), &from, err);
-    if (rc)
-        return rc;
-    struct recording *r = recording_follow(recordings_of(v), id, from);
-    if (!r)
-        return fail(err, TRIT_E_NOT_FOUND,
-                    "the reply: no longer kept; it was stopped, or the server has restarted");
-    if (strcmp(channel_method(v->channel), "HEAD") != 0)
-        follow(v->channel, r, from);
-    else
-        channel_reply(v->channel, 200, NULL, &(struct bytes){0});
-    recording_unfollow(r);
+    struct follower *f = ctx->state;
+    if (f->recording)
+        recording_unfollow(f->recording, &f->watcher);
+    free(f);
+}
+
+static int follow(struct route_context *ctx, struct trit_error *err)
+{
+    enum { PIECE_BYTES = 64 << 10 };
+    (void)err;
+    struct follower *f = ctx->state;
+    while (!channel_gone(ctx->channel)) {
+        struct span rest = recording_read(f->recording, f->from);
+        if (!rest.size && recording_has_ended(f->recording))
+            break;
+        if (!rest.size || channel_is_behind(ctx->channel))
+            return route_then(ctx, step_on(ON_WAKE, follow));
+        rest.size = min_size(rest.size, PIECE_BYTES);
+        channel_stream(ctx->channel, rest);
+        f->from += rest.size;
+    }
     return 0;
 }
 
-int route_resume_stop(struct route_context *v, struct trit_error *err)
+int route_resume(struct route_context *ctx, struct trit_error *err)
 {
-    const char *id = channel_query(v->channel, "resume");
-    int rc = recording_check_id(id, "resume", err);
+    struct follower *f = ctx->state = calloc(1, sizeof *f);
+    if (!f)
+        return fail_nomem(err);
+    ctx->release = unfollow;
+    channel_free_body(ctx->channel);
+    ctx->kept = 0;
+    struct recording_name name;
+    int rc = read_name(ctx, &name, err);
+    if (!rc)
+        rc = read_offset(channel_query(ctx->channel, "from"), &f->from, err);
     if (rc)
         return rc;
-    recording_stop(recordings_of(v), id);
-    return route_reply(v, json_pack("{sb}", "success", true), err);
+    f->watcher = (struct recording_watcher){.on_change = wake, .user = ctx->channel};
+    f->recording = recording_follow(recordings_of(ctx), name, f->from, &f->watcher);
+    if (!f->recording)
+        return fail_not_kept(err);
+    if (!strcmp(channel_method(ctx->channel), "HEAD")) {
+        channel_reply(ctx->channel, 200, NULL, &(struct bytes){0});
+        return 0;
+    }
+    channel_stream(ctx->channel, span_of("")); /* the headers */
+    return follow(ctx, err);
+}
+
+int route_resume_stop(struct route_context *ctx, struct trit_error *err)
+{
+    struct recording_name name;
+    int rc = read_name(ctx, &name, err);
+    if (!rc && !recording_stop(recordings_of(ctx), name))
+        rc = fail_not_kept(err);
+    return rc ? rc : route_reply(ctx, json_pack("{sb}", "success", true), err);
 }

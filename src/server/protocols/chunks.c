@@ -16,12 +16,12 @@ static void make_opening(const struct exchange *x, struct chunks *s, const char 
 
 static void write_ending(struct exchange *x, const struct event *e)
 {
-    enum ending ending = x->choices[e->choice].ending;
+    enum chat_ending ending = x->choices[e->choice].ending;
     if (e->kind != EVENT_FINISH)
         bytes_puts(&x->out, ",\"finish_reason\":null");
     else
         bytes_printf(&x->out, ",\"finish_reason\":\"%s\"%s", openai_finish_reason(ending),
-                     ending == ENDED_BY_LOOP ? ",\"stop_cause\":\"loop\"" : "");
+                     ending == CHAT_ENDED_BY_LOOP ? ",\"stop_cause\":\"loop\"" : "");
 }
 
 /* With no event, the chunk has no choice. The `last` chunk has the totals. */

@@ -7,6 +7,7 @@
 #ifndef TRIT_SERVER_PROTOCOLS_EXCHANGE_H
 #define TRIT_SERVER_PROTOCOLS_EXCHANGE_H
 
+#include "chat/events.h"
 #include "server/protocols/item_store.h"
 #include "server/protocols/json_text.h"
 #include "server/protocols/request.h"
@@ -33,16 +34,6 @@ struct made_call {
     bool complete;          /* false while it is written, and for good if it was cut off */
 };
 
-enum ending {
-    ENDED_NOT_YET,
-    ENDED_BY_MODEL,
-    ENDED_WITH_CALLS, /* by the model, after one or more complete calls */
-    ENDED_BY_STOP_STRING,
-    ENDED_BY_LENGTH,  /* max_tokens */
-    ENDED_BY_CONTEXT, /* it is full */
-    ENDED_BY_LOOP,    /* the reply kept repeating itself */
-};
-
 /* All text is valid UTF-8, and its `data` is NULL while it is empty. */
 struct reply_choice {
     struct bytes reasoning, text;
@@ -52,8 +43,8 @@ struct reply_choice {
      * first `n_reported`. A stream forgets those, and counts them in `n_dropped`. */
     struct scored_token *tokens;
     size_t n_tokens, n_reported, n_dropped;
-    enum ending ending;
-    const char *stop_string; /* of ENDED_BY_STOP_STRING */
+    enum chat_ending ending;
+    const char *stop_string; /* of CHAT_ENDED_BY_STOP_STRING */
 };
 
 /* Over all choices so far. Only prompt_tokens is known at EVENT_START. */
@@ -163,11 +154,11 @@ json_t *openai_reply(const struct exchange *x, const char *object, json_t *choic
 json_t *with_timings_and_notices(const struct exchange *x, json_t *reply);
 /* No protocol has a word for a reply that was stopped because it looped, so this adds
  * "stop_cause": "loop" to the object that says how it ended. */
-json_t *with_stop_cause(json_t *object, enum ending ending);
-json_t *with_finish_reason(json_t *choice, enum ending ending);
+json_t *with_stop_cause(json_t *object, enum chat_ending ending);
+json_t *with_finish_reason(json_t *choice, enum chat_ending ending);
 
 /* "stop", "tool_calls" or "length". A loop counts as "length". */
-const char *openai_finish_reason(enum ending ending);
+const char *openai_finish_reason(enum chat_ending ending);
 
 /* For the server */
 

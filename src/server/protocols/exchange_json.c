@@ -107,23 +107,24 @@ json_t *openai_error(const struct failure *failure)
                      "param", "code", kinds[i].code);
 }
 
-const char *openai_finish_reason(enum ending ending)
+const char *openai_finish_reason(enum chat_ending ending)
 {
     switch (ending) {
-    case ENDED_WITH_CALLS:
+    case CHAT_ENDED_WITH_CALLS:
         return "tool_calls";
-    case ENDED_BY_LENGTH:
-    case ENDED_BY_CONTEXT:
-    case ENDED_BY_LOOP:
+    case CHAT_ENDED_BY_LENGTH:
+    case CHAT_ENDED_BY_CONTEXT:
+    case CHAT_ENDED_BY_LOOP:
         return "length";
     default:
         return "stop";
     }
 }
 
-json_t *with_stop_cause(json_t *object, enum ending ending)
+json_t *with_stop_cause(json_t *object, enum chat_ending ending)
 {
-    return ending == ENDED_BY_LOOP ? json_put(object, "stop_cause", json_string("loop")) : object;
+    return ending == CHAT_ENDED_BY_LOOP ? json_put(object, "stop_cause", json_string("loop"))
+                                        : object;
 }
 
 json_t *openai_input_tokens(size_t prompt_tokens)
@@ -132,7 +133,7 @@ json_t *openai_input_tokens(size_t prompt_tokens)
                      (json_int_t)prompt_tokens);
 }
 
-json_t *with_finish_reason(json_t *choice, enum ending ending)
+json_t *with_finish_reason(json_t *choice, enum chat_ending ending)
 {
     choice = json_put(choice, "finish_reason", json_string(openai_finish_reason(ending)));
     return with_stop_cause(choice, ending);

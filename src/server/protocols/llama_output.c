@@ -20,14 +20,15 @@ static int parse(struct exchange *x, struct trit_error *err)
 static json_t *ending_json(const struct exchange *x, const struct reply_choice *o)
 {
     static const char *const stop_types[] = {
-        [ENDED_NOT_YET] = "none",        [ENDED_BY_MODEL] = "eos",    [ENDED_WITH_CALLS] = "eos",
-        [ENDED_BY_STOP_STRING] = "word", [ENDED_BY_LENGTH] = "limit", [ENDED_BY_CONTEXT] = "limit",
-        [ENDED_BY_LOOP] = "limit",
+        [CHAT_ENDED_NOT_YET] = "none",    [CHAT_ENDED_BY_MODEL] = "eos",
+        [CHAT_ENDED_WITH_CALLS] = "eos",  [CHAT_ENDED_BY_STOP_STRING] = "word",
+        [CHAT_ENDED_BY_LENGTH] = "limit", [CHAT_ENDED_BY_CONTEXT] = "limit",
+        [CHAT_ENDED_BY_LOOP] = "limit",
     };
     json_t *ending =
         json_pack("{so ss ss sb sI so}", "model", exchange_model(x), "stop_type",
                   stop_types[o->ending], "stopping_word", o->stop_string ? o->stop_string : "",
-                  "truncated", o->ending == ENDED_BY_CONTEXT, "tokens_cached",
+                  "truncated", o->ending == CHAT_ENDED_BY_CONTEXT, "tokens_cached",
                   (json_int_t)x->tally.cached_tokens, "usage", exchange_openai_usage(x));
     return with_timings_and_notices(x, with_stop_cause(ending, o->ending));
 }

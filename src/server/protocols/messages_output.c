@@ -51,18 +51,18 @@ static json_t *usage_json(const struct reply_tally *t)
                      (json_int_t)t->cached_tokens, "output_tokens", (json_int_t)t->output_tokens);
 }
 
-static const char *stop_reason(enum ending ending)
+static const char *stop_reason(enum chat_ending ending)
 {
     switch (ending) {
-    case ENDED_NOT_YET:
+    case CHAT_ENDED_NOT_YET:
         return NULL;
-    case ENDED_BY_MODEL:
+    case CHAT_ENDED_BY_MODEL:
         return "end_turn";
-    case ENDED_WITH_CALLS:
+    case CHAT_ENDED_WITH_CALLS:
         return "tool_use";
-    case ENDED_BY_STOP_STRING:
+    case CHAT_ENDED_BY_STOP_STRING:
         return "stop_sequence";
-    case ENDED_BY_CONTEXT:
+    case CHAT_ENDED_BY_CONTEXT:
         return "model_context_window_exceeded";
     default:
         return "max_tokens";
@@ -72,7 +72,7 @@ static const char *stop_reason(enum ending ending)
 static json_t *ending_json(const struct reply_choice *o)
 {
     json_t *ending = json_pack("{ss? ss?}", "stop_reason", stop_reason(o->ending), "stop_sequence",
-                               o->ending == ENDED_BY_STOP_STRING ? o->stop_string : NULL);
+                               o->ending == CHAT_ENDED_BY_STOP_STRING ? o->stop_string : NULL);
     return with_stop_cause(ending, o->ending);
 }
 

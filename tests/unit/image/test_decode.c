@@ -219,6 +219,16 @@ static void spell(struct bytes *out, const char *base64, struct spelling how)
     }
 }
 
+static int load_base64(struct trit_image *out, struct span text, struct trit_error *err)
+{
+    struct bytes file = {0};
+    int rc = image_unwrap_base64(&file, text, err);
+    if (!rc)
+        rc = image_load(out, bytes_span(&file), &SMALL, err);
+    bytes_free(&file);
+    return rc;
+}
+
 static void base64_has_many_spellings(void **state)
 {
     (void)state;
@@ -240,7 +250,7 @@ static void base64_has_many_spellings(void **state)
             struct bytes text = {0};
             spell(&text, (char *)base64, spellings[i]);
             assert_int_equal(is_data_url(bytes_span(&text)), i >= 2);
-            assert_int_equal(image_load_base64(&image, bytes_span(&text), &SMALL, NULL), 0);
+            assert_int_equal(load_base64(&image, bytes_span(&text), NULL), 0);
             assert_memory_equal(image.rgb, expected.rgb, 3 * expected.width * expected.height);
             image_free(&image);
             bytes_free(&text);
@@ -264,7 +274,7 @@ static void bad_base64_is_explained(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct trit_error err = {0};
-        int rc = image_load_base64(&(struct trit_image){0}, span_of(cases[i].text), &SMALL, &err);
+        int rc = load_base64(&(struct trit_image){0}, span_of(cases[i].text), &err);
         expect_words(rc, &err, cases[i].status, cases[i].words);
     }
 }

@@ -1,16 +1,17 @@
 /* The server's budget beside GPUs of each kind. They are made up: only their figures are read. */
 #include "model/support.h"
 
-#include "server/models/models.h"
+#include "server/models/budget.h"
 
 #define MIB ((uint64_t)1 << 20)
 
 /* The fixture has two layers, each with two KV heads of 128 halves for keys and for values. */
-enum { KV_BYTES = 2 * 2 * 128 * 2 * 2, CONTEXT = 512 };
+enum { KV_BYTES = 2 * 2 * 128 * 2 * 2 };
 
 struct world {
     struct server_settings settings;
-    struct models all;
+    struct budget all;
+    struct model_entry *open;
     struct model_entry a, b;
 };
 
@@ -20,33 +21,30 @@ static const struct gpu_memory SHARED = {1024 * MIB, 68 * MIB, .own = false};
 static void world_open(struct world *w, struct gpu_memory gpu, uint64_t host)
 {
     *w = (struct world){.settings = {.memory_limit = host, .engine.parallel = 1}};
-    w->all = (struct models){.settings = &w->settings,
-                             .monitor = MONITOR_INIT,
-                             .open = &w->a,
-                             .gpu = gpu,
-                             .surveyed = true};
+    budget_init(&w->all, &w->settings, &w->open);
+    w->all.gpu = gpu;
+    w->open = &w->a;
     w->a.next = &w->b;
-    for (struct model_entry *m = w->all.open; m; m = m->next) {
+    for (struct model_entry *m = w->open; m; m = m->next) {
         check(
             checkpoint_open(&m->checkpoint, fixture("dense-ternary-PQ2_0.gguf").text, true, &err));
         m->id = "m";
-        m->context = CONTEXT;
-        budget_place(&w->all, m);
+        m->plan = memory_plan_place(m->checkpoint, &w->settings.engine, &gpu);
     }
 }
 
 static void world_close(struct world *w)
 {
+    budget_destroy(&w->all);
     checkpoint_close(w->a.checkpoint);
     checkpoint_close(w->b.checkpoint);
 }
 
 static bool fits(struct world *w, size_t tokens)
 {
-    struct ticket t = {.model = &w->a, .reserved = tokens};
-    w->all.tickets = &t;
-    const bool result = budget_fits(&w->all, &t);
-    w->all.tickets = NULL;
+    budget_add_demand(&w->all, &w->a, tokens, false);
+    const bool result = budget_fits(&w->all) && budget_can_load(&w->all, &w->a);
+    w->a.demand = (struct demand){0};
     return result;
 }
 
@@ -104,12 +102,12 @@ static void test_another_model_must_leave_room_for_the_whole_context(void **stat
     assert_true(fits(&w, 1));
     assert_int_equal(budget_now(&w.all).total, CARD.bytes);
 
-    w.a.context = budget_room(&w.all, &w.a, false);
-    const struct trit_model_options options = {.context = w.a.context};
+    w.a.checkpoint->hp.context = 1 << 20;
+    const struct trit_model_options options = {.context = budget_context(&w.all, &w.a)};
     assert_true(memory_plan_place(w.a.checkpoint, &options, &CARD).gpu_layers ==
                 w.a.checkpoint->hp.layers);
     assert_false(fits(&w, 1));
-    w.b.on_gpu = false;
+    w.b.plan = memory_plan_of(w.b.checkpoint, &options, 0);
     assert_true(fits(&w, 1));
     assert_int_equal(budget_now(&w.all).total, 400 * MIB);
     world_close(&w);

@@ -1,11 +1,10 @@
-#include "server/models/library.h"
+#include "server/models/model_list.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "base/os/os.h"
 #include "hub/cache.h"
 #include "hub/choose.h"
 
@@ -16,23 +15,28 @@ static size_t stem_size(const char *name)
     return strlen(name) - (name_ends_with(name, ".gguf") ? strlen(".gguf") : 0);
 }
 
-int library_add(struct store *library, const char *name, const char *path, struct trit_error *err)
+char *model_name_of(const char *name)
 {
-    struct stored_model *models = realloc(library->models, (library->count + 1) * sizeof *models);
+    return strndup(name, stem_size(name));
+}
+
+int model_list_add(struct store *list, const char *name, const char *path, struct trit_error *err)
+{
+    struct stored_model *models = realloc(list->models, (list->count + 1) * sizeof *models);
     if (!models)
         return fail_nomem(err);
-    library->models = models;
-    struct stored_model *model = &models[library->count++];
-    *model = (struct stored_model){.name = strndup(name, stem_size(name)), .path = strdup(path)};
+    list->models = models;
+    struct stored_model *model = &models[list->count++];
+    *model = (struct stored_model){.name = model_name_of(name), .path = strdup(path)};
     return model->name && model->path ? 0 : fail_nomem(err);
 }
 
-const struct stored_model *library_find(const struct store *library, const char *name)
+const struct stored_model *model_list_find(const struct store *list, const char *name)
 {
     const struct stored_model *near = NULL;
     size_t size = stem_size(name);
-    for (size_t i = 0; i < library->count; i++) {
-        const struct stored_model *model = &library->models[i];
+    for (size_t i = 0; i < list->count; i++) {
+        const struct stored_model *model = &list->models[i];
         if (!strcmp(model->name, name))
             return model;
         if (!near && strlen(model->name) == size && !strncasecmp(model->name, name, size))
@@ -41,7 +45,7 @@ const struct stored_model *library_find(const struct store *library, const char 
     return near;
 }
 
-bool library_same_file(const char *a, const char *b)
+bool model_same_file(const char *a, const char *b)
 {
     return !strcmp(a, b) || path_same_file(a, b);
 }
@@ -51,7 +55,7 @@ static bool is_model(const char *path)
     if (!path_is_folder(path))
         return choose_is_model(path);
     char *config = path_join(path, "config.json");
-    bool found = config && !access(config, F_OK);
+    bool found = config && !os_access(config, 0);
     free(config);
     return found;
 }
@@ -69,7 +73,7 @@ static int add_folder(struct store *out, const char *folder, size_t skip, size_t
         if (!path)
             rc = fail_nomem(err);
         else if (is_model(path))
-            rc = library_add(out, path + skip + strspn(path + skip, "/"), path, err);
+            rc = model_list_add(out, path + skip + strspn(path + skip, "/"), path, err);
         else if (depth < MAX_DEPTH)
             rc = add_folder(out, path, skip, depth + 1, err);
         free(path);
@@ -79,19 +83,18 @@ static int add_folder(struct store *out, const char *folder, size_t skip, size_t
 }
 
 /* A server with no home has no cache, and that is no error. */
-static int add_downloads(struct store *out, struct trit_error *err)
+int model_list_add_downloads(struct store *out, struct trit_error *err)
 {
     struct store downloads = {0};
     int rc = store_list(&downloads, err);
     for (size_t i = 0; !rc && i < downloads.count; i++)
         if (downloads.models[i].path)
-            rc = library_add(out, downloads.models[i].name, downloads.models[i].path, err);
+            rc = model_list_add(out, downloads.models[i].name, downloads.models[i].path, err);
     store_free(&downloads);
     return rc == TRIT_E_NOMEM ? rc : 0;
 }
 
-int library_list(struct store *out, const char *root, struct trit_error *err)
+int model_list_add_root(struct store *list, const char *root, struct trit_error *err)
 {
-    int rc = root ? add_folder(out, root, strlen(root), 1, err) : 0;
-    return rc ? rc : add_downloads(out, err);
+    return add_folder(list, root, strlen(root), 1, err);
 }
