@@ -26,6 +26,26 @@ javascript() {
         DENO_NO_UPDATE_CHECK=1 DENO_DIR=build/deno-cache xargs -0 $venv/bin/deno "$@" --quiet --permit-no-files
 }
 
+# Outside base/os, a file includes only the headers of ISO C, the compiler's intrinsics and the
+# declared dependencies, and reaches the system through none of them. A name with empty brackets is
+# taken for a comment's, unless the function has no arguments.
+only_os_calls_the_system() {
+    local iso='assert|ctype|errno|fenv|float|inttypes|limits|locale|math|setjmp|std[a-z]*|string|time|wchar|wctype'
+    local others='arm_neon|immintrin|cuda|cuda_fp16|gif_lib|histedit|jansson|jerror|jpeglib|pcre2|png|utf8proc|zlib'
+    local folders='curl|event2|libexif|vulkan|webp'
+    local calls='f?open|fdopen|freopen|gzopen|popen|fileno|close|p?read|p?write|f?l?stat|access|rename|remove|unlink'
+    calls+='|mkdir|mk[ds]temp|mkostemp|realpath|flock|f(un)?lockfile|fcntl|ioctl|isatty|poll|(get|set|unset|put)env'
+    calls+='|system|exec[lv][pe]?|posix_[a-z_]*|pthread_[a-z_]*|kill|raise|signal|sig[a-z]*(set|mask|action|wait)'
+    calls+='|clock_gettime|nanosleep|u?sleep|(gm|local)time(_r)?|mmap|sysconf|dl(open|sym)'
+    calls+='|socket|send|recv|[gs]etsockopt|getsockname|get(addr|name)info|inet_(pton|ntop)'
+    local found
+    found=$({
+        grep -rnE '^ *# *include *<' src | grep -vE "<(($iso|$others)\\.h|($folders)/[^>]*)>"
+        grep -rnE --include='*.[ch]' "(^|[^[:alnum:]_.>])(($calls)\\([^)]|(v?fork|tmpfile)\\(\\))" src
+    } | grep -v '^src/base/os/' || true)
+    [[ -z $found ]] || { echo "$found" && false; }
+}
+
 compiles() {
     grep -qF "\"file\": \"$PWD/$2\"" "$1/compile_commands.json"
 }
@@ -76,6 +96,7 @@ configure_checked_builds
 need_python
 check "merge markers" no_merge_markers
 check Jansson no_unsafe_jansson
+check "OS seam" only_os_calls_the_system
 check clang-format clang-format --dry-run --Werror "${c_files[@]}"
 check "ruff format" $venv/bin/ruff format --quiet --diff .
 check "ruff check" $venv/bin/ruff check --quiet .

@@ -11,8 +11,26 @@ enum { CHUNK = 1 << 20 };
 void hasher_add(struct hasher *h, const void *data, size_t size)
 {
     if (!h->hash && !h->failed)
-        h->hash = os_hash_start(OS_SHA256);
+        h->hash = os_hash_start(h->sha1 ? OS_SHA1 : OS_SHA256);
     h->failed = h->failed || !h->hash || !os_hash_add(h->hash, data, size);
+}
+
+int hasher_add_file(struct hasher *h, const struct file *file, const struct trit_progress *progress,
+                    struct trit_error *err)
+{
+    char *chunk = malloc(CHUNK);
+    int rc = chunk ? 0 : fail_nomem(err);
+    for (uint64_t done = 0; !rc && done < file->size;) {
+        const size_t size = file->size - done < CHUNK ? (size_t)(file->size - done) : CHUNK;
+        rc = file_read_at(file, done, chunk, size, err);
+        if (rc)
+            break;
+        hasher_add(h, chunk, size);
+        done += size;
+        rc = progress_report(progress, done, file->size, err);
+    }
+    free(chunk);
+    return rc;
 }
 
 int hasher_finish(struct hasher *h, struct digest *out, struct trit_error *err)
@@ -42,19 +60,8 @@ int digest_open_file(struct digest *out, const struct file *file,
                      const struct trit_progress *progress, struct trit_error *err)
 {
     struct hasher h = {0};
-    char *chunk = malloc(CHUNK);
-    int rc = chunk ? 0 : fail_nomem(err);
-    for (uint64_t done = 0; !rc && done < file->size;) {
-        size_t size = file->size - done < CHUNK ? (size_t)(file->size - done) : CHUNK;
-        rc = file_read_at(file, done, chunk, size, err);
-        if (rc)
-            break;
-        hasher_add(&h, chunk, size);
-        done += size;
-        rc = progress ? progress_report(progress, done, file->size, err) : 0;
-    }
-    int finished = hasher_finish(&h, out, rc ? NULL : err);
-    free(chunk);
+    const int rc = hasher_add_file(&h, file, progress, err);
+    const int finished = hasher_finish(&h, out, rc ? NULL : err);
     return rc ? rc : finished;
 }
 

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+struct file;
+
 enum { DIGEST_BYTES = 32 };
 
 struct digest {
@@ -14,9 +16,13 @@ struct digest {
 struct hasher {
     struct os_hash *hash;
     bool failed;
+    bool sha1; /* Set this first to get SHA-1, which fills only 20 bytes of a digest. */
 };
 
 void hasher_add(struct hasher *h, const void *data, size_t size);
+/* Adds all of a file. `progress` counts bytes, and may be NULL. */
+int hasher_add_file(struct hasher *h, const struct file *file, const struct trit_progress *progress,
+                    struct trit_error *err);
 /* Must follow hasher_add(), and leaves the hasher as new. */
 int hasher_finish(struct hasher *h, struct digest *out, struct trit_error *err);
 

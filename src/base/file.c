@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/os/os.h"
+#include "base/utf8.h"
 
 enum { JSON_LIMIT = 256 << 20 };
 
@@ -92,26 +93,39 @@ int file_read_stream(int fd, const char *name, size_t limit, struct bytes *out,
     }
 }
 
-int file_read_text_stream(int fd, const char *name, size_t limit, struct bytes *out,
-                          struct trit_error *err)
-{
-    size_t start = out->size;
-    int rc = file_read_stream(fd, name, limit, out, err);
-    if (!rc && !strncmp(out->data + start, "\xef\xbb\xbf", 3)) {
-        memmove(out->data + start, out->data + start + 3, out->size - start - 3);
-        bytes_truncate(out, out->size - 3);
-    }
-    return rc;
-}
-
-int file_read_text(const char *path, size_t limit, struct bytes *out, struct trit_error *err)
+int file_read(const char *path, size_t limit, struct bytes *out, struct trit_error *err)
 {
     int fd, cause = os_open(&fd, path, OS_READ);
     if (cause)
         return os_fail(err, cause, "%s", path);
-    int rc = file_read_text_stream(fd, path, limit, out, err);
+    int rc = file_read_stream(fd, path, limit, out, err);
     os_close(fd);
     return rc;
+}
+
+/* The text is what `out` holds from `start` on. */
+static int decode_text(struct bytes *out, size_t start, const char *name, struct trit_error *err)
+{
+    if (strncmp(out->data + start, "\xef\xbb\xbf", 3) != 0)
+        return utf8_convert_utf16(out, start, name, err);
+    memmove(out->data + start, out->data + start + 3, out->size - start - 3);
+    bytes_truncate(out, out->size - 3);
+    return 0;
+}
+
+int file_read_text_stream(int fd, const char *name, size_t limit, struct bytes *out,
+                          struct trit_error *err)
+{
+    const size_t start = out->size;
+    const int rc = file_read_stream(fd, name, limit, out, err);
+    return rc ? rc : decode_text(out, start, name, err);
+}
+
+int file_read_text(const char *path, size_t limit, struct bytes *out, struct trit_error *err)
+{
+    const size_t start = out->size;
+    const int rc = file_read(path, limit, out, err);
+    return rc ? rc : decode_text(out, start, path, err);
 }
 
 int file_read_json(const char *path, json_t **out, struct trit_error *err)
@@ -135,6 +149,12 @@ char *path_join(const char *folder, const char *name)
     size_t size = strlen(folder);
     bytes_printf(&path, "%s%s%s", folder, size && folder[size - 1] == '/' ? "" : "/", name);
     return path.data;
+}
+
+const char *path_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }
 
 bool path_is_folder(const char *path)

@@ -31,16 +31,21 @@ int file_read_at(const struct file *file, uint64_t offset, void *out, size_t siz
  * refused. `name` is for errors. */
 int file_read_stream(int fd, const char *name, size_t limit, struct bytes *out,
                      struct trit_error *err);
-/* The same for text, without its byte order mark. */
+/* Does the same for text. A byte order mark is dropped, and one of UTF-16 has the text converted.
+ */
 int file_read_text_stream(int fd, const char *name, size_t limit, struct bytes *out,
                           struct trit_error *err);
-/* And for a text file. TRIT_E_NOT_FOUND if there is none. */
+/* Does the same for a file of bytes, which may be a pipe. TRIT_E_NOT_FOUND if there is none. */
+int file_read(const char *path, size_t limit, struct bytes *out, struct trit_error *err);
+/* Does the same for a text file. TRIT_E_NOT_FOUND if there is none. */
 int file_read_text(const char *path, size_t limit, struct bytes *out, struct trit_error *err);
 /* Parses a file that must hold a JSON object. TRIT_E_NOT_FOUND if there is none. */
 int file_read_json(const char *path, json_t **out, struct trit_error *err);
 
 /* "folder/name", for the caller to free; NULL if memory ran out. */
 char *path_join(const char *folder, const char *name);
+/* Returns what follows the last slash. */
+const char *path_base_name(const char *path);
 bool path_is_folder(const char *path);
 /* Whether both exist and, through any links, are one file. */
 bool path_same_file(const char *a, const char *b);

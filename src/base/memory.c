@@ -7,11 +7,12 @@
 
 enum { LINE = 64, HUGE_PAGE = 2 << 20, MAX_RUN = 128 << 20 };
 
-/* AddressSanitizer guards only the heap. */
+/* malloc() would keep the freed pages of a KV cache, in an arena for each thread, where no limit
+ * counts them. So all but small blocks are mapped. AddressSanitizer guards only the heap. */
 #ifdef __SANITIZE_ADDRESS__
 static const size_t MAP_THRESHOLD = (size_t)64 << 20;
 #else
-static const size_t MAP_THRESHOLD = (size_t)256 << 10;
+static const size_t MAP_THRESHOLD = (size_t)16 << 10;
 #endif
 
 /* The line before each block holds the size of its mapping, or 0 if it is on the heap. */

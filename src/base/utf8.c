@@ -68,3 +68,56 @@ void utf8_append_repaired(struct bytes *out, struct span text)
         text = (struct span){text.data + done, text.size - done};
     }
 }
+
+static void append_character(struct bytes *out, uint32_t c)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    const size_t more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+    uint8_t coded[4];
+    for (size_t i = more; i > 0; i--, c >>= 6)
+        coded[i] = (uint8_t)(0x80 | (c & 0x3f));
+    coded[0] = (uint8_t)(leads[more] | c);
+    bytes_append(out, coded, more + 1);
+}
+
+/* Stops at a lone surrogate or an odd last byte, and returns how many bytes it took. */
+static size_t append_utf16(struct bytes *out, const uint8_t *in, size_t size)
+{
+    const size_t high = in[0] == 0xff; /* The mark tells where the high byte of each unit is. */
+    size_t at = 2;
+    for (; at + 2 <= size; at += 2) {
+        uint32_t c = (uint32_t)in[at + high] << 8 | in[at + !high];
+        if (c >= 0xd800 && c < 0xe000) {
+            if (c >= 0xdc00 || at + 4 > size || (in[at + 2 + high] & 0xfc) != 0xdc)
+                break;
+            at += 2;
+            c = 0x10000 + ((c & 0x3ff) << 10 | (in[at + high] & 3U) << 8 | in[at + !high]);
+        }
+        append_character(out, c);
+    }
+    return at;
+}
+
+int utf8_convert_utf16(struct bytes *text, size_t start, const char *name, struct trit_error *err)
+{
+    const size_t size = text->size - start;
+    if (size < 2)
+        return 0;
+    const uint8_t *in = (const uint8_t *)text->data + start;
+    if (size >= 4 && (!memcmp(in, "\xff\xfe\0\0", 4) || !memcmp(in, "\0\0\xfe\xff", 4)))
+        return fail(err, TRIT_E_FORMAT, "%s: the text is UTF-32; save it as UTF-8", name);
+    if (memcmp(in, "\xff\xfe", 2) != 0 && memcmp(in, "\xfe\xff", 2) != 0)
+        return 0;
+    struct bytes converted = {0};
+    bytes_append(&converted, text->data, start);
+    const size_t taken = append_utf16(&converted, in, size);
+    if (converted.failed || taken < size) {
+        bytes_free(&converted);
+        return taken < size
+                   ? fail(err, TRIT_E_FORMAT, "%s: invalid UTF-16 at byte %zu", name, taken)
+                   : fail_nomem(err);
+    }
+    bytes_free(text);
+    *text = converted;
+    return 0;
+}

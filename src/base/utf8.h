@@ -19,5 +19,8 @@ int utf8_check(struct span text, const char *name, struct trit_error *err);
 size_t utf8_whole_prefix(struct span text);
 /* Appends the text, with U+FFFD for each longest run of bytes that fails to be a character. */
 void utf8_append_repaired(struct bytes *out, struct span text);
+/* If what `text` holds from `start` on begins with a byte order mark of UTF-16, in either order,
+ * this converts it in place and drops the mark. Damaged UTF-16 is refused, and so is UTF-32. */
+int utf8_convert_utf16(struct bytes *text, size_t start, const char *name, struct trit_error *err);
 
 #endif

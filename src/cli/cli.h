@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/os/os.h"
 #include "chat/settings.h"
 
 enum exit_status { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
@@ -103,6 +104,7 @@ struct options {
     const char *grammar, *grammar_file;
 
     struct counts tokens;
+    bool force; /* An output may replace any file. */
     const char *out;
 
     struct {
@@ -202,16 +204,9 @@ struct progress_bar {
     bool visible;
 };
 
-/* The callback that drives `bar`. It cancels the work once cli_interrupted() is true. */
+/* The callback that drives `bar`. It cancels the work once os_interrupted() is true. */
 struct trit_progress progress_bar_callback(struct progress_bar *bar);
 /* Call before printing anything else. The bar may then be used again. */
 void progress_bar_end(struct progress_bar *bar);
-
-/* Ctrl-C (interrupt.c) */
-
-/* From now on, Ctrl-C only makes cli_interrupted() true; before, it ends the program. */
-void cli_catch_interrupts(void);
-bool cli_interrupted(void);
-void cli_clear_interrupt(void);
 
 #endif

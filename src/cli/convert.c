@@ -1,11 +1,11 @@
 /* trit convert: a model as a GGUF file of the chosen packing. */
 #include <stdlib.h>
-#include <sys/stat.h>
 
+#include "base/os/os.h"
 #include "cli/load.h"
 #include "cli/outfile.h"
 #include "format/encode.h"
-#include "hub/cache.h"
+#include "hub/name.h"
 #include "tools/convert/convert.h"
 
 static bool parse_type(enum packing *type, const char *name)
@@ -16,35 +16,17 @@ static bool parse_type(enum packing *type, const char *name)
     return !name;
 }
 
-/* Links count, and so do a folder's files, but for the GGUF files that lie beside them. */
-static int protect_input(const char *input, const char *output, struct trit_error *err)
-{
-    struct listing names = {0};
-    bool clash = path_same_file(input, output);
-    int rc = cache_read_folder(input, &names, err);
-    for (size_t i = 0; !rc && !clash && i < names.count; i++) {
-        char *path = path_join(input, names.files[i].path);
-        rc = path ? 0 : fail_nomem(err);
-        clash = path && !name_ends_with(path, ".gguf") && path_same_file(path, output);
-        free(path);
-    }
-    listing_free(&names);
-    if (clash)
-        return fail(err, TRIT_E_ARGUMENT, "%s: this is the input; name another file", output);
-    return rc;
-}
-
 static int to_outfile(void *file, const void *data, size_t size, struct trit_error *err)
 {
     return outfile_write(file, data, size, err);
 }
 
 static int write_part(const struct conversion *c, enum convert_part part, const char *path,
-                      struct progress_bar *bar, struct trit_error *err)
+                      unsigned flags, struct progress_bar *bar, struct trit_error *err)
 {
     struct outfile out;
     struct convert_sink sink = {to_outfile, &out, progress_bar_callback(bar)};
-    int rc = outfile_open(&out, path, 0, err);
+    int rc = outfile_open(&out, path, flags, err);
     if (!rc)
         rc = conversion_write(c, part, &sink, err);
     progress_bar_end(bar);
@@ -61,13 +43,22 @@ static int write_part(const struct conversion *c, enum convert_part part, const 
 static int name_tower(struct bytes *out, const char *input, const char *output,
                       struct trit_error *err)
 {
-    struct stat st;
-    if (!strcmp(output, "-") || (!stat(output, &st) && !S_ISREG(st.st_mode)))
+    struct os_info info;
+    if (!strcmp(output, "-") || (!os_path_info(output, &info) && info.kind != OS_FILE))
         return fail(err, TRIT_E_ARGUMENT,
                     "%s: the vision tower becomes a second file; give OUT as a file's name", input);
     size_t stem = strlen(output) - (name_ends_with(output, ".gguf") ? strlen(".gguf") : 0);
     bytes_printf(out, "%.*s-mmproj.gguf", (int)stem, output);
-    return out->failed ? fail_nomem(err) : protect_input(input, out->data, err);
+    return out->failed ? fail_nomem(err) : outfile_protect_input(input, out->data, err);
+}
+
+/* Finds out before the first file is written that the second could not be. */
+static int check_writable(const char *path, unsigned flags, struct trit_error *err)
+{
+    struct outfile out;
+    const int rc = outfile_open(&out, path, flags, err);
+    outfile_close(&out, TRIT_E_CANCELLED, NULL);
+    return rc;
 }
 
 static void on_note(void *bar, const char *line)
@@ -76,22 +67,24 @@ static void on_note(void *bar, const char *line)
     cli_note("%s", line);
 }
 
-static int convert(const char *input, const char *output, struct convert_options options,
-                   struct trit_error *err)
+static int convert(const char *input, const char *output, unsigned flags,
+                   struct convert_options options, struct trit_error *err)
 {
     struct progress_bar bar = {.label = "converting", .unit = PROGRESS_BYTES};
     struct conversion *c = NULL;
     struct bytes tower = {0};
     options.log = (struct trit_log){on_note, &bar};
-    int rc = protect_input(input, output, err);
+    int rc = outfile_protect_input(input, output, err);
     if (!rc)
         rc = conversion_open(&c, input, &options, err);
     if (!rc && conversion_bytes(c, CONVERT_TOWER))
         rc = name_tower(&tower, input, output, err);
-    if (!rc)
-        rc = write_part(c, CONVERT_MODEL, output, &bar, err);
     if (!rc && tower.size)
-        rc = write_part(c, CONVERT_TOWER, tower.data, &bar, err);
+        rc = check_writable(tower.data, flags, err);
+    if (!rc)
+        rc = write_part(c, CONVERT_MODEL, output, flags, &bar, err);
+    if (!rc && tower.size)
+        rc = write_part(c, CONVERT_TOWER, tower.data, flags, &bar, err);
     bytes_free(&tower);
     conversion_close(c);
     return rc;
@@ -109,7 +102,7 @@ static int convert_main(const struct options *o)
     struct hub_model source = {0};
     int rc = load_resolve(&source, o->model, &err);
     if (!rc)
-        rc = convert(source.path, o->arguments.items[0], options, &err);
+        rc = convert(source.path, o->arguments.items[0], o->force ? 0 : OS_NEW, options, &err);
     free(source.path);
     return cli_exit(rc, &err);
 }

@@ -4,10 +4,10 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <wchar.h>
 
 #include "base/file.h"
+#include "base/os/os.h"
 #include "cli/outfile.h"
 #include "cli/state.h"
 
@@ -34,7 +34,7 @@ struct editor {
 static void load_history(struct editor *e)
 {
     HistEvent event;
-    if (!e->history_path || access(e->history_path, R_OK))
+    if (!e->history_path || os_access(e->history_path, OS_READ))
         return;
     history(e->history, &event, H_CLEAR);
     history(e->history, &event, H_LOAD, e->history_path);
@@ -45,7 +45,7 @@ static void save_history(struct editor *e)
     HistEvent event;
     struct trit_error err;
     struct outfile file;
-    state_make_folders(e->history_path);
+    os_make_parents(e->history_path, OS_PRIVATE);
     int rc = outfile_open(&file, e->history_path, OS_PRIVATE, &err);
     if (!rc && history(e->history, &event, H_SAVE_FP, file.stream) < 0)
         rc = fail(&err, TRIT_E_IO, "%s: cannot be written", e->history_path);
@@ -162,7 +162,7 @@ int editor_open(struct editor **out, struct trit_error *err)
     if (!e)
         return fail_nomem(err);
     use_utf8();
-    e->screen = isatty(STDOUT_FILENO) ? stdout : stderr;
+    e->screen = os_is_terminal(stdout) ? stdout : stderr;
     e->line = el_init("trit", stdin, e->screen, stderr);
     e->history = history_init();
     if (!e->line || !e->history) {
@@ -220,15 +220,15 @@ bool editor_read(struct editor *e, struct bytes *message)
 {
     bytes_free(message);
     bytes_puts(message, "");
-    cli_clear_interrupt();
+    os_clear_interrupt();
     e->continues = e->abandoned = false;
     do {
         if (!read_line(e, message)) {
             bytes_truncate(message, 0);
-            return e->abandoned || cli_interrupted();
+            return e->abandoned || os_interrupted();
         }
     } while (e->continues);
-    cli_clear_interrupt(); /* one that did not end the line must not stop its reply */
+    os_clear_interrupt(); /* one that did not end the line must not stop its reply */
     remember(e, message);
     return true;
 }

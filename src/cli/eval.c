@@ -30,7 +30,7 @@ static int summarise(json_t **out, const struct receipt *receipts, size_t count,
     return rc;
 }
 
-static int write_page(const struct receipt *receipts, size_t count, const char *path,
+static int write_page(const struct receipt *receipts, size_t count, const char *path, bool force,
                       struct trit_error *err)
 {
     json_t *runs;
@@ -39,7 +39,12 @@ static int write_page(const struct receipt *receipts, size_t count, const char *
     if (!rc) {
         struct outfile file;
         report_html(&page, runs);
-        rc = outfile_open(&file, path, 0, err);
+        /* An earlier report starts as this one does, up to its title, and may be replaced. */
+        const char *title = page.failed ? NULL : strstr(page.data, "<title>");
+        const bool replaces =
+            force || (title && outfile_starts_with(
+                                   path, (struct span){page.data, (size_t)(title - page.data)}));
+        rc = outfile_open(&file, path, replaces ? 0 : OS_NEW, err);
         if (!rc)
             rc = page.failed ? fail_nomem(err) : outfile_write(&file, page.data, page.size, err);
         rc = outfile_close(&file, rc, err);
@@ -87,7 +92,7 @@ int eval_show(const struct receipt *receipts, size_t count, const struct options
 {
     const char *html = o->eval.html;
     int rc = html && !strcmp(html, "-") ? 0 : print_results(receipts, count, o, err);
-    return rc || !html ? rc : write_page(receipts, count, html, err);
+    return rc || !html ? rc : write_page(receipts, count, html, o->force, err);
 }
 
 /* The forms */

@@ -27,7 +27,7 @@ static bool keep_going(void *bar, uint64_t done, uint64_t total)
 {
     (void)done, (void)total;
     struct progress_bar *b = bar;
-    return b->total ? progress_bar_callback(b).report(b, b->done, b->total) : !cli_interrupted();
+    return b->total ? progress_bar_callback(b).report(b, b->done, b->total) : !os_interrupted();
 }
 
 static int connect_to(struct evaluation *e, const char *url, const char *key, const char *model,
@@ -151,7 +151,7 @@ static int run_what_is_due(struct evaluation *e, struct trit_error *err)
     if (json_object_size(e->receipt.records))
         cli_note("resuming %s: %zu of %zu cases to go", e->receipt.path, due,
                  json_object_size(e->suite.cases));
-    cli_catch_interrupts();
+    os_catch_interrupts();
     int rc = e->o->eval.url ? 0 : start_server(e, err);
     if (!rc)
         rc = run_cases(&run, err);

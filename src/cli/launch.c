@@ -82,7 +82,7 @@ static int agent_path(char **out, const struct launch *l, const char *name, stru
     *out = state_path(relative);
     if (!*out || **out != '/')
         return fail(err, TRIT_E_NOT_FOUND, "launch: needs a folder; set HOME or XDG_STATE_HOME");
-    state_make_folders(*out);
+    os_make_parents(*out, OS_PRIVATE);
     return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/os/os.h"
 #include "hub/name.h"
 
 static void on_hub_notice(void *user, const char *line)
@@ -40,14 +41,14 @@ struct span load_short_name(const char *model, const char *path)
 static void on_log(void *user, const char *line)
 {
     (void)user;
-    flockfile(stderr);
+    os_stream_lock(stderr);
     cli_note("%s", line);
-    funlockfile(stderr);
+    os_stream_unlock(stderr);
 }
 
 struct trit_model_options load_options(const struct options *o)
 {
-    const char *isa = getenv("TRIT_ISA");
+    const char *isa = os_getenv("TRIT_ISA");
     const double cache_ram = number_or(o->cache_ram, 0);
     return (struct trit_model_options){
         .threads = o->threads,

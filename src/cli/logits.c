@@ -5,6 +5,7 @@
 #include "cli/load.h"
 #include "cli/outfile.h"
 #include "engine/engine.h"
+#include "hub/name.h"
 
 enum { BUFFER_LIMIT = 128 << 20 }; /* bytes of logits held at once */
 
@@ -74,6 +75,24 @@ static int write_logits(struct trit_model *model, const struct counts *tokens,
     return rc;
 }
 
+/* Earlier logits cannot be told from other bytes, and are replaced. A model never is, unasked. */
+static unsigned output_flags(const struct options *o)
+{
+    const bool is_model =
+        outfile_starts_with(o->out, span_of("GGUF")) || name_ends_with(o->out, ".safetensors");
+    return is_model && !o->force ? OS_NEW : 0;
+}
+
+static int protect_inputs(const struct options *o, const char *model, struct trit_error *err)
+{
+    if (path_same_file(model, o->out))
+        return fail(err, TRIT_E_ARGUMENT, "%s: this is the model; give --out another file", o->out);
+    int rc = outfile_protect_input(model, o->out, err);
+    for (size_t i = 0; !rc && i < o->images.count; i++)
+        rc = outfile_protect_input(o->images.items[i], o->out, err);
+    return rc;
+}
+
 static int logits_main(const struct options *o)
 {
     if (!o->tokens.count || !o->out || !*o->out)
@@ -83,12 +102,12 @@ static int logits_main(const struct options *o)
     struct hub_model source = {0};
     struct trit_model *model = NULL;
     struct image_list images = {0};
-    struct outfile out;
-    int rc = outfile_open(&out, o->out, 0, &err);
+    struct outfile out = {0};
+    int rc = load_resolve(&source, o->model, &err);
     if (!rc)
-        rc = load_resolve(&source, o->model, &err);
-    if (!rc && path_same_file(source.path, o->out))
-        rc = fail(&err, TRIT_E_ARGUMENT, "%s: this is the model; give --out another file", o->out);
+        rc = protect_inputs(o, source.path, &err);
+    if (!rc)
+        rc = outfile_open(&out, o->out, output_flags(o), &err);
     if (!rc)
         rc = load_model(&model, source.path, o, &err);
     if (!rc)

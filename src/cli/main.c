@@ -1,10 +1,7 @@
 /* Picks the command, and does what comes before and after any of them. */
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/os/os.h"
 #include "cli/help.h"
 
 static int run_command(const struct command *command, char **words)
@@ -67,22 +64,9 @@ static int dispatch(char **words)
     return EXIT_OK;
 }
 
-/* A file that we open must not take the place of a closed standard stream, and so get what is
- * printed. The stand-in is read-only, so that writing to it still fails. */
-static void occupy_closed_streams(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && errno == EBADF && open("/dev/null", O_RDONLY) != fd)
-            return;
-}
-
 int main(int argc, char **argv)
 {
-    occupy_closed_streams();
-    /* A reader that has left, or a file at its size limit, is a failed write like any other. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-
+    os_start_program();
     int status = dispatch(argc ? argv + 1 : argv);
     struct trit_error err;
     return status ? status : cli_exit(cli_flush(&err), &err);

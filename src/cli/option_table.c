@@ -129,6 +129,8 @@ const struct option_spec option_table[] = {
 
     {"--type", "TYPE", TAKES_CONVERT, TEXT(convert.type),
      "Q1_0, Q2_0, PQ2_0, PTQ1_0, TQ1_0, TQ2_0, Q8_0, F16, BF16 or F32 (default: the input's own)"},
+    {"--force", NULL, TAKES_CONVERT | TAKES_LOGITS | TAKES_EVAL, FLAG(force),
+     "Replace a file that is in the way of the output"},
     {"--lossy", NULL, TAKES_CONVERT, FLAG(convert.lossy),
      "Round what the type cannot hold, and leave out what the file has no place for"},
 

@@ -2,8 +2,14 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
+#include "hub/name.h"
+
 static int fail_write(const struct outfile *f, int cause, struct trit_error *err)
 {
+    if (cause == EEXIST)
+        return fail(err, TRIT_E_IO, "%s: exists; name another file, or replace it with --force",
+                    f->name);
     return fail(err, TRIT_E_IO, "%s: cannot be written: %s", f->name, strerror(cause));
 }
 
@@ -51,8 +57,10 @@ int outfile_open(struct outfile *f, const char *path, unsigned flags, struct tri
         cause = os_open_stream(&f->stream, OS_STDOUT);
     else if (exists && old.kind != OS_FILE)
         cause = open_device(f);
+    else if (flags & OS_NEW && old.size)
+        cause = EEXIST;
     else
-        cause = open_draft(f, exists, flags);
+        cause = open_draft(f, exists, exists ? flags & ~OS_NEW : flags);
     return cause ? fail_write(f, cause, err) : 0;
 }
 
@@ -81,4 +89,36 @@ int outfile_close(struct outfile *f, int rc, struct trit_error *err)
         rc = fail_write(f, cause, err);
     *f = (struct outfile){0};
     return rc;
+}
+
+/* Links count. The GGUF files in a checkpoint's folder are not part of it. */
+int outfile_protect_input(const char *input, const char *output, struct trit_error *err)
+{
+    struct os_names names;
+    bool clash = path_same_file(input, output);
+    int rc = os_list_folder(&names, input) == ENOMEM ? fail_nomem(err) : 0;
+    for (size_t i = 0; !rc && !clash && i < names.count; i++) {
+        char *path = path_join(input, names.items[i]);
+        rc = path ? 0 : fail_nomem(err);
+        clash = path && !name_ends_with(path, ".gguf") && path_same_file(path, output);
+        free(path);
+    }
+    os_names_free(&names);
+    if (clash)
+        return fail(err, TRIT_E_ARGUMENT, "%s: this is the input; name another file", output);
+    return rc;
+}
+
+/* A named pipe is not even opened, since its other end would notice. */
+bool outfile_starts_with(const char *path, struct span start)
+{
+    char head[256];
+    struct os_info info;
+    struct file file = {0};
+    const size_t size = min_size(start.size, sizeof head);
+    const bool same = !os_path_info(path, &info) && info.kind == OS_FILE &&
+                      !file_open(&file, path, NULL) && !file_read_at(&file, 0, head, size, NULL) &&
+                      !memcmp(head, start.data, size);
+    file_close(&file);
+    return same;
 }

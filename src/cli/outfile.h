@@ -12,11 +12,18 @@ struct outfile {
     struct os_draft draft; /* This stays zeroed when the stream is written directly. */
 };
 
-/* "-" is standard output. OS_PRIVATE applies to a new file; an old one keeps its permissions. */
+/* "-" is standard output. With OS_NEW, a file that holds anything is refused, and the error names
+ * --force. OS_PRIVATE applies to a new file; an old one keeps its permissions. */
 int outfile_open(struct outfile *f, const char *path, unsigned flags, struct trit_error *err);
 int outfile_write(struct outfile *f, const void *data, size_t size, struct trit_error *err);
 /* Puts the file in place if `rc`, the status of the work so far, is 0, and otherwise removes it.
- * Returns the status of the whole. Must follow outfile_open(), even one that failed. */
+ * Returns the status of the whole. It must follow outfile_open(), even one that failed, and a
+ * zeroed *f is harmless. */
 int outfile_close(struct outfile *f, int rc, struct trit_error *err);
+
+/* Fails if `output` is the file `input`, or is one of that folder's files. */
+int outfile_protect_input(const char *input, const char *output, struct trit_error *err);
+/* Tells whether there is a regular file at `path` that starts with `start`. */
+bool outfile_starts_with(const char *path, struct span start);
 
 #endif

@@ -1,8 +1,8 @@
 /* trit perplexity: how well a model predicts a text, alone or against a base. */
 #include <math.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/os/os.h"
 #include "base/utf8.h"
 #include "cli/json.h"
 #include "cli/load.h"
@@ -15,7 +15,7 @@ static int read_text(struct bytes *out, const char *path, struct trit_error *err
 {
     bool piped = !strcmp(path, "-");
     const char *name = piped ? "standard input" : path;
-    int rc = piped ? file_read_text_stream(STDIN_FILENO, name, TEXT_LIMIT, out, err)
+    int rc = piped ? file_read_text_stream(OS_STDIN, name, TEXT_LIMIT, out, err)
                    : file_read_text(path, TEXT_LIMIT, out, err);
     if (!rc && !out->size)
         return fail(err, TRIT_E_ARGUMENT, "%s: there is no text to score", name);

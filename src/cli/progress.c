@@ -1,7 +1,5 @@
 /* The progress bar. */
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "base/os/os.h"
 #include "cli/cli.h"
@@ -13,8 +11,8 @@ static const double TERMINAL_DELAY = 0.15, TERMINAL_PERIOD = 0.1, LOG_DELAY = 5,
 
 static size_t terminal_columns(void)
 {
-    struct winsize size;
-    return !ioctl(STDERR_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col : 80;
+    const size_t columns = os_terminal_columns(stderr);
+    return columns ? columns : 80;
 }
 
 /* " 42%  99.1 MiB of 237 MiB, 11.2 MiB/s, 0:12 left" */
@@ -93,7 +91,7 @@ static bool report(void *user, uint64_t done, uint64_t total)
         bar->visible = true;
         bar->drawn = now;
     }
-    return !cli_interrupted();
+    return !os_interrupted();
 }
 
 struct trit_progress progress_bar_callback(struct progress_bar *bar)

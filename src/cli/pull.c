@@ -24,7 +24,7 @@ static int pull_main(const struct options *o)
     struct hub_model model = {0};
     struct bytes sidecars = {0};
     struct trit_error err;
-    cli_catch_interrupts();
+    os_catch_interrupts();
     int rc = load_resolve(&model, o->model, &err);
     if (!rc && o->pull.mmproj)
         rc = pull_sidecar(&sidecars, model.path, TOWER_PACKING, &err);

@@ -129,7 +129,7 @@ int repl_run(struct run_state *s, struct trit_error *err)
     int rc = editor_open(&editor, err);
     if (rc)
         return rc;
-    cli_catch_interrupts();
+    os_catch_interrupts();
     run_state_announce(s);
     cli_note("/help lists the commands; Ctrl-D leaves");
     fputc('\n', stderr);

@@ -12,7 +12,7 @@ struct printer {
 
 static bool asked_to_stop(void)
 {
-    return cli_interrupted() || os_stop_pending();
+    return os_interrupted() || os_stop_pending();
 }
 
 static bool on_progress(void *printer, uint64_t done, uint64_t total)

@@ -1,22 +1,21 @@
 /* What the program says to people, and how text reaches a terminal. */
-#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/os/os.h"
 #include "base/utf8.h"
 #include "cli/cli.h"
 
 bool cli_terminal(FILE *stream)
 {
-    const char *term = getenv("TERM");
-    return isatty(fileno(stream)) && !(term && !strcmp(term, "dumb"));
+    const char *term = os_getenv("TERM");
+    return os_is_terminal(stream) && !(term && !strcmp(term, "dumb"));
 }
 
 static bool takes_colour(FILE *stream)
 {
-    const char *no_colour = getenv("NO_COLOR");
+    const char *no_colour = os_getenv("NO_COLOR");
     return cli_terminal(stream) && !(no_colour && *no_colour);
 }
 
@@ -44,7 +43,7 @@ void cli_write(FILE *stream, struct span text, bool dim)
 {
     if (!text.size)
         return;
-    if (!isatty(fileno(stream))) {
+    if (!os_is_terminal(stream)) {
         fwrite(text.data, 1, text.size, stream);
         return;
     }

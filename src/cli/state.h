@@ -4,8 +4,5 @@
 
 /* The path of `name` in it, for the caller to free. NULL if there is no home, or no memory. */
 char *state_path(const char *name);
-/* Makes the folders up to the last slash, for the user alone. A failure shows when they are used.
- */
-void state_make_folders(char *path);
 
 #endif

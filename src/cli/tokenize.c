@@ -1,8 +1,8 @@
 /* trit tokenize: text to token ids. Only the vocabulary is read, so the weights may be missing. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/os/os.h"
 #include "base/utf8.h"
 #include "cli/load.h"
 #include "text/tokenizer/tokenizer.h"
@@ -46,10 +46,12 @@ static int tokenize_main(const struct options *o)
     int rc = load_resolve(&source, o->model, &err);
     if (!rc)
         rc = read_tokenizer(&tokenizer, source.path, &err);
-    if (!rc && isatty(STDIN_FILENO))
+    if (!rc && os_is_terminal(stdin))
         cli_note("type the text, and end it with Ctrl-D");
     if (!rc)
-        rc = file_read_stream(STDIN_FILENO, "standard input", TEXT_LIMIT, &text, &err);
+        rc = file_read_stream(OS_STDIN, "standard input", TEXT_LIMIT, &text, &err);
+    if (!rc)
+        rc = utf8_convert_utf16(&text, 0, "standard input", &err);
     if (!rc)
         rc = print_ids(tokenizer, (struct span){text.data, text.size}, &err);
     bytes_free(&text);

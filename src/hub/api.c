@@ -77,6 +77,19 @@ static int add_page(struct listing *out, const json_t *page, struct trit_error *
     return rc;
 }
 
+/* A mirror may pass on the link of the hub behind it, which may be out of reach. The query says
+ * which page is next, so that is what the mirror is asked. */
+static int turn_page(const struct http *http, struct bytes *url, const char *link,
+                     struct trit_error *err)
+{
+    const char *query = strchr(link, '?');
+    if (!query)
+        return fail_malformed(http, "link to the next page", err);
+    bytes_truncate(url, strcspn(url->data, "?"));
+    bytes_puts(url, query);
+    return 0;
+}
+
 int api_listing(struct http *http, const char *repo, const char *commit, struct listing *out,
                 struct trit_error *err)
 {
@@ -93,12 +106,12 @@ int api_listing(struct http *http, const char *repo, const char *commit, struct 
             rc = json_is_array(page) ? add_page(out, page, err)
                                      : fail_malformed(http, "list of files", err);
         json_decref(page);
-        bytes_free(&url);
         if (!rc && *reply.next_page)
-            bytes_puts(&url, reply.next_page);
+            rc = turn_page(http, &url, reply.next_page, err);
         else
             out->whole = !rc;
     }
+    bytes_free(&url);
     return rc;
 }
 

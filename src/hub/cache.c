@@ -1,19 +1,36 @@
 #include "hub/cache.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/os/os.h"
 #include "hub/settings.h"
+
+int cache_other_spellings(const struct cache *cache, struct listing *out, struct trit_error *err)
+{
+    struct os_names names;
+    int rc = os_list_folder(&names, cache->root) == ENOMEM ? fail_nomem(err) : 0;
+    for (size_t i = 0; !rc && i < names.count; i++)
+        if (!strcasecmp(names.items[i], cache->folder) &&
+            strcmp(names.items[i], cache->folder) != 0)
+            rc = listing_add(out, names.items[i], 0, NULL, err);
+    os_names_free(&names);
+    return rc;
+}
+
+static int adopt_spelling(struct cache *cache, struct trit_error *err)
+{
+    struct listing others = {0};
+    const int rc = cache_other_spellings(cache, &others, err);
+    if (!rc && others.count)
+        memcpy(cache->folder, others.files[0].path, strlen(cache->folder));
+    listing_free(&others);
+    return rc;
+}
 
 int cache_init(struct cache *cache, const char *repo, struct trit_error *err)
 {
@@ -28,7 +45,7 @@ int cache_init(struct cache *cache, const char *repo, struct trit_error *err)
                  repo + owner + (repo[owner] == '/'));
     }
     bytes_free(&root);
-    return rc;
+    return rc || path_is_folder(cache_path(cache, ".").text) ? rc : adopt_spelling(cache, err);
 }
 
 struct path cache_path(const struct cache *cache, const char *format, ...)
@@ -66,17 +83,12 @@ bool cache_place_of(struct cache_place *out, const char *path)
 
 int cache_read_folder(const char *folder, struct listing *out, struct trit_error *err)
 {
-    struct dirent **entries;
-    int count = scandir(folder, &entries, NULL, alphasort), rc = 0;
-    if (count < 0 && errno != ENOENT && errno != ENOTDIR)
-        return fail(err, TRIT_E_IO, "%s: %s", folder, strerror(errno));
-    for (int i = 0; i < count; i++) {
-        if (!rc)
-            rc = listing_add(out, entries[i]->d_name, 0, NULL, err);
-        free(entries[i]);
-    }
-    if (count >= 0)
-        free(entries);
+    struct os_names names;
+    const int cause = os_list_folder(&names, folder);
+    int rc = cause && cause != ENOENT && cause != ENOTDIR ? os_fail(err, cause, "%s", folder) : 0;
+    for (size_t i = 0; !rc && i < names.count; i++)
+        rc = listing_add(out, names.items[i], 0, NULL, err);
+    os_names_free(&names);
     return rc;
 }
 
@@ -98,8 +110,7 @@ struct blob_name cache_linked_digest(const char *path)
 {
     struct blob_name digest = {""};
     struct path target;
-    ssize_t size = readlink(path, target.text, sizeof target.text - 1);
-    target.text[size < 0 ? 0 : size] = '\0';
+    os_read_link(path, target.text, sizeof target.text);
     const char *slash = strrchr(target.text, '/');
     if (slash && is_digest(slash + 1))
         memcpy(digest.hex, slash + 1, strlen(slash + 1) + 1);
@@ -110,13 +121,13 @@ struct blob_name cache_linked_digest(const char *path)
 static int scan_entry(const char *snapshot, const char *path, struct listing *files,
                       struct listing *folders, struct trit_error *err)
 {
-    struct stat st;
+    struct os_info info;
     const char *relative = path + strlen(snapshot) + 1;
-    if (!lstat(path, &st) && S_ISDIR(st.st_mode))
+    if (!os_link_info(path, &info) && info.kind == OS_FOLDER)
         return listing_add(folders, relative, 0, NULL, err);
-    if (stat(path, &st) || !S_ISREG(st.st_mode))
+    if (os_path_info(path, &info) || info.kind != OS_FILE)
         return 0;
-    return listing_add(files, relative, (uint64_t)st.st_size, cache_linked_digest(path).hex, err);
+    return listing_add(files, relative, info.size, cache_linked_digest(path).hex, err);
 }
 
 static int scan_folder(const char *snapshot, const char *folder, struct listing *files,
@@ -171,23 +182,38 @@ int cache_read_listing(const struct cache *cache, const char *commit, struct lis
     return out->whole ? rc : cache_scan(cache, commit, out, err);
 }
 
+int cache_blob_is_linked(const struct cache *cache, const char *digest, bool *linked,
+                         struct trit_error *err)
+{
+    struct listing commits = {0}, held = {0};
+    int rc = cache_read_folder(cache_path(cache, "snapshots").text, &commits, err);
+    for (size_t i = 0; i < commits.count && !rc; i++)
+        rc = cache_scan(cache, commits.files[i].path, &held, err);
+    *linked = false;
+    for (size_t i = 0; i < held.count; i++)
+        *linked |= !strcmp(held.files[i].digest, digest);
+    listing_free(&commits);
+    listing_free(&held);
+    return rc;
+}
+
 bool cache_holds(const struct cache *cache, const char *commit, const struct repo_file *file)
 {
     struct path path = cache_path(cache, "snapshots/%s/%s", commit, file->path);
     struct blob_name linked = cache_linked_digest(path.text);
-    struct stat st;
-    return !stat(path.text, &st) && S_ISREG(st.st_mode) && (uint64_t)st.st_size == file->size &&
+    struct os_info info;
+    return !os_path_info(path.text, &info) && info.kind == OS_FILE && info.size == file->size &&
            (!*linked.hex || !*file->digest || !strcmp(linked.hex, file->digest));
 }
 
 uint64_t cache_bytes(const struct cache *cache, const char *commit, const struct repo_file *file)
 {
-    struct stat st;
+    struct os_info info;
     if (cache_holds(cache, commit, file))
         return file->size;
-    if (stat(cache_path(cache, "blobs/%s.incomplete", file->digest).text, &st))
+    if (os_path_info(cache_path(cache, "blobs/%s.incomplete", file->digest).text, &info))
         return 0;
-    return (uint64_t)st.st_size <= file->size ? (uint64_t)st.st_size : 0;
+    return info.size <= file->size ? info.size : 0;
 }
 
 uint64_t cache_total_bytes(const struct cache *cache, const char *commit,
@@ -197,140 +223,4 @@ uint64_t cache_total_bytes(const struct cache *cache, const char *commit,
     for (size_t i = 0; i < files->count; i++)
         bytes += cache_bytes(cache, commit, &files->files[i]);
     return bytes;
-}
-
-/* Writing */
-
-int cache_fail_write(const char *path, struct trit_error *err)
-{
-    if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)
-        return fail(err, TRIT_E_IO,
-                    "no room on the disk for %s (%s); free some and try again, or set HF_HUB_CACHE",
-                    path, strerror(errno));
-    return fail(err, TRIT_E_IO, "cannot write %s: %s; HF_HUB_CACHE names another folder", path,
-                strerror(errno));
-}
-
-int cache_make_parents(const char *path, struct trit_error *err)
-{
-    struct path folder;
-    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        snprintf(folder.text, sizeof folder.text, "%.*s", (int)(slash - path), path);
-        if (!path_is_folder(folder.text) && mkdir(folder.text, 0777) && errno != EEXIST)
-            return cache_fail_write(folder.text, err);
-    }
-    return 0;
-}
-
-static struct path lock_path(const struct cache *cache, const char *name)
-{
-    struct path path;
-    snprintf(path.text, sizeof path.text, "%s/.locks/%s/%s.lock", cache->root, cache->folder, name);
-    return path;
-}
-
-static int open_lock(const char *path, int *fd, struct trit_error *err)
-{
-    int rc = cache_make_parents(path, err);
-    *fd = rc ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    return rc || *fd >= 0 ? rc : cache_fail_write(path, err);
-}
-
-int cache_try_lock(const struct cache *cache, const char *digest, int *fd, struct trit_error *err)
-{
-    struct path path = lock_path(cache, digest);
-    *fd = -1;
-    int lock, rc = open_lock(path.text, &lock, err);
-    if (rc)
-        return rc;
-    struct stat st;
-    if (flock(lock, LOCK_EX | LOCK_NB))
-        rc = errno == EWOULDBLOCK ? 0 : cache_fail_write(path.text, err);
-    else if (!fstat(lock, &st) && st.st_nlink) /* Python's filelock may delete it on release */
-        *fd = lock;
-    if (*fd < 0)
-        close(lock);
-    return rc;
-}
-
-int cache_link(const struct cache *cache, const char *commit, const struct repo_file *file,
-               struct trit_error *err)
-{
-    struct path link = cache_path(cache, "snapshots/%s/%s", commit, file->path);
-    int rc = cache_make_parents(link.text, err);
-    if (rc || cache_holds(cache, commit, file))
-        return rc;
-
-    struct bytes target = {0};
-    for (const char *slash = file->path; (slash = strchr(slash, '/')); slash++)
-        bytes_puts(&target, "../");
-    bytes_printf(&target, "../../blobs/%s", file->digest);
-    unlink(link.text);
-    if (target.failed)
-        rc = fail_nomem(err);
-    else if (symlink(target.data, link.text) &&
-             ((errno != EPERM && errno != ENOTSUP) || /* a file system without links */
-              rename(cache_path(cache, "blobs/%s", file->digest).text, link.text)))
-        rc = cache_fail_write(link.text, err);
-    bytes_free(&target);
-    return rc;
-}
-
-static int replace(const char *path, const char *draft, const char *text, struct trit_error *err)
-{
-    int rc = cache_make_parents(draft, err);
-    if (!rc)
-        rc = cache_make_parents(path, err);
-    if (rc)
-        return rc;
-    unlink(draft); /* it may be another user's */
-    FILE *out = fopen(draft, "we");
-    if (!out)
-        return cache_fail_write(path, err);
-    bool written = fputs(text, out) >= 0;
-    if (fclose(out) || !written || rename(draft, path)) {
-        rc = cache_fail_write(path, err);
-        unlink(draft);
-    }
-    return rc;
-}
-
-/* There is one name for the draft, so that what a killed process left does not stay. */
-static int write_whole(const struct cache *cache, const char *path, const char *text,
-                       struct trit_error *err)
-{
-    int lock, rc = open_lock(lock_path(cache, "trit").text, &lock, err);
-    if (rc)
-        return rc;
-    rc = flock(lock, LOCK_EX) ? cache_fail_write(path, err)
-                              : replace(path, cache_path(cache, CACHE_DRAFT).text, text, err);
-    close(lock);
-    return rc;
-}
-
-int cache_write_main(const struct cache *cache, const char *commit, struct trit_error *err)
-{
-    return write_whole(cache, cache_path(cache, "refs/main").text, commit, err);
-}
-
-int cache_write_listing(const struct cache *cache, const char *commit,
-                        const struct listing *listing, struct trit_error *err)
-{
-    json_t *saved = json_pack("{si s{}}", "format_version", 1, "files");
-    bool built = saved;
-    for (size_t i = 0; i < listing->count && built; i++) {
-        const struct repo_file *file = &listing->files[i];
-        const char *kind = strlen(file->digest) == SHA256_DIGITS ? "lfs_sha256" : "blob_id";
-        built = !json_object_set_new(
-            json_object_get(saved, "files"), file->path,
-            json_pack("{sI ss}", "size", (json_int_t)file->size, kind, file->digest));
-    }
-    struct bytes text = {0};
-    json_print(&text, built ? saved : NULL, JSON_INDENT(1));
-    int rc = text.failed ? fail_nomem(err)
-                         : write_whole(cache, cache_path(cache, "trit/%s.json", commit).text,
-                                       text.data, err);
-    bytes_free(&text);
-    json_decref(saved);
-    return rc;
 }

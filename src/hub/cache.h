@@ -4,9 +4,8 @@
  *   models--OWNER--NAME/snapshots/COMMIT/PATH   a link to the blob, or the file itself
  *   models--OWNER--NAME/refs/main               a commit
  *   models--OWNER--NAME/trit/COMMIT.json        trit's own: the listing of that commit
- *   models--OWNER--NAME/trit/draft              a ref or a listing while it is written
  *   .locks/models--OWNER--NAME/DIGEST.lock      held by whoever writes or removes the blob
- *   .locks/models--OWNER--NAME/trit.lock        held by whoever writes the draft
+ *   CACHEDIR.TAG                                tells backup programs to skip the cache
  *
  * The saved listing lets a name choose the same files with the network as without, and tells a
  * complete folder from an interrupted one. */
@@ -15,8 +14,6 @@
 
 #include "hub/listing.h"
 #include "hub/name.h"
-
-#define CACHE_DRAFT "trit/draft"
 
 enum { CACHE_ROOT_LIMIT = 2048 };
 
@@ -38,8 +35,10 @@ struct cache {
     char folder[REPO_LIMIT + sizeof "models---"];
 };
 
-/* Touches nothing on disk. */
+/* Names ignore case, so a folder of another spelling is taken if there is none of this one. */
 int cache_init(struct cache *cache, const char *repo, struct trit_error *err);
+/* Lists the other folders whose names differ from this one's only in case. */
+int cache_other_spellings(const struct cache *cache, struct listing *out, struct trit_error *err);
 /* A path below the repository's folder. */
 struct path cache_path(const struct cache *cache, const char *format, ...) PRINTF_LIKE(2, 3);
 
@@ -67,6 +66,9 @@ int cache_read_listing(const struct cache *cache, const char *commit, struct lis
                        struct trit_error *err);
 /* The blob that `path` links to; "" if it is no such link. */
 struct blob_name cache_linked_digest(const char *path);
+/* Tells whether any snapshot links to the blob. */
+int cache_blob_is_linked(const struct cache *cache, const char *digest, bool *linked,
+                         struct trit_error *err);
 /* Whether the snapshot has this file, with its size and no other digest. */
 bool cache_holds(const struct cache *cache, const char *commit, const struct repo_file *file);
 /* How many of the file's bytes have arrived. */
@@ -77,7 +79,9 @@ uint64_t cache_total_bytes(const struct cache *cache, const char *commit,
 /* Writing. A file appears under its name whole or not at all. */
 
 int cache_make_parents(const char *path, struct trit_error *err);
-/* Sets *fd to -1 if another process has the lock. Closing *fd releases it. */
+/* Marks the cache for backup programs to skip, if it can. */
+void cache_tag(const struct cache *cache);
+/* Sets *fd to OS_NO_FILE if another process has the lock. Closing *fd releases it. */
 int cache_try_lock(const struct cache *cache, const char *digest, int *fd, struct trit_error *err);
 /* Puts a finished blob into a snapshot. The caller holds its lock. */
 int cache_link(const struct cache *cache, const char *commit, const struct repo_file *file,
@@ -85,7 +89,7 @@ int cache_link(const struct cache *cache, const char *commit, const struct repo_
 int cache_write_main(const struct cache *cache, const char *commit, struct trit_error *err);
 int cache_write_listing(const struct cache *cache, const char *commit,
                         const struct listing *listing, struct trit_error *err);
-/* The error for errno after a failed write to `path`. */
-int cache_fail_write(const char *path, struct trit_error *err);
+/* Gives the error for a failed write to `path`, or 0 if `cause` is 0. */
+int cache_check_write(int cause, const char *path, struct trit_error *err);
 
 #endif

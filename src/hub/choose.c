@@ -81,15 +81,9 @@ static int choose_folder(struct choice *out, const struct listing *listing, cons
 
 /* GGUF files */
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 const char *choose_sidecar_kind(const char *path)
 {
-    const char *name = base_name(path);
+    const char *name = path_base_name(path);
     if (!name_ends_with(name, ".gguf"))
         return NULL;
     if (strcasestr(name, "mmproj"))
@@ -112,14 +106,14 @@ static int choose_sidecar(struct choice *out, const struct listing *listing, con
         for (size_t i = 0; i < listing->count; i++) {
             const struct repo_file *file = &listing->files[i];
             const char *its = choose_sidecar_kind(file->path);
-            if (its && !strcasecmp(its, kind) && strcasestr(base_name(file->path), types[t]))
+            if (its && !strcasecmp(its, kind) && strcasestr(path_base_name(file->path), types[t]))
                 return add(out, file, err);
         }
     }
     return fail(err, TRIT_E_NOT_FOUND, "the repository has no %s file", kind);
 }
 
-static bool starts_with_type(const char *word)
+bool choose_starts_with_type(const char *word)
 {
     static const char *const families[] = {"Q", "IQ", "TQ", "PQ", "PTQ", "F", "FP", "BF", "MXFP"};
     size_t letters = 0;
@@ -135,9 +129,9 @@ static bool starts_with_type(const char *word)
  * for Q2_0, nor "PQ2_0-MTP-Q8_0" for Q8_0. Empty if there is no such word. */
 static struct span tag_of(const char *path)
 {
-    const char *name = base_name(path), *end = name + strlen(name) - strlen(".gguf");
+    const char *name = path_base_name(path), *end = name + strlen(name) - strlen(".gguf");
     for (const char *c = name; c < end; c++)
-        if ((c == name || strchr("-._", c[-1])) && starts_with_type(c))
+        if ((c == name || strchr("-._", c[-1])) && choose_starts_with_type(c))
             return (struct span){c, (size_t)(end - c)};
     return (struct span){end, 0};
 }
@@ -156,8 +150,8 @@ static enum match match_of(const char *path, struct span packing)
         return MATCH_NONE;
     if (span_equals(packing, path))
         return MATCH_PATH;
-    if (strlen(base_name(path)) == packing.size &&
-        !strncasecmp(base_name(path), packing.data, packing.size))
+    if (strlen(path_base_name(path)) == packing.size &&
+        !strncasecmp(path_base_name(path), packing.data, packing.size))
         return MATCH_NAME;
     if (!choose_is_model(path))
         return MATCH_NONE;
@@ -224,7 +218,7 @@ static int fail_with_choices(const struct listing *listing, enum trit_status sta
 
 static bool is_split(const char *path)
 {
-    const char *of = strstr(base_name(path), "-of-");
+    const char *of = strstr(path_base_name(path), "-of-");
     return of && strspn(of + 4, "0123456789") == 5;
 }
 

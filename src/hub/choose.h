@@ -27,5 +27,7 @@ const char *choose_sidecar_kind(const char *path);
 /* Appends the shortest packing that chooses `file`: "Q8_0", or else its path. */
 void choose_packing_of(const struct listing *listing, const struct repo_file *file,
                        struct bytes *out);
+/* Tells whether the text starts with the name of a packing, such as Q8_0 or bf16. */
+bool choose_starts_with_type(const char *word);
 
 #endif

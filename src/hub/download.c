@@ -1,13 +1,10 @@
 #include "hub/download.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
+#include "base/file.h"
+#include "base/os/os.h"
 #include "hub/api.h"
 #include "hub/checksum.h"
 
@@ -20,9 +17,8 @@ struct download {
     uint64_t others; /* bytes of the model's other files that are here, for progress */
 
     struct path partial;
-    int fd;
-    struct checksum hash;
-    uint64_t size;  /* written and hashed */
+    int lock, fd;   /* The first is the lock that other programs know; the second is `partial`. */
+    uint64_t size;  /* of `partial` */
     bool receiving; /* the current reply has been found fit to append */
 };
 
@@ -36,10 +32,24 @@ static void advance(struct download *d, uint64_t size)
 
 static int start_over(struct download *d, struct trit_error *err)
 {
-    if (lseek(d->fd, 0, SEEK_END) > 0 && ftruncate(d->fd, 0))
-        return cache_fail_write(d->partial.text, err);
     advance(d, 0);
-    return checksum_start(&d->hash, d->file.digest, d->file.size, err);
+    return cache_check_write(os_truncate(d->fd, 0), d->partial.text, err);
+}
+
+static int append(struct download *d, struct span data, struct trit_error *err)
+{
+    const int cause = os_write(d->fd, data.data, data.size);
+    if (!cause)
+        advance(d, d->size + data.size);
+    return cache_check_write(cause, d->partial.text, err);
+}
+
+/* Tells whether the open file still has the partial file's name. */
+static bool is_in_place(const struct download *d)
+{
+    struct os_info open, named;
+    return !os_file_info(d->fd, &open) && !os_path_info(d->partial.text, &named) &&
+           os_same_file(&open, &named);
 }
 
 /* The bar stays at what has arrived, while that is read again. */
@@ -49,32 +59,19 @@ static bool go_on_hashing(void *http, uint64_t done, uint64_t total)
     return !http_report(http, NULL);
 }
 
-/* Hashes what an earlier run left. */
-static int take_up(struct download *d, struct trit_error *err)
+/* Reads back what is on the disk, since another program may have written there too. */
+static int check_partial(struct download *d, bool *sound, struct trit_error *err)
 {
-    off_t end = lseek(d->fd, 0, SEEK_END);
-    if (end <= 0 || (uint64_t)end > d->file.size)
-        return start_over(d, err);
-    const struct file partial = {.path = d->partial.text, .fd = d->fd, .size = (uint64_t)end};
     const struct trit_progress progress = {go_on_hashing, d->http};
-    advance(d, partial.size);
-    int rc = checksum_start(&d->hash, d->file.digest, d->file.size, err);
-    return rc ? rc : checksum_add_file(&d->hash, &partial, &progress, err);
-}
-
-static int append(struct download *d, struct span data, struct trit_error *err)
-{
-    while (data.size) {
-        ssize_t n = write(d->fd, data.data, data.size);
-        if (n < 0 && errno == EINTR)
-            continue;
-        if (n < 0)
-            return cache_fail_write(d->partial.text, err);
-        checksum_add(&d->hash, (struct span){data.data, (size_t)n});
-        advance(d, d->size + (size_t)n);
-        data = (struct span){data.data + n, data.size - (size_t)n};
-    }
-    return 0;
+    struct blob_name sum = {""};
+    struct os_info info;
+    const int rc = checksum_file(&sum, d->partial.text, d->file.digest, &progress, err);
+    if (!is_in_place(d))
+        return fail(err, TRIT_E_IO, "%s: another program removed it during the download; try again",
+                    d->partial.text);
+    *sound = !strcmp(sum.hex, d->file.digest) && !os_file_info(d->fd, &info) &&
+             info.size == d->file.size;
+    return rc;
 }
 
 /* The transfer */
@@ -159,10 +156,12 @@ static int transfer(struct download *d, struct trit_error *err)
 
 static int transfer_checked(struct download *d, struct trit_error *err)
 {
-    int rc = take_up(d, err);
-    for (bool inherited = d->size > 0; !rc; inherited = false) {
+    int rc = d->size ? 0 : start_over(d, err);
+    for (bool inherited = d->size > 0, sound = false; !rc; inherited = false) {
         rc = transfer(d, err);
-        if (rc || !strcmp(checksum_finish(&d->hash).hex, d->file.digest))
+        if (!rc)
+            rc = check_partial(d, &sound, err);
+        if (rc || sound)
             break;
         rc = start_over(d, err);
         if (!rc && !inherited)
@@ -178,11 +177,8 @@ static int transfer_checked(struct download *d, struct trit_error *err)
 /* Refuses at once what the disk cannot hold. A file system that reports no size is trusted. */
 static int check_room(const struct download *d, struct trit_error *err)
 {
-    struct statvfs disk;
     uint64_t needed = d->http->total - d->http->done;
-    if (fstatvfs(d->fd, &disk) || !disk.f_blocks)
-        return 0;
-    uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
+    uint64_t room = os_free_space(d->partial.text);
     if (needed <= room)
         return 0;
     return fail(err, TRIT_E_IO,
@@ -191,39 +187,67 @@ static int check_room(const struct download *d, struct trit_error *err)
                 (needed >> 20) + 1, d->cache->root, room >> 20);
 }
 
-static int write_blob(struct download *d, const char *blob, struct trit_error *err)
+static int write_blob(struct download *d, struct trit_error *err)
 {
-    d->partial = cache_path(d->cache, "blobs/%s.incomplete", d->file.digest);
-    int rc = cache_make_parents(blob, err);
-    if (rc)
-        return rc;
-    d->fd = open(d->partial.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (d->fd < 0)
-        return cache_fail_write(d->partial.text, err);
-    rc = check_room(d, err);
+    const struct path blob = cache_path(d->cache, "blobs/%s", d->file.digest);
+    int rc = check_room(d, err);
     if (!rc)
         rc = transfer_checked(d, err);
-    if (!rc && (fsync(d->fd) || rename(d->partial.text, blob)))
-        rc = cache_fail_write(blob, err);
-    if (rc && lseek(d->fd, 0, SEEK_END) == 0)
-        unlink(d->partial.text);
-    checksum_free(&d->hash);
-    close(d->fd);
+    if (!rc)
+        rc = cache_check_write(os_sync(d->fd), blob.text, err);
+    if (!rc)
+        rc = cache_check_write(os_rename(d->partial.text, blob.text), blob.text, err);
+    struct os_info left;
+    if (rc && is_in_place(d) && !os_file_info(d->fd, &left) && !left.size)
+        os_remove(d->partial.text);
     return rc;
 }
 
 /* Files */
 
-static int wait_for_lock(struct download *d, int *lock, struct trit_error *err)
+static bool has_arrived(const struct download *d)
 {
-    int rc = cache_try_lock(d->cache, d->file.digest, lock, err);
-    if (!rc && *lock < 0)
+    struct os_info blob;
+    return cache_holds(d->cache, d->commit, &d->file) ||
+           (!os_path_info(cache_path(d->cache, "blobs/%s", d->file.digest).text, &blob) &&
+            blob.size == d->file.size);
+}
+
+static void release(struct download *d)
+{
+    os_close(d->fd);
+    os_close(d->lock);
+    d->fd = d->lock = OS_NO_FILE;
+}
+
+/* Takes the shared lock and, unless the file has arrived, opens the partial file. That is locked
+ * too, in case someone has deleted the other lock. If either is taken, this holds neither. */
+static int try_to_claim(struct download *d, struct trit_error *err)
+{
+    const int rc = cache_try_lock(d->cache, d->file.digest, &d->lock, err);
+    if (rc || d->lock == OS_NO_FILE || has_arrived(d))
+        return rc;
+    int cause = os_make_parents(d->partial.text, 0);
+    if (!cause)
+        cause = os_open(&d->fd, d->partial.text, OS_APPEND | OS_CREATE);
+    if (!cause)
+        cause = os_lock(d->fd, OS_NO_WAIT);
+    if (cause || !is_in_place(d))
+        release(d);
+    return cause == EWOULDBLOCK ? 0 : cache_check_write(cause, d->partial.text, err);
+}
+
+static int claim(struct download *d, struct trit_error *err)
+{
+    d->partial = cache_path(d->cache, "blobs/%s.incomplete", d->file.digest);
+    int rc = try_to_claim(d, err);
+    if (!rc && d->lock == OS_NO_FILE)
         http_notice(d->http, "waiting for another process that is downloading %s", d->file.path);
-    while (!rc && *lock < 0) {
+    while (!rc && d->lock == OS_NO_FILE) {
         advance(d, cache_bytes(d->cache, d->commit, &d->file));
         rc = http_sleep(d->http, 0.1, err);
         if (!rc)
-            rc = cache_try_lock(d->cache, d->file.digest, lock, err);
+            rc = try_to_claim(d, err);
     }
     advance(d, cache_bytes(d->cache, d->commit, &d->file));
     return rc;
@@ -231,21 +255,19 @@ static int wait_for_lock(struct download *d, int *lock, struct trit_error *err)
 
 static int download_file(struct download *d, const char *repo, struct trit_error *err)
 {
-    int lock = -1, rc = api_file_url(d->http, repo, d->commit, d->file.path, &d->url, err);
+    d->fd = d->lock = OS_NO_FILE;
+    int rc = api_file_url(d->http, repo, d->commit, d->file.path, &d->url, err);
     if (!rc)
         rc = api_confirm(d->http, d->url.data, &d->file, err);
     if (!rc)
-        rc = wait_for_lock(d, &lock, err);
-    if (!rc && !cache_holds(d->cache, d->commit, &d->file)) {
-        struct path blob = cache_path(d->cache, "blobs/%s", d->file.digest);
-        struct stat st;
-        if (stat(blob.text, &st) || (uint64_t)st.st_size != d->file.size)
-            rc = write_blob(d, blob.text, err);
-        if (!rc)
-            rc = cache_link(d->cache, d->commit, &d->file, err);
+        rc = claim(d, err);
+    if (!rc && d->fd != OS_NO_FILE)
+        rc = write_blob(d, err);
+    if (!rc) {
+        cache_tag(d->cache);
+        rc = cache_link(d->cache, d->commit, &d->file, err);
     }
-    if (lock >= 0)
-        close(lock);
+    release(d);
     bytes_free(&d->url);
     return rc;
 }

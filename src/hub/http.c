@@ -69,7 +69,7 @@ static int start_curl(struct http *http, struct trit_error *err)
         return fail(err, TRIT_E_NETWORK, "libcurl did not start");
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, settings_timeout());
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, settings_timeout(false));
     return 0;
 }
 
@@ -83,7 +83,6 @@ int http_open(struct http *http, const struct hub_options *options, struct trit_
         rc = start_curl(http, err);
     if (rc)
         return rc;
-    curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_TIME, settings_timeout());
     curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     struct bytes token = {0};
     rc = settings_token(&token, err);
@@ -149,7 +148,7 @@ int http_sleep(struct http *http, double seconds, struct trit_error *err)
 {
     int rc = http_report(http, err);
     for (double end = clock_seconds() + seconds; !rc && clock_seconds() < end;) {
-        nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+        clock_sleep(0.05);
         rc = http_report(http, err);
     }
     return rc;
@@ -291,7 +290,9 @@ static int fail_status(const struct http *http, const struct origin *origin, str
 {
     long status = reply->status;
     const char *host = origin->host;
-    const char *token = http->headers ? "check HF_TOKEN" : "set HF_TOKEN";
+    const char *token = !settings_may_send_token() ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN"
+                        : http->headers            ? "check HF_TOKEN"
+                                                   : "set HF_TOKEN";
     bool expired = status == 403 && !origin_equals(origin, &http->home); /* a signed URL */
     reply->transient = expired || status == 408 || status == 429 || status >= 500;
     if (status == 429)
@@ -328,7 +329,7 @@ int http_collect(void *body, const struct reply *reply, struct span data, struct
     return out->failed ? fail_nomem(err) : 0;
 }
 
-static CURLcode perform(struct exchange *x, const char *url, bool at_home)
+static CURLcode perform(struct exchange *x, const char *url, bool with_headers)
 {
     CURL *curl = x->http->curl;
     char range[32];
@@ -339,7 +340,7 @@ static CURLcode perform(struct exchange *x, const char *url, bool at_home)
     if (x->json)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, x->json);
     curl_easy_setopt(curl, CURLOPT_RANGE, x->request->from ? range : NULL);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, at_home ? x->http->headers : NULL);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, with_headers ? x->http->headers : NULL);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, x);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -347,6 +348,23 @@ static CURLcode perform(struct exchange *x, const char *url, bool at_home)
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, x);
     return code ? code : curl_easy_perform(curl);
+}
+
+/* The hub refuses a stale token even for a public repository, so that is asked for again without.
+ * `url` may be libcurl's own memory, which the first try frees. */
+static CURLcode perform_at_hub(struct exchange *x, const char *url)
+{
+    struct http *http = x->http;
+    char *copy = strdup(url);
+    CURLcode code = copy ? perform(x, copy, !http->anonymous) : CURLE_OUT_OF_MEMORY;
+    if (copy && !x->rc && x->reply->status == 401 && http->headers && !http->anonymous) {
+        code = perform(x, copy, false);
+        http->anonymous = x->reply->status && x->reply->status < 400;
+        if (http->anonymous)
+            http_notice(http, "%s refused the access token; going on without it", http->home.host);
+    }
+    free(copy);
+    return code;
 }
 
 /* One hop. After a redirect, *url is where to go next, valid until then; otherwise it is NULL. */
@@ -363,7 +381,7 @@ static int send_once(struct exchange *x, const char **url)
     if (!x->request->receive && x->reply->status && (!at_home || *x->reply->linked_etag))
         return 0;
 
-    CURLcode code = perform(x, target, at_home);
+    CURLcode code = at_home ? perform_at_hub(x, target) : perform(x, target, false);
     http->answered |= x->reply->status != 0;
     if (x->rc)
         return x->rc;
@@ -383,6 +401,7 @@ int http_send(struct http *http, const struct hub_request *request, struct reply
     struct exchange x = {.http = http, .request = request, .reply = reply, .err = err};
     const char *url = request->url;
     reply_reset(reply);
+    curl_easy_setopt(http->curl, CURLOPT_LOW_SPEED_TIME, settings_timeout(!request->receive));
     for (int hops = 0; hops <= MOST_REDIRECTS; hops++) {
         int rc = send_once(&x, &url);
         if (rc || !url)

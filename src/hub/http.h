@@ -21,6 +21,7 @@ struct http {
     struct curl_slist *headers; /* for the home origin only; the hub's has just the token, if any */
     struct hub_options options;
     uint64_t done, total; /* what the progress callback is told */
+    bool anonymous;       /* the hub refused the token, and answers without it */
     bool answered;        /* the hub has been reached */
 };
 

@@ -1,11 +1,19 @@
 #include "hub/http_handle.h"
 
+#include "base/os/os.h"
 #include "hub/settings.h"
+
+/* A libcurl that was built on another distribution names a file that this one lacks. */
+static const char *trusted_file(void)
+{
+    const char *named = settings_ca_file(), *own = curl_version_info(CURLVERSION_NOW)->cainfo;
+    return named || !own || !os_access(own, OS_READ) ? named : os_root_certificates();
+}
 
 CURL *http_new_handle(void)
 {
     CURL *curl = curl_easy_init();
-    const char *file = settings_ca_file(), *folder = settings_ca_folder();
+    const char *file = trusted_file(), *folder = settings_ca_folder();
     if (!curl)
         return NULL;
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "trit/" TRIT_VERSION);

@@ -1,5 +1,6 @@
 #include "hub/hub.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "hub/api.h"
@@ -102,7 +103,9 @@ static void restore_main(const struct cache *cache, const struct copy *copy)
 static int find(struct path *out, const struct model_name *name, bool may_fetch,
                 struct trit_error *err)
 {
-    const char *advice = may_fetch ? "unset HF_HUB_OFFLINE to fetch it" : "`trit pull` fetches it";
+    char advice[64] = "`trit pull` fetches it";
+    if (may_fetch && settings_offline())
+        snprintf(advice, sizeof advice, "unset %s to fetch it", settings_offline());
     struct copies copies = {0};
     int rc = local_copies(&copies, name, false, err);
     const struct copy *copy = rc ? NULL : local_complete(&copies);

@@ -1,9 +1,9 @@
 #include "hub/local.h"
+#include "base/os/os.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static int newest_first(const void *a, const void *b)
 {
@@ -20,11 +20,11 @@ int local_commits(const struct cache *cache, struct listing *out, struct trit_er
     if (!rc && cache_read_main(cache, &commit))
         rc = listing_add(out, commit.id, UINT64_MAX, NULL, err);
     for (size_t i = 0; i < saved.count && !rc; i++) {
-        struct stat st;
+        struct os_info info;
         snprintf(commit.id, sizeof commit.id, "%s", saved.files[i].path);
         if (is_commit(commit.id) && !listing_find(out, commit.id) &&
-            !stat(cache_path(cache, "trit/%s.json", commit.id).text, &st))
-            rc = listing_add(out, commit.id, (uint64_t)st.st_mtime, NULL, err);
+            !os_path_info(cache_path(cache, "trit/%s.json", commit.id).text, &info))
+            rc = listing_add(out, commit.id, (uint64_t)info.modified.tv_sec, NULL, err);
     }
     if (out->count)
         qsort(out->files, out->count, sizeof *out->files, newest_first);
@@ -119,11 +119,12 @@ static int add_from_catalog(struct copies *out, const struct catalog_file *file,
     return rc;
 }
 
-int local_copies(struct copies *out, const struct model_name *name, bool on_disk,
-                 struct trit_error *err)
+/* Looks in the folder that out->cache names. */
+static int add_copies(struct copies *out, const struct model_name *name, bool on_disk,
+                      struct trit_error *err)
 {
-    int rc = cache_init(&out->cache, name->repo, err);
-    if (!rc && name->kind == NAME_REPO)
+    int rc = 0;
+    if (name->kind == NAME_REPO)
         rc = add_from_main(out, name, cache_read_listing, err);
     if (!rc && on_disk && out->ambiguity.status && !out->count) {
         out->ambiguity.status = TRIT_OK;
@@ -131,6 +132,44 @@ int local_copies(struct copies *out, const struct model_name *name, bool on_disk
     }
     if (!rc && name->file)
         rc = add_from_catalog(out, name->file, err);
+    return rc;
+}
+
+/* Says how much of the model is there. A complete copy beats any number of bytes. */
+static uint64_t extent(const struct copies *copies)
+{
+    uint64_t most = local_complete(copies) ? UINT64_MAX : 0;
+    for (size_t i = 0; most != UINT64_MAX && i < copies->count; i++) {
+        const struct copy *copy = &copies->items[i];
+        const uint64_t bytes =
+            cache_total_bytes(&copies->cache, copy->commit.id, &copy->choice.listing);
+        most = bytes > most ? bytes : most;
+    }
+    return most;
+}
+
+/* Other programs make a folder for each spelling of a name, so the model may be in any of them. */
+int local_copies(struct copies *out, const struct model_name *name, bool on_disk,
+                 struct trit_error *err)
+{
+    struct listing others = {0};
+    int rc = cache_init(&out->cache, name->repo, err);
+    if (!rc)
+        rc = add_copies(out, name, on_disk, err);
+    if (!rc && !local_complete(out))
+        rc = cache_other_spellings(&out->cache, &others, err);
+    for (size_t i = 0; !rc && i < others.count; i++) {
+        struct copies other = {.cache = out->cache};
+        memcpy(other.cache.folder, others.files[i].path, strlen(other.cache.folder));
+        rc = add_copies(&other, name, on_disk, err);
+        if (!rc && extent(&other) > extent(out)) {
+            local_free(out);
+            *out = other;
+        } else {
+            local_free(&other);
+        }
+    }
+    listing_free(&others);
     return rc;
 }
 

@@ -1,9 +1,8 @@
 #include "hub/name.h"
+#include "base/os/os.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 bool name_ends_with(const char *text, const char *suffix)
 {
@@ -107,13 +106,14 @@ int name_parse_remote(struct model_name *out, const char *text, struct trit_erro
 
 int name_parse(struct model_name *out, const char *text, struct trit_error *err)
 {
-    struct stat st;
-    if (!stat(text, &st)) {
+    struct os_info info;
+    const int why = os_path_info(text, &info);
+    if (!why) {
         *out = (struct model_name){.kind = NAME_PATH, .text = text, .entry = catalog_by_path(text)};
         return 0;
     }
-    int why = errno, rc = name_parse_remote(out, text, err);
+    const int rc = name_parse_remote(out, text, err);
     if (rc && (why == EACCES || why == ELOOP))
-        return fail(err, TRIT_E_IO, "%s: %s", text, strerror(why));
+        return os_fail(err, why, "%s", text);
     return rc;
 }

@@ -1,11 +1,10 @@
 /* store_remove(). The cache is shared, so only what the name means is touched. */
-#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "base/os/os.h"
 #include "hub/local.h"
+#include "hub/shared_blobs.h"
 #include "hub/store.h"
 
 struct removal {
@@ -17,16 +16,17 @@ struct removal {
 /* Also removes the folders that this leaves empty, up to the repository's own. */
 static int remove_path(struct removal *r, struct path path, struct trit_error *err)
 {
-    struct stat st;
-    if (lstat(path.text, &st))
+    struct os_info info;
+    if (os_link_info(path.text, &info))
         return 0;
-    if (unlink(path.text))
-        return fail(err, TRIT_E_IO, "cannot remove %s: %s", path.text, strerror(errno));
-    r->freed += S_ISREG(st.st_mode) ? (uint64_t)st.st_size : 0;
+    const int cause = os_remove(path.text);
+    if (cause)
+        return os_fail(err, cause, "cannot remove %s", path.text);
+    r->freed += info.kind == OS_FILE ? info.size : 0;
     r->found = true;
     for (char *slash; (slash = strrchr(path.text, '/')) > path.text + strlen(r->cache->root);) {
         *slash = '\0';
-        if (rmdir(path.text))
+        if (os_remove_folder(path.text))
             break;
     }
     return 0;
@@ -34,16 +34,16 @@ static int remove_path(struct removal *r, struct path path, struct trit_error *e
 
 static int remove_blob_if_unused(struct removal *r, const char *digest, struct trit_error *err)
 {
-    struct listing commits = {0}, held = {0};
-    int rc = cache_read_folder(cache_path(r->cache, "snapshots").text, &commits, err);
-    for (size_t i = 0; i < commits.count && !rc; i++)
-        rc = cache_scan(r->cache, commits.files[i].path, &held, err);
-    bool used = false;
-    for (size_t i = 0; i < held.count; i++)
-        used |= !strcmp(held.files[i].digest, digest);
-    listing_free(&commits);
-    listing_free(&held);
-    return rc || used ? rc : remove_path(r, cache_path(r->cache, "blobs/%s", digest), err);
+    const struct path blob = cache_path(r->cache, "blobs/%s", digest);
+    const struct blob_name shared = cache_linked_digest(blob.text);
+    bool linked;
+    int rc = cache_blob_is_linked(r->cache, digest, &linked, err);
+    if (rc || linked)
+        return rc;
+    rc = remove_path(r, blob, err);
+    if (!rc && *shared.hex)
+        r->freed += shared_blob_release(r->cache, shared.hex);
+    return rc;
 }
 
 static int remove_file(struct removal *r, const char *commit, const struct repo_file *file,
@@ -65,7 +65,7 @@ static int remove_file(struct removal *r, const char *commit, const struct repo_
         rc = remove_path(r, cache_path(r->cache, "blobs/%s.incomplete", digest), err);
     if (!rc)
         rc = remove_blob_if_unused(r, digest, err);
-    close(lock);
+    os_close(lock);
     return rc;
 }
 
@@ -83,8 +83,6 @@ static int forget_commit(struct removal *r, const char *commit, struct trit_erro
     struct removal notes = {.cache = r->cache};
     if (cache_read_main(r->cache, &main_commit) && !strcmp(main_commit.id, commit))
         rc = remove_path(&notes, cache_path(r->cache, "refs/main"), err);
-    if (!rc)
-        rc = remove_path(&notes, cache_path(r->cache, CACHE_DRAFT), err);
     if (!rc)
         rc = remove_path(&notes, cache_path(r->cache, "trees/%s.json", commit), err);
     return rc ? rc : remove_path(&notes, cache_path(r->cache, "trit/%s.json", commit), err);
@@ -109,7 +107,7 @@ int store_remove(const char *model, uint64_t *freed, struct trit_error *err)
     struct copies copies = {0};
     struct removal r = {.cache = &copies.cache};
     int rc = name_parse_remote(&name, model, err);
-    if (rc && !access(model, F_OK))
+    if (rc && !os_access(model, 0))
         return fail(err, TRIT_E_ARGUMENT,
                     "%s: trit removes downloads by name, never a path; `trit list` shows the names",
                     model);

@@ -1,5 +1,6 @@
 #include "hub/settings.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,39 +10,78 @@ enum { TOKEN_LIMIT = 16 << 10, DEFAULT_TIMEOUT = 30, LONGEST_TIMEOUT = 3600 };
 
 static const char *variable(const char *name)
 {
-    const char *value = getenv(name);
+    const char *value = os_getenv(name);
     return value && *value ? value : NULL;
 }
 
-/* Appends the variable's value, with "~" expanded, and then `tail`. False if it is unset. */
-static bool append_path(struct bytes *out, const char *name, const char *tail)
+static bool is_on(const char *value)
 {
-    const char *value = variable(name), *home = variable("HOME");
+    static const char *const yes[] = {"1", "on", "yes", "true"};
+    for (size_t i = 0; value && i < COUNT_OF(yes); i++)
+        if (!strcasecmp(value, yes[i]))
+            return true;
+    return false;
+}
+
+/* Appends the value of the $NAME or ${NAME} that starts the text, and returns its length there. As
+ * in Python's expandvars(), one that is not set stays as it is, and this returns 0. */
+static size_t append_reference(struct bytes *out, const char *text)
+{
+    const bool braced = text[1] == '{';
+    const char *start = text + 1 + braced;
+    size_t size = 0;
+    while (isalnum((unsigned char)start[size]) || start[size] == '_')
+        size++;
+    char name[256];
+    snprintf(name, sizeof name, "%.*s", (int)size, start);
+    const char *value = size && (!braced || start[size] == '}') ? os_getenv(name) : NULL;
     if (!value)
-        return false;
-    if (home && value[0] == '~' && (!value[1] || value[1] == '/'))
-        bytes_printf(out, "%s%s", home, value + 1);
-    else
-        bytes_puts(out, value);
+        return 0;
+    bytes_puts(out, value);
+    return 1 + size + 2 * (size_t)braced;
+}
+
+static void drop_last_slashes(struct bytes *out)
+{
     while (out->size && out->data[out->size - 1] == '/')
         bytes_truncate(out, out->size - 1);
-    bytes_puts(out, tail);
+}
+
+/* Appends the variable's value, with "~" and other variables expanded, or returns false. */
+static bool append_path(struct bytes *out, const char *name)
+{
+    const char *value = variable(name);
+    if (!value)
+        return false;
+    value += value[0] == '~' && (!value[1] || value[1] == '/') && os_user_folder(out, OS_HOME);
+    while (*value) {
+        const size_t taken = *value == '$' ? append_reference(out, value) : 0;
+        bytes_append(out, value, !taken);
+        value += max_size(taken, 1);
+    }
+    drop_last_slashes(out);
     return true;
 }
 
+/* Appends Hugging Face's home folder and then `tail`, or returns false. */
 static bool append_in_home(struct bytes *out, const char *tail)
 {
-    bool found = append_path(out, "HF_HOME", "") ||
-                 append_path(out, "XDG_CACHE_HOME", "/huggingface") ||
-                 append_path(out, "HOME", "/.cache/huggingface");
-    if (found)
+    if (append_path(out, "HF_HOME")) {
         bytes_puts(out, tail);
-    return found;
+    } else if (append_path(out, "XDG_CACHE_HOME")) {
+        bytes_printf(out, "/huggingface%s", tail);
+    } else if (os_user_folder(out, OS_HOME)) {
+        drop_last_slashes(out);
+        bytes_printf(out, "/.cache/huggingface%s", tail);
+    } else {
+        return false;
+    }
+    return true;
 }
 
 int settings_cache_root(struct bytes *out, struct trit_error *err)
 {
-    if (!append_path(out, "HF_HUB_CACHE", "") && !append_path(out, "HUGGINGFACE_HUB_CACHE", "") &&
+    if (!append_path(out, "HF_HUB_CACHE") && !append_path(out, "HUGGINGFACE_HUB_CACHE") &&
         !append_in_home(out, "/hub"))
         return fail(err, TRIT_E_IO, "no folder for the model cache; set HOME or HF_HUB_CACHE");
     return out->failed ? fail_nomem(err) : 0;
@@ -49,8 +89,9 @@ int settings_cache_root(struct bytes *out, struct trit_error *err)
 
 int settings_endpoint(struct bytes *out, struct trit_error *err)
 {
-    if (!append_path(out, "HF_ENDPOINT", ""))
-        bytes_puts(out, "https://huggingface.co");
+    const char *mirror = variable("HF_ENDPOINT");
+    bytes_puts(out, mirror ? mirror : "https://huggingface.co");
+    drop_last_slashes(out);
     return out->failed ? fail_nomem(err) : 0;
 }
 
@@ -70,13 +111,15 @@ static int clean_token(struct bytes *out, const char *text, const char *source,
 
 int settings_token(struct bytes *out, struct trit_error *err)
 {
-    const char *token = variable("HF_TOKEN");
-    if (token)
-        return clean_token(out, token, "HF_TOKEN", err);
+    if (!settings_may_send_token())
+        return 0;
+    const char *name = variable("HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
+    if (variable(name))
+        return clean_token(out, variable(name), name, err);
 
     struct bytes path = {0}, text = {0};
     int rc = TRIT_E_NOT_FOUND;
-    if (append_path(&path, "HF_TOKEN_PATH", "") || append_in_home(&path, "/token"))
+    if (append_path(&path, "HF_TOKEN_PATH") || append_in_home(&path, "/token"))
         rc = path.failed ? fail_nomem(err) : file_read_text(path.data, TOKEN_LIMIT, &text, err);
     if (!rc)
         rc = clean_token(out, text.data, path.data, err);
@@ -85,19 +128,27 @@ int settings_token(struct bytes *out, struct trit_error *err)
     return rc == TRIT_E_NOT_FOUND ? 0 : rc;
 }
 
-bool settings_offline(void)
+bool settings_may_send_token(void)
 {
-    static const char *const yes[] = {"1", "on", "yes", "true"};
-    const char *value = variable("HF_HUB_OFFLINE");
-    for (size_t i = 0; value && i < COUNT_OF(yes); i++)
-        if (!strcasecmp(value, yes[i]))
-            return true;
-    return false;
+    return !is_on(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
 }
 
-long settings_timeout(void)
+bool settings_may_link(void)
 {
-    const char *value = variable("HF_HUB_DOWNLOAD_TIMEOUT");
+    return !is_on(variable("HF_HUB_DISABLE_SYMLINKS"));
+}
+
+const char *settings_offline(void)
+{
+    const char *name = variable("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE";
+    return is_on(variable(name)) ? name : NULL;
+}
+
+long settings_timeout(bool metadata)
+{
+    const char *value = metadata ? variable("HF_HUB_ETAG_TIMEOUT") : NULL;
+    if (!value)
+        value = variable("HF_HUB_DOWNLOAD_TIMEOUT");
     long seconds = value ? strtol(value, NULL, 10) : 0;
     if (seconds <= 0)
         return DEFAULT_TIMEOUT;

@@ -12,9 +12,14 @@ int settings_endpoint(struct bytes *out, struct trit_error *err);
 /* The access token, fit for a header; `out` stays empty if there is none. */
 int settings_token(struct bytes *out, struct trit_error *err);
 
-bool settings_offline(void);
-/* Seconds of silence after which a connection counts as lost. */
-long settings_timeout(void);
+bool settings_may_send_token(void);
+/* False means that snapshots hold the files themselves, and not links to blobs. */
+bool settings_may_link(void);
+/* Returns the name of the variable that forbids the network, or NULL if none does. */
+const char *settings_offline(void);
+/* Returns the seconds of silence after which a connection counts as lost. `metadata` is for the
+ * requests that only ask about a file. */
+long settings_timeout(bool metadata);
 /* Trusted certificates; NULL for libcurl's own. */
 const char *settings_ca_file(void);
 const char *settings_ca_folder(void);

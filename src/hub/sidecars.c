@@ -5,15 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "hub/local.h"
+#include "hub/owner.h"
 #include "model/draft/draft.h"
 #include "model/vision/vision.h"
-
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
 
 /* Gathering */
 
@@ -43,35 +39,58 @@ static int add_if_sidecar(struct sidecar_list *list, char *path, const char *mod
     struct sidecar found = {.path = path};
     bool wanted = kind_of(&found.kind, path);
     for (size_t i = 0; i < list->count; i++)
-        wanted &= strcmp(base_name(list->items[i].path), base_name(path)) != 0;
+        wanted &= strcmp(path_base_name(list->items[i].path), path_base_name(path)) != 0;
     struct sidecar *items = wanted ? realloc(list->items, (list->count + 1) * sizeof *items) : NULL;
     if (!items) {
         free(path);
         return wanted ? fail_nomem(err) : 0;
     }
-    found.likeness = common_start(base_name(path), base_name(model));
+    found.likeness = common_start(path_base_name(path), path_base_name(model));
     list->items = items;
     items[list->count++] = found;
     return 0;
 }
 
-/* A folder that cannot be listed has none. */
-static int gather_beside(struct sidecar_list *list, const char *model, struct trit_error *err)
+/* Adds each GGUF file in the model's folder to `list` or to `neighbours`. A folder that cannot be
+ * listed has none. */
+static int gather_beside(struct sidecar_list *list, struct listing *neighbours, const char *model,
+                         struct trit_error *err)
 {
     const char *slash = strrchr(model, '/');
     char *folder = path_is_folder(model) ? strdup(model)
                    : slash               ? strndup(model, max_size((size_t)(slash - model), 1))
                                          : strdup(".");
-    struct listing names = {0};
-    int rc = 0;
-    if (!folder || cache_read_folder(folder, &names, NULL) == TRIT_E_NOMEM)
-        rc = fail_nomem(err);
-    for (size_t i = 0; !rc && i < names.count; i++)
-        if (name_ends_with(names.files[i].path, ".gguf"))
-            rc = add_if_sidecar(list, path_join(folder, names.files[i].path), model, err);
-    listing_free(&names);
+    struct os_names names = {0};
+    int rc = !folder || os_list_folder(&names, folder) == ENOMEM ? fail_nomem(err) : 0;
+    for (size_t i = 0; !rc && i < names.count; i++) {
+        const char *name = names.items[i];
+        const size_t before = list->count;
+        if (name_ends_with(name, ".gguf"))
+            rc = add_if_sidecar(list, path_join(folder, name), model, err);
+        if (!rc && list->count == before && choose_is_model(name))
+            rc = listing_add(neighbours, name, 0, NULL, err);
+    }
+    os_names_free(&names);
     free(folder);
     return rc;
+}
+
+/* Adds the models of the repository that `model` came from, whether or not they are downloaded. */
+static int gather_published(struct listing *neighbours, const char *model, struct trit_error *err)
+{
+    struct cache_place place;
+    struct cache cache;
+    struct listing files = {0};
+    if (!cache_place_of(&place, model))
+        return 0;
+    int rc = cache_init(&cache, place.repo, err);
+    if (!rc)
+        rc = cache_read_listing(&cache, place.commit.id, &files, err);
+    for (size_t i = 0; !rc && i < files.count; i++)
+        if (choose_is_model(files.files[i].path))
+            rc = listing_add(neighbours, files.files[i].path, 0, NULL, err);
+    listing_free(&files);
+    return rc == TRIT_E_NOMEM ? rc : 0;
 }
 
 int sidecars_hub_name(char **out, const char *model_path, const char *kind, struct trit_error *err)
@@ -103,25 +122,11 @@ static int gather_download(struct sidecar_list *list, const char *model, const c
 
 /* Judging */
 
-/* Generations of Bonsai have the same shapes, so that only a name tells their sidecars apart. */
-static int check_publisher(const struct sidecar *s, const char *model, struct trit_error *err)
-{
-    const struct catalog_model *entry = catalog_by_path(model);
-    const struct catalog_file *published = catalog_sidecar_by_path(s->path);
-    if (!entry || !published)
-        return 0;
-    for (size_t i = 0; i < entry->n_sidecars; i++)
-        if (!strcmp(entry->sidecars[i].sha256, published->sha256))
-            return 0;
-    return fail(err, TRIT_E_ARGUMENT, "%s: published for another model than %s", s->path,
-                entry->name);
-}
-
-static void probe(struct sidecar *s, const struct checkpoint *c)
+static void probe(struct sidecar *s, const struct checkpoint *c, const struct listing *neighbours)
 {
     struct vision_info tower;
     struct drafter_info drafter;
-    if (check_publisher(s, c->path, &s->misfit))
+    if (owner_check(s->path, c->path, neighbours, &s->misfit))
         return;
     if (s->kind == SIDECAR_TOWER && !vision_probe(&tower, c, s->path, true, &s->misfit))
         s->memory_bytes = tower.memory_bytes;
@@ -144,9 +149,12 @@ static int best_first(const void *a, const void *b)
     return strcmp(x->path, y->path);
 }
 
-int sidecars_list(struct sidecar_list *out, const char *model_path, struct trit_error *err)
+static int gather_and_judge(struct sidecar_list *out, struct listing *neighbours,
+                            const char *model_path, struct trit_error *err)
 {
-    int rc = gather_beside(out, model_path, err);
+    int rc = gather_beside(out, neighbours, model_path, err);
+    if (!rc)
+        rc = gather_published(neighbours, model_path, err);
     if (!rc)
         rc = gather_download(out, model_path, TOWER_PACKING, err);
     if (!rc)
@@ -158,12 +166,20 @@ int sidecars_list(struct sidecar_list *out, const char *model_path, struct trit_
     if (rc)
         return rc;
     for (size_t i = 0; i < out->count; i++)
-        probe(&out->items[i], c);
+        probe(&out->items[i], c, neighbours);
     qsort(out->items, out->count, sizeof *out->items, best_first);
     out->own_tower = !vision_probe(&(struct vision_info){0}, c, NULL, true, NULL);
     out->own_drafter = !c->plan->mtp_fault.status;
     checkpoint_close(c);
     return 0;
+}
+
+int sidecars_list(struct sidecar_list *out, const char *model_path, struct trit_error *err)
+{
+    struct listing neighbours = {0};
+    const int rc = gather_and_judge(out, &neighbours, model_path, err);
+    listing_free(&neighbours);
+    return rc;
 }
 
 void sidecar_list_free(struct sidecar_list *list)
@@ -213,10 +229,14 @@ bool sidecars_tower_is_published(const char *model_path)
     char *text = NULL;
     struct model_name name;
     struct copies copies = {0};
+    struct listing neighbours = {0};
     bool known =
         !path_is_folder(model_path) && !sidecars_hub_name(&text, model_path, TOWER_PACKING, NULL) &&
         !name_parse_remote(&name, text, NULL) && !local_copies(&copies, &name, false, NULL) &&
-        copies.count && !local_complete(&copies);
+        copies.count && !local_complete(&copies) &&
+        !gather_published(&neighbours, model_path, NULL) &&
+        !owner_check(copies.items[0].choice.listing.files[0].path, model_path, &neighbours, NULL);
+    listing_free(&neighbours);
     local_free(&copies);
     free(text);
     return known;

@@ -57,7 +57,7 @@ static int survey_name(struct survey *s, const char *base, const char *packing,
     const struct copy *copy = rc ? NULL : best_copy(&copies);
     if (copy) {
         const struct repo_file *first = &copy->choice.listing.files[0];
-        bytes_printf(&key, "%s %s %s", name.repo, first->digest, first->path);
+        bytes_printf(&key, "%s %s %s", copies.cache.folder, first->digest, first->path);
         if (key.failed)
             rc = fail_nomem(err);
         else if (!listing_find(&s->seen, key.data))

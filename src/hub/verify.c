@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "hub/checksum.h"
 
 /* A link names its blob; where there are no links, the saved listing tells. */
@@ -24,30 +25,11 @@ static struct blob_name hub_digest(const char *path)
 
 static const struct catalog_file *published_as(const char *path)
 {
-    const char *slash = strrchr(path, '/');
     const struct catalog_model *entry = catalog_by_path(path);
     for (size_t i = 0; entry && i < entry->n_files; i++)
-        if (!strcasecmp(entry->files[i].name, slash ? slash + 1 : path))
+        if (!strcasecmp(entry->files[i].name, path_base_name(path)))
             return &entry->files[i];
     return catalog_sidecar_by_path(path);
-}
-
-/* The hub knows a small file by git's name for it. */
-static int git_digest(struct blob_name *out, const char *path, const char *expected,
-                      struct trit_error *err)
-{
-    struct file file = {0};
-    struct checksum sum = {0};
-    int rc = file_open(&file, path, err);
-    if (!rc)
-        rc = checksum_start(&sum, expected, file.size, err);
-    if (!rc)
-        rc = checksum_add_file(&sum, &file, NULL, err);
-    if (!rc)
-        *out = checksum_finish(&sum);
-    checksum_free(&sum);
-    file_close(&file);
-    return rc;
 }
 
 int verify_file(struct verify_result *out, const char *path, const char *expected,
@@ -72,7 +54,7 @@ int verify_file(struct verify_result *out, const char *path, const char *expecte
     bool by_git = expected && strlen(expected) == SHA1_DIGITS;
     int rc = digest_file(&digest, path, progress, err);
     if (!rc && by_git)
-        rc = git_digest(&git, path, expected, err);
+        rc = checksum_file(&git, path, expected, NULL, err);
     if (rc)
         return rc;
     out->sha256 = digest_hex(&digest);

@@ -2,9 +2,7 @@
 #include "image/image.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "image/raster.h"
@@ -23,8 +21,8 @@ static const struct format {
     {"GIF", {"GIF8?a", 6}, NULL, decode_gif},
     {"AVIF", {"????ftypavi", 11}, NULL, NULL},
     {"AVIF", {"????ftypm?f1", 12}, "avif", NULL},
-    {"HEIC", {"????ftyphe", 10}, NULL, NULL},
-    {"HEIC", {"????ftypm?f1", 12}, NULL, NULL},
+    {"HEIC", {"????ftyphe", 10}, NULL, decode_heic},
+    {"HEIC", {"????ftypm?f1", 12}, NULL, decode_heic},
     {"video", {"????ftyp", 8}, NULL, NULL},
     {"JPEG XL", {"\xff\x0a", 2}, NULL, NULL},
     {"JPEG XL", {"????JXL ", 8}, NULL, NULL},
@@ -116,13 +114,8 @@ int image_load(struct trit_image *out, struct span file, const struct image_limi
 int image_load_path(struct trit_image *out, const char *path, const struct image_limits *limits,
                     struct trit_error *err)
 {
-    const int fd = open(path, O_RDONLY | O_CLOEXEC), cause = errno;
-    if (fd < 0)
-        return fail(err, cause == ENOENT ? TRIT_E_NOT_FOUND : TRIT_E_IO, "%s: %s", path,
-                    strerror(cause));
     struct bytes file = {0};
-    int rc = file_read_stream(fd, path, IMAGE_MAX_BYTES, &file, err);
-    close(fd);
+    int rc = file_read(path, IMAGE_MAX_BYTES, &file, err);
     if (!rc) {
         rc = image_load(out, bytes_span(&file), limits, err);
         if (rc)

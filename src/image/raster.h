@@ -32,6 +32,7 @@ int raster_finish(struct trit_image *out, struct raster *r, struct trit_error *e
 int decode_jpeg(struct raster *r, struct span file, struct trit_error *err);
 int decode_png(struct raster *r, struct span file, struct trit_error *err);
 int decode_webp(struct raster *r, struct span file, struct trit_error *err);
+int decode_heic(struct raster *r, struct span file, struct trit_error *err);
 int decode_gif(struct raster *r, struct span file, struct trit_error *err);
 
 #endif

@@ -49,7 +49,7 @@ class Gguf:
 
 
 def convert(trit, source, out, *flags):
-    assert trit("convert", source, out, *flags).stdout == ""
+    assert trit("convert", source, out, "--force", *flags).stdout == ""
     return Gguf(out)
 
 
@@ -145,8 +145,8 @@ def test_a_float_checkpoint_gives_the_same_bits(trit, fixtures, tmp_path, name):
 def test_q8_0_rounds_to_the_nearest_step(trit, tmp_path):
     source, out = variants.folder(tmp_path / "in", "hf", "tied"), tmp_path / "out"
     exact = convert(trit, source, out)
-    assert "--lossy" in trit.refuses("convert", source, out, "--type", "Q8_0")
-    assert "were rounded" in trit("convert", source, out, "--type", "Q8_0", "--lossy").stderr
+    assert "--lossy" in trit.refuses("convert", source, out, "--type", "Q8_0", "--force")
+    assert "were rounded" in trit("convert", source, out, "--type", "Q8_0", "--lossy", "--force").stderr
     ours = Gguf(out).tensors
     blocks = np.frombuffer(ours["blk.0.ffn_up.weight"][2], [("scale", "<f2", 1), ("codes", "i1", 32)])
     x, step = exact.floats("blk.0.ffn_up.weight").reshape(-1, 32), blocks["scale"].astype(float)
@@ -171,7 +171,7 @@ def test_a_loss_is_refused_unless_it_is_asked_for(trit, tmp_path, kind):
     model = variants.gguf("untied")
     source, out = model.write(tmp_path / "in"), tmp_path / "out"
     out.write_text("precious")
-    assert f"{kind} cannot hold" in trit.refuses("convert", source, out, "--type", kind)
+    assert f"{kind} cannot hold" in trit.refuses("convert", source, out, "--type", kind, "--force")
     assert out.read_text() == "precious" and sorted(tmp_path.iterdir()) == [source, out]
 
     ours = convert(trit, source, out, "--type", kind, "--lossy").tensors["blk.0.ffn_up.weight"][2]

@@ -161,7 +161,8 @@ def test_a_bad_line_is_reported_by_number(trit, tmp_path, line, complaint):
 def test_files_that_are_no_suite(trit, tmp_path):
     for data, complaint in [
         (b"\n", "has no cases"),
-        ("{}".encode("utf-16"), "UTF-16; save it as UTF-8"),
+        ("\n[]".encode("utf-16"), "line 2: not a JSON object"),
+        ("{}".encode("utf-32"), "UTF-32; save it as UTF-8"),
         (b'{"trit_suite": 2}', "only suites of version 1"),
         (gzip.compress(b"\n" * 999)[:-6], "damaged or cut short"),
     ]:

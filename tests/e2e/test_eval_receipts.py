@@ -140,6 +140,12 @@ def test_compare_tells_outputs_apart_where_scores_agree(desk):
     assert len({run["output_sha256"] for run in json.loads(desk.trit("eval", "compare", a, b, "--json").stdout)}) == 2
 
     assert "would overwrite" in desk.trit.refuses("eval", "compare", a, b, "--html", b, status=2)
+    page = desk.folder / "index.html"
+    page.write_text("<!doctype html>\n<title>Mine</title>")
+    assert "--force" in desk.trit("eval", "compare", a, b, "--html", page, status=1).stderr
+    assert "Mine" in page.read_text()
+    for flags in (["--force"], []):
+        desk.trit("eval", "compare", a, b, "--html", page, *flags)
     desk.model.say("yes")
     desk.run(desk.suite(YES))
     assert "another suite" in desk.trit.refuses("eval", "compare", a, desk.receipt)

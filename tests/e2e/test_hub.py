@@ -605,7 +605,8 @@ def test_the_token_file(trit, hub, tmp_path):
     (tmp_path / "token").write_bytes(b"\xef\xbb\xbfhf_file\r\n")
     for env in ({"HF_HOME": tmp_path}, {"HF_TOKEN_PATH": tmp_path / "token"}):
         trit.refuses("pull", "o/none", env=env)
-        assert hub.seen.pop().headers["Authorization"] == "Bearer hf_file"
+        assert [seen.headers.get("Authorization") for seen in hub.seen] == ["Bearer hf_file", None]
+        hub.seen.clear()
     message = trit.refuses("pull", "o/n", env={"HF_TOKEN": "hf_a\r\nX-Other: 1"})
     assert "not an access token" in message and "hf_a" not in message and hub.seen == []
 
@@ -659,7 +660,7 @@ def test_rm_takes_only_what_was_named(trit, hub, family, cache):
     assert not gone.is_symlink() and not blob.exists() and kept.exists() and other.exists()
     assert "not downloaded" in trit.refuses("rm", "o/f:Q2_0")
     assert trit("rm", "o/none", "o/f", "o/n", status=1).stdout.count("removed") == 2
-    assert [path.name for path in cache.iterdir()] == [".locks"]
+    assert sorted(path.name for path in cache.iterdir()) == [".locks", "CACHEDIR.TAG"]
 
 
 def test_rm_keeps_a_blob_that_another_snapshot_uses(trit, hub, cache):

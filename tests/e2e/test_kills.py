@@ -16,7 +16,7 @@ from served import PATIENCE, until
 from test_hub import INDEX, SHARDS, SMALL, WEIGHTS
 
 CHANGES = "/^(write|pwrite64|rename|symlink|link|unlink|mkdir|fsync|ftruncate)(at2?)?$"
-RENAMES = "/^rename"
+RENAMES = "/^(rename|link)"
 # A few points under the sanitizers, and all of them in the full run.
 sweep = pytest.mark.parametrize(
     "calls", [RENAMES, pytest.param(CHANGES, marks=[pytest.mark.slow, pytest.mark.release])], ids=["renames", "all"]
@@ -139,7 +139,7 @@ def test_processes_that_pull_one_model_at_once(trit, hub, folder, victim):
         for pull in pulls:
             pull.kill()
     assert hub.ranges() == [None] + ["bytes=70000-"] * (victim == 0)
-    assert sorted(name.split("/")[1] for name in tree(folder)) == ["blobs", "refs", "snapshots", "trit"]
+    assert sorted(name.split("/")[1] for name in tree(folder) if "/" in name) == ["blobs", "refs", "snapshots", "trit"]
 
 
 # Conversions
@@ -152,7 +152,7 @@ NO_PROC = ("-e", "inject=/^f?access:error=ENOENT")  # then trit does as on a fil
 def test_a_conversion(trit, fixtures, folder, calls, old, faults):
     for name, data in old.items():
         (folder / name).write_bytes(data)
-    args = ("convert", fixtures / "dense-1bit-Q1_0.gguf", folder / "out", "--type", "Q1_0")
+    args = ("convert", fixtures / "dense-1bit-Q1_0.gguf", folder / "out", "--type", "Q1_0", "--force")
     killer, littered = Killer(trit, folder, *args, faults=faults), 0
     points, expected = killer.points(calls), tree(folder)
     assert expected["out"].startswith(b"GGUF")

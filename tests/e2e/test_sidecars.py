@@ -123,3 +123,42 @@ def test_a_drafter_may_be_named_by_its_repository(trit, hub, fixtures, tmp_path)
     model = place(tmp_path, fixtures, {"m.gguf": "hybrid-1bit-Q1_0.gguf"})
     assert "speculation dspark" in speak(trit, model, "-md", "o/n")
     assert listed(trit) == [[], ["o/n:drafter"]]
+
+
+@pytest.mark.parametrize(
+    ("model", "others", "tower", "belongs"),
+    [
+        ("dog.gguf", ["cat.gguf"], "cat-mmproj.gguf", False),
+        ("dog.gguf", ["cat.gguf"], "cat-eyes.gguf", False),
+        ("dog.gguf", [], "mmproj-Cat-F16.gguf", False),
+        ("cat-2B-Q8_0.gguf", [], "cat-9B-mmproj-Q8_0.gguf", False),
+        ("cat-tuned.gguf", ["cat.gguf"], "cat-mmproj.gguf", False),
+        ("cat.gguf", ["cat-tuned.gguf"], "cat-tuned-mmproj.gguf", False),
+        ("cat.gguf", ["dog.gguf", "cat-tuned.gguf"], "cat-mmproj.gguf", True),
+        ("Cat-Q4_K_M.gguf", ["Cat-F16.gguf"], "mmproj-cat-f16.gguf", True),
+        ("cat-PQ2_0.gguf", [], "mmproj-model-f16.gguf", True),
+    ],
+)
+def test_another_models_tower_is_used_only_by_name(trit, fixtures, tmp_path, model, others, tower, belongs):
+    path = place(tmp_path, fixtures, dict.fromkeys([model, *others], "vision/model-PQ2_0.gguf") | {tower: TOWER})
+    assert used(trit, path) == [tower] * belongs
+    look = ["logits", path, "--tokens", f"{START},{PAD},{END}", "--image", fixtures / "vision/first.png", "--out", "-"]
+    trit(*look, status=int(not belongs))
+    trit(*look, "--mmproj", tmp_path / tower)
+
+
+def test_another_models_drafter_is_used_only_by_name(trit, fixtures, tmp_path):
+    model = place(tmp_path, fixtures, {"dog.gguf": "hybrid-1bit-Q1_0.gguf", "cat-dspark.gguf": DRAFTER})
+    said = speak(trit, model)
+    assert "named for another model" in said and "speculation dspark" not in said
+    assert "speculation dspark" in speak(trit, model, "-md", tmp_path / "cat-dspark.gguf")
+
+
+def test_another_models_tower_is_not_downloaded(trit, hub, fixtures):
+    files = dict.fromkeys(["cat-PQ2_0.gguf", "dog-PQ2_0.gguf"], "vision/model-PQ2_0.gguf") | {"cat-mmproj.gguf": TOWER}
+    hub.publish("o/n", {name: (fixtures / source).read_bytes() for name, source in files.items()})
+    look = ["--tokens", f"{START},{PAD},{END}", "--image", fixtures / "vision/first.png", "--out", "-"]
+    trit.refuses("logits", "o/n:dog-PQ2_0.gguf", *look)
+    assert listed(trit)[1] == []
+    trit("logits", "o/n:cat-PQ2_0.gguf", *look)
+    trit.refuses("logits", "o/n:dog-PQ2_0.gguf", *look)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Remake tests/data/images. Needs numpy, Pillow and transformers.
+"""Remake tests/data/images. Needs numpy, Pillow, transformers and libheif's heif-enc.
 
 Each file under good/ has Pillow's reading of it beside it, as NAME.ppm. Each line of fitted.txt gives a size and
 limits in tokens, then the size and the SHA-256 of what Qwen's processor makes of pattern() at that size.
@@ -8,8 +8,11 @@ limits in tokens, then the size and the SHA-256 of what Qwen's processor makes o
 import hashlib
 import io
 import struct
+import subprocess
+import tempfile
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -133,6 +136,31 @@ def fitted(width: int, height: int, least: int, most: int) -> str:
     )
 
 
+def write_heics() -> None:
+    """Each shows 96 by 64 pixels: red and green above blue and white."""
+    corners = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 255]]], np.uint8)
+    rgb = Image.fromarray(corners.repeat(32, 0).repeat(48, 1))
+    clear = rgb.convert("RGBA")
+    clear.paste((0, 0, 0, 0), (48, 32, 96, 64))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    sources = {
+        "plain.png": saved(rgb, "PNG"),
+        "clear.png": saved(clear, "PNG"),
+        "turned.jpg": saved(rgb.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif, quality=100),
+    }
+    (OUT / "heic").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in sources.items():
+            source = Path(folder, name)
+            source.write_bytes(data)
+            subprocess.run(["heif-enc", "-q", "90", "-o", OUT / "heic" / f"{source.stem}.heic", source], check=True)
+    # A phone states the turn both in EXIF and in an irot box, which this encoder does not write. The box of bit
+    # depths, which a decoder can do without, becomes one: three quarter turns anticlockwise.
+    turned = OUT / "heic" / "turned.heic"
+    turned.write_bytes(turned.read_bytes().replace(b"pixi\0", b"irot\3"))
+
+
 def main() -> None:
     rgb = Image.fromarray(picture(WIDTH, HEIGHT))
     alpha = np.clip(np.arange(WIDTH * HEIGHT) - 100, 0, 255).reshape(HEIGHT, WIDTH).astype(np.uint8)
@@ -144,6 +172,7 @@ def main() -> None:
         as_seen(data).save(OUT / "good" / f"{name}.ppm")
     for kind in ("AVIF", "BMP", "TIFF"):
         (OUT / "foreign" / kind).write_bytes(saved(rgb.resize((4, 4)), kind))
+    write_heics()
     (OUT / "fitted.txt").write_text("".join(fitted(*case) for case in FITS))
 
 

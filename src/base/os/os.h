@@ -151,6 +151,8 @@ struct os_draft {
 /* The flags are OS_NEW and those after it, but for OS_NO_WAIT. A link at `path` is replaced, not
  * followed. On failure there is nothing to discard, though doing so is harmless. */
 int os_draft_open(struct os_draft *d, const char *path, unsigned flags);
+/* Writes at once. The caller uses either this or the stream, not both. */
+int os_draft_write(struct os_draft *d, const void *data, size_t size);
 /* Either call ends the draft. A commit that fails leaves the target as it was. */
 int os_draft_commit(struct os_draft *d);
 void os_draft_discard(struct os_draft *d);

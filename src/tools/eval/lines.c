@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <zlib.h>
 
+#include "base/utf8.h"
+
 struct span span_take_line(struct span *text)
 {
     const char *end = memchr(text->data, '\n', text->size);
@@ -48,9 +50,10 @@ int lines_read(const char *path, size_t limit, struct bytes *out, struct trit_er
         return fail(err, TRIT_E_NOT_FOUND, "%s: no such file", path);
     if (!file)
         return fail(err, TRIT_E_IO, "%s: %s", path, strerror(errno));
+    const size_t start = out->size;
     int rc = read_all(file, path, limit, out, err);
     gzclose(file);
-    return rc;
+    return rc ? rc : utf8_convert_utf16(out, start, path, err);
 }
 
 static int take_line(struct span line, size_t flags, line_fn *fn, void *user,

@@ -5,7 +5,8 @@
 #include "text/reply/scan.h"
 #include "tools/eval/fields.h"
 
-/* Appends a file or a pipe, gzipped or not. More than `limit` bytes of text are refused. */
+/* Appends a file or a pipe, gzipped or not, in UTF-8 or UTF-16. More than `limit` bytes of text are
+ * refused. */
 int lines_read(const char *path, size_t limit, struct bytes *out, struct trit_error *err);
 
 /* `object` is what `line` says. Both are borrowed. */

@@ -47,6 +47,13 @@ static void test_cgroup_limits(void **state)
     put(root, "sys/fs/cgroup/pod/job/memory.current", "5000\n");
     put(root, "sys/fs/cgroup/pod/job/memory.stat", "anon 9\ninactive_file 300\nactive_file 700\n");
     assert_true(cgroup_limits(root).memory_left == 0x1p33 - 4000);
+    put(root, "sys/fs/cgroup/pod/job/memory.high", "max\n");
+    assert_true(cgroup_limits(root).memory == 0x1p33);
+    put(root, "sys/fs/cgroup/pod/job/memory.high", "1073741824\n");
+    assert_true(cgroup_limits(root).memory == 0x1p30);
+    assert_true(cgroup_limits(root).memory_left == 0x1p30 - 4000);
+    put(root, "sys/fs/cgroup/pod/job/memory.high", "17179869184\n");
+    assert_true(cgroup_limits(root).memory == 0x1p33);
 
     /* Version 1 in a container, whose own group is mounted as the root. */
     put(root, "proc/self/cgroup", "5:memory:/docker/a\n4:cpu,cpuacct:/docker/a\n");
@@ -68,8 +75,9 @@ struct machine {
     size_t threads;
     const char *atoms, *attribute;
     struct {
-        const char *cpus, *value;
+        const char *cpus, *value, *capacity;
     } kinds[3];
+    const char *low_power;
 };
 
 static void put_for_cpu(const char *root, size_t cpu, const char *name, const char *text)
@@ -85,6 +93,8 @@ static size_t threads_on(const struct machine *m)
     assert_non_null(mkdtemp(root));
     snprintf(text, sizeof text, "0-%zu\n", m->cpus - 1);
     put(root, "sys/devices/system/cpu/present", text);
+    if (m->low_power)
+        put(root, "sys/devices/cpu_lowpower/cpus", m->low_power);
     if (m->atoms)
         put(root, "sys/devices/cpu_atom/cpus", m->atoms);
     for (size_t cpu = 0; m->cores && cpu < m->cpus; cpu++) {
@@ -92,8 +102,11 @@ static size_t threads_on(const struct machine *m)
         snprintf(text, sizeof text, second < m->cpus ? "%zu,%zu\n" : "%zu\n", first, second);
         put_for_cpu(root, cpu, "topology/thread_siblings_list", text);
         for (size_t i = 0; i < COUNT_OF(m->kinds) && m->kinds[i].cpus; i++)
-            if (cpu_list_parse(m->kinds[i].cpus).has[cpu])
+            if (cpu_list_parse(m->kinds[i].cpus).has[cpu]) {
                 put_for_cpu(root, cpu, m->attribute, m->kinds[i].value);
+                if (m->kinds[i].capacity)
+                    put_for_cpu(root, cpu, "cpu_capacity", m->kinds[i].capacity);
+            }
     }
     const struct cpu_list usable = cpu_list_parse(m->usable);
     const size_t threads = count_fast_cores(root, &usable);
@@ -110,12 +123,23 @@ static void test_fast_physical_cores(void **state)
         {16, 8, "0-1,8", .threads = 2},
         {16, 8, "9,10,2000-4000", .threads = 2},
         {4, 0, "0-2", .threads = 3},
-        {16, 12, "0-15", 4, "4-11\n", CLOCK, {{"4-11", "3800000"}, {"0-3,12-15", "4900000"}}},
+        {16, 12, "0-15", 4, "4-11\n", CLOCK,
+         .kinds = {{"4-11", "3800000", NULL}, {"0-3,12-15", "4900000", NULL}}},
         {16, 12, "6-11", 6, .atoms = "4-11\n"},
-        {8, 8, "0-7", 4, NULL, CLOCK, {{"0-3", "1800000"}, {"4-6", "2400000"}, {"7", "2630000"}}},
-        {8, 8, "0-6", 3, NULL, CLOCK, {{"0-3", "1800000"}, {"4-6", "2400000"}, {"7", "2630000"}}},
-        {8, 8, "0-7", 8, NULL, CLOCK, {{"2-7", "4900000"}, {"0-1", "5100000"}}},
-        {10, 10, "0-9", 8, NULL, "cpu_capacity", {{"0-1", "485"}, {"2-9", "1024"}}},
+        {8, 8, "0-7", 4, NULL, CLOCK,
+         .kinds = {{"0-3", "1800000", NULL}, {"4-6", "2400000", NULL}, {"7", "2630000", NULL}}},
+        {8, 8, "0-6", 3, NULL, CLOCK,
+         .kinds = {{"0-3", "1800000", NULL}, {"4-6", "2400000", NULL}, {"7", "2630000", NULL}}},
+        {8, 8, "0-7", 8, NULL, CLOCK,
+         .kinds = {{"2-7", "4900000", NULL}, {"0-1", "5100000", NULL}}},
+        {10, 10, "0-9", 8, NULL, "cpu_capacity",
+         .kinds = {{"0-1", "485", NULL}, {"2-9", "1024", NULL}}},
+        /* These are an RK3588, an Arrow Lake-H, and a machine whose capacities say nothing. */
+        {8, 8, "0-7", 4, NULL, CLOCK,
+         .kinds = {{"0-3", "1800000", "414"}, {"4-7", "2400000", "1024"}}},
+        {16, 16, "0-15", 6, "6-13\n", .low_power = "14-15\n"},
+        {8, 8, "0-7", 4, NULL, CLOCK,
+         .kinds = {{"0-3", "1000000", "1024"}, {"4-7", "2400000", "1024"}}},
     };
     for (size_t i = 0; i < COUNT_OF(machines); i++)
         assert_int_equal(threads_on(&machines[i]), machines[i].threads);

@@ -161,8 +161,6 @@ static void other_formats_are_named(void **state)
         expect_refusal(bytes_span(&file), TRIT_E_UNSUPPORTED, saved[i]);
         bytes_free(&file);
     }
-    expect_refusal(BYTES("\0\0\0\030ftypheic\0\0\0\0mif1heic"), TRIT_E_UNSUPPORTED, "HEIC");
-    expect_refusal(BYTES("\0\0\0\030ftypmif1\0\0\0\0mif1heic"), TRIT_E_UNSUPPORTED, "HEIC");
     expect_refusal(BYTES("<?xml version='1.0'?>\n<svg/>"), TRIT_E_UNSUPPORTED, "SVG");
     expect_refusal(BYTES("%PDF-1.7\n"), TRIT_E_UNSUPPORTED, "PDF");
     expect_refusal(BYTES("<!DOCTYPE html><html><svg/>"), TRIT_E_UNSUPPORTED, "HTML");

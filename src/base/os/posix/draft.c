@@ -93,6 +93,11 @@ int os_draft_open(struct os_draft *d, const char *path, unsigned flags)
     return cause;
 }
 
+int os_draft_write(struct os_draft *d, const void *data, size_t size)
+{
+    return os_write(fileno(d->stream), data, size);
+}
+
 /* A hard link claims a name in one step. On a file system without them, a look has to do. */
 static int claim_target(const struct os_draft *d)
 {
@@ -164,7 +169,7 @@ int os_write_file(const char *path, const struct span *parts, size_t count, unsi
     struct os_draft d;
     int cause = os_draft_open(&d, path, flags);
     for (size_t i = 0; !cause && i < count; i++)
-        cause = os_write(fileno(d.stream), parts[i].data, parts[i].size);
+        cause = os_draft_write(&d, parts[i].data, parts[i].size);
     if (!cause)
         return os_draft_commit(&d);
     os_draft_discard(&d);
