@@ -33,7 +33,7 @@ only_os_calls_the_system() {
     local iso='assert|ctype|errno|fenv|float|inttypes|limits|locale|math|setjmp|std[a-z]*|string|time|wchar|wctype'
     local others='arm_neon|immintrin|cuda|cuda_fp16|gif_lib|histedit|jansson|jerror|jpeglib|pcre2|png|utf8proc|zlib'
     local folders='curl|event2|libexif|vulkan|webp'
-    local calls='f?open|fdopen|freopen|gzopen|popen|fileno|close|p?read|p?write|f?l?stat|access|rename|remove|unlink'
+    local calls='f?open|fdopen|freopen|gzopen|popen|fileno|close|pread|pwrite|f?l?stat|access|rename|remove|unlink'
     calls+='|mkdir|mk[ds]temp|mkostemp|realpath|flock|f(un)?lockfile|fcntl|ioctl|isatty|poll|(get|set|unset|put)env'
     calls+='|system|exec[lv][pe]?|posix_[a-z_]*|pthread_[a-z_]*|kill|raise|signal|sig[a-z]*(set|mask|action|wait)'
     calls+='|clock_gettime|nanosleep|u?sleep|(gm|local)time(_r)?|mmap|sysconf|dl(open|sym)'
@@ -41,7 +41,7 @@ only_os_calls_the_system() {
     local found
     found=$({
         grep -rnE '^ *# *include *<' src | grep -vE "<(($iso|$others)\\.h|($folders)/[^>]*)>"
-        grep -rnE --include='*.[ch]' "(^|[^[:alnum:]_.>])(($calls)\\([^)]|(v?fork|tmpfile)\\(\\))" src
+        grep -rnE --include='*.[ch]' "(^|[^[:alnum:]_.>])(($calls)\\([^)]|(read|write)\([a-z_>.-]*fd,|(v?fork|tmpfile)\\(\\))" src
     } | grep -v '^src/base/os/' || true)
     [[ -z $found ]] || { echo "$found" && false; }
 }

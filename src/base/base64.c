@@ -1,38 +1,36 @@
 #include "base/base64.h"
 
-#include <openssl/evp.h>
-
-/* A piece is a whole number of groups, both as data (3 bytes) and as text (4). */
-enum { PIECE = 768 };
+static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 void base64_encode(struct bytes *out, struct span data)
 {
-    unsigned char text[2 * PIECE];
-    for (size_t at = 0; at < data.size; at += PIECE) {
-        int size = EVP_EncodeBlock(text, (const unsigned char *)data.data + at,
-                                   (int)min_size(PIECE, data.size - at));
-        bytes_append(out, text, (size_t)size);
+    for (size_t at = 0; at < data.size; at += 3) {
+        const size_t size = min_size(3, data.size - at);
+        uint32_t group = 0;
+        for (size_t i = 0; i < size; i++)
+            group |= (uint32_t)(uint8_t)data.data[at + i] << (16 - 8 * i);
+        char text[] = "====";
+        for (size_t i = 0; i <= size; i++)
+            text[i] = DIGITS[group >> (18 - 6 * i) & 63];
+        bytes_append(out, text, 4);
     }
 }
 
 bool base64_decode(struct bytes *out, struct span text)
 {
-    EVP_ENCODE_CTX *context = EVP_ENCODE_CTX_new();
-    if (!context) {
-        out->failed = true;
-        return false;
+    uint32_t bits = 0;
+    size_t digits = 0, padding = 0;
+    for (const char *c = text.data; c < text.data + text.size; c++) {
+        const char *digit = memchr(DIGITS, *c, 64);
+        if (digit && !padding) {
+            bits = bits << 6 | (uint32_t)(digit - DIGITS);
+            if (digits++ % 4) /* Each digit but the first of its group completes a byte. */
+                bytes_append(out, &(uint8_t){(uint8_t)(bits >> (6 * digits % 8))}, 1);
+        } else if (*c == '=') {
+            padding++;
+        } else if (!*c || !strchr(" \t\r\n", *c)) {
+            return false;
+        }
     }
-    EVP_DecodeInit(context);
-    unsigned char data[2 * PIECE];
-    int size = 0;
-    bool valid = true;
-    for (size_t at = 0; valid && at < text.size; at += PIECE) {
-        valid = EVP_DecodeUpdate(context, data, &size, (const unsigned char *)text.data + at,
-                                 (int)min_size(PIECE, text.size - at)) >= 0;
-        bytes_append(out, data, valid ? (size_t)size : 0);
-    }
-    valid = valid && EVP_DecodeFinal(context, data, &size) == 1;
-    bytes_append(out, data, valid ? (size_t)size : 0);
-    EVP_ENCODE_CTX_free(context);
-    return valid;
+    return padding <= 2 && (digits + padding) % 4 == 0;
 }

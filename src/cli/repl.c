@@ -61,8 +61,7 @@ static void unquote(struct bytes *out, const char *text)
     while (end && strchr(BLANKS, text[end - 1]))
         end--;
     const bool quoted = end > 1 && strchr("'\"", text[0]) && text[end - 1] == text[0];
-    const bool at_home = !quoted && !strncmp(text, "~/", 2) && getenv("HOME");
-    bytes_puts(out, at_home ? getenv("HOME") : "");
+    const bool at_home = !quoted && !strncmp(text, "~/", 2) && os_user_folder(out, OS_HOME);
     for (size_t i = quoted || at_home; i < end - quoted; i++) {
         i += !quoted && text[i] == '\\' && i + 1 < end;
         bytes_append(out, text + i, 1);

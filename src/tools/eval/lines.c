@@ -1,9 +1,9 @@
 #include "tools/eval/lines.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <zlib.h>
 
+#include "base/os/os.h"
 #include "base/utf8.h"
 
 struct span span_take_line(struct span *text)
@@ -45,11 +45,14 @@ static int read_all(gzFile file, const char *path, size_t limit, struct bytes *o
 
 int lines_read(const char *path, size_t limit, struct bytes *out, struct trit_error *err)
 {
-    gzFile file = gzopen(path, "rbe");
-    if (!file && errno == ENOENT)
-        return fail(err, TRIT_E_NOT_FOUND, "%s: no such file", path);
-    if (!file)
-        return fail(err, TRIT_E_IO, "%s: %s", path, strerror(errno));
+    int fd, cause = os_open(&fd, path, OS_READ);
+    if (cause)
+        return os_fail(err, cause, "%s", path);
+    gzFile file = gzdopen(fd, "rb");
+    if (!file) {
+        os_close(fd);
+        return fail_nomem(err);
+    }
     const size_t start = out->size;
     int rc = read_all(file, path, limit, out, err);
     gzclose(file);

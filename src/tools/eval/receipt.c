@@ -1,13 +1,9 @@
 #include "tools/eval/receipt.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "base/os/os.h"
 #include "tools/eval/lines.h"
 #include "tools/eval/verdict.h"
 
@@ -95,27 +91,27 @@ int receipt_read(struct receipt *r, const char *path, struct trit_error *err)
 
 /* Writing */
 
-static int fail_errno(const struct receipt *r, struct trit_error *err)
+static int fail_write(const struct receipt *r, int cause, struct trit_error *err)
 {
-    return fail(err, TRIT_E_IO, "%s: cannot be written: %s", r->path, strerror(errno));
+    return fail(err, TRIT_E_IO, "%s: cannot be written: %s", r->path, strerror(cause));
 }
 
 static int take_file(struct receipt *r, struct trit_error *err)
 {
-    int flags = O_RDWR | O_APPEND | O_CLOEXEC, fd = open(r->path, flags | O_CREAT | O_EXCL, 0666);
-    bool created = fd >= 0;
-    if (!created && errno == EEXIST)
-        fd = open(r->path, flags);
-    if (fd < 0)
-        return fail_errno(r, err);
+    int fd, cause = os_open(&fd, r->path, OS_READ | OS_APPEND | OS_NEW);
+    const bool created = !cause;
+    if (cause == EEXIST)
+        cause = os_open(&fd, r->path, OS_READ | OS_APPEND);
+    if (cause)
+        return fail_write(r, cause, err);
     r->fd = fd;
-    struct stat info;
-    if (fstat(fd, &info) || !S_ISREG(info.st_mode))
+    struct os_info info;
+    if (os_file_info(fd, &info) || info.kind != OS_FILE)
         return fail(err, TRIT_E_IO, "%s: a receipt must be a regular file", r->path);
-    if (info.st_size > RECEIPT_MAX_BYTES)
+    if (info.size > RECEIPT_MAX_BYTES)
         return fail(err, TRIT_E_IO, "%s: longer than the limit of %d MiB", r->path,
                     RECEIPT_MAX_BYTES >> 20);
-    if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+    if (os_lock(fd, OS_NO_WAIT) == EWOULDBLOCK)
         return fail(err, TRIT_E_IO, "%s: another run is writing to it", r->path);
     r->created = created;
     return 0;
@@ -159,16 +155,13 @@ static int append(struct receipt *r, struct span text, struct trit_error *err)
     if (r->size + text.size > RECEIPT_MAX_BYTES)
         return fail(err, TRIT_E_IO, "%s: would pass the limit of %d MiB; split the suite", r->path,
                     RECEIPT_MAX_BYTES >> 20);
-    if (ftruncate(r->fd, (off_t)r->size))
-        return fail_errno(r, err);
-    for (size_t done = 0; done < text.size;) {
-        ssize_t n = write(r->fd, text.data + done, text.size - done);
-        if (n < 0 && errno != EINTR)
-            return fail_errno(r, err);
-        done += n > 0 ? (size_t)n : 0;
-    }
-    if (fsync(r->fd))
-        return fail_errno(r, err);
+    int cause = os_truncate(r->fd, r->size);
+    if (!cause)
+        cause = os_write(r->fd, text.data, text.size);
+    if (!cause)
+        cause = os_sync(r->fd);
+    if (cause)
+        return fail_write(r, cause, err);
     r->size += text.size;
     r->unclosed = false;
     return 0;
@@ -191,9 +184,9 @@ int receipt_add(struct receipt *r, json_t *record, struct trit_error *err)
 void receipt_close(struct receipt *r)
 {
     if (r->created && !r->size)
-        unlink(r->path);
+        os_remove(r->path);
     if (r->fd)
-        close(r->fd);
+        os_close(r->fd);
     free(r->path);
     json_decref(r->header);
     json_decref(r->records);

@@ -1,7 +1,7 @@
 /* Checks one line of a suite, and brings a case into the form that suite.h describes. */
-#include <openssl/evp.h>
 #include <stdlib.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "image/image.h"
 #include "tools/eval/assets.h"
@@ -37,12 +37,11 @@ int suite_image(json_t **out, struct span file, struct trit_error *err)
     const char *type = media_type(file);
     if (!type)
         return fail(err, TRIT_E_FORMAT, "not a JPEG, PNG, WebP or GIF image");
-    unsigned char *text = malloc(4 * ceil_div(file.size, 3) + 1);
-    if (!text)
-        return fail_nomem(err);
-    EVP_EncodeBlock(text, (const unsigned char *)file.data, (int)file.size);
-    *out = json_sprintf("data:image/%s;base64,%s", type, text);
-    free(text);
+    struct bytes url = {0};
+    bytes_printf(&url, "data:image/%s;base64,", type);
+    base64_encode(&url, file);
+    *out = url.failed ? NULL : json_string(url.data);
+    bytes_free(&url);
     return *out ? 0 : fail_nomem(err);
 }
 

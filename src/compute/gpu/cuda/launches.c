@@ -14,8 +14,7 @@ enum { HEAD_START = 24 };
 static const double LONG_WORK = 0x1p31;
 
 /* A step is polled without rest, since waking takes as long as a layer. Longer work is not. */
-static const double BUSY_SECONDS = 0.02;
-static const struct timespec REST = {.tv_nsec = 100000};
+static const double BUSY_SECONDS = 0.02, REST_SECONDS = 100e-6;
 /* A submission takes the slowest card a few seconds. */
 static const double HUNG_SECONDS = 120;
 
@@ -149,7 +148,7 @@ static void wait_until_idle(struct card *c)
             break;
         }
         if (waited > BUSY_SECONDS)
-            nanosleep(&REST, NULL);
+            clock_sleep(REST_SECONDS);
     }
     card_check(c, result, "computing");
 }
