@@ -24,6 +24,10 @@ struct sampling chat_model_sampling(const struct chat_model *model,
     struct sampling s = model->sampling;
     sampling_override(&s, thinks ? model->presets.thinking : model->presets.non_thinking);
     sampling_override(&s, &defaults->sampling);
+    if (defaults->dry_breakers) {
+        s.dry_breakers = defaults->dry_breakers;
+        s.n_dry_breakers = defaults->n_dry_breakers;
+    }
     return s;
 }
 

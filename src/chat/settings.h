@@ -74,6 +74,8 @@ struct sampling_presets {
 /* What the operator of a server has chosen for requests that do not say. It starts zeroed. */
 struct chat_defaults {
     struct sampling_overrides sampling;
+    const char *const *dry_breakers; /* NULL: the sampler's own */
+    size_t n_dry_breakers;
     enum thinking thinking;
     struct number thinking_budget;
     struct number max_tokens;   /* a request may ask for fewer, and gets no more */

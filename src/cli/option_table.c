@@ -105,7 +105,7 @@ const struct option_spec option_table[] = {
     {"--stop", "TEXT", TAKES_RUN, TEXTS(stop), "End the reply before this text; repeatable"},
     {"--ignore-eos", NULL, TAKES_RUN, FLAG(ignore_eos), "Never let the model end its reply"},
     SAMPLING_SETTINGS(SAMPLING_OPTION) /* each ends with a comma */
-    {"--dry-sequence-breaker", "TEXT", TAKES_RUN, TEXTS(dry_breakers),
+    {"--dry-sequence-breaker", "TEXT", REPLIES, TEXTS(dry_breakers),
      "Text that ends a repetition, in place of newline, colon, quote and star; repeatable, or "
      "none"},
     {"--grammar", "GBNF", TAKES_RUN, TEXT(grammar), "Hold each answer to this grammar"},

@@ -7,6 +7,7 @@
 #include "base/os/os.h"
 #include "base/utf8.h"
 #include "cli/load.h"
+#include "cli/settings.h"
 #include "cli/validate.h"
 #include "server/page/peers.h"
 #include "server/server.h"
@@ -70,6 +71,8 @@ static struct server_settings settings_of(const struct options *o)
         .image_min_tokens = o->image_min_tokens,
         .image_max_tokens = o->image_max_tokens,
         .defaults.sampling = o->sampling,
+        .defaults.dry_breakers = settings_dry_breakers(o).items,
+        .defaults.n_dry_breakers = settings_dry_breakers(o).count,
         .defaults.thinking = (enum thinking)o->think,
         .defaults.thinking_budget = o->reasoning_budget,
         .defaults.max_tokens = o->predict,

@@ -156,3 +156,13 @@ def test_dry_breaks_a_run_but_not_of_a_breaker(walker):
     body = {"prompt": "Go.", "n_predict": 16, "temperature": 0, "logit_bias": [[token, 60]], "dry_multiplier": 4}
     assert walker.ask("/completion", **body)["content"] != "a" * 16
     assert walker.ask("/completion", **body, dry_sequence_breakers=["a"])["content"] == "a" * 16
+
+
+def test_the_flags_of_dry_reach_the_sampler(trit, serve, fixtures, walker):
+    (token,) = walker.ask("/tokenize", content="a")["tokens"]
+    flags = ["-m", fixtures / "qwen2-mixed.gguf", "--temp", 0, "-n", 16, "--dry-multiplier", 4]
+    for breakers, unbroken in [(["a"], True), (["a", "none"], False)]:
+        more = [word for breaker in breakers for word in ("--dry-sequence-breaker", breaker)]
+        served = serve(*flags, *more).ask("/completion", prompt="Go.", logit_bias=[[token, 60]])["content"]
+        run = trit("run", *flags, *more, "--raw", "-p", "Go.", "-l", f"{token}+60").stdout
+        assert ["a" * 16 in text for text in (served, run)] == [unbroken] * 2

@@ -100,7 +100,7 @@ static void check_calls(struct span answer, json_t *schema, bool xml)
     struct reply_delta delta;
     CHECK(!reply_new(&reply, &options, NULL) && !reply_feed(reply, answer, &delta, NULL));
     size_t calls = count_calls(delta);
-    CHECK(!reply_finish(reply, true, &delta, NULL) && calls + count_calls(delta) > 0);
+    CHECK(!reply_finish(reply, false, &delta, NULL) && calls + count_calls(delta) > 0);
     reply_free(reply);
     json_decref(tools);
 }

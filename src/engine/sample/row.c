@@ -32,16 +32,18 @@ static float block_peak(const float *block)
 int32_t row_survey(struct logit_row *row)
 {
     size_t best = 0;
+    const float *best_block = NULL;
     row->top = -INFINITY;
     for (size_t b = 0; b < row->n_blocks; b++) {
         row->peaks[b] = row->blocks[b] ? block_peak(row->blocks[b]) : -INFINITY;
         if (row->peaks[b] > row->top) {
             row->top = row->peaks[b];
             best = b;
+            best_block = row->blocks[b];
         }
     }
-    for (size_t i = 0; row->top > -INFINITY && i < ROW_BLOCK; i++)
-        if (row->blocks[best][i] == row->top)
+    for (size_t i = 0; best_block && i < ROW_BLOCK; i++)
+        if (best_block[i] == row->top)
             return (int32_t)(best * ROW_BLOCK + i);
     return -1;
 }
@@ -204,9 +206,10 @@ static size_t draw_from_nucleus(struct logit_row *row, const struct sampling *p,
     }
 }
 
-int32_t row_draw(struct logit_row *row, const struct sampling *p, float floor, uint64_t *random)
+int32_t row_draw(struct logit_row *row, const struct sampling *settings, float floor,
+                 uint64_t *random)
 {
-    float least = larger(row->top + logf(p->min_p), floor);
-    return (int32_t)(p->top_p < 1 ? draw_from_nucleus(row, p, floor, least, random)
-                                  : draw(row, p->temperature, least, random));
+    float least = larger(row->top + logf(settings->min_p), floor);
+    return (int32_t)(settings->top_p < 1 ? draw_from_nucleus(row, settings, floor, least, random)
+                                         : draw(row, settings->temperature, least, random));
 }

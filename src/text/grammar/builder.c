@@ -72,6 +72,7 @@ void *builder_alloc(struct builder *b, size_t count, size_t size)
 
 void *builder_keep(struct builder *b, const void *data, size_t size)
 {
+    b->steps += size; /* The steps for these bytes were spent on the original. */
     void *copy = builder_alloc(b, size, 1);
     return size ? memcpy(copy, data, size) : copy;
 }

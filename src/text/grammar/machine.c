@@ -117,7 +117,7 @@ static void step(struct machine *m, struct frame f, uint8_t byte)
  * fails, which only narrows what can follow. One that succeeds has found a way whose every step
  * will pass its own, shorter search. */
 
-bool machine_may_repeat(const struct machine *m, const struct frame *f)
+bool machine_may_repeat(struct machine *m, const struct frame *f)
 {
     for (; f->compared; f = &m->saved.items[f->parent])
         if (member_may_repeat(m, f))

@@ -15,7 +15,7 @@ bool machine_advance(struct machine *m, uint8_t byte);
 /* Whether the text may end with this reading. */
 bool machine_may_end(const struct machine *m, const struct frame *f);
 /* Whether the reading may yet turn out to repeat an item or a key. */
-bool machine_may_repeat(const struct machine *m, const struct frame *f);
+bool machine_may_repeat(struct machine *m, const struct frame *f);
 
 /* Gives the byte to a value of the shape, after which `next` goes on. */
 void machine_enter(struct machine *m, const struct frame *next, const struct shape *shape,
@@ -45,7 +45,7 @@ bool parameters_are_whole(const struct machine *m, const struct frame *f);
 bool key_room(const struct frame *f, struct text_room *out);
 /* Whether the frame is an array or object whose present or next member may repeat an earlier one.
  */
-bool member_may_repeat(const struct machine *m, const struct frame *f);
+bool member_may_repeat(struct machine *m, const struct frame *f);
 /* Whether the frame is an array or object, and not within a key. */
 bool is_between_members(const struct frame *f);
 

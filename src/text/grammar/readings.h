@@ -40,6 +40,13 @@ struct frames {
     size_t count, capacity;
 };
 
+/* A member that is known to differ from all before it, as long as the first `text_size` bytes of
+ * the text stand. Knowing it spares a mask from comparing the member again for each token. */
+struct distinct_member {
+    const struct rule *rule; /* of its array or object; NULL if none is known */
+    size_t start, text_size;
+};
+
 /* It starts zeroed. All its lists are stacks, so to take bytes back is to restore their sizes. */
 struct machine {
     struct frames readings;
@@ -47,6 +54,7 @@ struct machine {
     struct frames saved; /* These are parents and earlier members, and never change. */
     char *text;
     size_t text_size, text_capacity;
+    struct distinct_member distinct;
     size_t search_depth, search_steps; /* See machine.c. */
     bool failed;                       /* An allocation failed, so readings were lost. */
 };
@@ -66,6 +74,8 @@ static inline void machine_rewind(struct machine *m, struct machine_mark mark)
     m->readings.count = mark.n_readings;
     m->saved.count = mark.n_saved;
     m->text_size = mark.text_size;
+    if (m->text_size < m->distinct.text_size)
+        m->distinct.rule = NULL;
 }
 
 void machine_free(struct machine *m);

@@ -85,8 +85,9 @@ int rule_matcher_status(const struct rule_matcher *m, struct trit_error *err)
 /* Makes `f` the machine's one reading of the text so far, above the first `kept`. */
 static void resume(struct rule_matcher *m, size_t kept, const struct frame *f)
 {
-    m->machine.first = m->machine.readings.count = kept;
-    m->machine.text_size = m->text_size;
+    struct machine_mark mark = {kept, kept, m->machine.saved.count, m->text_size};
+    machine_rewind(&m->machine, mark);
+    m->machine.distinct.rule = NULL;
     machine_emit(&m->machine, f);
 }
 
@@ -254,7 +255,7 @@ static void allow_after(struct rule_matcher *m, const struct frame *f, uint8_t *
     const struct token_index *index = m->index;
     struct text_room room;
     allow_by_machine(m, &index->other, f, allowed);
-    m->machine.text_size = m->text_size;
+    resume(m, 0, f);
     if (!string_room(f, &room) && !key_room(f, &room)) {
         allow_by_machine(m, &index->plain, f, allowed);
     } else if (!machine_may_repeat(&m->machine, f)) {

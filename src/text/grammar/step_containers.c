@@ -1,8 +1,8 @@
 /* Reads arrays, objects, and the parameters of a call in the XML format. */
 #include <string.h>
 
-#include "text/grammar/json_text.h"
 #include "text/grammar/machine.h"
+#include "text/grammar/members.h"
 
 enum phase {
     BEFORE_OPENING,
@@ -67,60 +67,12 @@ static bool step_between(struct machine *m, struct frame f, uint8_t byte, const 
     return false;
 }
 
-/* Members that must differ. Each earlier one is a saved frame, with the start and end of its text
- * in `low` and `high`, the number of members so far in `count`, and the one before in `seen`. */
-
-static uint32_t members_seen(const struct machine *m, const struct frame *f)
-{
-    return m->saved.items[f->seen].count;
-}
-
-static void remember(struct machine *m, struct frame *f, struct frame member)
-{
-    member.seen = f->seen;
-    member.count = members_seen(m, f) + 1;
-    f->seen = machine_save(m, &member);
-}
-
-/* Whether the member that is being read is at least so like an earlier one, or a listed key. */
-static bool resembles_any(const struct machine *m, const struct frame *f, enum likeness least)
-{
-    struct span text = {m->text + f->low, m->text_size - f->low};
-    for (uint32_t i = f->seen; i; i = m->saved.items[i].seen) {
-        const struct frame *member = &m->saved.items[i];
-        struct span earlier = {m->text + member->low, member->high - member->low};
-        if (earlier.size && json_text_compare(text, earlier) >= least)
-            return true;
-    }
-    for (size_t i = 0; f->rule->kind == RULE_OBJECT && i < f->rule->object.keys.count; i++)
-        if (json_text_compare(text, f->rule->object.keys.items[i].text) >= least)
-            return true;
-    return false;
-}
-
-/* The member starts with the byte that is being stepped. */
-static void start_compared(const struct machine *m, struct frame *f)
-{
-    f->compared = true;
-    f->low = (uint32_t)m->text_size - 1;
-}
-
-/* The member ended before the byte that is being stepped. Returns false if it is a repeat. */
-static bool end_compared(struct machine *m, struct frame *f)
-{
-    if (resembles_any(m, f, LIKENESS_SAME))
-        return false;
-    remember(m, f, (struct frame){.low = f->low, .high = (uint32_t)m->text_size - 1});
-    f->low = 0;
-    return true;
-}
-
-bool member_may_repeat(const struct machine *m, const struct frame *f)
+bool member_may_repeat(struct machine *m, const struct frame *f)
 {
     bool unique = f->rule->kind == RULE_ARRAY && f->rule->array.unique;
     bool named = f->rule->kind == RULE_OBJECT && f->rule->object.n_named;
     if ((unique && f->low) || (named && f->phase == AFTER_NAMED_KEY))
-        return resembles_any(m, f, LIKENESS_UNDECIDED);
+        return member_is_undecided(m, f);
     /* An array that is short of its minimum is known to have a new item left. */
     return f->phase == BEFORE_NEXT && (named || (unique && f->count >= f->rule->array.min));
 }
@@ -143,7 +95,7 @@ static bool array_may_grow(struct machine *m, const struct frame *f)
 void step_array(struct machine *m, struct frame f, uint8_t byte)
 {
     const struct array_rule *rule = &f.rule->array;
-    if (f.low && !(byte && strchr(",] \n", byte) && end_compared(m, &f)))
+    if (f.low && !(byte && strchr(",] \n", byte) && member_end(m, &f)))
         return;
     if (!step_between(m, f, byte, "[]", f.count >= rule->min, array_may_grow) ||
         !array_may_grow(m, &f))
@@ -151,19 +103,11 @@ void step_array(struct machine *m, struct frame f, uint8_t byte)
     const struct shape *item = array_item(rule, f.count++);
     move_on(&f, AFTER_VALUE);
     if (rule->unique)
-        start_compared(m, &f);
+        member_start(m, &f);
     machine_enter(m, &f, item, byte);
 }
 
 /* Keys. After one has been read, `low` is its index, or past the last if it is not listed. */
-
-static bool was_seen(const struct machine *m, const struct frame *f, uint64_t hash)
-{
-    for (uint32_t i = f->seen; i; i = m->saved.items[i].seen)
-        if (m->saved.items[i].hash == hash)
-            return true;
-    return false;
-}
 
 /* Whether an optional key would leave room for the required ones. */
 static bool has_spare_key(const struct machine *m, const struct frame *f)
@@ -187,7 +131,7 @@ static bool may_take_any(const struct machine *m, const struct frame *f, size_t 
         if (key->required && rule->ordered
                 ? key->rank == f->count
                 : (key->required || spare) && frame_has_room(f, key->then->height) &&
-                      !was_seen(m, f, key->hash))
+                      !key_was_seen(m, f, key->hash))
             return true;
     }
     return false;
@@ -197,12 +141,6 @@ static bool may_take_other(const struct machine *m, const struct frame *f,
                            const struct shape *values)
 {
     return values && frame_has_room(f, values->height) && has_spare_key(m, f);
-}
-
-static void remember_key(struct machine *m, struct frame *f, uint64_t hash)
-{
-    remember(m, f, (struct frame){.hash = hash});
-    f->hash = 0;
 }
 
 /* Returns true if the byte ends the key; any other reading it emits. */
@@ -228,7 +166,7 @@ static bool end_other_key(struct machine *m, struct frame *f)
     for (size_t i = 0; i < keys->count; i++)
         if (keys->items[i].hash == f->hash)
             return false;
-    if (was_seen(m, f, f->hash))
+    if (key_was_seen(m, f, f->hash))
         return false;
     f->low = (uint32_t)keys->count;
     remember_key(m, f, f->hash);
@@ -264,7 +202,7 @@ static void start_key(struct machine *m, struct frame f, uint8_t byte)
     for (uint32_t i = 0; i < rule->n_named; i++) {
         struct frame next = f;
         move_on(&next, AFTER_NAMED_KEY);
-        start_compared(m, &next);
+        member_start(m, &next);
         next.high = i;
         if (may_take_other(m, &f, rule->named[i].values))
             machine_enter(m, &next, rule->named[i].names, byte);
@@ -315,7 +253,7 @@ void step_object(struct machine *m, struct frame f, uint8_t byte)
         step_other_key(m, f, byte);
         break;
     case AFTER_NAMED_KEY:
-        if (byte == ':' && end_compared(m, &f)) {
+        if (byte == ':' && member_end(m, &f)) {
             f.low = (uint32_t)f.rule->object.keys.count;
             emit_at(m, f, BEFORE_VALUE);
         }
