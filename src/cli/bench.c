@@ -94,8 +94,8 @@ static int submit_stream(struct bench *b, struct stream *s, size_t passes, struc
 /* Takes the stream's events. It waits up to `seconds` for the first. */
 static int read_stream(struct stream *s, double seconds, size_t *decoded, struct trit_error *err)
 {
-    for (const struct engine_event *e; !s->ended && (e = engine_request_wait(s->request, seconds));
-         seconds = 0) {
+    const struct engine_event *e = s->ended ? NULL : engine_request_wait(s->request, seconds);
+    for (; e; e = engine_request_poll(s->request)) {
         s->ended = e->kind == ENGINE_END;
         *decoded += s->ended ? e->counts.decoded_tokens : 0;
         if (e->error)

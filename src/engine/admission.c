@@ -169,7 +169,8 @@ static bool admit(struct engine *e, struct task *t)
     }
     if (!memory_could_admit(e, t))
         return turn_away(e, t);
-    const bool complete = m.usable == t->length;
+    const bool complete = m.logits;
+    assert(complete == (m.usable == t->length));
     if (complete)
         memcpy(t->work.out, m.logits, e->vocabulary * sizeof *t->work.out);
     t->candidacy.common = m.common;

@@ -128,7 +128,8 @@ static void *loop_main(void *user)
 {
     struct loop *l = user;
     l->engine.owner = thread_self();
-    for (double seconds = 0;; seconds = work_once(l)) {
+    double seconds = 0;
+    for (;;) {
         bool closing;
         for (size_t n = wait_for_news(l, seconds, &closing); n; n--) {
             run_command(l);
@@ -136,6 +137,7 @@ static void *loop_main(void *user)
         }
         if (closing)
             return NULL;
+        seconds = work_once(l);
     }
 }
 
