@@ -189,7 +189,7 @@ static bool admit(struct engine *e, struct task *t)
 
 static bool has_free_place(const struct engine *e)
 {
-    return e->tasks[TASK_RUNNING].count < e->parallel;
+    return engine_places_taken(e) < e->parallel;
 }
 
 static bool admit_all(struct engine *e)
@@ -223,8 +223,7 @@ static bool take_restores(struct engine *e)
 
 static struct admission_view look(const struct engine *e)
 {
-    return (struct admission_view){cache_version(e->cache), memory_room(e),
-                                   e->tasks[TASK_RUNNING].count};
+    return (struct admission_view){cache_version(e->cache), memory_room(e), engine_places_taken(e)};
 }
 
 static bool is_due(const struct engine *e)

@@ -60,7 +60,10 @@ static void follow_up(struct choice *c)
         engine_withdraw(e, &c->task);
         if (!--all->n_open)
             end(all, NULL);
-    } else if (c->state == CHOICE_READY && !event_queue_is_full(all->shared.log.queue)) {
+    } else if (event_queue_is_full(all->shared.log.queue)) {
+        engine_pause(e, &c->task);
+    } else {
+        assert(c->state == CHOICE_READY);
         c->state = CHOICE_COMPUTING;
         engine_start(e, &c->task);
     }

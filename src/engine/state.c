@@ -65,7 +65,7 @@ void engine_show_stats(struct engine *e)
 {
     const struct cache_stats cache = cache_stats(e->cache);
     engine_account(e);
-    e->stats.running = e->tasks[TASK_RUNNING].count;
+    e->stats.running = engine_places_taken(e);
     e->stats.waiting = e->tasks[TASK_WAITING].count;
     e->stats.bytes = e->held;
     e->stats.cached_bytes = cache.bytes;
@@ -105,6 +105,18 @@ void engine_enrol(struct engine *e, struct task *t)
     task_list_add(&e->tasks[TASK_IDLE], t);
 }
 
+static void set_paused(struct engine *e, struct task *t, bool paused)
+{
+    e->paused += (size_t)paused - (size_t)t->paused;
+    t->paused = paused;
+}
+
+void engine_pause(struct engine *e, struct task *t)
+{
+    assert(engine_is_owned(e) && t->state == TASK_IDLE);
+    set_paused(e, t, t->resident);
+}
+
 static void start_waiting(struct engine *e, struct task *t)
 {
     t->candidacy = (struct candidacy){0};
@@ -115,6 +127,7 @@ void engine_start(struct engine *e, struct task *t)
 {
     engine_enrol(e, t);
     assert(t->state == TASK_IDLE && !t->changed);
+    set_paused(e, t, false);
     engine_settle(e, t);
     assert(t->sequence.length < t->length && t->work.n_outputs <= task_remaining(t));
     t->cacheable |= t->work.is_prompt && !t->no_cache;
@@ -193,16 +206,23 @@ void engine_finish(struct engine *e, struct task *t, int rc)
 
 /* The sequence of a task */
 
+/* A drafter that missed a round starts again after it, which is only now known to be here. */
+static void end_round(struct engine *e, struct task *t)
+{
+    t->tentative = false;
+    if (t->sequence.draft_start > t->sequence.length)
+        sequence_draft_restart(e->model, &t->sequence, t->sequence.length);
+}
+
 void engine_settle(struct engine *e, struct task *t)
 {
     struct model *m = e->model;
     if (!t->tentative)
         return;
-    t->tentative = false;
     const double started = clock_seconds();
     /* If the state cannot be had, the rows are simply run again. */
-    if (!sequence_commit(m, &t->sequence, t->log, t->round.kept))
-        return;
+    sequence_commit(m, &t->sequence, t->log, t->round.kept);
+    end_round(e, t);
     assert(t->sequence.length <= t->length);
     const double seconds = clock_seconds() - started;
     e->stats.rollback_seconds += seconds;
@@ -212,7 +232,7 @@ void engine_settle(struct engine *e, struct task *t)
 void engine_publish(struct engine *e, struct task *t, const float *logits)
 {
     assert(engine_is_owned(e) && !t->restore);
-    if (!t->cacheable || t->uncacheable || !t->sequence.length)
+    if (!t->cacheable || t->uncacheable || t->tentative || !t->sequence.length)
         return;
     struct cache_request *request = task_cache_request(t, t->sequence.length);
     if (!request->lineage.request)
@@ -223,11 +243,13 @@ void engine_publish(struct engine *e, struct task *t, const float *logits)
 void engine_release(struct engine *e, struct task *t)
 {
     engine_end_restore(e, t);
+    end_round(e, t);
+    set_paused(e, t, false);
     engine_publish(e, t, NULL);
     sequence_free(e->model, &t->sequence);
     page_drop(&e->model->pool, &t->log);
     drop_encoding(t);
-    t->resident = t->tentative = false;
+    t->resident = false;
     set_state(e, t, t->state != TASK_IDLE);
     start_waiting(e, t);
 }

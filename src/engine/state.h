@@ -19,7 +19,7 @@ struct engine {
     size_t context, vocabulary;
 
     struct thread owner;
-    size_t parallel;
+    size_t parallel, paused; /* There are this many places, and paused tasks have this many. */
     struct task_list tasks[TASK_STATES]; /* Each enrolled task is in the list of its state. */
     struct task *changed, **changed_end; /* These tasks are to be reported after the step. */
     uint64_t prompts;                    /* This many have been given a seniority. */
@@ -53,6 +53,11 @@ int engine_init(struct engine *e, struct model *m, const struct trit_model_optio
 /* No task may be enrolled. */
 void engine_free(struct engine *e);
 
+static inline size_t engine_places_taken(const struct engine *e)
+{
+    return e->tasks[TASK_RUNNING].count + e->paused;
+}
+
 bool engine_is_owned(const struct engine *e);
 /* After a failure, finds out whether the device has been lost. */
 void engine_check_device(struct engine *e);
@@ -68,6 +73,8 @@ void engine_show_stats(struct engine *e);
 void engine_enrol(struct engine *e, struct task *t);
 /* Starts the work of an idle task, which is enrolled if need be. */
 void engine_start(struct engine *e, struct task *t);
+/* Has an idle task keep its place until it is started again or loses its sequence. */
+void engine_pause(struct engine *e, struct task *t);
 /* Gives a task without a sequence the first tokens of this one. */
 int engine_fork(struct engine *e, struct task *t, const struct sequence *from, size_t length,
                 struct trit_error *err);

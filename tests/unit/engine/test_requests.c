@@ -122,17 +122,20 @@ static void a_paused_request_holds_up_no_other(void **state)
 {
     (void)state;
     struct trit_model_options options = PLAIN;
-    options.parallel = 1;
+    options.parallel = 2;
     options.context = CONTEXT;
     struct trit_model *model = open_model(SMALL_HYBRID, options);
     const struct engine_submission slow = submission_for(text, 4, 300, 0);
     const struct engine_submission other = submission_for(text + 1, 4, 20, 1);
-    engine_limit_memory(model, bytes_for(model, 304)); /* The other needs its memory too. */
     struct engine_request *unread = post(model, slow);
+    while (engine_step(model))
+        continue;
+    assert_in_range(engine_stats(model).passes, 250, 260);
     struct heard h = request_alone(model, other);
-    assert_false(engine_step(model));
-    assert_in_range(engine_stats(model).passes, 20 + 250, 20 + 260);
-    assert_int_equal(engine_stats(model).set_aside, 1);
+    assert_int_equal(engine_stats(model).running, 1); /* It has kept its place, */
+    engine_limit_memory(model, bytes_for(model, 304));
+    request_alone(model, other);
+    assert_int_equal(engine_stats(model).set_aside, 1); /* but it cannot keep its memory. */
     expect_plain_replies(model, &other, &h);
     h = (struct heard){0};
     hear_out(&h, unread);
