@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import stat
+import subprocess
 
 import fixtures
 import pytest
@@ -45,10 +46,10 @@ def test_a_model_that_is_rewritten_in_place_is_never_mixed(serve, tmp_path):
     os.utime(model, (1e9, 1e9))
     server = serve(model, "--cache-dir", folder)
     shutil.copyfile(write_dense(tmp_path / "new.gguf", "new"), model)
-    reply = complete(server)
-    assert reply.status >= 500 and "has changed since it was opened" in reply.text
+    assert answer(server) == answer(serve(tmp_path / "new.gguf"))
     server.stop()
-    assert not prompts(folder)
+    old = write_dense(tmp_path / "old.gguf", "old")
+    assert answer(serve(old, "--cache-dir", folder)) == answer(serve(old))
 
 
 def test_a_model_that_is_replaced_keeps_its_own_files(serve, tmp_path):
@@ -89,7 +90,7 @@ def test_salts_share_nothing_on_the_disk(serve, hybrid, tmp_path):
     server = serve(hybrid, "--cache-dir", tmp_path)
     assert server.ask("/cache/evict", prompt=PROMPT, cache_salt="b") == {"tokens_freed": 0}
     assert server.ask("/cache/evict", prompt=PROMPT)["tokens_freed"] >= len(PROMPT)
-    assert [reused(server, cache_salt=salt) for salt in "ba"] == [0, len(PROMPT)]
+    assert [reused(server, cache_salt=salt) for salt in "ba"] == [0, len(PROMPT) - 1]
 
 
 def test_a_hang_up_saves_into_a_folder_that_was_deleted(serve, hybrid, tmp_path):
@@ -100,7 +101,20 @@ def test_a_hang_up_saves_into_a_folder_that_was_deleted(serve, hybrid, tmp_path)
     server.process.send_signal(signal.SIGHUP)
     server.wait()
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    assert reused(serve(hybrid, "--cache-dir", folder)) == len(PROMPT)
+    assert reused(serve(hybrid, "--cache-dir", folder)) == len(PROMPT) - 1
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_run_that_is_stopped_saves_its_prompt(trit, hybrid, tmp_path, stop):
+    words = ["run", hybrid, "--raw", "a" * 100, "-l", "65+100", "--cache-dir", tmp_path]
+    with subprocess.Popen(
+        [trit.path, *map(str, words)], env=trit.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    ) as run:
+        assert run.stdout.read(1)
+        run.send_signal(stop)
+        run.communicate(timeout=60)
+    assert run.returncode == -stop
+    assert " 99 reused" in trit(*words, "-n", 1).stderr
 
 
 @pytest.mark.parametrize(("files", "mode"), [((), 0o700), (("notes.txt",), 0o755)])

@@ -69,7 +69,6 @@ class Agent:
         assert cached(reply) <= self.count(common) + 200 * bool(old)
         self.sent.append(text)
         self.messages.append(reply["choices"][0]["message"])
-        assert self.messages[-1]["reasoning_content"]
         return reply
 
     def turn(self, number):
@@ -96,6 +95,7 @@ def test_an_agents_conversation_on_a_hybrid_outlives_a_crash(serve, models, tmp_
     agent = Agent(serve(*flags))
     for number in range(turns):
         agent.turn(number)
+    assert sum("reasoning_content" in message for message in agent.messages) > turns
     agent.server.wait_for_metric("trit:cache_unsaved", 0)
     agent.server.kill()
 

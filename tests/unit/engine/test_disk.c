@@ -197,6 +197,32 @@ static void test_the_folder_keeps_to_its_size(void **state)
     assert_true(logged(s, "cached only in memory"));
 }
 
+/* Each pass reads the embedding from the model's file. */
+static void test_a_model_that_is_written_to_fails_and_caches_nothing(void **state)
+{
+    struct subject *s = *state;
+    struct trit_model *model = NULL;
+    struct trit_error err;
+    struct bytes content = {0};
+    char path[600];
+    snprintf(path, sizeof path, "%s/model.gguf", s->folder.path);
+    check(file_read(fixture_path(s->texts->file).text, SIZE_MAX, &content, &err), &err);
+    assert_int_equal(os_write_file(path, &(struct span){content.data, content.size}, 1, 0), 0);
+    assert_int_equal(os_set_modified(path, (struct timespec){.tv_sec = 1}), 0);
+    check(trit_model_open(&model, path, &s->options, &err), &err);
+
+    FILE *file = fopen(path, "r+");
+    assert_true(file && fputc(content.data[0], file) != EOF && !fclose(file));
+    struct trit_session *session = open_session(model);
+    const struct trit_prompt prompt = {.tokens = s->texts->tokens[0], .count = 100};
+    assert_int_equal(trit_session_prefill(session, &prompt, NULL, &err), TRIT_E_IO);
+    assert_non_null(strstr(err.message, "has changed since it was opened"));
+    trit_session_free(session);
+    trit_model_close(model);
+    assert_int_equal(count_files(s, "*.p*", NULL), 0);
+    bytes_free(&content);
+}
+
 #define ON(test, file) \
     cmocka_unit_test_prestate_setup_teardown(test, open_subject, close_subject, file)
 
@@ -211,6 +237,7 @@ int main(void)
         ON(test_other_settings_have_other_files, SMALL_HYBRID),
         ON(test_the_folder_keeps_to_its_size, DENSE),
         ON(test_the_folder_keeps_to_its_size, SMALL_HYBRID),
+        ON(test_a_model_that_is_written_to_fails_and_caches_nothing, DENSE),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
