@@ -2,6 +2,7 @@
 #include "drivers.h"
 #include "model/support.h"
 
+#include "model/draft/draft.h"
 #include "model/layer.h"
 #include "model/sequence.h"
 
@@ -107,6 +108,81 @@ static void test_only_the_logits_that_are_asked_for_come_back(void **state)
     close_rig(&r);
 }
 
+static void test_a_selection_comes_back_with_the_pass(void **state)
+{
+    (void)state;
+    enum { K = 40 };
+    struct rig r = open_rig();
+    struct ranked top[ROWS][K];
+    struct selection selections[ROWS];
+    struct input_row inputs[ROWS] = {0};
+    struct output outputs[ROWS];
+    float values[ROWS];
+    for (size_t i = 0; i < ROWS; i++) {
+        selections[i] = (struct selection){top[i], K, &inputs[i].token, &values[i], 1};
+        outputs[i] = (struct output){i, .selection = &selections[i]};
+    }
+    const struct gpu_facts *facts = gpu_facts(r.m->backend), before = *facts;
+    check(sequence_reserve(r.m, &r.s, ROWS, &err));
+    const struct segment segment = sequence_segment(&r.s, 0, ROWS);
+    check(model_forward(r.m, &(struct pass){{&segment, 1, ROWS}, inputs, outputs, ROWS, NULL}, &err));
+    assert_int_equal(facts->submissions - before.submissions, 1);
+    assert_int_equal(facts->downloaded - before.downloaded, sizeof top + sizeof values);
+    assert_null(model_logits(r.m, 0));
+    close_rig(&r);
+}
+
+/* Returns the waits of a round for ROWS sequences, from the end of a pass to the last draft. */
+static uint64_t waits_of_round(struct model *m, struct drafter *d, size_t n_drafts)
+{
+    struct sequence s[ROWS] = {0};
+    struct segment segments[ROWS];
+    struct draft_memory memories[ROWS];
+    struct draft_request requests[ROWS];
+    const struct input_row inputs[ROWS] = {0};
+    int32_t tokens[2] = {0}, drafts[ROWS][MAX_TENTATIVE];
+    for (size_t i = 0; i < ROWS; i++) {
+        check(sequence_reserve(m, &s[i], 1, &err));
+        check(sequence_draft_reserve(m, &s[i], d, 1 + d->scratch_rows, &err));
+        segments[i] = sequence_segment(&s[i], i, 1);
+        memories[i] = sequence_draft_memory(&s[i], i, 1);
+        s[i].length = 1;
+        requests[i] = (struct draft_request){tokens, 2, text_place(1), sequence_draft_memory(&s[i], 0, d->scratch_rows), n_drafts, .drafts = drafts[i]};
+    }
+    check(model_forward(m, &(struct pass){{segments, ROWS, ROWS}, inputs, .observer = d->observer}, &err));
+    gpu_of(m->backend)->most_work = INFINITY; /* so that only a result ends a submission */
+    const uint64_t before = gpu_facts(m->backend)->submissions;
+    check(d->ingest(d, inputs, memories, ROWS, &err));
+    check(d->propose(d, requests, ROWS, &err));
+    const uint64_t waits = gpu_facts(m->backend)->submissions - before;
+    for (size_t i = 0; i < ROWS; i++)
+        sequence_free(m, &s[i]);
+    return waits;
+}
+
+static void test_a_round_of_drafts_waits_once_for_each_and_once_more(void **state)
+{
+    (void)state;
+    static const char *const pairs[][2] = {
+        {"mtp-F16.gguf", NULL},
+        {"dense-ternary-PQ2_0.gguf", "dense-ternary-dspark.gguf"},
+        {"dense-ternary-PQ2_0.gguf", "dense-ternary-dflash.gguf"},
+        {"rotated-v2-PQ2_0.gguf", "rotated-v2-dflash2.gguf"},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        struct rig r = {0};
+        struct drafter *d = NULL;
+        check(checkpoint_open(&r.c, fixture("%s", pairs[i][0]).text, true, &err));
+        check(model_load(&r.m, r.c, &(struct trit_model_options){.device = test_device()}, &err));
+        check(drafter_open(&d, r.m, pairs[i][1] ? fixture("%s", pairs[i][1]).text : NULL, TRIT_SPEC_AUTO, &err));
+        if (!r.m || !d)
+            abort();
+        assert_in_range(waits_of_round(r.m, d, 2), 1, 3);
+        d->free(d);
+        close_rig(&r);
+    }
+}
+
 /* The products come to four times the work of a submission, and nothing waits for a result. */
 static void test_long_work_is_cut_into_submissions(void **state)
 {
@@ -131,6 +207,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_step_is_one_submission_of_few_dispatches),
         cmocka_unit_test(test_only_the_logits_that_are_asked_for_come_back),
+        cmocka_unit_test(test_a_selection_comes_back_with_the_pass),
+        cmocka_unit_test(test_a_round_of_drafts_waits_once_for_each_and_once_more),
         cmocka_unit_test(test_long_work_is_cut_into_submissions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

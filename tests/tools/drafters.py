@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write the small random-weight drafters of docs/drafters.md, for the models of fixtures.py. Needs numpy.
+"""Write the small random-weight drafters of tests/data/drafters/README.md, for fixtures.py's models. Needs numpy.
 
     drafters.py OUT
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Make the references in tests/data/drafters, which docs/drafters.md describes.
+"""Make the references in tests/data/drafters, which its README describes.
 
     remake_drafters.py HARNESS [NAME...]
 
