@@ -86,8 +86,8 @@ static int open_stages(struct model *m, const struct trit_model_options *options
     int rc = device_open(&m->backend, m->workers, options, &needs, &fallback, err);
     if (rc)
         return rc;
-    m->plan = memory_plan_place(c, options, &(struct gpu_memory){.bytes = m->backend->memory});
-    assert(!m->backend->memory || m->plan.gpu_layers);
+    const struct gpu_memory chosen = {m->backend->memory, .named = true};
+    m->plan = memory_plan_place(c, options, &chosen);
     front->end = m->plan.gpu_layers ? c->hp.layers - m->plan.gpu_layers : split;
     m->stages[STAGE_MAIN] = (struct stage){m->backend, .first = front->end, .end = c->hp.layers};
     if (front->end)

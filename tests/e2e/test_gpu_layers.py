@@ -26,6 +26,7 @@ def test_no_layers_is_the_cpu(trit, serve, fixtures, flags):
     serve(fixtures / MODEL, *flags).wait_for_log("loaded .* on (the )?CPU")
 
 
+@pytest.mark.release
 @needs_lavapipe
 def test_a_split_is_announced_and_matches_transformers(trit, fixtures, tmp_path):
     tokens = ",".join((fixtures / "hybrid-1bit.tokens").read_text().split(",")[:4])
@@ -48,6 +49,7 @@ def test_auto_leaves_on_the_cpu_what_does_not_fit(emulated, tmp_path):  # noqa: 
     assert "even one layer of the model needs" in emulated.refuses(*command, "-c", 12 << 20)
 
 
+@pytest.mark.release
 def test_a_cache_file_belongs_to_its_split(emulated, serve, fixtures, tmp_path):  # noqa: F811
     def ask(layers):
         server = serve(fixtures / MODEL, "--device", "cuda", "-ngl", layers, "--cache-dir", tmp_path, "--no-warmup")

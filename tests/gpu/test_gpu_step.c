@@ -125,7 +125,8 @@ static void test_a_selection_comes_back_with_the_pass(void **state)
     const struct gpu_facts *facts = gpu_facts(r.m->backend), before = *facts;
     check(sequence_reserve(r.m, &r.s, ROWS, &err));
     const struct segment segment = sequence_segment(&r.s, 0, ROWS);
-    check(model_forward(r.m, &(struct pass){{&segment, 1, ROWS}, inputs, outputs, ROWS, NULL}, &err));
+    check(
+        model_forward(r.m, &(struct pass){{&segment, 1, ROWS}, inputs, outputs, ROWS, NULL}, &err));
     assert_int_equal(facts->submissions - before.submissions, 1);
     assert_int_equal(facts->downloaded - before.downloaded, sizeof top + sizeof values);
     assert_null(model_logits(r.m, 0));
@@ -147,9 +148,13 @@ static uint64_t waits_of_round(struct model *m, struct drafter *d, size_t n_draf
         segments[i] = sequence_segment(&s[i], i, 1);
         memories[i] = sequence_draft_memory(&s[i], i, 1);
         s[i].length = 1;
-        requests[i] = (struct draft_request){tokens, 2, text_place(1), sequence_draft_memory(&s[i], 0, d->scratch_rows), n_drafts, .drafts = drafts[i]};
+        requests[i] =
+            (struct draft_request){tokens,        2,
+                                   text_place(1), sequence_draft_memory(&s[i], 0, d->scratch_rows),
+                                   n_drafts,      .drafts = drafts[i]};
     }
-    check(model_forward(m, &(struct pass){{segments, ROWS, ROWS}, inputs, .observer = d->observer}, &err));
+    check(model_forward(m, &(struct pass){{segments, ROWS, ROWS}, inputs, .observer = d->observer},
+                        &err));
     gpu_of(m->backend)->most_work = INFINITY; /* so that only a result ends a submission */
     const uint64_t before = gpu_facts(m->backend)->submissions;
     check(d->ingest(d, inputs, memories, ROWS, &err));
@@ -174,7 +179,8 @@ static void test_a_round_of_drafts_waits_once_for_each_and_once_more(void **stat
         struct drafter *d = NULL;
         check(checkpoint_open(&r.c, fixture("%s", pairs[i][0]).text, true, &err));
         check(model_load(&r.m, r.c, &(struct trit_model_options){.device = test_device()}, &err));
-        check(drafter_open(&d, r.m, pairs[i][1] ? fixture("%s", pairs[i][1]).text : NULL, TRIT_SPEC_AUTO, &err));
+        check(drafter_open(&d, r.m, pairs[i][1] ? fixture("%s", pairs[i][1]).text : NULL,
+                           TRIT_SPEC_AUTO, &err));
         if (!r.m || !d)
             abort();
         assert_in_range(waits_of_round(r.m, d, 2), 1, 3);

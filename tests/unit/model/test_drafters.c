@@ -1,5 +1,6 @@
 /* Each drafter's logits, confidence and drafts against another implementation's, and the promise
- * that they do not depend on how the sequence reached the drafter. See tests/data/drafters/README.md. */
+ * that they do not depend on how the sequence reached the drafter. See
+ * tests/data/drafters/README.md. */
 #include "support.h"
 
 #include "model/draft/block.h"
