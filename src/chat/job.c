@@ -180,8 +180,6 @@ int chat_job_prepare(struct chat_job *job, struct trit_error *err)
     const struct chat_request *r = job->request;
     struct generate_options *o = &job->options;
     *o = generate_defaults();
-    o->prompt = job->prompt.tokens.ids;
-    o->n_prompt = job->prompt.tokens.count;
     o->reply = reply_options_of(job);
     o->no_calls = r->tool_policy == TOOLS_NONE;
     o->may_call_instead =

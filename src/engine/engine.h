@@ -32,10 +32,6 @@ int engine_vision(const struct trit_model *model, struct vision_info *out, struc
 int engine_check_images(const struct trit_model *model, const struct trit_image *images,
                         size_t count, struct trit_error *err);
 
-/* matcher_new, with the model's token index, which the first call builds. */
-int engine_matcher(struct trit_model *model, const struct grammar *grammar, struct matcher **out,
-                   struct trit_error *err);
-
 /* Adds the time of each later operation to *profile, until called with NULL. */
 void engine_profile(struct trit_model *model, struct profile *profile);
 
@@ -54,7 +50,7 @@ struct engine_stats {
     /* So far */
     uint64_t passes, rows, segments;
     uint64_t matches;         /* of prompts against the cache */
-    uint64_t set_aside;       /* times that a session gave up its memory to another */
+    uint64_t set_aside;       /* times that a sequence gave up its memory to another */
     uint64_t restored_tokens; /* read from the disk */
     uint64_t images_encoded;
     double sampling_seconds;
@@ -99,16 +95,6 @@ void engine_hold(struct trit_model *model, bool held);
 bool engine_step(struct trit_model *model);
 
 /* Sessions */
-
-struct trit_model *session_model(const struct trit_session *session);
-
-/* A streaming session is about to ask for more. It keeps its place among the `parallel` between
- * calls, and a pass waits a moment for it, so that streams stay in one batch. At the end of a
- * stream its tokens are cached. generate() does this itself, and always ends the stream. */
-void session_stream(struct trit_session *session, bool streaming);
-
-/* The clock when the session's latest work left the queue; 0 while it has not. */
-double session_admitted_at(struct trit_session *session);
 
 /* Lowers the drafts that a pass may check for this session; 0 turns speculation off. */
 void session_limit_drafts(struct trit_session *session, size_t most);

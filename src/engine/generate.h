@@ -1,4 +1,4 @@
-/* The loop that writes a reply: pick a token, report its text, run the model on it. */
+/* What a reply is to be like, and what is reported of it. generation.h writes one. */
 #ifndef TRIT_ENGINE_GENERATE_H
 #define TRIT_ENGINE_GENERATE_H
 
@@ -9,7 +9,7 @@
 
 #define GENERATE_UNLIMITED SIZE_MAX /* what -1 converts to */
 
-/* One token of the reply, valid during the callback. */
+/* One token of the reply. */
 struct generate_step {
     int32_t token;  /* -1 in a last step that only releases text which was held back */
     bool reasoning; /* it belongs to the think block, or is one of its tags */
@@ -22,18 +22,8 @@ struct generate_step {
     size_t n_top;
 };
 
-enum generate_verdict {
-    GENERATE_GO_ON,
-    GENERATE_END_THINKING, /* as if the budget were spent; it need be said only once */
-    GENERATE_CANCEL,
-};
-
 /* Start from generate_defaults(). */
 struct generate_options {
-    /* What the session holds, for the penalties; its tail will do, or nothing. */
-    const int32_t *prompt;
-    size_t n_prompt;
-
     struct sampling sampling;
     struct reply_options reply;
     size_t max_tokens;
@@ -48,17 +38,10 @@ struct generate_options {
     size_t thinking_budget;
     const char *closing_sentence; /* the last words of such a block; NULL: a default */
 
-    /* NULL, or a fresh matcher, which the caller frees. It governs all that follows the thinking.
-     */
-    struct matcher *constraint;
-    bool may_call_instead; /* a reply that starts with a tool call is free of it */
+    bool may_call_instead; /* A reply that starts with a tool call is free of its grammar. */
 
     bool logprobs;
     size_t top_logprobs;
-
-    /* Called for every token, also when it released nothing. May be NULL. */
-    enum generate_verdict (*on_token)(void *user, const struct generate_step *step);
-    void *user;
 };
 
 enum finish_reason {
@@ -85,16 +68,10 @@ struct generate_result {
     size_t tokens;           /* of the reply, with the stop token and forced ones */
     size_t reasoning_tokens; /* of those, in the think block, with its tags */
     enum thought_cut thought_cut;
-    /* How many of them the model ran on, which the session now holds; never the last. The
-     * decoding speed is evaluated / seconds. */
-    size_t evaluated;
-    double seconds;
 };
 
 /* Default sampling, a raw reply, and no limits. */
 struct generate_options generate_defaults(void);
-/* The same for the reply to a rendered conversation, whose tokens it borrows. */
-struct generate_options generate_after(const struct chat_prompt *prompt);
 
 /* The tokens of reasoning that an effort implies. */
 static inline size_t generate_thinking_budget(enum thinking effort)
@@ -108,10 +85,5 @@ static inline size_t generate_thinking_budget(enum thinking effort)
     };
     return budgets[effort];
 }
-
-/* Continues a session whose prompt has been prefilled. A cancellation or a full context is a
- * finish reason, not an error. The counts in *result are also right after an error. */
-int generate(struct trit_session *session, const struct generate_options *options,
-             struct generate_result *result, struct trit_error *err);
 
 #endif

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/os/os.h"
 #include "engine/sample/repetition.h"
 #include "engine/thought_limit.h"
 
@@ -20,7 +19,6 @@ struct generation {
     size_t limit;              /* The reply may have this many tokens. */
     struct token_list pending; /* These are in the reply, but the model has not run them. */
     struct generate_result result;
-    double started;
     bool finished;
     bool model_stopped; /* The model itself chose to end, so an open call may be completed. */
 };
@@ -53,7 +51,6 @@ int generation_new(struct generation **out, const struct reply_setup *setup, str
         generation_free(g);
         return rc;
     }
-    g->started = clock_seconds();
     *out = g;
     return 0;
 }
@@ -269,7 +266,6 @@ static int release_held_text(struct generation *g, struct trit_error *err)
 {
     struct generate_step step = {.token = -1, .reasoning = reply_is_thinking(g->reply)};
     g->finished = true;
-    g->result.seconds = clock_seconds() - g->started;
     int rc = reply_finish(g->reply, !g->model_stopped, &step.delta, err);
     if (rc)
         return rc;
@@ -283,7 +279,6 @@ int generation_step(struct generation *g, struct logit_row row, struct step_outc
                     struct trit_error *err)
 {
     assert(!g->finished);
-    g->result.evaluated += g->pending.count;
     g->pending.count = 0;
     int rc = close_thought_if_due(g, err);
     if (!rc && !g->pending.count && tokens_left(g))

@@ -230,14 +230,6 @@ int engine_token_index(struct trit_model *model, const struct token_index **out,
     return rc;
 }
 
-int engine_matcher(struct trit_model *model, const struct grammar *grammar, struct matcher **out,
-                   struct trit_error *err)
-{
-    const struct token_index *index;
-    const int rc = engine_token_index(model, &index, err);
-    return rc ? rc : matcher_new(out, grammar, index, err);
-}
-
 struct loop *engine_loop(struct trit_model *model)
 {
     return &model->loop;

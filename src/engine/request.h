@@ -22,7 +22,6 @@ struct engine_submission {
     struct tenant tenant;
     bool no_cache; /* the request neither reads the cache nor leaves anything in it */
 
-    /* The engine sets `prompt`, `constraint` and `on_token` itself. */
     struct generate_options options;
     /* The choices run together, from one prefill. Choice i samples with options.sampling.seed + i.
      * With none, the prompt is only computed and cached. */

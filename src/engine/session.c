@@ -351,32 +351,3 @@ int session_fill(struct trit_session *session, size_t count, struct trit_error *
         *err = t->work.error;
     return t->work.rc;
 }
-
-/* For callers that do not use engine/request.h yet */
-
-struct trit_model *session_model(const struct trit_session *session)
-{
-    return session->model;
-}
-
-static void end_stream(struct loop *l, void *user)
-{
-    struct task *t = user;
-    engine_settle(&l->engine, t);
-    t->round.n_drafts = 0;
-    engine_publish(&l->engine, t, NULL);
-}
-
-void session_stream(struct trit_session *session, bool streaming)
-{
-    if (!streaming && session->used)
-        loop_call(session->loop, end_stream, &session->task);
-}
-
-double session_admitted_at(struct trit_session *session)
-{
-    monitor_enter(&session->monitor);
-    const double since = session->progress.since;
-    monitor_leave(&session->monitor);
-    return since;
-}

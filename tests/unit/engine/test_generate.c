@@ -166,8 +166,7 @@ static void expect(struct run *r, const char *reasoning, const char *answer,
     assert_int_equal(r->result.finish, finish);
     assert_int_equal(r->result.tokens, tokens);
     assert_int_equal(r->calls, tokens);
-    assert_int_equal(r->result.evaluated, r->model.length - PROMPT);
-    assert_int_equal(r->result.evaluated, tokens ? tokens - 1 : 0);
+    assert_int_equal(r->model.length - PROMPT, tokens ? tokens - 1 : 0);
 }
 
 static const char *const STOPS[] = {"bc"};
