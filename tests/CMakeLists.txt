@@ -30,6 +30,11 @@ if(TARGET trit_model)
   target_link_libraries(bench_vision PRIVATE trit_model)
 endif()
 
+if(TARGET trit_chat)
+  add_executable(library_client tools/library_client.c)
+  target_link_libraries(library_client PRIVATE trit_chat)
+endif()
+
 # ThreadSanitizer cannot start behind another allocator.
 if(TARGET trit_chat AND NOT TRIT_SANITIZE STREQUAL "thread")
   add_subdirectory(scarcity)

@@ -22,12 +22,7 @@ enum output_format { OUTPUT_TEXT, OUTPUT_JSON_OBJECT, OUTPUT_JSON_SCHEMA, OUTPUT
 struct chat_request {
     /* The input is either a conversation... */
     struct conversation conversation;
-    /* Whether to make it one that every stock template takes (chat/repair.h). Otherwise the
-     * template gets the turns as they are. */
-    bool repair;
-    bool no_reply;     /* the prompt ends with the last message, and has no header of a reply */
     json_t *variables; /* more for the template, or NULL */
-
     /* ...or a raw prompt: a string, or an array of token ids and strings. */
     json_t *prompt;
     struct content attached; /* only its images count: there is one for each MEDIA_MARKER */
@@ -38,17 +33,14 @@ struct chat_request {
     json_t *strict_tools; /* NULL, or an object whose keys name the tools with enforced schemas */
     const char *forced_tool;
     enum tool_policy tool_policy;
-    bool single_call; /* parallel calls are off */
 
     enum output_format format;
-    json_t *schema;     /* of OUTPUT_JSON_SCHEMA */
-    bool strict_schema; /* refuse it if a keyword cannot be enforced */
-    struct span gbnf;   /* of OUTPUT_GBNF */
+    json_t *schema;   /* of OUTPUT_JSON_SCHEMA */
+    struct span gbnf; /* of OUTPUT_GBNF */
 
     enum thinking thinking;
     struct number thinking_budget; /* 0: off; negative: unlimited */
     const char *budget_message;    /* closes a thought that is cut short; NULL: the operator's */
-    bool inline_reasoning;         /* reasoning comes as text, within its tags */
 
     struct sampling_overrides sampling;
     struct logit_bias *biases;
@@ -60,15 +52,21 @@ struct chat_request {
     struct token_list stop_token_ids; /* they end a reply, as the model's own stop tokens do */
     struct number max_tokens;         /* negative: all the room that is left */
     size_t min_tokens;                /* no stop token is picked before the reply has this many */
-    bool ignore_eos;
-
-    size_t n; /* choices; 0 means 1 */
-    bool logprobs;
+    size_t n;                         /* choices; 0 means 1 */
     size_t top_logprobs;
-
-    struct tenant tenant;
-    bool no_cache;            /* the cache is neither read nor written */
     struct number max_drafts; /* in a round of speculation */
+    struct tenant tenant;
+
+    /* Whether to make the conversation one that every stock template takes (chat/repair.h).
+     * Otherwise the template gets the turns as they are. */
+    bool repair;
+    bool no_reply;         /* the prompt ends with the last message, and has no header of a reply */
+    bool single_call;      /* parallel calls are off */
+    bool strict_schema;    /* the schema is refused if a keyword cannot be enforced */
+    bool inline_reasoning; /* reasoning comes as text, within its tags */
+    bool ignore_eos;
+    bool logprobs;
+    bool no_cache; /* the cache is neither read nor written */
 };
 
 void chat_request_free(struct chat_request *r);

@@ -13,16 +13,29 @@ static void show(struct transcript *t, struct span text, bool reasoning)
         t->cancelled = !t->stream.write(t->stream.user, text.data, text.size, reasoning);
 }
 
-/* A model can write a NUL, which would end a name early and shift all that follows. */
-static void spell(struct transcript *t, struct span text)
+/* A model can write a NUL, which would end a string early and lose all that follows. */
+static void append_text(struct bytes *out, struct span text)
 {
-    bytes_append(&t->spelled, text.data, strnlen(text.data, text.size));
+    for (size_t at = 0; at < text.size;) {
+        size_t size = strnlen(text.data + at, text.size - at);
+        bytes_append(out, text.data + at, size);
+        at += size + 1;
+        bytes_puts(out, at <= text.size ? "\uFFFD" : "");
+    }
+}
+
+static void take_text(struct transcript *t, struct span text, bool reasoning)
+{
+    struct bytes *all = reasoning ? &t->reasoning : &t->text;
+    size_t before = all->size;
+    append_text(all, text);
+    if (!all->failed)
+        show(t, (struct span){all->data + before, all->size - before}, reasoning);
 }
 
 static void take_call_event(struct transcript *t, const struct chat_event *e)
 {
-    if (e->text.size)
-        spell(t, e->text);
+    append_text(&t->spelled, e->text);
     if (e->kind != CHAT_CALL_ARGUMENTS)
         bytes_append(&t->spelled, "", 1);
     t->reply.message.n_calls += e->kind == CHAT_CALL_END;
@@ -53,8 +66,7 @@ bool transcript_take(void *transcript, const struct chat_event *e)
         break;
     case CHAT_REASONING:
     case CHAT_TEXT:
-        bytes_append(e->kind == CHAT_TEXT ? &t->text : &t->reasoning, e->text.data, e->text.size);
-        show(t, e->text, e->kind == CHAT_REASONING);
+        take_text(t, e->text, e->kind == CHAT_REASONING);
         break;
     case CHAT_CALL_START:
     case CHAT_CALL_ARGUMENTS:

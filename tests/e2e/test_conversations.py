@@ -66,8 +66,9 @@ CALLING = say("assistant", "", reasoning_content="Why not.", tool_calls=[call("1
 R1, R2 = result("1", "one"), result("2", "two")
 
 
-def calling(arguments):
-    return [U, say("assistant", "", tool_calls=[call("1", arguments)]), R1]
+def calling(arguments, unread=None):
+    note = f"[The arguments of a call of f could not be read: {unread}]" if unread else ""
+    return [U, say("assistant", note, tool_calls=[call("1", arguments)]), R1]
 
 
 def reasoned(**fields):
@@ -97,8 +98,8 @@ ROWS = {
     "absent content": ([{"role": "user"}], [say("user", "")]),
     "arguments as text": (calling('{"z": 0.1, "a": ["é"]}'), calling({"z": 0.1, "a": ["é"]})),
     "empty arguments": (calling(""), calling({})),
-    "broken arguments": (calling('{"a": '), calling({})),
-    "arguments that are no object": (calling("[1]"), calling({})),
+    "broken arguments": (calling('{"a": '), calling({}, unread='{"a":')),
+    "arguments that are no object": (calling("[1]"), calling({}, unread="[1]")),
     "reasoning": (reasoned(reasoning="Hmm"), REASONED),
     "thinking block": (reasoned(content=[{"type": "thinking", "thinking": "Hmm"}, text("Yes")]), REASONED),
     "inline think": (reasoned(content="<think>\nHmm\n</think>\n\nYes"), REASONED),

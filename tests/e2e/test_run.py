@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 
 import puppet
@@ -44,10 +45,8 @@ def test_only_the_answer_goes_to_standard_output(trit, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "budget"),
     [
-        ([], 2048),
         (["--think", "low"], 512),
         pytest.param(["--think", "medium"], 2048, marks=pytest.mark.release),
-        pytest.param(["--think", "high"], 8192, marks=pytest.mark.slow),
         (["--think", "high", "--reasoning-budget", 33], 33),
     ],
 )
@@ -55,7 +54,13 @@ def test_thinking_ends_at_its_budget(trit, model, flags, budget):
     template = ["--chat-template-file", TEMPLATES / "qwen3.5.jinja"]
     done = trit("run", model, "hi", *template, *ONLY_A, *flags, "-t", 1, "-n", budget * 3 // 2 + 200)
     assert len(re.search("^a+", done.stderr, re.MULTILINE)[0]) == budget
-    assert re.fullmatch("a+\n", done.stdout)
+    assert re.fullmatch("a+\n", done.stdout) and "the thinking was cut short" in done.stderr
+
+
+def test_thinking_has_no_budget_by_default(trit, model):
+    done = trit("run", model, "hi", "--chat-template-file", TEMPLATES / "qwen3.5.jinja", *ONLY_A, "-t", 1, "-n", 3000)
+    assert len(re.search("^a+", done.stderr, re.MULTILINE)[0]) > 2048
+    assert "to leave room for the answer" in done.stderr
 
 
 def test_every_way_to_give_a_prompt(reply, tmp_path):
@@ -65,6 +70,18 @@ def test_every_way_to_give_a_prompt(reply, tmp_path):
     assert reply("-p", "café") == reply("-f", file) == reply(input=file.read_bytes()) == expected
     assert reply("-f", "-", input="café\n") == expected
     assert reply("sum up", input="café\n") == reply("sum up", "-f", file) == reply("café\n\nsum up") != expected
+
+
+def test_every_input_is_used(trit, model, reply, tmp_path):
+    a, b = tmp_path / "a.txt", tmp_path / "b.txt"
+    a.write_text("one\n")
+    b.write_bytes("twö\r\n".encode("utf-16"))
+    assert reply("-f", a, "-f", b, "compare") == reply("one\n\ntwö\n\ncompare")
+    assert reply("-f", a, input="X\n") == reply("one\n\nX") != reply("-f", a)
+    assert reply("-f", "-", "-f", a, input="\ufeffX\n".encode("utf-16-be")) == reply("X\n\none")
+    told = "standard input was added"
+    assert told in trit("run", model, "-f", a, "-n", 1, input="X").stderr
+    assert told not in trit("run", model, "-f", a, "-n", 1).stderr + trit("run", model, "-n", 1, input="X").stderr
 
 
 def test_raw_with_the_template_written_out_is_the_same_prompt(reply):
@@ -91,8 +108,9 @@ def test_a_reply_ends_where_it_is_told(trit, model):
     assert trit("run", model, "hi", *alternate, "-n", 6, "--stop", "zz", "--stop", "bab").stdout == "a\n"
     assert trit("run", model, "hi", *ONLY_A, "-l", f"{END}+2000", "-n", 3).stdout == ""
     assert trit("run", model, "hi", *ONLY_A, "-l", f"{END}+2000", "-n", 3, "--ignore-eos").stdout == "aaa\n"
-    full = trit("run", model, "--raw", "xyz", *ONLY_A, "-c", 10)
-    assert full.stdout == "a" * 7 + "\n" and "the context is full" in full.stderr
+    full = trit("run", model, "--raw", "xyz", *ONLY_A, "-c", 10, status=1)
+    assert full.stdout == "a" * 7 + "\n" and re.search("^trit: .*the context is full", full.stderr, re.MULTILINE)
+    assert trit("run", model, "--raw", "xyz", *ONLY_A, "-c", 10, "-n", 7).stdout == full.stdout
 
 
 def test_each_sampling_flag_has_an_effect(trit, model, reply):
@@ -161,9 +179,23 @@ def test_lost_output_is_an_error_and_no_signal(trit, model, command):
     assert "standard output" in trit.refuses(*words, stdout=subprocess.DEVNULL, preexec_fn=lambda: os.close(1))
 
 
-def test_a_pipe_that_stays_silent_does_not_hold_up_a_prompt(trit, model):
-    reader, writer = os.pipe()
-    done = trit("run", model, "hi", "-n", 2, *ONLY_A, stdin=reader)
-    os.close(reader)
-    os.close(writer)
-    assert done.stdout.strip() == "aa" and "-f -" in done.stderr
+def started(trit, *args):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([trit.path, "run", *map(str, args)], env=trit.env, **pipes)
+
+
+def test_a_silent_pipe_is_waited_for(trit, model, reply):
+    with started(trit, model, "sum up", "-n", 60, "--seed", 1, "--ignore-eos") as run:
+        assert b"waiting for standard input" in run.stderr.readline()
+        assert run.communicate(b"late\n", timeout=120)[0].decode() == reply("late\n\nsum up")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_run_that_is_stopped_saves_its_prompt(trit, model, tmp_path, stop):
+    ask = [model, "x" * 600, *ONLY_A, "--ignore-eos", "--cache-dir", tmp_path / "cache"]
+    with started(trit, *ask) as run:
+        run.stdin.close()
+        assert run.stdout.read(1) == b"a"
+        run.send_signal(stop)
+        assert b"(stopped)" in run.stderr.read() and run.wait() == -stop
+    assert int(re.search(r"(\d+) reused", trit("run", *ask, "-n", 1).stderr)[1]) >= 600

@@ -205,8 +205,14 @@ static void shows_an_image_and_keeps_to_a_schema(void **state)
 
     struct bytes expected = {0};
     const char *pad = strstr(text.data, "<|image_pad|>");
-    bytes_printf(&expected, "%.*s<|image_pad|>%s", (int)(pad - text.data), text.data, pad);
-    image.position = strlen("user\n") + 2; /* a token for each byte, and two control tokens */
+    const char *system = "system\nYour final answer must be JSON that follows this schema:\n"
+                         "{\"const\": \"a picture\"}";
+    bytes_printf(&expected, "<|im_start|>%s<|im_end|>\n%.*s<|image_pad|>%s", system,
+                 (int)(pad - text.data), text.data, pad);
+    int32_t *before;
+    const size_t size = (size_t)(strstr(expected.data, "<|image_pad|>") - expected.data);
+    check(trit_tokenize(t.model, expected.data, size, true, &before, &image.position, &err), &err);
+    free(before);
     assert_prompt(&t, reply, bytes_span(&expected), &image, 6); /* the empty think block */
 
     image.width = SIZE_MAX / 32 * 32;
@@ -325,8 +331,8 @@ static void names_what_is_wrong_with_a_request(void **state)
         {ASKING(.tools = &nameless, .n_tools = 1), "tools[0]: name"},
         {ASKING(.tools = &broken, .n_tools = 1), "tools[0]: parameters: not valid JSON"},
         {ASKING(.stop = (const char *const[]){""}, .n_stop = 1), "stop[0]"},
-        {ASKING(.schema = "{\"type\": \"array\", \"uniqueItems\": true}"), "uniqueItems"},
-        {ASKING(.thinking = TRIT_THINK_HIGH + 1), "thinking"},
+        {ASKING(.schema = "{\"type\": \"array\", \"contains\": {\"const\": 1}}"), "contains"},
+        {ASKING(.thinking = TRIT_THINK_ON + 1), "thinking"},
         {ASKING(.sampling = &wide), "top-p"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -336,6 +342,49 @@ static void names_what_is_wrong_with_a_request(void **state)
     static char flood[2049];
     memset(flood, '#', sizeof flood - 1);
     assert_refused(&t, SAYING(.role = "user", .text = flood), TRIT_E_CONTEXT, "context of 2048");
+    talk_end(&t);
+}
+
+static void nothing_in_an_earlier_message_fails_a_request(void **state)
+{
+    (void)state;
+    struct talk t = talk_to("chat/qwen3.gguf", NULL);
+    const struct trit_image image = {(const uint8_t *)"", 32, 32, 0};
+    const struct trit_message messages[] = {
+        {.role = "user", .text = "Weather?", .images = &image, .n_images = 1, .name = "Ann"},
+        {.role = "assistant", .calls = &(struct trit_call){"weather", "{\"ci"}, .n_calls = 1},
+        {.role = "tool", .text = "rain"},
+    };
+    const struct trit_request request = {.messages = messages, .n_messages = COUNT_OF(messages)};
+    struct trit_reply *reply = reply_to(&t, &request);
+    assert_string_equal(reply->message.text, ANSWER);
+    assert_non_null(strstr(reply->notices, "a note in the place of 1 image"));
+    const char *expected =
+        "<|im_start|>user\nAnn: [An image was attached here, but you cannot see it.]\nWeather?"
+        "<|im_end|>\n<|im_start|>assistant\n"
+        "[The arguments of a call of weather could not be read: {\"ci]\n"
+        "<tool_call>\n{\"name\": \"weather\", \"arguments\": {}}\n</tool_call><|im_end|>\n"
+        "<|im_start|>user\n<tool_response>\nrain\n</tool_response><|im_end|>\n"
+        "<|im_start|>assistant\n";
+    assert_prompt(&t, reply, span_of(expected), NULL, 1);
+    trit_reply_free(reply);
+    talk_end(&t);
+}
+
+static void holds_the_calls_of_a_strict_tool_to_its_schema(void **state)
+{
+    (void)state;
+    struct talk t = talk_to("chat/qwen3.gguf", NULL);
+    const struct trit_tool tool = {
+        .name = "weather",
+        .parameters = "{\"properties\": {\"city\": {\"const\": \"Rome\"}},"
+                      " \"required\": [\"city\"], \"additionalProperties\": false}",
+        .strict = true,
+    };
+    struct trit_reply *reply = reply_to(&t, &ASKING(.tools = &tool, .n_tools = 1, .max_tokens = 200));
+    assert_true(reply->message.n_calls > 0);
+    assert_non_null(strstr(reply->message.calls->arguments, "\"Rome\""));
+    trit_reply_free(reply);
     talk_end(&t);
 }
 
@@ -349,6 +398,8 @@ int main(void)
         cmocka_unit_test(only_the_seed_varies_a_reply_on_any_thread),
         cmocka_unit_test(keeps_text_from_becoming_control_tokens),
         cmocka_unit_test(names_what_is_wrong_with_a_request),
+        cmocka_unit_test(nothing_in_an_earlier_message_fails_a_request),
+        cmocka_unit_test(holds_the_calls_of_a_strict_tool_to_its_schema),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
