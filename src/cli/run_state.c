@@ -145,8 +145,9 @@ static int print_reply(struct run_state *s, struct printed_reply *said, struct t
     int rc = prepare(s, &job, err);
     if (!rc) {
         struct engine_submission submission = chat_job_submission(&job);
-        /* If no other prompt will come, checkpoints would only take memory. */
-        if (!s->chatting && !s->o->cache_dir)
+        /* If no other prompt will come, checkpoints would only take memory. A raw prompt is cached
+         * whole, with its logits. */
+        if (s->o->raw || (!s->chatting && !s->o->cache_dir))
             submission.prompt.stable = submission.prompt.opening = submission.prompt.n_marks = 0;
         run_state_announce(s);
         rc = reply_print(said, &s->chat, &job, &submission, err);

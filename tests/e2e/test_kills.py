@@ -213,7 +213,7 @@ def test_a_cache_write(trit, serve, folder, name, calls):
         assert {path.suffix for path in folder.iterdir()} == {".page", ".prompt", ".model"}, point
         warm = [ask(server, prompt) for prompt in (first + "C", second + "C")]
         cold = [ask(server, prompt, cache_prompt=False) for prompt in (first + "C", second + "C")]
-        assert warm[0][0] >= 99 and [reply for _, reply in warm] == [reply for _, reply in cold], point
+        assert warm[0][0] >= 100 and [reply for _, reply in warm] == [reply for _, reply in cold], point
         server.stop()
         assert not any("skipping" in line for line in server.log), point
     assert torn

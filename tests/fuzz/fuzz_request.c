@@ -117,29 +117,22 @@ static void emit_parts(struct exchange *x, size_t choice, struct reply_delta del
 /* A choice writes the text as two tokens. */
 struct choice {
     struct reply *reply;
-    struct reply_delta delta;
-    CHECK(!reply_new(&reply, &options, NULL));
-    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
-        struct logprob chosen = {pieces[i], (int32_t)i, -1};
-        struct scored_token token = {chosen, &chosen, r->chat.top_logprobs > 0};
-        CHECK(!exchange_record_token(x, choice, &token, NULL));
-        CHECK(!reply_feed(reply, pieces[i], &delta, NULL));
-        emit_parts(x, choice, delta);
-    }
-    CHECK(!reply_finish(reply, cut_off, &delta, NULL));
-    emit_parts(x, choice, delta);
-    struct reply_choice *o = &x->choices[choice];
-    o->stop_string = reply_stopped_by(reply);
-    o->ending = o->stop_string ? CHAT_ENDED_BY_STOP_STRING
-                : cut_off      ? CHAT_ENDED_BY_LOOP
-                : o->n_calls   ? CHAT_ENDED_WITH_CALLS
-                               : CHAT_ENDED_BY_MODEL;
-    emit(x, (struct event){.kind = EVENT_FINISH, .choice = choice});
-    reply_free(reply);
+    struct span pieces[2];
+    bool cut_off;
+};
+
+static struct choice begin_choice(const struct chat_request *r, struct span text, uint64_t dice)
+{
+    struct reply_options options = {
+        r->prompt ? REPLY_RAW : REPLY_CHAT, r->stop, r->n_stop, {.declared = r->tools}, false};
+    size_t cut = dice_roll(&dice, text.size + 1);
+    struct choice c = {.pieces = {{text.data, cut}, {text.data + cut, text.size - cut}},
+                       .cut_off = !dice_roll(&dice, 3)};
+    CHECK(!reply_new(&c.reply, &options, NULL));
+    return c;
 }
 
-static void
-emit_token(struct exchange *x, size_t index, struct choice *c, size_t piece)
+static void emit_token(struct exchange *x, size_t index, struct choice *c, size_t piece)
 {
     struct logprob chosen = {c->pieces[piece], (int32_t)piece, -1};
     struct scored_token token = {chosen, &chosen, x->request.chat.top_logprobs > 0};

@@ -381,7 +381,8 @@ static void holds_the_calls_of_a_strict_tool_to_its_schema(void **state)
                       " \"required\": [\"city\"], \"additionalProperties\": false}",
         .strict = true,
     };
-    struct trit_reply *reply = reply_to(&t, &ASKING(.tools = &tool, .n_tools = 1, .max_tokens = 200));
+    struct trit_reply *reply =
+        reply_to(&t, &ASKING(.tools = &tool, .n_tools = 1, .max_tokens = 200));
     assert_true(reply->message.n_calls > 0);
     assert_non_null(strstr(reply->message.calls->arguments, "\"Rome\""));
     trit_reply_free(reply);

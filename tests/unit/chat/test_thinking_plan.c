@@ -4,8 +4,14 @@
 #include "chat/settings.h"
 
 #define NONE GENERATE_UNLIMITED
-#define UNSET {false, 0}
-#define SET(tokens) {true, tokens}
+#define UNSET    \
+    {            \
+        false, 0 \
+    }
+#define SET(tokens)  \
+    {                \
+        true, tokens \
+    }
 
 static void settles_effort_and_budget(void **state)
 {

@@ -134,8 +134,12 @@ struct ask {
 static int try_render(const struct chat *chat, struct ask ask, struct chat_prompt *out,
                       struct trit_error *err)
 {
-    struct template_input request = {parse(ask.messages ? ask.messages : ASK), parse(ask.tools),
-                                     parse(ask.variables), ask.thinking, !ask.bare, {0}};
+    struct template_input request = {parse(ask.messages ? ask.messages : ASK),
+                                     parse(ask.tools),
+                                     parse(ask.variables),
+                                     ask.thinking,
+                                     !ask.bare,
+                                     {0}};
     int rc = chat_render(chat, &request, out, err);
     json_decref(request.messages);
     json_decref(request.tools);
