@@ -13,6 +13,8 @@ size_t chat_max_prompt_bytes(size_t context)
     return max_size(ALWAYS_TOKENIZED, HOPELESS_BYTES_PER_TOKEN * context);
 }
 
+#define TEMPLATE_ADVICE "the chat template must write " IMAGE_PAD " for each"
+
 /* Raw prompts */
 
 int token_from_json(const json_t *value, size_t vocabulary, const char *key, int32_t *out,
@@ -151,6 +153,13 @@ static int check_size(struct chat_job *job, struct trit_error *err)
                 size, job->model.context);
 }
 
+static const char *why_no_images(const struct chat_job *job)
+{
+    if (job->model.why_no_vision || job->request->prompt)
+        return job->model.why_no_vision;
+    return chat_habits(job->model.template)->hides_images ? "images: " TEMPLATE_ADVICE : NULL;
+}
+
 int chat_job_render(struct chat_job *job, struct trit_error *err)
 {
     const struct chat_request *r = job->request;
@@ -158,16 +167,15 @@ int chat_job_render(struct chat_job *job, struct trit_error *err)
         return fail(err, TRIT_E_ARGUMENT, "%s", job->model.why_no_template);
     int rc = check_size(job, err);
     if (!rc)
-        rc = prompt_images_load(&job->images, r, job->loader, job->model.why_no_vision,
-                                &job->notices, err);
+        rc = prompt_images_load(&job->images, r, job->loader, why_no_images(job), &job->notices,
+                                err);
     if (rc)
         return rc;
     rc = r->prompt ? render_raw(job, err) : render_conversation(job, err);
     if (!rc)
-        rc = prompt_images_place(&job->images, &job->prompt, job->model.tokenizer,
-                                 r->prompt ? "write " MEDIA_MARKER " once for each"
-                                           : "the chat template must write " IMAGE_PAD " for each",
-                                 err);
+        rc = prompt_images_place(
+            &job->images, &job->prompt, job->model.tokenizer,
+            r->prompt ? "write " MEDIA_MARKER " once for each" : TEMPLATE_ADVICE, err);
     job->n_tokens = job->prompt.tokens.count;
     return rc;
 }

@@ -70,7 +70,8 @@ void repair_thought(const struct turn *t, struct span *answer, struct span *reas
     if (block.size == text.size || (!opened && (!t->calls || find(block, THINK_OPEN) < block.size)))
         return;
     struct span thought = text_trim(block), given = text_trim(*reasoning);
-    if (given.size && (given.size != thought.size || memcmp(given.data, thought.data, given.size)))
+    if (given.size &&
+        (given.size != thought.size || memcmp(given.data, thought.data, given.size) != 0))
         return;
     *answer = skip_newlines(skip(text, block.size + strlen(close)));
     if (!given.size)

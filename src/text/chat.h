@@ -68,7 +68,7 @@ void chat_close(struct chat *chat);
 
 /* What a template was found to leave out of the prompt without complaint. */
 struct template_habits {
-    bool hides_system, hides_names, hides_tools, hides_calls;
+    bool hides_system, hides_names, hides_tools, hides_calls, hides_images;
     bool cuts_answers; /* it drops an answer up to </think>, even if the reasoning is given apart */
 };
 

@@ -4,7 +4,7 @@ import base64
 import json
 
 import pytest
-from clients import PATHS, ask, json_call, oracle, stage, write_puppet
+from clients import PATHS, TEMPLATES, ask, json_call, oracle, stage, write_puppet
 from test_conversations import CALLING, IMAGE_NOTE, R1, R2, S, U, prompt, say, text
 
 SCHEMA = {"type": "object", "properties": {"currency": {"type": "string", "description": "ISO 4217 code"}}}
@@ -131,3 +131,8 @@ def test_only_the_images_that_cannot_be_shown_become_notes(seer, fixtures):
     shown = prompt(seer, [good, HELLO] * 101 + [good])
     assert (shown.count(IMAGE_NOTE), shown.count("<|image_pad|>")) == (2, 100)
     assert shown.rindex(IMAGE_NOTE) < shown.index("<|image_pad|>")
+
+
+def test_an_earlier_image_that_the_template_cannot_place(serve, fixtures):
+    server = serve(fixtures / "vision" / "hf", "--chat-template-file", TEMPLATES / "smollm2.jinja")
+    assert_becomes_a_note(server, showing(png(fixtures)))

@@ -233,7 +233,7 @@ TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "gguf": (gguf, ["format/gguf.c", "model/*.c", "model/draft/*.c", "text/tokenizer/tokenizer_gguf.c"]),
     "jinja": (jinja, ["text/jinja/*.c"]),
     "reply": (reply, ["text/*.h", "text/reply/answer.c", "text/calls/*.[ch]"]),
-    "request": (request, ["server/protocols/*.c", "chat/*.h", "text/chat.c", "text/*.h"]),
+    "request": (request, ["server/protocols/*.c", "chat/*.h", "text/template.c", "text/*.h"]),
     "safetensors": (safetensors, ["format/*.c", "model/*.c"]),
     "schema": (schema, ["text/grammar/*.c"]),
     "tokenizer": (tokenizer, ["text/tokenizer*.c"]),

@@ -88,7 +88,7 @@ static int open_for(const struct job *job, const char *folder, struct trit_model
     options.drafter = job->drafter ? drafter.text : NULL;
     options.cache_dir = job->on_disk ? folder : NULL;
     options.device = "cpu";
-    options.context = 256;
+    options.context = 512;
     return trit_model_open(out, fixture_path(job->model).text, &options, err);
 }
 
