@@ -41,7 +41,7 @@ only_os_calls_the_system() {
     local found
     found=$({
         grep -rnE '^ *# *include *<' src | grep -vE "<(($iso|$others)\\.h|($folders)/[^>]*)>"
-        grep -rnE --include='*.[ch]' "(^|[^[:alnum:]_.>])(($calls)\\([^)]|(read|write)\([a-z_>.-]*fd,|(v?fork|tmpfile)\\(\\))" src
+        grep -rnE --include='*.[ch]' "(^|[^[:alnum:]_.>])(($calls)\\([^)]|(read|write)\\([a-z_>.-]*fd,|(v?fork|tmpfile)\\(\\))" src
     } | grep -v '^src/base/os/' || true)
     [[ -z $found ]] || { echo "$found" && false; }
 }

@@ -83,11 +83,14 @@ static int spawn_with(pid_t *pid, const struct os_command *command,
     return cause;
 }
 
+/* Some systems report a program that cannot be run only by the child's status, so this looks first. */
 int os_spawn(struct os_process *out, const struct os_command *command)
 {
     *out = (struct os_process){0};
     posix_spawn_file_actions_t actions;
-    int cause = posix_spawn_file_actions_init(&actions);
+    int cause = cause_of(access(command->words[0], X_OK));
+    if (!cause)
+        cause = posix_spawn_file_actions_init(&actions);
     if (cause)
         return cause;
     const char **environment = changed_environment(command->environment);
