@@ -83,7 +83,8 @@ static int spawn_with(pid_t *pid, const struct os_command *command,
     return cause;
 }
 
-/* Some systems report a program that cannot be run only by the child's status, so this looks first. */
+/* Some systems report a program that cannot be run only by the child's status, so this looks first.
+ */
 int os_spawn(struct os_process *out, const struct os_command *command)
 {
     *out = (struct os_process){0};
