@@ -30,7 +30,7 @@ javascript() {
 # declared dependencies, and reaches the system through none of them. A name with empty brackets is
 # taken for a comment's, unless the function has no arguments.
 only_os_calls_the_system() {
-    local iso='assert|ctype|errno|fenv|float|inttypes|limits|locale|math|setjmp|std[a-z]*|string|time|wchar|wctype'
+    local iso='assert|ctype|errno|fenv|float|inttypes|limits|locale|math|setjmp|signal|std[a-z]*|string|time|wchar|wctype'
     local others='arm_neon|immintrin|cuda|cuda_fp16|gif_lib|histedit|jansson|jerror|jpeglib|pcre2|png|utf8proc|zlib'
     local folders='curl|event2|libexif|vulkan|webp'
     local calls='f?open|fdopen|freopen|gzopen|popen|fileno|close|pread|pwrite|f?l?stat|access|rename|remove|unlink'

@@ -21,7 +21,7 @@ bool base64_decode(struct bytes *out, struct span text)
     uint32_t bits = 0;
     size_t digits = 0, padding = 0;
     for (const char *c = text.data; c < text.data + text.size; c++) {
-        const char *digit = memchr(DIGITS, *c, 64);
+        const char *digit = *c ? strchr(DIGITS, *c) : NULL;
         if (digit && !padding) {
             bits = bits << 6 | (uint32_t)(digit - DIGITS);
             if (digits++ % 4) /* Each digit but the first of its group completes a byte. */

@@ -95,8 +95,10 @@ static int read_picture(struct raster *r, const struct heif *heif, const void *h
 {
     const bool alpha = heif->image_handle_has_alpha_channel(handle);
     void *image = NULL;
-    int rc = raster_alloc(r, (size_t)heif->image_handle_get_width(handle),
-                          (size_t)heif->image_handle_get_height(handle), alpha ? 4 : 3, err);
+    const size_t width = (size_t)heif->image_handle_get_width(handle);
+    const size_t height = (size_t)heif->image_handle_get_height(handle);
+    r->decoder_bytes = 10 * width * height; /* It holds the planes, a turned copy and RGB. */
+    int rc = raster_alloc(r, width, height, alpha ? 4 : 3, err);
     if (!rc)
         rc = check(heif->decode_image(handle, &image, HEIF_COLORSPACE_RGB,
                                       alpha ? HEIF_CHROMA_RGBA : HEIF_CHROMA_RGB, NULL),

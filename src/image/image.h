@@ -37,8 +37,8 @@ static inline struct image_limits image_limits_of(size_t min_pixels, size_t max_
                                  max_pixels, max_tokens};
 }
 
-/* JPEG, PNG, WebP or GIF, told apart by content. The result is upright, with anything transparent
- * over white; of an animation it is the first frame. */
+/* JPEG, PNG, WebP, GIF or HEIC, told apart by content. The result is upright, with anything
+ * transparent over white; of an animation it is the first frame. */
 int image_decode(struct trit_image *out, struct span file, struct trit_error *err);
 
 /* A copy, stretched as Qwen's processor would to a whole number of tokens within the limits. */

@@ -37,6 +37,9 @@ static void photos_are_upright_and_opaque(void **state)
             for (size_t c = 0; c < 3; c++)
                 assert_in_range(abs(image.rgb[3 * (y * WIDTH + x) + c] - quarters[q][c]), 0, LOSS);
         }
+        struct image_cost cost;
+        assert_false(image_measure(&cost, bytes_span(&file), &(struct image_limits){0}, NULL));
+        assert_true(cost.working > 2 * 3 * WIDTH * HEIGHT); /* libheif has a copy of its own. */
         image_free(&image);
         bytes_free(&file);
     }
