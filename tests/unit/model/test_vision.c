@@ -18,7 +18,7 @@ static const struct picture {
 static void *read_whole(struct path path, size_t size)
 {
     struct file file = {0};
-    void *data = malloc(size);
+    void *data = size ? malloc(size) : NULL;
     assert_non_null(data);
     check(file_open(&file, path.text, &err));
     assert_int_equal(file.size, size);
