@@ -171,6 +171,38 @@ static void post_gate(struct loop *l, void *user)
     cache_post(l->engine.cache, &gate->job);
 }
 
+static void open_gate(struct gate *gate)
+{
+    monitor_enter(&gate->monitor);
+    gate->open = true;
+    monitor_notify(&gate->monitor);
+    monitor_leave(&gate->monitor);
+}
+
+static void reading_the_tower_holds_up_no_stream(void **state)
+{
+    (void)state;
+    static const uint8_t black[3 * VISION_UNIT * VISION_UNIT];
+    const struct fixture_path tower = fixture_path("vision/mmproj-Q8_0.gguf");
+    struct trit_model *model =
+        open_model("chat/tiny.gguf", (struct trit_model_options){.mmproj = tower.text});
+    struct engine_submission s = submission_for(text, 4, 2, 0);
+    struct gate gate = {.monitor = MONITOR_INIT};
+    struct heard h = {0};
+    s.prompt.images = &(struct trit_image){black, VISION_UNIT, VISION_UNIT, 1};
+    s.prompt.n_images = 1;
+    loop_call(engine_loop(model), post_gate, &gate);
+    struct engine_request *looking = post(model, s);
+    assert_int_equal(request_alone(model, submission_for(text, 4, 30, 1)).counts.output_tokens, 30);
+    assert_int_equal(engine_stats(model).images_encoded, 0);
+    open_gate(&gate);
+    hear_out(&h, looking);
+    assert_int_equal(h.counts.output_tokens, 2);
+    assert_int_equal(engine_stats(model).images_encoded, 1);
+    trit_model_close(model);
+    monitor_destroy(&gate.monitor);
+}
+
 static void a_disk_restore_holds_up_no_stream(void **state)
 {
     (void)state;
@@ -191,10 +223,7 @@ static void a_disk_restore_holds_up_no_stream(void **state)
     const struct heard h = request_alone(model, stream);
     hear_so_far(&restored, restoring);
     assert_int_equal(restored.progress, 0);
-    monitor_enter(&gate.monitor);
-    gate.open = true;
-    monitor_notify(&gate.monitor);
-    monitor_leave(&gate.monitor);
+    open_gate(&gate);
     hear_out(&restored, restoring);
     assert_int_equal(restored.counts.reused_tokens, 130);
     expect_plain_replies(model, &stream, &h);
@@ -456,6 +485,7 @@ int main(void)
         cmocka_unit_test(drafts_for_many_streams_change_no_reply),
         cmocka_unit_test(queued_prompts_are_not_matched_on_every_pass),
         cmocka_unit_test(a_paused_request_holds_up_no_other),
+        cmocka_unit_test(reading_the_tower_holds_up_no_stream),
         cmocka_unit_test(a_disk_restore_holds_up_no_stream),
         cmocka_unit_test(an_uncached_request_neither_reads_nor_stores),
         cmocka_unit_test(only_a_tenants_own_prompts_are_waited_for),
