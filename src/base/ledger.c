@@ -15,22 +15,13 @@ static void wake_account(const struct ledger_account *a)
         a->wake(a->user);
 }
 
-static void wake_all_but(const struct ledger *l, const struct ledger_account *except)
-{
-    for (const struct ledger_account *a = l->accounts; a; a = a->next)
-        if (a != except)
-            wake_account(a);
-}
-
-static void record(struct ledger_account *a, uint64_t held, uint64_t spare)
+static void record(struct ledger_account *a, uint64_t held)
 {
     struct ledger *l = a->ledger;
     const bool shrinks = held < a->held;
-    assert(spare <= held && a->held <= l->used && a->spare <= l->spare);
+    assert(a->held <= l->used);
     l->used = l->used - a->held + held;
-    l->spare = l->spare - a->spare + spare;
     a->held = held;
-    a->spare = spare;
     for (const struct ledger_account *each = l->accounts; shrinks && each; each = each->next)
         if (each->wanted && fits(l, each->wanted))
             wake_account(each);
@@ -43,7 +34,7 @@ void ledger_init(struct ledger *l, uint64_t limit)
 
 void ledger_destroy(struct ledger *l)
 {
-    assert(!l->accounts && !l->used && !l->spare);
+    assert(!l->accounts && !l->used);
     monitor_destroy(&l->monitor);
 }
 
@@ -52,8 +43,8 @@ void ledger_set_limit(struct ledger *l, uint64_t limit)
     monitor_enter(&l->monitor);
     const bool changed = limit != l->limit;
     l->limit = limit;
-    if (changed)
-        wake_all_but(l, NULL);
+    for (const struct ledger_account *a = l->accounts; changed && a; a = a->next)
+        wake_account(a);
     monitor_leave(&l->monitor);
 }
 
@@ -66,7 +57,6 @@ struct ledger_totals ledger_totals(struct ledger *l)
     const struct ledger_totals totals = {
         .limit = l->limit,
         .used = l->used,
-        .spare = l->spare,
         .shortfall = fits(l, wanted) ? 0 : l->used + wanted - l->limit,
     };
     monitor_leave(&l->monitor);
@@ -91,7 +81,7 @@ void ledger_close(struct ledger_account *a)
     while (*link != a)
         link = &(*link)->next;
     *link = a->next;
-    record(a, 0, 0);
+    record(a, 0);
     monitor_leave(&l->monitor);
     a->ledger = NULL;
 }
@@ -101,42 +91,23 @@ bool ledger_take(struct ledger_account *a, uint64_t bytes)
     monitor_enter(&a->ledger->monitor);
     const bool taken = !bytes || fits(a->ledger, bytes);
     if (taken)
-        record(a, a->held + bytes, a->spare);
+        record(a, a->held + bytes);
     monitor_leave(&a->ledger->monitor);
     return taken;
 }
 
-void ledger_give(struct ledger_account *a, uint64_t bytes)
+void ledger_hold(struct ledger_account *a, uint64_t held)
 {
     monitor_enter(&a->ledger->monitor);
-    assert(bytes <= a->held);
-    const uint64_t held = a->held - bytes;
-    record(a, held, a->spare < held ? a->spare : held);
+    record(a, held);
     monitor_leave(&a->ledger->monitor);
 }
 
-void ledger_hold(struct ledger_account *a, uint64_t held, uint64_t spare)
+void ledger_wait(struct ledger_account *a, uint64_t bytes)
 {
     monitor_enter(&a->ledger->monitor);
-    record(a, held, spare);
-    monitor_leave(&a->ledger->monitor);
-}
-
-bool ledger_wait(struct ledger_account *a, uint64_t bytes, uint64_t pinned)
-{
-    struct ledger *l = a->ledger;
-    uint64_t theirs = 0;
-    monitor_enter(&l->monitor);
-    for (const struct ledger_account *other = l->accounts; other; other = other->next)
-        theirs += other != a ? other->pinned : 0;
-    const bool deadlocks = bytes && pinned && theirs && theirs + pinned + bytes > l->limit;
-    const bool is_news = bytes != a->wanted;
     a->wanted = bytes;
-    a->pinned = bytes && !deadlocks ? pinned : 0;
-    if (bytes && fits(l, bytes))
+    if (bytes && fits(a->ledger, bytes))
         wake_account(a);
-    else if (bytes && is_news)
-        wake_all_but(l, a);
-    monitor_leave(&l->monitor);
-    return !deadlocks;
+    monitor_leave(&a->ledger->monitor);
 }

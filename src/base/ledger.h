@@ -4,8 +4,8 @@
  * waits for, goes on with other work, and is woken when it should try again. Any thread may call
  * any function.
  *
- * Invariants: `used` is the sum of the accounts' `held`, and no account has more `spare` than
- * `held`. Only ledger_hold and ledger_set_limit can put `used` above the limit. */
+ * Invariant: `used` is the sum of the accounts' `held`. Only ledger_hold and ledger_set_limit can
+ * put it above the limit. */
 #ifndef TRIT_BASE_LEDGER_H
 #define TRIT_BASE_LEDGER_H
 
@@ -14,14 +14,13 @@
 
 struct ledger_totals {
     uint64_t limit, used;
-    uint64_t spare;     /* the part of `used` that caches would give back if asked */
     uint64_t shortfall; /* what must come back to be within the limit and serve any one waiter */
 };
 
 /* The fields of both structs are private to ledger.c. */
 struct ledger {
     struct monitor monitor;
-    uint64_t limit, used, spare;
+    uint64_t limit, used;
     struct ledger_account *accounts;
 };
 
@@ -29,7 +28,7 @@ struct ledger_account {
     struct ledger *ledger;
     void (*wake)(void *user);
     void *user;
-    uint64_t held, spare, wanted, pinned;
+    uint64_t held, wanted;
     struct ledger_account *next;
 };
 
@@ -39,9 +38,8 @@ void ledger_destroy(struct ledger *l);
 void ledger_set_limit(struct ledger *l, uint64_t limit);
 struct ledger_totals ledger_totals(struct ledger *l);
 
-/* `wake` may be NULL. It is called when the bytes that the account waits for are free, and when
- * another account starts to wait or the limit changes, so that a cache can look at the shortfall
- * and shrink. It runs on any thread, with the ledger locked: it must be quick and must not call
+/* `wake` may be NULL. It is called when the bytes that the account waits for are free, and when the
+ * limit changes. It runs on any thread, with the ledger locked: it must be quick and must not call
  * the ledger, and no lock that it takes may be held around a call of the ledger. */
 void ledger_open(struct ledger_account *a, struct ledger *l, void (*wake)(void *user), void *user);
 /* Gives back all that the account holds. `wake` is not called after this returns. A zeroed or
@@ -50,14 +48,10 @@ void ledger_close(struct ledger_account *a);
 
 /* Takes the bytes if they fit, and otherwise changes nothing and returns false. */
 bool ledger_take(struct ledger_account *a, uint64_t bytes);
-void ledger_give(struct ledger_account *a, uint64_t bytes);
-/* Records what the account holds in fact, whether or not it fits, and how much of it is spare. */
-void ledger_hold(struct ledger_account *a, uint64_t held, uint64_t spare);
-
+/* Records what the account holds in fact, whether or not it fits. This is how bytes come back. */
+void ledger_hold(struct ledger_account *a, uint64_t held);
 /* Asks to be woken once `bytes` can be taken, which may be at once. The wait lasts until the next
- * ledger_wait; one for 0 bytes ends it. The account will keep `pinned` bytes while it waits.
- * Returns false if it should give those back, since it and other waiters are in each other's way.
- */
-bool ledger_wait(struct ledger_account *a, uint64_t bytes, uint64_t pinned);
+ * ledger_wait; one for 0 bytes ends it. */
+void ledger_wait(struct ledger_account *a, uint64_t bytes);
 
 #endif

@@ -221,12 +221,12 @@ static bool take_restores(struct engine *e)
     return moved;
 }
 
-static struct admission_view look(const struct engine *e)
+static struct admission_view look(struct engine *e)
 {
     return (struct admission_view){cache_version(e->cache), memory_room(e), engine_places_taken(e)};
 }
 
-static bool is_due(const struct engine *e)
+static bool is_due(struct engine *e)
 {
     const struct admission_view now = look(e), *then = &e->admission_view;
     const bool differs =

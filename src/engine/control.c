@@ -22,23 +22,9 @@ bool engine_device_lost(struct trit_model *model)
 
 /* Memory */
 
-static void use_ledger(struct loop *l, void *ledger)
-{
-    struct engine *e = &l->engine;
-    ledger_close(&e->account);
-    e->ledger = ledger;
-    e->held = e->spare = 0;
-    ledger_open(&e->account, ledger, loop_wake, l);
-}
-
-void engine_use_ledger(struct trit_model *model, struct ledger *ledger)
-{
-    loop_call(engine_loop(model), use_ledger, ledger);
-}
-
 void engine_limit_memory(struct trit_model *model, uint64_t bytes)
 {
-    ledger_set_limit(engine_loop(model)->engine.ledger, bytes);
+    ledger_set_limit(&engine_loop(model)->engine.ledger, bytes);
 }
 
 void engine_promise_memory(struct trit_model *model, uint64_t bytes)

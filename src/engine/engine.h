@@ -2,7 +2,6 @@
 #ifndef TRIT_ENGINE_ENGINE_H
 #define TRIT_ENGINE_ENGINE_H
 
-#include "base/ledger.h"
 #include "compute/profile.h"
 #include "engine/cache/tenant.h"
 #include "model/drafter.h"
@@ -61,11 +60,7 @@ struct engine_stats {
 /* As of the last pass. It never waits for one. */
 struct engine_stats engine_stats(struct trit_model *model);
 
-/* Makes the engine take its pages and cached logits from this ledger, which must outlive the model,
- * instead of from an unlimited one of its own. Call it before the first request. The engine's cache
- * shrinks by itself when another account waits. */
-void engine_use_ledger(struct trit_model *model, struct ledger *ledger);
-/* Sets the limit of the engine's ledger, which bounds engine_stats.bytes. It never waits. The cache
+/* Bounds engine_stats.bytes; at first nothing does. It never waits. The cache
  * gives way first, and then the youngest sequence is set aside until there is room. */
 void engine_limit_memory(struct trit_model *model, uint64_t bytes);
 /* Says how far the limit will be raised if need be. A sequence that fits under that, or under the

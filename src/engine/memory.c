@@ -3,14 +3,15 @@
 #include <assert.h>
 #include <inttypes.h>
 
-static uint64_t excess(uint64_t a, uint64_t b)
+uint64_t memory_room(struct engine *e)
 {
-    return a > b ? a - b : 0;
+    return ledger_totals(&e->ledger).limit;
 }
 
-static struct ledger_totals totals(const struct engine *e)
+static bool is_over_limit(struct engine *e)
 {
-    return ledger_totals(e->ledger);
+    engine_account(e);
+    return e->held > memory_room(e);
 }
 
 static bool shrink_cache(struct engine *e)
@@ -22,26 +23,15 @@ static bool shrink_cache(struct engine *e)
 
 void memory_yield(struct engine *e)
 {
-    engine_account(e);
-    while (e->spare && totals(e).shortfall && shrink_cache(e))
+    while (is_over_limit(e) && shrink_cache(e))
         continue;
-}
-
-uint64_t memory_room(const struct engine *e)
-{
-    const struct ledger_totals all = totals(e);
-    const uint64_t others = excess(all.used, e->held), their_spare = excess(all.spare, e->spare);
-    return excess(all.limit, excess(others, their_spare));
 }
 
 /* Even a want of nothing is refused while the ledger is over its limit. */
 static bool take(struct engine *e, uint64_t bytes)
 {
-    engine_account(e);
-    if (!bytes) {
-        const struct ledger_totals all = totals(e);
-        return all.used <= all.limit;
-    }
+    if (is_over_limit(e))
+        return false;
     const bool taken = ledger_take(&e->account, bytes);
     e->held += taken ? bytes : 0;
     return taken;
@@ -62,7 +52,7 @@ static uint64_t cost_of(const struct engine *e, const struct task *t)
 }
 
 /* Each of the others is allowed a page to grow by, or the newcomer would soon be out again. */
-bool memory_could_admit(const struct engine *e, const struct task *t)
+bool memory_could_admit(struct engine *e, const struct task *t)
 {
     uint64_t others = 0;
     for (const struct task *p = e->tasks[TASK_RUNNING].first; p; p = p->next)
@@ -109,9 +99,9 @@ static uint64_t bytes_alone(const struct engine *e, const struct task *t)
 }
 
 /* The most that the engine can ever be given. */
-static uint64_t ceiling(const struct engine *e)
+static uint64_t ceiling(struct engine *e)
 {
-    const uint64_t limit = totals(e).limit, promised = e->promised;
+    const uint64_t limit = memory_room(e), promised = e->promised;
     return promised > limit ? promised : limit;
 }
 
@@ -157,8 +147,6 @@ bool memory_reserve(struct engine *e, struct task *t)
             return true;
         if (shrink_cache(e))
             continue;
-        if (!taken && totals(e).spare)
-            return stall(e, t); /* Another model's cache is about to give way. */
         struct task *victim = choose_victim(e, t);
         if (victim)
             set_aside(e, victim);
@@ -187,7 +175,7 @@ static struct task *next_in_need(struct engine *e, uint64_t after, bool all)
 bool memory_reserve_all(struct engine *e)
 {
     const size_t running = e->tasks[TASK_RUNNING].count;
-    const bool over_limit = !take(e, 0);
+    const bool over_limit = is_over_limit(e);
     for (struct task *t = e->tasks[TASK_RUNNING].first; t; t = t->next)
         t->stalled = false;
     for (struct task *t = NULL; (t = next_in_need(e, t ? t->seniority : 0, over_limit));)
@@ -195,16 +183,8 @@ bool memory_reserve_all(struct engine *e)
     return e->tasks[TASK_RUNNING].count < running;
 }
 
-/* If two engines each wait for what the other holds, the second lets go of its own. */
-bool memory_wait(struct engine *e)
+void memory_wait(struct engine *e)
 {
     engine_account(e);
-    if (ledger_wait(&e->account, e->wanted, e->held - e->spare))
-        return false;
-    for (struct task *t = e->tasks[TASK_RUNNING].first; t; t = t->next)
-        if (t->stalled) {
-            set_aside(e, t);
-            return true;
-        }
-    return false;
+    ledger_wait(&e->account, e->wanted);
 }

@@ -7,10 +7,10 @@
 
 #include "engine/state.h"
 
-/* What the engine's sequences could take if every cache in the ledger gave way. */
-uint64_t memory_room(const struct engine *e);
+/* What the sequences could take if the cache gave way. */
+uint64_t memory_room(struct engine *e);
 /* Whether a task's remaining tokens would fit in that, beside the other running tasks. */
-bool memory_could_admit(const struct engine *e, const struct task *t);
+bool memory_could_admit(struct engine *e, const struct task *t);
 
 /* Takes the pages for a running task's remaining tokens, at the cost of the cache, idle tasks and
  * younger ones, in that order. Otherwise it returns false, and the task has been set aside for an
@@ -22,9 +22,9 @@ bool memory_reserve_all(struct engine *e);
  * caller takes the pages, and then calls engine_account. */
 bool memory_take_spare(struct engine *e, uint64_t bytes);
 
-/* Tells the ledger what this step has lacked. Returns whether a task was set aside. */
-bool memory_wait(struct engine *e);
-/* Shrinks the cache while the ledger is over its limit or another account is waiting. */
+/* Tells the ledger what this step has lacked. */
+void memory_wait(struct engine *e);
+/* Shrinks the cache while the ledger is over its limit. */
 void memory_yield(struct engine *e);
 
 #endif

@@ -13,9 +13,8 @@ int engine_init(struct engine *e, struct model *m, const struct trit_model_optio
     e->parallel = options->parallel ? options->parallel : SIZE_MAX;
     e->changed_end = &e->changed;
     e->showing = MONITOR_INIT;
-    ledger_init(&e->own_ledger, UINT64_MAX);
-    e->ledger = &e->own_ledger;
-    ledger_open(&e->account, e->ledger, wake, user);
+    ledger_init(&e->ledger, UINT64_MAX);
+    ledger_open(&e->account, &e->ledger, wake, user);
     int rc = vision_encoder_init(&e->vision_encoder, m, options, err);
     if (!rc)
         rc = speculation_init(&e->speculation, m, options, err);
@@ -33,7 +32,7 @@ void engine_free(struct engine *e)
     speculation_free(&e->speculation);
     vision_encoder_free(&e->vision_encoder);
     ledger_close(&e->account);
-    ledger_destroy(&e->own_ledger);
+    ledger_destroy(&e->ledger);
     monitor_destroy(&e->showing);
 }
 
@@ -53,12 +52,10 @@ void engine_account(struct engine *e)
 {
     const struct cache_stats cache = cache_stats(e->cache);
     const uint64_t held = e->model->pool.bytes + cache.host_bytes;
-    const uint64_t spare = cache.tokens ? cache.bytes : 0;
     assert(engine_is_owned(e) && e->model->pool.cached <= e->model->pool.bytes);
-    if (held != e->held || spare != e->spare)
-        ledger_hold(&e->account, held, spare);
+    if (held != e->held)
+        ledger_hold(&e->account, held);
     e->held = held;
-    e->spare = spare;
 }
 
 void engine_show_stats(struct engine *e)

@@ -33,13 +33,12 @@ struct engine {
     struct speculation speculation;
     struct vision_encoder vision_encoder;
 
-    struct ledger own_ledger;
-    struct ledger_account account;
-    uint64_t held, spare; /* The account has these. */
-    uint64_t wanted;      /* A task is waiting for this many bytes of the ledger. */
-    /* Any thread may use these two. The limit will be raised to what is promised, if need be. */
-    struct ledger *_Atomic ledger;
+    /* Any thread may set the ledger's limit, and how far it promises to raise that. */
+    struct ledger ledger;
     _Atomic uint64_t promised;
+    struct ledger_account account;
+    uint64_t held;   /* The account has this many bytes, */
+    uint64_t wanted; /* and a task is waiting for this many more. */
 
     struct engine_stats stats;
     struct monitor showing;

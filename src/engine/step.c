@@ -113,7 +113,7 @@ bool step_run(struct engine *e, struct batching *b)
     e->wanted = 0;
     bool moved = admission_run(e);
     moved |= memory_reserve_all(e);
-    moved |= memory_wait(e);
+    memory_wait(e);
     batching_fill(b, e);
     if (b->pass.batch.n_rows)
         run_pass(e, b);

@@ -17,7 +17,7 @@ static void record(struct claim *c, uint64_t bytes)
     if (c->for_good)
         all->held_for_good += bytes - c->held;
     c->held = bytes;
-    ledger_hold(&all->account, all->held, 0);
+    ledger_hold(&all->account, all->held);
 }
 
 static bool fits(const struct claim *c, uint64_t bytes)
@@ -71,7 +71,7 @@ static struct claim *youngest_holder(const struct claims *all)
 static bool answer_one(struct claims *all)
 {
     struct claim *first = all->waiting;
-    ledger_wait(&all->account, first->wanted - first->held, 0);
+    ledger_wait(&all->account, first->wanted - first->held);
     uint64_t capacity = claims_capacity(all);
     for (struct claim *c = first; c; c = c->next) {
         if ((c == first || c->wanted <= SMALL_CLAIM) && fits(c, c->wanted)) {
@@ -95,7 +95,7 @@ static void on_retry(evutil_socket_t fd, short what, void *claims)
     if (all->waiting) {
         timer_start(all->retry, RETRY_SECONDS);
     } else {
-        ledger_wait(&all->account, 0, 0);
+        ledger_wait(&all->account, 0);
         all->rebalance(all->user);
     }
 }

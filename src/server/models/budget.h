@@ -8,6 +8,7 @@
 #ifndef TRIT_SERVER_MODELS_BUDGET_H
 #define TRIT_SERVER_MODELS_BUDGET_H
 
+#include "base/ledger.h"
 #include "server/models/model_entry.h"
 
 struct budget {

@@ -49,32 +49,21 @@ static void a_waiter_is_woken_when_its_bytes_come_back(void **state)
     (void)state;
     struct books k;
     open_books(&k);
-    ledger_hold(&k.a, 90, 50);
-    assert_true(ledger_wait(&k.b, 30, 0));
-    assert_int_equal(k.a_wakes, 1); /* Its cache is asked to shrink. */
+    ledger_hold(&k.a, 90);
+    ledger_wait(&k.b, 30);
     assert_int_equal(ledger_totals(&k.ledger).shortfall, 20);
-    assert_int_equal(ledger_totals(&k.ledger).spare, 50);
-    ledger_give(&k.a, 19);
+    ledger_hold(&k.a, 71);
     assert_int_equal(k.b_wakes, 0);
-    ledger_give(&k.a, 1);
+    ledger_hold(&k.a, 70);
     assert_int_equal(k.b_wakes, 1);
-    assert_true(ledger_wait(&k.b, 0, 0));
-    ledger_give(&k.a, 10);
+    ledger_wait(&k.b, 0);
+    ledger_hold(&k.a, 60);
     assert_int_equal(k.b_wakes, 1);
-    assert_true(ledger_wait(&k.b, 40, 0)); /* They came back before it asked. */
+    ledger_wait(&k.b, 40); /* They came back before it asked. */
     assert_int_equal(k.b_wakes, 2);
-    close_books(&k);
-}
-
-static void the_second_of_two_that_wait_for_each_other_is_told(void **state)
-{
-    (void)state;
-    struct books k;
-    open_books(&k);
-    assert_true(ledger_take(&k.a, 50) && ledger_take(&k.b, 50));
-    assert_true(ledger_wait(&k.a, 10, 50));
-    assert_false(ledger_wait(&k.b, 10, 50));
-    assert_true(ledger_wait(&k.a, 10, 50));
+    assert_int_equal(k.a_wakes, 0);
+    ledger_set_limit(&k.ledger, 200);
+    assert_int_equal(k.a_wakes, 1);
     close_books(&k);
 }
 
@@ -83,7 +72,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_refusal_takes_nothing),
         cmocka_unit_test(a_waiter_is_woken_when_its_bytes_come_back),
-        cmocka_unit_test(the_second_of_two_that_wait_for_each_other_is_told),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -335,33 +335,6 @@ static void a_reply_waits_for_promised_memory_and_otherwise_ends(void **state)
     trit_model_close(model);
 }
 
-static void two_models_on_one_ledger_both_finish(void **state)
-{
-    (void)state;
-    struct trit_model *models[] = {open_model(DENSE, PLAIN), open_model(DENSE, PLAIN)};
-    const struct engine_submission s = submission_for(text, 60, 20, 2);
-    struct engine_request *requests[2];
-    struct heard h[2] = {0};
-    struct ledger ledger;
-    ledger_init(&ledger, bytes_for(models[0], 128)); /* Each needs it all in the end. */
-    for (size_t i = 0; i < 2; i++) {
-        engine_use_ledger(models[i], &ledger);
-        engine_hold(models[i], true);
-        requests[i] = post(models[i], s);
-        engine_step(models[i]);
-    }
-    for (size_t i = 0; i < 2; i++)
-        engine_hold(models[i], false);
-    for (size_t i = 0; i < 2; i++)
-        hear_out(&h[i], requests[i]);
-    for (size_t i = 0; i < 2; i++)
-        expect_plain_replies(models[0], &s, &h[i]);
-    for (size_t i = 0; i < 2; i++)
-        trit_model_close(models[i]);
-    assert_int_equal(ledger_totals(&ledger).used, 0);
-    ledger_destroy(&ledger);
-}
-
 static void count_wake(void *user)
 {
     ++*(atomic_size_t *)user;
@@ -492,7 +465,6 @@ int main(void)
         cmocka_unit_test(a_prompt_that_repeats_a_running_reply_is_not_kept_waiting),
         cmocka_unit_test(choices_take_turns_in_memory_that_holds_one),
         cmocka_unit_test(a_reply_waits_for_promised_memory_and_otherwise_ends),
-        cmocka_unit_test(two_models_on_one_ledger_both_finish),
         cmocka_unit_test(an_owner_is_woken_once_and_may_cancel_at_any_point),
         cmocka_unit_test(a_bad_submission_is_refused_at_once),
         cmocka_unit_test(owners_may_leave_at_any_moment),
