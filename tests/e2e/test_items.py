@@ -327,6 +327,7 @@ def test_an_item_that_is_not_there_leaves_a_note(thinker, more):
     ]
 
 
+@pytest.mark.slow
 def test_the_store_forgets_its_oldest_items(start):
     server = start("qwen2.5", "Hi.", flags=("-c", 256))
     outputs = [server.ask(PATHS["responses"], input="x", max_output_tokens=1)["output"] for _ in range(1025)]
@@ -410,14 +411,15 @@ def is_whole(arguments):
 
 @pytest.mark.parametrize("protocol, custom", [*((protocol, False) for protocol in PATHS), ("responses", True)])
 @pytest.mark.parametrize("template, write", [("qwen3.5-small", xml_call), ("qwen2.5", json_call)])
-def test_a_call_that_is_cut_anywhere_never_looks_whole(start, protocol, custom, template, write):
+@pytest.mark.parametrize("stride", [6, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_call_that_is_cut_anywhere_never_looks_whole(start, protocol, custom, template, write, stride):
     arguments = {"input": "rm -rf /tmp/build", "dry": "yes"}
     server = start(template, write("shell", **arguments))
     request = body_for(protocol, tools={"shell": {key: {"type": "string"} for key in arguments}})
     if custom:
         request["tools"] = [{"type": "custom", "name": "shell"}]
     length, wholes = server.ask(PATHS[protocol], **request)["timings"]["predicted_n"], []
-    for limit in range(1, length):
+    for limit in range(length - 1, 0, -stride):
         for ending, texts in calls_on_the_wire(server, protocol, request | {"max_completion_tokens": limit}):
             assert ending in ("length", "max_tokens", "incomplete")
             wholes += [(limit, json.loads(text or "{}")) for text in texts if is_whole(text)]

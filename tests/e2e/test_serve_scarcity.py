@@ -2,11 +2,13 @@
 
 import ctypes
 import http.client
+import json
 import mmap
 from pathlib import Path
 
 import pytest
 from clients import PATHS, body_for
+from conftest import ROOT
 from served import RUNNING, WAITING
 
 VARYING = ("id", "item_id", "created", "created_at", "completed_at", "timings", "usage")
@@ -51,22 +53,43 @@ def outcome(server, path, body):
     return None if failed else lasting(said)
 
 
-@pytest.mark.parametrize("stride", [37, pytest.param(1, marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("protocol", "stream"), [("chat", False), ("responses", True), ("messages", True)])
-def test_a_request_fails_openly_or_not_at_all(starved, protocol, stream, stride):
-    server, control = starved
-    body = body_for(protocol, "Weather?", {"weather": {"city": {"type": "string"}}}, limit=3, stream=stream)
-    good = outcome(server, PATHS[protocol], body)
+def sweep(server, control, path, body, stride):
+    good = outcome(server, path, body)
     assert good
     refused = 0
     for n in range(1, 1 << 20, stride):
         control.failures, control.countdown = 0, n
-        got = outcome(server, PATHS[protocol], body)
+        got = outcome(server, path, body)
         control.countdown = 0
         assert got is None or got == good, f"allocation {n}"
         refused += got is None
         if not control.failures:
             break
-    assert refused and outcome(server, PATHS[protocol], body) == good
+    assert refused and outcome(server, path, body) == good
     server.wait_for_metric(RUNNING, 0)
     server.wait_for_metric(WAITING, 0)
+
+
+@pytest.mark.parametrize("stride", [37, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("protocol", "stream"), [("chat", False), ("responses", True), ("messages", True)])
+def test_a_request_fails_openly_or_not_at_all(starved, protocol, stream, stride):
+    server, control = starved
+    body = body_for(protocol, "Weather?", {"weather": {"city": {"type": "string"}}}, limit=3, stream=stream)
+    sweep(server, control, PATHS[protocol], body, stride)
+
+
+@pytest.mark.parametrize("stride", [101, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("protocol", PATHS)
+def test_no_part_of_a_request_is_lost(starved, protocol, stride):
+    """The fuzzer's first request has the most kinds of field, item and part."""
+    body = json.loads((ROOT / "tests/fuzz/requests.json").read_text())[protocol][0] | {"stream": False}
+    if protocol == "responses":
+        body["input"].remove({"type": "item_reference", "id": "kept"})
+    sweep(*starved, PATHS[protocol] + ("/count_tokens" if protocol == "messages" else "/input_tokens"), body, stride)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", ["/v1/completions", "/completion"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_no_log_probability_is_lost(starved, path, stream):
+    sweep(*starved, path, {"prompt": "Hi", "max_tokens": 2, "logprobs": 1, "cache_prompt": False, "stream": stream}, 1)

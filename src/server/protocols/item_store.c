@@ -60,8 +60,6 @@ static void forget_excess(struct item_store *store, size_t caller)
 int item_store_put(struct item_store *store, size_t caller, const struct tenant *tenant,
                    const json_t *item, struct trit_error *err)
 {
-    if (!store)
-        return 0;
     struct bytes text = {0};
     struct span id = json_span(json_object_get(item, "id"));
     bytes_append(&text, id.data, id.size + 1);
@@ -86,8 +84,6 @@ int item_store_get(struct item_store *store, const struct tenant *tenant, const 
                    size_t *total, json_t **out, struct trit_error *err)
 {
     *out = NULL;
-    if (!store)
-        return 0;
     struct bytes text = {0};
     size_t skipped = strlen(id) + 1;
     monitor_enter(&store->monitor);

@@ -1,5 +1,5 @@
 /* The output items of recent Responses replies, to which later requests may refer by id. They are
- * held in memory only. Any thread may call these. A NULL store keeps nothing. */
+ * held in memory only. Any thread may call these. */
 #ifndef TRIT_SERVER_PROTOCOLS_ITEM_STORE_H
 #define TRIT_SERVER_PROTOCOLS_ITEM_STORE_H
 
