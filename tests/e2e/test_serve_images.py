@@ -211,7 +211,7 @@ def test_a_model_with_no_tower_says_so(serve, trit, folder, tmp_path):
     server = serve(folder / "model.gguf", "--mmproj", folder / "mmproj-F16.gguf", "--models-root", tmp_path)
     assert [server.get(f"/props?model={m}").json["modalities"]["vision"] for m in ("model", "puppet")] == [True, False]
     for protocol, path in PATHS.items():
-        reply = server.post(path, body_for(protocol, conversation(protocol), model="puppet", stream=True))
+        reply = server.post(path, body_for(protocol, [user(parts(protocol, WIDE))], model="puppet", stream=True))
         assert reply.status == 400 and "puppet: takes no images" in reply.text
         looked = [user("Look"), *tool_round(protocol, parts(protocol, WIDE))]
         server.ask(path, **body_for(protocol, looked, model="puppet", limit=1))
