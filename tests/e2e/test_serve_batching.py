@@ -39,7 +39,7 @@ def told(reply):
 
 def test_streams_together_say_what_they_say_alone(server, plain):
     def talk(target, i):
-        fields = {"seed": i, "limit": 30, "ignore_eos": True, "cache_prompt": target is server}
+        fields = {"seed": i, "limit": 30, "ignore_eos": True, "think": True, "cache_prompt": target is server}
         return ask(target, list(PATHS)[i % 3], "A shared opening, and then the number " + str(i), **fields)
 
     alone = [talk(plain, i) for i in range(6)]
