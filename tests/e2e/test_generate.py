@@ -64,7 +64,7 @@ def test_a_limit_inside_a_character_leaves_valid_text(trit, talker):
 
 
 def test_a_full_context_ends_the_reply(trit, talker):
-    done = trit("run", talker, "--raw", "12345", "-c", 40, "--ignore-eos")
+    done = trit("run", talker, "--raw", "12345", "-c", 40, "--ignore-eos", status=1)
     assert tokens_of(done) == 35 and "the context is full" in done.stderr
 
 
