@@ -329,3 +329,11 @@ json_t *json_put(json_t *object, const char *key, json_t *value)
     json_decref(object);
     return NULL;
 }
+
+json_t *json_fields(const struct json_field *fields, size_t count)
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < count; i++)
+        object = json_put(object, fields[i].key, fields[i].value);
+    return object;
+}

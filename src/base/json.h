@@ -46,6 +46,25 @@ json_t *json_text(const char *data, size_t size);
 json_t *json_push(json_t *array, json_t *item);
 json_t *json_put(json_t *object, const char *key, json_t *value);
 
+struct json_field {
+    const char *key;
+    json_t *value;
+};
+
+/* Makes an object as json_put() would, taking over the values. */
+json_t *json_fields(const struct json_field *fields, size_t count);
+
+static inline json_t *json_size(uint64_t size)
+{
+    return json_integer((json_int_t)size);
+}
+
+/* Works as json_text() does, on a terminated string such as a path. */
+static inline json_t *json_c_string(const char *text)
+{
+    return json_text(text, strlen(text));
+}
+
 /* A string's bytes; empty for any other value, and for NULL. */
 static inline struct span json_span(const json_t *string)
 {

@@ -7,8 +7,10 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/os/os.h"
 #include "chat/settings.h"
+#include "tools/console/console.h"
 
 enum exit_status { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 
@@ -58,11 +60,6 @@ const struct command *command_find(const char *name);
 
 struct texts {
     const char **items;
-    size_t count;
-};
-
-struct counts {
-    size_t *items;
     size_t count;
 };
 
@@ -181,6 +178,9 @@ bool cli_terminal(FILE *stream);
  * for newline and tab, so that the text cannot command it; anything else gets the very bytes. */
 void cli_write(FILE *stream, struct span text, bool dim);
 
+/* Prints results as JSON. A NULL value stands for a failed allocation. */
+int cli_print_json(const json_t *value, struct trit_error *err);
+
 /* A short string by value, for printf("%s", human_bytes(n).text). */
 struct human {
     char text[32];
@@ -190,8 +190,6 @@ struct human human_bytes(uint64_t bytes); /* "237 MiB", "3.54 GiB" */
 struct human human_count(uint64_t count); /* "135M", "1.72B" */
 
 /* Progress (progress.c) */
-
-enum progress_unit { PROGRESS_BYTES, PROGRESS_TOKENS, PROGRESS_CASES };
 
 /* Shows nothing for work that ends quickly. On a terminal it is one line, redrawn and erased at the
  * end; elsewhere it is a plain line now and then. Set `label` and `unit`; the rest starts zeroed.
@@ -208,5 +206,7 @@ struct progress_bar {
 struct trit_progress progress_bar_callback(struct progress_bar *bar);
 /* Call before printing anything else. The bar may then be used again. */
 void progress_bar_end(struct progress_bar *bar);
+/* Gives a tool this terminal, with `bar`, which starts zeroed, for its progress. */
+struct console progress_bar_console(struct progress_bar *bar);
 
 #endif

@@ -2,7 +2,6 @@
 #include "cli/eval.h"
 
 #include "base/file.h"
-#include "cli/json.h"
 #include "cli/outfile.h"
 #include "tools/eval/report.h"
 #include "tools/eval/score.h"

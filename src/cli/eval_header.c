@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "base/os/os.h"
 #include "cli/eval.h"
-#include "cli/json.h"
 #include "cli/load.h"
 #include "cli/option_table.h"
 
@@ -92,7 +91,7 @@ static json_t *option_json(const struct option_spec *spec, const struct options 
     case OPTION_FLAG:
         return *(const bool *)field ? json_true() : json_null();
     case OPTION_TEXT:
-        return *(char *const *)field ? cli_json_string(*(char *const *)field) : json_null();
+        return *(char *const *)field ? json_c_string(*(char *const *)field) : json_null();
     case OPTION_SIZE:
         return *(const size_t *)field ? json_size(*(const size_t *)field) : json_null();
     case OPTION_CHOICE:
@@ -193,7 +192,7 @@ static int set_files(json_t *engine, const char *model, bool vision, const struc
     }
     const char *isa = load_options(o).isa;
     if (!rc && isa)
-        rc = set_field(engine, "isa", cli_json_string(isa), err);
+        rc = set_field(engine, "isa", json_c_string(isa), err);
     sidecars_free(&found);
     return rc;
 }

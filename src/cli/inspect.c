@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/json.h"
 #include "cli/load.h"
 #include "model/draft/draft.h"
 
@@ -41,13 +40,13 @@ static json_t *sidecar_json(const struct report *r, const struct sidecar *s)
 {
     const struct json_field fields[] = {
         {"kind", json_string(kind_names[s->kind])},
-        {"file", cli_json_string(base_name(s->path))},
-        {"path", cli_json_string(s->path)},
+        {"file", json_c_string(base_name(s->path))},
+        {"path", json_c_string(s->path)},
         {"used", json_boolean(is_used(r, s))},
-        {"misfit", s->misfit.status ? cli_json_string(s->misfit.message) : json_null()},
+        {"misfit", s->misfit.status ? json_c_string(s->misfit.message) : json_null()},
         {"memory_bytes", json_size(s->memory_bytes)},
     };
-    return cli_json_object(fields, COUNT_OF(fields));
+    return json_fields(fields, COUNT_OF(fields));
 }
 
 static json_t *sidecars_json(const struct report *r)
@@ -80,7 +79,7 @@ static int print_json(const struct report *r, struct trit_error *err)
     const struct checkpoint *c = r->c;
     const struct hparams *hp = &c->hp;
     const struct json_field fields[] = {
-        {"path", cli_json_string(c->path)},
+        {"path", json_c_string(c->path)},
         {"container", json_string(container_names[c->container])},
         {"file_bytes", json_size(c->file_bytes)},
         {"architecture", json_string(architecture_name(hp->arch))},
@@ -104,7 +103,7 @@ static int print_json(const struct report *r, struct trit_error *err)
         {"sidecars", sidecars_json(r)},
         {"memory", memory_json(r)},
     };
-    json_t *object = cli_json_object(fields, COUNT_OF(fields));
+    json_t *object = json_fields(fields, COUNT_OF(fields));
     int rc = cli_print_json(object, err);
     json_decref(object);
     return rc;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "cli/json.h"
+#include "cli/cli.h"
 #include "hub/catalog.h"
 #include "hub/store.h"
 
@@ -50,12 +50,12 @@ static void print_catalog(uint64_t memory)
 static json_t *download_json(const struct stored_model *m)
 {
     const struct json_field fields[] = {
-        {"name", cli_json_string(m->name)},
-        {"path", m->path ? cli_json_string(m->path) : json_null()},
+        {"name", json_c_string(m->name)},
+        {"path", m->path ? json_c_string(m->path) : json_null()},
         {"size", json_size(m->size)},
         {"arrived", json_size(m->arrived)},
     };
-    return cli_json_object(fields, COUNT_OF(fields));
+    return json_fields(fields, COUNT_OF(fields));
 }
 
 static json_t *downloads_json(const struct store *store)
@@ -101,7 +101,7 @@ static int print_json(const struct store *store, const struct store *sidecars, u
         {"sidecars", downloads_json(sidecars)},
         {"catalog", catalog_json(memory)},
     };
-    json_t *all = cli_json_object(fields, COUNT_OF(fields));
+    json_t *all = json_fields(fields, COUNT_OF(fields));
     int rc = cli_print_json(all, err);
     json_decref(all);
     return rc;

@@ -4,12 +4,10 @@
 
 #include "base/os/os.h"
 #include "base/utf8.h"
-#include "cli/json.h"
 #include "cli/load.h"
-#include "engine/engine.h"
-#include "engine/perplexity.h"
+#include "tools/perplexity/perplexity.h"
 
-enum { TEXT_LIMIT = 64 << 20, DEFAULT_WINDOW = 2048 };
+enum { TEXT_LIMIT = 64 << 20 };
 
 static int read_text(struct bytes *out, const char *path, struct trit_error *err)
 {
@@ -49,64 +47,12 @@ static int open_base(struct trit_model **out, struct options o, struct trit_erro
     return open_model(out, o, err);
 }
 
-static int measure(struct perplexity *out, struct perplexity_job *job, const struct options *o,
-                   struct span text, struct trit_error *err)
-{
-    const struct tokenizer *tokenizer = engine_tokenizer(job->model);
-    struct progress_bar bar = {.label = "scoring", .unit = PROGRESS_TOKENS};
-    int32_t *tokens = NULL;
-    job->window =
-        min_size(o->context ? o->context : DEFAULT_WINDOW, trit_model_info(job->model)->context);
-    if (job->base)
-        job->window = min_size(job->window, trit_model_info(job->base)->context);
-    job->max_windows = o->perplexity.chunks;
-    job->bos = tokenizer_adds_bos(tokenizer) ? tokenizer_bos(tokenizer) : -1;
-    job->progress = progress_bar_callback(&bar);
-    int rc = job->window < 2 ? fail(err, TRIT_E_ARGUMENT, "a context of one token predicts nothing")
-                             : trit_tokenize(job->model, text.data, text.size, false, &tokens,
-                                             &job->count, err);
-    job->tokens = tokens;
-    if (!rc)
-        rc = perplexity_measure(out, job, err);
-    progress_bar_end(&bar);
-    free(tokens);
-    return rc;
-}
-
-/* JSON has no infinity, which the exponential of a large loss can be. */
-static json_t *real_json(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
-static int print_json(const struct perplexity *p, size_t window, struct trit_error *err)
-{
-    const struct json_field fields[] = {
-        {"tokens", json_size(p->loss.count)},
-        {"windows", json_size(p->windows)},
-        {"context", json_size(window)},
-        {"perplexity", real_json(exp(p->loss.mean))},
-        {"perplexity_error", real_json(exp(p->loss.mean) * tally_error(&p->loss))},
-        {"base",
-         !p->base_loss.count
-             ? json_null()
-             : json_pack("{so sf sf sf sf}", "perplexity", real_json(exp(p->base_loss.mean)),
-                         "kl_divergence", p->divergence.mean, "kl_divergence_error",
-                         tally_error(&p->divergence), "kl_divergence_max", p->divergence.max,
-                         "top_token_agreement", p->agreement.mean)},
-    };
-    json_t *object = cli_json_object(fields, COUNT_OF(fields));
-    int rc = cli_print_json(object, err);
-    json_decref(object);
-    return rc;
-}
-
 static void print_perplexity(const char *label, const struct perplexity_tally *loss)
 {
     printf("%-17s%.4f +/- %.4f\n", label, exp(loss->mean), exp(loss->mean) * tally_error(loss));
 }
 
-static void print_text(const struct perplexity *p, size_t window)
+static void print_text(const struct perplexity *p)
 {
     print_perplexity("perplexity", &p->loss);
     if (p->base_loss.count) {
@@ -116,7 +62,26 @@ static void print_text(const struct perplexity *p, size_t window)
         printf("same top token   %.2f%%\n", 100 * p->agreement.mean);
     }
     printf("scored           %zu tokens, in %zu window%s of up to %zu\n", p->loss.count, p->windows,
-           p->windows == 1 ? "" : "s", window);
+           p->windows == 1 ? "" : "s", p->window);
+}
+
+static int measure(struct span text, struct perplexity_options job, bool as_json,
+                   struct trit_error *err)
+{
+    struct progress_bar bar = {.label = "scoring", .unit = PROGRESS_TOKENS};
+    struct perplexity result;
+    load_announce(job.model);
+    job.progress = progress_bar_callback(&bar);
+    int rc = perplexity_measure(&result, text, &job, err);
+    progress_bar_end(&bar);
+    if (!rc && as_json) {
+        json_t *object = perplexity_json(&result);
+        rc = cli_print_json(object, err);
+        json_decref(object);
+    } else if (!rc) {
+        print_text(&result);
+    }
+    return rc;
 }
 
 static int perplexity_main(const struct options *o)
@@ -126,21 +91,14 @@ static int perplexity_main(const struct options *o)
 
     struct trit_error err;
     struct bytes text = {0};
-    struct perplexity_job job = {0};
-    struct perplexity result;
+    struct perplexity_options job = {.window = o->context, .max_windows = o->perplexity.chunks};
     int rc = read_text(&text, o->prompt_file, &err);
     if (!rc)
         rc = open_model(&job.model, *o, &err);
     if (!rc)
         rc = open_base(&job.base, *o, &err);
-    if (!rc) {
-        load_announce(job.model);
-        rc = measure(&result, &job, o, bytes_span(&text), &err);
-    }
-    if (!rc && o->json)
-        rc = print_json(&result, job.window, &err);
-    else if (!rc)
-        print_text(&result, job.window);
+    if (!rc)
+        rc = measure(bytes_span(&text), job, o->json, &err);
     trit_model_close(job.base);
     trit_model_close(job.model);
     bytes_free(&text);

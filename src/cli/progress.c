@@ -105,3 +105,30 @@ void progress_bar_end(struct progress_bar *bar)
         fputs("\r\033[K", stderr);
     *bar = (struct progress_bar){.label = bar->label, .unit = bar->unit};
 }
+
+static void print_result(void *bar, const char *line)
+{
+    progress_bar_end(bar);
+    cli_write(stdout, span_of(line), false);
+    putchar('\n');
+    fflush(stdout);
+}
+
+static void print_note(void *bar, const char *line)
+{
+    progress_bar_end(bar);
+    cli_note("%s", line);
+}
+
+static void show(void *user, const char *label, enum progress_unit unit)
+{
+    struct progress_bar *bar = user;
+    progress_bar_end(bar);
+    *bar = (struct progress_bar){.label = label, .unit = unit};
+}
+
+struct console progress_bar_console(struct progress_bar *bar)
+{
+    return (struct console){
+        {print_result, bar}, {print_note, bar}, show, progress_bar_callback(bar)};
+}

@@ -118,6 +118,17 @@ int cli_flush(struct trit_error *err)
     return 0;
 }
 
+int cli_print_json(const json_t *value, struct trit_error *err)
+{
+    struct bytes text = {0};
+    json_print(&text, value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    int rc = text.failed ? fail_nomem(err) : 0;
+    if (!rc)
+        puts(text.data);
+    bytes_free(&text);
+    return rc;
+}
+
 /* Three significant digits, in the largest unit that leaves fewer than a thousand. */
 static struct human scaled(uint64_t amount, double step, const char *const units[5])
 {

@@ -1,4 +1,4 @@
-#include "cli/bench_workloads.h"
+#include "tools/bench/workloads.h"
 
 static struct bench_request extended(const struct bench_pattern *p, struct bench_request r,
                                      size_t count, uint64_t seed)

@@ -1,10 +1,8 @@
-/* A benchmark's results: made as JSON, from which the tables are printed. */
+#include "tools/bench/result.h"
+
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/os/os.h"
-#include "cli/bench.h"
 
 static double mean(const double *x, size_t n)
 {
@@ -46,14 +44,14 @@ static json_t *profile_json(const struct bench_test *t)
     if (t->n_gen)
         fields[n++] = (struct json_field){"sampling", json_real(scale * t->sampling_seconds)};
     fields[n++] = (struct json_field){"the rest", json_real(scale * rest)};
-    return cli_json_object(fields, n);
+    return json_fields(fields, n);
 }
 
 json_t *bench_result(const struct bench_setup *setup, const struct bench_test *t)
 {
     const struct trit_model_info *info = trit_model_info(setup->model);
     const struct json_field fields[] = {
-        {"model_filename", cli_json_string(setup->path)},
+        {"model_filename", json_c_string(setup->path)},
         {"model_n_params", json_size(info->parameters)},
         {"architecture", json_string(info->architecture)},
         {"packing", json_string(info->packing)},
@@ -71,48 +69,15 @@ json_t *bench_result(const struct bench_setup *setup, const struct bench_test *t
         {"samples_ts", samples_json(t)},
         {"load_ms", json_real(1e3 * setup->load_seconds)},
         {"peak_memory_bytes", json_size(os_peak_memory())},
-        {"profile_ms_per_token", setup->o->bench.profile ? profile_json(t) : json_null()},
+        {"profile_ms_per_token", setup->profile ? profile_json(t) : json_null()},
     };
-    return cli_json_object(fields, COUNT_OF(fields));
+    return json_fields(fields, COUNT_OF(fields));
 }
 
-/* "pp512", "tg128 @ d4096", "tg128 x 8" */
-static struct human test_name(const json_t *result)
+int bench_add(const struct bench_setup *setup, json_t *result, struct trit_error *err)
 {
-    struct human name;
-    double prompt = bench_number(result, "n_prompt"), depth = bench_number(result, "n_depth");
-    int size = snprintf(name.text, sizeof name.text, "%s%.0f", prompt ? "pp" : "tg",
-                        prompt ? prompt : bench_number(result, "n_gen"));
-    if (bench_number(result, "n_parallel") > 1)
-        size += snprintf(name.text + size, sizeof name.text - (size_t)size, " x %.0f",
-                         bench_number(result, "n_parallel"));
-    if (depth)
-        snprintf(name.text + size, sizeof name.text - (size_t)size, " @ d%.0f", depth);
-    return name;
-}
-
-void bench_print_row(const json_t *result, bool first)
-{
-    if (first)
-        puts("| threads | batch |            test |              tok/s |    load | peak memory |\n"
-             "| ------: | ----: | --------------: | -----------------: | ------: | ----------: |");
-    printf("| %7.0f | %5.0f | %15s | %9.2f ± %6.2f | %5.2f s | %11s |\n",
-           bench_number(result, "n_threads"), bench_number(result, "n_batch"),
-           test_name(result).text, bench_number(result, "avg_ts"),
-           bench_number(result, "stddev_ts"), bench_number(result, "load_ms") / 1e3,
-           human_bytes((uint64_t)bench_number(result, "peak_memory_bytes")).text);
-}
-
-void bench_print_profile(const json_t *result)
-{
-    json_t *profile = json_object_get(result, "profile_ms_per_token");
-    double total = bench_number(result, "avg_ns") / 1e6;
-    total /= bench_number(result, "n_prompt") +
-             bench_number(result, "n_gen") * bench_number(result, "n_parallel");
-    printf("\n%s, -t %.0f -b %.0f: %.3f ms a token\n", test_name(result).text,
-           bench_number(result, "n_threads"), bench_number(result, "n_batch"), total);
-    for (void *at = json_object_iter(profile); at; at = json_object_iter_next(profile, at)) {
-        double ms = json_real_value(json_object_iter_value(at));
-        printf("  %-26s %9.3f ms %5.1f%%\n", json_object_iter_key(at), ms, 100 * ms / total);
-    }
+    if (json_array_append_new(setup->results, result))
+        return fail_nomem(err);
+    const bool first = json_array_size(setup->results) == 1;
+    return setup->on_result ? setup->on_result(result, first, err) : 0;
 }

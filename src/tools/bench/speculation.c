@@ -7,11 +7,11 @@
 #include "base/file.h"
 #include "base/os/os.h"
 #include "base/utf8.h"
-#include "cli/bench.h"
 #include "engine/engine.h"
 #include "engine/request.h"
+#include "tools/bench/result.h"
 
-enum { DEFAULT_GEN = 128, TEXT_LIMIT = 16 << 20, HASH_DIGITS = 12 };
+enum { TEXT_LIMIT = 16 << 20 };
 
 /* One side's totals, over the repetitions. */
 struct side {
@@ -38,7 +38,7 @@ static void write_records(struct bytes *text, size_t tokens)
 static int read_text(const struct bench_setup *setup, size_t longest, struct token_list *out,
                      struct trit_error *err)
 {
-    const char *path = setup->o->prompt_file;
+    const char *path = setup->text_file;
     struct bytes text = {0};
     int rc = path ? file_read_text(path, TEXT_LIMIT, &text, err) : 0;
     if (!path)
@@ -48,7 +48,7 @@ static int read_text(const struct bench_setup *setup, size_t longest, struct tok
     if (!rc)
         rc = tokenizer_encode(engine_tokenizer(setup->model), bytes_span(&text), NULL, out, err);
     bytes_free(&text);
-    if (!rc && (!out->count || (out->count < longest && setup->o->bench.prompt.count)))
+    if (!rc && (!out->count || (out->count < longest && setup->prompts.count)))
         rc = fail(err, TRIT_E_ARGUMENT, "%s: its %zu tokens are too few for the prompt",
                   path ? path : "the text", out->count);
     return rc;
@@ -100,7 +100,7 @@ static json_t *side_json(struct side *s, size_t runs)
         {"draft_n_accepted", json_size(s->drafts.accepted)},
         {"output_sha256", json_string(digest_hex(&digest).text)},
     };
-    return cli_json_object(fields, COUNT_OF(fields));
+    return json_fields(fields, COUNT_OF(fields));
 }
 
 /* The mean time of each part of a round. */
@@ -114,13 +114,13 @@ static json_t *round_json(struct engine_stats a, struct engine_stats b)
         {"rollback_ms", json_real(ms * (b.rollback_seconds - a.rollback_seconds))},
         {"ingest_ms", json_real(ms * (b.ingest_seconds - a.ingest_seconds))},
     };
-    return cli_json_object(fields, COUNT_OF(fields));
+    return json_fields(fields, COUNT_OF(fields));
 }
 
 static int measure(const struct bench_setup *setup, const struct trit_prompt *prompt, size_t n_gen,
-                   json_t *results, struct trit_error *err)
+                   struct trit_error *err)
 {
-    const size_t runs = max_size(setup->o->bench.repetitions, 1);
+    const size_t runs = max_size(setup->repetitions, 1);
     const struct engine_stats before = engine_stats(setup->model);
     struct side sides[2] = {0};
     int rc = 0;
@@ -134,41 +134,26 @@ static int measure(const struct bench_setup *setup, const struct trit_prompt *pr
         {"on", side_json(&sides[1], runs)},
         {"rounds", round_json(before, engine_stats(setup->model))},
     };
-    const bool failed = json_array_append_new(results, cli_json_object(fields, COUNT_OF(fields)));
-    return failed && !rc ? fail_nomem(err) : rc;
+    json_t *result = json_fields(fields, COUNT_OF(fields));
+    if (rc)
+        json_decref(result);
+    return rc ? rc : bench_add(setup, result, err);
 }
 
-static void print_rows(const json_t *result, bool first)
+int bench_speculation(const struct bench_setup *setup, struct trit_error *err)
 {
-    static const char *const sides[] = {"off", "on"};
-    if (first)
-        puts(
-            "| prompt | speculation |    latency |    tok/s | accepted | drafted | output       |\n"
-            "| -----: | ----------- | ---------: | -------: | -------: | ------: | ------------ |");
-    for (size_t i = 0; i < COUNT_OF(sides); i++) {
-        const json_t *s = json_object_get(result, sides[i]);
-        printf("| %6.0f | %-11s | %8.2f s | %8.2f | %8.0f | %7.0f | %.*s |\n",
-               bench_number(result, "n_prompt"), sides[i], bench_number(s, "latency_ms") / 1e3,
-               bench_number(s, "avg_ts"), bench_number(s, "draft_n_accepted"),
-               bench_number(s, "draft_n"), HASH_DIGITS,
-               json_string_value(json_object_get(s, "output_sha256")));
-    }
-}
-
-int bench_spec(const struct bench_setup *setup, json_t *results, struct trit_error *err)
-{
-    const struct options *o = setup->o;
     const size_t context = trit_model_info(setup->model)->context;
-    const size_t n_gen = o->bench.gen.count ? max_size(o->bench.gen.items[0], 1) : DEFAULT_GEN;
+    const size_t n_gen = setup->gens.count ? max_size(setup->gens.items[0], 1) : BENCH_GEN;
     size_t sweep[] = {256, 1024, 4096, 16384};
-    struct counts lengths = o->bench.prompt.count ? o->bench.prompt : (struct counts){sweep, 4};
-    while (lengths.items == sweep && !o->prompt_file && lengths.count > 1 &&
+    struct counts lengths = setup->prompts.count ? setup->prompts : (struct counts){sweep, 4};
+    while (lengths.items == sweep && !setup->text_file && lengths.count > 1 &&
            sweep[lengths.count - 1] + n_gen >= context)
-        cli_note("a prompt of %zu tokens does not fit the context", sweep[--lengths.count]);
+        log_printf(&setup->notes, "a prompt of %zu tokens does not fit the context",
+                   sweep[--lengths.count]);
 
     struct token_list text = {0};
     int rc = read_text(setup, counts_largest(&lengths), &text, err);
-    if (o->prompt_file && lengths.items == sweep)
+    if (setup->text_file && lengths.items == sweep)
         lengths = (struct counts){&text.count, 1};
     if (!rc && counts_largest(&lengths) + n_gen >= context)
         rc = fail(err, TRIT_E_CONTEXT, "bench: %zu tokens do not fit in a context of %zu",
@@ -177,10 +162,7 @@ int bench_spec(const struct bench_setup *setup, json_t *results, struct trit_err
         const size_t count = lengths.items[i]; /* the end of the text says what to do */
         const struct trit_prompt prompt = {
             .tokens = text.ids + text.count - count, .count = count, .fresh = true};
-        rc = measure(setup, &prompt, n_gen, results, err);
-        if (!rc && o->bench.output == BENCH_TABLE)
-            print_rows(bench_last(results), !i);
-        rc = rc ? rc : cli_flush(err);
+        rc = measure(setup, &prompt, n_gen, err);
     }
     free(text.ids);
     return rc;

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/os/os.h"
-#include "cli/bench.h"
-#include "cli/bench_workloads.h"
 #include "engine/engine.h"
+#include "tools/bench/result.h"
+#include "tools/bench/workloads.h"
 
 struct manner {
     bool cold;
@@ -50,7 +50,7 @@ static int play(struct trit_model *model, const struct bench_pattern *p, struct 
     return rc;
 }
 
-static int measure(const struct bench_setup *setup, const struct bench_pattern *p, json_t *results,
+static int measure(const struct bench_setup *setup, const struct bench_pattern *p,
                    struct trit_error *err)
 {
     size_t tokens = 0, longest = 0;
@@ -68,7 +68,7 @@ static int measure(const struct bench_setup *setup, const struct bench_pattern *
     };
     struct outcome o[MANNERS];
     double cold = INFINITY, cached = INFINITY;
-    for (size_t run = 0; run < max_size(setup->o->bench.repetitions, 1); run++) {
+    for (size_t run = 0; run < max_size(setup->repetitions, 1); run++) {
         for (size_t i = 0; i < (run ? QUEUED : MANNERS); i++) { /* only times vary */
             int rc = play(setup->model, p, manners[i], &o[i], err);
             if (rc)
@@ -90,30 +90,14 @@ static int measure(const struct bench_setup *setup, const struct bench_pattern *
         {"cached_ms", json_real(1e3 * cached)},
         {"live_ratio", json_real(cold / cached)},
     };
-    return json_array_append_new(results, cli_json_object(fields, COUNT_OF(fields)))
-               ? fail_nomem(err)
-               : 0;
-}
-
-static void print_row(const json_t *r, bool first)
-{
-    const double percent = 100 / bench_number(r, "prompt_tokens");
-    if (first)
-        puts("| workload        | tokens | hit rate | queued | bounded | bounded, queued | live "
-             "ratio |\n"
-             "| --------------- | -----: | -------: | -----: | ------: | --------------: | "
-             "---------: |");
-    printf("| %-15s | %6.0f | %7.1f%% | %5.1f%% | %6.1f%% | %14.1f%% | %9.2fx |\n",
-           json_string_value(json_object_get(r, "workload")), bench_number(r, "prompt_tokens"),
-           percent * bench_number(r, "reused"), percent * bench_number(r, "reused_queued"),
-           percent * bench_number(r, "reused_bounded"),
-           percent * bench_number(r, "reused_bounded_queued"), bench_number(r, "live_ratio"));
+    return bench_add(setup, json_fields(fields, COUNT_OF(fields)), err);
 }
 
 /* Two prompts share 16 tokens and have 8 of their own, and the second is evicted. */
-static int evict_one_branch(struct trit_model *model, struct bench_pattern *p, json_t *results,
+static int evict_one_branch(const struct bench_setup *setup, struct bench_pattern *p,
                             struct trit_error *err)
 {
+    struct trit_model *model = setup->model;
     struct outcome unused;
     struct trit_session *session = NULL;
     size_t freed = 0, kept = 0;
@@ -137,31 +121,19 @@ static int evict_one_branch(struct trit_model *model, struct bench_pattern *p, j
                                         {"freed_tokens", json_size(freed)},
                                         {"sibling_tokens", json_size(first->count)},
                                         {"sibling_reused", json_size(kept)}};
-    return json_array_append_new(results, cli_json_object(fields, COUNT_OF(fields)))
-               ? fail_nomem(err)
-               : 0;
+    return bench_add(setup, json_fields(fields, COUNT_OF(fields)), err);
 }
 
-int bench_cache(const struct bench_setup *setup, json_t *results, struct trit_error *err)
+int bench_cache(const struct bench_setup *setup, struct trit_error *err)
 {
-    const bool table = setup->o->bench.output == BENCH_TABLE;
     struct bench_pattern *p = malloc(sizeof *p);
     int rc = p ? 0 : fail_nomem(err);
     for (size_t i = 0; !rc && i < PATTERN_EVICTION; i++) {
         pattern_make(p, i, trit_model_info(setup->model)->vocabulary);
-        rc = measure(setup, p, results, err);
-        if (!rc && table)
-            print_row(bench_last(results), !i);
-        rc = rc ? rc : cli_flush(err);
+        rc = measure(setup, p, err);
     }
     if (!rc)
-        rc = evict_one_branch(setup->model, p, results, err);
-    if (!rc && table) {
-        const json_t *r = bench_last(results);
-        printf("\nEvicting a branch freed %.0f tokens, and its sibling kept %.0f of %.0f.\n",
-               bench_number(r, "freed_tokens"), bench_number(r, "sibling_reused"),
-               bench_number(r, "sibling_tokens"));
-    }
+        rc = evict_one_branch(setup, p, err);
     free(p);
     return rc;
 }

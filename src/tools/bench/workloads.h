@@ -1,7 +1,7 @@
 /* Four synthetic patterns of shared prefixes, with the parameters of the radixbench benchmark
  * (github.com/anthony-chaudhary/fak), so that its published figures can be compared. */
-#ifndef TRIT_CLI_BENCH_WORKLOADS_H
-#define TRIT_CLI_BENCH_WORKLOADS_H
+#ifndef TRIT_TOOLS_BENCH_WORKLOADS_H
+#define TRIT_TOOLS_BENCH_WORKLOADS_H
 
 #include "base/common.h"
 

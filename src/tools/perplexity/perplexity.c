@@ -1,10 +1,23 @@
-#include "engine/perplexity.h"
+#include "tools/perplexity/perplexity.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/engine.h"
+
+enum { DEFAULT_WINDOW = 2048 };
 enum { BUFFER_LIMIT = 64 << 20 }; /* bytes of one model's logits that are held at once */
+
+struct perplexity_job {
+    struct trit_model *model, *base; /* the base may be NULL */
+    const int32_t *tokens;
+    size_t count;
+    size_t window;                 /* tokens that a session holds at most; from 2 */
+    size_t max_windows;            /* 0: no limit */
+    int32_t bos;                   /* starts each window, unless it is negative */
+    struct trit_progress progress; /* tokens of the text */
+};
 
 static void tally_add(struct perplexity_tally *t, double x)
 {
@@ -157,8 +170,8 @@ static void reader_close(struct reader *r)
     free(r->logits);
 }
 
-int perplexity_measure(struct perplexity *out, const struct perplexity_job *job,
-                       struct trit_error *err)
+static int measure_tokens(struct perplexity *out, const struct perplexity_job *job,
+                          struct trit_error *err)
 {
     const struct trit_model_info *info = trit_model_info(job->model);
     struct scorer s = {
@@ -180,4 +193,56 @@ int perplexity_measure(struct perplexity *out, const struct perplexity_job *job,
     reader_close(&s.model);
     free(s.window);
     return rc;
+}
+
+int perplexity_measure(struct perplexity *out, struct span text, const struct perplexity_options *o,
+                       struct trit_error *err)
+{
+    const struct tokenizer *tokenizer = engine_tokenizer(o->model);
+    struct perplexity_job job = {
+        .model = o->model,
+        .base = o->base,
+        .window =
+            min_size(o->window ? o->window : DEFAULT_WINDOW, trit_model_info(o->model)->context),
+        .max_windows = o->max_windows,
+        .bos = tokenizer_adds_bos(tokenizer) ? tokenizer_bos(tokenizer) : -1,
+        .progress = o->progress,
+    };
+    if (o->base)
+        job.window = min_size(job.window, trit_model_info(o->base)->context);
+    if (job.window < 2)
+        return fail(err, TRIT_E_ARGUMENT, "a context of one token predicts nothing");
+    int32_t *tokens = NULL;
+    int rc = trit_tokenize(o->model, text.data, text.size, false, &tokens, &job.count, err);
+    job.tokens = tokens;
+    if (!rc)
+        rc = measure_tokens(out, &job, err);
+    out->window = job.window;
+    free(tokens);
+    return rc;
+}
+
+/* JSON has no infinity, which the exponential of a large loss can be. */
+static json_t *real_json(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *perplexity_json(const struct perplexity *p)
+{
+    const struct json_field fields[] = {
+        {"tokens", json_size(p->loss.count)},
+        {"windows", json_size(p->windows)},
+        {"context", json_size(p->window)},
+        {"perplexity", real_json(exp(p->loss.mean))},
+        {"perplexity_error", real_json(exp(p->loss.mean) * tally_error(&p->loss))},
+        {"base",
+         !p->base_loss.count
+             ? json_null()
+             : json_pack("{so sf sf sf sf}", "perplexity", real_json(exp(p->base_loss.mean)),
+                         "kl_divergence", p->divergence.mean, "kl_divergence_error",
+                         tally_error(&p->divergence), "kl_divergence_max", p->divergence.max,
+                         "top_token_agreement", p->agreement.mean)},
+    };
+    return json_fields(fields, COUNT_OF(fields));
 }

@@ -1,0 +1,1 @@
+trit_layer(bench USES console engine)

@@ -1,0 +1,1 @@
+trit_layer(perplexity USES engine)

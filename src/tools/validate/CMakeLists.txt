@@ -1,0 +1,1 @@
+trit_layer(validate USES console engine hub)
