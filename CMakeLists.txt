@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(trit VERSION 0.1.0 DESCRIPTION "Runtime for 1-bit and ternary language models" LANGUAGES C)
+project(trit VERSION 0.2.0 DESCRIPTION "Runtime for 1-bit and ternary language models" LANGUAGES C)
 
 option(TRIT_TESTS "Build the tests" OFF)
 option(TRIT_TESTS_FULL "Also build the tests that are slow to compile" OFF)

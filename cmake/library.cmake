@@ -58,7 +58,7 @@ list(REMOVE_ITEM used_LDFLAGS ${implied} "")
 list(JOIN used_LDFLAGS " " package_flags)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(package/trit-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(package/trit-config-version.cmake COMPATIBILITY SameMajorVersion)
 foreach(name trit.pc trit-static.pc trit-config.cmake)
   configure_file(packaging/${name}.in package/${name} @ONLY)
 endforeach()
