@@ -200,9 +200,9 @@ def test_the_size_of_an_image(serve, folder, flags, size, tokens):
 
 
 @pytest.mark.slow
-def test_the_limit_on_pixels(serve, folder):
-    server = serve(folder / "model.gguf", "--image-min-tokens", 16000, "--image-max-tokens", 16384)
-    assert "512 MiB of pixels" in refusal(server, *parts("chat", *[WIDE] * 12))
+def test_the_pixels_of_all_images_must_fit_the_memory(serve, folder):
+    server = serve(folder / "model.gguf", "--image-min-tokens", 16000, "--image-max-tokens", 16384, "--memory-limit", 400)
+    assert "the server has the memory for" in refusal(server, *parts("chat", *[WIDE] * 12))
     assert count(server, *parts("chat", WIDE)) > 16000
 
 
@@ -214,7 +214,8 @@ def test_a_model_with_no_tower_says_so(serve, trit, folder, tmp_path):
         reply = server.post(path, body_for(protocol, [user(parts(protocol, WIDE))], model="puppet", stream=True))
         assert reply.status == 400 and "puppet: takes no images" in reply.text
         looked = [user("Look"), *tool_round(protocol, parts(protocol, WIDE))]
-        server.ask(path, **body_for(protocol, looked, model="puppet", limit=1))
+        for messages in (looked, conversation(protocol)):
+            server.ask(path, **body_for(protocol, messages, model="puppet", limit=1))
     assert "--no-mmproj" in refusal(serve(folder / "model.gguf", "--no-mmproj"), *parts("chat", WIDE))
     assert "mmproj-F16.gguf" in trit.refuses("serve", puppet, "--port", 0, "--mmproj", folder / "mmproj-F16.gguf")
 
