@@ -307,6 +307,7 @@ static int await_reservation(struct route_context *ctx, struct trit_error *err)
 
 void route_join(struct route_context *ctx, size_t tokens)
 {
+    claim_settle(channel_claim(ctx->channel));
     ctx->reservation.model = ctx->model;
     ctx->reservation.wake = wake;
     ctx->reservation.user = ctx->channel;

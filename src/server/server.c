@@ -64,7 +64,7 @@ int server_run(struct server *s, const char *id, const char *path, struct trit_e
     int rc = server_check(s, id, path, err);
     if (rc)
         return rc;
-    rebalance(&s->models);
+    claims_capacity(&s->claims);
     rc = transport_run(s->transport, err);
     if (!rc && s->load_error.status)
         rc = fail(err, s->load_error.status, "%s", s->load_error.message);

@@ -201,7 +201,9 @@ def test_the_size_of_an_image(serve, folder, flags, size, tokens):
 
 @pytest.mark.slow
 def test_the_pixels_of_all_images_must_fit_the_memory(serve, folder):
-    server = serve(folder / "model.gguf", "--image-min-tokens", 16000, "--image-max-tokens", 16384, "--memory-limit", 400)
+    server = serve(
+        folder / "model.gguf", "--image-min-tokens", 16000, "--image-max-tokens", 16384, "--memory-limit", 400
+    )
     assert "the server has the memory for" in refusal(server, *parts("chat", *[WIDE] * 12))
     assert count(server, *parts("chat", WIDE)) > 16000
 

@@ -72,11 +72,11 @@ def test_replies_with_log_probabilities_take_turns(serve, model):
 @pytest.mark.release
 def test_large_schemas_take_turns(serve, model):
     server = serve(model, "--memory-limit", LIMIT)
-    schema = {"type": "object", "properties": {f"p{i}": {"type": "string"} for i in range(10_000)}}
+    schema = {"type": "object", "properties": {f"p{i}": {"type": "string"} for i in range(30_000)}}
     body = {"prompt": "x", "n_predict": 1, "json_schema": schema}
     with within_limit(server), ThreadPoolExecutor(6) as pool:
         statuses = set(pool.map(lambda _: server.post("/completion", body).status, range(6)))
-    assert 200 in statuses and statuses <= {200, 503}
+    assert statuses == {200}
 
 
 def test_an_image_is_measured_before_it_is_decoded(serve, fixtures):

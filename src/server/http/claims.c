@@ -6,8 +6,14 @@
 
 /* Small claims may take this much beyond the limit, out of the margin that the budget leaves. */
 enum { SMALL_OVERDRAFT = 8 << 20 };
+enum { PARTS_FOR_GROWING = 4 };
 /* Caches shrink on their engines' threads, and other programs free memory unannounced. */
 static const double RETRY_SECONDS = 0.02;
+
+static uint64_t growing_bytes(const struct claim *c)
+{
+    return c->held > SMALL_CLAIM && !c->settled && !c->for_good ? c->held : 0;
+}
 
 static void record(struct claim *c, uint64_t bytes)
 {
@@ -16,7 +22,9 @@ static void record(struct claim *c, uint64_t bytes)
     all->held += bytes - c->held;
     if (c->for_good)
         all->held_for_good += bytes - c->held;
+    all->held_growing -= growing_bytes(c);
     c->held = bytes;
+    all->held_growing += growing_bytes(c);
     ledger_hold(&all->account, all->held);
 }
 
@@ -24,6 +32,19 @@ static bool fits(const struct claim *c, uint64_t bytes)
 {
     uint64_t limit = ledger_totals(c->all->ledger).limit;
     return c->all->held - c->held + bytes <= limit + (bytes <= SMALL_CLAIM ? SMALL_OVERDRAFT : 0);
+}
+
+static bool has_turn(const struct claim *c, uint64_t bytes)
+{
+    const struct claims *all = c->all;
+    if (bytes <= SMALL_CLAIM)
+        return true;
+    if (all->waiting && all->waiting->age < c->age)
+        return false;
+    uint64_t others = all->held_growing - growing_bytes(c), others_waiting = 0;
+    for (const struct claim *other = all->waiting; other; other = other->next)
+        others_waiting += other == c ? 0 : growing_bytes(other);
+    return others + bytes <= all->capacity / PARTS_FOR_GROWING || others == others_waiting;
 }
 
 /* Waiting */
@@ -74,7 +95,7 @@ static bool answer_one(struct claims *all)
     ledger_wait(&all->account, first->wanted - first->held);
     uint64_t capacity = claims_capacity(all);
     for (struct claim *c = first; c; c = c->next) {
-        if ((c == first || c->wanted <= SMALL_CLAIM) && fits(c, c->wanted)) {
+        if (has_turn(c, c->wanted) && fits(c, c->wanted)) {
             answer(c, CLAIM_GRANTED);
             return true;
         }
@@ -96,7 +117,7 @@ static void on_retry(evutil_socket_t fd, short what, void *claims)
         timer_start(all->retry, RETRY_SECONDS);
     } else {
         ledger_wait(&all->account, 0);
-        all->rebalance(all->user);
+        claims_capacity(all);
     }
 }
 
@@ -117,11 +138,15 @@ void claim_set(struct claim *c, uint64_t bytes)
         event_active(c->all->retry, 0, 0);
 }
 
+void claim_settle(struct claim *c)
+{
+    c->all->held_growing -= growing_bytes(c);
+    c->settled = true;
+}
+
 bool claim_try(struct claim *c, uint64_t bytes)
 {
-    const struct claim *first = c->all->waiting;
-    bool has_turn = bytes <= SMALL_CLAIM || !first || c->age < first->age;
-    bool granted = bytes <= c->held || (has_turn && fits(c, bytes));
+    bool granted = bytes <= c->held || (has_turn(c, bytes) && fits(c, bytes));
     if (granted)
         claim_set(c, bytes);
     return granted;
@@ -144,7 +169,8 @@ enum claim_answer claim_ask(struct claim *c, uint64_t bytes,
 
 uint64_t claims_capacity(struct claims *all)
 {
-    return all->rebalance(all->user);
+    all->capacity = all->rebalance(all->user);
+    return all->capacity;
 }
 
 int claims_open(struct claims *all, struct event_base *loop, struct trit_error *err)
@@ -156,7 +182,7 @@ int claims_open(struct claims *all, struct event_base *loop, struct trit_error *
 
 void claims_close(struct claims *all)
 {
-    assert(!all->held && !all->waiting);
+    assert(!all->held && !all->held_growing && !all->waiting);
     timer_free(all->retry);
     ledger_close(&all->account);
 }

@@ -1,8 +1,11 @@
 /* The memory that clients make the server hold: bodies, the work on them, and unsent replies.
  *
  * Each request has a claim in one ledger, and enlarges it before it takes more. A claim that does
- * not fit waits, and holds no thread. The oldest request is served first. If all that hold memory
- * are waiting for more, the youngest is refused, so they never wait for one another for ever.
+ * not fit waits, and holds no thread. The oldest request is served first.
+ *
+ * Requests that may still ask for more must not leave one another too little. So together they hold
+ * at most a quarter of the memory, and beyond that only the oldest grows. If even that one cannot,
+ * the youngest is refused, so they never wait for one another for ever.
  *
  * Everything here belongs to the event thread. */
 #ifndef TRIT_SERVER_HTTP_CLAIMS_H
@@ -26,6 +29,8 @@ struct claims {
     struct event *retry;
     struct claim *waiting; /* the oldest first */
     uint64_t held, held_by_waiting, n_opened;
+    uint64_t held_growing;  /* by large claims that may ask for more */
+    uint64_t capacity;      /* as rebalance() last gave it */
     uint64_t held_for_good; /* by claims that do not end of themselves */
 };
 
@@ -39,7 +44,7 @@ enum claim_answer {
 struct claim {
     struct claims *all;
     uint64_t age, held, wanted;
-    bool for_good;
+    bool for_good, settled;
     void (*on_answer)(void *user, enum claim_answer answer);
     void *user;
     struct claim *next;
@@ -57,6 +62,8 @@ enum claim_answer claim_ask(struct claim *c, uint64_t bytes,
                             void (*on_answer)(void *user, enum claim_answer answer), void *user);
 /* The same without waiting; false if the claim is unchanged. */
 bool claim_try(struct claim *c, uint64_t bytes);
+/* Says that the claim will last a while and ask for little more, so that others need not wait. */
+void claim_settle(struct claim *c);
 /* Ends any wait, and records what the request holds in fact, whether or not that fits. A claim of
  * 0 bytes may be moved or forgotten. */
 void claim_set(struct claim *c, uint64_t bytes);

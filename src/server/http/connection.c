@@ -383,6 +383,7 @@ void connection_end_reply(struct connection *c, size_t unsent)
 {
     assert(c->state == CONNECTION_SERVING);
     c->on_lost = NULL;
+    claim_settle(&c->claim);
     claim_set(&c->claim, unsent);
     allow_time(c);
 }
