@@ -30,16 +30,19 @@ unit_tests() {
     ctest --test-dir "$1" --parallel "$(cores)" --output-on-failure --no-tests=error "${@:2}"
 }
 
-thread_tests() {
-    stage "Interleaved sessions under ThreadSanitizer"
-    compile build/threads --target test_interleaving
-    ctest --test-dir build/threads -R '^test_interleaving$' --output-on-failure --no-tests=error
-}
-
 # end_to_end BUILD MARKS [OPTION...]
 end_to_end() {
     stage "End-to-end tests of $1/trit: $2"
     TRIT=$PWD/$1/trit $venv/bin/python -m pytest -q -rsfE -m "$2" "${@:3}"
+}
+
+thread_tests() {
+    stage "The engine under ThreadSanitizer"
+    compile build/threads --target trit test_interleaving test_requests test_disk
+    ctest --test-dir build/threads -R '^test_(interleaving|requests|disk)$' --parallel "$(cores)" \
+        --output-on-failure --no-tests=error
+    end_to_end build/threads "not (release or slow)" -n "$(cores)" --maxprocesses 8 --dist worksteal \
+        tests/e2e/test_{serve*,soak}.py
 }
 
 if [[ ${1:-} == check ]]; then

@@ -26,7 +26,7 @@ class Trit:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
         self.env |= {"HOME": str(home), "HF_HUB_OFFLINE": "1", "LC_ALL": "C.UTF-8", "TERM": "xterm"}
         # By default a sanitizer exits with 1, as a clean refusal does.
-        for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+        for name in ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"):
             self.env[name] = f"{self.env.get(name, '')}:exitcode=99:allocator_may_return_null=1"
 
     def __call__(self, *args, input=b"", status=0, env=None, **kwargs):

@@ -189,13 +189,16 @@ static void in_many_threads(struct world *w, struct client *clients, uint64_t se
         pthread_join(threads[i], NULL);
 }
 
+/* What happens in a world depends on how its threads are scheduled. So a short run may take a few
+ * more worlds than planned, until every mechanism has been used. */
 static void explore(const char *file, struct trit_model_options options)
 {
     const struct effort e = effort();
     struct texts *texts = texts_scaled(file, options, e.scale);
     struct engine_stats total = {0};
     size_t compared = 0, reused = 0, accepted = 0;
-    for (uint64_t seed = 0; seed < e.worlds; seed++) {
+    bool all_happened = false;
+    for (uint64_t seed = 0; seed < e.worlds + (all_happened ? 0 : 8); seed++) {
         struct world w;
         struct client clients[CLIENTS];
         world_open(&w, texts, e.first + seed / 2);
@@ -206,10 +209,10 @@ static void explore(const char *file, struct trit_model_options options)
         reused += w.reused;
         accepted += w.accepted;
         world_close(&w, &total);
+        all_happened = compared > 50 * e.worlds / e.pace && reused && accepted &&
+                       total.segments > total.passes && total.set_aside && total.rounds;
     }
-    /* All of it did happen. */
-    assert_true(compared > 50 * e.worlds / e.pace && reused && accepted);
-    assert_true(total.segments > total.passes && total.set_aside && total.rounds);
+    assert_true(all_happened);
     free(texts);
 }
 
