@@ -3,6 +3,10 @@
 
 Each kind is tried at a usual size, at ten times that, and past its limit. The run fails if time or memory
 grows by more than its kind allows, or if a refusal is slow or does not name its cause.
+A prompt that is one word costs 15 to 27 times as much at ten times the size, and so fails in some runs.
+
+The models have one narrow layer of random weights, so the figures show trit's own work. A request counts what
+a new server spends on it, a command its whole process, and the page Chromium's main thread and JavaScript heap.
 It needs Linux and GNU time.
 """
 

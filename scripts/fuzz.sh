@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # fuzz.sh [short] [NAME...]: runs each target of tests/fuzz, or those named, for $FUZZ_SECONDS.
 # "short" makes a fixed number of runs from a fixed seed instead. test.sh calls it, once it has
-# made the fixtures. docs/fuzzing.md has the rest.
+# made the fixtures. docs/testing.md has the rest.
 source "$(dirname "$0")/common.sh"
 
 out=build/fuzz

@@ -2,6 +2,7 @@
 
 The run is cut into rounds. After each the clients pause, every request must end, and the server is measured at rest,
 always in the same state. The main model is never unloaded on purpose, so that what it might gather stays to be seen.
+It fails on any 5xx but 503, a silent request, a seeded reply that changes, or growth in threads, files or memory.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 /* The neural drafters: DSpark, DFlash and DFlash2, which come in a file of their own, and the MTP
- * head that some Qwen3.5 checkpoints hold. docs/drafters.md describes them. */
+ * head that some Qwen3.5 checkpoints hold. docs/speculation.md describes them. */
 #ifndef TRIT_MODEL_DRAFT_DRAFT_H
 #define TRIT_MODEL_DRAFT_DRAFT_H
 

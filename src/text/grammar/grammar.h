@@ -14,7 +14,7 @@
  *     token = sampler_pick(sampler, filtered, position);
  *     matcher_accept(m, token, err);
  *
- * The whole vocabulary is masked at every step, which is cheap enough (docs/structured-output.md).
+ * The whole vocabulary is masked at every step, which is cheap enough (docs/performance.md).
  * Reasoning bypasses the matcher. The newlines after a think block need not be shown to it, and
  * every grammar but GBNF allows two at its start. Where a model may still open a think block, the
  * loop puts that token's logit back into `filtered`, and does not pass the token on. */

@@ -1,7 +1,24 @@
 /* What the parts of the stand-in for libcuda share. One lock covers all of it.
  *
  * Whatever a real driver would refuse, or would punish only now and then, is reported on standard
- * error in a line that starts with "CUDA emulator:". The tests fail on any such line. */
+ * error in a line that starts with "CUDA emulator:". The tests fail on any such line.
+ *
+ * The emulator holds the kernels' source compiled as C++, and runs each thread as a fiber.
+ *
+ *   - New global and shared memory is full of NaNs, which shows a read of what was never written.
+ *   - Unmapped pages surround each allocation, and pointers, indices and alignment are checked.
+ *   - The card's memory is protected between launches, so the host cannot read it.
+ *   - Nothing runs until it is waited for, which shows a buffer that is reused too early.
+ *   - Blocks, warps and threads run in a seeded random order, which shows a missing barrier. A
+ *     barrier or shuffle that some threads miss fails the kernel.
+ *   - One thread of each kernel starts before the earlier kernels have run, which shows a read
+ *     before wait_for_earlier_kernels.
+ *   - Each kernel and the size of its parameters are compared with nvcc's cubin.
+ *   - A launch over the card's limits, a stale handle or a thread without a context fails the call.
+ *
+ * It runs neither nvcc's machine code nor inline PTX, and it misses an overrun from one buffer into
+ * the next within an allocation. Its tensor cores follow the PTX manual's layout, but round their
+ * float sums in their own way. Only a card checks those. */
 #ifndef TRIT_TESTS_EMULATOR_DRIVER_H
 #define TRIT_TESTS_EMULATOR_DRIVER_H
 
