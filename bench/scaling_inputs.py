@@ -101,7 +101,7 @@ def constrained(rig: Rig, schema: dict[str, Any]) -> Cost:
 
 @kind("Body", "KiB", 1000, 16 * KIB + 1, "413")
 def body(rig: Rig, n: int) -> Cost:
-    return rig.request(COUNT, {"messages": HELLO, "metadata": {f"{i:08}": "x" * 48 for i in range(16 * n)}})
+    return rig.request("/tokenize", {"content": "Hello", "metadata": {f"{i:08}": "x" * 48 for i in range(16 * n)}})
 
 
 @kind("Messages", "", 1000, 100_000, "arrays and objects")

@@ -160,6 +160,7 @@ static int serve_main(const struct options *o)
     struct trit_error err;
     struct server *server = NULL;
     struct server_settings settings = settings_of(o);
+    os_keep_heap_small();
     /* An empty variable is refused as a key, since it usually comes from one that was not set. */
     const char *key = os_getenv("TRIT_API_KEY");
     if (key && !settings.api_keys.count && !settings.no_api_key)

@@ -159,7 +159,7 @@ int loop_open(struct loop *l, struct model *m, const struct trit_model_options *
 
 void loop_close(struct loop *l)
 {
-    if (!l->commands_end)
+    if (!l->sampling.engine) /* The loop was never opened. */
         return;
     monitor_enter(&l->monitor);
     l->closing = true;

@@ -94,6 +94,14 @@ void event_writer_rewind(struct event_writer *w)
     memset(w->seen, 0, sizeof w->seen);
 }
 
+bool event_writer_is_catching_up(const struct event_writer *w)
+{
+    for (size_t i = 0; i < MAX_CHOICES; i++)
+        if (w->seen[i].events < w->written[i].events)
+            return true;
+    return false;
+}
+
 /* Sets *is_new unless the event of this choice has been written before. */
 static int count_event(struct event_writer *w, const struct chat_event *e, bool *is_new,
                        struct trit_error *err)

@@ -39,6 +39,8 @@ int event_writer_add(struct event_writer *w, const struct chat_event *e, struct 
 /* Says that the reply is made again from its start. The same input gives the same tokens, so the
  * writer passes over the events that it has written, and checks that they are the same. */
 void event_writer_rewind(struct event_writer *w);
+/* Whether some choice has yet to come as far as it was written. */
+bool event_writer_is_catching_up(const struct event_writer *w);
 /* Ends a stream that has started with an error event. */
 void event_writer_fail(struct event_writer *w, const struct failure *failure);
 /* Sends what has been written, or a heartbeat if one is due. The writer wakes the channel then. */

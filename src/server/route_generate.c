@@ -22,6 +22,7 @@ struct reply {
     struct chat_reply *running; /* NULL unless the engine has the request */
     struct trit_error submit_error;
     uint64_t engine_bytes;
+    bool thinking_ended; /* the engine has been told to end it */
 };
 
 static void wake(void *channel)
@@ -194,6 +195,15 @@ static void set_aside(struct route_context *ctx, struct reply *r)
     reservation_yield(&ctx->server->reservations, &ctx->reservation);
 }
 
+/* A reply that is being made again must first repeat all the thinking that has been sent. */
+static void pass_on_control(struct reply *r)
+{
+    if (!r->status.end_thinking || r->thinking_ended || event_writer_is_catching_up(&r->writer))
+        return;
+    engine_request_end_thinking(chat_reply_request(r->running));
+    r->thinking_ended = true;
+}
+
 static int check_failure(const struct route_context *ctx, const struct reply *r,
                          struct trit_error *err)
 {
@@ -213,8 +223,8 @@ static int run(struct route_context *ctx, struct trit_error *err)
         set_aside(ctx, r);
     if (!rc && ctx->reservation.state == RESERVATION_GRANTED && !r->running)
         return route_then(ctx, step_on(place_to_submit(&r->job.chat), submit));
-    if (!rc && r->running && r->status.end_thinking)
-        engine_request_end_thinking(chat_reply_request(r->running));
+    if (!rc && r->running)
+        pass_on_control(r);
     if (!rc && r->running)
         rc = take_events(ctx, r, err);
     if (rc)

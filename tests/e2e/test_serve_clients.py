@@ -249,7 +249,7 @@ def test_failing_to_start(trit, server, model, tmp_path):
 @pytest.mark.parametrize("way", ["signal", "route"])
 def test_stopping_finishes_what_was_accepted(serve, model, way):
     server = serve(model, "-np", 1, "--timeout", 600)
-    with server.connect() as late, server.stalled(n_predict=600) as running:
+    with server.connect() as late, server.stalled(n_predict=1000) as running:
         queued = server.send("POST", "/completion", SHORT)
         server.wait_for_metric(WAITING, 1)
         if way == "signal":
@@ -259,7 +259,7 @@ def test_stopping_finishes_what_was_accepted(serve, model, way):
             assert server.post("/shutdown").json == {"success": True}
         late.sendall(raw_request("/completion", SHORT))
         assert read_reply(late).status == 503
-        assert read_reply(running).events[-1]["tokens_predicted"] == 600
+        assert read_reply(running).events[-1]["tokens_predicted"] == 1000
         assert Reply(queued.getresponse()).json["tokens_predicted"] == 2
         server.wait()
         queued.close()

@@ -173,6 +173,9 @@ void *os_aligned_alloc(size_t alignment, size_t size);
 void os_aligned_free(void *block);
 /* Returns to the system what malloc() keeps of freed memory. */
 void os_trim_memory(void);
+/* Has malloc() keep little of what is freed from now on, for a program with a limit on its memory.
+ * The library never calls this. */
+void os_keep_heap_small(void);
 
 /* These count bytes. Free memory could be taken now without swapping, and is infinite if unknown.
  */

@@ -1,6 +1,8 @@
 /* The server's budget beside GPUs of each kind. They are made up: only their figures are read. */
 #include "model/support.h"
 
+#include <math.h>
+
 #include "server/models/budget.h"
 
 #define MIB ((uint64_t)1 << 20)
@@ -113,9 +115,24 @@ static void test_another_model_must_leave_room_for_the_whole_context(void **stat
     world_close(&w);
 }
 
+static void test_the_context_follows_the_memory(void **state)
+{
+    (void)state;
+    struct world w;
+    world_open(&w, (struct gpu_memory){0}, 0);
+    w.a.checkpoint->hp.context = 32768;
+    w.all.host_expires = INFINITY; /* the system is not asked */
+    w.all.host_bytes = 20 * MIB;
+    assert_in_range(budget_context(&w.all, &w.a) * KV_BYTES, 8 * MIB, 20 * MIB);
+    w.all.host_bytes = 8192 * MIB;
+    assert_int_equal(budget_context(&w.all, &w.a), 32768);
+    world_close(&w);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_context_follows_the_memory),
         cmocka_unit_test(test_a_card_holds_what_the_host_could_not),
         cmocka_unit_test(test_shared_memory_is_bounded_by_both),
         cmocka_unit_test(test_only_a_named_gpu_gets_a_model_that_is_too_large),

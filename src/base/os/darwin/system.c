@@ -96,6 +96,10 @@ void os_trim_memory(void)
     malloc_zone_pressure_relief(NULL, 0);
 }
 
+void os_keep_heap_small(void)
+{
+}
+
 double os_work_seconds(void)
 {
     host_cpu_load_info_data_t load;

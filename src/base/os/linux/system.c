@@ -97,6 +97,16 @@ void os_trim_memory(void)
 #endif
 }
 
+/* Left alone, glibc raises both thresholds as large blocks are freed, until each thread's arena
+ * keeps up to 64 MiB that not even malloc_trim() gives back. A row of logits stays below them. */
+void os_keep_heap_small(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
+#endif
+}
+
 /* Android keeps /proc/stat from apps. */
 double os_work_seconds(void)
 {
