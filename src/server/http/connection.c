@@ -317,8 +317,10 @@ void connections_close(struct connections *all, struct evhttp *http)
     all->closing = true;
     if (http)
         evhttp_free(http);
-    while (all->first)
-        connection_free(all->first);
+    for (struct connection *c = all->first, *next; c; c = next) {
+        next = c->next;
+        connection_free(c);
+    }
     assert(!all->n_open && !all->n_serving && !all->n_lingering);
 }
 

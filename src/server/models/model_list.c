@@ -83,13 +83,13 @@ static int add_folder(struct store *out, const char *folder, size_t skip, size_t
 }
 
 /* A server with no home has no cache, and that is no error. */
-int model_list_add_downloads(struct store *out, struct trit_error *err)
+int model_list_add_downloads(struct store *list, struct trit_error *err)
 {
     struct store downloads = {0};
     int rc = store_list(&downloads, err);
     for (size_t i = 0; !rc && i < downloads.count; i++)
         if (downloads.models[i].path)
-            rc = model_list_add(out, downloads.models[i].name, downloads.models[i].path, err);
+            rc = model_list_add(list, downloads.models[i].name, downloads.models[i].path, err);
     store_free(&downloads);
     return rc == TRIT_E_NOMEM ? rc : 0;
 }

@@ -129,7 +129,7 @@ int models_list(const struct models *all, struct store *out, struct trit_error *
 static int refuse_name(const struct store *list, const char *name, struct trit_error *err)
 {
     enum { MOST_BYTES = 300 };
-    if (!list->count)
+    if (!list->models)
         return fail(err, TRIT_E_NOT_FOUND, "model: there are none; `trit pull` fetches one");
     struct bytes names = {0};
     size_t shown = 0;

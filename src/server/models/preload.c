@@ -9,11 +9,13 @@ static void wake(void *preload)
     event_active(((struct preload *)preload)->wake, 0, 0);
 }
 
+/* Leaving can start the unloading of a lost model, and so the next preload. */
 static void let_go(struct preload *p)
 {
+    struct model_entry *m = p->model;
+    p->model = NULL;
     reservation_leave(p->reservations, &p->reservation);
-    models_release(p->reservations->models, p->reservation.model);
-    p->reservation.model = NULL;
+    models_release(p->reservations->models, m);
 }
 
 static void on_wake(evutil_socket_t fd, short what, void *preload)
@@ -21,9 +23,9 @@ static void on_wake(evutil_socket_t fd, short what, void *preload)
     (void)fd, (void)what;
     struct preload *p = preload;
     struct reservation *r = &p->reservation;
-    if (r->model && !r->tokens)
+    if (p->model && !r->tokens)
         reservation_join(p->reservations, r, 1);
-    if (!r->model || r->state == RESERVATION_WAITING)
+    if (!p->model || r->state == RESERVATION_WAITING)
         return;
     bool failed = r->state == RESERVATION_FAILED;
     if (failed && p->recovering) {
@@ -33,13 +35,16 @@ static void on_wake(evutil_socket_t fd, short what, void *preload)
         timer_start(p->wake, RETRY_SECONDS);
         return;
     }
+    bool first = !p->recovering;
+    struct trit_error error = r->error;
     let_go(p);
-    if (!p->recovering)
-        p->on_first(p->user, failed ? &r->error : NULL);
+    if (first)
+        p->on_first(p->user, failed ? &error : NULL);
 }
 
 void preload_first(struct preload *p, struct model_entry *m)
 {
+    p->model = m;
     p->reservation = (struct reservation){.model = m, .wake = wake, .user = p};
     wake(p);
 }
@@ -49,7 +54,7 @@ void preload_lost(void *preload, struct model_entry *m)
 {
     struct preload *p = preload;
     log_printf(&p->reservations->models->settings->log, "%s: its GPU was lost", m->id);
-    if (p->stopped || p->reservation.model)
+    if (p->stopped || p->model)
         return;
     m->users++;
     p->recovering = true;
@@ -59,14 +64,14 @@ void preload_lost(void *preload, struct model_entry *m)
 const char *preload_why_unhealthy(const struct preload *p)
 {
     struct models *models = p->reservations->models;
-    bool lost = p->reservation.model && p->recovering;
+    bool lost = p->model && p->recovering;
     monitor_enter(&models->monitor);
     for (const struct model_entry *m = models->open; m; m = m->next)
         lost |= m->residence == MODEL_LOADED && engine_device_lost(m->weights);
     monitor_leave(&models->monitor);
     if (lost)
         return "the GPU was lost; loading the model again";
-    return p->reservation.model ? "Loading model" : NULL;
+    return p->model ? "Loading model" : NULL;
 }
 
 int preload_open(struct preload *p, struct event_base *loop, struct trit_error *err)

@@ -13,7 +13,8 @@ struct preload {
     void *user;
 
     struct event *wake;
-    struct reservation reservation; /* its model is NULL while there is nothing to load */
+    struct model_entry *model; /* NULL while there is nothing to load */
+    struct reservation reservation;
     bool recovering, stopped;
 };
 
