@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Check the speed targets of the prompt cache, of parallel streams and of speculation.
+"""Check the speed targets of the prompt cache, of parallel streams, of the server and of speculation.
 
-    bench/serving.py cache streams
+    bench/serving.py cache streams server
     bench/serving.py ngram --trained FILE     FILE: a rotated PQ2_0 from tests/tools/widen.py
 
 But for FILE, the models have real shapes and random weights. A missed target gives exit status 1.
@@ -18,8 +18,10 @@ from statistics import median
 from typing import Any
 
 import programs
+import served_streams
 import toolchain
 import workload
+from scaling_rig import Rig
 from toolchain import ROOT
 
 # isort: split
@@ -89,6 +91,25 @@ def streams(args: argparse.Namespace) -> Iterator[Figure]:
     yield at_least("share of the int8 peak", share, 0.5)
 
 
+def server(args: argparse.Namespace) -> Iterator[Figure]:
+    model, tokens = workload.model_file(args.models, "bonsai2-2b", "PQ2_0"), 64
+    words = [model, "-t", args.threads, "--spec", "off", "-np"]
+    shares, slowdowns = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        rig = Rig(args.trit, Path(folder))
+        for _ in range(ROUNDS + 2):
+            direct = bench(args, model, "-p", 0, "-n", tokens, "-np", STREAMS, "-r", 1)[0]["avg_ts"]
+            with rig.serve(*words, STREAMS) as served:
+                served_streams.rate(served, STREAMS, 1)  # The benchmark warms up too.
+                shares.append(served_streams.rate(served, STREAMS, tokens) / direct)
+            with rig.serve(*words, 1) as served:
+                served_streams.rate(served, 1, 1)
+                alone = served_streams.rate(served, 1, tokens)
+                slowdowns.append(served_streams.rate(served, 1, tokens, queued=64) / alone)
+    yield at_least("eight served streams: share of trit bench", median(shares), 0.95)
+    yield at_least("a stream before 64 queued prompts: share of alone", median(slowdowns), 0.9)
+
+
 def ngram(args: argparse.Namespace) -> Iterator[Figure]:
     for name, text, target in (("quotation", QUOTATION, 1.5), ("prose", PROSE, 0.97)):
         with tempfile.NamedTemporaryFile("w") as file:
@@ -104,7 +125,7 @@ def ngram(args: argparse.Namespace) -> Iterator[Figure]:
 
 
 def main() -> None:
-    checks = {"cache": cache, "streams": streams, "ngram": ngram}
+    checks = {"cache": cache, "streams": streams, "server": server, "ngram": ngram}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--trit", type=Path, default=ROOT / "build/trit")
