@@ -10,6 +10,26 @@ bool span_equals(struct span span, const char *text)
     return span.size == strlen(text) && (!span.size || !memcmp(span.data, text, span.size));
 }
 
+bool span_starts_with(struct span span, const char *prefix)
+{
+    size_t size = strlen(prefix);
+    return span.size >= size && (!size || !memcmp(span.data, prefix, size));
+}
+
+static bool is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+struct span span_trim(struct span span)
+{
+    while (span.size && is_space(span.data[span.size - 1]))
+        span.size--;
+    while (span.size && is_space(*span.data))
+        span = (struct span){span.data + 1, span.size - 1};
+    return span;
+}
+
 /* Makes room for `extra` bytes and a NUL. */
 static bool reserve(struct bytes *b, size_t extra)
 {
@@ -56,6 +76,12 @@ void bytes_printf(struct bytes *b, const char *format, ...)
     va_start(args, format);
     b->size += (size_t)vsnprintf(b->data + b->size, (size_t)size + 1, format, args);
     va_end(args);
+}
+
+void bytes_set(struct bytes *b, struct span text)
+{
+    bytes_truncate(b, 0);
+    bytes_append(b, text.data, text.size);
 }
 
 void bytes_truncate(struct bytes *b, size_t size)

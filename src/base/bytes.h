@@ -18,6 +18,9 @@ static inline struct span span_of(const char *text)
 }
 
 bool span_equals(struct span span, const char *text);
+bool span_starts_with(struct span span, const char *prefix);
+/* Returns the span without the ASCII white space at its ends. */
+struct span span_trim(struct span span);
 
 /* Starts zeroed. Once anything has been appended, `data` is followed by a NUL. A failed allocation
  * sets `failed` and makes later appends do nothing, so a caller checks once, at the end. */
@@ -35,6 +38,8 @@ static inline struct span bytes_span(const struct bytes *b)
 void bytes_append(struct bytes *b, const void *data, size_t size);
 void bytes_puts(struct bytes *b, const char *text);
 void bytes_printf(struct bytes *b, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Replaces the contents with `text`, which must lie elsewhere. */
+void bytes_set(struct bytes *b, struct span text);
 /* Keeps the first `size` bytes. */
 void bytes_truncate(struct bytes *b, size_t size);
 void bytes_free(struct bytes *b);

@@ -118,7 +118,7 @@ json_t *arguments_parse(struct span text)
 static int note_unreadable(struct turn *turn, const char *name, const json_t *arguments,
                            struct trit_error *err)
 {
-    struct span text = text_trim(json_span(arguments));
+    struct span text = span_trim(json_span(arguments));
     if (!arguments || json_is_null(arguments) || (json_is_string(arguments) && !text.size))
         return 0;
     struct bytes note = {0};

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "text/reply/reply.h"
 #include "text/turns.h"
 
 #define BILLING_HEADER "x-anthropic-billing-header:"
@@ -19,11 +18,6 @@ static struct span skip_newlines(struct span text)
     while (text.size && text.data[0] == '\n')
         text = skip(text, 1);
     return text;
-}
-
-static bool starts_with(struct span text, const char *prefix)
-{
-    return text.size >= strlen(prefix) && !memcmp(text.data, prefix, strlen(prefix));
 }
 
 /* The offset of `word`, or the size of the text. */
@@ -43,7 +37,8 @@ bool turn_is_query(const struct turn *t)
 struct span repair_system_text(const struct turn *t)
 {
     struct span text = bytes_span(&t->content.text);
-    return starts_with(text, BILLING_HEADER) ? skip_newlines(skip(text, find(text, "\n"))) : text;
+    return span_starts_with(text, BILLING_HEADER) ? skip_newlines(skip(text, find(text, "\n")))
+                                                  : text;
 }
 
 void repair_reminder(struct bytes *out, struct span text, bool answered)
@@ -62,14 +57,14 @@ void repair_reminder(struct bytes *out, struct span text, bool answered)
 void repair_thought(const struct turn *t, struct span *answer, struct span *reasoning)
 {
     struct span text = skip_newlines(*answer);
-    bool opened = starts_with(text, THINK_OPEN);
+    bool opened = span_starts_with(text, THINK_OPEN);
     if (opened)
         text = skip(text, strlen(THINK_OPEN));
     const char *close = opened ? THINK_CLOSE : "\n" THINK_CLOSE "\n\n";
     struct span block = {text.data, find(text, close)};
     if (block.size == text.size || (!opened && (!t->calls || find(block, THINK_OPEN) < block.size)))
         return;
-    struct span thought = text_trim(block), given = text_trim(*reasoning);
+    struct span thought = span_trim(block), given = span_trim(*reasoning);
     if (given.size &&
         (given.size != thought.size || memcmp(given.data, thought.data, given.size) != 0))
         return;

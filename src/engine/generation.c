@@ -141,7 +141,7 @@ static void score(struct generation *g, struct generate_step *step, const float 
 static bool watch_for_loop(struct generation *g, int32_t token)
 {
     if (g->options->ignore_eos || picker_is_constrained(&g->picker, g->reply) ||
-        !loop_add(&g->loop, token, tokenizer_text(g->tokenizer, token)))
+        !repetition_add(&g->loop, token, tokenizer_text(g->tokenizer, token)))
         return false;
     if (!reply_is_thinking(g->reply))
         return g->result.tokens >= g->options->min_tokens;

@@ -1,7 +1,6 @@
 #include "engine/picker.h"
 
 #include <assert.h>
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -169,13 +168,6 @@ static int32_t pick_among(struct picker *p, const struct reply *reply,
 
 /* With a grammar */
 
-static bool is_blank(struct span text)
-{
-    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
-    return !text.size;
-}
-
 /* Lets a tag through the mask, and returns its token, or -1 if it is not one token. */
 static int32_t unmask(const struct picker *p, const char *tag, const float *logits, float *allowed)
 {
@@ -205,7 +197,7 @@ static int pick_constrained(struct picker *p, const float *logits, int32_t *toke
         p->constraint = NULL;
         return 0;
     }
-    p->answering |= !is_blank(tokenizer_text(p->tokenizer, *token));
+    p->answering |= span_trim(tokenizer_text(p->tokenizer, *token)).size > 0;
     return matcher_accept(p->constraint, *token, err);
 }
 
@@ -222,7 +214,7 @@ int picker_take_text(struct picker *p, struct span text, bool *taken, struct tri
     *taken = matcher_allows_text(p->constraint, text);
     if (!*taken)
         return 0;
-    p->answering |= !is_blank(text);
+    p->answering |= span_trim(text).size > 0;
     return matcher_accept_text(p->constraint, text, err);
 }
 

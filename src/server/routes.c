@@ -71,17 +71,12 @@ static const struct route {
     {"/", AT_ONCE | NO_KEY | PUBLIC, route_front, NULL},
 };
 
-static bool starts_with(struct span text, const char *prefix)
-{
-    return text.size >= strlen(prefix) && !memcmp(text.data, prefix, strlen(prefix));
-}
-
 static const struct route *find_route(struct span path)
 {
-    if (starts_with(path, "/v1/"))
+    if (span_starts_with(path, "/v1/"))
         path = (struct span){path.data + strlen("/v1"), path.size - strlen("/v1")};
     for (const struct route *r = ROUTES; r < ROUTES + COUNT_OF(ROUTES); r++)
-        if (r->flags & SUBPATH ? starts_with(path, r->path) : span_equals(path, r->path))
+        if (r->flags & SUBPATH ? span_starts_with(path, r->path) : span_equals(path, r->path))
             return r;
     return NULL;
 }

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "text/habits.h"
-#include "text/reply/reply.h"
+#include "text/tags.h"
 #include "text/turns.h"
 
 const struct template_habits *chat_habits(const struct chat *chat)

@@ -1,7 +1,7 @@
 #include "text/habits.h"
 
 #include "base/json.h"
-#include "text/reply/reply.h"
+#include "text/tags.h"
 
 /* The header of a reply */
 

@@ -4,24 +4,10 @@
 
 /* Text */
 
-static bool is_space(char c)
-{
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-struct span text_trim(struct span text)
-{
-    while (text.size && is_space(text.data[0]))
-        text = (struct span){text.data + 1, text.size - 1};
-    while (text.size && is_space(text.data[text.size - 1]))
-        text.size--;
-    return text;
-}
-
 bool text_is_wrapped(struct span text, const char *open, const char *close)
 {
     size_t head = strlen(open), tail = strlen(close);
-    text = text_trim(text);
+    text = span_trim(text);
     return text.size >= max_size(head, tail) && !memcmp(text.data, open, head) &&
            !memcmp(text.data + text.size - tail, close, tail);
 }
@@ -65,7 +51,7 @@ static struct last_round last_round(const json_t *messages)
 static size_t turn_after(const struct tokenizer *t, const struct token_list *tokens, size_t stop)
 {
     bool gap = stop + 2 < tokens->count &&
-               !text_trim(tokenizer_text(t, tokens->ids[stop + 1])).size &&
+               !span_trim(tokenizer_text(t, tokens->ids[stop + 1])).size &&
                tokenizer_is_control(t, tokens->ids[stop + 2]);
     return stop + 1 + gap;
 }

@@ -4,16 +4,13 @@
 #define TRIT_TEXT_TURNS_H
 
 #include "text/chat.h"
-
-#define RESULT_OPEN "<tool_response>"
-#define RESULT_CLOSE "</tool_response>"
+#include "text/tags.h"
 
 /* Sets the prompt's `opening` and `marks`, from its tokens and `stable`. `header` is what starts a
  * reply, and may be empty. */
 void turns_mark(const struct tokenizer *t, const struct token_list *header,
                 const struct template_input *request, struct chat_prompt *prompt);
 
-struct span text_trim(struct span text);
 /* Whether the text starts and ends with these, white space aside. */
 bool text_is_wrapped(struct span text, const char *open, const char *close);
 

@@ -28,7 +28,7 @@ static bool unit_has_words(const struct repetition *l, size_t period)
     return __builtin_popcountll(counted) >= ENOUGH_LETTERS;
 }
 
-bool loop_add(struct repetition *l, int32_t token, struct span text)
+bool repetition_add(struct repetition *l, int32_t token, struct span text)
 {
     uint32_t id = (uint32_t)token + 1;
     for (size_t k = 0; k < LOOP_PERIOD; k++)

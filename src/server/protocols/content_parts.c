@@ -10,11 +10,6 @@
 #define IMAGE_TYPES "image image_url input_image computer_screenshot"
 #define FILE_TYPES "document file input_file"
 
-static bool starts_with(struct span text, const char *prefix)
-{
-    return text.size >= strlen(prefix) && !memcmp(text.data, prefix, strlen(prefix));
-}
-
 bool span_ends_with(struct span text, const char *suffix)
 {
     size_t size = strlen(suffix);
@@ -27,7 +22,7 @@ bool is_ciphertext(struct span text)
     static const char digits[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
     enum { LONGEST_WORD = 100 };
-    return starts_with(text, "gAAAAA") ||
+    return span_starts_with(text, "gAAAAA") ||
            (text.size > LONGEST_WORD && strspn(text.data, digits) == text.size);
 }
 
@@ -79,7 +74,7 @@ static int append_image(struct content *out, const json_t *part, struct trit_err
 
 static bool is_text(struct span file)
 {
-    return file.size && !starts_with(file, "%PDF-") && !memchr(file.data, 0, file.size) &&
+    return file.size && !span_starts_with(file, "%PDF-") && !memchr(file.data, 0, file.size) &&
            utf8_valid_prefix(file) == file.size;
 }
 
@@ -89,14 +84,14 @@ static int append_encoded(struct exchange *x, struct content *out, const json_t 
 {
     static const char bom[] = "\xef\xbb\xbf";
     struct span text = json_span(data);
-    if (starts_with(text, "data:image/") && !starts_with(text, "data:image/svg"))
+    if (span_starts_with(text, "data:image/") && !span_starts_with(text, "data:image/svg"))
         return content_add_image(out, data, err);
-    const char *comma = starts_with(text, "data:") ? memchr(text.data, ',', text.size) : NULL;
+    const char *comma = span_starts_with(text, "data:") ? memchr(text.data, ',', text.size) : NULL;
     if (comma)
         text = (struct span){comma + 1, text.size - (size_t)(comma + 1 - text.data)};
     struct bytes file = {0};
     bool readable = base64_decode(&file, text) && is_text(bytes_span(&file));
-    size_t skipped = starts_with(bytes_span(&file), bom) ? strlen(bom) : 0;
+    size_t skipped = span_starts_with(bytes_span(&file), bom) ? strlen(bom) : 0;
     int rc =
         file.failed ? fail_nomem(err)
         : readable

@@ -49,7 +49,7 @@ static enum char_reader_result whole(struct char_reader *l, uint32_t value, uint
 {
     *l = (struct char_reader){0};
     *code = value;
-    return LETTER_WHOLE;
+    return CHAR_READ_WHOLE;
 }
 
 /* After some bits have been added. */
@@ -57,25 +57,25 @@ static enum char_reader_result settle(struct char_reader *l, uint32_t *code)
 {
     struct code_range ranges[2];
     if (!char_reader_ranges(l, ranges))
-        return LETTER_INVALID;
+        return CHAR_READ_INVALID;
     if (l->left)
-        return LETTER_PARTIAL;
+        return CHAR_READ_PARTIAL;
     if (ranges[0].low == ranges[0].high)
         return whole(l, ranges[0].low, code);
     *l = (struct char_reader){.first = (uint16_t)l->code, .phase = PAIR, .left = 4};
-    return LETTER_PARTIAL;
+    return CHAR_READ_PARTIAL;
 }
 
 static enum char_reader_result begin(struct char_reader *l, uint8_t byte, bool raw, uint32_t *code)
 {
     if (byte == '\\' && !raw) {
         *l = (struct char_reader){.phase = ESCAPE, .left = 4};
-        return LETTER_PARTIAL;
+        return CHAR_READ_PARTIAL;
     }
     if (byte < 0x80)
-        return (raw ? byte : byte >= ' ' && byte != '"') ? whole(l, byte, code) : LETTER_INVALID;
+        return (raw ? byte : byte >= ' ' && byte != '"') ? whole(l, byte, code) : CHAR_READ_INVALID;
     if (byte < 0xc0 || byte >= 0xf8)
-        return LETTER_INVALID;
+        return CHAR_READ_INVALID;
     uint8_t size = byte < 0xe0 ? 2 : byte < 0xf0 ? 3 : 4;
     *l = (struct char_reader){byte & (0x7fU >> size), size, UTF8, (uint8_t)(size - 1)};
     return settle(l, code);
@@ -86,10 +86,10 @@ static enum char_reader_result escape(struct char_reader *l, uint8_t byte, uint3
     static const char NAMES[] = "\"\\/bfnrt", MEANINGS[] = "\"\\/\b\f\n\r\t";
     if (byte == 'u') {
         l->phase = HEX;
-        return LETTER_PARTIAL;
+        return CHAR_READ_PARTIAL;
     }
     const char *name = byte && !l->first ? strchr(NAMES, byte) : NULL;
-    return name ? whole(l, (uint32_t)MEANINGS[name - NAMES], code) : LETTER_INVALID;
+    return name ? whole(l, (uint32_t)MEANINGS[name - NAMES], code) : CHAR_READ_INVALID;
 }
 
 static enum char_reader_result hex_digit(struct char_reader *l, uint8_t byte, uint32_t *code)
@@ -97,7 +97,7 @@ static enum char_reader_result hex_digit(struct char_reader *l, uint8_t byte, ui
     unsigned lower = byte | 0x20U;
     bool is_decimal = byte >= '0' && byte <= '9';
     if (!is_decimal && (lower < 'a' || lower > 'f'))
-        return LETTER_INVALID;
+        return CHAR_READ_INVALID;
     l->code = l->code << 4 | (is_decimal ? lower - '0' : lower - 'a' + 10);
     l->left--;
     return settle(l, code);
@@ -112,13 +112,13 @@ enum char_reader_result char_reader_feed(struct char_reader *l, uint8_t byte, bo
     case UTF8:
         l->code = l->code << 6 | (byte & 0x3fU);
         l->left--;
-        return (byte & 0xc0) == 0x80 ? settle(l, code) : LETTER_INVALID;
+        return (byte & 0xc0) == 0x80 ? settle(l, code) : CHAR_READ_INVALID;
     case ESCAPE:
         return escape(l, byte, code);
     case HEX:
         return hex_digit(l, byte, code);
     default:
         l->phase = ESCAPE;
-        return byte == '\\' ? LETTER_PARTIAL : LETTER_INVALID;
+        return byte == '\\' ? CHAR_READ_PARTIAL : CHAR_READ_INVALID;
     }
 }

@@ -13,14 +13,14 @@ struct char_reader {
     uint8_t left; /* bytes or hex digits */
 };
 
-enum char_reader_result { LETTER_INVALID, LETTER_PARTIAL, LETTER_WHOLE };
+enum char_reader_result { CHAR_READ_INVALID, CHAR_READ_PARTIAL, CHAR_READ_WHOLE };
 
 /* A whole character goes to *code, and is neither NUL nor a surrogate. A partial one can be
  * completed. In `raw` text there are no escapes, and no bytes that would need one. */
 enum char_reader_result char_reader_feed(struct char_reader *l, uint8_t byte, bool raw,
                                          uint32_t *code);
 
-/* The characters that a partial letter can become, in at most two ranges. Returns how many. */
+/* The characters that a partial one can become, in at most two ranges. Returns how many. */
 size_t char_reader_ranges(const struct char_reader *l, struct code_range out[2]);
 
 #endif

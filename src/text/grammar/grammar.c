@@ -267,7 +267,7 @@ static const struct shape *any_function(struct draft *d)
         struct span name = span_of(d->calls->tools[i].name);
         struct span head =
             d->calls->xml
-                ? builder_join(b, XML_FUNCTION_START, name, ">\n")
+                ? builder_join(b, FUNCTION_OPEN, name, ">\n")
                 : builder_join(b, "{\"name\": ", spell_json_string(b, name), ", \"arguments\": ");
         words_add(b, words, head)->then = d->arguments[i];
     }
@@ -279,8 +279,8 @@ static const struct shape *any_function(struct draft *d)
 static void build_calls(void *draft)
 {
     /* An optional call is taken over from a model that was free to open it in the later ways. */
-    static const char *const OPENINGS[] = {CALL_START "\n", CALL_START, CALL_START " ",
-                                           CALL_START "\n\n", CALL_START "\r\n"};
+    static const char *const OPENINGS[] = {CALL_OPEN "\n", CALL_OPEN, CALL_OPEN " ",
+                                           CALL_OPEN "\n\n", CALL_OPEN "\r\n"};
     static const char *const CLOSING = "\n</tool_call>", *const GAPS[] = {"\n", "\n\n"};
     struct draft *d = draft;
     struct builder *b = &d->builder;

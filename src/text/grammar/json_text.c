@@ -37,7 +37,7 @@ static int32_t take_character(struct cursor *c)
     }
     while (c->at < c->end) {
         uint32_t code = 0; /* Only \u0000 is invalid, which a constant may hold. */
-        if (char_reader_feed(&reader, (uint8_t)*c->at++, false, &code) != LETTER_PARTIAL)
+        if (char_reader_feed(&reader, (uint8_t)*c->at++, false, &code) != CHAR_READ_PARTIAL)
             return (int32_t)code;
     }
     return END_OF_TEXT;

@@ -128,7 +128,7 @@ bool machine_may_repeat(struct machine *m, const struct frame *f)
 /* Gaps, padding and needless escapes make no value different, and would multiply the search. */
 static bool only_respells(const struct machine *m, const struct frame *f, uint8_t byte)
 {
-    if (f->letter.phase && !f->letter.first && m->text[m->text_size - 1] == '\\')
+    if (f->reader.phase && !f->reader.first && m->text[m->text_size - 1] == '\\')
         return byte == 'u' || byte == '/';
     if (f->rule->kind == RULE_NUMBER)
         return byte <= ' ' || (byte == '0' && number_is_settled(f));

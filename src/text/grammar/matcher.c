@@ -139,11 +139,6 @@ static void keep_recent(struct matcher *m, struct span text)
     m->n_recent = kept + taken;
 }
 
-static bool starts_with(struct span text, const char *start)
-{
-    return text.size >= strlen(start) && !memcmp(text.data, start, strlen(start));
-}
-
 /* Starts the grammar at the first opening in the recent text whose sequel fits it. If there is no
  * opening, the reader has only not yet seen the end of the call before. */
 static int open_call(struct matcher *m, struct trit_error *err)
@@ -152,7 +147,7 @@ static int open_call(struct matcher *m, struct trit_error *err)
     rule_matcher_restart(m->rules);
     m->mask_is_current = false;
     for (struct span rest = {m->recent, m->n_recent}; rest.size; rest.data++, rest.size--) {
-        if (!starts_with(rest, CALL_START) && !starts_with(rest, XML_FUNCTION_START))
+        if (!span_starts_with(rest, CALL_OPEN) && !span_starts_with(rest, FUNCTION_OPEN))
             continue;
         has_opening = true;
         m->in_call = matcher_allows_text(m, rest);

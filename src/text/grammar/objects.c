@@ -57,7 +57,7 @@ static void add_key(struct compiler *c, struct object_job *o, const char *name)
         return;
     *added = o->rule;
     struct word *key = words_add(b, &o->rule->keys,
-                                 o->xml ? builder_join(b, XML_KEY_OPEN, text, XML_KEY_CLOSE)
+                                 o->xml ? builder_join(b, PARAMETER_OPEN, text, XML_KEY_CLOSE)
                                         : spell_json_string(b, text));
     key->then = property_shape(c, o, name);
     key->hash = hash_name(name);

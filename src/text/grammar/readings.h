@@ -26,7 +26,7 @@ struct frame {
     uint32_t seen;  /* the last member to differ from, among the saved frames; 0 if none */
     uint16_t space; /* the bytes of white space in this gap */
     uint16_t state; /* of a string's automaton */
-    struct char_reader letter;
+    struct char_reader reader;
     union {
         uint64_t whole; /* of a number */
         uint64_t hash;  /* of a key */

@@ -6,6 +6,7 @@
 #include "text/grammar/automaton.h"
 #include "text/grammar/gbnf.h"
 #include "text/grammar/range.h"
+#include "text/tags.h"
 
 enum {
     GRAMMAR_MAX_DEPTH = 64,     /* of arrays and objects in an answer */
@@ -14,9 +15,6 @@ enum {
 };
 #define UNBOUNDED (UINT32_MAX - 1) /* as a maximum count */
 
-#define CALL_START "<tool_call>"
-#define XML_FUNCTION_START "<function="
-#define XML_KEY_OPEN "<parameter="
 #define XML_KEY_CLOSE ">\n"
 #define XML_VALUE_CLOSE "\n</parameter>\n"
 

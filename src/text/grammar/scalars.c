@@ -14,11 +14,11 @@
  * there is led back to the call and not left in the value. Opening tags are counted two deep. No
  * plain token (index.h) can complete any of this. */
 #define OPENING "<parameter[=> ]"
-#define CLOSING "</parameter>"
+#define CLOSING PARAMETER_CLOSE
 #define INNER OPENING "((?!" CLOSING ")[^])*" CLOSING
 #define NO_TAG "(?!" OPENING "|" CLOSING ")[^]"
 #define BALANCED "(" NO_TAG "|" CLOSING "|" OPENING "(" NO_TAG "|" INNER ")*" CLOSING ")*"
-#define SEQUEL "[ \\t\\r\\n]*(" XML_KEY_OPEN "|</function>|</tool_call>)"
+#define SEQUEL "[ \\t\\r\\n]*(" PARAMETER_OPEN "|</function>|</tool_call>)"
 static const char ENDS_RAW[] = "^" BALANCED "(" CLOSING SEQUEL "|" XML_VALUE_CLOSE "<)";
 
 /* Strings */

@@ -213,23 +213,23 @@ static void start_key(struct machine *m, struct frame f, uint8_t byte)
 
 static void step_other_key(struct machine *m, struct frame f, uint8_t byte)
 {
-    if (byte == '"' && !f.letter.phase) {
+    if (byte == '"' && !f.reader.phase) {
         if (end_other_key(m, &f))
             emit_at(m, f, AFTER_KEY);
         return;
     }
     uint32_t code;
-    enum char_reader_result result = char_reader_feed(&f.letter, byte, false, &code);
-    if (result == LETTER_WHOLE)
+    enum char_reader_result result = char_reader_feed(&f.reader, byte, false, &code);
+    if (result == CHAR_READ_WHOLE)
         f.hash = hash_more(f.hash, code);
-    if (result != LETTER_INVALID)
+    if (result != CHAR_READ_INVALID)
         machine_emit(m, &f);
 }
 
 bool key_room(const struct frame *f, struct text_room *out)
 {
     *out = (struct text_room){.characters = UNBOUNDED};
-    return f->rule->kind == RULE_OBJECT && f->phase == IN_OTHER_KEY && !f->letter.phase;
+    return f->rule->kind == RULE_OBJECT && f->phase == IN_OTHER_KEY && !f->reader.phase;
 }
 
 static void step_value(struct machine *m, struct frame f, uint8_t byte)
@@ -295,9 +295,9 @@ static bool is_name_byte(uint8_t byte)
 
 static void step_other_name(struct machine *m, struct frame f, uint8_t byte)
 {
-    size_t at = f.at++, tag = strlen(XML_KEY_OPEN);
+    size_t at = f.at++, tag = strlen(PARAMETER_OPEN);
     if (at < tag) {
-        if (byte == (uint8_t)XML_KEY_OPEN[at])
+        if (byte == (uint8_t)PARAMETER_OPEN[at])
             machine_emit(m, &f);
     } else if (is_name_byte(byte)) {
         f.hash = hash_more(f.hash, byte);

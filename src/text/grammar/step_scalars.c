@@ -7,7 +7,7 @@ enum { BEFORE_QUOTE, IN_STRING };
 
 static bool is_between_characters(const struct frame *f)
 {
-    return (f->phase == IN_STRING || f->rule->string.raw) && !f->letter.phase;
+    return (f->phase == IN_STRING || f->rule->string.raw) && !f->reader.phase;
 }
 
 static uint16_t automaton_state(const struct frame *f)
@@ -42,13 +42,13 @@ bool string_room(const struct frame *f, struct text_room *out)
     return true;
 }
 
-static bool can_complete_letter(const struct frame *f)
+static bool can_complete_character(const struct frame *f)
 {
     const struct automaton *automaton = f->rule->string.automaton;
     if (!automaton)
         return true;
     struct code_range ranges[2];
-    for (size_t i = char_reader_ranges(&f->letter, ranges); i-- > 0;)
+    for (size_t i = char_reader_ranges(&f->reader, ranges); i-- > 0;)
         if (automaton_can_take(automaton, automaton_state(f), ranges[i], characters_left(f) - 1))
             return true;
     return false;
@@ -76,9 +76,9 @@ void step_string(struct machine *m, struct frame f, uint8_t byte)
         machine_leave(m, &f);
     } else if (characters_left(&f)) {
         uint32_t code;
-        enum char_reader_result result = char_reader_feed(&f.letter, byte, raw, &code);
-        if ((result == LETTER_WHOLE && take_character(&f, code)) ||
-            (result == LETTER_PARTIAL && can_complete_letter(&f)))
+        enum char_reader_result result = char_reader_feed(&f.reader, byte, raw, &code);
+        if ((result == CHAR_READ_WHOLE && take_character(&f, code)) ||
+            (result == CHAR_READ_PARTIAL && can_complete_character(&f)))
             machine_emit(m, &f);
     }
 }

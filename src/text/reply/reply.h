@@ -17,9 +17,6 @@
 #include "text/reply/calls/tools.h"
 #include "text/reply/parts.h"
 
-#define THINK_OPEN "<think>"
-#define THINK_CLOSE "</think>"
-
 enum reply_mode {
     REPLY_RAW,      /* there is no reasoning */
     REPLY_CHAT,     /* the model may open a block */

@@ -2,15 +2,6 @@
 
 enum { RUN_LIMIT = 256 }; /* bytes of one gap, name or word */
 
-struct span span_trim(struct span text)
-{
-    while (text.size && is_blank(text.data[text.size - 1]))
-        text.size--;
-    while (text.size && is_blank(*text.data))
-        text = (struct span){text.data + 1, text.size - 1};
-    return text;
-}
-
 static bool in_run(char symbol, char c)
 {
     if (symbol == '*')

@@ -60,7 +60,4 @@ static inline bool is_blank(char c)
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
-/* Without the white space at its ends. */
-struct span span_trim(struct span text);
-
 #endif

@@ -1,7 +1,6 @@
 #include "text/reply/thought.h"
 
 #include "text/reply/calls/head.h"
-#include "text/reply/reply.h"
 
 static void release_newlines(struct thought *t)
 {

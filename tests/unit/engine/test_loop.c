@@ -10,7 +10,7 @@ static size_t stops_at(struct bytes text)
     struct repetition loop = {0};
     size_t count = 0;
     for (size_t i = 0; !count && i < text.size; i++)
-        if (loop_add(&loop, (unsigned char)text.data[i], (struct span){text.data + i, 1}))
+        if (repetition_add(&loop, (unsigned char)text.data[i], (struct span){text.data + i, 1}))
             count = i + 1;
     bytes_free(&text);
     return count;

@@ -12,12 +12,6 @@ void json_call_start(struct json_call *j, bool bare)
     j->level = 1;
 }
 
-static void keep(struct bytes *copy, struct span text)
-{
-    bytes_truncate(copy, 0);
-    bytes_append(copy, text.data, text.size);
-}
-
 static bool key_is(const struct json_call *j, const char *const *names)
 {
     while (*names && !span_equals(bytes_span(&j->key), *names))
@@ -38,7 +32,7 @@ enum scan_match json_call_seek_name(struct json_call *j, struct scan *s, struct 
         if (e.kind == LENIENT_JSON_WAIT || e.kind == LENIENT_JSON_DONE)
             return e.kind == LENIENT_JSON_WAIT && s->state == STREAM_OPEN ? MATCH_LATER : MATCH_NO;
         if (e.kind == LENIENT_JSON_KEY) {
-            keep(&j->key, e.text);
+            bytes_set(&j->key, e.text);
         } else if (starts_name(j, e)) {
             j->value = VALUE_NAME;
             bytes_truncate(&j->text, 0);
@@ -131,7 +125,7 @@ static void start_argument(struct json_call *j, struct lenient_json_event e,
 static void read_member(struct json_call *j, struct lenient_json_event e, struct call_arguments *a)
 {
     if (e.kind == LENIENT_JSON_KEY) {
-        keep(&j->key, e.text);
+        bytes_set(&j->key, e.text);
     } else if (e.kind == LENIENT_JSON_CLOSE) {
         j->level = 1;
     } else if (e.kind == LENIENT_JSON_OPEN && j->reader.depth == 1) {

@@ -3,9 +3,7 @@
 #define TRIT_TEXT_REPLY_CALLS_TOOLS_H
 
 #include "text/chat.h"
-
-#define CALL_OPEN "<tool_call>"
-#define CALL_CLOSE "</tool_call>"
+#include "text/tags.h"
 
 enum call_format {
     CALL_FORMAT_JSON, /* {"name": "read", "arguments": {"path": "a.c"}} */

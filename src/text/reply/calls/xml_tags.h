@@ -6,9 +6,6 @@
 #include "text/reply/calls/tools.h"
 #include "text/reply/scan.h"
 
-#define FUNCTION_CLOSE "</function>"
-#define PARAMETER_CLOSE "</parameter>"
-
 /* Takes the tag that opens a function. */
 enum scan_match xml_take_function(struct scan *s, struct span *name);
 /* Takes the tag that opens a parameter. <path> is one only if the call still awaits a path. */

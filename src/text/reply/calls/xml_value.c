@@ -13,12 +13,6 @@ struct boundary {
     size_t depth;         /* This is the value's depth after the tag. */
 };
 
-static void keep(struct bytes *copy, struct span text)
-{
-    bytes_truncate(copy, 0);
-    bytes_append(copy, text.data, text.size);
-}
-
 void xml_value_start(struct xml_value *v, struct span tag, struct span key,
                      struct call_arguments *a)
 {
@@ -30,7 +24,7 @@ void xml_value_start(struct xml_value *v, struct span tag, struct span key,
         .misspelt = scan_sees(&s, PATTERNS("<parameter=")) != MATCH_YES,
         .last = tag.data[tag.size - 1],
     };
-    keep(&v->key, key);
+    bytes_set(&v->key, key);
     arguments_key(a, key);
 }
 
@@ -169,7 +163,7 @@ static void set_fallback(struct xml_value *v, const struct boundary *b)
         .tag_size = b->tag_size,
         .depth = b->depth,
     };
-    keep(&v->next_key, b->next_key);
+    bytes_set(&v->next_key, b->next_key);
 }
 
 /* Whether a call would start here, were the fallback the end. It must be laid out like the first.
