@@ -80,16 +80,13 @@ static void add_segment(struct batching *b, const struct engine *e, struct task 
 /* Streams */
 
 /* A stream goes to the back of the list with each token, so those that are left out of a full batch
- * lead the next. Drafts use the time in which a pass waits for its weights, and prompts leave none.
- */
-static void add_streams(struct batching *b, struct engine *e, bool has_prompts)
+ * lead the next. */
+static void add_streams(struct batching *b, struct engine *e, size_t rows, bool may_draft)
 {
-    /* Prompts and streams alternate at being left out of a batch that is too small. */
-    const size_t rows = e->model->logit_rows - (has_prompts && e->stats.passes % 2);
     for (struct task *t = e->tasks[TASK_RUNNING].first; t && b->n_streams < rows; t = t->next)
         if (task_is_ready(t) && task_is_stream(t))
             b->tasks[b->n_streams++] = t;
-    if (!has_prompts && e->speculation.most)
+    if (may_draft && e->speculation.most)
         drafting_propose(e, b->tasks, b->n_streams, rows);
     for (size_t i = 0; i < b->n_streams; i++) {
         b->n_drafts += b->tasks[i]->round.n_drafts;
@@ -194,6 +191,11 @@ void batching_fill(struct batching *b, struct engine *e)
         if (!t->work.out) /* Its logits must stay readable. */
             b->most_outputs = e->model->logit_rows;
     }
-    add_streams(b, e, has_prompts);
+    /* Every other pass keeps a row for the prompts, which streams could otherwise crowd out. Drafts
+     * use the time in which a pass waits for its weights, and prompts leave none of that. */
+    const size_t kept_row = has_prompts && e->stats.passes % 2;
+    add_streams(b, e, e->model->logit_rows - kept_row, !has_prompts);
     add_prompts(b, e);
+    if (!b->pass.batch.n_rows) /* The prompts are waiting for an image, and left that row empty. */
+        add_streams(b, e, kept_row, false);
 }

@@ -281,12 +281,13 @@ int choices_new(struct choices **out, struct sampling_round *round, struct event
     c->shared.submission.prompt = (struct trit_prompt){.count = prompt->count};
     request_log_init(&c->shared.log, queue, prompt->count);
     for (size_t i = 0; i < count; i++)
-        c->items[i] = (struct choice){.task = {.report = report,
-                                               .cache.tenant = submission->tenant,
-                                               .no_cache = submission->no_cache,
-                                               .round.most = submission->max_drafts},
-                                      .shared = &c->shared,
-                                      .index = i};
+        c->items[i] =
+            (struct choice){.task = {.report = report,
+                                     .cache.tenant = submission->tenant,
+                                     .no_cache = submission->no_cache || submission->after,
+                                     .round.most = submission->max_drafts},
+                            .shared = &c->shared,
+                            .index = i};
     float *logits = c->shared.prompt_logits;
     const int rc = logits ? task_set_prompt(&c->items[0].task, &c->images, prompt, logits, err)
                           : fail_nomem(err);

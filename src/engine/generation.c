@@ -95,25 +95,35 @@ static bool is_tag(const struct generation *g, struct span text)
            (has_tools(g) && (span_equals(text, CALL_OPEN) || span_equals(text, CALL_CLOSE)));
 }
 
-static bool is_in_stop_string(const struct generation *g, struct span text)
-{
-    const struct reply_options *o = &g->options->reply;
-    for (size_t i = 0; !reply_is_thinking(g->reply) && i < o->n_stop_strings; i++)
-        for (const char *at = o->stop_strings[i]; *at; at++)
-            if (strnlen(at, text.size) == text.size && !memcmp(at, text.data, text.size))
-                return true;
-    return false;
-}
-
-/* A control token prints nothing, unless it is a tag that the reply reads or a stop string spells
- * it. A stop token never does. */
+/* A control token prints nothing, unless it is a tag that the reply reads. A stop token never does.
+ */
 static struct span visible_text(const struct generation *g, int32_t token)
 {
     struct span text = tokenizer_text(g->tokenizer, token);
-    if (picker_is_stop(&g->picker, token) || (tokenizer_is_control(g->tokenizer, token) &&
-                                              !is_tag(g, text) && !is_in_stop_string(g, text)))
+    if (picker_is_stop(&g->picker, token) ||
+        (tokenizer_is_control(g->tokenizer, token) && !is_tag(g, text)))
         text.size = 0;
     return text;
+}
+
+static bool is_in_stop_string(const struct generation *g, struct span text)
+{
+    const struct reply_options *o = &g->options->reply;
+    for (size_t i = 0; i < o->n_stop_strings; i++)
+        if (memmem(o->stop_strings[i], strlen(o->stop_strings[i]), text.data, text.size))
+            return true;
+    return false;
+}
+
+/* A control token that a stop string spells can end the reply, though it prints nothing. */
+static int feed_reply(struct generation *g, int32_t token, struct span visible,
+                      struct reply_delta *delta, struct trit_error *err)
+{
+    const struct span text = tokenizer_text(g->tokenizer, token);
+    if (visible.size == text.size || picker_is_stop(&g->picker, token) ||
+        !is_in_stop_string(g, text))
+        return reply_feed(g->reply, visible, delta, err);
+    return reply_feed_hidden(g->reply, text, delta, err);
 }
 
 /* Adding a token to the reply */
@@ -171,7 +181,7 @@ static int emit(struct generation *g, int32_t token, const float *logits, struct
     const struct span text = visible_text(g, token);
     int rc = token_list_push(&g->pending, token, err);
     if (!rc)
-        rc = reply_feed(g->reply, text, &step.delta, err);
+        rc = feed_reply(g, token, text, &step.delta, err);
     if (!rc)
         rc = picker_accept(&g->picker, g->reply, token, text, err);
     if (rc)

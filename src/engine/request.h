@@ -33,7 +33,7 @@ struct engine_submission {
     size_t max_drafts;     /* in one pass; 0 turns speculation off */
 
     /* For timing at depth: NULL, or an idle session whose tokens stand in for the prompt's first
-     * ones. It is left alone until the request ends. */
+     * ones. It is left alone until the request ends. It implies `no_cache`. */
     const struct trit_session *after;
 
     /* May be NULL. It is called when an event is ready after the last engine_request_poll found

@@ -102,16 +102,18 @@ void engine_enrol(struct engine *e, struct task *t)
     task_list_add(&e->tasks[TASK_IDLE], t);
 }
 
-static void set_paused(struct engine *e, struct task *t, bool paused)
+static void keep_place(struct engine *e, struct task *t, bool keeps)
 {
-    e->paused += (size_t)paused - (size_t)t->paused;
-    t->paused = paused;
+    e->kept_places += (size_t)keeps - (size_t)t->keeps_place;
+    t->keeps_place = keeps;
 }
 
+/* A waiting task that did not fit beside this one may now take its memory. */
 void engine_pause(struct engine *e, struct task *t)
 {
     assert(engine_is_owned(e) && t->state == TASK_IDLE);
-    set_paused(e, t, t->resident);
+    keep_place(e, t, t->resident);
+    e->admission_due = true;
 }
 
 static void start_waiting(struct engine *e, struct task *t)
@@ -124,7 +126,7 @@ void engine_start(struct engine *e, struct task *t)
 {
     engine_enrol(e, t);
     assert(t->state == TASK_IDLE && !t->changed);
-    set_paused(e, t, false);
+    keep_place(e, t, false);
     engine_settle(e, t);
     assert(t->sequence.length < t->length && t->work.n_outputs <= task_remaining(t));
     t->cacheable |= t->work.is_prompt && !t->no_cache;
@@ -167,8 +169,10 @@ static void forget_change(struct engine *e, struct task *t)
 struct task *engine_next_changed(struct engine *e)
 {
     struct task *t = e->changed;
-    if (t)
-        forget_change(e, t);
+    if (!t)
+        return NULL;
+    forget_change(e, t);
+    keep_place(e, t, false);
     return t;
 }
 
@@ -188,8 +192,9 @@ static void drop_encoding(struct task *t)
     t->encoding = NULL;
 }
 
-/* A stream is expected to be back before the next step, and so frees no place. Admission counts the
- * places for itself in case it is not. */
+/* The task keeps its place until it is reported, since its owner may then give it more work. A
+ * stream usually does get more, so its end is no reason to look at the waiting tasks; admission
+ * notices by itself if a place has come free. */
 void engine_finish(struct engine *e, struct task *t, int rc)
 {
     engine_end_restore(e, t);
@@ -198,6 +203,7 @@ void engine_finish(struct engine *e, struct task *t, int rc)
     t->work.rc = rc;
     t->work.progress.length = max_size(t->work.progress.length, t->sequence.length);
     set_state(e, t, false);
+    keep_place(e, t, t->resident);
     engine_note_change(e, t);
 }
 
@@ -241,7 +247,7 @@ void engine_release(struct engine *e, struct task *t)
 {
     engine_end_restore(e, t);
     end_round(e, t);
-    set_paused(e, t, false);
+    keep_place(e, t, false);
     engine_publish(e, t, NULL);
     sequence_free(e->model, &t->sequence);
     page_drop(&e->model->pool, &t->log);

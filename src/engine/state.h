@@ -19,7 +19,8 @@ struct engine {
     size_t context, vocabulary;
 
     struct thread owner;
-    size_t parallel, paused; /* There are this many places, and paused tasks have this many. */
+    size_t parallel;    /* Admission fills this many places. A running task takes one, */
+    size_t kept_places; /* and idle tasks keep this many. */
     struct task_list tasks[TASK_STATES]; /* Each enrolled task is in the list of its state. */
     struct task *changed, **changed_end; /* These tasks are to be reported after the step. */
     uint64_t prompts;                    /* This many have been given a seniority. */
@@ -54,7 +55,7 @@ void engine_free(struct engine *e);
 
 static inline size_t engine_places_taken(const struct engine *e)
 {
-    return e->tasks[TASK_RUNNING].count + e->paused;
+    return e->tasks[TASK_RUNNING].count + e->kept_places;
 }
 
 bool engine_is_owned(const struct engine *e);

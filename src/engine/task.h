@@ -82,7 +82,7 @@ struct task {
     bool cacheable;   /* The sequence goes to the cache when it is given up, */
     bool uncacheable; /* unless it was evicted on command, damaged or made up. */
     bool tentative;
-    bool paused;        /* It is idle only until its owner has read its events. */
+    bool keeps_place;   /* It is idle, but is yet to be reported, or its event queue is full. */
     bool stalled;       /* It sits this step out, for want of memory. */
     bool batched;       /* The batch that is being filled has considered it. */
     uint64_t seniority; /* It rises with each prompt; the lowest is the last to lose its memory. */

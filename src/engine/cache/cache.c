@@ -72,6 +72,17 @@ void cache_close(struct cache *c)
     free(c);
 }
 
+/* A transfer's buffer holds either one step's pages or the prompt's file, and it copies the keys.
+ */
+uint64_t cache_transfer_bytes(const struct memory_plan *plan, size_t vocabulary, size_t tokens)
+{
+    const uint64_t keys = tokens * sizeof(uint64_t);
+    const uint64_t kv = memory_plan_sequence(plan, tokens) - memory_plan_sequence(plan, 0);
+    const uint64_t pages = kv < DISK_STEP_BYTES ? kv : DISK_STEP_BYTES;
+    const uint64_t prompt = keys + memory_plan_sequence(plan, 1) + vocabulary * sizeof(float);
+    return 2 * (keys + (pages > prompt ? pages : prompt));
+}
+
 double cache_step(struct cache *c, bool busy)
 {
     const bool collected = file_thread_collect(c->thread, false);

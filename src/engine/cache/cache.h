@@ -21,6 +21,10 @@ int cache_open(struct cache **out, struct model *m, const struct trit_model_opti
  * NULL is ignored. */
 void cache_close(struct cache *c);
 
+/* Returns the most host memory that a cache with a folder takes for its transfers, which are one
+ * save and one restore at a time, if no sequence has more than `tokens`. */
+uint64_t cache_transfer_bytes(const struct memory_plan *plan, size_t vocabulary, size_t tokens);
+
 /* Takes what the file thread has finished, moves a bounded number of bytes to or from the back
  * end, and starts saving when that is due. `busy` says whether the engine has passes to run.
  * Returns the seconds after which it wants another call even if nothing wakes the caller: 0 for at

@@ -1,5 +1,6 @@
 /* The file thread reads and checks a few pages, and the cache's thread uploads them. The prompt's
- * own file comes last, so the sequence's state changes only when nothing can fail any more. */
+ * own file comes last, so the sequence's state changes only when nothing can fail any more.
+ * Restores run one at a time, in their order, so that only one of them holds a buffer. */
 #include "engine/cache/restore.h"
 
 #include <assert.h>
@@ -26,7 +27,7 @@ struct cache_restore {
     struct file_job job;
     struct disk *disk;
     struct cache_restore *next;
-    enum { READING, UPLOADING, OVER } stage;
+    enum { QUEUED, READING, UPLOADING, OVER } stage;
 
     struct scope scope;
     struct keys keys;
@@ -118,8 +119,10 @@ static void start_attempt(struct cache_restore *r)
     const size_t n_buffered = min_size(a->end - a->page, disk_step_pages(r->disk));
     a->buffer = block_alloc(max_size(n_buffered * m->page_bytes, a->layout.size));
     a->pages = calloc(n_full + 1, sizeof *a->pages);
-    if (!a->buffer || !a->pages)
+    if (!a->buffer || !a->pages) {
+        attempt_free(a);
         return;
+    }
     a->prompt = index_records(p, a->pages);
     post(r);
 }
@@ -145,12 +148,22 @@ static void files_were_read(void *user)
     if (!r->sequence) {
         restore_free(r);
     } else if (r->attempt.rc == TRIT_E_NOMEM) {
+        attempt_free(&r->attempt);
         r->stage = OVER;
     } else if (r->attempt.rc) {
         disk_log_skip(r->disk, &r->attempt.error);
         forget_prompt(r);
         start_attempt(r);
     }
+}
+
+/* Returns the oldest restore that is not over, or NULL. */
+static struct cache_restore *current(const struct restores *all)
+{
+    struct cache_restore *oldest = NULL;
+    for (struct cache_restore *r = all->first; r; r = r->next)
+        oldest = r->stage == OVER ? oldest : r;
+    return oldest;
 }
 
 struct cache_restore *restore_start(struct restores *all, const struct cache_request *request,
@@ -177,7 +190,8 @@ struct cache_restore *restore_start(struct restores *all, const struct cache_req
                                 .sequence = s,
                                 .logits = logits};
     memcpy(r->key_storage, keys.at, keys.count * sizeof *keys.at);
-    start_attempt(r);
+    if (!current(all))
+        start_attempt(r);
     return all->first = r;
 }
 
@@ -225,14 +239,16 @@ static void upload_prompt(struct cache_restore *r, size_t most)
 
 bool restores_step(struct restores *all)
 {
-    struct cache_restore *oldest = NULL;
-    for (struct cache_restore *r = all->first; r; r = r->next)
-        oldest = r->stage == UPLOADING ? r : oldest;
-    if (oldest && oldest->attempt.n_read)
-        upload_pages(oldest);
-    else if (oldest)
-        upload_prompt(oldest, DISK_STEP_BYTES);
-    return oldest;
+    struct cache_restore *r = current(all);
+    if (!r || r->stage == READING)
+        return false;
+    if (r->stage == QUEUED)
+        start_attempt(r);
+    else if (r->attempt.n_read)
+        upload_pages(r);
+    else
+        upload_prompt(r, DISK_STEP_BYTES);
+    return true;
 }
 
 bool restore_is_over(const struct cache_restore *r)

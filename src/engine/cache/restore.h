@@ -19,7 +19,7 @@ struct cache_restore *restore_start(struct restores *all, const struct cache_req
 bool restore_is_over(const struct cache_restore *r);
 size_t restore_end(struct restores *all, struct cache_restore *r);
 
-/* Uploads what has been read, up to one step's bytes, and returns whether there was anything. */
+/* Starts the next restore, or uploads one step's bytes. Returns false if it could do neither. */
 bool restores_step(struct restores *all);
 
 #endif

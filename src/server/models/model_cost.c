@@ -1,5 +1,7 @@
 #include "server/models/model_cost.h"
 
+#include "engine/cache/cache.h"
+
 enum {
     BYTES_PER_ENTRY = 512, /* of the vocabulary: tokenizers, the token index and the sampler */
     STATES = 3,            /* a sequence's own, and two checkpoints */
@@ -28,6 +30,10 @@ struct model_cost model_cost_in(const struct model_entry *m, enum memory_kind me
     add_footprint(&cost, m, MEMORY_HOST, tokens, images);
     const size_t vocabulary = m->checkpoint->hp.vocabulary;
     cost.working += BYTES_PER_ENTRY * vocabulary;
+    if (m->options.cache_dir)
+        cost.working += cache_transfer_bytes(&m->plan, vocabulary,
+                                             m->options.context ? m->options.context
+                                                                : m->checkpoint->hp.context);
     cost.state += vocabulary * sizeof(float); /* the logits that the cache keeps */
     cost.kv += round_up(tokens, KV_PAGE) * HOST_BYTES_PER_TOKEN;
     return cost;

@@ -270,6 +270,18 @@ bool answer_read_only_calls(struct answer *a, struct scan *s)
     return false;
 }
 
+void answer_take_hidden(struct answer *a, struct span left, struct span text)
+{
+    if (a->made_its_call || a->left_call_open)
+        return;
+    if (left.size)
+        resume_prose(a, left);
+    stop_feed(&a->stop, bytes_span(&a->gap), &a->released);
+    bytes_truncate(&a->gap, 0);
+    stop_feed_hidden(&a->stop, text, &a->released);
+    release(a);
+}
+
 bool answer_in_call(const struct answer *a, struct span left)
 {
     if (a->place != IN_PROSE && a->place != AFTER_CALL)

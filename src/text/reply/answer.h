@@ -37,6 +37,10 @@ void answer_read(struct answer *a, struct scan *s);
 /* Likewise, but it stops just past the first prose, and then returns false. */
 bool answer_read_only_calls(struct answer *a, struct scan *s);
 
+/* Shows the stop strings text that is no part of the answer. The answer is not within a call. What
+ * the last read has `left` is prose after all, since no tag goes on across such text. */
+void answer_take_hidden(struct answer *a, struct span left, struct span text);
+
 /* Whether the answer is within a call, given the text that the last read left. */
 bool answer_in_call(const struct answer *a, struct span left);
 

@@ -97,6 +97,15 @@ static void drop_front(struct bytes *b, size_t size)
     bytes_truncate(b, b->size - size);
 }
 
+static int release_parts(struct reply *r, struct reply_delta *out, struct trit_error *err)
+{
+    if (r->input.failed || r->text.failed || r->thought.failed || answer_failed(&r->answer) ||
+        !parts_seal(&r->parts))
+        return fail_nomem(err);
+    *out = (struct reply_delta){r->parts.items, r->parts.count};
+    return 0;
+}
+
 /* Passes the first `size` bytes of the input through the stages. */
 static int take_input(struct reply *r, size_t size, enum stream_state state,
                       struct reply_delta *out, struct trit_error *err)
@@ -109,18 +118,25 @@ static int take_input(struct reply *r, size_t size, enum stream_state state,
     struct scan s = {text.data, text.data + text.size, state};
     read_text(r, &s);
     drop_front(&r->text, (size_t)(s.at - text.data));
-
-    if (r->input.failed || r->text.failed || r->thought.failed || answer_failed(&r->answer) ||
-        !parts_seal(&r->parts))
-        return fail_nomem(err);
-    *out = (struct reply_delta){r->parts.items, r->parts.count};
-    return 0;
+    return release_parts(r, out, err);
 }
 
 int reply_feed(struct reply *r, struct span bytes, struct reply_delta *out, struct trit_error *err)
 {
     bytes_append(&r->input, bytes.data, bytes.size);
     return take_input(r, utf8_whole_prefix(bytes_span(&r->input)), STREAM_OPEN, out, err);
+}
+
+int reply_feed_hidden(struct reply *r, struct span text, struct reply_delta *out,
+                      struct trit_error *err)
+{
+    parts_clear(&r->parts);
+    if (r->state != BEFORE_REASONING && r->state != REASONING && !reply_in_call(r)) {
+        r->state = ANSWER;
+        answer_take_hidden(&r->answer, bytes_span(&r->text), text);
+        drop_front(&r->text, r->text.size);
+    }
+    return release_parts(r, out, err);
 }
 
 int reply_finish(struct reply *r, bool cut_off, struct reply_delta *out, struct trit_error *err)

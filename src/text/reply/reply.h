@@ -46,6 +46,10 @@ void reply_free(struct reply *r);
 
 /* Takes more bytes, and holds back those whose meaning depends on what follows. */
 int reply_feed(struct reply *r, struct span bytes, struct reply_delta *out, struct trit_error *err);
+/* Takes the spelling of a control token. It is never released, but in the answer's prose it can be
+ * a part of a stop string. */
+int reply_feed_hidden(struct reply *r, struct span text, struct reply_delta *out,
+                      struct trit_error *err);
 /* Ends the stream, and releases what was held back. A call that lacks only its closing tags is
  * completed if the model chose to stop, but not if it was `cut_off`. */
 int reply_finish(struct reply *r, bool cut_off, struct reply_delta *out, struct trit_error *err);

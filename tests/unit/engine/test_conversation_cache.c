@@ -412,6 +412,39 @@ static void test_a_restore_may_be_cancelled_at_any_step(void **state)
     free(c);
 }
 
+/* The second of three is cancelled while it waits for its turn. */
+static void test_restores_take_turns(void **state)
+{
+    struct subject *s = *state;
+    struct chat *c = chat_new(1);
+    struct model *m = &s->toy.model;
+    struct sequence sequences[3] = {0};
+    struct cache_restore *restores[COUNT_OF(sequences)];
+    say(c, 100);
+    toy_ask(&s->toy, (struct cache_request){.keys = {c->keys, 290}}, 0);
+    toy_start(&s->toy);
+    const struct cache_request r = {.keys = {c->keys, 300}};
+    for (size_t i = 0; i < COUNT_OF(sequences); i++) {
+        assert_int_equal(sequence_reserve(m, &sequences[i], 300, NULL), 0);
+        restores[i] = cache_restore_start(s->toy.cache, &r, 1, 1, &sequences[i], NULL);
+    }
+    while (!cache_restore_is_over(restores[0]))
+        toy_step(&s->toy);
+    uint8_t untouched[KV_PAGE], zeros[KV_PAGE] = {0};
+    page_read(&m->pool, sequences[2].kv.pages[0], 0, untouched, KV_PAGE);
+    assert_memory_equal(untouched, zeros, KV_PAGE);
+    assert_int_equal(cache_restore_end(s->toy.cache, restores[0]), 290);
+    assert_int_equal(cache_restore_end(s->toy.cache, restores[1]), 0);
+    while (!cache_restore_is_over(restores[2]))
+        toy_step(&s->toy);
+    assert_int_equal(cache_restore_end(s->toy.cache, restores[2]), 290);
+    for (size_t i = 0; i < COUNT_OF(sequences); i++) {
+        toy_run(&s->toy, &sequences[i], c->keys, 300);
+        sequence_free(m, &sequences[i]);
+    }
+    free(c);
+}
+
 static size_t dense = 0, hybrid = SMALL_STATE, large = LARGE_STATE;
 
 #define ON(test, kind) cmocka_unit_test_prestate_setup_teardown(test, set_up, tear_down, &(kind))
@@ -421,6 +454,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_BOTH(test_the_newest_prompts_survive),
+        ON_BOTH(test_restores_take_turns),
         ON_BOTH(test_using_a_saved_prompt_renews_its_date),
         ON_BOTH(test_a_long_tool_loop_keeps_few_files),
         ON_BOTH(test_a_loop_with_passing_reminders_keeps_few_files),

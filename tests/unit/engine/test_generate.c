@@ -459,6 +459,31 @@ static void a_stop_string_may_spell_a_control_token(void **state)
     expect(&r, "t", "a", FINISH_STOP_STRING, 8);
 }
 
+static void a_control_token_stays_hidden_when_its_stop_string_does_not_follow(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *script, *answer;
+        enum finish_reason finish;
+        size_t tokens;
+    } cases[] = {
+        {"a\n\4uv\3", "a\nuv", FINISH_STOP_TOKEN, 6},
+        {"a\4b\3", "ab", FINISH_STOP_TOKEN, 4},
+        {"a\n\4\3", "a\n", FINISH_STOP_TOKEN, 4},
+        {"\n\4u\n\4\n\4us", "\nu\n", FINISH_STOP_STRING, 9},
+        {"a<\4\n<|x|>u\3", "a<\n<|x|>u", FINISH_STOP_TOKEN, 11},
+    };
+    json_t *tools = json_loads("[{\"function\": {\"name\": \"f\"}}]", 0, NULL);
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        struct run r = prepare(cases[i / 2].script, REPLY_CHAT, 20);
+        r.options.reply.stop_strings = (const char *const[]){"\n<|x|>us"};
+        r.options.reply.n_stop_strings = 1;
+        r.options.reply.tools.declared = i % 2 ? tools : NULL;
+        expect(&r, "", cases[i / 2].answer, cases[i / 2].finish, cases[i / 2].tokens);
+    }
+    json_decref(tools);
+}
+
 static void the_result_says_why_a_thought_was_cut(void **state)
 {
     (void)state;
@@ -501,6 +526,7 @@ int main(void)
         cmocka_unit_test(a_strict_call_is_held_to_its_schema_and_prose_is_free),
         cmocka_unit_test(a_request_chooses_its_stop_tokens_and_how_soon_they_count),
         cmocka_unit_test(a_stop_string_may_spell_a_control_token),
+        cmocka_unit_test(a_control_token_stays_hidden_when_its_stop_string_does_not_follow),
         cmocka_unit_test(the_result_says_why_a_thought_was_cut),
         cmocka_unit_test(logits_that_are_all_nan_are_an_error),
     };

@@ -143,6 +143,54 @@ static void a_paused_request_holds_up_no_other(void **state)
     trit_model_close(model);
 }
 
+static void a_request_that_pauses_leaves_its_memory_to_one_that_was_waiting(void **state)
+{
+    (void)state;
+    struct trit_model_options options = PLAIN;
+    options.context = CONTEXT;
+    struct trit_model *model = open_model(DENSE, options);
+    struct heard h = {0};
+    engine_limit_memory(model, bytes_for(model, 320));
+    engine_hold(model, true);
+    struct engine_request *unread = post(model, submission_for(text, 20, 300, 0));
+    engine_step(model);
+    struct engine_request *waiting = post(model, submission_for(text + 1, 260, 1, 1));
+    engine_step(model);
+    assert_int_equal(engine_stats(model).waiting, 1);
+    while (engine_step(model))
+        continue;
+    hear_so_far(&h, waiting);
+    assert_true(h.ended && !h.rc);
+    engine_request_free(unread);
+    engine_request_free(waiting);
+    trit_model_close(model);
+}
+
+/* Their logits are in the cache, so their prompts are done as soon as they are admitted. */
+static void prompts_that_need_no_pass_still_wait_for_a_place(void **state)
+{
+    (void)state;
+    struct trit_model_options options = PLAIN;
+    options.parallel = 1;
+    struct trit_model *model = open_model(SMALL_HYBRID, options);
+    const struct engine_submission s = submission_for(text, 20, 5, 0);
+    struct engine_request *requests[3];
+    request_alone(model, s);
+    engine_hold(model, true);
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        requests[i] = post(model, s);
+    while (engine_step(model))
+        assert_in_range(engine_stats(model).running, 0, 1);
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        struct heard h = {0};
+        hear_so_far(&h, requests[i]);
+        assert_true(h.ended);
+        assert_int_equal(h.counts.reused_tokens, 20);
+        engine_request_free(requests[i]);
+    }
+    trit_model_close(model);
+}
+
 /* A job that keeps the cache's file thread busy until it is opened. */
 struct gate {
     struct file_job job;
@@ -179,21 +227,27 @@ static void open_gate(struct gate *gate)
     monitor_leave(&gate->monitor);
 }
 
-static void reading_the_tower_holds_up_no_stream(void **state)
+static void stream_beside_a_waiting_image(size_t batch)
 {
-    (void)state;
     static const uint8_t black[3 * VISION_UNIT * VISION_UNIT];
     const struct fixture_path tower = fixture_path("vision/mmproj-Q8_0.gguf");
-    struct trit_model *model =
-        open_model("chat/tiny.gguf", (struct trit_model_options){.mmproj = tower.text});
+    struct trit_model *model = open_model(
+        "chat/tiny.gguf", (struct trit_model_options){.mmproj = tower.text, .batch = batch});
     struct engine_submission s = submission_for(text, 4, 2, 0);
     struct gate gate = {.monitor = MONITOR_INIT};
-    struct heard h = {0};
+    struct heard h = {0}, streamed = {0};
     s.prompt.images = &(struct trit_image){black, VISION_UNIT, VISION_UNIT, 1};
     s.prompt.n_images = 1;
     loop_call(engine_loop(model), post_gate, &gate);
+    engine_hold(model, true);
     struct engine_request *looking = post(model, s);
-    assert_int_equal(request_alone(model, submission_for(text, 4, 30, 1)).counts.output_tokens, 30);
+    struct engine_request *stream = post(model, submission_for(text, 4, 30, 1));
+    while (engine_step(model))
+        continue;
+    hear_so_far(&streamed, stream);
+    assert_int_equal(streamed.counts.output_tokens, 30);
+    engine_request_free(stream);
+    engine_hold(model, false);
     assert_int_equal(engine_stats(model).images_encoded, 0);
     open_gate(&gate);
     hear_out(&h, looking);
@@ -201,6 +255,13 @@ static void reading_the_tower_holds_up_no_stream(void **state)
     assert_int_equal(engine_stats(model).images_encoded, 1);
     trit_model_close(model);
     monitor_destroy(&gate.monitor);
+}
+
+static void reading_the_tower_holds_up_no_stream(void **state)
+{
+    (void)state;
+    stream_beside_a_waiting_image(0);
+    stream_beside_a_waiting_image(1);
 }
 
 static void a_disk_restore_holds_up_no_stream(void **state)
@@ -458,6 +519,8 @@ int main(void)
         cmocka_unit_test(drafts_for_many_streams_change_no_reply),
         cmocka_unit_test(queued_prompts_are_not_matched_on_every_pass),
         cmocka_unit_test(a_paused_request_holds_up_no_other),
+        cmocka_unit_test(a_request_that_pauses_leaves_its_memory_to_one_that_was_waiting),
+        cmocka_unit_test(prompts_that_need_no_pass_still_wait_for_a_place),
         cmocka_unit_test(reading_the_tower_holds_up_no_stream),
         cmocka_unit_test(a_disk_restore_holds_up_no_stream),
         cmocka_unit_test(an_uncached_request_neither_reads_nor_stores),
