@@ -7,7 +7,7 @@
 #include "base/os/os.h"
 #include "base/utf8.h"
 
-enum { JSON_LIMIT = 256 << 20 };
+enum { JSON_LIMIT = 256 << 20, SAMPLE_PARTS = 16, SAMPLE_PART_BYTES = 256 };
 
 int file_open(struct file *file, const char *path, struct trit_error *err)
 {
@@ -36,12 +36,47 @@ void file_close(struct file *file)
     *file = (struct file){0};
 }
 
+/* The hash is FNV-1a, of parts that lie evenly from the file's start to its end. */
+static int take_sample(const struct file *file, uint64_t *hash, struct trit_error *err)
+{
+    uint8_t part[SAMPLE_PART_BYTES];
+    const size_t size = file->size < sizeof part ? (size_t)file->size : sizeof part;
+    const uint64_t stride = (file->size - size) / (SAMPLE_PARTS - 1);
+    *hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < SAMPLE_PARTS; i++) {
+        const int rc = file_read_at(file, i * stride, part, size, err);
+        if (rc)
+            return rc;
+        for (size_t at = 0; at < size; at++)
+            *hash = (*hash ^ part[at]) * 0x100000001b3;
+    }
+    return 0;
+}
+
+int file_watch(struct file *file, struct trit_error *err)
+{
+    const int rc = take_sample(file, &file->sample, err);
+    file->watched = !rc;
+    return rc;
+}
+
+static bool same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static bool has_its_sample(const struct file *file)
+{
+    uint64_t sample;
+    return !take_sample(file, &sample, NULL) && sample == file->sample;
+}
+
 static int check_same(const struct file *file, const struct os_info *now, struct trit_error *err)
 {
     const struct os_info *then = &file->opened;
     if (os_same_file(then, now) && now->size == then->size &&
-        now->modified.tv_sec == then->modified.tv_sec &&
-        now->modified.tv_nsec == then->modified.tv_nsec)
+        same_time(now->modified, then->modified) &&
+        (!file->watched || same_time(now->changed, then->changed) || has_its_sample(file)))
         return 0;
     return fail(err, TRIT_E_IO, "%s: the file has changed since it was opened; load it again",
                 file->path);

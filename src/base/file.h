@@ -14,10 +14,16 @@ struct file {
     int fd;
     uint64_t size;
     struct os_info opened; /* This describes the file as it was when it was opened. */
+    bool watched;
+    uint64_t sample; /* If it is watched, this is a hash of a few parts of it as they were then. */
 };
 
 int file_open(struct file *file, const char *path, struct trit_error *err);
 void file_close(struct file *file);
+/* Prepares file_check_unchanged() for a rewrite that keeps the size and puts the date back, as
+ * `cp -p` may. Only the time of the last change shows such a rewrite, but renaming and chmod move
+ * that time too, so a sample of the bytes decides. */
+int file_watch(struct file *file, struct trit_error *err);
 /* Fails if the file has been written to since it was opened. A caller that has read from it asks
  * afterwards. Renaming or deleting the file does no harm. */
 int file_check_unchanged(const struct file *file, struct trit_error *err);

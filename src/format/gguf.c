@@ -232,6 +232,8 @@ int gguf_open(struct gguf *g, const char *path, struct trit_error *err)
     size_t header_size = 0;
     int rc = file_open(&g->file, path, err);
     if (!rc)
+        rc = file_watch(&g->file, err);
+    if (!rc)
         rc = read_header(g, &header_size, err);
     /* These files would pass for legacy Q2_0, but keep each scale after its codes. */
     if (!rc &&

@@ -114,6 +114,9 @@ static int open_shard(struct safetensors *s, const char *path, struct trit_error
     if (rc)
         return rc;
     s->n_files++;
+    rc = file_watch(file, err);
+    if (rc)
+        return rc;
     json_t *header = NULL;
     uint64_t start = 0;
     rc = read_header(file, &header, &start, err);

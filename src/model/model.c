@@ -176,6 +176,8 @@ static int load(struct model *m, const struct trit_model_options *options, size_
     int rc = pool_new(&m->workers, threads, err);
     if (!rc && options->mmproj)
         rc = file_open(&m->mmproj, options->mmproj, err);
+    if (!rc && options->mmproj)
+        rc = file_watch(&m->mmproj, err);
     if (!rc)
         rc = open_stages(m, options, split, err);
     if (!rc)

@@ -1,15 +1,19 @@
 """The cache folder, when model files, processes and the disk change under it."""
 
+import base64
 import os
 import shutil
 import signal
 import stat
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import fixtures
+import numpy as np
 import pytest
 import variants
 from clients import write_thinker
+from served import WAITING, until
 
 PROMPT = [7] * 200
 
@@ -27,8 +31,8 @@ def reused(server, prompt=PROMPT, **fields):
     return complete(server, prompt, **fields).json["tokens_cached"]
 
 
-def answer(server, prompt=PROMPT):
-    return complete(server, prompt).json["completion_probabilities"]
+def answer(server, prompt=PROMPT, **fields):
+    return complete(server, prompt, **fields).json["completion_probabilities"]
 
 
 def prompts(folder):
@@ -41,11 +45,14 @@ def write_dense(path, seed):
     return path
 
 
-def test_a_model_that_is_rewritten_in_place_is_never_mixed(serve, tmp_path):
+@pytest.mark.parametrize("keeps_date", [False, True])
+def test_a_model_that_is_rewritten_in_place_is_never_mixed(serve, tmp_path, keeps_date):
     model, folder = write_dense(tmp_path / "m.gguf", "old"), tmp_path / "cache"
     os.utime(model, (1e9, 1e9))
     server = serve(model, "--cache-dir", folder)
     shutil.copyfile(write_dense(tmp_path / "new.gguf", "new"), model)
+    if keeps_date:
+        os.utime(model, (1e9, 1e9))
     assert answer(server) == answer(serve(tmp_path / "new.gguf"))
     server.stop()
     old = write_dense(tmp_path / "old.gguf", "old")
@@ -61,6 +68,63 @@ def test_a_model_that_is_replaced_keeps_its_own_files(serve, tmp_path):
     server.stop()
     assert answer(serve(model, "--cache-dir", folder)) == answer(serve(model)) != old
     assert reused(serve(write_dense(tmp_path / "old.gguf", "old"), "--cache-dir", folder)) == len(PROMPT) - 1
+
+
+def test_renaming_a_model_or_changing_its_mode_does_no_harm(serve, tmp_path):
+    model = write_dense(tmp_path / "m.gguf", "old")
+    server = serve(model)
+    before = answer(server)
+    model.chmod(0o400)
+    model.rename(tmp_path / "moved.gguf")
+    assert answer(server) == before
+
+
+def test_a_model_that_is_replaced_while_a_request_waits_for_it(serve, tmp_path):
+    root, folder = tmp_path / "root", tmp_path / "cache"
+    root.mkdir()
+    busy, model = write_thinker(root / "a.gguf", "qwen3"), write_dense(root / "b.gguf", "old")
+    old = answer(serve(model))
+    server = serve(busy, "--models-root", root, "--models-max", 1, "--cache-dir", folder)
+    with ThreadPoolExecutor() as pool:
+        with server.stalled():
+            waiting = pool.submit(answer, server, model="b")
+            server.wait_for_metric(WAITING, 1)
+            write_dense(tmp_path / "new.gguf", "new").rename(model)
+        new = answer(serve(model))
+        assert waiting.result() in (old, new) and old != new
+    server.stop()
+    assert prompts(folder) and answer(serve(model, "--cache-dir", folder)) == new
+    assert answer(serve(write_dense(tmp_path / "old.gguf", "old"), "--cache-dir", folder)) == old
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_tower_that_is_replaced_while_a_request_waits(serve, fixtures, tmp_path, loaded):
+    vision, tower, folder = fixtures / "vision", tmp_path / "tower.gguf", tmp_path / "cache"
+    towers = [vision / "mmproj-F16.gguf", tmp_path / "other.gguf"]
+    halves = np.fromfile(towers[0], np.uint16)
+    halves[len(halves) // 2 :] ^= 0x8000  # the signs of its later weights
+    halves.tofile(towers[1])
+
+    def start(tower, *flags):
+        return serve(vision / "model-PQ2_0.gguf", "--mmproj", tower, "--image-min-tokens", 1, "-np", 1, *flags)
+
+    def look(server, name="first"):
+        image = base64.b64encode((vision / f"{name}.png").read_bytes()).decode()
+        reply = complete(server, {"prompt_string": "<__media__>" + "a" * 100, "multimodal_data": [image]})
+        return reply.json.get("completion_probabilities") or reply.json["error"]["message"]
+
+    old, new = (look(start(path)) for path in towers)
+    server = start(shutil.copy(towers[0], tower), "--cache-dir", folder)
+    if loaded:
+        look(server, "second")
+    with ThreadPoolExecutor() as pool, server.stalled() as stream:
+        waiting = pool.submit(look, server)
+        until(lambda: waiting.done() or server.metrics()[WAITING])
+        os.rename(shutil.copy(towers[1], tmp_path / "next.gguf"), tower)
+        stream.close()
+        assert waiting.result() in (old, new) or "has changed" in waiting.result()
+    server.stop()
+    assert [look(start(path, "--cache-dir", folder)) for path in (tower, towers[0])] == [new, old] and old != new
 
 
 def test_eviction_reaches_what_other_processes_wrote(trit, serve, hybrid, tmp_path):
