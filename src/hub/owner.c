@@ -95,3 +95,12 @@ int owner_check(const char *path, const char *model, const struct listing *neigh
                     path);
     return 0;
 }
+
+bool owner_may_be(const char *path, const char *model, const char *other)
+{
+    if (!is_loose_file(model) || (catalog_by_path(model) && catalog_sidecar_by_path(path)))
+        return false;
+    const struct stem its = stem_of(path), ours = stem_of(model), theirs = stem_of(other);
+    return strcmp(ours.text, theirs.text) != 0 && closeness(its, theirs) == closeness(its, ours) &&
+           one_starts_the_other(its, theirs);
+}

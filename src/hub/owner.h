@@ -9,5 +9,8 @@
  * `neighbours` are the models in the same folder or repository. */
 int owner_check(const char *path, const char *model, const struct listing *neighbours,
                 struct trit_error *err);
+/* Whether the names speak as much for `other` as for `model`, although the two are not packings of
+ * one model. A tower that fits both may then be either's. */
+bool owner_may_be(const char *path, const char *model, const char *other);
 
 #endif

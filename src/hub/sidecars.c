@@ -122,13 +122,41 @@ static int gather_download(struct sidecar_list *list, const char *model, const c
 
 /* Judging */
 
+static bool fits_neighbour(const char *tower, const char *model, const char *name)
+{
+    struct bytes path = {0};
+    struct checkpoint *c = NULL;
+    bytes_printf(&path, "%.*s%s", (int)(path_base_name(model) - model), model, name);
+    int rc = path.failed ? TRIT_E_NOMEM : checkpoint_open(&c, path.data, true, NULL);
+    if (!rc)
+        rc = vision_probe(&(struct vision_info){0}, c, tower, true, NULL);
+    checkpoint_close(c);
+    bytes_free(&path);
+    return !rc || rc == TRIT_E_NOMEM; /* In doubt, the tower is not used. */
+}
+
+static int check_sole_owner(const char *tower, const char *model, const struct listing *neighbours,
+                            struct trit_error *err)
+{
+    for (size_t i = 0; i < neighbours->count; i++) {
+        const char *other = neighbours->files[i].path;
+        if (owner_may_be(tower, model, other) && fits_neighbour(tower, model, other))
+            return fail(err, TRIT_E_ARGUMENT,
+                        "%s: it may as well be that of %s; name it after its model, or give it "
+                        "with --mmproj",
+                        tower, other);
+    }
+    return 0;
+}
+
 static void probe(struct sidecar *s, const struct checkpoint *c, const struct listing *neighbours)
 {
     struct vision_info tower;
     struct drafter_info drafter;
     if (owner_check(s->path, c->path, neighbours, &s->misfit))
         return;
-    if (s->kind == SIDECAR_TOWER && !vision_probe(&tower, c, s->path, true, &s->misfit))
+    if (s->kind == SIDECAR_TOWER && !vision_probe(&tower, c, s->path, true, &s->misfit) &&
+        !check_sole_owner(s->path, c->path, neighbours, &s->misfit))
         s->memory_bytes = tower.memory_bytes;
     if (s->kind == SIDECAR_DRAFTER &&
         !drafter_probe(&drafter, c, s->path, TRIT_SPEC_AUTO, &s->misfit)) {

@@ -137,6 +137,9 @@ def test_a_drafter_may_be_named_by_its_repository(trit, hub, fixtures, tmp_path)
         ("cat.gguf", ["dog.gguf", "cat-tuned.gguf"], "cat-mmproj.gguf", True),
         ("Cat-Q4_K_M.gguf", ["Cat-F16.gguf"], "mmproj-cat-f16.gguf", True),
         ("cat-PQ2_0.gguf", [], "mmproj-model-f16.gguf", True),
+        ("cat-PQ2_0.gguf", ["Cat-F16.gguf"], "mmproj-F16.gguf", True),
+        ("cat.gguf", ["dog.gguf"], "mmproj-F16.gguf", False),
+        ("cat-old.gguf", ["cat-new.gguf"], "cat-mmproj.gguf", False),
     ],
 )
 def test_another_models_tower_is_used_only_by_name(trit, fixtures, tmp_path, model, others, tower, belongs):
@@ -145,6 +148,11 @@ def test_another_models_tower_is_used_only_by_name(trit, fixtures, tmp_path, mod
     look = ["logits", path, "--tokens", f"{START},{PAD},{END}", "--image", fixtures / "vision/first.png", "--out", "-"]
     trit(*look, status=int(not belongs))
     trit(*look, "--mmproj", tmp_path / tower)
+
+
+def test_a_tower_of_no_name_goes_to_the_only_model_that_it_fits(trit, fixtures, tmp_path):
+    files = {"cat.gguf": "vision/model-PQ2_0.gguf", "dog.gguf": "qwen2-mixed.gguf", "mmproj-F16.gguf": TOWER}
+    assert used(trit, place(tmp_path, fixtures, files)) == ["mmproj-F16.gguf"]
 
 
 def test_another_models_drafter_is_used_only_by_name(trit, fixtures, tmp_path):
