@@ -154,7 +154,9 @@ static int compile_grammars(struct chat_job *job, struct trit_error *err)
                                               : compile_answer(job, err);
     if (!rc && r->tool_policy == TOOLS_AUTO && r->strict_tools)
         rc = compile_calls(job, true, err);
-    return rc ? rc : tell_of_gaps(job, job->grammar, err);
+    if (!rc)
+        rc = tell_of_gaps(job, job->grammar, err);
+    return rc ? rc : tell_of_gaps(job, job->call_grammar, err);
 }
 
 /* The whole */

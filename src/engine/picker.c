@@ -218,15 +218,30 @@ int picker_take_text(struct picker *p, struct span text, bool *taken, struct tri
     return matcher_accept_text(p->constraint, text, err);
 }
 
+/* A call that opens in mid-line would be known for one only by its name, when it may have strayed
+ * from the strict tools' grammar. A newline in the place of its first token makes it known now. */
+static int32_t break_line_before_call(const struct picker *p, const struct reply *reply,
+                                      int32_t token)
+{
+    if (!p->calls || !reply_would_open_call(reply, tokenizer_text(p->tokenizer, token)))
+        return token;
+    const int32_t newline = tokenizer_find(p->tokenizer, "\n");
+    return newline < 0 ? token : newline;
+}
+
 int picker_pick(struct picker *p, const struct reply *reply, struct logit_row row, int32_t *token,
                 struct trit_error *err)
 {
-    if (!row.all) {
-        *token = pick_among(p, reply, row.selection);
-        return 0;
-    }
-    if (constrains_call(p))
+    if (row.all && constrains_call(p))
         return pick_in_call(p, row.all, token, err);
-    return constrains_answer(p, reply) ? pick_constrained(p, row.all, token, err)
-                                       : pick_freely(p, reply, row.all, token, err);
+    if (row.all && constrains_answer(p, reply))
+        return pick_constrained(p, row.all, token, err);
+    int rc = 0;
+    if (row.all)
+        rc = pick_freely(p, reply, row.all, token, err);
+    else
+        *token = pick_among(p, reply, row.selection);
+    if (!rc)
+        *token = break_line_before_call(p, reply, *token);
+    return rc;
 }

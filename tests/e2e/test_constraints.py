@@ -133,6 +133,33 @@ def test_a_strict_tool_is_enforced_without_a_tool_choice(says, template, call):
         assert "blue" in choice["message"]["reasoning_content"]
 
 
+@pytest.mark.parametrize(
+    ("template", "call"),
+    [
+        ("qwen2.5", '<tool_call>{"name":"paint","arguments":{"colour":"purple"}}</tool_call>'),
+        ("qwen2.5", "<tool_call> {'name': 'point', 'arguments': {'colour': 'purple'}}</tool_call>"),
+        ("qwen3.6", "<tool_call><function=point><parameter=colour>purple</parameter></function></tool_call>"),
+        ("qwen3.6", '<tool_call>{"name": "paint", "arguments": {"colour": "purple"}}</tool_call>'),
+        ("qwen3.6", "<function=paint><parameter=colour>purple</parameter></function>"),
+    ],
+)
+def test_a_strict_call_that_opens_in_mid_line_is_held_too(says, template, call):
+    prose = "I use <tool_call> tags, so:"
+    server = says(template, ("Hm.\n</think>\n\n" if template == "qwen3.6" else "") + f"{prose} {call}")
+    (choice,) = server.ask(CHAT, **question(tools=paint(True), parallel_tool_calls=False))["choices"]
+    (made,) = (call["function"] for call in choice["message"]["tool_calls"])
+    assert made["name"] == "paint" and json.loads(made["arguments"])["colour"] in ("red", "green")
+    assert (choice["message"]["content"], choice["finish_reason"]) == (prose, "tool_calls")
+
+
+def test_json_within_a_string_is_said_not_to_be_enforced(walker):
+    schema = pydantic.create_model("Holder", numbers=pydantic.Json[list[int]]).model_json_schema()
+    tools = [{"type": "function", "function": {"name": "f", "parameters": schema, "strict": True}}]
+    for fields in ({"response_format": strict(schema)}, {"tools": tools}, {"tools": tools, "tool_choice": "required"}):
+        (notice,) = walker.ask(CHAT, **question(max_tokens=1, **fields))["notices"]
+        assert notice["type"] == "schema_not_enforced" and "contentSchema" in notice["message"]
+
+
 def test_a_grammar_holds_the_answer(says):
     server = says("qwen3.6", "Let me see.\n</think>\n\nPerhaps.")
     (choice,) = server.ask(CHAT, **question(grammar=YES_OR_NO))["choices"]

@@ -75,6 +75,9 @@ struct compiler {
     struct shape_job *first_job, *last_job;
     struct name_check *name_checks;
     bool has_inner_id, has_ref, has_patterns;
+    /* JSON Schema calls this keyword an annotation, so even a strict schema may have it. But
+     * Pydantic checks it, so the user is told. */
+    bool has_content_schema;
 };
 
 /* schema.c */

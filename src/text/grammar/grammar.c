@@ -11,6 +11,7 @@
 enum {
     BASE_BYTES = 4 << 20,
     BYTES_PER_VALUE = 256,
+    BYTES_PER_CONSTANT = 128, /* for each of an enum's values, which becomes one word */
     BYTES_PER_TEXT_BYTE = 8,
     FIRST_PATTERN_BYTES = 8 << 20,
     BYTES_PER_PATTERN = 64 << 10,
@@ -24,6 +25,7 @@ struct draft {
     struct builder builder;
     struct grammar grammar;
     struct bytes unenforced;
+    bool has_content_schema;
     struct builder_map *automata[2];
 
     /* The schema to compile next, and the result. */
@@ -40,28 +42,30 @@ struct draft {
 /* Memory */
 
 struct input_size {
-    uint64_t values, text, patterns;
+    uint64_t values, constants, text, patterns;
 };
 
-static void measure(const json_t *json, struct input_size *size)
+static void measure(const json_t *json, bool in_enum, struct input_size *size)
 {
     const char *key;
     const json_t *value;
-    size->values++;
+    bool is_constant = in_enum && json_is_string(json);
+    size->constants += is_constant;
+    size->values += !is_constant;
     size->text += json_string_length(json);
     for (size_t i = 0; i < json_array_size(json); i++)
-        measure(json_array_get(json, i), size);
+        measure(json_array_get(json, i), in_enum, size);
     json_object_foreach ((json_t *)json, key, value) {
         size->text += strlen(key);
         size->patterns +=
             !strcmp(key, "pattern") || !strcmp(key, "format") || !strcmp(key, "patternProperties");
-        measure(value, size);
+        measure(value, !strcmp(key, "enum"), size);
     }
 }
 
 static size_t bytes_for(struct input_size size)
 {
-    uint64_t bytes = BASE_BYTES + BYTES_PER_VALUE * size.values + BYTES_PER_TEXT_BYTE * size.text +
+    uint64_t bytes = BASE_BYTES + BYTES_PER_VALUE * size.values + BYTES_PER_CONSTANT * size.constants + BYTES_PER_TEXT_BYTE * size.text +
                      (size.patterns ? FIRST_PATTERN_BYTES : 0) + BYTES_PER_PATTERN * size.patterns;
     return bytes < BUILDER_STEPS ? (size_t)bytes : BUILDER_STEPS;
 }
@@ -69,7 +73,7 @@ static size_t bytes_for(struct input_size size)
 size_t grammar_bytes_bound(const json_t *json)
 {
     struct input_size size = {0};
-    measure(json, &size);
+    measure(json, false, &size);
     return bytes_for(size);
 }
 
@@ -94,6 +98,8 @@ static struct builder builder_within(size_t max_bytes)
 static int draft_finish(struct draft *d, int rc, struct grammar **out, struct trit_error *err)
 {
     struct grammar *g = rc ? NULL : malloc(sizeof *g);
+    if (d->has_content_schema)
+        bytes_printf(&d->unenforced, "%s'contentSchema'", d->unenforced.size ? ", " : "");
     if (d->unenforced.size)
         bytes_printf(&d->grammar.warning, "schema keywords that are not enforced: %s",
                      d->unenforced.data);
@@ -124,6 +130,7 @@ static void compile_schema(void *draft)
     d->shape =
         compile_root(&c, d->types, d->calls && d->calls->xml ? SPELL_PARAMETERS : SPELL_JSON);
     d->grammar.has_patterns |= c.has_patterns;
+    d->has_content_schema |= c.has_content_schema;
     if (d->strict && d->unenforced.size)
         builder_refuse(&d->builder, "cannot enforce %.300s; remove that, or set strict to false",
                        d->unenforced.data);
@@ -303,7 +310,7 @@ int grammar_for_calls(struct grammar **out, const struct grammar_calls *calls,
 {
     struct input_size size = {0};
     for (size_t i = 0; i < calls->n_tools; i++) {
-        measure(calls->tools[i].parameters, &size);
+        measure(calls->tools[i].parameters, false, &size);
         size.values++;
         size.text += strlen(calls->tools[i].name);
     }

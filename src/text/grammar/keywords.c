@@ -59,6 +59,7 @@ static const struct keyword {
     {"maxLength", TYPE_STRING, FORM_COUNT},
     {"pattern", TYPE_STRING, FORM_STRING},
     {"format", TYPE_STRING, FORM_STRING},
+    {"contentSchema", TYPE_STRING, FORM_ANY},
 
     {"minimum", TYPE_NUMBER, FORM_NUMBER},
     {"maximum", TYPE_NUMBER, FORM_NUMBER},
@@ -86,7 +87,6 @@ static const struct keyword {
     {"discriminator", 0, FORM_ANY},
     {"contentEncoding", 0, FORM_ANY},
     {"contentMediaType", 0, FORM_ANY},
-    {"contentSchema", 0, FORM_ANY},
 };
 
 static const struct keyword *find_keyword(const char *name)

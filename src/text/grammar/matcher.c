@@ -1,5 +1,6 @@
 /* Follows an answer token by token and masks the vocabulary, for a grammar of either kind. */
 #include <assert.h>
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -139,21 +140,39 @@ static void keep_recent(struct matcher *m, struct span text)
     m->n_recent = kept + taken;
 }
 
+/* Takes text that the model wrote freely, as if it had laid it out as the grammar does. Returns
+ * false if it differs by more than white space. */
+static bool take_in_any_layout(struct matcher *m, struct span text)
+{
+    for (const char *at = text.data; at < text.data + text.size; at++) {
+        const char spaced[] = {' ', *at}, broken[] = {'\n', *at};
+        const struct span ways[] = {{at, 1}, {spaced, 2}, {broken, 2}};
+        const bool is_gap = isspace((unsigned char)*at);
+        const size_t n_ways = is_gap ? 1 : COUNT_OF(ways);
+        size_t way = 0;
+        while (way < n_ways && !matcher_allows_text(m, ways[way]))
+            way++;
+        if (way < n_ways ? matcher_accept_text(m, ways[way], NULL) != 0 : !is_gap)
+            return false;
+    }
+    return true;
+}
+
 /* Starts the grammar at the first opening in the recent text whose sequel fits it. If there is no
  * opening, the reader has only not yet seen the end of the call before. */
 static int open_call(struct matcher *m, struct trit_error *err)
 {
     bool has_opening = false;
-    rule_matcher_restart(m->rules);
-    m->mask_is_current = false;
     for (struct span rest = {m->recent, m->n_recent}; rest.size; rest.data++, rest.size--) {
         if (!span_starts_with(rest, CALL_OPEN) && !span_starts_with(rest, FUNCTION_OPEN))
             continue;
         has_opening = true;
-        m->in_call = matcher_allows_text(m, rest);
+        rule_matcher_restart(m->rules);
+        m->mask_is_current = false;
+        m->in_call = take_in_any_layout(m, rest);
         if (m->in_call) {
             m->n_recent = 0;
-            return matcher_accept_text(m, rest, err);
+            return status(m, err);
         }
     }
     int rc = status(m, err);

@@ -134,6 +134,8 @@ bool compile_string(struct compiler *c, const struct clauses *set, bool raw,
     *out = (struct string_rule){.open = true, .raw = raw};
     keyword_counts(c, set, "minLength", "maxLength", &out->min, &out->max);
 
+    c->has_content_schema |= keyword_in_any(c, set, "contentSchema");
+
     struct patterns patterns;
     patterns.count = 0;
     if (raw) {

@@ -282,14 +282,29 @@ void answer_take_hidden(struct answer *a, struct span left, struct span text)
     release(a);
 }
 
+/* Takes a call's tag that is not quoted, and the spaces after it. */
+static bool take_live_tag(const struct answer *a, struct scan *s)
+{
+    if (quotes_cover_tag(&a->quotes) || scan_take(s, PATTERNS(CALL_OPEN), NULL) != MATCH_YES)
+        return false;
+    while (s->at < s->end && is_blank(*s->at) && *s->at != '\n')
+        s->at++;
+    return true;
+}
+
 bool answer_in_call(const struct answer *a, struct span left)
 {
     if (a->place != IN_PROSE && a->place != AFTER_CALL)
         return true;
     struct scan s = scan_of(left);
     bool starts_line = a->place == AFTER_CALL || !a->quotes.line.has_text;
-    return !quotes_cover_tag(&a->quotes) &&
-           scan_sees(&s, starts_line ? PATTERNS(CALL_OPEN) : PATTERNS(CALL_OPEN "\n")) == MATCH_YES;
+    return take_live_tag(a, &s) && (starts_line || (s.at < s.end && *s.at == '\n'));
+}
+
+bool answer_ends_in_tag(const struct answer *a, struct span left)
+{
+    struct scan s = scan_of(left);
+    return !answer_in_call(a, left) && take_live_tag(a, &s) && s.at == s.end;
 }
 
 bool answer_failed(const struct answer *a)

@@ -43,6 +43,8 @@ void answer_take_hidden(struct answer *a, struct span left, struct span text);
 
 /* Whether the answer is within a call, given the text that the last read left. */
 bool answer_in_call(const struct answer *a, struct span left);
+/* Whether that text is a call's tag in mid-line, which the next word may yet show to be prose. */
+bool answer_ends_in_tag(const struct answer *a, struct span left);
 
 bool answer_failed(const struct answer *a);
 void answer_free(struct answer *a);

@@ -179,6 +179,14 @@ bool reply_in_call(const struct reply *r)
     return r->state == ANSWER && answer_in_call(&r->answer, bytes_span(&r->text));
 }
 
+bool reply_would_open_call(const struct reply *r, struct span next)
+{
+    if (r->state != ANSWER || !answer_ends_in_tag(&r->answer, bytes_span(&r->text)))
+        return false;
+    struct scan s = scan_of(span_trim(next));
+    return scan_sees(&s, PATTERNS("{ \"", "{ '", "{$", "[ {", "<f", "<$")) == MATCH_YES;
+}
+
 bool reply_left_call_open(const struct reply *r)
 {
     return r->answer.left_call_open;

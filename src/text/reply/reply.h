@@ -67,6 +67,9 @@ bool reply_in_character(const struct reply *r);
 /* Whether the text ends within a call that is not quoted. A call is under way from a <tool_call>
  * that starts or ends a line, and otherwise from its name. */
 bool reply_in_call(const struct reply *r);
+/* Whether the answer ends with a <tool_call> in mid-line, and `next` would go on as a call does and
+ * prose does not. */
+bool reply_would_open_call(const struct reply *r, struct span next);
 /* Whether the last call will never end, because it was cut off or has no single reading. */
 bool reply_left_call_open(const struct reply *r);
 
