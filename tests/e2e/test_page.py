@@ -9,6 +9,7 @@ import zlib
 
 import pytest
 from browsing import ANSWER, TALE, THOUGHT, expect
+from conftest import DATA
 from stand_ins import HostRewriter, Peer
 
 pytest_plugins = ["browsing"]
@@ -157,6 +158,16 @@ def test_images_by_button_paste_and_drop(browse, serve, fixtures):
     urls = [part["image_url"]["url"] for part in tab.sent[0]["messages"][0]["content"][:-1]]
     assert urls[:2] == [f"data:image/png;base64,{base64.b64encode(small).decode()}"] * 2 and len(urls) == 3
     expect(tab.reload().page.get_by_role("img", name="dropped.png")).to_have_js_property("naturalWidth", 2048)
+
+
+def test_a_photo_that_only_the_server_can_read_is_sent_as_it_is(browse, serve, fixtures):
+    tab = browse(serve(fixtures / "vision" / "hf", "-n", 4, "-c", 4096).url).ready()
+    photo = (DATA / "images" / "heic" / "plain.heic").read_bytes()
+    tab.attach("IMG_1.HEIC", photo, "application/octet-stream")
+    expect(tab.button("Remove IMG_1.HEIC")).to_have_count(1)
+    tab.say("What is this?")
+    url = tab.sent[0]["messages"][0]["content"][0]["image_url"]["url"]
+    assert url == f"data:image/heic;base64,{base64.b64encode(photo).decode()}"
 
 
 @slow

@@ -171,7 +171,6 @@ STORE = """(sample) => new Promise((resolve) => {
 })"""
 
 
-@slow
 def test_what_version_1_stored_still_opens(tab):
     tab.page.evaluate(STORE, json.loads((SAMPLES / "stored-v1.json").read_text()))
     tab.reload().titles.click()

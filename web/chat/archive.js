@@ -9,7 +9,7 @@ import { newChat, newId, newMessage } from "./records.js";
 const FORMAT = "trit-chats";
 const VERSION = 1;
 export const MAX_ARCHIVE_BYTES = 256 << 20;
-const IMAGE = /^data:image\/(png|jpeg|webp|gif);base64,/;
+const IMAGE = /^data:image\/(png|jpeg|webp|gif|heic);base64,/;
 const STATS = "tokens speed seconds thought thoughtCut prompt cached drafted accepted estimated".split(" ");
 const EFFORTS = ["", "none", "low", "medium", "high", "max"];
 

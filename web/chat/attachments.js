@@ -8,6 +8,8 @@ const MAX_IMAGE_BYTES = 64 << 20;
 const MAX_UNTOUCHED_BYTES = 1 << 20;
 const MAX_SIDE = 2048;
 const SERVER_TYPES = ["image/png", "image/jpeg", "image/webp", "image/gif"];
+// Few browsers decode HEIC or know its type, but the server reads it.
+const HEIC = /^image\/hei[cf]$|\.hei[cf]$/i;
 
 /**
  * UTF-8, or UTF-16 with a byte order mark. Throws if the file is neither.
@@ -39,10 +41,15 @@ function dataUrl(file) {
 }
 
 /** @param {File} file */
+function isHeic(file) {
+  return HEIC.test(file.type) || HEIC.test(file.name);
+}
+
+/** @param {File} file */
 async function readImage(file) {
-  const image = await createImageBitmap(file).catch(() => {
-    throw new Error("this browser cannot read the image");
-  });
+  const image = await createImageBitmap(file).catch(() => null);
+  if (!image && isHeic(file)) return dataUrl(new Blob([file], { type: "image/heic" }));
+  if (!image) throw new Error("this browser cannot read the image");
   const scale = Math.min(1, MAX_SIDE / Math.max(image.width, image.height));
   if (scale === 1 && file.size <= MAX_UNTOUCHED_BYTES && SERVER_TYPES.includes(file.type)) return dataUrl(file);
 
@@ -63,7 +70,7 @@ async function readImage(file) {
  * @returns {Promise<Attachment>}
  */
 export async function readAttachment(file) {
-  const isImage = file.type.startsWith("image/") && file.type !== "image/svg+xml";
+  const isImage = isHeic(file) || (file.type.startsWith("image/") && file.type !== "image/svg+xml");
   const limit = isImage ? MAX_IMAGE_BYTES : MAX_TEXT_BYTES;
   if (file.size > limit) throw new Error(`it is larger than ${limit >> 20} MiB`);
   if (isImage) return { kind: "image", name: file.name, data: await readImage(file) };

@@ -10,8 +10,9 @@ import { icon } from "./icons.js";
  */
 export function attachmentView({ kind, name, data }, remove) {
   const removal = remove && iconButton("close", `Remove ${name}`, remove);
-  if (kind === "image")
+  if (kind === "image" && !data.startsWith("data:image/heic"))
     return h("div", { class: "attachment image" }, h("img", { src: data, alt: name, title: name }), removal);
-  const label = h("span", {}, h("b", {}, name), h("small", {}, plural(data.trimEnd().split("\n").length, "line")));
+  const detail = kind === "image" ? "Photo" : plural(data.trimEnd().split("\n").length, "line");
+  const label = h("span", {}, h("b", {}, name), h("small", {}, detail));
   return h("div", { class: "attachment file", title: name }, icon("file"), label, removal);
 }
