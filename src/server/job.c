@@ -78,7 +78,9 @@ static int prepare(struct route_context *ctx, struct trit_error *err)
     image_sources_free(&job->images);
     job->exchange.tally.prompt_tokens = job->chat.n_tokens;
     ctx->overflow =
-        (struct failure){.prompt_tokens = job->chat.n_tokens, .context = job->chat.model.context};
+        (struct failure){.prompt_tokens = job->chat.n_tokens,
+                         .context = job->chat.model.context,
+                         .asked_to_truncate = field_is(job->exchange.body, "truncation", "auto")};
     if (!rc && job->purpose == JOB_REPLY)
         rc = chat_job_prepare(&job->chat, err);
     ctx->kept += prepared_bytes(&job->chat);

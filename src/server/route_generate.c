@@ -101,6 +101,7 @@ static void release(struct route_context *ctx)
     event_writer_close(&r->writer);
     job_free(&r->job);
     free(r);
+    claim_set(&ctx->server->items_claim, item_store_bytes(ctx->server->items));
 }
 
 /* A stream that has begun has its status, and tells of a failure with an event. */

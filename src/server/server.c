@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/system.h"
 #include "server/routes.h"
 
 enum { QUICK_WORKERS = 3, NETWORK_WORKERS = 128 };
@@ -107,6 +108,16 @@ static int open_transport(struct server *s, struct trit_error *err)
     return transport_open(&s->transport, s->loop, &options, err);
 }
 
+/* The stored items never make way, so all keys together get only a small part of the memory. */
+static struct item_store *open_items(struct server *s)
+{
+    enum { PARTS_OF_MEMORY = 64 };
+    uint64_t memory = s->settings.memory_limit ? s->settings.memory_limit : memory_limit();
+    s->items_claim = claim_new(&s->claims);
+    s->items_claim.for_good = true;
+    return item_store_new(memory / PARTS_OF_MEMORY / max_size(s->guard.count, 1));
+}
+
 static int open_parts(struct server *s, struct trit_error *err)
 {
     int rc = guard_open(&s->guard, &s->settings, err);
@@ -115,7 +126,7 @@ static int open_parts(struct server *s, struct trit_error *err)
     if (rc)
         return rc;
     s->settings.log = s->settings.engine.log = log_queue_log(s->log);
-    s->items = item_store_new();
+    s->items = open_items(s);
     rc = s->items ? event_loop_open(&s->loop, err) : fail_nomem(err);
     if (!rc)
         rc = claims_open(&s->claims, s->loop, err);
@@ -159,6 +170,8 @@ bool server_close(struct server *s)
         workers_close(s->workers[i]);
     preload_close(&s->preload);
     reservations_close(&s->reservations);
+    if (s->items_claim.held)
+        claim_set(&s->items_claim, 0);
     claims_close(&s->claims);
     models_destroy(&s->models);
     if (s->loop)

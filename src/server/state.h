@@ -36,6 +36,7 @@ struct server {
     struct event_base *loop;
     struct transport *transport;
     struct claims claims;
+    struct claim items_claim; /* for what `items` holds */
     struct reservations reservations;
     struct preload preload;
     struct workers *workers[WORKER_KINDS];

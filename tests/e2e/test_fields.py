@@ -103,7 +103,7 @@ def test_every_member_of_an_honoured_setting_is_known():
 def test_the_clients_own_values_are_refused_or_change_nothing(speaker, route, request_type):
     plain = speaker.ask(ROUTES[route], **body(route))
     for name, hint in fields(request_type).items():
-        value = {"best_of": 3, "function_call": {"name": "f"}, "truncation": "auto"}.get(name) or Examples().make(hint)
+        value = {"best_of": 3, "function_call": {"name": "f"}}.get(name) or Examples().make(hint)
         if KINDS.get(name) == "Refused":
             assert refusal(speaker, route, body(route) | {name: value}).startswith(f"{name}: ")
         elif KINDS.get(name) == "Ignored":

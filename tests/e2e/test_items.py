@@ -450,6 +450,16 @@ def test_a_full_context_is_named(start):
         assert phrase in caught.value.body["message"]
 
 
+def test_truncation_is_refused_only_when_it_would_have_to_act(start):
+    responses = start("qwen2.5", "Hi.", flags=("-c", 256)).openai.responses
+    assert responses.create(model="any", input="x", truncation="auto").output_text == "Hi."
+    with pytest.raises(openai.BadRequestError, match="context_length_exceeded.*truncation: "):
+        responses.create(model="any", input="x" * 300, truncation="auto")
+    # In a stream, LangChain knows an overflow only by this exception with this phrase.
+    with pytest.raises(openai.APIError, match="exceeds the context window.*truncation: "):
+        list(responses.create(model="any", input="x" * 300, truncation="auto", stream=True))
+
+
 @pytest.mark.parametrize("usage_apart", [False, True])
 def test_choices_of_unequal_length_add_up(serve, fixtures, usage_apart):
     server = serve(fixtures / "dense-1bit-Q1_0.gguf")

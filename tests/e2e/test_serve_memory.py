@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import json
 import re
 import socket
 import struct
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from clients import PATHS, write_thinker
+from clients import PATHS, write_puppet, write_thinker
 from conftest import DATA
 from served import raw_request, read_reply, until
 
@@ -77,6 +78,26 @@ def test_large_schemas_take_turns(serve, model):
     with within_limit(server), ThreadPoolExecutor(6) as pool:
         statuses = set(pool.map(lambda _: server.post("/completion", body).status, range(6)))
     assert statuses == {200}
+
+
+@pytest.mark.release
+def test_a_long_enum_fits(serve, model):
+    server, values = serve(model, "--memory-limit", LIMIT), [f"v{i}" for i in range(100_000)]
+    with within_limit(server):
+        reply = server.ask("/completion", prompt="x", json_schema={"enum": values})
+    assert json.loads(reply["content"]) in values
+
+
+def test_stored_items_take_a_small_part_of_the_memory(serve, tmp_path):
+    model = write_puppet(tmp_path / "puppet.gguf", "qwen2.5", "".join(f"{i} " for i in range(12_000)))
+    server, path = serve(model, "--memory-limit", LIMIT, "--temp", 0), PATHS["responses"]
+    items = [server.ask(path, input="x")["output"][0] for _ in range(20)]
+    assert sum(len(item["content"][0]["text"]) for item in items) > LIMIT * MIB / 64
+    counts = [
+        server.ask(f"{path}/input_tokens", input=[*HI, {"type": "item_reference", "id": item["id"]}, *HI])
+        for item in (items[0], items[-1])
+    ]
+    assert counts[0]["input_tokens"] < 1000 < counts[1]["input_tokens"]
 
 
 def test_an_image_is_measured_before_it_is_decoded(serve, fixtures):

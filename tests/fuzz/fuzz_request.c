@@ -182,7 +182,7 @@ static void check_reply(struct exchange *x, struct span text)
 
 static struct item_store *store_of_one_item(void)
 {
-    struct item_store *store = item_store_new();
+    struct item_store *store = item_store_new(MAX_STORED_BYTES);
     json_t *item = json_pack("{ss ss ss}", "id", "kept", "role", "assistant", "content", "So");
     CHECK(store && !item_store_put(store, 0, &(struct tenant){0}, item, NULL));
     json_decref(item);

@@ -12,7 +12,8 @@ enum { OWNER, WEIGHTS, HASHERS };
 static int name_note(struct digest *out, const struct os_info *file, struct trit_error *err)
 {
     const int64_t stamp[] = {(int64_t)file->device, (int64_t)file->node,    (int64_t)file->size,
-                             file->modified.tv_sec, file->modified.tv_nsec, file->changed.tv_sec, file->changed.tv_nsec};
+                             file->modified.tv_sec, file->modified.tv_nsec, file->changed.tv_sec,
+                             file->changed.tv_nsec};
     return digest_bytes(out, stamp, sizeof stamp, err);
 }
 

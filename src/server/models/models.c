@@ -134,7 +134,8 @@ static int refuse_name(const struct store *list, const char *name, struct trit_e
     struct bytes names = {0};
     size_t shown = 0;
     for (; shown < list->count && names.size < MOST_BYTES; shown++)
-        bytes_printf(&names, "%s%s", shown ? ", " : "", list->models[shown].name);
+        if (model_list_find(list, list->models[shown].name) == &list->models[shown])
+            bytes_printf(&names, "%s%s", shown ? ", " : "", list->models[shown].name);
     error_set(err, TRIT_E_NOT_FOUND, "model: %s; name one of those at /v1/models: %s%s",
               name ? "there is none of that name" : "none was named, and none is loaded",
               bytes_span(&names).data, shown < list->count ? " and more" : "");

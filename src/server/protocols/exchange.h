@@ -69,6 +69,7 @@ struct failure {
     /* A prompt too long for the context has both, and the adapter words it as its clients expect;
      * any other failure has zeros. */
     size_t prompt_tokens, context;
+    bool asked_to_truncate; /* The request wanted such a prompt shortened. */
 };
 
 enum event_kind {

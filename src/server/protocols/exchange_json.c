@@ -73,10 +73,11 @@ json_t *openai_logprobs(const struct scored_token *tokens, size_t count)
 /* Clients shorten a conversation only if they find their own phrase in the message. */
 static json_t *overflow_error(const struct failure *f)
 {
-    json_t *message =
-        json_sprintf("prompt is too long: the request (%zu tokens) exceeds the available "
-                     "context size (%zu tokens) [context_length_exceeded]",
-                     f->prompt_tokens, f->context);
+    json_t *message = json_sprintf(
+        "prompt is too long: the request (%zu tokens) exceeds the available "
+        "context size (%zu tokens) [context_length_exceeded: it exceeds the context window]%s",
+        f->prompt_tokens, f->context,
+        f->asked_to_truncate ? "; truncation: this server never shortens a conversation" : "");
     return json_pack("{s{so ss sn ss sI sI}}", "error", "message", message, "type",
                      "invalid_request_error", "param", "code", "context_length_exceeded",
                      "n_prompt_tokens", (json_int_t)f->prompt_tokens, "n_ctx",

@@ -15,19 +15,23 @@ struct stored_item {
 struct item_store {
     struct monitor monitor;
     struct stored_item *newest;
+    size_t room, bytes;
 };
 
-struct item_store *item_store_new(void)
+struct item_store *item_store_new(uint64_t room)
 {
     struct item_store *store = malloc(sizeof *store);
     if (store)
-        *store = (struct item_store){.monitor = MONITOR_INIT};
+        *store =
+            (struct item_store){.monitor = MONITOR_INIT,
+                                .room = room < MAX_STORED_BYTES ? (size_t)room : MAX_STORED_BYTES};
     return store;
 }
 
-static void forget(struct stored_item **link)
+static void forget(struct item_store *store, struct stored_item **link)
 {
     struct stored_item *item = *link;
+    store->bytes -= sizeof *item + item->size;
     *link = item->older;
     free(item);
 }
@@ -37,9 +41,17 @@ void item_store_free(struct item_store *store)
     if (!store)
         return;
     while (store->newest)
-        forget(&store->newest);
+        forget(store, &store->newest);
     monitor_destroy(&store->monitor);
     free(store);
+}
+
+size_t item_store_bytes(struct item_store *store)
+{
+    monitor_enter(&store->monitor);
+    size_t bytes = store->bytes;
+    monitor_leave(&store->monitor);
+    return bytes;
 }
 
 static void forget_excess(struct item_store *store, size_t caller)
@@ -47,8 +59,8 @@ static void forget_excess(struct item_store *store, size_t caller)
     size_t count = 0, size = 0;
     for (struct stored_item **link = &store->newest; *link;) {
         bool own = (*link)->caller == caller;
-        if (own && (count == MAX_STORED_ITEMS || size + (*link)->size > MAX_STORED_BYTES)) {
-            forget(link);
+        if (own && (count == MAX_STORED_ITEMS || size + (*link)->size > store->room)) {
+            forget(store, link);
             continue;
         }
         count += own;
@@ -75,6 +87,7 @@ int item_store_put(struct item_store *store, size_t caller, const struct tenant 
     monitor_enter(&store->monitor);
     stored->older = store->newest;
     store->newest = stored;
+    store->bytes += sizeof *stored + stored->size;
     forget_excess(store, caller);
     monitor_leave(&store->monitor);
     return 0;

@@ -6,13 +6,16 @@
 #include "base/json.h"
 #include "engine/cache/tenant.h"
 
-/* Each API key has this much room, so that no key can push out the items of another. */
+/* Each API key has a room of its own, so that no key can push out the items of another. */
 enum { MAX_STORED_ITEMS = 1024, MAX_STORED_BYTES = 4 << 20 };
 
 struct item_store;
 
-struct item_store *item_store_new(void); /* NULL if memory ran out */
+/* Each key may keep `room` bytes, up to MAX_STORED_BYTES. Returns NULL if memory ran out. */
+struct item_store *item_store_new(uint64_t room);
 void item_store_free(struct item_store *store);
+/* The memory that the items of all keys take. */
+size_t item_store_bytes(struct item_store *store);
 
 /* Keeps a copy of the item, which has an "id", and forgets the caller's oldest items to make room.
  * `caller` is the index of the API key. */

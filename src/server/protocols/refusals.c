@@ -23,7 +23,7 @@ static const struct refusal COMMON[] = {
     {"reasoning.experimental", "{}", NULL},
     {"reasoning.mode", "standard", NULL},
     {"suffix", "", NULL},
-    {"truncation", "disabled", "this server never shortens a conversation"},
+    {"truncation", "disabled auto", NULL}, /* An overflow refuses "auto". */
     {"web_search_options", "", "this server runs no tools"},
 
     /* Anthropic */

@@ -193,6 +193,19 @@ static void send_progress(struct exchange *x, const struct event *e)
     close_event(x);
 }
 
+/* The official client raises an exception for this event, by its `error`, and not for the next. */
+static void send_error(struct exchange *x, json_t *error)
+{
+    static const char *const members[] = {"code", "message", "param"};
+    struct responses_state *s = x->state;
+    bytes_printf(&x->out, "event: error\ndata: {\"type\":\"error\",\"sequence_number\":%zu",
+                 s->sequence++);
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        member_write(&x->out, members[i], json_incref(json_object_get(error, members[i])));
+    member_write(&x->out, "error", json_incref(error));
+    close_event(x);
+}
+
 /* Codex compacts on the first of these codes, gives up on the second, and retries on any other. */
 static void send_failure(struct exchange *x, const struct failure *failure)
 {
@@ -203,6 +216,7 @@ static void send_failure(struct exchange *x, const struct failure *failure)
     json_t *error =
         json_put(json_incref(json_object_get(body, "error")), "code", json_string(code));
     json_decref(body);
+    send_error(x, error);
     send_response(x, "failed", json_put(response_json(x, "failed"), "error", error));
 }
 

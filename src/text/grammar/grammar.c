@@ -65,7 +65,8 @@ static void measure(const json_t *json, bool in_enum, struct input_size *size)
 
 static size_t bytes_for(struct input_size size)
 {
-    uint64_t bytes = BASE_BYTES + BYTES_PER_VALUE * size.values + BYTES_PER_CONSTANT * size.constants + BYTES_PER_TEXT_BYTE * size.text +
+    uint64_t bytes = BASE_BYTES + BYTES_PER_VALUE * size.values +
+                     BYTES_PER_CONSTANT * size.constants + BYTES_PER_TEXT_BYTE * size.text +
                      (size.patterns ? FIRST_PATTERN_BYTES : 0) + BYTES_PER_PATTERN * size.patterns;
     return bytes < BUILDER_STEPS ? (size_t)bytes : BUILDER_STEPS;
 }
