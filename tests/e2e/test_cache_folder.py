@@ -178,7 +178,7 @@ def test_a_run_that_is_stopped_saves_its_prompt(trit, hybrid, tmp_path, stop):
         run.send_signal(stop)
         run.communicate(timeout=60)
     assert run.returncode == -stop
-    assert " 99 reused" in trit(*words, "-n", 1).stderr
+    assert " 100 reused" in trit(*words, "-n", 1).stderr
 
 
 @pytest.mark.parametrize(("files", "mode"), [((), 0o700), (("notes.txt",), 0o755)])
