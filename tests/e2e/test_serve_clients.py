@@ -77,7 +77,7 @@ def test_a_hang_up_stops_the_prefill_and_keeps_it(server):
     leave_after(256)
     computed = int(server.wait_for_log(r" 499 .*prompt 32000 \(0 cached, (\d+) computed", mark)[1])
     assert 256 <= computed < 32000
-    assert leave_after(0)["cache"] == computed
+    assert computed <= leave_after(0)["cache"] < 32000  # the engine may be ahead of the events
 
 
 def test_a_slow_reader_gets_every_token(server):

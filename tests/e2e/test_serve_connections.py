@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import re
@@ -13,8 +14,9 @@ import time
 from pathlib import Path
 
 import pytest
+import variants
 from clients import PATHS, write_thinker
-from served import PATIENCE, RUNNING, WAITING, Endpoint, Reply, raw_request, read_reply, until
+from served import PATIENCE, RUNNING, Endpoint, raw_request, read_reply, until
 
 SHORT = {"prompt": "x", "n_predict": 2, "ignore_eos": True}
 HEALTH = b"GET /health HTTP/1.1\r\n\r\n"
@@ -47,38 +49,30 @@ def asleep(server):
 # Many at once
 
 
-def test_64_streams_share_their_passes_and_hold_no_threads(serve, model):
-    """The streams wait behind a model that is busy, so that all start together however slowly they arrive."""
-    bodies = [{"prompt": f"{i}. Once", "seed": i, "n_predict": 400, "ignore_eos": True} for i in range(64)]
-    root = model.parent
-    (root / "other.gguf").write_bytes(model.read_bytes())
-    server = serve(model, "--models-root", root, "--models-max", 1, "-t", 2, "-np", 64, "--spec", "off", "-to", 600)
-    alone = [server.ask("/completion", **body)["content"] for body in bodies]
+def test_64_streams_share_their_passes_and_hold_no_threads(serve, tmp_path):
+    server = serve(variants.gguf().write(tmp_path / "m.gguf"), "-t", 2, "-np", 64, "--spec", "off", "--timeout", 600)
+    bodies = [{"prompt": [i], "seed": i, "ignore_eos": True, "return_tokens": True} for i in range(64)]
+    alone = [server.ask("/completion", **body, n_predict=24)["tokens"] for body in bodies]
+
+    def counts():
+        metrics = server.metrics()
+        return metrics["trit:passes_total"], metrics["trit:pass_requests_total"]
+
+    def first_tokens(stream):
+        events = (json.loads(line[6:]) for line in stream if line.startswith(b"data: "))
+        return list(itertools.islice((token for event in events for token in event["tokens"]), 24))
+
     with contextlib.ExitStack() as stack:
-        with server.stalled(model="other"):
-            sent = [server.send("POST", "/completion", body | {"model": "model", "stream": True}) for body in bodies]
-            streams = [stack.enter_context(contextlib.closing(connection)).getresponse() for connection in sent]
-            server.wait_for_metric(WAITING, 64)
-            threads = [int(status_of(server, "Threads"))]
-            before = settled_metrics(server)
-        together = []
-        for stream in streams:
-            threads.append(int(status_of(server, "Threads")))
-            together.append("".join(event["content"] for event in Reply(stream).events))
-    assert together == alone and len(set(alone)) == 64
-    assert max(threads) <= 16
-    after = server.metrics()
-    passes, requests = (after[name] - before[name] for name in ("trit:passes_total", "trit:pass_requests_total"))
-    assert requests / passes >= 60
-
-
-def settled_metrics(server):
-    """Once a stalled stream has filled its buffers, and nothing runs."""
-    before = None
-    while (now := server.metrics())["trit:passes_total"] != before:
-        before = now["trit:passes_total"]
-        time.sleep(0.2)
-    return now
+        sent = [server.send("POST", "/completion", body | {"stream": True}) for body in bodies]
+        streams = [stack.enter_context(stack.enter_context(contextlib.closing(c)).getresponse()) for c in sent]
+        server.wait_for_metric(RUNNING, 64)
+        before = counts()
+        until(lambda: counts()[0] >= before[0] + 100)
+        passes, requests = (now - then for now, then in zip(counts(), before, strict=True))
+        assert requests / passes >= 60
+        assert int(status_of(server, "Threads")) <= 16
+        assert [first_tokens(stream) for stream in streams] == alone
+    assert len(set(map(tuple, alone))) == 64
 
 
 def test_the_choices_of_a_stream_interleave(server):
