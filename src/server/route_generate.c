@@ -279,8 +279,9 @@ static int join_queue(struct route_context *ctx, struct trit_error *err)
     return run(ctx, err);
 }
 
-/* A reply that gives no limit ends where its log-probabilities would fill half of the memory for
- * requests. One that asks for more than fits is refused. */
+/* Returns the memory to claim for the log-probabilities. A reply that gives no limit gets one, so
+ * that it does not claim enough for a whole context. One that asks for more than fits is refused.
+ */
 static uint64_t limit_logprobs(struct route_context *ctx, struct job *job)
 {
     const struct chat_request *request = job->chat.request;
@@ -289,8 +290,8 @@ static uint64_t limit_logprobs(struct route_context *ctx, struct job *job)
     if (!per_token)
         return 0;
     size_t room = job->chat.model.context - job->chat.n_tokens;
-    o->max_tokens = min_size(o->max_tokens, MAX_LOGPROBS / (per_token / LOGPROB_BYTES));
     if (number_or(request->max_tokens, -1) < 0) {
+        o->max_tokens = min_size(o->max_tokens, MAX_LOGPROBS / (per_token / LOGPROB_BYTES));
         size_t affordable = claims_capacity(&ctx->server->claims) / 2 / per_token;
         chat_job_limit_context(&job->chat, job->chat.n_tokens + max_size(affordable, 1));
     }

@@ -10,7 +10,7 @@ enum {
     MAX_STOP_STRINGS = 64,     /* and as many stop tokens, and as many of DRY's breakers */
     MAX_STOP_BYTES = 16 << 10, /* of each; a byte takes eight to match */
     MAX_TOP_LOGPROBS = 20,
-    MAX_LOGPROBS = 200000, /* in a reply; each takes hundreds of bytes as JSON */
+    MAX_LOGPROBS = 200000, /* in a reply that sets no max_tokens */
 };
 
 /* A request starts zeroed, which asks for the server's defaults. Its strings point into the body,
