@@ -77,8 +77,9 @@ enum bench_output { BENCH_TABLE, BENCH_JSON };
 struct options {
     const struct command *command;
     const char *model;
-    struct texts arguments; /* after MODEL */
-    size_t after_dashes;    /* how many words followed "--" */
+    struct texts arguments;  /* after MODEL */
+    size_t after_dashes;     /* how many words followed "--" */
+    struct texts for_server; /* the words of the options that `serve` has too */
     bool help, json;
 
     size_t threads, context, batch;
@@ -134,7 +135,7 @@ struct options {
     } bench;
 
     struct {
-        const char *url, *api_key, *request, *problems, *html;
+        const char *url, *api_key, *api_key_file, *request, *problems, *html;
         struct counts lengths, depths;
         struct number timeout;
         size_t limit, max_tokens, repetitions;
@@ -149,7 +150,7 @@ struct options {
         struct number port, timeout, max_queue, slots, memory_limit, resume_window;
         size_t max_models;
         unsigned reasoning_format; /* an index into REASONING_FORMATS */
-        bool no_api_key, no_warmup, no_page;
+        bool no_api_key, no_warmup, no_page, supervised;
     } serve;
 };
 

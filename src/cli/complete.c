@@ -3,10 +3,10 @@
 
 #include "cli/eval.h"
 #include "cli/help.h"
-#include "cli/launch.h"
 #include "cli/option_table.h"
 #include "hub/catalog.h"
 #include "hub/store.h"
+#include "tools/launch/launch.h"
 
 /* The word at the cursor: `lead` is any "--option=", and `typed` the rest. */
 struct cursor {

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "cli/outfile.h"
 #include "tools/eval/report.h"
-#include "tools/eval/score.h"
+#include "tools/eval/rescore.h"
 
 /* Results */
 
@@ -15,26 +15,12 @@ int eval_spare(const char *path, const struct options *o, struct trit_error *err
     return 0;
 }
 
-static int summarise(json_t **out, const struct receipt *receipts, size_t count, bool in_full,
-                     struct trit_error *err)
-{
-    *out = json_array();
-    int rc = 0;
-    for (size_t i = 0; !rc && i < count; i++) {
-        json_t *summary;
-        rc = summary_make(&summary, &receipts[i], in_full, err);
-        if (!rc)
-            rc = add_item(*out, summary, err);
-    }
-    return rc;
-}
-
 static int write_page(const struct receipt *receipts, size_t count, const char *path, bool force,
                       struct trit_error *err)
 {
     json_t *runs;
     struct bytes page = {0};
-    int rc = summarise(&runs, receipts, count, true, err);
+    int rc = summary_make_all(&runs, receipts, count, true, err);
     if (!rc) {
         struct outfile file;
         report_html(&page, runs);
@@ -66,7 +52,7 @@ static int print_results(const struct receipt *receipts, size_t count, const str
                          struct trit_error *err)
 {
     json_t *runs;
-    int rc = summarise(&runs, receipts, count, false, err);
+    int rc = summary_make_all(&runs, receipts, count, false, err);
     if (!rc && o->json) {
         bool comparing = !strcmp(o->arguments.items[0], "compare");
         rc = cli_print_json(comparing ? runs : json_array_get(runs, 0), err);
@@ -144,47 +130,16 @@ static int compare(const char **paths, size_t count, const struct options *o,
     return rc;
 }
 
-static int rescore_all(struct receipt *r, const struct sandbox *sandbox, struct trit_error *err)
-{
-    struct progress_bar bar = {.label = "scoring", .unit = PROGRESS_CASES};
-    struct trit_progress progress = progress_bar_callback(&bar);
-    size_t done = 0, scored = 0, changed = 0;
-    const char *id;
-    json_t *record;
-    int rc = 0;
-    json_object_foreach (r->records, id, record) {
-        enum eval_outcome before = outcome_of(record);
-        rc = progress_report(&progress, done++, json_object_size(r->records), err);
-        if (!rc)
-            rc = score_record(record, sandbox, err);
-        if (rc) {
-            error_prefix(err, id);
-            error_prefix(err, r->path);
-            break;
-        }
-        enum eval_outcome after = outcome_of(record);
-        scored += after <= OUTCOME_FAILED;
-        if (after <= OUTCOME_FAILED && after != before) {
-            changed++;
-            progress_bar_end(&bar);
-            cli_note("%s: recorded as %s, but it %s", id, outcome_name(before),
-                     outcome_name(after));
-        }
-    }
-    progress_bar_end(&bar);
-    if (!rc)
-        cli_note("scored %zu cases afresh; %zu changed", scored, changed);
-    return rc;
-}
-
 static int rescore(const char *path, const struct options *o, struct trit_error *err)
 {
     struct receipt receipt = {0};
+    struct progress_bar bar = {0};
+    const struct console console = progress_bar_console(&bar);
     int rc = eval_spare(path, o, err);
     if (!rc)
         rc = receipt_read(&receipt, path, err);
     if (!rc)
-        rc = rescore_all(&receipt, &(struct sandbox){.allowed = o->eval.run_code}, err);
+        rc = score_receipt(&receipt, &(struct sandbox){.allowed = o->eval.run_code}, &console, err);
     if (!rc)
         rc = eval_show(&receipt, 1, o, err);
     receipt_close(&receipt);
@@ -201,7 +156,9 @@ static int run(const struct options *given, struct trit_error *err)
         o.model = o.arguments.items[1];
     if (o.model ? !*o.model : !o.eval.url)
         return fail(err, TRIT_E_ARGUMENT, "eval: name a MODEL, or a server with --url");
-    if (o.eval.api_key && !o.eval.url)
+    if (o.eval.api_key && o.eval.api_key_file)
+        return fail(err, TRIT_E_ARGUMENT, "--api-key-file: --api-key was also given");
+    if ((o.eval.api_key || o.eval.api_key_file) && !o.eval.url)
         return fail(err, TRIT_E_ARGUMENT, "--api-key: is for the server at --url");
     return eval_run(o.arguments.items[0], &o, err);
 }

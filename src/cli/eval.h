@@ -21,14 +21,4 @@ int eval_spare(const char *path, const struct options *o, struct trit_error *err
 
 int eval_run(const char *suite, const struct options *o, struct trit_error *err);
 
-/* eval_header.c: a receipt's header, in two steps. The caller frees it, even after a failure. */
-
-int eval_header(json_t **out, const struct suite *suite, const struct options *o,
-                struct trit_error *err);
-/* Downloads what is missing, and reads all of the model. */
-int eval_header_local(json_t *header, const struct suite *suite, const struct options *o,
-                      struct trit_error *err);
-/* The engine's options that were given, by their long names; NULL if memory ran out. */
-json_t *eval_engine_options(const struct options *o);
-
 #endif

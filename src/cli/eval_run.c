@@ -1,198 +1,190 @@
-/* trit eval SUITE: finds the receipt, starts a server if the model is local, and runs what is due.
- */
-#include <ctype.h>
-#include <errno.h>
+/* trit eval SUITE: turns the options into a receipt's header, and runs the evaluation. */
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/file.h"
 #include "cli/eval.h"
-#include "cli/launch.h"
-#include "tools/eval/verdict.h"
+#include "cli/load.h"
+#include "cli/option_table.h"
+#include "text/reply/scan.h"
+#include "tools/eval/evaluation.h"
+#include "tools/eval/header.h"
 
-enum { DEFAULT_SECONDS = 3600, NAME_PART = 40, NAME_DIGITS = 8 };
+enum { DEFAULT_SECONDS = 3600, MAX_KEY_FILE = 1 << 16 };
 
-struct evaluation {
-    const struct options *o;
-    struct suite suite;
-    json_t *header;
-    struct receipt receipt;
-    struct eval_client client;
-    struct background server;
-    struct bytes folder; /* for that server's log */
-    struct progress_bar bar;
-};
+/* Settings */
 
-/* Keeps the bar's line up to date during a long case, and notices Ctrl-C. */
-static bool keep_going(void *bar, uint64_t done, uint64_t total)
+static json_t *choice_json(const char *words, unsigned index)
 {
-    (void)done, (void)total;
-    struct progress_bar *b = bar;
-    return b->total ? progress_bar_callback(b).report(b, b->done, b->total) : !os_interrupted();
+    for (; index; index--)
+        words += strcspn(words, "|") + 1;
+    return json_stringn(words, strcspn(words, "|"));
 }
 
-static int connect_to(struct evaluation *e, const char *url, const char *key, const char *model,
-                      struct trit_error *err)
+/* JSON's null for an option that is at its default. */
+static json_t *option_json(const struct option_spec *spec, const struct options *o)
 {
-    const struct client_options options = {
-        url, key, model, number_or(e->o->eval.timeout, DEFAULT_SECONDS), {keep_going, &e->bar}};
-    return client_open(&e->client, &options, err);
+    const void *field = (const char *)o + spec->offset;
+    const struct number *number = field;
+    switch (spec->kind) {
+    case OPTION_FLAG:
+        return *(const bool *)field ? json_true() : json_null();
+    case OPTION_TEXT:
+        return *(char *const *)field ? json_c_string(*(char *const *)field) : json_null();
+    case OPTION_SIZE:
+        return *(const size_t *)field ? json_size(*(const size_t *)field) : json_null();
+    case OPTION_CHOICE:
+        return *(const unsigned *)field ? choice_json(spec->value, *(const unsigned *)field)
+                                        : json_null();
+    case OPTION_INTEGER:
+    case OPTION_REAL:
+    case OPTION_LAYERS:
+        return number->given ? json_real(number->value) : json_null();
+    default:
+        return json_null();
+    }
+}
+
+/* Lists the engine's options that were given, by their long names; NULL if memory ran out. */
+static json_t *engine_options(const struct options *o)
+{
+    json_t *given = json_object();
+    for (const struct option_spec *spec = option_table; given && spec->names; spec++) {
+        bool of_engine = spec->groups & (TAKES_ENGINE | TAKES_CONTEXT) ||
+                         spec->offset == offsetof(struct options, template_file);
+        json_t *value = of_engine ? option_json(spec, o) : json_null();
+        const char *name = json_is_null(value) ? NULL : strstr(spec->names, "--");
+        if (name && json_object_setn_new(given, name + 2, strcspn(name + 2, ","), value)) {
+            json_decref(given);
+            given = NULL;
+        }
+    }
+    return given;
+}
+
+static int request_fields(json_t **out, const struct options *o, struct trit_error *err)
+{
+    unsigned think = o->eval.think;
+    int rc = parse_if_json(span_of(o->eval.request ? o->eval.request : "{}"), 0, out, err);
+    if (rc)
+        return rc;
+    json_t *fields = *out;
+    if (!json_is_object(fields))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "--request: not a JSON object, such as {\"temperature\":0.7}");
+    if (o->eval.max_tokens)
+        rc = set_field(fields, "max_tokens", json_size(o->eval.max_tokens), err);
+    if (!rc && think >= THINKING_LOW)
+        rc = set_field(fields, "reasoning_effort", choice_json(THINK_WORDS, think), err);
+    if (rc || think == THINKING_DEFAULT)
+        return rc;
+    json_t *more =
+        json_pack("{s{sb}}", "chat_template_kwargs", "enable_thinking", think != THINKING_OFF);
+    rc = json_object_update_recursive(fields, more) ? fail_nomem(err) : 0;
+    json_decref(more);
+    return rc;
 }
 
 /* The model */
 
-static int describe_remote(struct evaluation *e, struct trit_error *err)
+static int read_key(struct bytes *out, const char *path, struct trit_error *err)
 {
-    const struct options *o = e->o;
-    json_t *given = eval_engine_options(o);
+    struct bytes text = {0};
+    int rc = file_read_text(path, MAX_KEY_FILE, &text, err);
+    const struct span key = span_trim(bytes_span(&text));
+    if (!rc && !key.size)
+        rc = fail(err, TRIT_E_FORMAT, "%s: holds no key", path);
+    bytes_append(out, key.data, key.size);
+    bytes_free(&text);
+    return !rc && out->failed ? fail_nomem(err) : rc;
+}
+
+/* TRIT_API_KEY is the key of the user's own server, so it is never sent to another. */
+static int describe_remote(struct evaluation *e, struct bytes *key, const struct options *o,
+                           struct trit_error *err)
+{
+    json_t *given = engine_options(o);
     int rc = given ? 0 : fail_nomem(err);
     if (json_object_size(given))
         rc =
             fail(err, TRIT_E_ARGUMENT, "--%s: is for a local model; give it to the server at --url",
                  json_object_iter_key(json_object_iter(given)));
     json_decref(given);
-    if (!rc)
-        rc = connect_to(e, o->eval.url, o->eval.api_key ? o->eval.api_key : getenv("TRIT_API_KEY"),
-                        o->model, err);
-    if (!rc)
-        rc = set_field(e->header, "server", json_incref(e->client.server), err);
+    if (!rc && o->eval.api_key_file)
+        rc = read_key(key, o->eval.api_key_file, err);
     return rc ? rc
-              : set_field(e->header, "model", string_of(span_at(e->client.server, "model")), err);
+              : evaluation_connect(e, o->eval.url, key->size ? key->data : o->eval.api_key,
+                                   o->model, err);
 }
 
-static int start_server(struct evaluation *e, struct trit_error *err)
+/* Downloads what is missing. A tower counts only if the suite has images. */
+static int describe_local(struct evaluation *e, const struct options *o, struct trit_error *err)
 {
-    const char *temporary = getenv("TMPDIR");
-    bytes_printf(&e->folder, "%s/trit-eval-XXXXXX", temporary && *temporary ? temporary : "/tmp");
-    if (e->folder.failed)
-        return fail_nomem(err);
-    if (!mkdtemp(e->folder.data))
-        return fail(err, TRIT_E_IO, "%s: %s; set TMPDIR to a writable folder", e->folder.data,
-                    strerror(errno));
-    sigset_t signals, before;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigprocmask(SIG_BLOCK, &signals, &before);
-    cli_note("loading %s", e->o->model);
-    int rc = background_start(&e->server, e->o, e->folder.data, &signals, err);
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    return rc ? rc : connect_to(e, e->server.url, NULL, e->server.model, err);
-}
-
-static void stop_server(struct evaluation *e)
-{
-    client_close(&e->client);
-    if (e->server.log)
-        unlink(e->server.log);
-    background_stop(&e->server);
-    if (e->folder.size)
-        rmdir(e->folder.data);
-    bytes_free(&e->folder);
-}
-
-/* The receipt */
-
-static void put_name_part(struct bytes *out, const char *text)
-{
-    const char *slash = strrchr(text, '/');
-    text = slash ? slash + 1 : text;
-    for (size_t i = 0; text[i] && i < NAME_PART && strcmp(text + i, ".gguf") != 0; i++)
-        bytes_append(
-            out, isalnum((unsigned char)text[i]) || (i && strchr(".-", text[i])) ? text + i : "_",
-            1);
-    bytes_puts(out, "-");
-}
-
-/* The usual name depends on all that must match, so the same command finds the same file. */
-static int open_receipt(struct evaluation *e, struct trit_error *err)
-{
-    struct bytes usual = {0};
-    json_t *identity = receipt_identity(e->header);
-    put_name_part(&usual, text_at(e->header, "suite"));
-    put_name_part(&usual, text_at(e->header, "model"));
-    bytes_printf(&usual, "%.*s.jsonl", NAME_DIGITS, json_span(identity).data);
-    int rc = identity && !usual.failed
-                 ? receipt_open(&e->receipt, e->o->out ? e->o->out : usual.data, e->header, err)
-                 : fail_nomem(err);
-    json_decref(identity);
-    bytes_free(&usual);
-    return rc ? rc : eval_spare(e->receipt.path, e->o, err);
+    struct options wanted = *o;
+    struct hub_model model = {0};
+    struct sidecars found = {0};
+    wanted.no_mmproj |= !e->suite.has_images;
+    int rc = load_resolve(&model, o->model, err);
+    if (!rc)
+        rc = load_sidecars(&found, model.path, &wanted, err);
+    if (!rc)
+        rc = load_tower(&found, err);
+    if (!rc) {
+        const struct header_model described = {
+            .name = load_short_name(o->model, model.path),
+            .path = model.path,
+            .options = engine_options(o),
+            .mmproj = found.mmproj,
+            .drafter = found.drafter,
+            .key_means = o->key_bias,
+            .template_file = o->template_file,
+            .isa = load_options(o).isa,
+        };
+        rc = header_set_model(e->header, &described, &e->console, err);
+        json_decref(described.options);
+    }
+    sidecars_free(&found);
+    free(model.path);
+    return rc;
 }
 
 /* The run */
 
-/* Says what became of the work so far, and prefers a dead server's words to the client's. */
-static int explain_stop(struct evaluation *e, int rc, struct trit_error *err)
+static int prepare(struct evaluation *e, struct bytes *key, const struct options *o,
+                   struct trit_error *err)
 {
-    if (rc == TRIT_E_NETWORK && background_check(&e->server, err))
-        rc = TRIT_E_IO;
-    struct trit_error cause = *err;
-    const char *why = rc == TRIT_E_CANCELLED ? "interrupted" : cause.message;
-    if (!e->receipt.size)
-        return fail(err, rc, "%s", why);
-    return fail(err, rc, "%s; the same command resumes %s", why, e->receipt.path);
-}
-
-static int run_what_is_due(struct evaluation *e, struct trit_error *err)
-{
-    const struct run run = {
-        .suite = &e->suite,
-        .receipt = &e->receipt,
-        .limit = e->o->eval.limit,
-        .client = &e->client,
-        .sandbox = {e->o->eval.run_code, {keep_going, &e->bar}},
-        .progress = progress_bar_callback(&e->bar),
-    };
-    size_t due = run_due(&run);
-    if (!due) {
-        cli_note("%s has these results already; for a new run, give another --out",
-                 e->receipt.path);
-        return 0;
-    }
-    if (json_object_size(e->receipt.records))
-        cli_note("resuming %s: %zu of %zu cases to go", e->receipt.path, due,
-                 json_object_size(e->suite.cases));
-    os_catch_interrupts();
-    int rc = e->o->eval.url ? 0 : start_server(e, err);
+    json_t *fields;
+    int rc = request_fields(&fields, o, err);
     if (!rc)
-        rc = run_cases(&run, err);
-    progress_bar_end(&e->bar);
-    rc = rc ? explain_stop(e, rc, err) : 0;
-    stop_server(e);
-    return rc;
-}
-
-static int check_errors(const struct receipt *r, struct trit_error *err)
-{
-    size_t errors = 0;
-    const char *id;
-    json_t *record;
-    json_object_foreach (r->records, id, record)
-        errors += outcome_of(record) == OUTCOME_ERROR;
-    return errors ? fail(err, TRIT_E_NETWORK,
-                         "%s: %zu case%s got no reply to score; the same command tries again",
-                         r->path, errors, errors == 1 ? "" : "s")
-                  : 0;
+        rc = header_make(&e->header, &e->suite, fields, &e->console, err);
+    json_decref(fields);
+    if (!rc)
+        rc = o->eval.url ? describe_remote(e, key, o, err) : describe_local(e, o, err);
+    if (!rc)
+        rc = evaluation_open_receipt(e, o->out, err);
+    return rc ? rc : eval_spare(e->receipt.path, o, err);
 }
 
 int eval_run(const char *suite, const struct options *o, struct trit_error *err)
 {
-    struct evaluation e = {.o = o, .bar = {.label = "evaluating", .unit = PROGRESS_CASES}};
+    const struct local_server_options local = load_server_options(o->model, o);
+    struct progress_bar bar = {0};
+    struct bytes key = {0};
+    struct evaluation e = {
+        .console = progress_bar_console(&bar),
+        .limit = o->eval.limit,
+        .seconds = number_or(o->eval.timeout, DEFAULT_SECONDS),
+        .run_code = o->eval.run_code,
+    };
     int rc = eval_open_suite(&e.suite, suite, o, err);
     if (!rc)
-        rc = eval_header(&e.header, &e.suite, o, err);
+        rc = prepare(&e, &key, o, err);
     if (!rc)
-        rc = o->eval.url ? describe_remote(&e, err) : eval_header_local(e.header, &e.suite, o, err);
-    if (!rc)
-        rc = open_receipt(&e, err);
-    if (!rc)
-        rc = run_what_is_due(&e, err);
+        rc = evaluation_run(&e, o->eval.url ? NULL : &local, err);
     if (!rc)
         rc = eval_show(&e.receipt, 1, o, err);
     if (!rc)
-        rc = check_errors(&e.receipt, err);
-    client_close(&e.client);
-    receipt_close(&e.receipt);
-    json_decref(e.header);
-    suite_free(&e.suite);
+        rc = evaluation_check_errors(&e, err);
+    evaluation_close(&e);
+    bytes_free(&key);
     return rc;
 }

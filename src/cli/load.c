@@ -157,3 +157,14 @@ void load_announce(const struct trit_model *model)
              strcmp(info->device, "CPU") ? "" : "the ", info->device, info->kernels, info->threads,
              info->threads == 1 ? "" : "s", info->context, info->speculation);
 }
+
+struct local_server_options load_server_options(const char *model, const struct options *o)
+{
+    return (struct local_server_options){
+        .model = model,
+        .words = o->for_server.items,
+        .n_words = o->for_server.count,
+        .saves_cache = o->cache_dir != NULL,
+        .notes = {on_log, NULL},
+    };
+}

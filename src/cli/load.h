@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 #include "hub/sidecars.h"
+#include "tools/launch/local_server.h"
 
 /* Downloads what is missing. The caller frees out->path. */
 int load_resolve(struct hub_model *out, const char *model, struct trit_error *err);
@@ -28,5 +29,7 @@ int load_model(struct trit_model **out, const char *path, const struct options *
 /* Says which kernels, threads and drafters were chosen, and why if they are not the fastest. Call
  * it once the input has been accepted, so that a refusal is the only line. */
 void load_announce(const struct trit_model *model);
+/* Describes a local server for `model` that has every option of the command that `serve` knows. */
+struct local_server_options load_server_options(const char *model, const struct options *o);
 
 #endif

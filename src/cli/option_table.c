@@ -2,6 +2,8 @@
  */
 #include "cli/option_table.h"
 
+#include "tools/launch/supervised.h"
+
 #define FIELD(name) offsetof(struct options, name)
 #define FLAG(name) OPTION_FLAG, FIELD(name), 0, 0
 #define TEXT(name) OPTION_TEXT, FIELD(name), 0, 0
@@ -75,7 +77,8 @@ const struct option_spec option_table[] = {
      "How long a reply goes on once its chat page has left (default 600)"},
     {"--no-warmup", NULL, TAKES_SERVE, FLAG(serve.no_warmup),
      "Do not run a token through a model on loading it"},
-    {"--validate", NULL, TAKES_SERVE, FLAG(validate.only),
+    {SUPERVISED_OPTION, NULL, TAKES_ADDRESS, FLAG(serve.supervised), NULL},
+    {"--validate", NULL, TAKES_ADDRESS, FLAG(validate.only),
      "Check the options, the address and MODEL, then exit without serving"},
     {"--chat-template-kwargs", "JSON", TAKES_SERVE, TEXT(serve.template_kwargs),
      "An object of further variables for the template"},
@@ -176,8 +179,9 @@ const struct option_spec option_table[] = {
     {"--url", "URL", TAKES_EVAL, TEXT(eval.url),
      "An OpenAI-compatible server, such as http://127.0.0.1:8080/v1; MODEL is then its name for "
      "the model (default: the first that it lists)"},
-    {"--api-key", "KEY", TAKES_EVAL, TEXT(eval.api_key),
-     "That server's key (default $TRIT_API_KEY)"},
+    {"--api-key", "KEY", TAKES_EVAL, TEXT(eval.api_key), "That server's key"},
+    {"--api-key-file", "FILE", TAKES_EVAL, TEXT(eval.api_key_file),
+     "The same from a file, which other users cannot see as they can a command line"},
     {"-o, --out", "FILE", TAKES_EVAL, TEXT(out),
      "The receipt, which is resumed if it exists (default SUITE-MODEL-HASH.jsonl)"},
     {"--html", "FILE", TAKES_EVAL, TEXT(eval.html), "Also write the results as one web page"},

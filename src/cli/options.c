@@ -141,7 +141,8 @@ bool option_takes(const struct option_spec *spec, const char *word)
 /* Takes the option at **words, and moves *words on to its value if that is the next word. */
 static int take_option(struct options *o, char ***words, struct trit_error *err)
 {
-    const char *word = **words;
+    char **first = *words;
+    const char *word = *first;
     struct span name = {word, strcspn(word, "=")};
     const char *value = word[name.size] ? word + name.size + 1 : NULL;
     const struct option_spec *spec = option_find(o->command, name);
@@ -161,6 +162,8 @@ static int take_option(struct options *o, char ***words, struct trit_error *err)
         rc = fail(err, TRIT_E_ARGUMENT, "needs a value, %s", spec->value);
     else
         rc = set_value(o, spec, value ? value : *++*words, err);
+    for (; !rc && option_applies(spec, &command_serve) && first <= *words; first++)
+        rc = add_text(&o->for_server, *first, err);
     if (rc) {
         char subject[64];
         snprintf(subject, sizeof subject, "%.*s", (int)name.size, name.data);
@@ -210,6 +213,7 @@ int options_parse(struct options *o, const struct command *command, char **words
 void options_free(struct options *o)
 {
     free(o->arguments.items);
+    free(o->for_server.items);
     for (const struct option_spec *spec = option_table; spec->names; spec++) {
         void *field = (char *)o + spec->offset;
         if (spec->kind == OPTION_TEXTS)

@@ -11,6 +11,7 @@
 #include "cli/validate.h"
 #include "server/page/peers.h"
 #include "server/server.h"
+#include "tools/launch/supervised.h"
 
 enum {
     DEFAULT_PORT = 8080,
@@ -22,12 +23,29 @@ enum {
     MIB = 1 << 20,
 };
 
-static void log_line(void *user, const char *line)
+static void log_line(void *supervised, const char *line)
 {
-    (void)user;
+    if (supervised)
+        supervised_log(supervised, line);
     os_stream_lock(stderr);
     cli_note("%s", line);
     os_stream_unlock(stderr);
+}
+
+static void on_ready(void *supervised, json_t *state)
+{
+    supervised_ready(supervised, state);
+}
+
+/* The log of a supervised server is a file, and its notes must reach the parent before it is ready.
+ */
+static int be_supervised(struct server_settings *s, struct supervised *state,
+                         struct trit_error *err)
+{
+    s->log.user = state;
+    s->log_never_blocks = true;
+    s->on_ready = on_ready;
+    return supervised_start(err);
 }
 
 static struct names names_of(struct texts texts)
@@ -168,7 +186,10 @@ static int serve_main(const struct options *o)
     if (settings.api_keys.count && !settings.admin_key)
         settings.admin_key = os_getenv("TRIT_ADMIN_KEY");
 
-    int rc = check_options(o, &settings, &err);
+    struct supervised supervised = {0};
+    int rc = o->serve.supervised ? be_supervised(&settings, &supervised, &err) : 0;
+    if (!rc)
+        rc = check_options(o, &settings, &err);
     if (!rc)
         rc = peers_check(settings.peers, &err);
     if (!rc && o->serve.template_kwargs)
@@ -178,6 +199,8 @@ static int serve_main(const struct options *o)
     bool misused = rc == TRIT_E_ARGUMENT;
     if (!rc)
         rc = serve(server, o, &err);
+    if (rc && o->serve.supervised)
+        supervised_error(err.message);
     bool log_is_stuck = !server_close(server);
     json_decref(settings.defaults.variables);
     if (log_is_stuck) /* an ordinary exit would wait for standard error */

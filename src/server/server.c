@@ -10,11 +10,21 @@ enum { QUICK_WORKERS = 3, NETWORK_WORKERS = 128 };
 
 /* Running */
 
-static void on_first_loaded(void *server, const struct trit_error *error)
+static json_t *state_json(struct server *s, const struct model_entry *m)
+{
+    return json_pack("{ss so sI sb}", "url", transport_url(s->transport), "model",
+                     json_c_string(m->id), "context", (json_int_t)models_context(&s->models, m),
+                     "vision", !m->no_vision.status);
+}
+
+static void on_first_loaded(void *server, const struct model_entry *m,
+                            const struct trit_error *error)
 {
     struct server *s = server;
     if (!error) {
         log_printf(&s->settings.log, "ready");
+        if (s->settings.on_ready && m)
+            s->settings.on_ready(s->settings.log.user, state_json(s, m));
         return;
     }
     s->load_error = *error;
@@ -29,7 +39,7 @@ static void on_start(void *server)
         return;
     log_printf(&s->settings.log,
                "no MODEL was given: a request must name one of those at /v1/models");
-    on_first_loaded(s, NULL);
+    on_first_loaded(s, NULL, NULL);
 }
 
 static void on_drain(void *server)
@@ -121,11 +131,13 @@ static struct item_store *open_items(struct server *s)
 static int open_parts(struct server *s, struct trit_error *err)
 {
     int rc = guard_open(&s->guard, &s->settings, err);
-    if (!rc)
+    if (!rc && !s->settings.log_never_blocks)
         rc = log_queue_open(&s->log, s->settings.log, err);
     if (rc)
         return rc;
-    s->settings.log = s->settings.engine.log = log_queue_log(s->log);
+    if (s->log)
+        s->settings.log = log_queue_log(s->log);
+    s->settings.engine.log = s->settings.log;
     s->items = open_items(s);
     rc = s->items ? event_loop_open(&s->loop, err) : fail_nomem(err);
     if (!rc)

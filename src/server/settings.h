@@ -45,7 +45,11 @@ struct server_settings {
     struct chat_defaults defaults;
     bool inline_reasoning;
 
+    bool log_never_blocks; /* The log is then written at once, by any thread, and not queued. */
     struct trit_log log;
+    /* If it is set, this gets the log's user once the first model has loaded. It takes over
+     * `state`, which has "url", "model", "context" and "vision", or is NULL if memory ran out. */
+    void (*on_ready)(void *user, json_t *state);
 };
 
 #endif

@@ -316,10 +316,32 @@ def test_what_is_no_whole_reply_is_an_error_and_not_a_score(desk):
     assert outcomes(desk.run(suite)) == ["passed"] * 6
 
 
+def test_the_key_of_ones_own_server_is_not_sent(desk):
+    desk.model.say("yes")
+    desk.trit(*desk.command(desk.suite(YES)), env={"TRIT_API_KEY": "mine"})
+    assert desk.model.requests and desk.model.authorization is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_suites_as_people_save_them(trit, tmp_path, encoding):
+    cases = [{"id": name, "prompt": "é?", "expect": {"exact": "yes"}} for name in "ab"]
+    clean, saved = tmp_path / "a.jsonl", tmp_path / "saved" / "a.jsonl"
+    saved.parent.mkdir()
+    lines = [json.dumps(case, ensure_ascii=False) for case in cases]
+    clean.write_text("\n".join(lines))
+    saved.write_bytes("\r\n \r\n".join(["", *lines, ""]).encode(encoding))
+    assert trit("eval", "print", saved).stdout == trit("eval", "print", clean).stdout
+    for text in json.dumps(cases), json.dumps(cases, indent=2), json.dumps(cases[0], indent=2):
+        saved.write_bytes(text.encode(encoding))
+        assert "one object a line" in trit.refuses("eval", "print", saved)
+
+
 def test_the_key_is_sent_and_never_kept(desk):
     key, suite = "sk-0123456789", desk.suite(YES, YES, YES)
     desk.model.say("yes", (400, f"bad request from {key}"), (401, json.dumps({"error": f"{key} is wrong"})))
-    error = desk.trit.refuses(*desk.command(suite), env={"TRIT_API_KEY": key})
+    file = desk.receipt.with_name("key.txt")
+    file.write_text(f"\ufeff{key}\r\n")
+    error = desk.trit.refuses(*desk.command(suite), "--api-key-file", file)
     assert "refuses access (HTTP 401); check --api-key" in error
     assert desk.model.authorization == f"Bearer {key}"
     assert key not in desk.receipt.read_text() + error

@@ -1,4 +1,4 @@
-"""trit launch. Codex is the real program; the other agents are stand-ins that record how they were started."""
+"""trit launch. The agents are stand-ins that record how they were started; test_real_agents.py has real ones."""
 
 import fcntl
 import json
@@ -14,9 +14,8 @@ import tomllib
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import codex_cli_bin
 import pytest
-from clients import write_puppet, xml_call
+from clients import write_puppet
 
 ODD_NAME = "o\"d\\d $(x) 'é' {env:HOME}#1"
 
@@ -25,21 +24,34 @@ import json, os, pathlib, re, signal, sys, urllib.request
 
 if sys.argv[1:] == ["--version"]:
     sys.exit(print(os.environ.get("VERSION", "1.18.0")))
-home = os.environ.get("CODEX_HOME") or os.environ.get("PI_CODING_AGENT_DIR")
-files = {path.name: path.read_text() for path in pathlib.Path(home).iterdir() if path.is_file()} if home else {}
-files.pop("server.log", None)
-url = re.search(r"http://127.0.0.1:\\d+", str([files, os.environ]))[0]
+home = os.environ.get("PI_CODING_AGENT_DIR")
+folder = pathlib.Path(sys.argv[sys.argv.index("--settings") + 1]).parent if "--settings" in sys.argv else home
+paths = [path for path in pathlib.Path(folder).rglob("*") if path.is_file()] if folder else []
+files = {path.name: path.read_text() for path in paths if path.name != "server.log"}
+modes = {path.name: path.stat().st_mode & 0o777 for path in [*paths, pathlib.Path(folder or ".")]}
+told = str([files, os.environ, sys.argv])
+url, key = re.search(r"http://127.0.0.1:\\d+", told)[0], re.search(r"[0-9a-f]{64}", told)[0]
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+def post(path, body, key):
+    headers = {"Content-Type": "application/json"} | ({"x-api-key": key} if key else {})
+    try:
+        return json.load(opener.open(urllib.request.Request(url + path, body and json.dumps(body).encode(), headers)))
+    except urllib.error.HTTPError as error:
+        return error.code
 
 def ask():
-    body = json.dumps({"model": "any", "messages": [{"role": "user", "content": "Hi"}]}).encode()
-    request = urllib.request.Request(url + "/v1/messages", body, {"Content-Type": "application/json"})
-    return json.load(urllib.request.urlopen(request))["content"][0]["text"]
+    body = {"model": "any", "messages": [{"role": "user", "content": "Hi"}]}
+    return post("/v1/messages", body, key)["content"][0]["text"]
 
 if home:
     pathlib.Path(home, "sessions", "kept").write_text("a conversation")
+    pathlib.Path(home, "settings.json").write_text("{}")
 if "WAIT" in os.environ:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 seen = {"pid": os.getpid(), "arguments": sys.argv[1:], "env": dict(os.environ), "files": files, "url": url}
+seen |= {"key": key, "modes": modes, "props": post("/props", None, key)}
+seen["strangers"] = [post("/shutdown", {"a": 1}, other) for other in (None, "trit", "mine")]
 print(json.dumps(seen | {"reply": ask()}), flush=True)
 if "WAIT" in os.environ:
     signal.sigwait([signal.SIGINT])
@@ -68,10 +80,11 @@ def home(trit, tmp_path):
 
 @pytest.fixture
 def launch(trit, model, home):
-    def run(agent, *arguments, context=8192, **kwargs):
-        done = trit("launch", agent, model, "-t", 1, "-c", context, "--", *arguments, **kwargs)
+    def run(agent, *arguments, context=8192, options=(), **kwargs):
+        done = trit("launch", agent, model, "-t", 1, "-c", context, *options, "--", *arguments, **kwargs)
         seen = json.loads(done.stdout)
         assert seen["reply"] == "Hello." and "/v1/messages" not in done.stderr
+        assert seen["strangers"] == [401] * 3 and seen["key"] not in str(seen["arguments"]) + done.stderr
         assert_all_gone(seen, home)
         return seen | {"stderr": done.stderr}
 
@@ -89,13 +102,17 @@ def assert_all_gone(seen, home):
 
 
 def test_opencode(launch):
-    users = {"permission": {"bash": "ask"}, "model": "a/b", "provider": {"other": {}}}
+    users = {"permission": {"bash": "ask"}, "model": "a/b", "provider": {"other": {}}, "share": "auto"}
+    users |= {"agent": {"plan": {"model": "a/b", "prompt": "Mine."}}, "enabled_providers": ["other"]}
     seen = launch("opencode", "run", "a b", env={"OPENCODE_CONFIG_CONTENT": json.dumps(users)})
     config, id = json.loads(seen["env"]["OPENCODE_CONFIG_CONTENT"]), ODD_NAME.translate(str.maketrans("{}#", "___"))
     assert seen["arguments"] == ["run", "--model", f"trit/{id}", "a b"]
     assert config["model"] == config["small_model"] == f"trit/{id}"
     assert config["permission"] == users["permission"] and "other" in config["provider"]
+    assert config["agent"]["plan"] == {"model": f"trit/{id}", "prompt": "Mine."}
+    assert (config["enabled_providers"], config["share"], config["tools"]["websearch"]) == (["trit"], "disabled", False)
     provider = config["provider"]["trit"]
+    assert provider["options"]["apiKey"] == seen["key"]
     assert (provider["npm"], provider["options"]["baseURL"]) == ("@ai-sdk/openai-compatible", seen["url"] + "/v1")
     assert provider["models"][id]["limit"] == {"context": 8192, "output": 2048}
     assert provider["models"][id]["attachment"] is False
@@ -117,13 +134,48 @@ def test_pi(launch, home):
     assert (home / ".local/state/trit/pi/sessions/kept").read_text() == "a conversation"
 
 
+@pytest.mark.parametrize("place", [".pi/agent", "elsewhere"])
+def test_pi_keeps_what_is_the_users(launch, home, place):
+    mine = {"AGENTS.md": "Be brief.", "settings.json": '{"theme": "x"}', "gate.ts": "// An extension."}
+    foreign = {"auth.json": '{"other": "token"}', "models.json": '{"providers": {"trit": {}}}'}
+    (home / place).mkdir(parents=True)
+    for name, text in (mine | foreign).items():
+        (home / place / name).write_text(text)
+    seen = launch("pi", env={"PI_CODING_AGENT_DIR": "~/elsewhere" if place == "elsewhere" else None})
+    assert seen["key"] in seen["files"].pop("models.json") and seen["files"] == mine
+    assert (seen["modes"]["models.json"], seen["modes"]["run-1"]) == (0o600, 0o700)
+    assert {path.name: path.read_text() for path in (home / place).iterdir()} == mine | foreign
+
+
+def test_only_the_key_differs_between_launches(launch):
+    first, second = (launch("claude", env={"TRIT_API_KEY": "mine", "TRIT_ADMIN_KEY": "mine"}) for _ in range(2))
+    assert first["key"] != second["key"] and first["arguments"] == second["arguments"]
+
+
+def test_the_server_gets_every_option(launch, tmp_path):
+    options = ["--temp=0.25", "-np", 3, "-fa", "--alias", "-x", "--chat-template-file", tmp_path / "mine.jinja"]
+    (tmp_path / "mine.jinja").write_text("<|im_start|>assistant\n")
+    props = launch("pi", options=[*options, "-ngl", 0, "--device", "vulkan:99"])["props"]
+    assert (props["total_slots"], props["model_alias"], props["chat_template"]) == (3, "-x", "<|im_start|>assistant\n")
+    assert props["default_generation_settings"]["params"]["temperature"] == 0.25
+
+
+def test_a_star_keeps_every_proxy_away(launch):
+    env = launch("codex", env={"no_proxy": "*", "HTTP_PROXY": "http://proxy.invalid"})["env"]
+    assert env["NO_PROXY"] == "*" and "HTTP_PROXY" not in env
+
+
 @pytest.mark.parametrize("context", [32768, 65536])
 def test_claude(launch, context):
-    seen = launch("claude", context=context, env={"ANTHROPIC_API_KEY": "made-up", "NO_PROXY": "example.test"})
-    env = seen["env"]
-    assert "ANTHROPIC_API_KEY" not in env and env["ANTHROPIC_AUTH_TOKEN"] and env["ANTHROPIC_BASE_URL"] == seen["url"]
+    clouds = ["BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "GATEWAY"]
+    foreign = {f"CLAUDE_CODE_USE_{cloud}": "1" for cloud in clouds} | {"ANTHROPIC_API_KEY": "made-up"}
+    seen = launch("claude", context=context, env=foreign | {"NO_PROXY": "example.test"})
+    env, block = seen["env"], json.loads(seen["files"]["settings.json"])["env"]
+    assert not foreign.keys() & env.keys() and foreign.keys() <= block.keys()
+    assert block == {name: env.get(name, "") for name in block} and seen["modes"]["settings.json"] == 0o600
+    assert env["ANTHROPIC_AUTH_TOKEN"] == seen["key"] and env["ANTHROPIC_BASE_URL"] == seen["url"]
     models = [value for name, value in env.items() if name.endswith("_MODEL")]
-    assert models == [ODD_NAME] * 5
+    assert models == [ODD_NAME] * 6
     assert (env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"], env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"]) == (
         str(context),
         str(context // 4),
@@ -132,19 +184,24 @@ def test_claude(launch, context):
     assert ("first prompt" in seen["stderr"]) == (context < 65536)
 
 
-def test_codex_configuration_is_private(launch, home):
-    users = home / ".codex" / "config.toml"
-    users.parent.mkdir()
-    users.write_text('model = "mine"\n')
-    seen = launch("codex", "exec", env={"CODEX_HOME": users.parent, "STATUS": 7}, status=7)
-    config = tomllib.loads(seen["files"]["config.toml"])
-    assert (config["model"], config["model_provider"], config["model_context_window"]) == (ODD_NAME, "trit", 8192)
-    provider = config["model_providers"]["trit"]
-    assert (provider["base_url"], provider["wire_api"]) == (
-        seen["url"] + "/v1",
-        "responses",
-    ) and "env_key" not in provider
-    assert list(users.parent.iterdir()) == [users] and users.read_text() == 'model = "mine"\n'
+def test_codex(launch, home):
+    seen = launch("codex", "exec", env={"CODEX_HOME": home, "STATUS": 7}, status=7)
+    *flags, last = seen["arguments"]
+    assert set(flags[::2]) == {"-c"} and last == "exec" and seen["env"]["CODEX_HOME"] == str(home)
+    config = tomllib.loads("\n".join(flags[1::2]))
+    assert (config["model"], config["model_context_window"]) == (ODD_NAME, 8192)
+    provider = config["model_providers"][config["model_provider"]]
+    assert (provider["base_url"], provider["wire_api"]) == (seen["url"] + "/v1", "responses")
+    assert seen["env"][provider["env_key"]] == seen["key"]
+
+
+def test_codex_is_not_started_if_its_dotenv_would_use_a_proxy(trit, launch, model, home):
+    (home / ".codex").mkdir()
+    for line in "NO_PROXY=", 'export no_proxy = "localhost" # 127.0.0.1', "NO_PROXY=127.0.0.10":
+        (home / ".codex/.env").write_text(f"A=b\r\n{line}")
+        assert ".env: its NO_PROXY lacks 127.0.0.1" in trit.refuses("launch", "codex", model, "-t", 1)
+    (home / ".codex/.env").write_text("# NO_PROXY=\r\n\r\nNO_PROXY='localhost, 127.0.0.1'\r\n")
+    launch("codex")
 
 
 def start_waiting(trit, model, **kwargs):
@@ -165,6 +222,15 @@ def test_a_signal_goes_to_the_agent(trit, model, home, number, status):
         process.send_signal(number)
         assert process.wait(120) == status
     assert_all_gone(seen, home)
+
+
+def test_two_launches_have_a_folder_each(trit, model, home):
+    started = [start_waiting(trit, model, stdin=subprocess.DEVNULL) for _ in range(2)]
+    for process, _ in started:
+        with process:
+            process.send_signal(signal.SIGINT)
+            assert (process.stdout.read(), process.wait(120)) == (b"Hello.\n", 0)
+    assert [Path(seen["env"]["PI_CODING_AGENT_DIR"]).name for _, seen in started] == ["run-1", "run-2"]
 
 
 def test_ctrl_c_spares_the_server(trit, model, home):
@@ -217,46 +283,3 @@ def test_the_default_model_is_the_largest_downloaded(trit, home):
         os.truncate(blob, file["size"])
         link.symlink_to(f"../../blobs/{blob.name}")
     assert "Bonsai-4B-Q1_0.gguf" in trit.refuses("launch", "pi")
-
-
-@pytest.fixture
-def codex(trit, tmp_path):
-    """Runs the real one in tmp_path/scratch, with nothing but a private home, and gives its events."""
-    for name in "home", "scratch":
-        (tmp_path / name).mkdir()
-    trit.env = {"HOME": str(tmp_path / "home"), "PATH": f"{codex_cli_bin.bundled_codex_path().parent}:/usr/bin:/bin"}
-
-    def run(ours, its, status=0):
-        common = ["exec", "--strict-config", "--json", "--skip-git-repo-check", "--sandbox", "workspace-write"]
-        done = trit("launch", "codex", *ours, "--", *common, *its, cwd=tmp_path / "scratch", status=status)
-        return [json.loads(line) for line in done.stdout.splitlines()]
-
-    return run
-
-
-@pytest.mark.slow
-def test_the_real_codex_completes_a_turn_with_a_tool_call(codex, tmp_path):
-    model = write_puppet(
-        tmp_path / "puppet.gguf",
-        "qwen3.6",
-        "A file is wanted.\n</think>\n\n" + xml_call("exec_command", cmd="echo made > note.txt"),
-        None,
-        "It worked!\n</think>\n\nThe note is written.",
-    )
-    # A puppet takes a token for each byte, and Codex's whole first prompt has 40,000.
-    (tmp_path / "brief.md").write_text("Be brief.")
-    shorter = ["-c", f"model_instructions_file={tmp_path / 'brief.md'}", "-c", "skills.include_instructions=false"]
-    events = codex([model], [*shorter, "--disable", "multi_agent", "--disable", "goals", "Write a note."])
-    items = {event["item"]["type"]: event["item"] for event in events if event["type"] == "item.completed"}
-    assert items["command_execution"]["exit_code"] == 0 and (tmp_path / "scratch/note.txt").read_text() == "made\n"
-    assert items["agent_message"]["text"] == "The note is written."
-    usage = events[-1]["usage"]
-    assert events[-1]["type"] == "turn.completed" and usage["cached_input_tokens"] > usage["input_tokens"] * 0.45
-    home = tmp_path / "home"
-    assert not (home / ".codex").exists() and list(home.glob(".local/state/trit/codex/sessions/**/*.jsonl"))
-
-
-@pytest.mark.slow
-def test_the_real_codex_understands_that_its_whole_prompt_overflows(codex, model):
-    last = codex([model, "-c", 32768], ["Hi"], status=1)[-1]
-    assert last["type"] == "turn.failed" and "ran out of room" in last["error"]["message"]

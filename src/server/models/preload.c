@@ -35,11 +35,9 @@ static void on_wake(evutil_socket_t fd, short what, void *preload)
         timer_start(p->wake, RETRY_SECONDS);
         return;
     }
-    bool first = !p->recovering;
-    struct trit_error error = r->error;
+    if (!p->recovering)
+        p->on_first(p->user, r->model, failed ? &r->error : NULL);
     let_go(p);
-    if (first)
-        p->on_first(p->user, failed ? &error : NULL);
 }
 
 void preload_first(struct preload *p, struct model_entry *m)

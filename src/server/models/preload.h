@@ -9,7 +9,7 @@
 struct preload {
     struct reservations *reservations;
     /* Gets the outcome of the first model's load: NULL, or why it failed. */
-    void (*on_first)(void *user, const struct trit_error *error);
+    void (*on_first)(void *user, const struct model_entry *m, const struct trit_error *error);
     void *user;
 
     struct event *wake;

@@ -59,8 +59,9 @@ static int collect(void *body, const struct reply *reply, struct span data, stru
 
 static int fail_key(const struct eval_client *c, long status, struct trit_error *err)
 {
-    return fail(err, TRIT_E_NETWORK, "%s: refuses access (HTTP %ld); %s --api-key or TRIT_API_KEY",
-                c->base.data, status, c->key ? "check" : "set");
+    return fail(err, TRIT_E_NETWORK,
+                "%s: refuses access (HTTP %ld); %s --api-key or --api-key-file", c->base.data,
+                status, c->key ? "check" : "set");
 }
 
 /* *out is NULL unless the reply is a success, and JSON. */

@@ -6,6 +6,8 @@
 #include "base/os/os.h"
 #include "base/utf8.h"
 
+#define ONE_A_LINE "the file takes one object a line"
+
 struct span span_take_line(struct span *text)
 {
     const char *end = memchr(text->data, '\n', text->size);
@@ -69,6 +71,12 @@ static int take_line(struct span line, size_t flags, line_fn *fn, void *user,
     line = span_trim(line);
     if (!line.size)
         return 0;
+    if (span_starts(line, "["))
+        return fail(err, TRIT_E_FORMAT,
+                    "not a JSON object, but an array; " ONE_A_LINE ", as jq -c '.[]' writes them");
+    if (span_equals(line, "{"))
+        return fail(err, TRIT_E_FORMAT,
+                    "the object goes on past its line; " ONE_A_LINE ", as jq -c . writes them");
     json_t *object;
     int rc = json_parse(line, flags | JSON_REJECT_DUPLICATES, &object, err);
     if (!rc)

@@ -193,3 +193,17 @@ int summary_make(json_t **out, const struct receipt *r, bool in_full, struct tri
     *out = rc ? NULL : summary;
     return rc;
 }
+
+int summary_make_all(json_t **out, const struct receipt *receipts, size_t count, bool in_full,
+                     struct trit_error *err)
+{
+    *out = json_array();
+    int rc = 0;
+    for (size_t i = 0; !rc && i < count; i++) {
+        json_t *summary;
+        rc = summary_make(&summary, &receipts[i], in_full, err);
+        if (!rc)
+            rc = add_item(*out, summary, err);
+    }
+    return rc;
+}

@@ -22,5 +22,8 @@ extern const struct measure measures[N_MEASURES];
  *                  only if `in_full`
  */
 int summary_make(json_t **out, const struct receipt *r, bool in_full, struct trit_error *err);
+/* Makes an array of them, which the caller frees, even after a failure. */
+int summary_make_all(json_t **out, const struct receipt *receipts, size_t count, bool in_full,
+                     struct trit_error *err);
 
 #endif

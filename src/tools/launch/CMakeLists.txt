@@ -1,0 +1,1 @@
+trit_layer(launch USES console hub)

@@ -1,0 +1,113 @@
+/* Codex. It runs in the user's own CODEX_HOME, and -c options, which outrank every configuration
+ * file and profile, choose the provider. */
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "tools/launch/agent.h"
+
+/* Codex merges tables, so a provider of the user's own named "trit" would add its headers to ours.
+ */
+#define PROVIDER "trit_launch"
+#define KEY_VARIABLE "TRIT_LAUNCH_KEY"
+
+#define add_setting(flags, ...) (string_list_add(flags, "-c"), string_list_add(flags, __VA_ARGS__))
+
+enum { MAX_DOTENV = 1 << 20 };
+
+static const char *const FIXED[] = {
+    "model_provider=\"" PROVIDER "\"",
+    "web_search=\"disabled\"",
+    "cli_auth_credentials_store=\"ephemeral\"", /* The user's login is then not read. */
+    "check_for_update_on_startup=false",
+    "analytics.enabled=false",
+    "feedback.enabled=false",
+    "otel.log_user_prompt=false",
+    "otel.exporter=\"none\"", /* Its events quote the tools' arguments and output. */
+    "features.apps=false",
+    "features.image_generation=false",
+    "features.remote_plugin=false",
+    "features.daemon_auto_start=false",
+    "features.shell_snapshot=false", /* A snapshot would put the key in a file. */
+};
+
+static void append_toml_string(struct bytes *out, const char *text)
+{
+    bytes_puts(out, "\"");
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        if (*c < ' ' || *c == 0x7f || *c == '"' || *c == '\\')
+            bytes_printf(out, "\\u%04X", *c);
+        else
+            bytes_append(out, c, 1);
+    bytes_puts(out, "\"");
+}
+
+/* Cuts up a line of a .env file, and tells whether it sets no_proxy to a list without our address.
+ */
+static bool drops_our_address(char *line)
+{
+    static const char blanks[] = " \t\r", separators[] = " \t\r,=\"'";
+    line += strspn(line, blanks);
+    if (!strncmp(line, "export ", strlen("export ")))
+        line += strlen("export ") + strspn(line + strlen("export "), blanks);
+    line[strcspn(line, "#")] = '\0';
+    size_t size = strcspn(line, separators);
+    if (!span_equals((struct span){line, size}, "NO_PROXY") &&
+        !span_equals((struct span){line, size}, "no_proxy"))
+        return false;
+    for (; size; size = strcspn(line, separators)) {
+        if (span_equals((struct span){line, size}, AGENT_HOST))
+            return false;
+        line += size + strspn(line + size, separators);
+    }
+    return true;
+}
+
+/* Codex lays its .env file over the environment, and no option outranks that. */
+static int check_dotenv(struct trit_error *err)
+{
+    char *home;
+    int rc = agent_home(&home, "CODEX_HOME", ".codex", err);
+    char *path = !rc && home ? path_join(home, ".env") : NULL;
+    struct bytes text = {0};
+    if (!rc && home)
+        rc = path ? file_read_text(path, MAX_DOTENV, &text, err) : fail_nomem(err);
+    for (size_t at = 0, size; !rc && at < text.size; at += size + 1) {
+        size = strcspn(text.data + at, "\n");
+        text.data[at + size] = '\0';
+        if (drops_our_address(text.data + at))
+            rc = fail(err, TRIT_E_FORMAT,
+                      "%s: its NO_PROXY lacks " AGENT_HOST
+                      ", so prompts could go to a proxy; add that address",
+                      path);
+    }
+    bytes_free(&text);
+    free(path);
+    free(home);
+    return rc == TRIT_E_NOT_FOUND ? 0 : rc;
+}
+
+static int configure(struct agent_setup *s, struct trit_error *err)
+{
+    struct bytes model = {0};
+    append_toml_string(&model, s->server->model);
+    if (model.failed) {
+        bytes_free(&model);
+        return fail_nomem(err);
+    }
+    struct string_list *flags = &s->flags;
+    add_setting(flags, "model=%s", model.data);
+    add_setting(flags, "review_model=%s", model.data);
+    add_setting(flags, "model_context_window=%zu", s->server->window);
+    add_setting(flags,
+                "model_providers." PROVIDER "={name=\"trit\", base_url=\"%s/v1\", "
+                "wire_api=\"responses\", env_key=\"" KEY_VARIABLE "\", "
+                "stream_idle_timeout_ms=" AGENT_PATIENCE_MS "}",
+                s->server->url);
+    for (size_t i = 0; i < COUNT_OF(FIXED); i++)
+        add_setting(flags, "%s", FIXED[i]);
+    string_list_add(&s->environment, KEY_VARIABLE "=%s", s->server->key.text);
+    bytes_free(&model);
+    return check_dotenv(err);
+}
+
+const struct agent agent_codex = {.name = "codex", .configure = configure};
