@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from served import until
 from test_trained import GREEDY
 
 LAVAPIPE = Path(f"/usr/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json")
@@ -66,3 +67,19 @@ def test_the_server_counts_a_gpu_that_shares_the_hosts_memory_against_both(serve
     ample = serve(*command, env=env)
     ample.wait_for_log("loaded .* on llvmpipe")
     assert ample.metrics()["trit:memory_budget_bytes"] <= 2 << 30
+
+
+@pytest.mark.release
+@needs_lavapipe
+def test_a_server_loads_its_model_again_when_the_device_is_lost(trit, serve, fixtures, tmp_path):
+    loss, body = tmp_path / "loss", {"prompt": "one", "temperature": 0, "n_predict": 2}
+    env = {"LD_LIBRARY_PATH": Path(trit.path).with_name("losing-loader"), "TRIT_TEST_LOSS": loss}
+    env |= {"VK_ICD_FILENAMES": LAVAPIPE, "GALLIVM_PERF": "nopt"}
+    server = serve(fixtures / "chat" / "tiny.gguf", "--device", "vulkan", "--no-warmup", env=env)
+    before = server.ask("/completion", **body)["content"]
+    loss.touch()
+    assert server.post("/completion", body).status >= 500
+    assert server.get("/health").status == 503
+    loss.unlink()
+    until(lambda: server.get("/health").status == 200)
+    assert server.ask("/completion", **body)["content"] == before

@@ -88,6 +88,14 @@ def test_a_long_enum_fits(serve, model):
     assert json.loads(reply["content"]) in values
 
 
+@pytest.mark.release
+def test_pages_that_the_cache_gives_up_go_back_to_the_system(serve, fixtures):
+    server = serve(fixtures / "dense-1bit-Q1_0.gguf", "--memory-limit", LIMIT - 8, "--spec", "off")
+    with within_limit(server), ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda i: server.ask("/completion", prompt=[i] * 400, n_predict=2), range(64)))
+    assert server.metrics()["trit:cache_tokens"] < 64 * 400
+
+
 def test_stored_items_take_a_small_part_of_the_memory(serve, tmp_path):
     model = write_puppet(tmp_path / "puppet.gguf", "qwen2.5", "".join(f"{i} " for i in range(12_000)))
     server, path = serve(model, "--memory-limit", LIMIT, "--temp", 0), PATHS["responses"]

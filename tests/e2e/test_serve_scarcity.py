@@ -1,4 +1,4 @@
-"""Fails each allocation of a request in turn, in a running server, with tests/scarcity preloaded."""
+"""A running server with tests/scarcity preloaded: allocations fail, or memory or the disk is short."""
 
 import ctypes
 import http.client
@@ -9,18 +9,18 @@ from pathlib import Path
 import pytest
 from clients import PATHS, body_for
 from conftest import ROOT
-from served import RUNNING, WAITING
+from served import RUNNING, WAITING, until
 
 VARYING = ("id", "item_id", "created", "created_at", "completed_at", "timings", "usage")
 
 
 class Scarcity(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("countdown", "lasting", "failures"))
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("countdown", "lasting", "failures", "free_memory", "free_disk"))
 
 
 @pytest.fixture
-def starved(trit, serve, fixtures, tmp_path):
-    """A server, and the struct that steers its allocator."""
+def scarcity(trit, tmp_path):
+    """A server's environment, and the struct that steers it."""
     path = tmp_path / "scarcity"
     path.write_bytes(bytes(Scarcity()))
     with path.open("r+b") as file:
@@ -30,6 +30,12 @@ def starved(trit, serve, fixtures, tmp_path):
         "TRIT_SCARCITY": path,
         "ASAN_OPTIONS": trit.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
     }
+    return env, control
+
+
+@pytest.fixture
+def starved(serve, fixtures, scarcity):
+    env, control = scarcity
     return serve(fixtures / "chat" / "tiny.gguf", "--temp", 9, "--seed", 1, "--timeout", 1, env=env), control
 
 
@@ -93,3 +99,30 @@ def test_no_part_of_a_request_is_lost(starved, protocol, stride):
 @pytest.mark.parametrize("stream", [False, True])
 def test_no_log_probability_is_lost(starved, path, stream):
     sweep(*starved, path, {"prompt": "Hi", "max_tokens": 2, "logprobs": 1, "cache_prompt": False, "stream": stream}, 1)
+
+
+def test_the_context_follows_the_memory(serve, fixtures, scarcity):
+    env, control = scarcity
+    control.free_memory = 20 << 20
+    server = serve(fixtures / "hybrid-1bit-Q1_0.gguf", "--spec", "off", env=env)
+
+    def context():
+        return server.get("/props").json["default_generation_settings"]["n_ctx"]
+
+    short, full = context(), server.get("/v1/models").json["data"][0]["meta"]["n_ctx_train"]
+    body = {"prompt": [7] * short, "n_predict": 1}
+    assert short < full and server.post("/completion", body).status == 400
+    control.free_memory = 8 << 30
+    until(lambda: context() == full)
+    assert server.post("/completion", body).status == 200
+
+
+def test_the_cache_folder_leaves_its_disk_a_reserve(serve, fixtures, scarcity, tmp_path):
+    env, control = scarcity
+    for gibibytes, saves in [(1, False), (3, True)]:
+        control.free_disk = gibibytes << 30
+        server = serve(fixtures / "dense-1bit-Q1_0.gguf", "--cache-dir", tmp_path / "cache", env=env)
+        server.ask("/completion", prompt=[7] * 200, n_predict=1)
+        server.stop()
+        assert any((tmp_path / "cache").glob("*.p*")) == saves
+        assert any("nearly full" in line for line in server.log) != saves

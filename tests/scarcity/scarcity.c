@@ -4,10 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #pragma GCC visibility push(default)
@@ -113,4 +116,36 @@ int pthread_getattr_np(pthread_t th, pthread_attr_t *attr)
     int rc = real_getattr(th, attr);
     exempt = false;
     return rc;
+}
+
+/* What the system says that it has */
+
+static int open_meminfo(int64_t bytes)
+{
+    const int fd = memfd_create("meminfo", MFD_CLOEXEC);
+    dprintf(fd, "MemAvailable: %lld kB\n", (long long)bytes / 1024);
+    lseek(fd, 0, SEEK_SET);
+    return fd;
+}
+
+int open64(const char *file, int oflag, ...)
+{
+    va_list args;
+    va_start(args, oflag);
+    const bool creates = oflag & O_CREAT || (oflag & O_TMPFILE) == O_TMPFILE;
+    const mode_t mode = creates ? va_arg(args, mode_t) : 0;
+    va_end(args);
+    if (scarcity->free_memory && !strcmp(file, "/proc/meminfo"))
+        return open_meminfo(scarcity->free_memory);
+    NEXT(open64, file, oflag, mode);
+}
+
+int statvfs64(const char *file, struct statvfs64 *buf)
+{
+    if (!scarcity->free_disk) {
+        NEXT(statvfs64, file, buf);
+    }
+    *buf = (struct statvfs64){
+        .f_frsize = 1024, .f_blocks = 100 << 20, .f_bavail = (uint64_t)scarcity->free_disk / 1024};
+    return 0;
 }

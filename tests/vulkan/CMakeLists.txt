@@ -19,6 +19,14 @@ if(NOT TRIT_LAVAPIPE)
   return()
 endif()
 
+# tests/e2e/test_gpu.py puts this in the program's way.
+find_library(TRIT_VULKAN_LOADER libvulkan.so.1 REQUIRED)
+add_library(losing_loader MODULE losing_loader.c)
+target_compile_definitions(losing_loader PRIVATE REAL_LOADER="${TRIT_VULKAN_LOADER}")
+target_link_libraries(losing_loader PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(losing_loader PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/losing-loader)
+
 # Compiling shaders takes most of the time, and less without LLVM's optimiser.
 set(environment
     GALLIVM_PERF=nopt LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt
