@@ -152,6 +152,21 @@ def test_a_strict_call_that_opens_in_mid_line_is_held_too(says, template, call):
     assert (choice["message"]["content"], choice["finish_reason"]) == (prose, "tool_calls")
 
 
+@pytest.mark.parametrize(("template", "call"), [("qwen3.6", xml_call), ("qwen2.5", json_call)])
+def test_a_custom_tools_regex_is_enforced_and_its_lark_is_not(says, template, call):
+    server = says(template, ("Hm.\n</think>\n\n" if template == "qwen3.6" else "") + call("paint", input="purple"))
+
+    def ask_with(syntax, definition):
+        form = {"type": "grammar", "syntax": syntax, "definition": definition}
+        tools = [{"type": "custom", "name": "paint", "format": form}]
+        return server.post("/v1/responses", {"input": "Go.", "tools": tools, "parallel_tool_calls": False})
+
+    held, free = ask_with("regex", "red|green").json, ask_with("lark", 'start: "red"').json
+    assert held["output"][-1]["input"] in ("red", "green") and "notices" not in held
+    assert free["output"][-1]["input"] == "purple" and "not enforced" in free["notices"][0]["message"]
+    assert ask_with("regex", r"(a)\1").status == 400
+
+
 def test_json_within_a_string_is_said_not_to_be_enforced(walker):
     schema = pydantic.create_model("Holder", numbers=pydantic.Json[list[int]]).model_json_schema()
     tools = [{"type": "function", "function": {"name": "f", "parameters": schema, "strict": True}}]

@@ -15,7 +15,9 @@ VARYING = ("id", "item_id", "created", "created_at", "completed_at", "timings", 
 
 
 class Scarcity(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("countdown", "lasting", "failures", "free_memory", "free_disk"))
+    _fields_ = tuple(
+        (name, ctypes.c_int64) for name in ("countdown", "lasting", "failures", "free_memory", "free_disk")
+    )
 
 
 @pytest.fixture

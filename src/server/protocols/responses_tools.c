@@ -10,15 +10,26 @@ struct tool_reader {
     struct span preface; /* what the namespace says of itself, until its first tool has shown it */
 };
 
-/* A custom tool's grammar is shown to the model, and not enforced. */
+/* A custom tool's grammar is enforced if it is a regular expression. One in Lark's notation is only
+ * shown to the model: it cannot be refused, since Codex has one in every request. */
+static bool has_regex(const json_t *tool)
+{
+    return field_is(tool, "format.syntax", "regex");
+}
+
 static json_t *custom_as_function(const json_t *tool)
 {
     const char *grammar = json_string_value(field_get(tool, "format.definition"));
-    json_t *about = grammar ? json_sprintf("Raw text that follows this grammar:\n%s", grammar)
-                            : json_string("Raw text.");
-    return json_pack("{sO* s{ss s{s{ss so}} s[s]}}", "description", field_get(tool, "description"),
-                     "parameters", "type", "object", "properties", CUSTOM_TOOL_INPUT, "type",
-                     "string", "description", about, "required", CUSTOM_TOOL_INPUT);
+    const bool strict = grammar && has_regex(tool);
+    json_t *input = json_pack("{ss so}", "type", "string", "description",
+                              grammar && !strict
+                                  ? json_sprintf("Raw text that follows this grammar:\n%s", grammar)
+                                  : json_string("Raw text."));
+    if (strict)
+        input = json_put(input, "pattern", json_sprintf("^(?:%s)$", grammar));
+    return json_pack("{sO* sb s{ss s{so} s[s]}}", "description", field_get(tool, "description"),
+                     "strict", strict, "parameters", "type", "object", "properties",
+                     CUSTOM_TOOL_INPUT, input, "required", CUSTOM_TOOL_INPUT);
 }
 
 /* A search may find a tool that is known already. */
@@ -43,7 +54,7 @@ static int read_callable(struct tool_reader *r, json_t *tool, const char *type,
 {
     const char *name = TOOL_SEARCH;
     int rc = strcmp(type, TOOL_SEARCH) ? field_name(tool, "name", &name, err) : 0;
-    if (!rc && field_get(tool, "format.definition"))
+    if (!rc && field_get(tool, "format.definition") && !has_regex(tool))
         rc = exchange_not_honoured(r->x, err,
                                    "tools: the grammar of '%.64s' is shown to the model, "
                                    "and not enforced",
