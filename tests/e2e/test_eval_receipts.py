@@ -95,7 +95,7 @@ def test_scores_are_recomputed_from_the_replies(desk):
 
 
 def test_a_receipt_of_version_1_opens(trit, tmp_path):
-    """SmolLM2's run of the quick suite, as docs/quality.md shows it."""
+    """SmolLM2's run of the quick suite, which docs/quality.md gives as a sample."""
     sample = DATA / "eval" / "receipt-v1.jsonl"
     header, *records = read_lines(sample)
     summary = json.loads(trit("eval", "score", sample, "--json").stdout)
