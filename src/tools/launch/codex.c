@@ -15,7 +15,6 @@
 enum { MAX_DOTENV = 1 << 20 };
 
 static const char *const FIXED[] = {
-    "model_provider=\"" PROVIDER "\"",
     "web_search=\"disabled\"",
     "cli_auth_credentials_store=\"ephemeral\"", /* The user's login is then not read. */
     "check_for_update_on_startup=false",
@@ -95,6 +94,7 @@ static int configure(struct agent_setup *s, struct trit_error *err)
         return fail_nomem(err);
     }
     struct string_list *flags = &s->flags;
+    add_setting(flags, "model_provider=\"" PROVIDER "\"");
     add_setting(flags, "model=%s", model.data);
     add_setting(flags, "review_model=%s", model.data);
     add_setting(flags, "model_context_window=%zu", s->server->window);
