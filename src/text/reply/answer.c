@@ -147,6 +147,12 @@ static bool seek_name(struct answer *a, struct scan *s)
 
 /* Finding calls */
 
+/* A second thought stays in the answer as text, but its calls are no more meant than the first's. */
+static bool is_quoted(const struct answer *a)
+{
+    return a->quotes.in_thought || quotes_cover_tag(&a->quotes);
+}
+
 static void enter_call(struct answer *a, struct scan *s, struct scan after_head,
                        struct call_head head)
 {
@@ -163,7 +169,7 @@ static void enter_call(struct answer *a, struct scan *s, struct scan after_head,
 
 static enum scan_match pass_quoted_tag(struct answer *a, const struct scan *s)
 {
-    enum scan_match match = scan_sees(s, PATTERNS(CALL_OPEN, "<function="));
+    enum scan_match match = scan_sees(s, PATTERNS(CALL_OPEN, FUNCTION_OPEN));
     if (match == MATCH_YES) {
         quotes_note_call(&a->quotes);
         a->quoted_a_call = true;
@@ -173,7 +179,7 @@ static enum scan_match pass_quoted_tag(struct answer *a, const struct scan *s)
 
 static enum scan_match open_call(struct answer *a, struct scan *s)
 {
-    if (quotes_cover_tag(&a->quotes))
+    if (is_quoted(a))
         return pass_quoted_tag(a, s);
     struct scan look = *s;
     struct call_head head;
@@ -209,7 +215,7 @@ static enum scan_match take_leftover(struct answer *a, struct scan *s)
     enum scan_match match = take_block_end(a, s);
     if (match == MATCH_NO)
         match = scan_take(
-            s, PATTERNS(FUNCTION_CLOSE, PARAMETER_CLOSE, "</think>", (CALL_OPEN " $")), NULL);
+            s, PATTERNS(FUNCTION_CLOSE, PARAMETER_CLOSE, THINK_CLOSE, (CALL_OPEN " $")), NULL);
     if (match == MATCH_NO && a->in_block)
         match =
             scan_take(s, PATTERNS("}", "]", ")", ",", "```", "</@>", ("<@> " CALL_CLOSE)), NULL);
@@ -229,7 +235,7 @@ static bool read_outside(struct answer *a, struct scan *s)
     }
     if (a->place == AFTER_CALL)
         match = take_leftover(a, s);
-    else if (a->in_block && *s->at == '<' && !quotes_cover_tag(&a->quotes))
+    else if (a->in_block && *s->at == '<' && !is_quoted(a))
         match = take_block_end(a, s);
     if (match == MATCH_NO && (a->place == AFTER_CALL || *s->at == '<'))
         match = open_call(a, s);
@@ -285,7 +291,7 @@ void answer_take_hidden(struct answer *a, struct span left, struct span text)
 /* Takes a call's tag that is not quoted, and the spaces after it. */
 static bool take_live_tag(const struct answer *a, struct scan *s)
 {
-    if (quotes_cover_tag(&a->quotes) || scan_take(s, PATTERNS(CALL_OPEN), NULL) != MATCH_YES)
+    if (is_quoted(a) || scan_take(s, PATTERNS(CALL_OPEN), NULL) != MATCH_YES)
         return false;
     while (s->at < s->end && is_blank(*s->at) && *s->at != '\n')
         s->at++;
@@ -305,6 +311,12 @@ bool answer_ends_in_tag(const struct answer *a, struct span left)
 {
     struct scan s = scan_of(left);
     return !answer_in_call(a, left) && take_live_tag(a, &s) && s.at == s.end;
+}
+
+bool answer_in_value(const struct answer *a)
+{
+    return a->place == IN_XML_CALL ? a->xml.in_value
+                                   : a->place == IN_JSON_CALL && a->json.reader.place == IN_STRING;
 }
 
 bool answer_failed(const struct answer *a)

@@ -45,6 +45,8 @@ void answer_take_hidden(struct answer *a, struct span left, struct span text);
 bool answer_in_call(const struct answer *a, struct span left);
 /* Whether that text is a call's tag in mid-line, which the next word may yet show to be prose. */
 bool answer_ends_in_tag(const struct answer *a, struct span left);
+/* Whether the last read stopped within an XML value or a JSON string. */
+bool answer_in_value(const struct answer *a);
 
 bool answer_failed(const struct answer *a);
 void answer_free(struct answer *a);

@@ -162,9 +162,10 @@ size_t reply_thought_ends_at(const struct reply *r, struct span bytes)
     for (size_t seen = r->input.size ? 0 : min_size(r->text.size, size - 1); seen; seen--)
         if (!memcmp(r->text.data + r->text.size - seen, THINK_CLOSE, seen) &&
             bytes.size >= size - seen && !memcmp(bytes.data, &THINK_CLOSE[seen], size - seen))
-            return size - seen;
+            return thought_would_end(&r->thought, span_of(""), span_of("")) ? size - seen : 0;
     const char *tag = memmem(bytes.data, bytes.size, THINK_CLOSE, size);
-    return tag ? (size_t)(tag - bytes.data) + size : 0;
+    const struct span before = {bytes.data, tag ? (size_t)(tag - bytes.data) : 0};
+    return tag && thought_would_end(&r->thought, bytes_span(&r->text), before) ? before.size + size : 0;
 }
 
 bool reply_in_character(const struct reply *r)

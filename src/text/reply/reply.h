@@ -30,7 +30,7 @@ struct reply_options {
     const char *const *stop_strings;
     size_t n_stop_strings;
     struct tools tools;
-    bool strict_thought; /* only its tag ends the block, and a call does not */
+    bool strict_thought; /* Only its tag ends the block, and a call does not. */
 };
 
 /* What one step released, valid until the next. */

@@ -12,7 +12,7 @@ static void take_reasoning(struct thought *t, struct scan *s)
 {
     struct span byte = scan_next(s, 1);
     quotes_feed(&t->quotes, byte);
-    t->no_calls_for -= t->no_calls_for > 0;
+    t->settled -= t->settled > 0;
     if (*byte.data == '\n') {
         t->newlines++;
         return;
@@ -25,7 +25,7 @@ static void take_reasoning(struct thought *t, struct scan *s)
 
 static enum scan_match sees_declared_call(struct thought *t, struct scan s)
 {
-    if (t->strict || t->no_calls_for || !json_array_size(t->tools.declared))
+    if (t->strict || !json_array_size(t->tools.declared))
         return MATCH_NO;
     enum scan_match match = call_take_block(&s);
     if (match == MATCH_YES && quotes_cover_tag(&t->quotes)) {
@@ -47,49 +47,70 @@ static void start_trial(struct thought *t)
         .parts = &t->trial_parts,
         .xml.value.bytes_reread = bytes_reread,
     };
-    t->tried = t->searched = 0;
+    t->tried = t->searched = t->tag_in_value = 0;
     t->ends_in_calls = true;
 }
 
-/* Returns where </think> starts in the text that is held, or NULL. */
-static const char *find_closing_tag(struct thought *t, const struct scan *s)
+/* Lets the trial read all that has been searched. Returns false if it meets prose. */
+static bool run_trial(struct thought *t, const struct scan *s, enum stream_state state)
 {
-    struct scan look = {s->at + t->searched, s->end, STREAM_OPEN};
-    enum scan_match match = MATCH_NO;
-    while (look.at < look.end &&
-           (*look.at != '<' || (match = scan_sees(&look, PATTERNS(THINK_CLOSE))) == MATCH_NO))
-        look.at++;
-    t->searched = (size_t)(look.at - s->at);
-    return match == MATCH_YES ? look.at : NULL;
+    struct scan look = {s->at + t->tried, s->at + t->searched, state};
+    bool only_calls = answer_read_only_calls(&t->trial, &look);
+    t->tried = (size_t)(look.at - s->at);
+    t->failed |= answer_failed(&t->trial);
+    parts_clear(&t->trial_parts);
+    return only_calls;
+}
+
+/* Whether the search is at the end of the thought. Models abandon calls halfway, so a </think>
+ * within a value is that too, if a blank line or a call follows it as in the templates. */
+static enum scan_match sees_end_in_trial(struct thought *t, const struct scan *s)
+{
+    const struct scan tag = {s->at + t->searched, s->end, s->state};
+    enum scan_match match = scan_sees(&tag, PATTERNS(THINK_CLOSE));
+    if (match != MATCH_YES || !answer_in_value(&t->trial))
+        return match;
+    match = scan_sees(&tag, PATTERNS(THINK_CLOSE "\n\n", THINK_CLOSE " " CALL_OPEN));
+    if (match == MATCH_NO && !t->tag_in_value)
+        t->tag_in_value = t->searched;
+    return match;
+}
+
+static enum scan_match give_up_trial(struct thought *t, size_t settled)
+{
+    t->settled = settled;
+    t->ends_in_calls = false;
+    return MATCH_NO;
 }
 
 /* Whether the reply ends with the calls that the scan is at. */
 static enum scan_match try_calls(struct thought *t, const struct scan *s)
 {
-    bool closed = find_closing_tag(t, s);
-    bool ended = !closed && s->state == STREAM_ENDED;
-    struct scan look = {s->at + t->tried, ended ? s->end : s->at + t->searched,
-                        ended ? STREAM_ENDED : STREAM_OPEN};
-    bool only_calls = answer_read_only_calls(&t->trial, &look);
-    t->tried = (size_t)(look.at - s->at);
-    t->failed |= answer_failed(&t->trial);
-    parts_clear(&t->trial_parts);
-    if (only_calls && !closed && s->state != STREAM_CUT)
-        return ended ? MATCH_YES : MATCH_LATER;
-    t->no_calls_for = only_calls ? t->searched : t->tried;
-    t->ends_in_calls = false;
-    return MATCH_NO;
+    for (;; t->searched++) {
+        const char *from = s->at + t->searched, *tag = memchr(from, '<', (size_t)(s->end - from));
+        t->searched = (size_t)((tag ? tag : s->end) - s->at);
+        if (!run_trial(t, s, STREAM_OPEN))
+            return give_up_trial(t, t->tried);
+        if (!tag)
+            break;
+        enum scan_match ends = sees_end_in_trial(t, s);
+        if (ends != MATCH_NO)
+            return ends == MATCH_YES ? give_up_trial(t, t->searched) : MATCH_LATER;
+    }
+    if (s->state != STREAM_ENDED)
+        return s->state == STREAM_OPEN ? MATCH_LATER : give_up_trial(t, t->searched);
+    if (t->tag_in_value && answer_in_value(&t->trial)) /* The call was abandoned after all. */
+        return give_up_trial(t, t->tag_in_value);
+    return run_trial(t, s, STREAM_ENDED) ? MATCH_YES : give_up_trial(t, t->tried);
 }
 
 /* Reading */
 
-/* A </think> in backticks is only mentioned. It still ends the thought in a code block, because
- * thoughts often leave one open. */
 static enum scan_match take_end(struct thought *t, struct scan *s)
 {
     if (!t->ends_in_calls) {
         enum scan_match match = scan_sees(s, PATTERNS(THINK_CLOSE));
-        if (match == MATCH_YES && !t->strict && quotes_span_just_opened(&t->quotes))
+        if (match == MATCH_YES && quotes_cover_thought_end(&t->quotes))
             match = MATCH_NO;
         if (match == MATCH_YES)
             s->at += strlen(THINK_CLOSE);
@@ -106,7 +127,7 @@ static enum scan_match take_end(struct thought *t, struct scan *s)
 bool thought_read(struct thought *t, struct scan *s)
 {
     while (s->at < s->end) {
-        enum scan_match ends = *s->at == '<' ? take_end(t, s) : MATCH_NO;
+        enum scan_match ends = *s->at == '<' && !t->settled ? take_end(t, s) : MATCH_NO;
         if (ends != MATCH_NO)
             return ends == MATCH_YES;
         take_reasoning(t, s);
@@ -120,6 +141,14 @@ bool thought_in_call(const struct thought *t, struct span left)
 {
     return t->ends_in_calls &&
            answer_in_call(&t->trial, (struct span){left.data + t->tried, left.size - t->tried});
+}
+
+bool thought_would_end(const struct thought *t, struct span left, struct span more)
+{
+    struct quotes quotes = t->quotes;
+    quotes_feed(&quotes, left);
+    quotes_feed(&quotes, more);
+    return !quotes_cover_thought_end(&quotes);
 }
 
 void thought_free(struct thought *t)

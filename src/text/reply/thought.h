@@ -2,7 +2,9 @@
  *
  * Everything up to </think> is reasoning, calls included: a model that goes on thinking after a
  * call has only considered it. But models also forget to close the block, so calls with which the
- * model ends its reply are meant. Text that may be such calls is held back until that is known. */
+ * model ends its reply are meant. Text that may be such calls is held back until that is known.
+ *
+ * A </think> that is quoted, or stands in a value of such a call, is text like any other. */
 #ifndef TRIT_TEXT_REPLY_THOUGHT_H
 #define TRIT_TEXT_REPLY_THOUGHT_H
 
@@ -11,18 +13,19 @@
 /* Starts zeroed but for the first three fields. */
 struct thought {
     struct tools tools;
-    bool strict;         /* The first </think> ends the thought, and nothing else does. */
+    bool strict;         /* Calls never end the thought. */
     struct parts *parts; /* The reasoning goes here. */
     bool failed;         /* Memory ran out. */
 
     size_t newlines; /* These are held back, and dropped if they end the thought. */
     struct quotes quotes;
-    size_t no_calls_for; /* This many bytes have been tried as calls, and are reasoning. */
+    size_t settled; /* This many bytes have been tried as calls, and are reasoning. */
 
     bool ends_in_calls; /* The scan waits at their start, while `trial` reads ahead. */
     struct answer trial;
     struct parts trial_parts;
-    size_t tried, searched; /* The bytes that `trial` has read, and those that hold no </think>. */
+    size_t tried, searched; /* The bytes that `trial` has read, and those that end no thought. */
+    size_t tag_in_value;    /* The first </think> within a value is at this offset, unless it is 0. */
 };
 
 /* Returns true once the thought has ended, with the scan at what follows it. Until then, what it
@@ -30,6 +33,8 @@ struct thought {
 bool thought_read(struct thought *t, struct scan *s);
 /* As answer_in_call(), for the calls that may end the thought. */
 bool thought_in_call(const struct thought *t, struct span left);
+/* Whether a </think> would end the thought, if it came after `left` and then `more`. */
+bool thought_would_end(const struct thought *t, struct span left, struct span more);
 void thought_free(struct thought *t);
 
 #endif

@@ -189,6 +189,7 @@ static void drift_in_xml_is_repaired(void **state)
 {
     static const struct example examples[] = {
         {W("<parameter=path>\na\n" P("text", "b")), "@w{`path`: `a`, `text`: `b`};"},
+        {W(P("path", "a") "<parameter=text>\n<text>b</text>\n"), "@w{`path`: `a`, `text`: `<text>b</text>`};"},
         {XML("<parameter=i>\n1\n" P("s", "a")), "@f{`i`: 1, `s`: `a`};"},
         {XML("<parameter=s>\n<parameter=t>\nb\n"), "@f{`s`: ``, `t`: `b`};"},
         {BLOCK("<function=f>\n<parameter=s>\na"), "@f{`s`: `a`};"},
@@ -334,6 +335,13 @@ static void a_quoted_call_is_text(void **state)
         "Write “" ONE_LINE "”.",
         "> " ONE_LINE,
         "So:\n\n    " ONE_LINE,
+        "- > " ONE_LINE,
+        "He wrote:`send " ONE_LINE " now`.",
+        "Er schrieb „sende " ONE_LINE "“, 「" ONE_LINE "」.",
+        "It´s ´" ONE_LINE ".",
+        "Write <code>" ONE_LINE "</code>.",
+        "<pre>\n" LS "\n\n" LS "\n</pre>",
+        "A\n<think>\nI could send\n" LS "\nbut no.\n</think>\nB",
     };
     struct trial t = trial_of(state, ENDED);
     for (size_t i = 0; i < COUNT_OF(quoted); i++) {
@@ -350,6 +358,11 @@ static void a_quoted_call_is_text(void **state)
         {"Use ``` to fence.\n" LS, "Use ``` to fence.@ls{};"},
         {"```ls``` and ´a´" LS, "```ls``` and ´a´@ls{};"},
         {"```\nls\n```" LS, "```\nls\n```@ls{};"},
+        {"A 5` disk" LS, "A 5` disk@ls{};"},
+        {"A stray ` here.\n" LS, "A stray ` here.@ls{};"},
+        {"I use <pre> and ´<code>´.\n" LS, "I use <pre> and ´<code>´.@ls{};"},
+        {"```\n<pre>\n<think>\n```\n" LS, "```\n<pre>\n<think>\n```@ls{};"},
+        {"    f(x)\n    ~~~^^\nSo:\n" LS, "    f(x)\n    ~~~^^\nSo:@ls{};"},
         {"Say `hi`" LS, "Say `hi`@ls{};"},
         {XML(P("s", "```a")) LS, "@f{`s`: `´´´a`};@ls{};"},
     };
@@ -358,6 +371,7 @@ static void a_quoted_call_is_text(void **state)
 
 static void a_call_that_ends_within_a_value_stays_open(void **state)
 {
+#define OPEN_VALUE "<tool_call>\n<function=f>\n<parameter=s>\n"
     static const struct example examples[] = {
         {"<tool_call>\n<function=f>\n<parameter=s>\nrm -rf /tmp", "@f{`s`: `rm -rf /tmp"},
         {"<tool_call>\n<function=f>\n<parameter=s>\na\n", "@f{`s`: `a"},
@@ -371,6 +385,12 @@ static void a_call_that_ends_within_a_value_stays_open(void **state)
         {"<tool_call>{`name`: `f`, `arguments`: {`s`: `a`,", "@f{`s`: `a`"},
         {"<tool_call>{`name`: `w`, `arguments`: {`path`: `a`", "@w{`path`: `a`"},
         {JSON("`{\\`s\\`: \\`rm`"), "@f{`s`: `rm"},
+        /* The tags of what a value shows do not close the value. */
+        {OPEN_VALUE "<s>a</s>", "@f{`s`: `<s>a</s>"},
+        {OPEN_VALUE "a</s>\n<t>b</t>", "@f{`s`: `a</s>\\n<t>b</t>"},
+        {OPEN_VALUE "<parameter name=x>\n1\n</parameter>", "@f{`s`: `<parameter name=x>\\n1\\n</parameter>"},
+        {OPEN_VALUE BLOCK("{`name`: `ls`}"), "@f{`s`: `<tool_call>\\n{\\`name\\`: \\`ls\\`}\\n</tool_call>"},
+        {OPEN_VALUE XML(P("t", "a")) " and so", "@f{`s`: `<tool_call>\\n<function=f>\\n<parameter=t>\\na\\n</parameter>\\n</function>\\n</tool_call> and so"},
         /* One key with two values has no single reading. */
         {XML(P("s", "a") P("s", "b") P("i", "1")) LS, "@f{`s`: `a`"},
         {JSON("{`s`: `a`, `s`: `b`}") "B", "@f{`s`: `a`"},
@@ -417,6 +437,39 @@ static void prose_and_thought_keep_their_text(void **state)
     expect_exactly(&t, "A" LS LS "B", "A@ls{};");
     t.options = (struct reply_options){.mode = REPLY_CHAT};
     expect_exactly(&t, "<think>" LS "</think>A\n" LS, "«" LS "»A\n" LS);
+}
+
+static void a_closing_tag_that_is_only_shown_ends_no_thought(void **state)
+{
+    static const char *const mentions[] = {
+        "Drop ´<think>a</think>´ first.",
+        "The tag `</think>` ends it, or '</think>'.",
+        "```py\nx.split(</think>)\n```",
+        "```\n<think>\na\n</think>\n\nb\n```",
+        XML(P("s", "a </think> b")),
+        JSON("{`s`: `a</think>`}"),
+    };
+    struct trial t = trial_of(state, ENDED);
+    for (size_t i = 0; i < COUNT_OF(mentions); i++) {
+        struct bytes stream = {0}, expected = {0};
+        bytes_printf(&stream, "<think>\n%s\nI could send\n" LS "\nbut no.\n</think>\n\nB", mentions[i]);
+        bytes_printf(&expected, "«%s\nI could send\n" LS "\nbut no.»B", mentions[i]);
+        t.options.strict_thought = false;
+        expect_all(&t, &(struct example){stream.data, expected.data}, 1);
+        t.options.strict_thought = !strstr(mentions[i], CALL_OPEN);
+        expect_all(&t, &(struct example){stream.data, expected.data}, 1);
+        bytes_free(&stream);
+        bytes_free(&expected);
+    }
+    static const struct example examples[] = {
+        {"<think>A\n" XML(P("s", "a\n</think>\nb")), "«A»@f{`s`: `a\\n</think>\\nb`};"},
+        {"<think>A\n" JSON("{`s`: `</think>`}"), "«A»@f{`s`: `</think>`};"},
+        {"<think>" OPEN_VALUE "no</think>\n\n" XML(P("s", "a")), "«" OPEN_VALUE "no»@f{`s`: `a`};"},
+        {"<think>" OPEN_VALUE "no</think>\nB\n" XML(P("s", "a")), "«" OPEN_VALUE "no»B@f{`s`: `a`};"},
+        {"<think>```\na ´ `b\n</think>\n\n" LS, "«```\na ´ `b»@ls{};"},
+    };
+    t.options.strict_thought = false;
+    expect_all(&t, examples, COUNT_OF(examples));
 }
 
 static void stop_strings_apply_only_to_prose(void **state)
@@ -612,6 +665,7 @@ int main(void)
         cmocka_unit_test(a_quoted_call_is_text),
         cmocka_unit_test(a_call_that_ends_within_a_value_stays_open),
         cmocka_unit_test(prose_and_thought_keep_their_text),
+        cmocka_unit_test(a_closing_tag_that_is_only_shown_ends_no_thought),
         cmocka_unit_test(stop_strings_apply_only_to_prose),
         cmocka_unit_test(arguments_stream_as_they_are_written),
         cmocka_unit_test(a_call_that_is_cut_off_stays_open),

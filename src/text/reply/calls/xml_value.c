@@ -10,7 +10,8 @@ struct boundary {
     enum { BOUNDARY_NONE, BOUNDARY_GUESSED, BOUNDARY_POSSIBLE, BOUNDARY_CERTAIN } kind;
     size_t tag_size;      /* It is 0 if the closing tag is missing. */
     struct span next_key; /* It is empty if the call ends here. */
-    size_t depth;         /* This is the value's depth after the tag. */
+    size_t depth, key_depth; /* These are the value's depths after the tag. */
+    bool is_own; /* The tag is a </parameter> that matches nothing within the value. */
 };
 
 void xml_value_start(struct xml_value *v, struct span tag, struct span key,
@@ -76,6 +77,11 @@ static enum scan_match judge_closing_tag(const struct xml_value *v, struct scan 
     const struct xml_search *at = &v->search;
     bool matched = proper && at->depth;
     b->depth -= matched;
+    b->is_own = proper && !matched;
+    if (!proper && at->key_depth) {
+        b->key_depth--;
+        return MATCH_NO;
+    }
     enum scan_match match = judge_sequel(s, a, b);
     if (match != MATCH_YES)
         return match;
@@ -114,16 +120,24 @@ static bool cannot_hold_tag(const struct xml_value *v, const struct call_argumen
            (v->search.last == '\n' || !(a->types & (TYPE_ARRAY | TYPE_OBJECT)));
 }
 
+static enum scan_match sees_key_tag(const struct xml_value *v, struct scan s)
+{
+    struct span name;
+    enum scan_match match = scan_take(&s, PATTERNS("<@>", "<@\\ "), &name);
+    return match == MATCH_YES && !span_equals(name, bytes_span(&v->key).data) ? MATCH_NO : match;
+}
+
 /* Judges the tag that the scan is at. False if that needs more input. */
 static bool judge_tag(const struct xml_value *v, struct scan s, const struct call_arguments *a,
                       struct boundary *b)
 {
-    *b = (struct boundary){.depth = v->search.depth};
+    *b = (struct boundary){.depth = v->search.depth, .key_depth = v->search.key_depth};
     enum scan_match opens = scan_sees(&s, PATTERNS("<parameter=", "<parameter>", "<parameter\\ "));
+    enum scan_match opens_key = sees_key_tag(v, s);
     struct scan after = s;
     struct span name = {0};
     enum scan_match match = scan_take(&after, PATTERNS("</@>"), &name);
-    if (opens == MATCH_LATER || match == MATCH_LATER)
+    if (opens == MATCH_LATER || opens_key == MATCH_LATER || match == MATCH_LATER)
         return false;
     bool proper = span_equals(name, "parameter");
     if (match == MATCH_YES && (proper || span_equals(name, bytes_span(&v->key).data))) {
@@ -133,6 +147,7 @@ static bool judge_tag(const struct xml_value *v, struct scan s, const struct cal
     } else {
         match = judge_other_tag(v, s, a, b);
         b->depth += opens == MATCH_YES;
+        b->key_depth += opens_key == MATCH_YES;
     }
     if (match != MATCH_YES)
         b->kind = BOUNDARY_NONE;
@@ -160,6 +175,8 @@ static void set_fallback(struct xml_value *v, const struct boundary *b)
     v->search.fallback = (struct xml_fallback){
         .exists = true,
         .guessed = b->kind == BOUNDARY_GUESSED,
+        .is_own = b->is_own,
+        .in_sample = v->search.in_sample,
         .tag_size = b->tag_size,
         .depth = b->depth,
     };
@@ -179,10 +196,38 @@ static enum scan_match sees_next_call(const struct xml_search *at, const struct 
 /* Keeps track of whether the search would be within a call, were the fallback the end. */
 static void follow_fallback(struct xml_fallback *f, const struct boundary *b, bool opens_call)
 {
-    if (b->kind != BOUNDARY_NONE && b->depth <= f->depth)
+    if (b->kind != BOUNDARY_NONE && b->depth <= f->depth) {
         f->after_call = !b->next_key.size;
-    else if (opens_call)
-        *f = (struct xml_fallback){.exists = true, .tag_size = f->tag_size, .depth = b->depth};
+    } else if (opens_call) {
+        f->guessed = f->after_call = false;
+        f->depth = b->depth;
+    }
+}
+
+/* Whether the search will be within a call that the value shows, once it is past this tag. */
+static enum scan_match sees_sample(const struct xml_search *at, const struct scan *s)
+{
+    if (!at->in_sample)
+        return scan_sees(s, PATTERNS(CALL_OPEN "\n<function=@>\n", CALL_OPEN "\n{\"name\""));
+    enum scan_match ends = scan_sees(s, PATTERNS(CALL_CLOSE));
+    return ends == MATCH_LATER ? ends : ends == MATCH_YES ? MATCH_NO : MATCH_YES;
+}
+
+static bool holds(struct span text, const char *tag)
+{
+    return memmem(text.data, text.size, tag, strlen(tag));
+}
+
+/* Whether a reply that ends with `rest`, from the fallback on, has ended the call and not merely
+ * stopped within the value. The tags that close a sample count only where they make the whole reply
+ * a well-formed call. */
+static bool fallback_ends_call(const struct xml_fallback *f, struct span rest)
+{
+    if (!f->in_sample)
+        return f->is_own || holds(rest, FUNCTION_CLOSE) || holds(rest, CALL_CLOSE);
+    rest = span_trim(rest);
+    size_t size = min_size(rest.size, strlen(CALL_CLOSE));
+    return f->tag_size && span_equals((struct span){rest.data + rest.size - size, size}, CALL_CLOSE);
 }
 
 /* Reading */
@@ -229,8 +274,8 @@ static bool find_end(struct xml_value *v, struct scan *s, struct call_arguments 
         /* A stream that was cut might have gone on in any way. */
         struct scan tag = {s->at + at->searched, s->end,
                            s->state == STREAM_ENDED ? STREAM_ENDED : STREAM_OPEN};
-        enum scan_match opens_call = sees_next_call(at, &tag);
-        if (opens_call == MATCH_LATER || !judge_tag(v, tag, a, b))
+        enum scan_match opens_call = sees_next_call(at, &tag), in_sample = sees_sample(at, &tag);
+        if (opens_call == MATCH_LATER || in_sample == MATCH_LATER || !judge_tag(v, tag, a, b))
             return false;
         if (b->kind == BOUNDARY_CERTAIN)
             return true;
@@ -240,6 +285,8 @@ static bool find_end(struct xml_value *v, struct scan *s, struct call_arguments 
         }
         follow_fallback(&at->fallback, b, opens_call == MATCH_YES);
         at->depth = b->depth;
+        at->key_depth = b->key_depth;
+        at->in_sample = in_sample == MATCH_YES;
     }
     return false;
 }
@@ -260,7 +307,7 @@ enum call_progress xml_value_read(struct xml_value *v, struct scan *s, struct ca
         return CALL_WAITS;
     if (!found && at->fallback.exists && s->state == STREAM_ENDED) {
         v->bytes_reread += at->searched;
-        if (v->bytes_reread <= MAX_BYTES_REREAD)
+        if (v->bytes_reread <= MAX_BYTES_REREAD && fallback_ends_call(&at->fallback, (struct span){s->at, at->searched}))
             return end_value(s, at->fallback.tag_size, a);
     }
     pass_text(at, s, a);

@@ -5,7 +5,8 @@
  *
  * A value may have no such end: it holds an opening tag that it never closes, or the model has
  * misspelt or left out a tag. So the reader also notes the likeliest other end, the fallback, and
- * holds back all that follows it. The fallback is used only if the model ends its reply first. */
+ * holds back all that follows it. The fallback is used only if the model ends its reply first,
+ * and has plainly ended the call too. */
 #ifndef TRIT_TEXT_REPLY_CALLS_XML_VALUE_H
 #define TRIT_TEXT_REPLY_CALLS_XML_VALUE_H
 
@@ -23,11 +24,15 @@ struct xml_value {
         bool newline_held;      /* It is dropped if it is the value's last byte. */
         char last;              /* The byte before the one to be searched next. */
         size_t depth;           /* The <parameter> tags that are open within the value. */
+        size_t key_depth;       /* Likewise the <path> tags, if the key is "path". */
+        bool in_sample;         /* The search is within a call that the value shows. */
         size_t searched;        /* The bytes past the scan, which waits at the fallback. */
         struct xml_fallback {
             bool exists;
             bool guessed;    /* The schema does not call for an end there. */
             bool after_call; /* If it is the end, the search has since left the call. */
+            bool is_own;     /* It is a </parameter> that matches nothing within the value. */
+            bool in_sample;
             size_t tag_size, depth;
         } fallback;
     } search;
