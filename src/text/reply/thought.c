@@ -11,8 +11,10 @@ static void release_newlines(struct thought *t)
 static void take_reasoning(struct thought *t, struct scan *s)
 {
     struct span byte = scan_next(s, 1);
-    quotes_feed(&t->quotes, byte);
-    t->settled -= t->settled > 0;
+    if (t->settled)
+        t->settled--;
+    else
+        quotes_feed(&t->quotes, byte);
     if (*byte.data == '\n') {
         t->newlines++;
         return;
@@ -76,9 +78,11 @@ static enum scan_match sees_end_in_trial(struct thought *t, const struct scan *s
     return match;
 }
 
+/* A quote that opens within a value ends with it, so the trial knows best which are open. */
 static enum scan_match give_up_trial(struct thought *t, size_t settled)
 {
     t->settled = settled;
+    t->quotes = t->trial.quotes;
     t->ends_in_calls = false;
     return MATCH_NO;
 }

@@ -447,6 +447,7 @@ static void a_closing_tag_that_is_only_shown_ends_no_thought(void **state)
         "```py\nx.split(</think>)\n```",
         "```\n<think>\na\n</think>\n\nb\n```",
         XML(P("s", "a </think> b")),
+        XML(P("s", "```\n<think>")),
         JSON("{`s`: `a</think>`}"),
     };
     struct trial t = trial_of(state, ENDED);

@@ -208,7 +208,7 @@ static void follow_fallback(struct xml_fallback *f, const struct boundary *b, bo
 static enum scan_match sees_sample(const struct xml_search *at, const struct scan *s)
 {
     if (!at->in_sample)
-        return scan_sees(s, PATTERNS(CALL_OPEN "\n<function=@>\n", CALL_OPEN "\n{\"name\""));
+        return scan_sees(s, PATTERNS(CALL_OPEN "\n<function=@>\n<parameter=@>\n", CALL_OPEN "\n{\"name\""));
     enum scan_match ends = scan_sees(s, PATTERNS(CALL_CLOSE));
     return ends == MATCH_LATER ? ends : ends == MATCH_YES ? MATCH_NO : MATCH_YES;
 }
