@@ -175,5 +175,8 @@ int run_state_reply(struct run_state *s, struct span text, struct trit_error *er
     bytes_free(&said.answer);
     if (!rc && said.outcome.ending == CHAT_ENDED_BY_CONTEXT)
         return fail_for_room(s, "the reply is cut short, since the context is full", err);
+    if (!rc && said.outcome.ending == CHAT_ENDED_BY_LOOP)
+        return fail(err, TRIT_E_FORMAT,
+                    "the reply is cut short, since it became a loop; try --dry-multiplier 0.8");
     return rc;
 }

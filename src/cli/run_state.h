@@ -32,8 +32,8 @@ int run_state_clear(struct run_state *s, struct trit_error *err);
 /* Attaches an image file to the next message. */
 int run_state_attach(struct run_state *s, const char *path, struct trit_error *err);
 /* Streams the reply to `text`, and then its timings. A request to stop, if it is being caught or
- * held, ends the reply early or cancels the prefill. A reply that fills the context is kept, and is
- * TRIT_E_CONTEXT. After any other failure the conversation is as it was before. */
+ * held, ends the reply early or cancels the prefill. A reply that fills the context or becomes a
+ * loop is kept, and is an error. After any other failure the conversation is as it was before. */
 int run_state_reply(struct run_state *s, struct span text, struct trit_error *err);
 
 #endif

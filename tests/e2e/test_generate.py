@@ -90,6 +90,6 @@ def test_a_loop_is_stopped_with_the_reason(trit, tmp_path):
     path = tmp_path / "bore.gguf"
     puppet.write(path, DATA / "templates" / "qwen3.5.jinja", "Wait, let me check. ", after_think="Six, then.")
     stop = trit("tokenize", path, input="<|im_end|>").stdout.strip("[] \n")
-    done = trit("run", path, "?", "--logit-bias", f"{stop}-inf", "--temp", 0)
+    done = trit("run", path, "?", "--logit-bias", f"{stop}-inf", "--temp", 0, status=1)
     assert "the thinking was ended because it kept repeating itself" in done.stderr
     assert "the reply kept repeating itself" in done.stderr and done.stdout.startswith("Six, then.")

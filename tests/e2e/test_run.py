@@ -190,6 +190,19 @@ def test_a_silent_pipe_is_waited_for(trit, model, reply):
         assert run.communicate(b"late\n", timeout=120)[0].decode() == reply("late\n\nsum up")
 
 
+def test_a_hang_up_that_is_ignored_cuts_no_reply(trit, model, tmp_path):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        run = started(trit, model, "x", *ONLY_A, "--ignore-eos", "-n", 1000, "--cache-dir", tmp_path)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    with run:
+        run.stdin.close()
+        assert run.stdout.read(1) == b"a"
+        run.send_signal(signal.SIGHUP)
+        assert run.stdout.read() == b"a" * 999 + b"\n" and run.wait() == 0
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_run_that_is_stopped_saves_its_prompt(trit, model, tmp_path, stop):
     ask = [model, "x" * 600, *ONLY_A, "--ignore-eos", "--cache-dir", tmp_path / "cache"]

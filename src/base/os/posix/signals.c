@@ -60,14 +60,22 @@ void os_clear_interrupt(void)
 
 /* Requests to stop */
 
-/* The end of a child is held with them, so that one sigwait() can wait for either. */
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+    return !sigaction(number, NULL, &action) && action.sa_handler == SIG_IGN;
+}
+
+/* The end of a child is held with them, so that one sigwait() can wait for either. An ignored
+ * signal, such as a hang-up under nohup, is no request, and would stay pending if it were held. */
 static sigset_t held_signals(void)
 {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
     for (size_t i = 0; i < COUNT_OF(STOPS); i++)
-        sigaddset(&set, STOPS[i]);
+        if (!is_ignored(STOPS[i]))
+            sigaddset(&set, STOPS[i]);
     return set;
 }
 
@@ -103,11 +111,10 @@ bool os_stop_pending(void)
 
 size_t os_stop_signals(int out[OS_MAX_STOP_SIGNALS])
 {
-    struct sigaction action;
     size_t count = 0;
     out[count++] = SIGINT;
     out[count++] = SIGTERM;
-    if (!sigaction(SIGHUP, NULL, &action) && action.sa_handler != SIG_IGN)
+    if (!is_ignored(SIGHUP))
         out[count++] = SIGHUP;
     return count;
 }
