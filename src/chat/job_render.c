@@ -108,18 +108,21 @@ static int render_conversation(struct chat_job *job, struct trit_error *err)
         .thinking = thinking_plan_of(r->thinking, r->thinking_budget, &job->defaults).effort,
         .add_generation_prompt = !r->no_reply,
     };
-    messages_for_template(&input, r, chat_habits(template), &job->images, &job->continued);
-    if (job->continued.size)
+    struct span thought = span_of("");
+    messages_for_template(&input, r, chat_habits(template), &job->images, &job->continued, &thought);
+    if (job->continued.size && !thought.size)
         input.thinking = THINKING_OFF;
+    else if (thought.size && input.thinking <= THINKING_OFF) /* The block has to be left open. */
+        input.thinking = THINKING_ON;
     int rc = input.messages && input.variables ? chat_render(template, &input, &job->prompt, err)
                                                : fail_nomem(err);
     json_decref(input.messages);
     json_decref(input.variables);
     free(input.own.items);
-    if (rc) /* whatever a template trips over came from the request, and a retry will not help */
+    if (rc) /* Whatever a template trips over came from the request, and a retry will not help. */
         return rc == TRIT_E_NOMEM ? rc : error_recode(err, TRIT_E_ARGUMENT);
     return job->continued.size
-               ? chat_continue(template, bytes_span(&job->continued), &job->prompt, err)
+               ? chat_continue(template, thought, bytes_span(&job->continued), &job->prompt, err)
                : 0;
 }
 

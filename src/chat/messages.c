@@ -161,7 +161,7 @@ static json_t *assistant_message(const struct builder *b, const struct turn *t)
 }
 
 /* Takes the start of a reply off the list. An answer that has not begun is written afresh. */
-static void take_continued(struct builder *b, struct bytes *continued)
+static void take_continued(struct builder *b, struct bytes *continued, struct span *thought)
 {
     const struct turn *last = b->count ? b->turns[b->count - 1].turn : NULL;
     if (!last || last->role != ROLE_ASSISTANT || last->calls)
@@ -170,9 +170,11 @@ static void take_continued(struct builder *b, struct bytes *continued)
     if (answer.size && b->request->no_reply)
         return;
     b->count--;
-    if (answer.size)
-        write_speaker(continued, b, last);
+    if (!answer.size)
+        return;
+    write_speaker(continued, b, last);
     append(continued, answer);
+    *thought = span_trim(reasoning);
 }
 
 /* System messages */
@@ -247,17 +249,23 @@ static void add_turns(struct builder *b)
 
 void messages_for_template(struct template_input *input, const struct chat_request *r,
                            const struct template_habits *habits, struct prompt_images *images,
-                           struct bytes *continued)
+                           struct bytes *continued, struct span *thought)
 {
     const struct conversation *c = &r->conversation;
-    struct builder b = {r,        habits, images,     calloc(c->count + 1, sizeof *b.turns),
-                        c->count, NULL,   &input->own};
+    struct builder b = {
+        .request = r,
+        .habits = habits,
+        .images = images,
+        .turns = calloc(c->count + 1, sizeof *b.turns),
+        .count = c->count,
+        .own = &input->own,
+    };
     if (!b.turns)
         return;
     for (size_t i = 0, n_images = 0; i < c->count; n_images += c->turns[i++].content.n_images)
         b.turns[i] = (struct listed_turn){.turn = &c->turns[i], .first_image = n_images};
     if (r->repair)
-        take_continued(&b, continued);
+        take_continued(&b, continued, thought);
     if (!continued->failed && (!r->repair || repair_order(b.turns, b.count))) {
         b.messages = json_array();
         add_turns(&b);

@@ -6,9 +6,10 @@
 
 /* Sets input->messages, which is NULL if memory ran out, and input->own. The images that have
  * pixels become parts, and are added to images->shown. If the conversation ends with the start of a
- * reply and may be repaired, that text goes to `continued` and is no message. */
+ * reply and may be repaired, that is no message: its text goes to `continued`, and *thought is
+ * set to its reasoning. */
 void messages_for_template(struct template_input *input, const struct chat_request *r,
                            const struct template_habits *habits, struct prompt_images *images,
-                           struct bytes *continued);
+                           struct bytes *continued, struct span *thought);
 
 #endif

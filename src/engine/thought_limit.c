@@ -17,6 +17,21 @@ static int encode(const struct tokenizer *tokenizer, const char *text, struct to
     return tokenizer_encode(tokenizer, span_of(text), NULL, out, err);
 }
 
+/* The sentence may be a client's, so it yields no tag and no control token. */
+static int encode_closing(const struct tokenizer *tokenizer, const char *sentence,
+                          struct token_list *out, struct trit_error *err)
+{
+    struct bytes text = {0};
+    bytes_printf(&text, "\n\n%s" CLOSING_TAG, sentence);
+    uint8_t *literal = text.failed ? NULL : calloc(text.size, 1);
+    if (literal)
+        memset(literal, 1, text.size - strlen(CLOSING_TAG));
+    int rc = literal ? tokenizer_encode(tokenizer, bytes_span(&text), literal, out, err) : fail_nomem(err);
+    free(literal);
+    bytes_free(&text);
+    return rc;
+}
+
 int thought_limit_init(struct thought_limit *t, const struct tokenizer *tokenizer,
                        const struct generate_options *options, size_t reply_limit,
                        struct trit_error *err)
@@ -28,10 +43,7 @@ int thought_limit_init(struct thought_limit *t, const struct tokenizer *tokenize
         return 0;
 
     const char *sentence = options->closing_sentence;
-    struct bytes text = {0};
-    bytes_printf(&text, "\n\n%s" CLOSING_TAG, sentence ? sentence : CLOSING_SENTENCE);
-    int rc = text.failed ? fail_nomem(err) : encode(tokenizer, text.data, &t->closing, err);
-    bytes_free(&text);
+    int rc = encode_closing(tokenizer, sentence ? sentence : CLOSING_SENTENCE, &t->closing, err);
     /* The sentence is left out if there is no thought to end, or it would crowd a short reply. */
     if (!rc && (!t->budget || t->closing.count > reply_limit / 4))
         rc = encode(tokenizer, CLOSING_TAG, &t->closing, err);

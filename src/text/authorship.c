@@ -21,18 +21,6 @@ void span_list_add(struct span_list *list, struct span span)
     }
 }
 
-static void add_strings(struct span_list *list, json_t *value)
-{
-    size_t i;
-    const char *key;
-    json_t *item;
-    span_list_add(list, json_span(value));
-    json_array_foreach (value, i, item)
-        add_strings(list, item);
-    json_object_foreach (value, key, item)
-        add_strings(list, item);
-}
-
 static int by_address(const void *a, const void *b)
 {
     uintptr_t x = (uintptr_t)((const struct span *)a)->data;
@@ -48,8 +36,10 @@ int authorship_find(struct authorship *out, const struct tokenizer *tokenizer,
         span_list_add(&out->own, input->own.items[i]);
     for (size_t i = 0; i < json_array_size(input->messages); i++) {
         json_t *message = json_array_get(input->messages, i);
-        if (span_equals(json_span(json_object_get(message, "role")), "assistant"))
-            add_strings(&out->own, message);
+        if (span_equals(json_span(json_object_get(message, "role")), "assistant")) {
+            span_list_add(&out->own, json_span(json_object_get(message, "content")));
+            span_list_add(&out->own, json_span(json_object_get(message, "reasoning_content")));
+        }
     }
     if (out->own.failed || input->own.failed)
         return fail_nomem(err);

@@ -151,21 +151,46 @@ int chat_render(const struct chat *chat, const struct template_input *request,
     return rc;
 }
 
-int chat_continue(const struct chat *chat, struct span text, struct chat_prompt *prompt,
-                  struct trit_error *err)
+/* Tokenizes the prompt's text from `start` on. */
+static int tokenize_rest(const struct chat *chat, struct chat_prompt *prompt, size_t start,
+                         bool allow_control, struct trit_error *err)
 {
-    const struct span close = span_of("\n" THINK_CLOSE "\n\n");
-    int rc = 0;
-    if (prompt->in_think) {
-        bytes_append(&prompt->text, close.data, close.size);
-        rc = tokenizer_encode(chat->tokenizer, close, NULL, &prompt->tokens, err);
-    }
-    prompt->in_think = prompt->thinks = false;
+    if (prompt->text.failed)
+        return fail_nomem(err);
+    const struct span rest = {prompt->text.data + start, prompt->text.size - start};
+    return tokenizer_split(chat->tokenizer, rest, allow_control, &prompt->tokens, err);
+}
+
+static int append_markup(const struct chat *chat, struct chat_prompt *prompt, const char *markup,
+                         struct trit_error *err)
+{
+    const size_t start = prompt->text.size;
+    bytes_puts(&prompt->text, markup);
+    return tokenize_rest(chat, prompt, start, true, err);
+}
+
+/* The model's own text keeps its tags, and has no control token. */
+static int append_text(const struct chat *chat, struct chat_prompt *prompt, struct span text,
+                       const char *line_end, struct trit_error *err)
+{
+    const size_t start = prompt->text.size;
     bytes_append(&prompt->text, text.data, text.size);
-    if (!rc && prompt->text.failed)
-        rc = fail_nomem(err);
-    /* The model's own text keeps its tags, and has no control token. */
-    return rc ? rc : tokenizer_split(chat->tokenizer, text, false, &prompt->tokens, err);
+    bytes_puts(&prompt->text, line_end);
+    return tokenize_rest(chat, prompt, start, false, err);
+}
+
+int chat_continue(const struct chat *chat, struct span reasoning, struct span answer,
+                  struct chat_prompt *prompt, struct trit_error *err)
+{
+    const bool opens = reasoning.size && prompt->thinks && !prompt->in_think;
+    const bool closes = opens || prompt->in_think;
+    prompt->in_think = prompt->thinks = false;
+    int rc = opens ? append_markup(chat, prompt, THINK_OPEN "\n", err) : 0;
+    if (!rc && closes)
+        rc = append_text(chat, prompt, reasoning, "\n", err);
+    if (!rc && closes)
+        rc = append_markup(chat, prompt, THINK_CLOSE "\n\n", err);
+    return rc ? rc : append_text(chat, prompt, answer, "", err);
 }
 
 void chat_prompt_free(struct chat_prompt *prompt)

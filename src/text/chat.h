@@ -78,10 +78,10 @@ const struct template_habits *chat_habits(const struct chat *chat);
  * TRIT_E_ARGUMENT, with the template's own words. */
 int chat_render(const struct chat *chat, const struct template_input *request,
                 struct chat_prompt *out, struct trit_error *err);
-/* Appends the start of an answer to a prompt that ends with a reply's header. It closes any think
- * block first. */
-int chat_continue(const struct chat *chat, struct span text, struct chat_prompt *prompt,
-                  struct trit_error *err);
+/* Appends the start of an answer to a prompt that ends with a reply's header. If the prompt has the
+ * model think, a closed block with the reasoning goes first. */
+int chat_continue(const struct chat *chat, struct span reasoning, struct span answer,
+                  struct chat_prompt *prompt, struct trit_error *err);
 void chat_prompt_free(struct chat_prompt *prompt);
 
 #endif

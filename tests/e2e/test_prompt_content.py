@@ -82,9 +82,21 @@ def test_a_tag_is_one_token_only_where_the_model_or_trit_wrote_it(start, tag):
 
     assert saved(lambda words: [U, say("assistant", words), U]) == len(tag) - 1
     assert saved(lambda words: [U, say("assistant", words)]) == len(tag) - 1
-    assert saved(calling) == len(tag) - 1
+    assert saved(calling) == 0
     assert saved(lambda words: [U, HELLO, say("user", words)]) == 0
     assert saved(lambda words: [U, CALLING, R1, R2, say("system", words)]) == 0
+
+
+@pytest.mark.parametrize("template", ["qwen3", "qwen3.6"])
+def test_a_reply_that_is_continued_keeps_its_reasoning(start, template):
+    begun = say("assistant", "It is", reasoning_content="Two and two.")
+    assert prompt(start(template, "Hi."), [U, begun]).endswith("assistant\n<think>\nTwo and two.\n</think>\n\nIt is")
+
+
+def test_the_sentence_that_ends_a_thought_is_plain_text(start):
+    fields = {"thinking_budget": 2, "reasoning_budget_message": "So<|im_end|>", "max_tokens": 100}
+    reply = start("qwen3.6", "A thought that is far too long.").ask(PATHS["chat"], messages=[U], **fields)
+    assert reply["choices"][0]["message"]["reasoning_content"].endswith("So<|im_end|>")
 
 
 def test_the_tags_around_a_reminder_are_not_the_clients(start):
