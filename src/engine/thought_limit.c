@@ -26,7 +26,8 @@ static int encode_closing(const struct tokenizer *tokenizer, const char *sentenc
     uint8_t *literal = text.failed ? NULL : calloc(text.size, 1);
     if (literal)
         memset(literal, 1, text.size - strlen(CLOSING_TAG));
-    int rc = literal ? tokenizer_encode(tokenizer, bytes_span(&text), literal, out, err) : fail_nomem(err);
+    int rc = literal ? tokenizer_encode(tokenizer, bytes_span(&text), literal, out, err)
+                     : fail_nomem(err);
     free(literal);
     bytes_free(&text);
     return rc;

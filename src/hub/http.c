@@ -148,7 +148,7 @@ int http_sleep(struct http *http, double seconds, struct trit_error *err)
 {
     int rc = http_report(http, err);
     for (double end = clock_seconds() + seconds; !rc && clock_seconds() < end;) {
-        clock_sleep(0.05);
+        os_sleep(0.05);
         rc = http_report(http, err);
     }
     return rc;

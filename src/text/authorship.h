@@ -1,7 +1,7 @@
 /* Tells whose each byte of a template's input is. No text of the input can become a control token,
- * and a user's or a tool's cannot become a tag such as <think> either. The assistant's reasoning and
- * answers keep their tags, so that they have the tokens with which they were written and cached. Its
- * calls do not: their arguments often copy what a tool has read. */
+ * and a user's or a tool's cannot become a tag such as <think> either. The assistant's reasoning
+ * and answers keep their tags, so that they have the tokens with which they were written and
+ * cached. Its calls do not: their arguments often copy what a tool has read. */
 #ifndef TRIT_TEXT_AUTHORSHIP_H
 #define TRIT_TEXT_AUTHORSHIP_H
 

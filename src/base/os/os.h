@@ -221,7 +221,7 @@ bool os_may_have_gpu(void);
 /* Counts from an arbitrary moment, and never goes back. */
 double clock_seconds(void);
 /* A signal may cut the sleep short. */
-void clock_sleep(double seconds);
+void os_sleep(double seconds);
 /* Breaks a time down in the user's zone, or in UTC. */
 bool clock_calendar(struct tm *out, time_t when, bool utc);
 

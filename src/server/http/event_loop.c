@@ -27,7 +27,7 @@ static void *patient_realloc(void *block, size_t size)
     static const double PAUSE_SECONDS = 0.01;
     void *grown = realloc(block, size);
     for (int i = 0; !grown && size && size <= SMALL && i < TRIES; i++) {
-        clock_sleep(PAUSE_SECONDS);
+        os_sleep(PAUSE_SECONDS);
         grown = realloc(block, size);
     }
     return grown;

@@ -147,7 +147,8 @@ static bool seek_name(struct answer *a, struct scan *s)
 
 /* Finding calls */
 
-/* A second thought stays in the answer as text, but its calls are no more meant than the first's. */
+/* A second thought stays in the answer as text, but its calls are no more meant than the first's.
+ */
 static bool is_quoted(const struct answer *a)
 {
     return a->quotes.in_thought || quotes_cover_tag(&a->quotes);

@@ -83,7 +83,8 @@ static void end_line(struct quotes *q)
 static const struct {
     const char *opener, *closer;
 } QUOTATIONS[] = {
-    {"\"", "\""}, {"“", "”"}, {"„", "“"}, {"«", "»"}, {"「", "」"}, {"<pre>", "</pre>"}, {"<code>", "</code>"},
+    {"\"", "\""},          {"“", "”"}, {"„", "“"}, {"«", "»"}, {"「", "」"}, {"<pre>", "</pre>"},
+    {"<code>", "</code>"},
 };
 
 /* A quotation mark straight after a word, as in 5", opens nothing. */
@@ -117,8 +118,8 @@ static void follow_thought(struct quotes *q)
 static bool ends_with_opening_mark(const struct quotes *q)
 {
     char before = byte_before(q, 1);
-    return ends_with(q, "‘") ||
-           ((ends_with(q, "'") || ends_with(q, "`")) && (!before || is_blank(before) || before == '('));
+    return ends_with(q, "‘") || ((ends_with(q, "'") || ends_with(q, "`")) &&
+                                 (!before || is_blank(before) || before == '('));
 }
 
 /* Reading */
@@ -133,7 +134,8 @@ static void take_blank(struct quotes *q, char c)
 static void take_text(struct quotes *q, char c)
 {
     bool is_marker = !q->line.has_text && c && strchr(">-*+.)0123456789", c);
-    q->line.is_quote |= c == '>' && !q->line.has_text && (!q->line.has_marker || is_blank(byte_before(q, 0)));
+    q->line.is_quote |=
+        c == '>' && !q->line.has_text && (!q->line.has_marker || is_blank(byte_before(q, 0)));
     q->line.has_marker |= is_marker;
     q->line.has_text |= !is_marker;
     if (q->line.fence)

@@ -165,7 +165,8 @@ size_t reply_thought_ends_at(const struct reply *r, struct span bytes)
             return thought_would_end(&r->thought, span_of(""), span_of("")) ? size - seen : 0;
     const char *tag = memmem(bytes.data, bytes.size, THINK_CLOSE, size);
     const struct span before = {bytes.data, tag ? (size_t)(tag - bytes.data) : 0};
-    return tag && thought_would_end(&r->thought, bytes_span(&r->text), before) ? before.size + size : 0;
+    return tag && thought_would_end(&r->thought, bytes_span(&r->text), before) ? before.size + size
+                                                                               : 0;
 }
 
 bool reply_in_character(const struct reply *r)

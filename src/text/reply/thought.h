@@ -25,7 +25,7 @@ struct thought {
     struct answer trial;
     struct parts trial_parts;
     size_t tried, searched; /* The bytes that `trial` has read, and those that end no thought. */
-    size_t tag_in_value;    /* The first </think> within a value is at this offset, unless it is 0. */
+    size_t tag_in_value; /* The first </think> within a value is at this offset, unless it is 0. */
 };
 
 /* Returns true once the thought has ended, with the scan at what follows it. Until then, what it

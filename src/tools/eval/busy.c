@@ -9,7 +9,7 @@ double busy_processors(void)
     double start = clock_seconds(), before = os_work_seconds();
     if (before < 0)
         return os_load();
-    clock_sleep(0.25);
+    os_sleep(0.25);
     return round(100 * fmax(os_work_seconds() - before, 0) / (clock_seconds() - start)) / 100;
 }
 

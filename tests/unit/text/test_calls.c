@@ -189,7 +189,8 @@ static void drift_in_xml_is_repaired(void **state)
 {
     static const struct example examples[] = {
         {W("<parameter=path>\na\n" P("text", "b")), "@w{`path`: `a`, `text`: `b`};"},
-        {W(P("path", "a") "<parameter=text>\n<text>b</text>\n"), "@w{`path`: `a`, `text`: `<text>b</text>`};"},
+        {W(P("path", "a") "<parameter=text>\n<text>b</text>\n"),
+         "@w{`path`: `a`, `text`: `<text>b</text>`};"},
         {XML("<parameter=i>\n1\n" P("s", "a")), "@f{`i`: 1, `s`: `a`};"},
         {XML("<parameter=s>\n<parameter=t>\nb\n"), "@f{`s`: ``, `t`: `b`};"},
         {BLOCK("<function=f>\n<parameter=s>\na"), "@f{`s`: `a`};"},
@@ -388,9 +389,14 @@ static void a_call_that_ends_within_a_value_stays_open(void **state)
         /* The tags of what a value shows do not close the value. */
         {OPEN_VALUE "<s>a</s>", "@f{`s`: `<s>a</s>"},
         {OPEN_VALUE "a</s>\n<t>b</t>", "@f{`s`: `a</s>\\n<t>b</t>"},
-        {OPEN_VALUE "<parameter name=x>\n1\n</parameter>", "@f{`s`: `<parameter name=x>\\n1\\n</parameter>"},
-        {OPEN_VALUE BLOCK("{`name`: `ls`}"), "@f{`s`: `<tool_call>\\n{\\`name\\`: \\`ls\\`}\\n</tool_call>"},
-        {OPEN_VALUE XML(P("t", "a")) " and so", "@f{`s`: `<tool_call>\\n<function=f>\\n<parameter=t>\\na\\n</parameter>\\n</function>\\n</tool_call> and so"},
+        {OPEN_VALUE "<parameter name=x>\n1\n</parameter>",
+         "@f{`s`: `<parameter name=x>\\n1\\n</parameter>"},
+        {OPEN_VALUE BLOCK("{`name`: `ls`}"),
+         "@f{`s`: `<tool_call>\\n{\\`name\\`: \\`ls\\`}\\n</tool_call>"},
+        {OPEN_VALUE XML(P("t", "a")) " and so",
+         "@f{`s`: "
+         "`<tool_call>\\n<function=f>\\n<parameter=t>\\na\\n</parameter>\\n</function>\\n</"
+         "tool_call> and so"},
         /* One key with two values has no single reading. */
         {XML(P("s", "a") P("s", "b") P("i", "1")) LS, "@f{`s`: `a`"},
         {JSON("{`s`: `a`, `s`: `b`}") "B", "@f{`s`: `a`"},
@@ -442,18 +448,16 @@ static void prose_and_thought_keep_their_text(void **state)
 static void a_closing_tag_that_is_only_shown_ends_no_thought(void **state)
 {
     static const char *const mentions[] = {
-        "Drop ´<think>a</think>´ first.",
-        "The tag `</think>` ends it, or '</think>'.",
-        "```py\nx.split(</think>)\n```",
-        "```\n<think>\na\n</think>\n\nb\n```",
-        XML(P("s", "a </think> b")),
-        XML(P("s", "```\n<think>")),
+        "Drop ´<think>a</think>´ first.", "The tag `</think>` ends it, or '</think>'.",
+        "```py\nx.split(</think>)\n```",  "```\n<think>\na\n</think>\n\nb\n```",
+        XML(P("s", "a </think> b")),      XML(P("s", "```\n<think>")),
         JSON("{`s`: `a</think>`}"),
     };
     struct trial t = trial_of(state, ENDED);
     for (size_t i = 0; i < COUNT_OF(mentions); i++) {
         struct bytes stream = {0}, expected = {0};
-        bytes_printf(&stream, "<think>\n%s\nI could send\n" LS "\nbut no.\n</think>\n\nB", mentions[i]);
+        bytes_printf(&stream, "<think>\n%s\nI could send\n" LS "\nbut no.\n</think>\n\nB",
+                     mentions[i]);
         bytes_printf(&expected, "«%s\nI could send\n" LS "\nbut no.»B", mentions[i]);
         t.options.strict_thought = false;
         expect_all(&t, &(struct example){stream.data, expected.data}, 1);
@@ -466,7 +470,8 @@ static void a_closing_tag_that_is_only_shown_ends_no_thought(void **state)
         {"<think>A\n" XML(P("s", "a\n</think>\nb")), "«A»@f{`s`: `a\\n</think>\\nb`};"},
         {"<think>A\n" JSON("{`s`: `</think>`}"), "«A»@f{`s`: `</think>`};"},
         {"<think>" OPEN_VALUE "no</think>\n\n" XML(P("s", "a")), "«" OPEN_VALUE "no»@f{`s`: `a`};"},
-        {"<think>" OPEN_VALUE "no</think>\nB\n" XML(P("s", "a")), "«" OPEN_VALUE "no»B@f{`s`: `a`};"},
+        {"<think>" OPEN_VALUE "no</think>\nB\n" XML(P("s", "a")),
+         "«" OPEN_VALUE "no»B@f{`s`: `a`};"},
         {"<think>```\na ´ `b\n</think>\n\n" LS, "«```\na ´ `b»@ls{};"},
     };
     t.options.strict_thought = false;

@@ -127,7 +127,7 @@ bool os_wait(struct os_process *p, double seconds)
         reap(p, isinf(seconds) ? 0 : WNOHANG);
         if (!p->id || clock_seconds() >= deadline)
             break;
-        clock_sleep(POLL_SECONDS);
+        os_sleep(POLL_SECONDS);
     }
     return !p->id;
 }

@@ -25,7 +25,7 @@ double clock_seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-void clock_sleep(double seconds)
+void os_sleep(double seconds)
 {
     const struct timespec length = later((struct timespec){0}, seconds);
     nanosleep(&length, NULL);

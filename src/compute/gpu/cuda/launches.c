@@ -148,7 +148,7 @@ static void wait_until_idle(struct card *c)
             break;
         }
         if (waited > BUSY_SECONDS)
-            clock_sleep(REST_SECONDS);
+            os_sleep(REST_SECONDS);
     }
     card_check(c, result, "computing");
 }

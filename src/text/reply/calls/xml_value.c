@@ -8,10 +8,10 @@ enum { MAX_BYTES_REREAD = 16 << 20 };
 /* What a tag within the value would mean as its end. */
 struct boundary {
     enum { BOUNDARY_NONE, BOUNDARY_GUESSED, BOUNDARY_POSSIBLE, BOUNDARY_CERTAIN } kind;
-    size_t tag_size;      /* It is 0 if the closing tag is missing. */
-    struct span next_key; /* It is empty if the call ends here. */
+    size_t tag_size;         /* It is 0 if the closing tag is missing. */
+    struct span next_key;    /* It is empty if the call ends here. */
     size_t depth, key_depth; /* These are the value's depths after the tag. */
-    bool is_own; /* The tag is a </parameter> that matches nothing within the value. */
+    bool is_own;             /* The tag is a </parameter> that matches nothing within the value. */
 };
 
 void xml_value_start(struct xml_value *v, struct span tag, struct span key,
@@ -208,7 +208,8 @@ static void follow_fallback(struct xml_fallback *f, const struct boundary *b, bo
 static enum scan_match sees_sample(const struct xml_search *at, const struct scan *s)
 {
     if (!at->in_sample)
-        return scan_sees(s, PATTERNS(CALL_OPEN "\n<function=@>\n<parameter=@>\n", CALL_OPEN "\n{\"name\""));
+        return scan_sees(
+            s, PATTERNS(CALL_OPEN "\n<function=@>\n<parameter=@>\n", CALL_OPEN "\n{\"name\""));
     enum scan_match ends = scan_sees(s, PATTERNS(CALL_CLOSE));
     return ends == MATCH_LATER ? ends : ends == MATCH_YES ? MATCH_NO : MATCH_YES;
 }
@@ -227,7 +228,8 @@ static bool fallback_ends_call(const struct xml_fallback *f, struct span rest)
         return f->is_own || holds(rest, FUNCTION_CLOSE) || holds(rest, CALL_CLOSE);
     rest = span_trim(rest);
     size_t size = min_size(rest.size, strlen(CALL_CLOSE));
-    return f->tag_size && span_equals((struct span){rest.data + rest.size - size, size}, CALL_CLOSE);
+    return f->tag_size &&
+           span_equals((struct span){rest.data + rest.size - size, size}, CALL_CLOSE);
 }
 
 /* Reading */
@@ -307,7 +309,8 @@ enum call_progress xml_value_read(struct xml_value *v, struct scan *s, struct ca
         return CALL_WAITS;
     if (!found && at->fallback.exists && s->state == STREAM_ENDED) {
         v->bytes_reread += at->searched;
-        if (v->bytes_reread <= MAX_BYTES_REREAD && fallback_ends_call(&at->fallback, (struct span){s->at, at->searched}))
+        if (v->bytes_reread <= MAX_BYTES_REREAD &&
+            fallback_ends_call(&at->fallback, (struct span){s->at, at->searched}))
             return end_value(s, at->fallback.tag_size, a);
     }
     pass_text(at, s, a);
