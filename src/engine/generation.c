@@ -38,9 +38,9 @@ int generation_new(struct generation **out, const struct reply_setup *setup, str
     g->limit = min_size(o->max_tokens, room);
     g->result.finish = o->max_tokens <= room ? FINISH_MAX_TOKENS : FINISH_CONTEXT_FULL;
 
-    /* A call that began inside the block would have escaped the grammars. */
+    /* A call that began inside the block would have escaped the answer's grammar. */
     struct reply_options reply = o->reply;
-    reply.strict_thought |= setup->constraint || setup->calls;
+    reply.strict_thought |= setup->constraint != NULL;
     g->top = calloc(min_size(o->top_logprobs, setup->vocabulary) + 1, sizeof *g->top);
     int rc = g->top ? reply_new(&g->reply, &reply, err) : fail_nomem(err);
     if (!rc)
@@ -258,6 +258,23 @@ static int emit_reasoning(struct generation *g, int32_t token, const float *logi
     return end ? emit_closing_token(g, token, end, logits, err) : emit(g, token, logits, err);
 }
 
+/* Calls within a thought are written freely, since the model may only be weighing them. So if it
+ * stops after some that the strict tools do not allow, the thought is closed and it goes on. */
+static int emit_stop_after_calls(struct generation *g, int32_t token, const float *logits,
+                                 struct trit_error *err)
+{
+    bool valid;
+    int rc = matcher_check_calls(g->picker.calls, reply_calls_in_thought(g->reply), &valid, err);
+    if (rc || valid)
+        return rc ? rc : emit(g, token, logits, err);
+    struct token_list *tag = &g->thought.bare_tag;
+    g->finished = !tag->count;
+    for (size_t i = 0; !rc && i < tag->count && tokens_left(g); i++)
+        rc = emit(g, tag->ids[i], NULL, err);
+    tag->count = 0;
+    return rc;
+}
+
 /* Steps */
 
 /* It leaves `pending` empty if it needs the whole row. */
@@ -267,8 +284,13 @@ static int emit_picked(struct generation *g, struct logit_row row, struct trit_e
     int rc = picker_pick(&g->picker, g->reply, row, &token, err);
     if (rc || token == SAMPLER_NEEDS_ROW)
         return rc;
-    rc = reply_is_thinking(g->reply) ? emit_reasoning(g, token, row.all, err)
-                                     : emit(g, token, row.all, err);
+    if (reply_is_thinking(g->reply))
+        rc = emit_reasoning(g, token, row.all, err);
+    else if (g->picker.calls && tokenizer_is_stop(g->tokenizer, token) &&
+             reply_calls_in_thought(g->reply).size)
+        rc = emit_stop_after_calls(g, token, row.all, err);
+    else
+        rc = emit(g, token, row.all, err);
     return rc ? rc : close_thought_if_due(g, err);
 }
 

@@ -133,6 +133,17 @@ def test_a_strict_tool_is_enforced_without_a_tool_choice(says, template, call):
         assert "blue" in choice["message"]["reasoning_content"]
 
 
+@pytest.mark.parametrize(("template", "call"), [("qwen3.6", xml_call), ("qwen3", json_call)])
+@pytest.mark.parametrize(("second", "returned"), [("green", ["red", "green"]), ("purple", [])])
+def test_strict_calls_that_end_an_unclosed_thought_count_if_they_are_valid(says, template, call, second, returned):
+    calls = f"{call('paint', colour='red')}\n{call('paint', colour=second)}"
+    server = says(template, ("<think>\n" if template == "qwen3" else "") + f"So.\n{calls}")
+    body = question(tools=paint(True), max_tokens=900, temperature=0, stop="So.")
+    message = server.ask(CHAT, **body)["choices"][0]["message"]
+    assert [json.loads(made["function"]["arguments"])["colour"] for made in message.get("tool_calls", [])] == returned
+    assert ("purple" in message["reasoning_content"]) == (not returned)
+
+
 @pytest.mark.parametrize(
     ("template", "call"),
     [

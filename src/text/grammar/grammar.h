@@ -122,5 +122,8 @@ bool matcher_must_end(struct matcher *m);
 /* TRIT_E_FORMAT if the piece that opened a call has already broken the grammar. */
 int matcher_follow(struct matcher *m, struct span text, bool in_call, struct trit_error *err);
 bool matcher_in_call(const struct matcher *m);
+/* Sets *valid to whether text that was written freely is whole calls of the grammar, and nothing
+ * else. No call may be under way. */
+int matcher_check_calls(struct matcher *m, struct span text, bool *valid, struct trit_error *err);
 
 #endif

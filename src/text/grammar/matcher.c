@@ -199,6 +199,26 @@ int matcher_follow(struct matcher *m, struct span text, bool in_call, struct tri
     return rc;
 }
 
+/* Moves *text past one call. Returns false if it does not start with a whole one. */
+static bool take_call(struct matcher *m, struct span *text)
+{
+    rule_matcher_restart(m->rules);
+    m->mask_is_current = false;
+    for (; text->size && !matcher_must_end(m); text->data++, text->size--)
+        if (matcher_accept_text(m, (struct span){text->data, 1}, NULL))
+            return false;
+    return matcher_may_end(m);
+}
+
+int matcher_check_calls(struct matcher *m, struct span text, bool *valid, struct trit_error *err)
+{
+    assert(m->rules && !m->in_call);
+    *valid = true;
+    while (*valid && (text = span_trim(text)).size)
+        *valid = take_call(m, &text);
+    return status(m, err);
+}
+
 /* The mask */
 
 int matcher_mask(struct matcher *m, const uint8_t **allowed, struct trit_error *err)

@@ -176,9 +176,12 @@ bool reply_in_character(const struct reply *r)
 
 bool reply_in_call(const struct reply *r)
 {
-    if (r->state == REASONING)
-        return thought_in_call(&r->thought, bytes_span(&r->text));
     return r->state == ANSWER && answer_in_call(&r->answer, bytes_span(&r->text));
+}
+
+struct span reply_calls_in_thought(const struct reply *r)
+{
+    return r->state == REASONING && r->thought.ends_in_calls ? bytes_span(&r->text) : span_of("");
 }
 
 bool reply_would_open_call(const struct reply *r, struct span next)

@@ -64,7 +64,9 @@ size_t reply_thought_ends_at(const struct reply *r, struct span bytes);
 /* Whether the bytes so far end inside a character. */
 bool reply_in_character(const struct reply *r);
 
-/* Whether the text ends within a call that is not quoted. A call is under way from a <tool_call>
+/* The text of the calls with which an open thought ends, if any. They count if the model stops. */
+struct span reply_calls_in_thought(const struct reply *r);
+/* Whether the answer ends within a call that is not quoted. A call is under way from a <tool_call>
  * that starts or ends a line, and otherwise from its name. */
 bool reply_in_call(const struct reply *r);
 /* Whether the answer ends with a <tool_call> in mid-line, and `next` would go on as a call does and

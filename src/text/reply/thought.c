@@ -141,12 +141,6 @@ bool thought_read(struct thought *t, struct scan *s)
     return false;
 }
 
-bool thought_in_call(const struct thought *t, struct span left)
-{
-    return t->ends_in_calls &&
-           answer_in_call(&t->trial, (struct span){left.data + t->tried, left.size - t->tried});
-}
-
 bool thought_would_end(const struct thought *t, struct span left, struct span more)
 {
     struct quotes quotes = t->quotes;

@@ -31,8 +31,6 @@ struct thought {
 /* Returns true once the thought has ended, with the scan at what follows it. Until then, what it
  * leaves must come again, at the front of the next scan. */
 bool thought_read(struct thought *t, struct scan *s);
-/* As answer_in_call(), for the calls that may end the thought. */
-bool thought_in_call(const struct thought *t, struct span left);
 /* Whether a </think> would end the thought, if it came after `left` and then `more`. */
 bool thought_would_end(const struct thought *t, struct span left, struct span more);
 void thought_free(struct thought *t);

@@ -43,7 +43,6 @@ static bool can_write(const char *source, bool xml, struct bytes *arguments)
     struct matcher *m = start(g);
     struct reply_options options = {
         .mode = REPLY_CHAT,
-        .strict_thought = true,
         .tools = {.declared = declared, .format = xml ? CALL_FORMAT_XML : CALL_FORMAT_JSON}};
     struct reply *reply;
     struct reply_delta delta;
