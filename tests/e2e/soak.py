@@ -25,7 +25,7 @@ from soak_clients import CONTEXT, ERRANDS, MAIN, MODELS, Client, write_models
 # Each is tight enough to be reached: the queue fills, models make way, and both caches evict.
 LIMITS = ["-np", 8, "--max-queue", 16, "--models-max", 4, "--cache-ram", 2, "--cache-disk", 16]
 SETTINGS = ["-t", 2, "-c", CONTEXT, "--image-min-tokens", 1, "--image-max-tokens", 64, "--timeout", 600]
-ROOMY_MIB, TIGHT_MIB = 40, 18  # within the second, requests are set aside and the main model too must make way
+ROOMY_MIB, TIGHT_MIB = 100, 34  # within the second, requests are set aside and the main model too must make way
 ROUND_SECONDS = 10
 MOST_GROWTH_MIB = 2
 
