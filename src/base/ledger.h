@@ -14,7 +14,7 @@
 
 struct ledger_totals {
     uint64_t limit, used;
-    uint64_t shortfall; /* what must come back to be within the limit and serve any one waiter */
+    uint64_t shortfall; /* This much must come back before the largest wait can be served. */
 };
 
 /* The fields of both structs are private to ledger.c. */

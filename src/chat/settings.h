@@ -4,7 +4,7 @@
 #define TRIT_CHAT_SETTINGS_H
 
 #include "base/number.h"
-#include "engine/generate.h"
+#include "engine/generate_options.h"
 #include "text/chat.h"
 
 /* The sampler's numbers. One line here makes a field of requests and presets, and a flag of the

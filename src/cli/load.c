@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/os/os.h"
+#include "engine/engine.h"
 #include "hub/name.h"
 
 static void on_hub_notice(void *user, const char *line)
@@ -152,9 +153,9 @@ void load_announce(const struct trit_model *model)
     const struct trit_model_info *info = trit_model_info(model);
     if (info->notice)
         cli_note("note: %s", info->notice);
-    cli_note("%s %s %s on %s%s: %s kernels, %zu thread%s, context of %zu, speculation %s",
+    cli_note("%s %s %s on %s: %s kernels, %zu thread%s, context of %zu, speculation %s",
              info->architecture, human_count(info->parameters).text, info->packing,
-             strcmp(info->device, "CPU") ? "" : "the ", info->device, info->kernels, info->threads,
+             engine_device_phrase(model), info->kernels, info->threads,
              info->threads == 1 ? "" : "s", info->context, info->speculation);
 }
 

@@ -2,6 +2,7 @@
  */
 #include "cli/option_table.h"
 
+#include "compute/gpu/open.h"
 #include "tools/launch/supervised.h"
 
 #define FIELD(name) offsetof(struct options, name)
@@ -219,7 +220,7 @@ const struct option_spec option_table[] = {
      "The type of the V cache (default f16)"},
     {"--kv-mean-center", "FILE", COMPUTES, TEXT(key_bias),
      "PrismML's file of key means, for -ctk q4_0 (default: trit measures them)"},
-    {"--device", "auto|cpu|cuda[:N]|vulkan[:N]", COMPUTES, TEXT(device),
+    {"--device", "auto|cpu|" GPU_NAMES, COMPUTES, TEXT(device),
      "Where to compute; auto takes a GPU that passes a self-check, else the CPU"},
     {"-ngl, --gpu-layers, --n-gpu-layers", "N|all|auto", COMPUTES, LAYERS(gpu_layers),
      "Layers on the GPU, with the rest on the CPU; 0 is the CPU (default auto: as many as fit)"},

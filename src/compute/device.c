@@ -101,7 +101,7 @@ int device_check_name(const char *name, struct trit_error *err)
     struct gpu_options unused;
     if (!strcasecmp(name, "auto") || !strcasecmp(name, "cpu") || gpu_parse_name(name, &unused))
         return 0;
-    return fail(err, TRIT_E_ARGUMENT, "device \"%s\": unknown; use auto, cpu, %s", name, gpu_names);
+    return fail(err, TRIT_E_ARGUMENT, "device \"%s\": unknown; use auto|cpu|" GPU_NAMES, name);
 }
 
 int device_open(struct backend **out, struct pool *workers,

@@ -14,7 +14,8 @@ enum {
 
 /* Matching */
 
-/* A prompt can do with logits that were stored. */
+/* Returns how many last tokens must run even if they are cached. A prompt needs none to, since the
+ * cache may have its logits. */
 static size_t must_run(const struct task *t)
 {
     return t->work.is_prompt ? 0 : t->work.n_outputs;
@@ -40,7 +41,7 @@ static struct cache_match match(struct engine *e, struct task *t)
 
 /* Sharing what is being computed */
 
-/* How many tokens the waiting task could have from the running one; 0 if they are too few. */
+/* Returns how many tokens the waiting task could take from the running one, or 0 if too few. */
 static size_t prefix_to_share(const struct task *waiting, const struct task *running)
 {
     if (!may_reuse(waiting) || !running->cacheable || running->uncacheable ||
@@ -131,7 +132,7 @@ static void plan_checkpoints(struct task *t)
         task_add_mark(t, at);
 }
 
-/* The task has all that the cache can give it. */
+/* This is called once the task has all that the cache can give it. */
 static void begin_computing(struct engine *e, struct task *t)
 {
     struct work_progress *progress = &t->work.progress;
@@ -147,7 +148,8 @@ static void begin_computing(struct engine *e, struct task *t)
         engine_finish(e, t, 0);
 }
 
-/* Puts a task back that has only just been given its sequence. */
+/* Makes a task wait again, with its claim to priority, after it was given a sequence for which
+ * there is no memory. */
 static bool turn_away(struct engine *e, struct task *t)
 {
     const struct candidacy candidacy = t->candidacy;

@@ -1,4 +1,4 @@
-/* Which waiting task starts next, and from what that the cache has.
+/* Admission decides which waiting task starts next, and from which cached prefix.
  *
  * The longest match goes first. A task waits while another of its tenant is computing a prefix that
  * it wants, and that other one stops just there, so that even a recurrent state can be shared. A

@@ -33,7 +33,7 @@ void batching_free(struct batching *b)
 
 static struct input_row input_at(const struct engine *e, const struct task *t, size_t at)
 {
-    const struct picture *p = placed_images_from(t->images, at);
+    const struct placed_image *p = placed_images_from(t->images, at);
     struct input_row input = {
         .token = at < t->length ? t->tokens[at] : t->round.drafts[at - t->length],
         .place = placed_images_place(t->images, at),
@@ -141,7 +141,7 @@ static size_t next_stop(const struct batching *b, const struct engine *e, const 
 static void add_prompt(struct batching *b, struct engine *e, struct task *t, size_t room)
 {
     const size_t at = t->sequence.length;
-    const struct picture *p = placed_images_from(t->images, at);
+    const struct placed_image *p = placed_images_from(t->images, at);
     size_t stop = next_stop(b, e, t);
     if (stop == at || (p && p->image.position <= at && !encode(b, e, t, &p->image)))
         return;

@@ -78,10 +78,10 @@ size_t choice_output(const struct choice *c)
     return c->task.work.first_output + c->task.round.kept - 1;
 }
 
-static struct logit_row row_of(const struct choice *c)
+static struct host_logits row_of(const struct choice *c)
 {
     return c->task.length == c->shared->submission.prompt.count
-               ? (struct logit_row){.all = c->shared->prompt_logits}
+               ? (struct host_logits){.all = c->shared->prompt_logits}
                : outputs_row(c->shared->outputs, choice_output(c));
 }
 
@@ -113,7 +113,7 @@ static int take_step(struct choice *c, struct trit_error *err)
     return rc;
 }
 
-/* This ends a spell inside the queue. */
+/* Leaves the event queue, after dropping the generation of a choice that is over. */
 static void leave(struct choice *c, int rc)
 {
     if (rc)

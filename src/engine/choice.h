@@ -35,7 +35,8 @@ struct choice {
     enum choice_state state;
     struct choice *next; /* This is the next in the round of sampling. */
 
-    /* These depend on what the owner has lent, and so are used only inside the queue. */
+    /* These point into memory that is borrowed from the owner. So a thread uses them only between
+     * event_queue_enter and event_queue_leave, which keep the owner from freeing it. */
     struct generation *generation;
     struct matcher *constraint, *calls;
 
@@ -47,11 +48,11 @@ struct choice {
  * the last four states. Choices may be sampled at once, on any threads. If the owner has closed the
  * queue, the choice is finished. */
 void choice_sample(struct choice *c);
-/* The pass's output that the choice is to sample next. */
+/* Returns the pass's output that the choice is to sample next. */
 size_t choice_output(const struct choice *c);
 /* Finishes or fails a choice that has been sampled before. */
 void choice_stop(struct choice *c, enum finish_reason reason);
-/* Frees what depends on the owner's loans. */
+/* Frees the generation and the matchers. */
 void choice_drop_generation(struct choice *c);
 
 #endif

@@ -1,5 +1,4 @@
-/* What the program asks of a model's engine as a whole: counters, memory, and emptying the cache.
- */
+/* These calls concern a model's engine as a whole: its counters, its memory and its cache. */
 #include <stdlib.h>
 
 #include "engine/model.h"

@@ -38,7 +38,7 @@ static size_t most_drafts(const struct engine *e, const struct task *t, size_t r
                     min_size(t->round.most, e->speculation.most));
 }
 
-/* Its `most` is 0 if the stream cannot have drafts. */
+/* The result's `most` is 0 if the stream cannot have drafts. */
 static struct draft_request request_for(struct engine *e, struct task *t, size_t room)
 {
     const struct drafter *d = model_drafter(e);
@@ -51,7 +51,7 @@ static struct draft_request request_for(struct engine *e, struct task *t, size_t
         .place = placed_images_place(t->images, t->length - 1),
         .most = most,
     };
-    /* A drafter that has seen nothing, after a gap, sits this round out. */
+    /* A drafter that has seen no position since it was restarted is not asked. */
     if (d && t->sequence.draft_start < t->sequence.length &&
         reserve_draft_memory(e, t, d->scratch_rows))
         request.memory = sequence_draft_memory(&t->sequence, 0, d->scratch_rows);
@@ -61,7 +61,7 @@ static struct draft_request request_for(struct engine *e, struct task *t, size_t
 void drafting_propose(struct engine *e, struct task *const *streams, size_t count, size_t rows)
 {
     struct draft_request requests[LOGIT_ROWS];
-    struct round *rounds[LOGIT_ROWS];
+    struct draft_round *rounds[LOGIT_ROWS];
     bool planned[LOGIT_ROWS];
     size_t n_asking = 0, expected = count, taken = count;
     assert(count <= rows && rows <= LOGIT_ROWS);

@@ -9,7 +9,7 @@
  * at most `rows`, which is no more than LOGIT_ROWS. */
 void drafting_propose(struct engine *e, struct task *const *streams, size_t count, size_t rows);
 
-/* What is to watch a pass whose i-th segment is that of tasks[i]; NULL if nothing is. */
+/* Returns the observer for a pass whose i-th segment is that of tasks[i], or NULL. */
 const struct observer *drafting_observer(const struct engine *e, struct task *const *tasks,
                                          const struct batch *batch);
 /* Shows the drafter that pass. `memories` has room for one for each segment. */

@@ -15,8 +15,7 @@
 int engine_read_tokenizer(struct tokenizer **out, const struct checkpoint *checkpoint,
                           struct trit_error *err);
 
-/* trit_model_open, for a checkpoint and its tokenizer that are open already and outlive the model.
- */
+/* This is trit_model_open for a checkpoint and a tokenizer that outlive the model. */
 int engine_open_with(struct trit_model **out, const struct checkpoint *checkpoint,
                      const struct tokenizer *tokenizer, const struct trit_model_options *options,
                      struct trit_error *err);
@@ -25,9 +24,12 @@ const struct checkpoint *engine_checkpoint(const struct trit_model *model);
 const struct tokenizer *engine_tokenizer(const struct trit_model *model);
 struct model *engine_weights(const struct trit_model *model);
 
+/* Names where the model computes, as in "it runs on ...". */
+const char *engine_device_phrase(const struct trit_model *model);
+
 /* Fails, with the reason, if the model takes no images. */
 int engine_vision(const struct trit_model *model, struct vision_info *out, struct trit_error *err);
-/* Whether it can take each of these. Their positions are not used. */
+/* Fails unless the model can take each of these images. Their positions are not used. */
 int engine_check_images(const struct trit_model *model, const struct trit_image *images,
                         size_t count, struct trit_error *err);
 
@@ -39,25 +41,25 @@ struct draft_counts {
 };
 
 struct engine_stats {
-    /* Now */
-    size_t running, waiting;      /* sessions, and choices of requests */
-    uint64_t bytes, cached_bytes; /* of all sequences, and the part that the prefix tree holds */
+    /* These describe the present. */
+    size_t running, waiting;      /* A session counts as one, and so does each choice. */
+    uint64_t bytes, cached_bytes; /* All sequences take these, and the cache holds that part. */
     size_t cached_tokens, checkpoints;
-    size_t unsaved; /* cached prompts that are yet to be written to the disk */
+    size_t unsaved; /* This many cached prompts are yet to be written to the disk. */
     bool device_lost;
 
-    /* So far */
+    /* These have added up since the model was opened. */
     uint64_t passes, rows, segments;
-    uint64_t matches;         /* of prompts against the cache */
-    uint64_t set_aside;       /* times that a sequence gave up its memory to another */
-    uint64_t restored_tokens; /* read from the disk */
+    uint64_t matches;         /* A prompt was looked up in the cache this often. */
+    uint64_t set_aside;       /* A sequence gave up its memory to another this often. */
+    uint64_t restored_tokens; /* These were read from the disk. */
     uint64_t images_encoded;
     double sampling_seconds;
-    uint64_t rounds; /* passes that checked drafts, and the time of their parts: */
+    uint64_t rounds; /* This many passes checked drafts, and their parts took these times. */
     double draft_seconds, verify_seconds, rollback_seconds, ingest_seconds;
 };
 
-/* As of the last pass. It never waits for one. */
+/* Returns the counters as of the last step. It never waits for one. */
 struct engine_stats engine_stats(struct trit_model *model);
 
 /* Bounds engine_stats.bytes; at first nothing does. It never waits. The cache
@@ -68,7 +70,8 @@ void engine_limit_memory(struct trit_model *model, uint64_t bytes);
  * the context were full. */
 void engine_promise_memory(struct trit_model *model, uint64_t bytes);
 
-/* trit_cache_evict, for any tenant. It waits for the pass under way, and for the files to go. */
+/* This is trit_cache_evict for any tenant. It waits for the pass under way, and for the files to
+ * go. */
 int engine_evict(struct trit_model *model, const struct tenant *tenant,
                  const struct trit_prompt *prefix, size_t *freed, struct trit_error *err);
 
@@ -93,10 +96,10 @@ bool engine_step(struct trit_model *model);
 
 /* Lowers the drafts that a pass may check for this session; 0 turns speculation off. */
 void session_limit_drafts(struct trit_session *session, size_t most);
-/* Over the session's life. */
+/* Returns the counts of the session's whole life. */
 struct draft_counts session_drafts(const struct trit_session *session);
 
-/* trit_session_prefill and trit_session_append, in two halves, so that one thread can queue the
+/* These split trit_session_prefill and trit_session_append in two, so that one thread can queue the
  * work of many sessions. After a submission succeeds, only session_await or trit_session_free may
  * be called. `progress` and `reused` may be NULL. */
 int session_submit_prompt(struct trit_session *session, const struct trit_prompt *prompt,

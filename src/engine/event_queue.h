@@ -36,8 +36,8 @@ void event_queue_free(struct event_queue *q);
 
 /* For the engine's threads */
 
-/* Between these two calls a thread may add events and use what the owner has lent. The first
- * returns false, and needs no second, if the owner has closed the queue. */
+/* Between these two calls a thread may add events and use the memory that the submission borrows.
+ * The first returns false, and needs no second, if the owner has closed the queue. */
 bool event_queue_enter(struct event_queue *q);
 void event_queue_leave(struct event_queue *q);
 

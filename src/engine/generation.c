@@ -95,8 +95,7 @@ static bool is_tag(const struct generation *g, struct span text)
            (has_tools(g) && (span_equals(text, CALL_OPEN) || span_equals(text, CALL_CLOSE)));
 }
 
-/* A control token prints nothing, unless it is a tag that the reply reads. A stop token never does.
- */
+/* A stop token prints nothing, and nor does a control token unless it is a tag of the reply. */
 static struct span visible_text(const struct generation *g, int32_t token)
 {
     struct span text = tokenizer_text(g->tokenizer, token);
@@ -202,8 +201,8 @@ static size_t tokens_left(const struct generation *g)
     return g->finished ? 0 : g->limit - g->result.tokens;
 }
 
-/* This uses the tokens up. The first may complete the opening of a call, and then the rest are
- * spared. */
+/* Emits the tokens and empties their list. If one of them completes the opening of a call, the rest
+ * are skipped. */
 static int force(struct generation *g, struct token_list *tokens, struct trit_error *err)
 {
     int rc = 0;
@@ -278,7 +277,7 @@ static int emit_stop_after_calls(struct generation *g, int32_t token, const floa
 /* Steps */
 
 /* It leaves `pending` empty if it needs the whole row. */
-static int emit_picked(struct generation *g, struct logit_row row, struct trit_error *err)
+static int emit_picked(struct generation *g, struct host_logits row, struct trit_error *err)
 {
     int32_t token;
     int rc = picker_pick(&g->picker, g->reply, row, &token, err);
@@ -307,7 +306,7 @@ static int release_held_text(struct generation *g, struct trit_error *err)
     return step.delta.count ? g->sink.take(g->sink.user, &step, err) : 0;
 }
 
-int generation_step(struct generation *g, struct logit_row row, struct step_outcome *out,
+int generation_step(struct generation *g, struct host_logits row, struct step_outcome *out,
                     struct trit_error *err)
 {
     assert(!g->finished);

@@ -33,7 +33,7 @@ struct step_outcome {
 
 /* `row` follows the prompt and all of the reply so far. After a failure only the result's counts
  * may be used. */
-int generation_step(struct generation *g, struct logit_row row, struct step_outcome *out,
+int generation_step(struct generation *g, struct host_logits row, struct step_outcome *out,
                     struct trit_error *err);
 /* Closes the think block in the next step, as if its budget were spent. */
 void generation_end_thinking(struct generation *g);

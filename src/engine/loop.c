@@ -103,7 +103,7 @@ static void report_changes(struct loop *l)
 {
     for (struct task *t; (t = engine_next_changed(&l->engine));)
         t->report(t);
-    choices_sample(&l->sampling);
+    sampling_round_run(&l->sampling);
 }
 
 bool loop_step(struct loop *l)

@@ -3,14 +3,14 @@
  *
  *     1. run the commands, and take what the file thread has finished;
  *     2. admit, draft, and run one pass (step.h);
- *     3. report to the tasks' owners, and sample the choices in parallel (choices.h).
+ *     3. report to the tasks' owners, and sample the choices in parallel (active_request.h).
  *
  * It never waits for a client or a file, and sleeps only when no task can go on. */
 #ifndef TRIT_ENGINE_LOOP_H
 #define TRIT_ENGINE_LOOP_H
 
+#include "engine/active_request.h"
 #include "engine/batching.h"
-#include "engine/choices.h"
 
 /* The poster fills the first two fields, and keeps the command until it has run. */
 struct loop_command {

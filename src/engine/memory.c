@@ -27,7 +27,7 @@ void memory_yield(struct engine *e)
         continue;
 }
 
-/* Even a want of nothing is refused while the ledger is over its limit. */
+/* While the ledger is over its limit even 0 bytes are refused, so that the caller makes room. */
 static bool take(struct engine *e, uint64_t bytes)
 {
     if (is_over_limit(e))
@@ -69,8 +69,8 @@ static void set_aside(struct engine *e, struct task *t)
     e->stats.set_aside++;
 }
 
-/* The task that has been idle longest, or else the youngest, which may be `t`. It is NULL if no
- * other task holds memory. */
+/* Returns the task that has been idle longest, or else the youngest, which may be `t`. It is NULL
+ * if no other task holds memory. */
 static struct task *choose_victim(struct engine *e, struct task *t)
 {
     for (struct task *p = e->tasks[TASK_IDLE].first; p; p = p->next)
@@ -98,7 +98,7 @@ static uint64_t bytes_alone(const struct engine *e, const struct task *t)
     return memory_plan_sequence(&e->model->plan, t->length);
 }
 
-/* The most that the engine can ever be given. */
+/* Returns the most that the engine can ever be given. */
 static uint64_t ceiling(struct engine *e)
 {
     const uint64_t limit = memory_room(e), promised = e->promised;
@@ -161,7 +161,7 @@ bool memory_reserve(struct engine *e, struct task *t)
     }
 }
 
-/* The oldest task that is younger than `after` and lacks pages, or with `all`, any such. */
+/* Returns the oldest task that is younger than `after` and lacks pages, or with `all`, any such. */
 static struct task *next_in_need(struct engine *e, uint64_t after, bool all)
 {
     struct task *oldest = NULL;

@@ -11,14 +11,14 @@
 struct trit_model {
     const struct checkpoint *checkpoint;
     const struct tokenizer *tokenizer;
-    struct checkpoint *own_checkpoint; /* these two are NULL if those are borrowed */
+    struct checkpoint *own_checkpoint; /* These two are NULL if the two above are borrowed. */
     struct tokenizer *own_tokenizer;
     struct model *weights;
     struct loop loop;
     struct trit_model_info info;
     char notice[2048];
     struct monitor indexing;
-    struct token_index *index; /* NULL until a reply is constrained */
+    struct token_index *index; /* It is NULL until a reply is constrained. */
 };
 
 const char *trit_version(void)
@@ -175,6 +175,11 @@ const struct tokenizer *engine_tokenizer(const struct trit_model *model)
 struct model *engine_weights(const struct trit_model *model)
 {
     return model->weights;
+}
+
+const char *engine_device_phrase(const struct trit_model *model)
+{
+    return model->weights->plan.gpu_layers ? model->info.device : "the CPU";
 }
 
 int engine_vision(const struct trit_model *model, struct vision_info *out, struct trit_error *err)

@@ -1,11 +1,13 @@
-/* The drafter that needs no weights: edits and quotations repeat what is already in the context. */
+/* This drafter needs no weights, because edits and quotations repeat what is already in the
+ * context. */
 #include <stdlib.h>
 
 #include "engine/speculation.h"
 
 enum { MIN_MATCH = 2, MAX_MATCH = 32 };
 
-/* The end of the longest earlier run that equals the last tokens, and of equals the latest; or 0.
+/* Returns the end of the longest earlier run that equals the last tokens, or 0 if there is none.
+ * The latest run wins a tie.
  */
 static size_t find_earlier(const int32_t *tokens, size_t count)
 {
@@ -29,7 +31,7 @@ static int propose(struct drafter *d, struct draft_request *requests, size_t cou
     for (struct draft_request *r = requests; r < requests + count; r++) {
         const size_t from = find_earlier(r->tokens, r->count);
         r->n_drafts = from ? r->most : 0;
-        for (size_t i = 0; i < r->n_drafts; i++) /* a run that reaches the end goes round again */
+        for (size_t i = 0; i < r->n_drafts; i++) /* A run that reaches the end is repeated. */
             r->drafts[i] = r->tokens[from + i % (r->count - from)];
     }
     return 0;

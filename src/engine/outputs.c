@@ -58,13 +58,13 @@ struct output outputs_request(struct outputs *o, size_t index, size_t row,
     return (struct output){.row = row, .selection = &room->selection};
 }
 
-struct logit_row outputs_row(const struct outputs *o, size_t index)
+struct host_logits outputs_row(const struct outputs *o, size_t index)
 {
     if (!o->rooms)
-        return (struct logit_row){.all = model_logits(o->model, index)};
+        return (struct host_logits){.all = model_logits(o->model, index)};
     const struct output_room *room = &o->rooms[index];
-    return room->copied ? (struct logit_row){.all = copy_of(o, index)}
-                        : (struct logit_row){.selection = &room->selection};
+    return room->copied ? (struct host_logits){.all = copy_of(o, index)}
+                        : (struct host_logits){.selection = &room->selection};
 }
 
 int outputs_fetch(struct outputs *o, size_t index, struct trit_error *err)

@@ -13,7 +13,7 @@
 struct outputs {
     struct model *model;
     struct output_room *rooms; /* There is one for each of model->logit_rows; NULL on the CPU. */
-    float *copies;             /* So is there a row here, which costs nothing until it is used. */
+    float *copies; /* Each room has a row here, which takes no memory until it is used. */
 };
 
 int outputs_init(struct outputs *o, struct model *m, struct trit_error *err);
@@ -22,8 +22,8 @@ void outputs_free(struct outputs *o);
 /* Describes output `index` of the coming pass, which is the batch's `row`. */
 struct output outputs_request(struct outputs *o, size_t index, size_t row,
                               struct sampler_needs needs);
-/* What the host has of that output. Any thread may call this. */
-struct logit_row outputs_row(const struct outputs *o, size_t index);
+/* Returns what the host has of that output. Any thread may call this. */
+struct host_logits outputs_row(const struct outputs *o, size_t index);
 /* Reads back the whole row. Only the engine's thread may call this. */
 int outputs_fetch(struct outputs *o, size_t index, struct trit_error *err);
 

@@ -229,7 +229,7 @@ static int32_t break_line_before_call(const struct picker *p, const struct reply
     return newline < 0 ? token : newline;
 }
 
-int picker_pick(struct picker *p, const struct reply *reply, struct logit_row row, int32_t *token,
+int picker_pick(struct picker *p, const struct reply *reply, struct host_logits row, int32_t *token,
                 struct trit_error *err)
 {
     if (row.all && constrains_call(p))

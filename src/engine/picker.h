@@ -3,11 +3,11 @@
 #define TRIT_ENGINE_PICKER_H
 
 #include "compute/backend.h"
-#include "engine/generate.h"
+#include "engine/generate_options.h"
 
 /* What the host has of a row of logits. If `all` is NULL, the selection holds what the picker said
  * that it needs. */
-struct logit_row {
+struct host_logits {
     const float *all;
     const struct selection *selection;
 };
@@ -51,7 +51,7 @@ struct sampler_needs picker_needs(const struct picker *p, const struct reply *re
 
 /* Sets *token, and moves the constraint past it. If the row's selection is not enough, *token is
  * SAMPLER_NEEDS_ROW and nothing has changed. */
-int picker_pick(struct picker *p, const struct reply *reply, struct logit_row row, int32_t *token,
+int picker_pick(struct picker *p, const struct reply *reply, struct host_logits row, int32_t *token,
                 struct trit_error *err);
 /* Notes a token, picked or forced, whose `text` the reply has just been fed. */
 int picker_accept(struct picker *p, const struct reply *reply, int32_t token, struct span text,

@@ -22,12 +22,12 @@ int placed_images_add(struct placed_images *p, const struct trit_image *image, u
     int rc = hasher_finish(&hasher, &digest, err);
     if (rc)
         return rc;
-    struct picture *items = realloc(p->items, (p->count + 1) * sizeof *items);
+    struct placed_image *items = realloc(p->items, (p->count + 1) * sizeof *items);
     p->items = items ? items : p->items;
     uint8_t *pixels = items ? malloc(bytes) : NULL;
     if (!pixels)
         return fail_nomem(err);
-    items[p->count] = (struct picture){*image, image_end(image)};
+    items[p->count] = (struct placed_image){*image, image_end(image)};
     items[p->count++].image.rgb = memcpy(pixels, image->rgb, bytes);
 
     uint64_t words[DIGEST_BYTES / sizeof(uint64_t)];
@@ -49,7 +49,7 @@ void placed_images_cut(struct placed_images *p, size_t length)
     }
 }
 
-const struct picture *placed_images_from(const struct placed_images *p, size_t position)
+const struct placed_image *placed_images_from(const struct placed_images *p, size_t position)
 {
     for (size_t i = 0; i < p->count; i++)
         if (p->items[i].end > position)

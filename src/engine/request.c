@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "engine/choice.h"
 #include "engine/model.h"
 #include "engine/sample/repetition.h"
 #include "engine/session.h"
@@ -16,7 +17,7 @@ enum {
 struct engine_request {
     struct loop *loop;
     struct event_queue queue;
-    struct choices *choices;
+    struct active_request *active;
     const struct task *after;
     struct loop_command start, update, release;
     atomic_bool cancelled, ends_thinking;
@@ -33,23 +34,23 @@ struct engine_submission engine_submission_defaults(void)
 static void start(void *user)
 {
     struct engine_request *r = user;
-    choices_start(r->choices, r->after);
+    active_request_start(r->active, r->after);
 }
 
 static void update(void *user)
 {
     struct engine_request *r = user;
     if (r->ends_thinking)
-        choices_end_thinking(r->choices);
+        active_request_end_thinking(r->active);
     if (r->cancelled)
-        choices_cancel(r->choices);
-    choices_resume(r->choices);
+        active_request_cancel(r->active);
+    active_request_resume(r->active);
 }
 
 static void release(void *user)
 {
     struct engine_request *r = user;
-    choices_free(r->choices);
+    active_request_free(r->active);
     event_queue_free(&r->queue);
     free(r);
 }
@@ -90,8 +91,8 @@ int engine_submit(struct engine_request **out, struct trit_model *model,
     r->update = (struct loop_command){.run = update, .user = r};
     r->release = (struct loop_command){.run = release, .user = r};
     event_queue_init(&r->queue, submission->wake, submission->user);
-    rc = choices_new(&r->choices, &r->loop->sampling, &r->queue, submission,
-                     engine_tokenizer(model), index, err);
+    rc = active_request_new(&r->active, &r->loop->sampling, &r->queue, submission,
+                            engine_tokenizer(model), index, err);
     if (rc) {
         event_queue_free(&r->queue);
         free(r);
@@ -135,7 +136,7 @@ void engine_request_free(struct engine_request *request)
     if (!request)
         return;
     event_queue_close(&request->queue);
-    choices_return_loans(request->choices);
+    active_request_drop_borrowed(request->active);
     loop_post(request->loop, &request->release);
 }
 
@@ -155,7 +156,7 @@ uint64_t engine_request_bytes(const struct trit_model *model,
     const uint64_t n = max_size(submission->n_choices, 1), row = info->vocabulary * sizeof(float);
     const uint64_t matchers = bytes_of_matcher(submission->grammar, info->vocabulary) +
                               bytes_of_matcher(submission->call_grammar, info->vocabulary);
-    const uint64_t choice = choices_bytes_each() + sizeof(struct repetition) +
+    const uint64_t choice = sizeof(struct choice) + sizeof(struct repetition) +
                             (prompt->count + KV_PAGE) * (sizeof(int32_t) + sizeof(uint64_t)) +
                             sampler_bytes(&o->sampling, info->vocabulary, info->context) +
                             (o->min_tokens ? row : 0) + matchers;

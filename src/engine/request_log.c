@@ -15,7 +15,7 @@ void request_log_free(struct request_log *log)
     monitor_destroy(&log->monitor);
 }
 
-/* An owner that is not reading misses some progress, and never its end. */
+/* Progress is dropped while the queue is full, except for the event that ends the prompt. */
 int request_log_progress(struct request_log *log, size_t reused, size_t length, double since,
                          struct trit_error *err)
 {

@@ -1,5 +1,5 @@
 /* Turns what happens to a request into events, and keeps the counts that each of them carries. Any
- * of the engine's threads may call these, inside the queue. */
+ * of the engine's threads may call these, between event_queue_enter and event_queue_leave. */
 #ifndef TRIT_ENGINE_REQUEST_LOG_H
 #define TRIT_ENGINE_REQUEST_LOG_H
 

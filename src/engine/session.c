@@ -102,7 +102,7 @@ static void empty(struct trit_session *s, void (*withdrawal)(struct loop *l, voi
     s->used = s->submitted = false;
     s->logits = NULL;
     s->task.length = s->task.n_marks = s->task.cache.n_marks = s->task.cache.anchor = 0;
-    round_reset(&s->task.round);
+    draft_round_reset(&s->task.round);
     placed_images_cut(&s->images, 0);
 }
 
@@ -185,7 +185,7 @@ int session_submit_prompt(struct trit_session *session, const struct trit_prompt
 /* A row that is not made of numbers is run again, so that it fails as it would without drafts. */
 static bool take_draft(struct trit_session *s, int32_t token)
 {
-    const struct round *r = &s->task.round;
+    const struct draft_round *r = &s->task.round;
     if (!s->logits || !r->n_drafts || r->kept > r->n_drafts)
         return false;
     const float *logits = s->logit_rows + r->kept * s->loop->engine.vocabulary;

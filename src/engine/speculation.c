@@ -8,10 +8,12 @@
 #include "model/draft/draft.h"
 
 static const double ODDS_RATE = 1.0 / 24, TIME_RATE = 1.0 / 4;
-static const double FADE_RATE = 1.0 / 2000; /* so that a bad spell does not end drafting for good */
-static const double ROW_COST = 0.2;     /* of a pass, for each further row, until it is measured */
-static const double MARGIN = 1.03;      /* by which drafting must promise to be faster */
-static const double PROBE_SHARE = 0.01; /* of the time, for a drafter that has not been paying */
+/* Measured costs fade back to the assumed ones, so that a slow moment does not end drafting. */
+static const double FADE_RATE = 1.0 / 2000;
+static const double ROW_COST = 0.2; /* A further row is assumed to add this part of a pass. */
+static const double MARGIN = 1.03;  /* Drafting must promise to be this much faster. */
+static const double PROBE_SHARE =
+    0.01; /* A drafter that has not paid gets this part of the time. */
 
 static double assumed_shape(size_t rows)
 {
@@ -70,9 +72,9 @@ void speculation_free(struct speculation *s)
     }
 }
 
-void round_reset(struct round *r)
+void draft_round_reset(struct draft_round *r)
 {
-    *r = (struct round){.most = r->most, .counts = r->counts};
+    *r = (struct draft_round){.most = r->most, .counts = r->counts};
 }
 
 /* Learning */
@@ -129,9 +131,9 @@ static void score(struct speculation *s, enum drafter_role role, struct guess *g
 
 /* Choosing */
 
-struct choice {
+struct draft_plan {
     size_t count;
-    double gain; /* in speed, over no drafts */
+    double gain; /* This is the speed relative to that without drafts. */
 };
 
 static double pass_seconds(const struct speculation *s, size_t rows)
@@ -139,11 +141,11 @@ static double pass_seconds(const struct speculation *s, size_t rows)
     return s->scale * s->shape[rows];
 }
 
-/* The best number of a guess's first `most` drafts, if getting them takes `seconds`. */
-static struct choice weigh(const struct speculation *s, enum drafter_role role,
-                           const struct guess *g, size_t most, size_t rows, double seconds)
+/* Finds the best number of a guess's first `most` drafts, if getting them takes `seconds`. */
+static struct draft_plan weigh(const struct speculation *s, enum drafter_role role,
+                               const struct guess *g, size_t most, size_t rows, double seconds)
 {
-    struct choice best = {0, MARGIN};
+    struct draft_plan best = {0, MARGIN};
     double tokens = (double)rows, chance = 1;
     for (size_t n = 1; s->scale && n <= most && rows + n <= TIMED_ROWS; n++) {
         chance *= s->odds[role][rank_of(role, g, n - 1)];
@@ -151,7 +153,7 @@ static struct choice weigh(const struct speculation *s, enum drafter_role role,
         const double gain = tokens / (double)rows * pass_seconds(s, rows) /
                             (pass_seconds(s, rows + n) + seconds + s->rollback_seconds);
         if (gain > best.gain)
-            best = (struct choice){n, gain};
+            best = (struct draft_plan){n, gain};
     }
     best.count = max_size(best.count, min_size(s->least, most));
     return best;
@@ -164,26 +166,26 @@ static void look_up(struct drafter *d, struct guess *g, struct draft_request req
     g->count = d->propose(d, &request, 1, NULL) ? 0 : request.n_drafts;
 }
 
-/* The drafts to ask of the model's drafter: those that would beat lookup, or now and then one, to
- * see whether the text has become easier. */
-static size_t worth_asking(const struct speculation *s, struct round *r, size_t most, size_t rows,
-                           struct choice lookup)
+/* Returns how many drafts to ask of the model's drafter: those that would beat lookup, or now and
+ * then one, to see whether the text has become easier. */
+static size_t worth_asking(const struct speculation *s, struct draft_round *r, size_t most,
+                           size_t rows, struct draft_plan lookup)
 {
-    const struct choice hope =
+    const struct draft_plan hope =
         weigh(s, DRAFTER_MODEL, &r->guesses[DRAFTER_MODEL], most, rows, s->draft_seconds);
     if (hope.count && (hope.gain > lookup.gain || !lookup.count))
-        return min_size(hope.count + 1, most); /* one more is scored, for the next time */
+        return min_size(hope.count + 1, most); /* The extra draft is only scored. */
     return !lookup.count && (double)++r->rested * PROBE_SHARE * s->scale > s->draft_seconds;
 }
 
-static struct choice weigh_guess(const struct speculation *s, const struct round *r,
-                                 enum drafter_role role, size_t most, size_t rows)
+static struct draft_plan weigh_guess(const struct speculation *s, const struct draft_round *r,
+                                     enum drafter_role role, size_t most, size_t rows)
 {
     return weigh(s, role, &r->guesses[role], min_size(r->guesses[role].count, most), rows, 0);
 }
 
-size_t speculation_plan(struct speculation *s, struct round *r, const struct draft_request *request,
-                        size_t rows)
+size_t speculation_plan(struct speculation *s, struct draft_round *r,
+                        const struct draft_request *request, size_t rows)
 {
     const struct drafter *model = s->drafters[DRAFTER_MODEL];
     for (enum drafter_role role = 0; role < DRAFTER_ROLES; role++)
@@ -197,7 +199,7 @@ size_t speculation_plan(struct speculation *s, struct round *r, const struct dra
 }
 
 /* Each stream is charged its share of the time. */
-void speculation_propose(struct speculation *s, struct round *const *rounds,
+void speculation_propose(struct speculation *s, struct draft_round *const *rounds,
                          struct draft_request *requests, size_t count)
 {
     struct drafter *d = s->drafters[DRAFTER_MODEL];
@@ -216,10 +218,11 @@ void speculation_propose(struct speculation *s, struct round *const *rounds,
         log_printf(&s->log, "drafting is suspended for this reply: %s", err.message);
 }
 
-size_t speculation_choose(const struct speculation *s, struct round *r, size_t most, size_t rows)
+size_t speculation_choose(const struct speculation *s, struct draft_round *r, size_t most,
+                          size_t rows)
 {
-    const struct choice lookup = weigh_guess(s, r, DRAFTER_LOOKUP, most, rows);
-    const struct choice own = weigh_guess(s, r, DRAFTER_MODEL, most, rows);
+    const struct draft_plan lookup = weigh_guess(s, r, DRAFTER_LOOKUP, most, rows);
+    const struct draft_plan own = weigh_guess(s, r, DRAFTER_MODEL, most, rows);
     const bool takes_own = own.gain > lookup.gain || !lookup.count;
     const size_t count = takes_own ? own.count : lookup.count;
     memcpy(r->drafts, r->guesses[takes_own ? DRAFTER_MODEL : DRAFTER_LOOKUP].tokens,

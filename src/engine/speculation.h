@@ -1,9 +1,9 @@
-/* How many drafts a pass should check, and whose.
+/* Speculation decides how many drafts a pass should check, and from which drafter.
  *
- * A pass gives logits for the anchor and each draft. They are used one row at a
- * time, for as long as the token that follows is the one that was drafted. So whatever picks the
- * tokens sees just what it would without speculation, and only this file's guesses about speed can
- * be wrong.
+ * A pass gives logits for the anchor, which is the last token that was picked, and for each draft.
+ * They are used one row at a time, for as long as the token that follows is the one that was
+ * drafted. So whatever picks the tokens sees just what it would without speculation, and only this
+ * file's guesses about speed can be wrong.
  */
 #ifndef TRIT_ENGINE_SPECULATION_H
 #define TRIT_ENGINE_SPECULATION_H
@@ -14,43 +14,43 @@ enum { MAX_DRAFTS = MAX_TENTATIVE - 1, TIMED_ROWS = 64 };
 
 enum drafter_role { DRAFTER_LOOKUP, DRAFTER_MODEL, DRAFTER_ROLES };
 
-/* A drafter's last proposal, which is scored against what came whether or not it was checked. */
+/* A drafter's last proposal is scored against the real tokens, even if no pass checked it. */
 struct guess {
     int32_t tokens[MAX_DRAFTS];
     size_t count, position;
-    size_t streak; /* the tokens just before, that it had right */
+    size_t streak; /* The drafter had this many tokens right just before these. */
 };
 
-/* This is one sequence's part. Set `most`; the rest starts zeroed. */
-struct round {
+/* The state of one sequence's drafting. The owner sets `most`, and the rest starts zeroed. */
+struct draft_round {
     size_t most;
     int32_t drafts[MAX_DRAFTS];
-    size_t n_drafts; /* in the last pass */
-    size_t kept;     /* rows of it that the sequence keeps, the anchor's included */
+    size_t n_drafts; /* The last pass checked this many. */
+    size_t kept;     /* The sequence keeps this many of its rows, with the anchor's. */
     struct guess guesses[DRAFTER_ROLES];
-    size_t rested; /* rounds since the model's drafter was asked */
+    size_t rested; /* The model's drafter has not been asked for this many rounds. */
     bool suspended;
     struct draft_counts counts;
 };
 
 struct speculation {
-    struct drafter *drafters[DRAFTER_ROLES]; /* either may be NULL */
-    size_t least, most;                      /* drafts in a round */
+    struct drafter *drafters[DRAFTER_ROLES]; /* Either may be NULL. */
+    size_t least, most;                      /* These bound the drafts of a round. */
     struct trit_log log;
     char name[32];
 
-    /* The chance that a draft is right, given that so many before it were. */
+    /* Entry i is the chance that a draft is right if the i before it were. */
     double odds[DRAFTER_ROLES][MAX_DRAFTS];
     /* A pass of r rows takes scale * shape[r] seconds. The scale follows the context and the load
      * on the machine, and the shape is the hardware's. */
     double scale, shape[TIMED_ROWS + 1];
-    bool measured[TIMED_ROWS + 1]; /* the others lie on a line through those */
+    bool measured[TIMED_ROWS + 1]; /* The other shapes are extrapolated from these. */
     double draft_seconds, rollback_seconds;
 };
 
 int speculation_init(struct speculation *s, struct model *m,
                      const struct trit_model_options *options, struct trit_error *err);
-/* Leaves this drafter alone in use. */
+/* Frees the drafters, and uses only this one. */
 void speculation_replace(struct speculation *s, struct drafter *drafter);
 void speculation_free(struct speculation *s);
 
@@ -59,21 +59,23 @@ void speculation_free(struct speculation *s);
 
 /* Scores the last guesses and tries lookup. Returns how many drafts to ask of the model's drafter,
  * which is none if request->memory is zeroed. */
-size_t speculation_plan(struct speculation *s, struct round *r, const struct draft_request *request,
-                        size_t rows);
+size_t speculation_plan(struct speculation *s, struct draft_round *r,
+                        const struct draft_request *request, size_t rows);
 /* Asks the model's drafter for requests[i].most drafts on behalf of rounds[i]. */
-void speculation_propose(struct speculation *s, struct round *const *rounds,
+void speculation_propose(struct speculation *s, struct draft_round *const *rounds,
                          struct draft_request *requests, size_t count);
 /* Fills r->drafts from the better guess, and returns how many of them to check, up to `most`. */
-size_t speculation_choose(const struct speculation *s, struct round *r, size_t most, size_t rows);
+size_t speculation_choose(const struct speculation *s, struct draft_round *r, size_t most,
+                          size_t rows);
 
 void speculation_time_pass(struct speculation *s, size_t rows, size_t n_drafts, double seconds);
 void speculation_time_rollback(struct speculation *s, double seconds);
 
-/* For a new prompt. */
-void round_reset(struct round *r);
+/* Forgets all but `most` and the counts, as a new prompt requires. */
+void draft_round_reset(struct draft_round *r);
 
-/* Proposes what followed the last tokens where they stood before (ngram.c). NULL without memory. */
+/* Makes the drafter that proposes what followed an earlier copy of the last tokens (ngram.c). It
+ * returns NULL if memory is short. */
 struct drafter *ngram_drafter(void);
 
 #endif

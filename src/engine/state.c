@@ -116,6 +116,31 @@ void engine_pause(struct engine *e, struct task *t)
     e->admission_due = true;
 }
 
+/* A drafter that missed the pass was set to start again after all of its rows. If some were
+ * rejected, it starts again where the sequence ends. */
+static void end_round(struct engine *e, struct task *t)
+{
+    t->tentative = false;
+    if (t->sequence.draft_start > t->sequence.length)
+        sequence_draft_restart(e->model, &t->sequence, t->sequence.length);
+}
+
+/* Adds the accepted rows of the last tentative pass to the sequence. */
+static void commit_round(struct engine *e, struct task *t)
+{
+    struct model *m = e->model;
+    if (!t->tentative)
+        return;
+    const double started = clock_seconds();
+    /* If the state cannot be had, the rows are simply run again. */
+    sequence_commit(m, &t->sequence, t->log, t->round.kept);
+    end_round(e, t);
+    assert(t->sequence.length <= t->length);
+    const double seconds = clock_seconds() - started;
+    e->stats.rollback_seconds += seconds;
+    speculation_time_rollback(&e->speculation, seconds);
+}
+
 static void start_waiting(struct engine *e, struct task *t)
 {
     t->candidacy = (struct candidacy){0};
@@ -127,7 +152,7 @@ void engine_start(struct engine *e, struct task *t)
     engine_enrol(e, t);
     assert(t->state == TASK_IDLE && !t->changed);
     keep_place(e, t, false);
-    engine_settle(e, t);
+    commit_round(e, t);
     assert(t->sequence.length < t->length && t->work.n_outputs <= task_remaining(t));
     t->cacheable |= t->work.is_prompt && !t->no_cache;
     set_state(e, t, true);
@@ -209,29 +234,6 @@ void engine_finish(struct engine *e, struct task *t, int rc)
 
 /* The sequence of a task */
 
-/* A drafter that missed a round starts again after it, which is only now known to be here. */
-static void end_round(struct engine *e, struct task *t)
-{
-    t->tentative = false;
-    if (t->sequence.draft_start > t->sequence.length)
-        sequence_draft_restart(e->model, &t->sequence, t->sequence.length);
-}
-
-void engine_settle(struct engine *e, struct task *t)
-{
-    struct model *m = e->model;
-    if (!t->tentative)
-        return;
-    const double started = clock_seconds();
-    /* If the state cannot be had, the rows are simply run again. */
-    sequence_commit(m, &t->sequence, t->log, t->round.kept);
-    end_round(e, t);
-    assert(t->sequence.length <= t->length);
-    const double seconds = clock_seconds() - started;
-    e->stats.rollback_seconds += seconds;
-    speculation_time_rollback(&e->speculation, seconds);
-}
-
 void engine_publish(struct engine *e, struct task *t, const float *logits)
 {
     assert(engine_is_owned(e) && !t->restore);
@@ -262,7 +264,7 @@ void engine_withdraw(struct engine *e, struct task *t)
     if (!t->enrolled)
         return;
     if (t->cacheable)
-        engine_settle(e, t);
+        commit_round(e, t);
     engine_release(e, t);
     if (t->changed)
         forget_change(e, t);

@@ -86,8 +86,6 @@ struct task *engine_next_changed(struct engine *e);
 void engine_end_restore(struct engine *e, struct task *t);
 /* Ends the work. With a failure, t->work.error has been filled. */
 void engine_finish(struct engine *e, struct task *t, int rc);
-/* Makes the rows of the last round that the owner has agreed with part of the sequence. */
-void engine_settle(struct engine *e, struct task *t);
 /* Enters the task's sequence in the cache, if it may be, with the logits that follow it or NULL. */
 void engine_publish(struct engine *e, struct task *t, const float *logits);
 /* Does that, and takes the sequence away. A task with work then waits to be admitted again. */

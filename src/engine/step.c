@@ -32,7 +32,7 @@ static bool is_marked(const struct task *t, size_t position)
     return false;
 }
 
-/* The sequence has reached `end`. */
+/* Caches the sequence, which has just reached `end`, if a later prompt may resume there. */
 static void publish_if_wanted(struct engine *e, struct task *t, size_t end)
 {
     const bool recurrent = e->model->state_bytes, shared = end == t->share_at;
@@ -47,7 +47,7 @@ static void publish_if_wanted(struct engine *e, struct task *t, size_t end)
 static void advance(struct engine *e, struct task *t, const struct segment *segment)
 {
     const size_t end = segment->position + segment->count - t->round.n_drafts;
-    const struct picture *p = placed_images_from(t->images, segment->position);
+    const struct placed_image *p = placed_images_from(t->images, segment->position);
     assert(segment->position == t->sequence.length && end <= t->length);
     if (p && end == p->end) {
         encoding_free(t->encoding);

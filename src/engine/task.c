@@ -38,7 +38,7 @@ void task_push(struct task *t, const int32_t *tokens, size_t count)
 
 bool task_take_draft(struct task *t, int32_t token)
 {
-    struct round *r = &t->round;
+    struct draft_round *r = &t->round;
     if (!r->n_drafts || r->kept > r->n_drafts || token != r->drafts[r->kept - 1])
         return false;
     task_push(t, &token, 1);

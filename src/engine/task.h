@@ -71,7 +71,7 @@ struct task {
     size_t n_marks;             /* The first cache.n_marks are the prompt's own. */
     bool no_cache;
     bool has_own_thread; /* It is a session. */
-    struct round round;
+    struct draft_round round;
     struct work work;
 
     enum task_state state;

@@ -2,7 +2,7 @@
 #ifndef TRIT_ENGINE_THOUGHT_LIMIT_H
 #define TRIT_ENGINE_THOUGHT_LIMIT_H
 
-#include "engine/generate.h"
+#include "engine/generate_options.h"
 
 /* It starts zeroed, and is freed even after a failure. */
 struct thought_limit {

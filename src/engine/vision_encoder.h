@@ -17,7 +17,7 @@ struct vision_encoder {
     bool reading;
     struct file_job job;
     struct tower *tower;
-    struct trit_error broken; /* Only a want of memory gets another try. */
+    struct trit_error broken; /* Loading is tried again only if it ran out of memory. */
 };
 
 /* It fails only for a tower that was asked for and does not fit the model. */
@@ -27,10 +27,10 @@ void vision_encoder_free(struct vision_encoder *v);
 
 /* Fails, with the reason, if the model takes no images. */
 int vision_encoder_check(const struct vision_encoder *v, struct trit_error *err);
-/* Whether the model can take the image, wherever it goes. Errors call it by its index. */
+/* Fails unless the model can take the image, wherever it goes. Errors call it by its index. */
 int image_check(const struct vision_encoder *v, const struct trit_image *image, size_t index,
                 struct trit_error *err);
-/* Whether the model can take these images in a prompt of `length` tokens. */
+/* Fails unless the model can take these images in a prompt of `length` tokens. */
 int images_check(const struct vision_encoder *v, const struct trit_image *images, size_t count,
                  size_t length, struct trit_error *err);
 

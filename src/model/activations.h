@@ -5,7 +5,7 @@
 
 #include "model/hparams.h"
 
-enum { LOGIT_ROWS = 128 }; /* the most that a pass keeps */
+enum { LOGIT_ROWS = 128 }; /* A pass keeps at most this many rows of logits. */
 
 /* The two kinds of mixer and the feed-forward block take turns with the same memory. */
 struct activations {

@@ -13,35 +13,35 @@
 
 /* Positions of a sequence, with the drafter's memory of it. */
 struct draft_memory {
-    struct segment segment; /* its state is the carry */
-    size_t *carry_start;    /* the first position that the carry knows of, which `ingest` moves */
+    struct segment segment; /* Its state is the carry. */
+    size_t *carry_start;    /* The carry knows the positions from here on. `ingest` moves it. */
     /* These replace the segment's pages and start for the layers within near_window. */
     struct buffer *const *near_pages;
     size_t near_start;
 };
 
 struct draft_request {
-    const int32_t *tokens; /* the sequence, ending in the anchor, which the model has not yet run */
+    const int32_t *tokens; /* The last of these is the anchor, which the model has not yet run. */
     size_t count;
-    struct place place; /* of the anchor */
-    /* At the anchor's position, with `count` set to the drafter's scratch_rows. The carry is to be
-     * left as it is. */
+    struct place place; /* This is the anchor's. */
+    /* Its segment starts at the anchor's position, with `count` set to the drafter's scratch_rows.
+     * The carry is to be left as it is. */
     struct draft_memory memory;
-    size_t most; /* from 1 to max_drafts */
+    size_t most; /* This is from 1 to max_drafts. */
 
-    int32_t *drafts; /* receives the proposal, which may be shorter than `most`, or empty */
+    int32_t *drafts; /* It receives the proposal, which may be shorter than `most`, or empty. */
     size_t n_drafts;
 };
 
 struct drafter {
-    const char *kind; /* as --spec spells it */
+    const char *kind; /* It is spelt as for --spec. */
     size_t max_drafts;
 
-    size_t page_bytes, carry_bytes; /* either may be 0 */
-    size_t window;                  /* the positions before the anchor that it reads; 0: all */
+    size_t page_bytes, carry_bytes; /* Either may be 0. */
+    size_t window;                  /* It reads this many positions back, or all if this is 0. */
     /* Layers that read only the last near_window positions have pages of their own, or 0 bytes. */
     size_t near_page_bytes, near_window;
-    size_t scratch_rows; /* the positions from the anchor on that it writes to propose */
+    size_t scratch_rows; /* A proposal writes this many positions, from the anchor on. */
 
     /* Both are NULL if it needs only the tokens. `observer` is given to a pass of the model, and
      * `ingest` is then called once, for some segments of that pass in their order, before any other

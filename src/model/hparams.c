@@ -93,18 +93,7 @@ size_t hparams_gdn_channels(const struct hparams *hp)
     return (2 * hp->gdn_key_heads + hp->gdn_value_heads) * hp->gdn_dim;
 }
 
-size_t hparams_kv_bytes_per_token(const struct hparams *hp, struct kv_format format)
-{
-    return hparams_attention_layers(hp) * kv_layer_bytes(format, hp->kv_heads, hp->head_dim) /
-           KV_PAGE;
-}
-
 size_t hparams_layer_state_bytes(const struct hparams *hp)
 {
     return state_layer_floats(hp->gdn_key_heads, hp->gdn_value_heads, hp->gdn_dim) * sizeof(float);
-}
-
-size_t hparams_state_bytes(const struct hparams *hp)
-{
-    return (hp->layers - hparams_attention_layers(hp)) * hparams_layer_state_bytes(hp);
 }

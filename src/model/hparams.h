@@ -60,14 +60,11 @@ void rope_set_scaling(struct rope_params *rope, enum rope_scaling scaling);
 int hparams_check(const struct hparams *hp, struct trit_error *err);
 
 size_t hparams_attention_layers(const struct hparams *hp);
-/* Those of them from layer `first` to `end`. */
+/* Counts the attention layers from layer `first` up to `end`. */
 size_t hparams_attention_between(const struct hparams *hp, size_t first, size_t end);
-/* Of the convolution: queries, keys, then values. */
+/* Counts the convolution's channels, which are the queries, the keys and then the values. */
 size_t hparams_gdn_channels(const struct hparams *hp);
-/* What one sequence keeps: KV for each token, and a recurrent state of fixed size. */
-size_t hparams_kv_bytes_per_token(const struct hparams *hp, struct kv_format format);
-size_t hparams_state_bytes(const struct hparams *hp);
-/* One recurrent layer's part of that state. */
+/* Returns the bytes of state that one recurrent layer keeps for a sequence. */
 size_t hparams_layer_state_bytes(const struct hparams *hp);
 
 #endif

@@ -187,12 +187,3 @@ uint64_t footprint_bytes(const struct footprint *f, size_t tokens)
 {
     return f->weights + f->tower + f->working + footprint_sequence(f, tokens);
 }
-
-size_t footprint_tokens(const struct footprint *f, uint64_t memory)
-{
-    size_t tokens = 0;
-    for (size_t step = (size_t)1 << 30; step >= KV_PAGE; step /= 2)
-        if (footprint_bytes(f, tokens + step) <= memory)
-            tokens += step;
-    return tokens;
-}

@@ -9,17 +9,17 @@ enum { DEFAULT_BATCH = 128, MAX_BATCH = 4096 };
 
 enum memory_kind { MEMORY_HOST, MEMORY_GPU, MEMORY_KINDS };
 
-/* Bytes in one memory. */
+/* A footprint is the bytes that a model takes in one memory. */
 struct footprint {
     /* For the model */
-    uint64_t weights; /* with the drafter's */
-    uint64_t drafter; /* that part of them */
-    uint64_t tower;   /* taken at the first image */
+    uint64_t weights; /* These include the drafter's, */
+    uint64_t drafter; /* which are these. */
+    uint64_t tower;   /* This is taken at the first image. */
     uint64_t working;
 
     /* For each sequence */
-    uint64_t state;        /* recurrent; each checkpoint takes as much again */
-    uint64_t per_sequence; /* the drafter's carry */
+    uint64_t state;        /* Each checkpoint takes another recurrent state. */
+    uint64_t per_sequence; /* This is the drafter's carry. */
 
     /* For each token */
     size_t per_token; /* of KV */
@@ -29,7 +29,7 @@ struct footprint {
 };
 
 struct memory_plan {
-    size_t gpu_layers; /* the last so many, with the head, the drafter and the tower; may be 0 */
+    size_t gpu_layers; /* If any last layers are on the GPU, so are the head, drafter and tower. */
     size_t batch;
     /* A GPU that has no memory of its own takes its footprint from the host as well. */
     struct footprint on[MEMORY_KINDS];
@@ -45,18 +45,17 @@ struct memory_plan memory_plan_of(const struct checkpoint *c,
 struct memory_plan memory_plan_place(const struct checkpoint *c,
                                      const struct trit_model_options *options,
                                      const struct gpu_memory *gpu);
-/* The least that the GPU must offer for that to succeed. */
+/* Returns the least that the GPU must offer for that to succeed. */
 struct device_needs memory_plan_needs(const struct checkpoint *c,
                                       const struct trit_model_options *options);
 
-/* What a sequence of that many tokens cannot do without, in all memories: its state and its KV. */
+/* Returns the least that a sequence of that many tokens takes in all memories: its state and KV. */
 uint64_t memory_plan_sequence(const struct memory_plan *plan, size_t tokens);
 
-/* What the drafter keeps of such a sequence, and what it takes in all if it shares nothing. */
+/* These return the drafter's part of such a sequence, and all of it if it shares no page. */
 uint64_t footprint_draft(const struct footprint *f, size_t tokens);
 uint64_t footprint_sequence(const struct footprint *f, size_t tokens);
-/* What the model comes to with one such sequence, and the longest with which it fits `memory`. */
+/* Returns the bytes of the whole model with one such sequence. */
 uint64_t footprint_bytes(const struct footprint *f, size_t tokens);
-size_t footprint_tokens(const struct footprint *f, uint64_t memory);
 
 #endif

@@ -100,12 +100,6 @@ static int open_stages(struct model *m, const struct trit_model_options *options
     return rc;
 }
 
-uint64_t model_host_weights(const struct model *m, uint64_t companion_bytes)
-{
-    const struct footprint *host = &m->plan.on[MEMORY_HOST];
-    return host->weights - host->drafter + (m->plan.gpu_layers ? 0 : companion_bytes);
-}
-
 static int check_room(const struct model *m, struct trit_error *err)
 {
     if (model_host_weights(m, 0) <= memory_limit())

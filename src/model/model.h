@@ -14,10 +14,10 @@ struct weight {
     struct buffer *vector; /* of the others */
 };
 
-/* A range of layers on one back end. A layer never changes stage, since that would change its bits.
- */
+/* A stage is a range of layers on one back end. A layer never changes stage, since that would
+ * change its bits. */
 struct stage {
-    struct backend *backend; /* NULL if the stage has no layers */
+    struct backend *backend; /* It is NULL if the stage has no layers. */
     size_t first, end;
     struct rotation rotations[MAX_ROTATIONS];
     struct activations a;
@@ -32,33 +32,33 @@ struct model {
      * thread that calls the model. */
     struct pool *workers;
     struct stage stages[MAX_STAGES];
-    struct backend *backend; /* the main stage's */
-    size_t batch;            /* the most rows in a pass */
-    size_t logit_rows;       /* the most outputs that stay readable after one */
-    const char *notice;      /* why a slower path was taken, or NULL */
-    char placement[1536];    /* the notice, if it is about where the layers went */
+    struct backend *backend; /* This is the main stage's. */
+    size_t batch;            /* A pass has at most this many rows, */
+    size_t logit_rows;       /* and this many outputs stay readable after it. */
+    const char *notice;      /* This says why a slower path was taken, or is NULL. */
+    char placement[1536];    /* This holds a notice about where the layers went. */
 
-    struct weight (*layers)[ROLE_COUNT]; /* the model's own weights are in layer 0 */
+    struct weight (*layers)[ROLE_COUNT]; /* Weights that belong to no layer are in the first. */
     struct rope rope;
 
     struct kv_format kv;
-    /* For each attention layer, on its stage, or NULL. The model frees them. */
+    /* Each attention layer may have one, on its stage. The model frees them. */
     struct buffer *key_means[MAX_LAYERS];
     struct page_size page_size, state_size, log_size;
-    size_t page_bytes, state_bytes; /* the totals of the first two; either may be 0 */
+    size_t page_bytes, state_bytes; /* These total the first two sizes. Either may be 0. */
     struct page_pool pool;
 
-    struct segment *segments; /* those of a pass, as one stage takes them */
-    float *staging;           /* one row on its way to a back end */
-    uint8_t *read_buffer;     /* for a row of the embedding, which stays in its file */
+    struct segment *segments; /* These are a pass's segments, as one stage takes them. */
+    float *staging;           /* This holds one row on its way to a back end. */
+    uint8_t *read_buffer;     /* A row of the embedding is read from its file into this. */
 };
 
 /* The checkpoint must outlive the model. The options that count are those that memory_plan_place
  * reads, the threads, the instruction set and the progress. */
 int model_load(struct model **out, const struct checkpoint *checkpoint,
                const struct trit_model_options *options, struct trit_error *err);
-/* The same, but the first `split` layers, which are not all, form a stage of their own even if the
- * main one is on the CPU too. */
+/* Does the same, but the first `split` layers, which are not all, form a stage of their own even if
+ * the main one is on the CPU too. */
 int model_load_split(struct model **out, const struct checkpoint *checkpoint,
                      const struct trit_model_options *options, size_t split,
                      struct trit_error *err);
@@ -68,16 +68,19 @@ void model_free(struct model *m);
 void model_set_kv(struct model *m, struct kv_format format);
 /* Adds the time of each later operation to *profile, until called with NULL. */
 void model_profile(struct model *m, struct profile *profile);
-/* The back end of an attention layer, by its number among those. */
+/* Returns the back end of an attention layer, by its number among those. */
 struct backend *model_attention_backend(const struct model *m, size_t index);
-/* The host's memory that the weights take, once a drafter or a tower of that size has joined them.
- */
-uint64_t model_host_weights(const struct model *m, uint64_t companion_bytes);
+/* Returns the host's memory that the weights take, with a drafter or tower of that size. */
+static inline uint64_t model_host_weights(const struct model *m, uint64_t companion_bytes)
+{
+    const struct footprint *host = &m->plan.on[MEMORY_HOST];
+    return host->weights - host->drafter + (m->plan.gpu_layers ? 0 : companion_bytes);
+}
 
 struct input_row {
     int32_t token;
     struct place place;
-    const float *embedding; /* if not NULL, it stands in for the token's, and is not rotated */
+    const float *embedding; /* Unless NULL, it replaces the token's, and is not rotated. */
 };
 
 /* A row of a batch that is to give logits, and what the host wants of them at once. */
@@ -98,9 +101,9 @@ struct observer {
 };
 
 struct pass {
-    struct batch batch; /* of at most m->batch rows, in segments from sequence_segment */
-    const struct input_row *inputs; /* one for each */
-    const struct output *outputs;   /* in rising order of row */
+    struct batch batch; /* It has at most m->batch rows, in segments from sequence_segment. */
+    const struct input_row *inputs; /* There is one for each row. */
+    const struct output *outputs;   /* They are in rising order of row. */
     size_t n_outputs;
     const struct observer *observer; /* or NULL */
 };

@@ -16,9 +16,9 @@
 enum { STAGE_FRONT, STAGE_MAIN, MAX_STAGES };
 
 struct page_pool {
-    struct backend *backends[MAX_STAGES]; /* by stage */
-    uint64_t bytes;                       /* of all pages, over all stages */
-    uint64_t cached;                      /* of those that a cache has marked */
+    struct backend *backends[MAX_STAGES]; /* They are indexed by stage. */
+    uint64_t bytes;                       /* All pages take this, over all stages. */
+    uint64_t cached;                      /* The pages that a cache has marked take this. */
 };
 
 /* The bytes of a page on each stage. Any of them may be 0. */
@@ -32,7 +32,7 @@ static inline size_t page_size_total(struct page_size size)
 }
 
 struct page {
-    struct buffer *buffers[MAX_STAGES]; /* NULL for an empty part */
+    struct buffer *buffers[MAX_STAGES]; /* An empty part has NULL. */
     struct page_size size;
     unsigned holders, marks;
 };
@@ -49,7 +49,7 @@ struct buffer *page_buffer(const struct page *page, size_t stage);
 /* Makes *page the caller's own to write: zeros if it was NULL, and a copy if it was shared. A page
  * of no bytes stays NULL. */
 bool page_own(struct page_pool *pool, struct page **page, struct page_size size);
-/* The memory that this would take. */
+/* Returns the memory that page_own would take. */
 size_t page_own_cost(const struct page *page, struct page_size size);
 
 /* The host sees a page as its parts joined, so its layers are in order however they are split. */
@@ -60,14 +60,14 @@ void page_write(struct page_pool *pool, struct page *page, size_t offset, const 
 /* The two pages have the same size. */
 void page_copy(struct page_pool *pool, struct page *to, const struct page *from);
 
-/* A page for each KV_PAGE positions, or NULL where there is none. Starts zeroed. */
+/* A table has a page, or NULL, for each KV_PAGE positions. It starts zeroed. */
 struct page_table {
     struct page **pages;
-    struct buffer **buffers[MAX_STAGES]; /* theirs, as a segment of that stage wants them */
+    struct buffer **buffers[MAX_STAGES]; /* These list the pages' parts on each stage. */
     size_t count, capacity;
 };
 
-/* page_own, and its cost, for the pages of the positions from `begin` to `end`. */
+/* These are page_own and its cost for the pages of the positions from `begin` to `end`. */
 bool table_own(struct page_pool *pool, struct page_table *t, size_t begin, size_t end,
                struct page_size size);
 uint64_t table_own_cost(const struct page_table *t, size_t begin, size_t end,

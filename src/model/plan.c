@@ -64,16 +64,6 @@ const char *plan_suffix(size_t role)
     return role < ROLE_COUNT && NAMES[role].bare ? "" : ".weight";
 }
 
-const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix)
-{
-    char name[2 * NAME_SIZE];
-    snprintf(name, sizeof name, "%s%s", stem, suffix);
-    const struct tensor *t = tensor_find(plan->tensors, name);
-    if (t)
-        plan->claimed[t - plan->tensors->items] = true;
-    return t;
-}
-
 static void stem_of(char stem[NAME_SIZE], const struct planner *p, enum tensor_role role)
 {
     const char *prefix = p->prefix;

@@ -5,8 +5,8 @@
 #include "compute/backend.h"
 #include "model/hparams.h"
 
-/* Where a token stands. In text all three are equal; in an image, y and x add the row and column.
- */
+/* This is a token's position for RoPE. In text all three numbers are equal. In an image, y and x
+ * add the row and the column. */
 struct place {
     uint32_t t, y, x;
 };

@@ -50,8 +50,7 @@ static int read_explicit_signs(struct checkpoint *c, struct trit_error *err)
                : rotation_refuse(err, "sign_widths do not add up to the length of sign_values");
 }
 
-/* Whether the tensor is in an MTP block that is never run: a damaged one, or one after the first.
- */
+/* Whether the tensor is in an MTP block that never runs, as a damaged or a later one does not. */
 static bool is_in_idle_block(const struct checkpoint *c, const char *name)
 {
     const size_t first = c->hp.layers + !c->plan->mtp_fault.status;

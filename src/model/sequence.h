@@ -6,7 +6,7 @@
  * These invariants are asserted wherever a sequence is forked or run:
  *   - There is a KV page for every position below `length`, and draft_start is at most `length`.
  *   - A pass writes only pages that the sequence alone holds, and a state that it alone holds
- * unless the rows are tentative.
+ *     unless the rows are tentative.
  */
 #ifndef TRIT_MODEL_SEQUENCE_H
 #define TRIT_MODEL_SEQUENCE_H
@@ -16,14 +16,15 @@
 struct sequence {
     size_t length;
     struct page_table kv;
-    struct page *state; /* at `length`. NULL in a dense model, at the start, and once forgotten */
+    struct page
+        *state; /* It is at `length`; a dense model, an empty sequence and a cut fork have none. */
 
     struct page_table draft;
-    struct page_table near; /* for the drafter's layers with a shorter window than the rest */
+    struct page_table near; /* These are for the drafter's layers with a shorter window. */
     struct page *carry;
-    size_t draft_start; /* the drafter has seen the positions from here to `length` */
-    size_t near_start;  /* the same for `near` */
-    size_t carry_start; /* as in struct draft_memory */
+    size_t draft_start; /* The drafter has seen the positions from here to `length`, */
+    size_t near_start;  /* and `near` holds those from here. */
+    size_t carry_start; /* struct draft_memory explains this. */
 };
 
 void sequence_free(struct model *m, struct sequence *s);
@@ -34,10 +35,10 @@ int sequence_fork(struct model *m, struct sequence *to, const struct sequence *f
                   struct trit_error *err);
 /* Whether more tokens can follow, which takes a state if the model is recurrent. */
 bool sequence_can_resume(const struct model *m, const struct sequence *s);
-/* page_mark, for all that it holds. */
+/* Calls page_mark for each page of the sequence. */
 void sequence_mark(struct model *m, const struct sequence *s, bool mark);
 
-/* Its part of the memory that sequences outside a cache hold between them. */
+/* Returns the sequence's part of the memory that sequences outside a cache hold between them. */
 uint64_t sequence_share(const struct sequence *s);
 
 /* Makes room for the model to run `count` more tokens, and says first what that would take. */
@@ -54,7 +55,8 @@ bool sequence_log_reserve(struct model *m, struct page **log);
  * have had without the rest, and uses the log up. If memory runs out, it changes nothing. */
 bool sequence_commit(struct model *m, struct sequence *s, const struct page *log, size_t count);
 
-/* The calls for reserving, for a drafter. Reserving also lets go of what has left its window. */
+/* These do for a drafter's memory what the calls above do for the model's. Reserving also lets go
+ * of what has left its window. */
 uint64_t sequence_draft_cost(const struct sequence *s, const struct drafter *d, size_t count);
 int sequence_draft_reserve(struct model *m, struct sequence *s, const struct drafter *d,
                            size_t count, struct trit_error *err);

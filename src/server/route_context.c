@@ -106,7 +106,7 @@ static void trim_soon(struct server *s)
 {
     if (s->trim.user)
         return;
-    s->trim = (struct task){.work = trim, .done = on_trimmed, .user = s};
+    s->trim = (struct worker_task){.work = trim, .done = on_trimmed, .user = s};
     if (workers_submit(s->workers[WORKERS_LARGE], &s->trim, NULL))
         on_trimmed(s);
 }
@@ -174,7 +174,8 @@ static void start_step(struct route_context *ctx)
     } else if (ctx->next.place == ON_WAKE) {
         ctx->progress = STEP_SLEEPING;
     } else {
-        ctx->task = (struct task){.work = run_step_on_worker, .done = on_step_done, .user = ctx};
+        ctx->task =
+            (struct worker_task){.work = run_step_on_worker, .done = on_step_done, .user = ctx};
         struct trit_error why;
         if (workers_submit(ctx->server->workers[workers_for(ctx)], &ctx->task, &why))
             ctx->rc = route_fail(ctx, 503, why.message, &ctx->error);

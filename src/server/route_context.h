@@ -72,7 +72,7 @@ struct route_context {
     enum { STEP_READY, STEP_CLAIMING, STEP_WORKING, STEP_SLEEPING } progress;
     struct route_step next, after_model;
     struct store to_open;
-    struct task task;
+    struct worker_task task;
     uint64_t peak;
     int rc;
     struct trit_error error;

@@ -40,7 +40,8 @@ struct server {
     struct reservations reservations;
     struct preload preload;
     struct workers *workers[WORKER_KINDS];
-    struct task trim; /* gives freed memory back to the system; its user is NULL while it is idle */
+    struct worker_task
+        trim; /* gives freed memory back to the system; its user is NULL while it is idle */
     struct totals totals;
     struct trit_error load_error; /* of the first model */
 };

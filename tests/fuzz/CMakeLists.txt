@@ -16,10 +16,10 @@ set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/text/jinja/vm.c TARGET_DIRECTORY t
 # never call is left unresolved: a call that this list lacks is a crash at address 0.
 set(patterns
     compute/cpu/layout.c compute/cpu/matrix.c
-    model/checkpoint.c model/hparams*.c model/plan*.c model/rotation.c model/vision/vision_plan.c
+    model/checkpoint.c model/hparams*.c model/plan*.c model/rotation*.c model/vision/vision_plan.c
     model/vision/vision_shape.c model/draft/block_file*.c
     engine/cache/*.c engine/key_bias.c model/forward.c model/pages.c model/sequence.c
-    engine/generate.c engine/sample/sampler_settings.c image/expand.c image/image.c
+    engine/sample/sampler_settings.c image/expand.c image/image.c
     chat/*.c
     server/protocols/*.c)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/)

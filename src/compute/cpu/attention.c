@@ -20,7 +20,7 @@ enum {
 
 /* A segment's work. Queries are numbered by KV head, then row, then head within the group that
  * shares it. A slot holds one query's partial result. */
-struct task {
+struct attention_task {
     const struct segment *segment;
     size_t per_head;    /* queries for each KV head */
     size_t n_blocks;    /* runs of MAX_QUERIES among them */
@@ -36,7 +36,7 @@ struct job {
     const struct attention *op;
     size_t group; /* query heads for each KV head */
     size_t n_tasks, n_queries;
-    struct task tasks[MAX_TASKS];
+    struct attention_task tasks[MAX_TASKS];
 };
 
 /* The softmax of some queries over some positions. */
@@ -81,9 +81,9 @@ static void dispatch(struct job *job, enum operation op, pool_fn *fn)
 }
 
 /* Leaves *item counting within the task. */
-static const struct task *task_of(const struct job *job, size_t *item)
+static const struct attention_task *task_of(const struct job *job, size_t *item)
 {
-    const struct task *task = job->tasks;
+    const struct attention_task *task = job->tasks;
     for (; *item >= task->n_items; task++)
         *item -= task->n_items;
     return task;
@@ -134,8 +134,8 @@ static void norm_and_turn(const struct job *job, float *x, const struct buffer *
         k->rope(x, row_at(op->angles, row), row_at(op->angles, row) + pairs, pairs);
 }
 
-static void prepare_queries(const struct job *job, const struct task *task, size_t kv_head,
-                            size_t token)
+static void prepare_queries(const struct job *job, const struct attention_task *task,
+                            size_t kv_head, size_t token)
 {
     const struct attention *op = job->op;
     const size_t dim = op->head_dim, row = task->segment->row + token;
@@ -180,7 +180,7 @@ static void prepare_strip(void *arg, size_t item, size_t thread)
 {
     (void)thread;
     const struct job *job = arg;
-    const struct task *task = task_of(job, &item);
+    const struct attention_task *task = task_of(job, &item);
     const struct segment *s = task->segment;
     const size_t kv_head = item / strips_touched(s);
     const size_t first = (s->position / STRIP + item % strips_touched(s)) * STRIP;
@@ -194,7 +194,7 @@ static void prepare_strip(void *arg, size_t item, size_t thread)
 }
 
 /* The positions that a query sees. Neither bound falls from one query to the next. */
-static struct range seen_by(const struct job *job, const struct task *task, size_t query)
+static struct range seen_by(const struct job *job, const struct attention_task *task, size_t query)
 {
     const struct segment *s = task->segment;
     const size_t next = s->position + query / job->group + 1, window = job->op->window;
@@ -208,22 +208,22 @@ static struct range overlap(struct range r, size_t begin, size_t count)
     return (struct range){max_size(r.begin, begin), min_size(r.end, begin + count)};
 }
 
-static struct block block_at(const struct task *task, size_t kv_head, size_t index)
+static struct block block_at(const struct attention_task *task, size_t kv_head, size_t index)
 {
     const size_t first = index * MAX_QUERIES;
     return (struct block){kv_head, first, min_size(MAX_QUERIES, task->per_head - first)};
 }
 
 /* The first span of the wave that has a place of its own. */
-static size_t first_to_merge(const struct task *task)
+static size_t first_to_merge(const struct attention_task *task)
 {
     return max_size(task->span, task->first_span + 1);
 }
 
 /* Where a span of the current wave leaves its result. The first span's place holds the merged one.
  */
-static struct partial partial_of(const struct job *job, const struct task *task, struct block b,
-                                 size_t span)
+static struct partial partial_of(const struct job *job, const struct attention_task *task,
+                                 struct block b, size_t span)
 {
     const size_t dim = job->op->head_dim, queries = job->op->kv_heads * task->per_head;
     const size_t place = span == task->first_span
@@ -233,7 +233,7 @@ static struct partial partial_of(const struct job *job, const struct task *task,
     return (struct partial){out + b.count * dim, out + b.count * (dim + 1), out};
 }
 
-static void write_results(const struct job *job, const struct task *task, struct block b)
+static void write_results(const struct job *job, const struct attention_task *task, struct block b)
 {
     const struct attention *op = job->op;
     const struct kernels *k = &job->cpu->k;
@@ -256,7 +256,7 @@ static void merge_block(void *arg, size_t item, size_t thread)
 {
     (void)thread;
     const struct job *job = arg;
-    const struct task *task = task_of(job, &item);
+    const struct attention_task *task = task_of(job, &item);
     const struct block b = block_at(task, item / task->n_blocks, item % task->n_blocks);
     const struct partial all = partial_of(job, task, b, task->first_span);
     const size_t dim = job->op->head_dim, end = task->span + task->wave;
@@ -279,7 +279,7 @@ static void merge_block(void *arg, size_t item, size_t thread)
 
 /* Folds the page that begins at `start` into `part`, for those of the queries that see any of it.
  */
-static void attend_page(const struct job *job, const struct task *task, struct block b,
+static void attend_page(const struct job *job, const struct attention_task *task, struct block b,
                         const struct range *seen, struct partial part, size_t start)
 {
     const struct attention *op = job->op;
@@ -317,7 +317,7 @@ static void attend_span(void *arg, size_t item, size_t thread)
 {
     (void)thread;
     const struct job *job = arg;
-    const struct task *task = task_of(job, &item);
+    const struct attention_task *task = task_of(job, &item);
     const size_t blocks = task->n_blocks, span = task->span + item / blocks % task->wave;
     const struct block b = block_at(task, item / blocks / task->wave, item % blocks);
     const struct partial part = partial_of(job, task, b, span);
@@ -341,7 +341,7 @@ static bool plan_wave(struct job *job)
     const size_t slots = slots_of(&job->cpu->workload);
     size_t used = job->n_queries;
     bool any = false;
-    for (struct task *task = job->tasks; task < job->tasks + job->n_tasks; task++) {
+    for (struct attention_task *task = job->tasks; task < job->tasks + job->n_tasks; task++) {
         const size_t queries = job->op->kv_heads * task->per_head;
         task->span += task->wave;
         const size_t own = first_to_merge(task);
@@ -357,8 +357,8 @@ static bool plan_wave(struct job *job)
 
 static void add_task(struct job *job, const struct segment *s)
 {
-    struct task *task = &job->tasks[job->n_tasks++];
-    *task = (struct task){.segment = s, .n_items = job->op->kv_heads * strips_touched(s)};
+    struct attention_task *task = &job->tasks[job->n_tasks++];
+    *task = (struct attention_task){.segment = s, .n_items = job->op->kv_heads * strips_touched(s)};
     if (!job->op->q.buffer)
         return;
     task->per_head = s->count * job->group;
@@ -375,7 +375,7 @@ static void run_tasks(struct job *job)
     dispatch(job, OP_ROPE, prepare_strip);
     while (job->op->q.buffer && plan_wave(job)) {
         dispatch(job, OP_ATTENTION, attend_span);
-        for (struct task *task = job->tasks; task < job->tasks + job->n_tasks; task++) {
+        for (struct attention_task *task = job->tasks; task < job->tasks + job->n_tasks; task++) {
             const bool merges = task->span + task->wave > first_to_merge(task);
             task->n_items = merges ? job->op->kv_heads * task->n_blocks : 0;
         }

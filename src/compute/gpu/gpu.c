@@ -22,8 +22,6 @@ static const struct {
     [GPU_VULKAN] = {"Vulkan", "glslc and Vulkan's headers", VULKAN_DRIVER},
 };
 
-const char gpu_names[] = "cuda[:N] or vulkan[:N]";
-
 bool gpu_parse_name(const char *name, struct gpu_options *options)
 {
     const size_t length = strcspn(name, ":");

@@ -23,8 +23,8 @@ struct gpu_options {
     bool plain;
 };
 
-/* How a user names each driver's devices, for a message. */
-extern const char gpu_names[];
+/* A user names a driver's devices in one of these ways. */
+#define GPU_NAMES "cuda[:N]|vulkan[:N]"
 
 /* Whether `name` is a driver's, alone or with ":N". If so, it sets the API, choice and number. */
 bool gpu_parse_name(const char *name, struct gpu_options *options);

@@ -9,7 +9,7 @@
 #include "engine/cache/purge.h"
 #include "engine/cache/restore.h"
 #include "engine/cache/retention.h"
-#include "engine/cache/saver.h"
+#include "engine/cache/save_policy.h"
 
 struct cache {
     uint64_t byte_limit;
@@ -21,7 +21,7 @@ struct cache {
 
     /* These are used only if the tree has a folder. */
     struct disk disk;
-    struct saver saver;
+    struct save_policy saving;
     struct restores restores;
 };
 
@@ -43,7 +43,7 @@ int cache_open(struct cache **out, struct model *m, const struct trit_model_opti
         .token_limit = SIZE_MAX,
         .tree = {.model = m},
         .retention = {.tree = &c->tree},
-        .saver = {.disk = &c->disk, .tree = &c->tree},
+        .saving = {.disk = &c->disk, .tree = &c->tree},
         .restores = {.disk = &c->disk},
     };
     int rc = file_thread_new(&c->thread, wake, user, err);
@@ -64,7 +64,7 @@ void cache_close(struct cache *c)
         return;
     assert(!c->restores.first);
     if (c->tree.has_folder)
-        saver_finish(&c->saver);
+        save_policy_finish(&c->saving);
     file_thread_free(c->thread);
     disk_close(&c->disk);
     tree_check(&c->tree);
@@ -72,8 +72,7 @@ void cache_close(struct cache *c)
     free(c);
 }
 
-/* A transfer's buffer holds either one step's pages or the prompt's file, and it copies the keys.
- */
+/* A transfer has a copy of the keys, and a buffer for one step's pages or the prompt's file. */
 uint64_t cache_transfer_bytes(const struct memory_plan *plan, size_t vocabulary, size_t tokens)
 {
     const uint64_t keys = tokens * sizeof(uint64_t);
@@ -89,13 +88,13 @@ double cache_step(struct cache *c, bool busy)
     if (restores_step(&c->restores))
         return 0;
     const double seconds =
-        c->tree.has_folder ? saver_step(&c->saver, busy || c->restores.first) : INFINITY;
+        c->tree.has_folder ? save_policy_step(&c->saving, busy || c->restores.first) : INFINITY;
     return collected ? 0 : seconds;
 }
 
 void cache_save_soon(struct cache *c)
 {
-    c->saver.overdue_at = clock_seconds();
+    c->saving.overdue_at = clock_seconds();
 }
 
 void cache_post(struct cache *c, struct file_job *job)
@@ -127,11 +126,11 @@ uint64_t cache_version(const struct cache *c)
 void cache_begin(struct cache *c, struct cache_request *r, size_t reused)
 {
     const bool is_new = c->tree.has_folder && !r->lineage.request;
-    retention_begin(&c->retention, r, reused, is_new ? saver_find_conversation(&c->saver, r) : 0,
-                    record_date_now());
+    retention_begin(&c->retention, r, reused,
+                    is_new ? save_policy_find_conversation(&c->saving, r) : 0, record_date_now());
     if (is_new)
-        saver_keep_marks(&c->saver, r);
-    c->saver.last_busy = clock_seconds();
+        save_policy_keep_marks(&c->saving, r);
+    c->saving.last_busy = clock_seconds();
 }
 
 void cache_insert(struct cache *c, const struct cache_request *r, const struct sequence *s,
@@ -145,7 +144,7 @@ void cache_insert(struct cache *c, const struct cache_request *r, const struct s
     while ((cache_stats(c).bytes > c->byte_limit || c->tree.tokens > c->token_limit) &&
            retention_drop(&c->retention, n))
         continue;
-    c->saver.last_busy = clock_seconds();
+    c->saving.last_busy = clock_seconds();
 }
 
 bool cache_shrink(struct cache *c)
@@ -166,7 +165,7 @@ void cache_evict(struct cache *c, const struct tenant *tenant, struct keys prefi
 {
     static const uint64_t no_keys[1];
     prefix.at = prefix.count ? prefix.at : no_keys;
-    saver_abandon(&c->saver);
+    save_policy_abandon(&c->saving);
     const size_t freed = tree_remove(&c->tree, tenant, prefix);
     tree_check(&c->tree);
     if (c->tree.has_folder)

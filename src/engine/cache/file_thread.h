@@ -7,8 +7,8 @@
 /* The poster owns the job, and leaves it and what `run` uses alone until `done` is called. */
 struct file_job {
     void (*run)(void *user); /* It runs on the file thread, and may touch only host memory. */
-    void (*done)(
-        void *user); /* It then runs on the owner's thread, and may free or post the job. */
+    /* This then runs on the owner's thread, and may free or post the job. */
+    void (*done)(void *user);
     void *user;
     struct file_job *next;
 };

@@ -53,8 +53,7 @@ static void restore_free(struct cache_restore *r)
 
 /* On the file thread */
 
-/* A damaged file is deleted, so that it is written again. The first failure is the one to report.
- */
+/* A damaged file is deleted, so that it is written again. Only the first failure is kept. */
 static void read_file(struct cache_restore *r, const struct record *record, char *to, size_t size)
 {
     struct attempt *a = &r->attempt;
@@ -262,7 +261,7 @@ size_t restore_end(struct restores *all, struct cache_restore *r)
     while (*link != r)
         link = &(*link)->next;
     *link = r->next;
-    /* Half a state is of no use to anybody. */
+    /* A state that is partly overwritten would spoil the sequence, so the upload is finished. */
     if (r->stage == UPLOADING && r->attempt.state_done)
         upload_prompt(r, SIZE_MAX);
     const size_t gained = r->sequence->length - r->before;

@@ -1,4 +1,5 @@
-/* Writing one node of the tree to the folder, a step at a time. saver.h decides which, and when. */
+/* Writing one node of the tree to the folder, a step at a time. save_policy.h decides which, and
+ * when. */
 #ifndef TRIT_ENGINE_CACHE_SAVE_H
 #define TRIT_ENGINE_CACHE_SAVE_H
 

@@ -1,5 +1,5 @@
-/* A tenant is whose a cached prompt is. Two tenants share nothing, in memory or on the disk, and
- * neither can tell or change what the other has cached. */
+/* A tenant is the party to whom a cached prompt belongs. No tenant can match, restore or evict by
+ * command what another has cached. Tenants do compete for the same room, in memory and on disk. */
 #ifndef TRIT_ENGINE_CACHE_TENANT_H
 #define TRIT_ENGINE_CACHE_TENANT_H
 

@@ -14,23 +14,23 @@ struct draft_block {
     struct network net;
     struct block_file file;
     struct rope rope;
-    struct block_layer *layers; /* the drafter's own weights are in layer 0 */
+    struct block_layer *layers; /* Weights that belong to no layer are in the first. */
 
-    struct segment *near;     /* net.segments again, with the pages of the near layers */
-    size_t group, logit_rows; /* the most sequences in a group, and the most drafts for them all */
+    struct segment *near;     /* These are net.segments, with the pages of the near layers. */
+    size_t group, logit_rows; /* A group has at most this many sequences, and drafts. */
 
-    struct rows taps; /* joined, for the rows of the target's last pass */
-    struct rows normed, mixed,
-        delta;       /* around DFlash2's convolutions; the first two are also spare */
-    struct rows low; /* of the rank of the Markov head or the selector */
+    struct rows taps; /* Each row joins the taps of one row of the target's last pass. */
+    /* DFlash2's convolutions work in these, and other steps use the first two as scratch. */
+    struct rows normed, mixed, delta;
+    struct rows low; /* These are as wide as the rank of the Markov head or the selector. */
 
-    float *noise_levels; /* DSpark adds one row to the anchor and the next to the masks; or NULL */
-    struct buffer *scaling; /* the embedding's scale for each channel, and then a zero; or NULL */
+    float *noise_levels; /* If any, the first row is added to the anchor and the next to masks. */
+    struct buffer *scaling; /* If any, it has the embedding's scale by channel, and then a 0. */
     struct lookup predecessors, successors;
-    float *confidence, *confidence_bias; /* either may be NULL */
-    float *gate;                         /* one row of `low` */
-    float *host_rows;   /* for each draft, its h in DSpark and its `low` in DFlash2 */
-    struct ranked *top; /* for each draft, its candidates */
+    float *confidence, *confidence_bias; /* Either may be NULL. */
+    float *gate;                         /* It is as wide as a row of `low`. */
+    float *host_rows;   /* Each draft has its h here in DSpark, and its `low` in DFlash2. */
+    struct ranked *top; /* Each draft has its candidates here. */
 };
 
 /* Takes over the file, even if it fails. */

@@ -6,21 +6,22 @@
 #include "model/drafter.h"
 
 struct drafter_info {
-    enum trit_speculation speculation; /* MTP, DSPARK or DFLASH; OFF, and all else 0, if none */
-    const char *name;                  /* for people: "DSpark", "DFlash", "DFlash2" or "MTP" */
+    enum trit_speculation speculation; /* If it is OFF there is no drafter, and the rest is 0. */
+    const char *name;                  /* It is "DSpark", "DFlash", "DFlash2" or "MTP". */
     size_t max_drafts;
-    uint64_t memory_bytes; /* the weights once loaded, without what is borrowed */
-    uint64_t working_bytes,
-        row_bytes; /* about what it works in: once, and for each row of a batch */
-    /* What a sequence keeps, as in struct drafter. */
+    uint64_t memory_bytes; /* Its own weights take this once they are loaded. */
+    /* It works in about this much memory, and this much more for each row of a batch. */
+    uint64_t working_bytes, row_bytes;
+    /* A sequence keeps these for it, as struct drafter explains. */
     size_t carry_bytes;
     size_t bytes_per_token, window;
     size_t near_bytes_per_token, near_window;
 };
 
-/* Both choose alike. AUTO takes the file at `path` if that is not NULL, else the target's MTP head,
- * else none, which is no error. A kind that is named must be there. OFF and NGRAM give none. A file
- * that was made for another target is refused with TRIT_E_ARGUMENT. */
+/* The next two functions choose the same drafter. AUTO takes the file at `path` if that is not
+ * NULL, else the target's MTP head, else none, which is no error. A kind that is named must be
+ * there. OFF and NGRAM give none. A file that was made for another target is refused with
+ * TRIT_E_ARGUMENT. */
 
 /* Checks all that can be checked without reading weights. */
 int drafter_probe(struct drafter_info *out, const struct checkpoint *target, const char *path,
@@ -29,12 +30,12 @@ int drafter_probe(struct drafter_info *out, const struct checkpoint *target, con
 int drafter_open(struct drafter **out, struct model *target, const char *path,
                  enum trit_speculation wanted, struct trit_error *err);
 
-/* How a draft was chosen, for those who check a drafter: no output of the model can show that. */
+/* This tells a test how a draft was chosen, which no output of the model can show. */
 struct draft_step {
     const struct draft_request *request;
     size_t index;
-    const float *logits; /* with DSpark's Markov term, and without DFlash2's selector */
-    float confidence;    /* that the draft will be accepted; 1 if the drafter cannot tell */
+    const float *logits; /* They include DSpark's Markov term, but not DFlash2's selector. */
+    float confidence;    /* This is the chance of acceptance, or 1 if the drafter cannot tell. */
 };
 
 /* Calls `watch` for each draft from now on, and cuts none for low confidence. `d` must come from

@@ -182,7 +182,7 @@ static int draft_once(struct mtp *d, struct draft_request *const *active, size_t
     return 0;
 }
 
-/* Closes the ranks of the requests that want more drafts, and returns their number. */
+/* Moves the requests that want more drafts to the front, and returns their number. */
 static size_t drop_finished(struct mtp *d, struct draft_request **active, size_t count)
 {
     size_t kept = 0;

@@ -1,5 +1,4 @@
-/* What every neural drafter is built on: its rows on the target's back end, and choosing a draft.
- */
+/* Every neural drafter is built on this: it has rows on the target's back end, and picks drafts. */
 #ifndef TRIT_MODEL_DRAFT_NETWORK_H
 #define TRIT_MODEL_DRAFT_NETWORK_H
 
@@ -11,25 +10,26 @@
 enum { GROUP_SEQUENCES = 32, GROUP_ROWS = 256, GROUP_LOGITS = 64 };
 
 struct network {
-    struct drafter drafter; /* first, so that a pointer to either is one to both */
+    struct drafter drafter; /* It comes first, so that its address is the network's. */
     struct observer observer;
     struct model *target;
     struct backend *backend;
-    const struct hparams *hp; /* of its own layers */
+    const struct hparams *hp; /* These describe the drafter's own layers. */
     const struct rope *rope;
 
-    struct activations a; /* without those of a recurrent layer */
+    struct activations a; /* Those of a recurrent layer are left out. */
     struct buffer *memory;
-    struct segment *segments; /* room for those of a pass of the target */
-    float *logits;            /* one row on the host, for a watcher */
+    struct segment *segments; /* There is room for those of a pass of the target. */
+    float *logits;            /* One row is brought here for a watcher. */
 
     void (*watch)(void *user, const struct draft_step *step);
     void *user;
 };
 
 struct network_size {
-    size_t ingested, run, logits; /* the most rows that are stored, run in full, and given logits */
-    size_t width;                 /* of the widest input of a product outside the layers */
+    /* At most this many rows are stored, are run in full, and are given logits. */
+    size_t ingested, run, logits;
+    size_t width; /* No product outside the layers has a wider input. */
     /* Takes the rows that only this drafter needs, as take_rows does. */
     void (*lay_out)(struct network *n, struct buffer *buffer, size_t *used);
 };
@@ -67,7 +67,7 @@ float host_dot(const float *a, const float *b, size_t count);
 /* A matrix that stays in its file, because it is read a row at a time. A zeroed one is closed. */
 struct lookup {
     const struct source *source;
-    float *row; /* the last that was read */
+    float *row; /* This is the last row that was read. */
     uint8_t *buffer;
 };
 

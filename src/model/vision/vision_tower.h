@@ -9,10 +9,10 @@ enum { TOWER_BATCH = 192 }; /* patches in one operation: whole pages, and whole 
 struct tower {
     struct model *model;
     struct backend *backend;
-    struct tower_plan *plan; /* NULL once all is loaded */
-    size_t next;             /* the first part that is not, as layer * PART_COUNT + part */
+    struct tower_plan *plan; /* It is NULL once all is loaded. */
+    size_t next;             /* This part is loaded next; it is layer * PART_COUNT + part. */
     struct tower_shape shape;
-    /* The tower's own are in layer 0. A norm's bias is where a matrix's would be. */
+    /* Weights of no layer are in the first. A norm's bias is where a matrix's would be. */
     struct weight layers[MAX_TOWER_LAYERS][PART_COUNT];
     size_t input_widths[MAX_TOWER_LAYERS][PART_COUNT]; /* of the matrices */
     float *positions;                                  /* [grid][grid][embd], on the host */

@@ -8,7 +8,7 @@
 #include "server/http/timer.h"
 
 struct task_queue {
-    struct task *first, *last;
+    struct worker_task *first, *last;
     size_t count;
 };
 
@@ -29,16 +29,16 @@ struct workers {
     struct worker each[];
 };
 
-static void push(struct task_queue *q, struct task *task)
+static void push(struct task_queue *q, struct worker_task *task)
 {
     task->next = NULL;
     *(q->count++ ? &q->last->next : &q->first) = task;
     q->last = task;
 }
 
-static struct task *pop(struct task_queue *q)
+static struct worker_task *pop(struct task_queue *q)
 {
-    struct task *task = q->first;
+    struct worker_task *task = q->first;
     q->first = task->next;
     q->count--;
     return task;
@@ -46,7 +46,7 @@ static struct task *pop(struct task_queue *q)
 
 static void run_first_task(struct workers *w)
 {
-    struct task *task = pop(&w->waiting);
+    struct worker_task *task = pop(&w->waiting);
     w->n_busy++;
     monitor_leave(&w->monitor);
     task->work(task->user);
@@ -111,7 +111,7 @@ static void on_finished(evutil_socket_t fd, short what, void *workers)
     join_ended(w);
     monitor_leave(&w->monitor);
     while (done.count) {
-        struct task *task = pop(&done);
+        struct worker_task *task = pop(&done);
         task->done(task->user);
     }
 }
@@ -121,7 +121,7 @@ static int fail_no_thread(struct trit_error *err)
     return fail(err, TRIT_E_NOMEM, "no thread could be started");
 }
 
-int workers_submit(struct workers *w, struct task *task, struct trit_error *err)
+int workers_submit(struct workers *w, struct worker_task *task, struct trit_error *err)
 {
     assert(on_event_thread());
     monitor_enter(&w->monitor);

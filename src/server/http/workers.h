@@ -7,11 +7,11 @@
 
 #include "server/http/event_loop.h"
 
-struct task {
+struct worker_task {
     void (*work)(void *user); /* runs on a worker */
     void (*done)(void *user); /* then runs on the event thread */
     void *user;
-    struct task *next;
+    struct worker_task *next;
 };
 
 struct workers;
@@ -22,6 +22,6 @@ int workers_open(struct workers **out, struct event_base *loop, size_t kept, siz
 /* Waits for the tasks that are left, without calling their done(). NULL is ignored. */
 void workers_close(struct workers *w);
 /* Tasks start in order. It fails only if there is no thread and none can be started. */
-int workers_submit(struct workers *w, struct task *task, struct trit_error *err);
+int workers_submit(struct workers *w, struct worker_task *task, struct trit_error *err);
 
 #endif

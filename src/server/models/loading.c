@@ -23,11 +23,10 @@ static void announce(struct models *all, const struct model_entry *m, double sec
     if (info->notice)
         log_printf(&all->settings->log, "note: %s", info->notice);
     log_printf(&all->settings->log,
-               "loaded %s in %.1f s: %s %s on %s%s, %s kernels, %zu thread%s, speculation %s, %s"
+               "loaded %s in %.1f s: %s %s on %s, %s kernels, %zu thread%s, speculation %s, %s"
                "context of %zu%s",
-               m->id, seconds, info->architecture, info->packing,
-               strcmp(info->device, "CPU") ? "" : "the ", info->device, info->kernels,
-               info->threads, info->threads == 1 ? "" : "s", info->speculation,
+               m->id, seconds, info->architecture, info->packing, engine_device_phrase(m->weights),
+               info->kernels, info->threads, info->threads == 1 ? "" : "s", info->speculation,
                m->no_vision.status ? "" : "images, ", context,
                fitted ? " (as much as the memory holds)" : "");
     if (!m->template)

@@ -132,7 +132,7 @@ static void start_moving(struct reservations *all, struct model_entry *m, bool l
     }
     all->moving = m;
     all->load_wanted = all->loading = load;
-    all->task = (struct task){.work = move_model, .done = on_model_moved, .user = all};
+    all->task = (struct worker_task){.work = move_model, .done = on_model_moved, .user = all};
     int rc = workers_submit(all->loader, &all->task, NULL);
     assert(!rc); /* the loader's thread is kept */
     (void)rc;

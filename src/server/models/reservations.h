@@ -58,7 +58,7 @@ struct reservations {
 
     struct reservation *first; /* in order of arrival */
     struct workers *loader;
-    struct task task;
+    struct worker_task task;
     struct model_entry *moving; /* being loaded or unloaded by the task; NULL if none is */
     bool loading;
     atomic_bool load_wanted;

@@ -108,7 +108,8 @@ static int take_steps(struct run *r, struct generation *g)
 {
     for (;;) {
         struct step_outcome next;
-        const int rc = generation_step(g, (struct logit_row){.all = r->model.logits}, &next, NULL);
+        const int rc =
+            generation_step(g, (struct host_logits){.all = r->model.logits}, &next, NULL);
         if (rc || next.kind == STEP_ENDED_REPLY)
             return rc;
         if (r->cancel_at && r->calls >= r->cancel_at)

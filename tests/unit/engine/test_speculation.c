@@ -182,7 +182,7 @@ static void test_real_drafters_leave_the_bits_alone(void **state)
 static double simulate(const int32_t *text, size_t length, double row_cost)
 {
     struct speculation s = {0};
-    struct round round = {.most = MAX_DRAFTS};
+    struct draft_round round = {.most = MAX_DRAFTS};
     struct trit_error err;
     check(speculation_init(&s, NULL, &(struct trit_model_options){.speculation = TRIT_SPEC_OFF},
                            &err),

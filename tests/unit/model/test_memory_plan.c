@@ -86,7 +86,6 @@ static void test_a_sequence_takes_what_was_planned(void **state)
     }
     assert_true(d->near_page_bytes &&
                 footprint_draft(f, LENGTH) < LENGTH / KV_PAGE * d->page_bytes * 5 / 4);
-    assert_int_equal(footprint_tokens(f, footprint_bytes(f, LENGTH)), LENGTH);
     sequence_free(m, &s);
     d->free(d);
     model_free(m);

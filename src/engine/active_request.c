@@ -1,4 +1,4 @@
-#include "engine/choices.h"
+#include "engine/active_request.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -7,60 +7,60 @@
 
 enum { GROUP = 256 }; /* The pool is handed this many choices at a time. */
 
-struct choices {
-    struct choice_context shared; /* It comes first, so that its address is the choices'. */
+struct active_request {
+    struct choice_context shared; /* It comes first, so that its address is the request's. */
     struct sampling_round *round;
     struct placed_images images;
     bool announced; /* The owner has been told that the prompt was admitted. */
     bool forked;    /* The prompt is done. */
     bool ended;     /* ENGINE_END has been posted, and no task is enrolled. */
     size_t n_open;  /* This many choices have not finished. */
-    size_t count;   /* There is always one, for the prompt. */
+    size_t count;   /* There is at least one choice, whose task computes the prompt. */
     struct choice items[];
 };
 
-static struct choices *owner_of(struct choice *c)
+static struct active_request *request_of(struct choice *c)
 {
-    return (struct choices *)c->shared;
+    return (struct active_request *)c->shared;
 }
 
 /* Ending */
 
-static void withdraw_all(struct choices *all)
+static void withdraw_all(struct active_request *r)
 {
-    for (size_t i = 0; i < all->count; i++)
-        engine_withdraw(all->round->engine, &all->items[i].task);
+    for (size_t i = 0; i < r->count; i++)
+        engine_withdraw(r->round->engine, &r->items[i].task);
 }
 
 /* The sequences are in the cache, and the counters say so, before the owner hears of the end. */
-static void end(struct choices *all, const struct trit_error *error)
+static void end(struct active_request *r, const struct trit_error *error)
 {
-    struct event_queue *queue = all->shared.log.queue;
-    assert(!all->ended);
-    all->ended = true;
-    withdraw_all(all);
-    engine_show_stats(all->round->engine);
+    struct event_queue *queue = r->shared.log.queue;
+    assert(!r->ended);
+    r->ended = true;
+    withdraw_all(r);
+    engine_show_stats(r->round->engine);
     if (!event_queue_enter(queue))
         return;
-    request_log_end(&all->shared.log, error);
+    request_log_end(&r->shared.log, error);
     event_queue_leave(queue);
 }
 
 /* Acts on the state in which sampling or stopping has left a choice. */
 static void follow_up(struct choice *c)
 {
-    struct choices *all = owner_of(c);
-    struct engine *e = all->round->engine;
-    if (all->ended)
+    struct active_request *r = request_of(c);
+    struct engine *e = r->round->engine;
+    if (r->ended)
         return;
     if (c->state == CHOICE_FAILED) {
         c->task.uncacheable = true;
-        end(all, &c->task.work.error);
+        end(r, &c->task.work.error);
     } else if (c->state == CHOICE_FINISHED) {
         engine_withdraw(e, &c->task);
-        if (!--all->n_open)
-            end(all, NULL);
-    } else if (event_queue_is_full(all->shared.log.queue)) {
+        if (!--r->n_open)
+            end(r, NULL);
+    } else if (event_queue_is_full(r->shared.log.queue)) {
         engine_pause(e, &c->task);
     } else {
         assert(c->state == CHOICE_READY);
@@ -73,22 +73,23 @@ static void follow_up(struct choice *c)
 
 static void add_to_round(struct choice *c)
 {
-    struct sampling_round *round = owner_of(c)->round;
+    struct sampling_round *round = request_of(c)->round;
     c->state = CHOICE_SAMPLING;
     c->next = round->first;
     round->first = c;
 }
 
 /* The first report is always of no tokens computed, as a progress bar expects. */
-static int log_progress(struct choices *all, const struct work_progress *p, struct trit_error *err)
+static int log_progress(struct active_request *r, const struct work_progress *p,
+                        struct trit_error *err)
 {
-    struct request_log *log = &all->shared.log;
+    struct request_log *log = &r->shared.log;
     int rc = 0;
     if (!p->admitted || !event_queue_enter(log->queue))
         return 0;
-    if (!all->announced && p->length > p->reused)
+    if (!r->announced && p->length > p->reused)
         rc = request_log_progress(log, p->reused, p->reused, p->since, err);
-    all->announced = true;
+    r->announced = true;
     if (!rc)
         rc = request_log_progress(log, p->reused, p->length, p->since, err);
     event_queue_leave(log->queue);
@@ -96,12 +97,12 @@ static int log_progress(struct choices *all, const struct work_progress *p, stru
 }
 
 /* A choice for whose sequence there is no memory is left to be admitted like a prompt. */
-static int fork_choices(struct choices *all, struct trit_error *err)
+static int fork_choices(struct active_request *r, struct trit_error *err)
 {
-    struct engine *e = all->round->engine;
-    const struct task *first = &all->items[0].task;
-    for (size_t i = 1; i < all->count; i++) {
-        struct task *t = &all->items[i].task;
+    struct engine *e = r->round->engine;
+    const struct task *first = &r->items[0].task;
+    for (size_t i = 1; i < r->count; i++) {
+        struct task *t = &r->items[i].task;
         const int rc = task_copy_prompt(t, first, err);
         if (rc)
             return rc;
@@ -111,38 +112,38 @@ static int fork_choices(struct choices *all, struct trit_error *err)
         if (first->resident)
             engine_fork(e, t, &first->sequence, first->sequence.length, NULL);
     }
-    all->forked = true;
-    for (size_t i = 0; i < all->count; i++)
-        add_to_round(&all->items[i]);
+    r->forked = true;
+    for (size_t i = 0; i < r->count; i++)
+        add_to_round(&r->items[i]);
     return 0;
 }
 
-static void report_prompt(struct choices *all, struct task *t)
+static void report_prompt(struct active_request *r, struct task *t)
 {
     struct trit_error *err = &t->work.error;
     const bool over = t->state == TASK_IDLE;
     int rc = over ? t->work.rc : 0;
     if (!rc)
-        rc = log_progress(all, &t->work.progress, err);
-    if (!rc && over && all->n_open)
-        rc = fork_choices(all, err);
-    if (rc || (over && !all->n_open))
-        end(all, rc ? err : NULL);
+        rc = log_progress(r, &t->work.progress, err);
+    if (!rc && over && r->n_open)
+        rc = fork_choices(r, err);
+    if (rc || (over && !r->n_open))
+        end(r, rc ? err : NULL);
 }
 
 static void report(struct task *t)
 {
     struct choice *c = (struct choice *)t;
-    struct choices *all = owner_of(c);
-    if (!all->forked) {
-        report_prompt(all, t);
+    struct active_request *r = request_of(c);
+    if (!r->forked) {
+        report_prompt(r, t);
     } else if (t->state != TASK_IDLE) {
         return;
     } else if (t->work.over_limit) {
         choice_stop(c, FINISH_CONTEXT_FULL);
         follow_up(c);
     } else if (t->work.rc) {
-        end(all, &t->work.error);
+        end(r, &t->work.error);
     } else {
         add_to_round(c);
     }
@@ -176,7 +177,7 @@ static size_t fetch_rows(struct sampling_round *round, struct choice **group, si
     return again;
 }
 
-void choices_sample(struct sampling_round *round)
+void sampling_round_run(struct sampling_round *round)
 {
     struct choice *group[GROUP], *in_order = NULL;
     assert(engine_is_owned(round->engine));
@@ -186,7 +187,7 @@ void choices_sample(struct sampling_round *round)
         for (struct choice *c; count < GROUP && (c = round->first); in_order = c) {
             round->first = c->next;
             c->next = in_order;
-            if (!owner_of(c)->ended)
+            if (!request_of(c)->ended)
                 group[count++] = c;
         }
         for (; count; count = fetch_rows(round, group, count))
@@ -203,73 +204,74 @@ void choices_sample(struct sampling_round *round)
 
 /* Commands */
 
-void choices_start(struct choices *c, const struct task *from)
+void active_request_start(struct active_request *r, const struct task *from)
 {
-    struct engine *e = c->round->engine;
-    struct task *t = &c->items[0].task;
+    struct engine *e = r->round->engine;
+    struct task *t = &r->items[0].task;
     engine_enrol(e, t);
     if (from && engine_fork(e, t, &from->sequence, from->sequence.length, &t->work.error)) {
-        end(c, &t->work.error);
+        end(r, &t->work.error);
         return;
     }
     if (from)
         t->work.progress = (struct work_progress){true, t->sequence.length, t->sequence.length,
-                                                  c->shared.log.submitted};
+                                                  r->shared.log.submitted};
     engine_start(e, t);
 }
 
-void choices_resume(struct choices *c)
+void active_request_resume(struct active_request *r)
 {
-    for (size_t i = 0; i < c->count; i++)
-        if (c->items[i].state == CHOICE_READY)
-            follow_up(&c->items[i]);
+    for (size_t i = 0; i < r->count; i++)
+        if (r->items[i].state == CHOICE_READY)
+            follow_up(&r->items[i]);
 }
 
-void choices_cancel(struct choices *c)
+void active_request_cancel(struct active_request *r)
 {
-    struct trit_error *err = &c->items[0].task.work.error;
-    if (!c->ended && !c->forked) {
+    struct trit_error *err = &r->items[0].task.work.error;
+    if (!r->ended && !r->forked) {
         error_set(err, TRIT_E_CANCELLED, "cancelled");
-        end(c, err);
+        end(r, err);
     }
-    for (size_t i = 0; !c->ended && i < c->count; i++)
-        if (c->items[i].state != CHOICE_FINISHED) {
-            choice_stop(&c->items[i], FINISH_CANCELLED);
-            follow_up(&c->items[i]);
+    for (size_t i = 0; !r->ended && i < r->count; i++)
+        if (r->items[i].state != CHOICE_FINISHED) {
+            choice_stop(&r->items[i], FINISH_CANCELLED);
+            follow_up(&r->items[i]);
         }
 }
 
-void choices_end_thinking(struct choices *c)
+void active_request_end_thinking(struct active_request *r)
 {
-    c->shared.ends_thinking = true;
+    r->shared.ends_thinking = true;
 }
 
 /* Making and freeing */
 
-static void free_parts(struct choices *c)
+static void free_parts(struct active_request *r)
 {
-    for (size_t i = 0; i < c->count; i++)
-        task_free(&c->items[i].task);
-    placed_images_cut(&c->images, 0);
-    request_log_free(&c->shared.log);
-    free(c->shared.prompt_logits);
-    free(c);
+    for (size_t i = 0; i < r->count; i++)
+        task_free(&r->items[i].task);
+    placed_images_cut(&r->images, 0);
+    request_log_free(&r->shared.log);
+    free(r->shared.prompt_logits);
+    free(r);
 }
 
-int choices_new(struct choices **out, struct sampling_round *round, struct event_queue *queue,
-                const struct engine_submission *submission, const struct tokenizer *tokenizer,
-                const struct token_index *index, struct trit_error *err)
+int active_request_new(struct active_request **out, struct sampling_round *round,
+                       struct event_queue *queue, const struct engine_submission *submission,
+                       const struct tokenizer *tokenizer, const struct token_index *index,
+                       struct trit_error *err)
 {
     const struct engine *e = round->engine;
     const struct trit_prompt *prompt = &submission->prompt;
     const size_t count = max_size(submission->n_choices, 1);
-    struct choices *c = calloc(1, sizeof *c + count * sizeof *c->items);
-    if (!c)
+    struct active_request *r = calloc(1, sizeof *r + count * sizeof *r->items);
+    if (!r)
         return fail_nomem(err);
-    c->round = round;
-    c->count = count;
-    c->n_open = submission->n_choices;
-    c->shared = (struct choice_context){
+    r->round = round;
+    r->count = count;
+    r->n_open = submission->n_choices;
+    r->shared = (struct choice_context){
         .submission = *submission,
         .tokenizer = tokenizer,
         .index = index,
@@ -278,40 +280,35 @@ int choices_new(struct choices **out, struct sampling_round *round, struct event
         .outputs = round->outputs,
         .prompt_logits = malloc(e->vocabulary * sizeof(float)),
     };
-    c->shared.submission.prompt = (struct trit_prompt){.count = prompt->count};
-    request_log_init(&c->shared.log, queue, prompt->count);
+    r->shared.submission.prompt = (struct trit_prompt){.count = prompt->count};
+    request_log_init(&r->shared.log, queue, prompt->count);
     for (size_t i = 0; i < count; i++)
-        c->items[i] =
+        r->items[i] =
             (struct choice){.task = {.report = report,
                                      .cache.tenant = submission->tenant,
                                      .no_cache = submission->no_cache || submission->after,
                                      .round.most = submission->max_drafts},
-                            .shared = &c->shared,
+                            .shared = &r->shared,
                             .index = i};
-    float *logits = c->shared.prompt_logits;
-    const int rc = logits ? task_set_prompt(&c->items[0].task, &c->images, prompt, logits, err)
+    float *logits = r->shared.prompt_logits;
+    const int rc = logits ? task_set_prompt(&r->items[0].task, &r->images, prompt, logits, err)
                           : fail_nomem(err);
     if (rc) {
-        free_parts(c);
+        free_parts(r);
         return rc;
     }
-    *out = c;
+    *out = r;
     return 0;
 }
 
-size_t choices_bytes_each(void)
+void active_request_drop_borrowed(struct active_request *r)
 {
-    return sizeof(struct choice);
+    for (size_t i = 0; i < r->count; i++)
+        choice_drop_generation(&r->items[i]);
 }
 
-void choices_return_loans(struct choices *c)
+void active_request_free(struct active_request *r)
 {
-    for (size_t i = 0; i < c->count; i++)
-        choice_drop_generation(&c->items[i]);
-}
-
-void choices_free(struct choices *c)
-{
-    withdraw_all(c);
-    free_parts(c);
+    withdraw_all(r);
+    free_parts(r);
 }

@@ -1,4 +1,4 @@
-#include "engine/cache/saver.h"
+#include "engine/cache/save_policy.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,13 +13,13 @@ static const double RETRY = 5; /* It pauses for this many after a failure. */
 
 /* A checkpoint is large, so one that is already in the folder stands in for another that is only
  * this many tokens further on. */
-static size_t stand_in_reach(const struct saver *s)
+static size_t stand_in_reach(const struct save_policy *s)
 {
     enum { BYTES_PER_TOKEN = 64 << 10, MOST = 256 };
     return min_size(s->disk->model->state_bytes / BYTES_PER_TOKEN, MOST);
 }
 
-static struct index_node *find_stand_in(struct saver *s, const struct scope *scope,
+static struct index_node *find_stand_in(struct save_policy *s, const struct scope *scope,
                                         struct keys keys)
 {
     struct index_node *p = index_prefix(&s->disk->index, scope, keys);
@@ -35,7 +35,7 @@ static void claim(struct index_node *p, const struct lineage *owner)
     p->request = owner->request;
 }
 
-uint64_t saver_find_conversation(struct saver *s, const struct cache_request *r)
+uint64_t save_policy_find_conversation(struct save_policy *s, const struct cache_request *r)
 {
     const struct scope scope = disk_scope(s->disk, &r->tenant);
     struct keys keys = r->keys;
@@ -49,7 +49,7 @@ uint64_t saver_find_conversation(struct saver *s, const struct cache_request *r)
     return 0;
 }
 
-void saver_keep_marks(struct saver *s, const struct cache_request *r)
+void save_policy_keep_marks(struct save_policy *s, const struct cache_request *r)
 {
     const struct scope scope = disk_scope(s->disk, &r->tenant);
     for (size_t i = 0; tree_is_recurrent(s->tree) && i < r->n_marks; i++) {
@@ -65,7 +65,7 @@ void saver_keep_marks(struct saver *s, const struct cache_request *r)
 /* Replacing files */
 
 /* Returns the first checkpoint on the way to the one that is being saved, or NULL. */
-static const struct index_node *first_checkpoint(struct saver *s)
+static const struct index_node *first_checkpoint(struct save_policy *s)
 {
     const struct scope scope = disk_scope(s->disk, &s->save.tenant);
     struct index_node *first = NULL;
@@ -79,7 +79,7 @@ static const struct index_node *first_checkpoint(struct saver *s)
 
 /* Once a request's anchor or reply is saved, the earlier turns of its conversation need no files.
  * Those that others have used stay, as does the first checkpoint, which others are likely to. */
-static void delete_earlier_turns(struct saver *s)
+static void delete_earlier_turns(struct save_policy *s)
 {
     const struct lineage *owner = &s->use.owner;
     struct index *x = &s->disk->index;
@@ -97,7 +97,7 @@ static void delete_earlier_turns(struct saver *s)
 }
 
 /* KV alone can be cut anywhere, so in a dense model a prompt stands for all its prefixes. */
-static void delete_prefixes(struct saver *s)
+static void delete_prefixes(struct save_policy *s)
 {
     const struct scope scope = disk_scope(s->disk, &s->save.tenant);
     const struct keys shorter = {s->keys, s->save.keys.count - 1};
@@ -128,7 +128,7 @@ static void forget_gone(struct index *x, struct bytes *names)
 
 /* Ending a save */
 
-static void note_failure(struct saver *s, struct tree_node *n, const struct trit_error *why,
+static void note_failure(struct save_policy *s, struct tree_node *n, const struct trit_error *why,
                          bool is_final)
 {
     if (!s->is_failing)
@@ -141,7 +141,7 @@ static void note_failure(struct saver *s, struct tree_node *n, const struct trit
 }
 
 /* Lets go of the prompt, which leaves the index if it has no file. */
-static void release_prompt(struct saver *s, bool with_pages)
+static void release_prompt(struct save_policy *s, bool with_pages)
 {
     struct bytes files = {0};
     s->prompt->is_saving = false;
@@ -152,13 +152,13 @@ static void release_prompt(struct saver *s, bool with_pages)
     s->tree->saving = NULL;
 }
 
-void saver_abandon(struct saver *s)
+void save_policy_abandon(struct save_policy *s)
 {
     if (s->prompt)
         release_prompt(s, true);
 }
 
-static void enter_prompt(struct saver *s)
+static void enter_prompt(struct save_policy *s)
 {
     struct index_node *p = s->prompt;
     p->written = true;
@@ -173,7 +173,7 @@ static void enter_prompt(struct saver *s)
 }
 
 /* A node that has been used or has gained logits since the save started stays unsaved. */
-static void settle(struct saver *s, struct tree_node *n)
+static void settle(struct save_policy *s, struct tree_node *n)
 {
     const bool is_current =
         n->use.owner.request == s->use.owner.request && s->save.has_logits == (n->logits != NULL);
@@ -193,7 +193,7 @@ static void mark_all_unsaved(struct tree *t)
             tree_set_unsaved(t, n, true);
 }
 
-static void end_save(struct saver *s)
+static void end_save(struct save_policy *s)
 {
     if (s->save.folder_was_lost && !s->is_closing)
         mark_all_unsaved(s->tree);
@@ -204,7 +204,7 @@ static void end_save(struct saver *s)
     s->keys = NULL;
 }
 
-static void continue_save(struct saver *s)
+static void continue_save(struct save_policy *s)
 {
     struct save *save = &s->save;
     forget_gone(&s->disk->index, &save->gone);
@@ -235,8 +235,8 @@ static struct tree_node *choose(const struct tree *t)
     return best;
 }
 
-static int check_size(const struct saver *s, const struct tree_node *n, const struct tenant *tenant,
-                      struct trit_error *err)
+static int check_size(const struct save_policy *s, const struct tree_node *n,
+                      const struct tenant *tenant, struct trit_error *err)
 {
     const struct model *m = s->disk->model;
     const size_t length = tree_length(n);
@@ -250,7 +250,7 @@ static int check_size(const struct saver *s, const struct tree_node *n, const st
 }
 
 /* Starts the save of a node, unless another's file will do for it. */
-static int start_with_keys(struct saver *s, struct tree_node *n, struct trit_error *err)
+static int start_with_keys(struct save_policy *s, struct tree_node *n, struct trit_error *err)
 {
     struct tenant tenant;
     tree_path(n, &tenant, s->keys);
@@ -279,7 +279,7 @@ static int start_with_keys(struct saver *s, struct tree_node *n, struct trit_err
     return 0;
 }
 
-static void start_save(struct saver *s, struct tree_node *n)
+static void start_save(struct save_policy *s, struct tree_node *n)
 {
     struct trit_error why;
     s->keys = malloc(tree_length(n) * sizeof *s->keys);
@@ -292,13 +292,13 @@ static void start_save(struct saver *s, struct tree_node *n)
     }
 }
 
-double saver_step(struct saver *s, bool busy)
+double save_policy_step(struct save_policy *s, bool busy)
 {
     const double now = clock_seconds();
     if (busy)
         s->last_busy = now;
     if (!s->tree->saving)
-        saver_abandon(s);
+        save_policy_abandon(s);
     if (s->keys && !s->save.is_posted)
         continue_save(s);
     if (s->keys)
@@ -316,7 +316,7 @@ double saver_step(struct saver *s, bool busy)
     return 0;
 }
 
-void saver_finish(struct saver *s)
+void save_policy_finish(struct save_policy *s)
 {
     bool was_lost;
     while (file_thread_collect(s->disk->thread, true))
@@ -326,6 +326,6 @@ void saver_finish(struct saver *s)
         mark_all_unsaved(s->tree);
     s->is_closing = true;
     while (s->keys || s->tree->unsaved)
-        if (saver_step(s, false) > 0)
+        if (save_policy_step(s, false) > 0)
             file_thread_collect(s->disk->thread, true);
 }

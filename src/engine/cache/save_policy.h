@@ -1,12 +1,12 @@
 /* Which of the tree's nodes go to the folder and when, and which files they replace. */
-#ifndef TRIT_ENGINE_CACHE_SAVER_H
-#define TRIT_ENGINE_CACHE_SAVER_H
+#ifndef TRIT_ENGINE_CACHE_SAVE_POLICY_H
+#define TRIT_ENGINE_CACHE_SAVE_POLICY_H
 
 #include "engine/cache/save.h"
 #include "engine/cache/tree.h"
 
 /* The caller sets the first two members, and the rest starts zeroed. */
-struct saver {
+struct save_policy {
     struct disk *disk;
     struct tree *tree;
 
@@ -23,15 +23,15 @@ struct saver {
 };
 
 /* Saves a little, if that is due. Returns the seconds until it has more to do of its own accord. */
-double saver_step(struct saver *s, bool busy);
+double save_policy_step(struct save_policy *s, bool busy);
 /* Gives up the save under way, and deletes what only it has written. Its node stays unsaved. */
-void saver_abandon(struct saver *s);
+void save_policy_abandon(struct save_policy *s);
 /* Tries once to write each node that is unsaved, and waits for the file thread. */
-void saver_finish(struct saver *s);
+void save_policy_finish(struct save_policy *s);
 
 /* Returns the conversation whose anchor in the folder the request reaches, or 0. */
-uint64_t saver_find_conversation(struct saver *s, const struct cache_request *r);
+uint64_t save_policy_find_conversation(struct save_policy *s, const struct cache_request *r);
 /* Keeps the files of the request's marks, which the tree may no longer have, from going stale. */
-void saver_keep_marks(struct saver *s, const struct cache_request *r);
+void save_policy_keep_marks(struct save_policy *s, const struct cache_request *r);
 
 #endif
