@@ -110,6 +110,7 @@ static void the_schema_types_a_value(void **state)
         XML_ROW("i", " -20 ", "-20"),
         XML_ROW("i", "5.0", "5"),
         XML_ROW("i", "1e3", "1000"),
+        XML_ROW("i", "1.5e3", "1500"),
         XML_ROW("i", "123456789012345678901.00", "123456789012345678901"),
         XML_ROW("i", "+007", "7"),
         XML_ROW("i", "`20`", "20"),

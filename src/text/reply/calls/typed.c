@@ -1,9 +1,9 @@
 #include "text/reply/calls/typed.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "text/reply/calls/lenient_json.h"
 
 static bool write_json(struct bytes *out, struct span text, enum lenient_json_repair allowed)
@@ -69,7 +69,10 @@ static bool make_integer(struct bytes *out, size_t start)
 {
     const char *number = out->data + start;
     if (strpbrk(number, "eE")) {
-        double value = strtod(number, NULL);
+        json_t *parsed = NULL; /* strtod would depend on the locale. */
+        out->failed = json_parse(span_of(number), JSON_DECODE_ANY, &parsed, NULL) == TRIT_E_NOMEM;
+        double value = parsed ? json_number_value(parsed) : NAN;
+        json_decref(parsed);
         if (value != floor(value) || fabs(value) > 0x1p53)
             return false;
         bytes_truncate(out, start);
