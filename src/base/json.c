@@ -18,7 +18,7 @@ enum { OPENING, LAST_BLANK, CLOSING_QUOTE, TEXT, END, N_PIECES };
 struct feed {
     struct span pieces[N_PIECES];
     size_t next;
-    size_t blanks; /* still to come after the opening */
+    size_t blanks; /* This many are still to come after the opening. */
 };
 
 /* An upper bound, whether or not the text is valid. */

@@ -46,7 +46,7 @@ void block_free(void *block)
 
 struct heap_run {
     alignas(LINE) struct heap_run *previous;
-    size_t used, size; /* of the bytes that follow */
+    size_t used, size; /* These count the bytes that follow. */
 };
 
 void *heap_alloc(struct heap *heap, size_t size)

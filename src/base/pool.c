@@ -23,19 +23,19 @@ struct signal {
 };
 
 struct worker {
-    alignas(LINE) _Atomic uint64_t run; /* unclaimed items: end << 32 | next */
+    alignas(LINE) _Atomic uint64_t run; /* The unclaimed items are kept as end << 32 | next. */
     struct pool *pool;
     struct thread thread;
 };
 
 struct pool {
-    struct signal started, finished; /* jobs, and items */
-    pool_fn *fn;                     /* read only by a thread that holds an item */
+    struct signal started, finished; /* The first counts jobs, and the second items. */
+    pool_fn *fn;                     /* Only a thread that holds an item reads it. */
     void *job;
-    size_t issued; /* items in all jobs so far */
+    size_t issued; /* All jobs so far had this many items. */
     size_t threads, spawned;
     atomic_bool closing;
-    struct worker workers[]; /* the first is the caller */
+    struct worker workers[]; /* The first is the caller. */
 };
 
 static void relax(void)

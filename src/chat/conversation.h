@@ -14,9 +14,10 @@ enum message_role { ROLE_SYSTEM, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL };
 
 /* An image has a source or pixels. One that has neither is a broken image. */
 struct content_image {
-    size_t offset;            /* of its note in the text */
-    json_t *source;           /* a string for the job's image loader, such as a URL; or NULL */
-    struct trit_image pixels; /* borrowed, and fitted to the tower; or zeros */
+    size_t offset; /* The image's note starts here in the text. */
+    /* This string, such as a URL, goes to the job's image loader. It may be NULL. */
+    json_t *source;
+    struct trit_image pixels; /* They are borrowed and fit the tower, or are zeros. */
 };
 
 /* A message's parts, each on a line of its own. It starts zeroed. */
@@ -29,10 +30,10 @@ struct content {
 /* The strings are borrowed. */
 struct turn {
     enum message_role role;
-    const char *name; /* of the speaker, or NULL */
+    const char *name; /* It is the speaker's, or NULL. */
     struct content content, reasoning;
-    json_t *calls;       /* of the assistant, or NULL */
-    const char *call_id; /* of a tool's result, or NULL */
+    json_t *calls;       /* Only the assistant has calls. It may be NULL. */
+    const char *call_id; /* A tool's result names its call by this, unless it is NULL. */
 };
 
 /* It starts zeroed. */

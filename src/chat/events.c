@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 struct choice_state {
-    bool in_tags; /* reasoning is being shown as text, and its tag is open */
+    bool in_tags; /* Reasoning is being shown as text, and its tag is open. */
     bool in_call, has_call;
 };
 
@@ -12,7 +12,7 @@ struct chat_reply {
     const struct chat_job *job;
     struct engine_request *request;
     const struct engine_event *source; /* NULL if it has been used up */
-    size_t step;                       /* how far it has been read */
+    size_t step;                       /* This counts the steps made through `source`. */
     struct chat_event event;
     struct choice_state choices[];
 };

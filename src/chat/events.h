@@ -15,23 +15,23 @@
 enum chat_ending {
     CHAT_ENDED_NOT_YET,
     CHAT_ENDED_BY_MODEL,
-    CHAT_ENDED_WITH_CALLS, /* by the model, after one or more calls, all of them complete */
+    CHAT_ENDED_WITH_CALLS, /* The model stopped after calls, all of them complete. */
     CHAT_ENDED_BY_STOP_STRING,
-    CHAT_ENDED_BY_LENGTH,  /* max_tokens, or the model stopped inside a call */
-    CHAT_ENDED_BY_CONTEXT, /* it is full */
-    CHAT_ENDED_BY_LOOP,    /* the reply kept repeating itself */
+    CHAT_ENDED_BY_LENGTH,  /* It reached max_tokens, or the model stopped inside a call. */
+    CHAT_ENDED_BY_CONTEXT, /* The context is full. */
+    CHAT_ENDED_BY_LOOP,    /* The reply kept repeating itself. */
     CHAT_ENDED_BY_CANCEL,
 };
 
 enum chat_event_kind {
-    CHAT_PROGRESS, /* the first says that the request has left the waiting line */
-    CHAT_TOKEN,    /* comes before the parts that the token releases, if there are any */
+    CHAT_PROGRESS, /* The first says that the request has left the waiting line. */
+    CHAT_TOKEN,    /* It comes before the parts that the token releases, if there are any. */
     CHAT_REASONING,
     CHAT_TEXT,
-    CHAT_CALL_START, /* the text is the tool's whole name */
+    CHAT_CALL_START, /* The text is the tool's whole name. */
     CHAT_CALL_ARGUMENTS,
-    CHAT_CALL_END,    /* never comes for a call that is cut off */
-    CHAT_THOUGHT_CUT, /* the thought was closed for the model; the text is a line that says why */
+    CHAT_CALL_END,    /* It never comes for a call that is cut off. */
+    CHAT_THOUGHT_CUT, /* The thought was closed for the model, and the text says why. */
     CHAT_FINISH,
     CHAT_END,
 };
@@ -39,13 +39,13 @@ enum chat_event_kind {
 /* What an event points to is valid until the next is asked for. */
 struct chat_event {
     enum chat_event_kind kind;
-    const struct engine_counts *counts; /* so far, over all choices */
+    const struct engine_counts *counts; /* They cover all choices so far. */
     size_t choice;
-    struct span text;                  /* whole characters */
-    const struct generate_step *token; /* of CHAT_TOKEN, with its log-probabilities */
-    enum chat_ending ending;           /* of CHAT_FINISH */
-    const char *stop_string;           /* of CHAT_ENDED_BY_STOP_STRING; it is the request's own */
-    const struct trit_error *error;    /* of CHAT_END: NULL if every choice has finished */
+    struct span text;                  /* It holds whole characters. */
+    const struct generate_step *token; /* CHAT_TOKEN sets it, with the log-probabilities. */
+    enum chat_ending ending;           /* CHAT_FINISH sets it. */
+    const char *stop_string; /* CHAT_ENDED_BY_STOP_STRING sets it to the request's own string. */
+    const struct trit_error *error; /* CHAT_END sets it, to NULL if every choice has finished. */
 };
 
 struct chat_reply;

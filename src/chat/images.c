@@ -11,9 +11,9 @@ struct loading {
     struct prompt_images *images;
     struct image_loader loader;
     const char *why_no_vision;
-    size_t index;              /* of the image in hand */
-    size_t left_out;           /* how many stay notes... */
-    struct trit_error why_not; /* ...and the reason for the newest of them */
+    size_t index;              /* This image is being loaded. */
+    size_t left_out;           /* This many stay notes. */
+    struct trit_error why_not; /* This is why the newest of them does. */
 };
 
 static int fetch(struct loading *l, const struct content_image *image, enum message_role role,

@@ -5,7 +5,7 @@
 #include "chat/image_list.h"
 #include "chat/request.h"
 
-enum { CHAT_MAX_IMAGES = 100 }; /* that one prompt loads; older ones become notes */
+enum { CHAT_MAX_IMAGES = 100 }; /* One prompt loads this many. Older ones become notes. */
 
 /* Turns an image's source into pixels that fit the tower. TRIT_E_NOMEM and TRIT_E_CANCELLED fail
  * the request. Any other failure is the image's own, and fails it only in the newest message. The
@@ -17,11 +17,11 @@ struct image_loader {
 
 /* It starts zeroed. */
 struct prompt_images {
-    struct image_list loaded; /* owns the pixels that came from the loader */
+    struct image_list loaded; /* It owns the pixels that came from the loader. */
     /* One for each image of the request, in its order. One that stays a note has no pixels. */
     struct trit_image *given;
     size_t n_given;
-    struct trit_image *shown; /* those with pixels, in the order of the prompt */
+    struct trit_image *shown; /* These have pixels, and are in the order of the prompt. */
     size_t n_shown;
 };
 

@@ -10,11 +10,11 @@
 struct chat_model {
     const struct tokenizer *tokenizer;
     const struct chat *template;  /* NULL if the model takes only raw prompts... */
-    const char *why_no_template;  /* ...for this reason */
-    enum call_format call_format; /* of the template */
+    const char *why_no_template;  /* ...and this is the reason. */
+    enum call_format call_format; /* The template teaches this one. */
     const char *why_no_vision;    /* NULL if the model takes images */
     size_t vocabulary, context;
-    struct sampling sampling; /* the file's settings over the built-in ones */
+    struct sampling sampling; /* It has the file's settings over the built-in ones. */
     struct sampling_presets presets;
 };
 
@@ -28,16 +28,18 @@ struct chat_job {
 
     /* These are set by rendering. */
     struct chat_prompt prompt;
-    size_t n_tokens; /* of the prompt; an estimate if it was too long to tokenize */
+    /* The prompt has this many. It is an estimate if the prompt was too long to tokenize. */
+    size_t n_tokens;
     struct prompt_images images;
-    struct bytes continued; /* the start of the reply, which ends the prompt */
+    struct bytes continued; /* The prompt ends with this start of the reply. */
     json_t *notices; /* NULL, or an array for the client (chat/notices.h); preparing adds to it */
 
     /* These are set by preparing. The caller may then change the options, as to lower a limit. */
     struct generate_options options;
     struct grammar *grammar;      /* NULL if the answer is free */
-    struct grammar *call_grammar; /* for calls that the model chooses; NULL if no tool is strict */
-    bool limited_by_context;      /* chat_job_limit_context has lowered options.max_tokens */
+    struct grammar *call_grammar; /* It holds optional calls, and is NULL if no tool is strict. */
+    /* It says that chat_job_limit_context has lowered options.max_tokens. */
+    bool limited_by_context;
 };
 
 /* A prompt with more text than this is refused without being tokenized. */

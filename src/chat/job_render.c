@@ -6,7 +6,7 @@
 
 /* Text that could not fit is refused without the seconds that it would take to tokenize. */
 enum { ALWAYS_TOKENIZED = 1 << 20, HOPELESS_BYTES_PER_TOKEN = 16, USUAL_BYTES_PER_TOKEN = 4 };
-enum { MIN_OPENING = 64 }; /* tokens; a shorter one is not worth a checkpoint */
+enum { MIN_OPENING = 64 }; /* An opening of fewer tokens is not worth a checkpoint. */
 
 size_t chat_max_prompt_bytes(size_t context)
 {

@@ -4,7 +4,8 @@
 
 #include "engine/engine.h"
 
-#define REPORT_PERIOD 0.1 /* seconds; a caller can stop only when it is called */
+/* A caller can stop only when it is called, so that is done this often, in seconds. */
+#define REPORT_PERIOD 0.1
 
 int local_chat_open(struct local_chat *c, struct trit_model *weights, const char *template_path,
                     bool raw, struct trit_error *err)

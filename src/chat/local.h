@@ -7,10 +7,10 @@
 
 /* It starts zeroed, and must not move. */
 struct local_chat {
-    struct trit_model *weights; /* borrowed */
+    struct trit_model *weights; /* They are borrowed. */
     struct chat *template;
     struct trit_error no_vision;
-    struct chat_model model; /* for jobs */
+    struct chat_model model; /* Jobs are given this. */
 };
 
 /* `template_path` may be NULL for the model's own, and a `raw` chat needs none. Close the chat even
@@ -21,14 +21,15 @@ void local_chat_close(struct local_chat *c);
 
 /* These run on the caller's thread. Either stops the reply by returning false. */
 struct reply_listener {
-    struct trit_progress progress; /* as in struct trit_prompt; it may be zeros */
-    bool (*take)(void *user, const struct chat_event *event); /* all but progress and the end */
+    struct trit_progress progress; /* It is as in struct trit_prompt, and may be zeros. */
+    /* It gets every event but the progress and the end. */
+    bool (*take)(void *user, const struct chat_event *event);
     void *user;
 };
 
 struct reply_outcome {
     enum chat_ending ending;
-    struct engine_counts counts; /* up to the last event that the listener got */
+    struct engine_counts counts; /* They end with the last event that the listener got. */
 };
 
 /* Submits a job of one choice, and waits for its reply. A reply that `take` stops ends there, with

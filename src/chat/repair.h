@@ -9,8 +9,8 @@
 /* A turn in the order in which the template gets it. */
 struct listed_turn {
     const struct turn *turn;
-    size_t first_image; /* how many the conversation has before it, in the client's order */
-    size_t rank;        /* for sorting */
+    size_t first_image; /* This many images precede it, in the client's order. */
+    size_t rank;        /* The turns are sorted by this. */
 };
 
 /* Templates show results without ids. So in the turns that follow some calls, the results go first

@@ -11,8 +11,8 @@
 
 enum tool_policy {
     TOOLS_AUTO,
-    TOOLS_NONE,     /* the model is shown the tools, and cannot call them */
-    TOOLS_REQUIRED, /* it must call one; `forced_tool`, if that is set */
+    TOOLS_NONE,     /* The model is shown the tools, and cannot call them. */
+    TOOLS_REQUIRED, /* It must call one, which is `forced_tool` if that is set. */
 };
 
 enum output_format { OUTPUT_TEXT, OUTPUT_JSON_OBJECT, OUTPUT_JSON_SCHEMA, OUTPUT_GBNF };
@@ -22,10 +22,10 @@ enum output_format { OUTPUT_TEXT, OUTPUT_JSON_OBJECT, OUTPUT_JSON_SCHEMA, OUTPUT
 struct chat_request {
     /* The input is either a conversation... */
     struct conversation conversation;
-    json_t *variables; /* more for the template, or NULL */
+    json_t *variables; /* The template gets these too, unless it is NULL. */
     /* ...or a raw prompt: a string, or an array of token ids and strings. */
     json_t *prompt;
-    struct content attached; /* only its images count: there is one for each MEDIA_MARKER */
+    struct content attached; /* Only its images count: there is one for each MEDIA_MARKER. */
 
     /* NULL, or [{"type": "function", "function": {"name", "description", "parameters"}}, ...].
      * chat_request_add_tool adds to both of these. */
@@ -35,38 +35,39 @@ struct chat_request {
     enum tool_policy tool_policy;
 
     enum output_format format;
-    json_t *schema;   /* of OUTPUT_JSON_SCHEMA */
-    struct span gbnf; /* of OUTPUT_GBNF */
+    json_t *schema;   /* OUTPUT_JSON_SCHEMA needs it. */
+    struct span gbnf; /* OUTPUT_GBNF needs it. */
 
     enum thinking thinking;
     struct number thinking_budget; /* 0: off; negative: unlimited */
-    const char *budget_message;    /* closes a thought that is cut short; NULL: the operator's */
+    /* It closes a thought that is cut short. NULL asks for the operator's. */
+    const char *budget_message;
 
     struct sampling_overrides sampling;
     struct logit_bias *biases;
     size_t n_biases;
     const char **dry_breakers; /* NULL: the sampler's own */
     size_t n_dry_breakers;
-    const char **stop; /* chat_request_add_stop adds one */
+    const char **stop; /* They are added by chat_request_add_stop. */
     size_t n_stop;
-    struct token_list stop_token_ids; /* they end a reply, as the model's own stop tokens do */
-    struct number max_tokens;         /* negative: all the room that is left */
-    size_t min_tokens;                /* no stop token is picked before the reply has this many */
-    size_t n;                         /* choices; 0 means 1 */
+    struct token_list stop_token_ids; /* They end a reply, as the model's own stop tokens do. */
+    struct number max_tokens;         /* A negative one allows all the room that is left. */
+    size_t min_tokens;                /* No stop token is picked before the reply has this many. */
+    size_t n;                         /* The reply has this many choices; 0 means 1. */
     size_t top_logprobs;
-    struct number max_drafts; /* in a round of speculation */
+    struct number max_drafts; /* A round of speculation drafts at most this many tokens. */
     struct tenant tenant;
 
     /* Whether to make the conversation one that every stock template takes (chat/repair.h).
      * Otherwise the template gets the turns as they are. */
     bool repair;
-    bool no_reply;         /* the prompt ends with the last message, and has no header of a reply */
-    bool single_call;      /* parallel calls are off */
-    bool strict_schema;    /* the schema is refused if a keyword cannot be enforced */
-    bool inline_reasoning; /* reasoning comes as text, within its tags */
+    bool no_reply;      /* The prompt ends with the last message, and has no header of a reply. */
+    bool single_call;   /* Parallel calls are off. */
+    bool strict_schema; /* The schema is refused if a keyword cannot be enforced. */
+    bool inline_reasoning; /* Reasoning comes as text, within its tags. */
     bool ignore_eos;
     bool logprobs;
-    bool no_cache; /* the cache is neither read nor written */
+    bool no_cache; /* The cache is neither read nor written. */
 };
 
 void chat_request_free(struct chat_request *r);

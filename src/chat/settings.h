@@ -51,13 +51,14 @@ struct sampling_overrides {
 #define X(name, ...) struct number name;
     SAMPLING_SETTINGS(X)
 #undef X
-    struct number seed; /* negative: a random one, as when no source gives one */
+    struct number seed; /* A negative seed asks for a random one, as no seed does. */
 };
 
 /* A line of SAMPLING_SETTINGS, for code that goes through them all. */
 struct sampling_setting {
     const char *name;
-    size_t override, member; /* offsets into struct sampling_overrides and struct sampling */
+    /* These are offsets into struct sampling_overrides and struct sampling. */
+    size_t override, member;
     bool whole;
     double least, most;
 };
@@ -78,9 +79,10 @@ struct chat_defaults {
     size_t n_dry_breakers;
     enum thinking thinking;
     struct number thinking_budget;
-    struct number max_tokens;   /* a request may ask for fewer, and gets no more */
-    const char *budget_message; /* closes a thought that is cut short; NULL: a default */
-    json_t *variables;          /* for the template, or NULL */
+    struct number max_tokens; /* A request may ask for fewer, and gets no more. */
+    /* It closes a thought that is cut short. NULL asks for the default. */
+    const char *budget_message;
+    json_t *variables; /* The template gets these, unless it is NULL. */
 };
 
 /* Overwrites the settings that were given, but not the seed. `overrides` may be NULL. */
@@ -93,8 +95,8 @@ size_t token_limit(struct number limit, size_t fallback);
 
 /* How a reply thinks. */
 struct thinking_plan {
-    enum thinking effort; /* what to ask of the template */
-    size_t budget;        /* in tokens, or GENERATE_UNLIMITED */
+    enum thinking effort; /* The template is asked for this. */
+    size_t budget;        /* It counts tokens, or is GENERATE_UNLIMITED. */
 };
 
 /* Settles a request's effort and budget against the operator's. A budget of 0 turns thinking off.

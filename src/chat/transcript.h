@@ -10,7 +10,7 @@ struct transcript {
     struct trit_stream stream;
     bool cancelled;
     struct bytes text, reasoning, notices;
-    struct bytes spelled; /* each call's name and arguments, with a NUL after both */
+    struct bytes spelled; /* It holds each call's name and arguments, with a NUL after both. */
     struct trit_call *calls;
 };
 

@@ -6,8 +6,8 @@
 struct printer {
     struct printed_reply *shown;
     struct progress_bar bar;
-    struct bytes thought_cut; /* why the thinking was cut, if it was */
-    struct trit_error output; /* why standard output failed, if it did */
+    struct bytes thought_cut; /* This is why the thinking was cut, if it was. */
+    struct trit_error output; /* This is why standard output failed, if it did. */
 };
 
 static bool asked_to_stop(void)

@@ -166,7 +166,7 @@ int run_state_reply(struct run_state *s, struct span text, struct trit_error *er
         rc = print_reply(s, &said, err);
     if (!rc)
         rc = add_reply(c, &said, err);
-    if (rc) { /* the images go with their message */
+    if (rc) { /* The images go with their message. */
         conversation_cut(c, before);
         image_list_cut(&s->images, s->n_shown);
     }

@@ -9,15 +9,16 @@
 /* It starts zeroed but for `o`, and for the settings of `request` (cli/settings.h). */
 struct run_state {
     const struct options *o;
-    struct chat_request request; /* with the conversation so far */
-    struct bytes grammar_text;   /* that of --grammar-file, which the request borrows */
+    struct chat_request request; /* It holds the conversation so far. */
+    struct bytes grammar_text;   /* The request borrows this text of --grammar-file. */
     struct hub_model source;
     struct sidecars sidecars;
     struct trit_model *model; /* NULL once it has been lost */
     struct local_chat chat;
-    struct image_list images; /* those of the conversation, and then those for the next message */
-    size_t n_shown;           /* of the former */
-    bool chatting;            /* more messages may follow */
+    /* The conversation's images come first, and then the next message's. */
+    struct image_list images;
+    size_t n_shown; /* The conversation has this many of them. */
+    bool chatting;  /* More messages may follow. */
     bool announced;
 };
 

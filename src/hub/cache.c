@@ -147,7 +147,7 @@ static int scan_folder(const char *snapshot, const char *folder, struct listing 
 int cache_scan(const struct cache *cache, const char *commit, struct listing *out,
                struct trit_error *err)
 {
-    struct listing folders = {0}; /* grows as it is walked */
+    struct listing folders = {0}; /* It grows as it is walked. */
     struct path snapshot = cache_path(cache, "snapshots/%s", commit);
     int rc = scan_folder(snapshot.text, snapshot.text, out, &folders, err);
     for (size_t i = 0; i < folders.count && !rc; i++) {

@@ -46,7 +46,7 @@ struct path cache_path(const struct cache *cache, const char *format, ...) PRINT
 struct cache_place {
     char repo[REPO_LIMIT];
     struct commit commit;
-    const char *file; /* the rest of the path; "" for the snapshot itself */
+    const char *file; /* This is the rest of the path, or "" for the snapshot itself. */
 };
 
 /* False unless the path goes through models--OWNER--NAME/snapshots/COMMIT. */

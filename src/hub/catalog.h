@@ -13,17 +13,17 @@
 /* One GGUF file: a whole model, or a sidecar. */
 struct catalog_file {
     const char *packing, *repo, *name, *sha256;
-    const char *revision; /* a commit, or "main" where none is known */
+    const char *revision; /* This is a commit, or "main" where none is known. */
     uint64_t size;
 };
 
 struct catalog_model {
     const char *name;
-    const struct catalog_file *files; /* the first is the default */
+    const struct catalog_file *files; /* The first is the default. */
     const struct catalog_file *sidecars;
     size_t n_files, n_sidecars;
     const char *mlx_repo;
-    bool thinks; /* by default */
+    bool thinks; /* The model thinks by default. */
     struct sampling_presets presets;
 };
 

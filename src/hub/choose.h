@@ -10,9 +10,9 @@
 
 /* Starts zeroed; free it with listing_free(&choice->listing). */
 struct choice {
-    struct listing listing; /* in the order to download: a folder's config.json comes last */
+    struct listing listing; /* It is in the order to download: a folder's config.json comes last. */
     bool folder;
-    bool index_only; /* the shards are named in this one file: download it and choose again */
+    bool index_only; /* The shards are named in this one file: download it and choose again. */
 };
 
 /* `snapshot` is the local folder of the listed commit. TRIT_E_ARGUMENT if several files would do;

@@ -14,12 +14,12 @@ struct download {
     const char *commit;
     struct repo_file file;
     struct bytes url;
-    uint64_t others; /* bytes of the model's other files that are here, for progress */
+    uint64_t others; /* The progress counts these bytes of the model's other files. */
 
     struct path partial;
     int lock, fd;   /* The first is the lock that other programs know; the second is `partial`. */
-    uint64_t size;  /* of `partial` */
-    bool receiving; /* the current reply has been found fit to append */
+    uint64_t size;  /* The partial file has this many bytes. */
+    bool receiving; /* The current reply has been found fit to append. */
 };
 
 /* The partial file */

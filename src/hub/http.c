@@ -120,7 +120,7 @@ int http_open_server(struct http *http, const char *url, const char *key, double
         return fail_nomem(err);
     rc = add_header(http, "Content-Type: ", "application/json", err);
     if (!rc)
-        rc = add_header(http, "Expect:", "", err); /* or a large body would wait a second */
+        rc = add_header(http, "Expect:", "", err); /* Otherwise a large body would wait a second. */
     return rc || !key ? rc : add_header(http, "Authorization: Bearer ", key, err);
 }
 
@@ -172,10 +172,10 @@ struct exchange {
     const struct hub_request *request;
     struct reply *reply;
     struct trit_error *err;
-    const char *json; /* to post */
+    const char *json; /* This is posted, unless it is NULL. */
     bool any_status;
-    size_t skipped; /* bytes of redirect and error pages */
-    int rc;         /* of a callback that stopped the transfer */
+    size_t skipped; /* This many bytes were redirect and error pages. */
+    int rc;         /* A callback that stops the transfer leaves its status here. */
 };
 
 static bool is_success(const struct reply *reply)
@@ -254,7 +254,7 @@ static size_t on_body(char *data, size_t one, size_t size, void *user)
     if (x->any_status || is_success(x->reply))
         x->rc = x->request->receive(x->request->user, x->reply, (struct span){data, size}, x->err);
     else if ((x->skipped += size) > PAGE_LIMIT)
-        return 0; /* the status says all, and the page might never end */
+        return 0; /* The status says all, and the page might never end. */
     return x->rc ? 0 : one * size;
 }
 
@@ -293,7 +293,8 @@ static int fail_status(const struct http *http, const struct origin *origin, str
     const char *token = !settings_may_send_token() ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN"
                         : http->headers            ? "check HF_TOKEN"
                                                    : "set HF_TOKEN";
-    bool expired = status == 403 && !origin_equals(origin, &http->home); /* a signed URL */
+    /* A signed URL can expire. */
+    bool expired = status == 403 && !origin_equals(origin, &http->home);
     reply->transient = expired || status == 408 || status == 429 || status >= 500;
     if (status == 429)
         return fail(err, TRIT_E_NETWORK, "%s gets too many requests (HTTP 429)", host);

@@ -18,11 +18,12 @@ struct http {
     CURL *curl;
     struct bytes endpoint;
     struct origin home;
-    struct curl_slist *headers; /* for the home origin only; the hub's has just the token, if any */
+    /* Only the home origin gets these. For the hub they are just the token, if any. */
+    struct curl_slist *headers;
     struct hub_options options;
-    uint64_t done, total; /* what the progress callback is told */
-    bool anonymous;       /* the hub refused the token, and answers without it */
-    bool answered;        /* the hub has been reached */
+    uint64_t done, total; /* The progress callback is told these. */
+    bool anonymous;       /* The hub refused the token, and answers without it. */
+    bool answered;        /* The hub has been reached. */
 };
 
 /* A header that is absent is "" or -1. */
@@ -32,12 +33,12 @@ struct reply {
     char etag[80], linked_etag[80], error_code[32];
     char next_page[2048];
     bool web_page;
-    bool transient; /* after a failure: another try may succeed */
+    bool transient; /* After a failure, it says that another try may succeed. */
 };
 
 struct hub_request {
     const char *url;
-    uint64_t from; /* asks for the bytes from here on */
+    uint64_t from; /* The bytes from this offset on are asked for. */
     /* Gets the body of a successful reply, in pieces; an error ends the request. Without it the
      * request is a HEAD, which stops at the hub's own reply and leaves file stores alone. */
     int (*receive)(void *user, const struct reply *reply, struct span data, struct trit_error *err);

@@ -7,8 +7,9 @@
 
 /* Starts zeroed. Each member is NULL if there is no such thing. */
 struct sidecars {
-    char *mmproj, *drafter; /* paths */
-    char *remote_mmproj;    /* the hub's name for a tower that is published but is not here yet */
+    char *mmproj, *drafter; /* These are paths. */
+    /* This is the hub's name for a tower that is published but is not here yet. */
+    char *remote_mmproj;
 };
 
 /* Completes what the user asked for, without the network. Of `options` it reads `mmproj`,
@@ -39,17 +40,17 @@ enum sidecar_kind { SIDECAR_TOWER, SIDECAR_DRAFTER };
 struct sidecar {
     enum sidecar_kind kind;
     char *path;
-    struct trit_error misfit;          /* its status is 0 if the file fits the model */
-    uint64_t memory_bytes;             /* once loaded */
-    enum trit_speculation speculation; /* of a drafter */
-    size_t likeness;                   /* how much of its name's start is the model's */
+    struct trit_error misfit;          /* Its status is 0 if the file fits the model. */
+    uint64_t memory_bytes;             /* It takes this much once it is loaded. */
+    enum trit_speculation speculation; /* A drafter works by this method. */
+    size_t likeness; /* Its name and the model's start with this many equal bytes. */
 };
 
 /* Starts zeroed. Towers come first; within a kind the likest name, and then the smallest. */
 struct sidecar_list {
     struct sidecar *items;
     size_t count;
-    bool own_tower;   /* the checkpoint needs none of the listed towers */
+    bool own_tower;   /* The checkpoint needs none of the listed towers. */
     bool own_drafter; /* it has an MTP head, which TRIT_SPEC_AUTO prefers to a file that was only
                          found */
 };

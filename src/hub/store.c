@@ -8,8 +8,8 @@
 
 struct survey {
     struct store *store;
-    bool sidecars;       /* in place of models */
-    struct listing seen; /* a key for each model, so that none appears under two names */
+    bool sidecars;       /* Sidecars are listed in the place of models. */
+    struct listing seen; /* It has a key for each model, so that none appears under two names. */
 };
 
 static int add_model(struct survey *s, const char *name, const struct copies *copies,

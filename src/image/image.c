@@ -7,12 +7,12 @@
 #include "base/file.h"
 #include "image/raster.h"
 
-enum { HEAD_BYTES = 1024 }; /* where an SVG's first element or an AVIF's brand is looked for */
+enum { HEAD_BYTES = 1024 }; /* An SVG's first element or an AVIF's brand is looked for this far. */
 
 static const struct format {
     const char *name;
     struct span magic; /* '?' matches any byte */
-    const char *later; /* must also be in the head, if not NULL */
+    const char *later; /* This must also be in the head, unless it is NULL. */
     int (*decode)(struct raster *r, struct span file, struct trit_error *err);
 } FORMATS[] = {
     {"JPEG", {"\xff\xd8\xff", 3}, NULL, decode_jpeg},
@@ -64,7 +64,7 @@ static int read_raster(struct raster *r, struct span file, struct trit_error *er
         return fail(err, TRIT_E_UNSUPPORTED,
                     "trit cannot read %s files; give a picture as JPEG, PNG, WebP or GIF", f->name);
 
-    errno = 0; /* the only sign, from libwebp and giflib, that memory was the cause of a failure */
+    errno = 0; /* It is the only sign from libwebp and giflib that memory ran out. */
     int rc = f->decode(r, file, err);
     return r->starved || (rc == TRIT_E_FORMAT && errno == ENOMEM) ? fail_nomem(err) : rc;
 }

@@ -11,11 +11,11 @@
 #include "base/error.h"
 
 enum {
-    IMAGE_UNIT = 32, /* a token covers a square of this many pixels a side */
+    IMAGE_UNIT = 32, /* A token covers a square of this many pixels a side. */
     IMAGE_DEFAULT_TOKENS = 1024,
     IMAGE_MAX_TOKENS = 16384,
-    IMAGE_MAX_BYTES = 64 << 20,   /* of a file */
-    IMAGE_MAX_PIXELS = 120000000, /* in a file; phones go up to 108 million */
+    IMAGE_MAX_BYTES = 64 << 20,   /* A file has at most this many. */
+    IMAGE_MAX_PIXELS = 120000000, /* A file has at most this many. Phones go up to 108 million. */
     IMAGE_MAX_SIDE = 65535,
     IMAGE_MAX_ASPECT = 200,
 };
@@ -51,8 +51,8 @@ int image_fit_size(struct trit_image *out, size_t width, size_t height,
 
 /* In bytes. */
 struct image_cost {
-    size_t pixels;  /* of the fitted image */
-    size_t working; /* the most that is held beside them on the way */
+    size_t pixels;  /* The fitted image takes this many bytes. */
+    size_t working; /* At most this many more are held on the way. */
 };
 
 /* What image_load() would take, from the file's header. */

@@ -8,10 +8,10 @@
 
 #include "image/raster.h"
 
-enum { MAX_SCANS = 256 }; /* encoders write about ten, and each costs a pass over the image */
+enum { MAX_SCANS = 256 }; /* Encoders write about ten, and each costs a pass over the image. */
 
 struct reader {
-    struct jpeg_decompress_struct jpeg; /* first, so that the two pointers convert */
+    struct jpeg_decompress_struct jpeg; /* It comes first, so that the two pointers convert. */
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;

@@ -5,8 +5,9 @@
 #include <stdlib.h>
 
 enum {
-    FIRST_TRANSPOSED = 5, /* of EXIF's eight orientations */
-    STRIP = 16,           /* columns turned together, so that what they read stays in the cache */
+    FIRST_TRANSPOSED = 5, /* EXIF's orientations from this one on swap the sides. */
+    /* This many columns are turned together, so that what they read stays in the cache. */
+    STRIP = 16,
 };
 
 int raster_alloc(struct raster *r, size_t width, size_t height, size_t channels,

@@ -10,8 +10,8 @@ struct raster {
     size_t width, height;
     size_t channels;      /* 3, or 4 with alpha */
     unsigned orientation; /* EXIF's number; 0 if there is none */
-    bool starved; /* an allocation failed in a library, which may hide that or call it damage */
-    size_t decoder_bytes; /* what the library takes besides; it is set before raster_alloc() */
+    bool starved; /* An allocation failed in a library, which may hide that or call it damage. */
+    size_t decoder_bytes; /* The library takes these besides. It is set before raster_alloc(). */
     bool measuring;       /* raster_alloc() notes the size, and stops the decoder with MEASURED */
 };
 

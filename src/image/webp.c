@@ -31,7 +31,8 @@ int decode_webp(struct raster *r, struct span file, struct trit_error *err)
     if (!rc) {
         const size_t width = WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_WIDTH);
         const size_t height = WebPDemuxGetI(demuxer, WEBP_FF_CANVAS_HEIGHT);
-        r->decoder_bytes = 5 * width * height; /* a lossless copy, and a plane of alpha */
+        /* The decoder holds a lossless copy and a plane of alpha. */
+        r->decoder_bytes = 5 * width * height;
         rc = raster_alloc(r, width, height, 4, err);
     }
     if (!rc)

@@ -8,8 +8,8 @@
 struct arena {
     struct arena_block *blocks;
     char *next;
-    size_t left;  /* bytes at `next` */
-    size_t total; /* bytes of all blocks */
+    size_t left;  /* This many bytes are free at `next`. */
+    size_t total; /* All blocks together have this many bytes. */
 };
 
 /* Zeroed, and aligned for any type; NULL if memory ran out. The caller limits the size. */

@@ -9,7 +9,8 @@
 
 struct authorship {
     const struct tokenizer *tokenizer;
-    struct span_list own; /* the parts of the input's strings that keep their tags, by address */
+    /* These parts of the input's strings keep their tags. They are sorted by address. */
+    struct span_list own;
 };
 
 /* Free it even after a failure. It borrows both arguments. */

@@ -12,7 +12,7 @@ struct chat;
 enum thinking {
     THINKING_DEFAULT,
     THINKING_OFF,
-    THINKING_ON, /* at the template's own effort */
+    THINKING_ON, /* The template chooses the effort. */
     THINKING_LOW,
     THINKING_MEDIUM,
     THINKING_HIGH,
@@ -34,8 +34,8 @@ void span_list_add(struct span_list *list, struct span span);
 
 /* Nothing here is changed or kept. text/authorship.h says which text can become which tokens. */
 struct template_input {
-    json_t *messages; /* an array of objects, as the template expects them */
-    json_t *tools;    /* an array, or NULL */
+    json_t *messages; /* This is an array of objects, as the template expects them. */
+    json_t *tools;    /* This is an array, or NULL. */
     /* An object of further variables, or NULL. `enable_thinking` and `reasoning_effort` count only
      * where `thinking` leaves them open. It cannot replace the other fields, `bos_token` or
      * `eos_token`. */
@@ -48,16 +48,18 @@ struct template_input {
 
 struct chat_prompt {
     struct bytes text;
-    struct token_list tokens; /* complete: the template writes BOS if the model wants one */
-    /* For struct trit_prompt: the tokens up to the end of the reply's header, before any <think>.
-     * All of them if there is no generation prompt. */
+    /* They are complete: the template writes BOS if the model wants one. */
+    struct token_list tokens;
+    /* The next four are for struct trit_prompt. This many tokens reach to the end of the reply's
+     * header, before any <think>. All of them do if there is no generation prompt. */
     size_t stable;
-    size_t opening; /* likewise: the turn that holds the system message and the tools, or 0 */
-    /* Likewise, in order: the start of the last query, and in a tool loop the end of the first
+    /* This many tokens make the turn with the system message and the tools. It may be 0. */
+    size_t opening;
+    /* The marks are the start of the last query, and in a tool loop the end of the first
      * reply's header after it. They lie between `opening` and `stable`. */
     size_t marks[2], n_marks;
-    bool in_think; /* the text ends inside an open <think> block */
-    bool thinks;   /* the reply will start with reasoning, whichever side opens the block */
+    bool in_think; /* The text ends inside an open <think> block. */
+    bool thinks;   /* The reply will start with reasoning, whichever side opens the block. */
 };
 
 /* Compiles the template in the file at `path`, or the tokenizer's own if `path` is NULL.
@@ -69,7 +71,8 @@ void chat_close(struct chat *chat);
 /* What a template was found to leave out of the prompt without complaint. */
 struct template_habits {
     bool hides_system, hides_names, hides_tools, hides_calls, hides_images;
-    bool cuts_answers; /* it drops an answer up to </think>, even if the reasoning is given apart */
+    /* It drops an answer up to </think>, even if the reasoning is given apart. */
+    bool cuts_answers;
 };
 
 const struct template_habits *chat_habits(const struct chat *chat);

@@ -8,13 +8,13 @@
 struct chat {
     const struct tokenizer *tokenizer;
     struct jinja *jinja;
-    struct bytes name;      /* for errors */
-    const char *top_effort; /* the template's word for THINKING_HIGH */
+    struct bytes name;      /* Errors give this name. */
+    const char *top_effort; /* This is the template's word for THINKING_HIGH. */
 
     /* The rest is learned from short conversations (text/habits.h). */
-    struct bytes header; /* what starts a reply in the prompt and in history; may be empty */
+    struct bytes header; /* It starts a reply in the prompt and in history, and may be empty. */
     struct token_list header_tokens;
-    bool opens_own_think; /* the model thinks unless the prompt closes the block for it */
+    bool opens_own_think; /* The model thinks unless the prompt closes the block for it. */
     struct template_habits habits;
 };
 

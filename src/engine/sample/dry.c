@@ -14,18 +14,19 @@ struct dry {
     const struct tokenizer *tokenizer;
 
     struct bytes breaker_text;
-    struct span breakers[DRY_MAX_BREAKERS]; /* in `breaker_text`; none is empty */
+    struct span breakers[DRY_MAX_BREAKERS]; /* They point into `breaker_text`, and none is empty. */
     size_t n_breakers;
-    bool ends_breaker[256]; /* by byte */
+    bool ends_breaker[256]; /* It tells for each byte whether a breaker ends with it. */
 
     /* The latest tokens. There is room for two windows, so that they seldom have to move. */
     int32_t *tokens;
     size_t count;
-    size_t unbroken; /* how many tokens follow the one in which the last breaker ended */
+    size_t unbroken; /* This many tokens follow the one in which the last breaker ended. */
 
     /* This is scratch for dry_penalties. */
-    uint32_t *matches; /* by distance from the end */
-    uint32_t *longest; /* by token: one more than its longest repeat; all 0 between calls */
+    uint32_t *matches; /* It is indexed by the distance from the end. */
+    /* Each token has one more than its longest repeat here, and 0 between calls. */
+    uint32_t *longest;
     struct logit_bias *penalties;
 };
 

@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 
-#define LOGPROB_LEAST (-9999.0F) /* stands for "impossible", which JSON cannot spell */
+#define LOGPROB_LEAST (-9999.0F) /* It stands for "impossible", which JSON cannot spell. */
 
 struct token_score {
     int32_t token;

@@ -147,10 +147,10 @@ static size_t draw(struct logit_row *row, float temperature, float floor, uint64
 
 /* Top-p */
 
-/* e^x for x in [-80, 0], with a relative error of 1e-4. */
+/* Returns e^x for x in [-80, 0], with a relative error of 1e-4. */
 static inline floats exp_lanes(floats x)
 {
-    const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
+    const float rounder = 0x1.8p23F; /* Adding it leaves the nearest integer in the low bits. */
     floats power = x * (float)M_LOG2E, shifted = power + rounder, f = power - (shifted - rounder);
     floats y = (1 + f * 0.69328293F) + f * f * (0.24221097F + f * 0.05500893F);
     return (floats)((masks)y + ((masks)shifted << 23));

@@ -12,10 +12,11 @@ enum { ROW_BLOCK = 64 };
 /* The owner allocates the arrays, and sets `blocks` before each survey. */
 struct logit_row {
     size_t vocabulary, n_blocks;
-    const float **blocks; /* each has ROW_BLOCK logits; NULL stands for minus infinity throughout */
-    float *peaks;         /* by block */
-    double *cumulative;   /* by block: scratch for the weights of the peaks */
-    float top;            /* the best logit */
+    /* Each has ROW_BLOCK logits. NULL stands for minus infinity throughout. */
+    const float **blocks;
+    float *peaks;       /* Each is the best logit of its block. */
+    double *cumulative; /* This is scratch for the weights of the peaks. */
+    float top;          /* This is the best logit. */
 };
 
 /* Sets `peaks` and `top`, and returns the first token with that logit, or -1 if none is possible.

@@ -15,19 +15,19 @@
 enum { FEW_SPARES = 8, MANY_SPARES = 64 };
 
 struct sampler {
-    struct sampling settings; /* without its lists, which are the caller's */
+    struct sampling settings; /* Its lists are the caller's, and are not kept. */
     struct logit_row row;
 
     /* These are by token. Only the entries of patched blocks are ever touched. */
     float *bias;
-    uint32_t *uses; /* in the penalties' window */
+    uint32_t *uses; /* It counts a token's uses within the penalties' window. */
     float *patched;
-    uint32_t *patches; /* by block: how many reasons there are to patch it */
+    uint32_t *patches; /* It counts the reasons to patch each block. */
 
-    int32_t *window; /* a ring; NULL if no token ever leaves it */
+    int32_t *window; /* This is a ring, or NULL if no token ever leaves the window. */
     size_t window_size, accepted;
     struct dry *dry;                  /* NULL if DRY is off */
-    float *heap;                      /* top_k values; NULL if top-k is off */
+    float *heap;                      /* It holds top_k values, or is NULL if top-k is off. */
     struct shortlist_item *shortlist; /* NULL if typical and XTC are off */
 
     struct sampler_needs needs;

@@ -28,28 +28,28 @@ struct sampling {
     /* With this probability, XTC keeps only the least likely of the tokens that reach the
      * threshold. */
     float xtc_probability; /* 0 or less: off */
-    float xtc_threshold;   /* above 0.5: off */
+    float xtc_threshold;   /* A value above 0.5 turns XTC off. */
 
     float repeat_penalty;    /* 1: off */
     float presence_penalty;  /* 0: off */
     float frequency_penalty; /* 0: off */
-    int penalty_last_n;      /* how many tokens the penalties look back on; -1: all */
+    int penalty_last_n; /* The penalties look back on this many tokens, or on all if it is -1. */
 
     /* DRY takes multiplier * base^(n - allowed_length) from the logit of a token that would extend
      * a repeat of n tokens, if n is at least the allowed length. No repeat spans a breaker. */
     float dry_multiplier; /* 0: off */
-    float dry_base;       /* below 1: the default */
+    float dry_base;       /* A value below 1 asks for the default. */
     int dry_allowed_length;
-    int dry_last_n; /* how many tokens it looks back on; -1: all */
+    int dry_last_n; /* DRY looks back on this many tokens, or on all if it is -1. */
     const char *const *dry_breakers;
     size_t n_dry_breakers;
 
     const struct logit_bias *biases;
     size_t n_biases;
-    uint64_t seed; /* every value is a seed: the caller supplies any randomness */
+    uint64_t seed; /* Every value is a seed: the caller supplies any randomness. */
 };
 
-/* llama.cpp's defaults, with seed 0. */
+/* Returns llama.cpp's defaults, with seed 0. */
 struct sampling sampling_defaults(void);
 /* Overwrites the settings that the model's files recommend, and leaves the others. */
 int sampling_from_checkpoint(struct sampling *s, const struct checkpoint *checkpoint,
@@ -82,8 +82,8 @@ enum { SAMPLER_MAX_TOP = 256, SAMPLER_MAX_NAMED = 256, SAMPLER_NEEDS_ROW = -2 };
 
 /* What a sampler needs of each row. It does not change while the sampler lives. */
 struct sampler_needs {
-    size_t n_top;         /* how many of the largest logits; 0 if only the whole row will do */
-    const int32_t *named; /* further tokens, which a bias may raise above those */
+    size_t n_top; /* It needs this many of the largest logits, or the whole row if this is 0. */
+    const int32_t *named; /* It needs these tokens too, since a bias may raise them. */
     size_t n_named;
 };
 
@@ -92,7 +92,7 @@ struct sampler_candidates {
     const int32_t *top_tokens;
     const float *top_logits;
     size_t n_top;
-    const float *named_logits; /* in the order of sampler_needs.named */
+    const float *named_logits; /* They are in the order of sampler_needs.named. */
 };
 
 struct sampler_needs sampler_needs(const struct sampler *s);

@@ -100,7 +100,7 @@ static int store(struct sampling *s, const struct setting *setting, double value
                  struct trit_error *err)
 {
     if (setting->offset == FIELD(top_k) && value < 0)
-        value = 0; /* other engines write -1 for off */
+        value = 0; /* Other engines write -1 for off. */
     void *field = (char *)s + setting->offset;
     int rc = check(setting, value, TRIT_E_FORMAT, err);
     if (rc)

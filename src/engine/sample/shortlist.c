@@ -9,8 +9,8 @@
 struct shortlist {
     struct shortlist_item *items;
     size_t count;
-    float top;    /* the best logit, as of the last weighing */
-    double total; /* of the weights, likewise */
+    float top;    /* This was the best logit at the last weighing. */
+    double total; /* This was the sum of the weights. */
 };
 
 static bool has_xtc(const struct sampling *s)

@@ -8,8 +8,8 @@
 struct shortlist_item {
     int32_t token;
     float logit;
-    float weight; /* its probability, times a factor that all items share */
-    float rank;   /* a filter keeps the items for which this is least */
+    float weight; /* This is its probability, times a factor that all items share. */
+    float rank;   /* A filter keeps the items for which this is least. */
 };
 
 bool shortlist_is_needed(const struct sampling *settings);

@@ -15,7 +15,7 @@ struct construction {
     size_t steps_kept;
     struct nfa nfa;
     struct automaton automaton;
-    uint32_t codes[MAX_CLASSES]; /* one of each class */
+    uint32_t codes[MAX_CLASSES]; /* Each is a member of its class. */
     struct term_set **states;
 };
 

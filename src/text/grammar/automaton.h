@@ -11,12 +11,12 @@ enum { AUTOMATON_DEAD_CLASS }; /* It holds NUL and the surrogates, and leads now
 
 /* A class holds code points that no state tells apart. It consists of runs of them. */
 struct automaton {
-    uint32_t *run_starts; /* rising, from 0 */
+    uint32_t *run_starts; /* They rise from 0. */
     uint16_t *run_classes;
     size_t n_runs, n_classes, n_states;
     uint16_t ascii_classes[128];
     uint16_t *next;     /* [state][class] */
-    uint32_t *distance; /* by state: the fewest characters to a match, or AUTOMATON_NEVER */
+    uint32_t *distance; /* Each state is this many characters from a match, or AUTOMATON_NEVER. */
 };
 
 struct grammar_pattern {

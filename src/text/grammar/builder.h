@@ -18,8 +18,8 @@ enum { BUILDER_STEPS = 64 << 20 };
 struct builder {
     struct arena arena;   /* It lasts as long as the grammar. */
     struct arena scratch; /* It lasts until the compilation ends. */
-    size_t steps;         /* that are left */
-    size_t max_bytes;     /* of both arenas */
+    size_t steps;         /* This many are left. */
+    size_t max_bytes;     /* Both arenas together may hold this many. */
     struct trit_error error;
     jmp_buf exit;
 };

@@ -7,10 +7,10 @@
 
 /* All zero between characters. */
 struct char_reader {
-    uint32_t code;  /* the bits so far */
-    uint16_t first; /* of a surrogate pair, once it has been read; or the size in UTF-8 */
+    uint32_t code;  /* These bits have been read so far. */
+    uint16_t first; /* This is the first half of a surrogate pair, or the size in UTF-8. */
     uint8_t phase;
-    uint8_t left; /* bytes or hex digits */
+    uint8_t left; /* This many bytes or hex digits are to come. */
 };
 
 enum char_reader_result { CHAR_READ_INVALID, CHAR_READ_PARTIAL, CHAR_READ_WHOLE };

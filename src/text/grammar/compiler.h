@@ -18,7 +18,7 @@ enum value_type {
     TYPE_NULL = 1,
     TYPE_BOOLEAN = 2,
     TYPE_INTEGER = 4,
-    TYPE_FRACTION = 8, /* any other number */
+    TYPE_FRACTION = 8, /* It is any other number. */
     TYPE_STRING = 16,
     TYPE_ARRAY = 32,
     TYPE_OBJECT = 64,
@@ -39,22 +39,22 @@ struct key_patterns {
 
 struct clauses {
     const struct key_patterns *key_patterns; /* NULL but for the names of keys */
-    unsigned types;                          /* that all of them allow */
+    unsigned types;                          /* All the clauses allow these. */
     unsigned count;
     const json_t *items[MAX_CLAUSES];
 };
 
 enum spelling {
     SPELL_JSON,
-    SPELL_PARAMETERS, /* an object, in the XML-parameter format */
-    SPELL_PARAMETER,  /* one of its values: a string is raw text, and anything else is JSON */
+    SPELL_PARAMETERS, /* It is an object in the XML-parameter format. */
+    SPELL_PARAMETER,  /* It is a value of one: a string is raw text, and anything else is JSON. */
 };
 
 /* A shape that waits to be compiled. Shapes wait in a queue, so depth costs no stack. */
 struct shape_job {
     struct shape *shape;
     enum spelling spelling;
-    struct words constants; /* of all its branches, which share one rule */
+    struct words constants; /* The constants of all its branches share one rule. */
     size_t n_rules;
     struct shape_job *next, *previous;
 
@@ -66,7 +66,7 @@ struct shape_job {
 /* It starts zeroed, but for the first five fields. */
 struct compiler {
     struct builder *builder;
-    struct bytes *unenforced;      /* a list for the user, to which keywords are added */
+    struct bytes *unenforced;      /* Keywords are added to this list for the user. */
     struct builder_map **automata; /* The schemas of one grammar share these two maps. */
     const json_t *root;
     bool ordered; /* See struct object_rule. */

@@ -9,7 +9,7 @@
 struct network {
     struct builder *builder;
     struct gbnf_rules rules;
-    uint32_t *starts; /* by rule */
+    uint32_t *starts; /* Each is the first state of its rule. */
     struct nfa nfa;
 };
 

@@ -9,9 +9,9 @@
 #include "text/grammar/nfa.h"
 
 enum {
-    GBNF_MAX_SIZE = 256 << 10, /* bytes of text */
-    GBNF_MAX_STATES = 1 << 17, /* once repetitions are spelled out */
-    GBNF_MAX_DEPTH = 256,      /* of parentheses, and of rules that begin with another */
+    GBNF_MAX_SIZE = 256 << 10, /* The text has at most this many bytes. */
+    GBNF_MAX_STATES = 1 << 17, /* The states are counted with repetitions spelled out. */
+    GBNF_MAX_DEPTH = 256,      /* It bounds parentheses, and rules that begin with another. */
 };
 
 /* The kind is NFA_SET, NFA_SPLIT, NFA_CALL or NFA_MATCH. The `other` of a call is the rule's first
@@ -25,8 +25,8 @@ struct gbnf {
     const struct gbnf_state *states;
     size_t n_states;
     uint32_t start;
-    const uint8_t (*sets)[256 / 8]; /* a bit for each byte */
-    uint8_t classes[256];           /* by byte; no set tells the bytes of a class apart */
+    const uint8_t (*sets)[256 / 8]; /* Each has a bit for each byte. */
+    uint8_t classes[256]; /* Each byte has a class, and no set tells the bytes of a class apart. */
     size_t n_classes;
 };
 

@@ -10,8 +10,8 @@ struct parser {
     struct builder *builder;
     const char *start, *at, *end;
     struct gbnf_rules rules;
-    struct builder_map *numbers; /* of the rules, by name */
-    size_t depth;                /* of parentheses */
+    struct builder_map *numbers; /* It maps a rule's name to its number. */
+    size_t depth;                /* This many parentheses are open. */
 };
 
 /* Scanning */

@@ -11,7 +11,7 @@
 enum {
     BASE_BYTES = 4 << 20,
     BYTES_PER_VALUE = 256,
-    BYTES_PER_CONSTANT = 128, /* for each of an enum's values, which becomes one word */
+    BYTES_PER_CONSTANT = 128, /* Each of an enum's values becomes one word. */
     BYTES_PER_TEXT_BYTE = 8,
     FIRST_PATTERN_BYTES = 8 << 20,
     BYTES_PER_PATTERN = 64 << 10,
@@ -21,7 +21,7 @@ enum {
 
 /* A grammar being built. */
 struct draft {
-    const char *subject; /* for messages */
+    const char *subject; /* Messages start with this. */
     struct builder builder;
     struct grammar grammar;
     struct bytes unenforced;
@@ -34,8 +34,8 @@ struct draft {
     bool strict;
     const struct shape *shape;
 
-    const struct grammar_calls *calls; /* or NULL */
-    const struct shape **arguments;    /* by tool */
+    const struct grammar_calls *calls; /* It is NULL for an answer. */
+    const struct shape **arguments;    /* Each tool has one. */
     struct span gbnf;
 };
 

@@ -43,15 +43,15 @@ int grammar_for_gbnf(struct grammar **out, struct span text, struct trit_error *
 
 struct grammar_tool {
     const char *name;
-    const json_t *parameters; /* a schema; NULL if the tool takes none */
+    const json_t *parameters; /* This is a schema, or NULL if the tool takes none. */
     bool strict;
 };
 
 /* To force a named function, list only that one. */
 struct grammar_calls {
     const struct grammar_tool *tools;
-    size_t n_tools; /* at least one */
-    bool xml;       /* the XML-parameter format, not the JSON one */
+    size_t n_tools; /* There is at least one. */
+    bool xml;       /* The format is the XML-parameter one, and not JSON. */
     bool parallel;  /* More calls may follow the first. */
     bool optional;  /* The model need not call. The grammar is one call, for matcher_follow. */
 };

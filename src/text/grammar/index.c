@@ -5,7 +5,7 @@
 
 #include "base/utf8.h"
 
-enum { FIELD_LIMIT = 1 << 24 }; /* of a node */
+enum { FIELD_LIMIT = 1 << 24 }; /* A node's fields are below this. */
 
 struct entry {
     struct span text;

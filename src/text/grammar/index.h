@@ -9,16 +9,16 @@
 #include "text/grammar/grammar.h"
 
 enum {
-    TOKEN_MAX_SIZE = 254, /* a longer token is never allowed */
+    TOKEN_MAX_SIZE = 254, /* A longer token is never allowed. */
     NOT_PLAIN = 255,
-    MASK_BLOCK = 64, /* arrays by token have whole blocks, and room past the last token */
+    MASK_BLOCK = 64, /* Arrays by token have whole blocks, and room past the last token. */
 };
 
 struct trie_node {
     unsigned byte : 8;
-    unsigned token : 24; /* that ends here; if none does, the one past the last */
-    unsigned depth : 8;  /* the bytes before this one */
-    unsigned after : 24; /* the first node that is not below this one */
+    unsigned token : 24; /* This token ends here. If none does, it is the one past the last. */
+    unsigned depth : 8;  /* This many bytes precede this one. */
+    unsigned after : 24; /* This is the first node that is not below this one. */
 };
 
 /* In depth-first order. */
@@ -31,7 +31,7 @@ struct token_index {
     const struct tokenizer *tokenizer;
     size_t n_tokens, n_padded;
     struct trie plain, other;
-    uint8_t *lengths; /* by token: its characters, or NOT_PLAIN */
+    uint8_t *lengths; /* Each token has its number of characters here, or NOT_PLAIN. */
     struct token_list stops;
 };
 

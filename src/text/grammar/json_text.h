@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 
 enum likeness {
-    LIKENESS_DIFFERENT, /* however the text goes on */
+    LIKENESS_DIFFERENT, /* They differ however the text goes on. */
     LIKENESS_UNDECIDED,
     LIKENESS_SAME,
 };

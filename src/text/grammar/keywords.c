@@ -13,19 +13,19 @@ enum form {
     FORM_BOOLEAN,
     FORM_COUNT,
     FORM_NUMBER,
-    FORM_BOUND, /* a number or, in draft 4, a boolean */
+    FORM_BOUND, /* It is a number or, in draft 4, a boolean. */
     FORM_STRING,
     FORM_LIST,
     FORM_MAP,
     FORM_SCHEMA,
-    FORM_SCHEMAS, /* a schema or, before draft 2020, a list */
-    FORM_TYPES,   /* a schema that stands for whole types */
+    FORM_SCHEMAS, /* It is a schema or, before draft 2020, a list. */
+    FORM_TYPES,   /* It is a schema that stands for whole types. */
     FORM_UNENFORCED,
 };
 
 static const struct keyword {
     const char *name;
-    unsigned types; /* those that it bears on */
+    unsigned types; /* The keyword bears on these. */
     enum form form;
 } KEYWORDS[] = {
     {"type", TYPE_ANY, FORM_ANY},

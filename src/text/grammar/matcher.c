@@ -23,7 +23,7 @@ struct matcher {
     /* These are for matcher_follow. */
     bool in_call;
     bool call_was_whole;      /* If the reply ended, its reader would take the call to end there. */
-    char recent[RECENT_SIZE]; /* the end of the text since the last call */
+    char recent[RECENT_SIZE]; /* The text since the last call ends with this. */
     size_t n_recent;
 };
 

@@ -5,24 +5,24 @@
 
 #include "text/grammar/code_set.h"
 
-#define NFA_FOREVER UINT32_MAX /* as a count of repetitions */
+#define NFA_FOREVER UINT32_MAX /* As a count of repetitions, it means that there is no limit. */
 
 enum nfa_kind {
-    NFA_SET,       /* takes one member of `set` */
-    NFA_SPLIT,     /* goes on at both `next` and `other`; in the tree, it is a group */
-    NFA_BEGIN,     /* holds only at the start of the text */
-    NFA_AHEAD,     /* holds if some start of the remaining text leads from `other` to a match */
-    NFA_NOT_AHEAD, /* holds if none does */
-    NFA_CALL,      /* takes a text of the GBNF rule whose number is `other` */
+    NFA_SET,       /* It takes one member of `set`. */
+    NFA_SPLIT,     /* It goes on at both `next` and `other`. In the tree, it is a group. */
+    NFA_BEGIN,     /* It holds only at the start of the text. */
+    NFA_AHEAD,     /* It holds if some start of the remaining text leads from `other` to a match. */
+    NFA_NOT_AHEAD, /* It holds if none does. */
+    NFA_CALL,      /* It takes a text of the GBNF rule whose number is `other`. */
     NFA_MATCH,
 };
 
 struct nfa_node {
     enum nfa_kind kind;
-    uint32_t min, max; /* repetitions */
+    uint32_t min, max; /* These count repetitions. */
     uint32_t rule;
     struct code_set set;
-    struct nfa_branch *branches; /* of a group or a look-ahead */
+    struct nfa_branch *branches; /* A group or a look-ahead has these. */
     struct nfa_node *previous;
 };
 

@@ -8,7 +8,7 @@
 struct name_check {
     struct object_rule *rule;
     const struct shape *names; /* If it is NULL, the rule's named keys are to be counted. */
-    struct span name, spelled; /* of a listed key, which must be among the names */
+    struct span name, spelled; /* They are a listed key's, which must be among the names. */
     struct name_check *next;
 };
 
@@ -16,9 +16,9 @@ struct object_job {
     const struct clauses *set;
     bool xml;
     struct object_rule *rule;
-    struct clauses name_clauses;          /* from propertyNames */
-    const struct shape *names;            /* their shape; NULL if any name will do */
-    struct builder_map *required, *added; /* sets of names */
+    struct clauses name_clauses;          /* They come from propertyNames. */
+    const struct shape *names;            /* This is their shape, or NULL if any name will do. */
+    struct builder_map *required, *added; /* These are sets of names. */
 };
 
 static void add_name_check(struct compiler *c, struct name_check check)

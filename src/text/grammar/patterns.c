@@ -8,7 +8,7 @@ const struct automaton *patterns_automaton(struct compiler *c,
 {
     struct built {
         const struct automaton *automaton;
-        struct builder_map *longer[2]; /* by the next pattern, and whether it is forbidden */
+        struct builder_map *longer[2]; /* They map the next pattern, and [1] a forbidden one. */
         bool tried;
     } *built = NULL;
     for (size_t i = 0; i < count; i++) {

@@ -25,7 +25,7 @@ struct pushdown {
     size_t n_gathered;
     uint32_t round;
 
-    size_t steps; /* of the present call */
+    size_t steps; /* The present call has taken this many. */
     bool full, failed;
 };
 

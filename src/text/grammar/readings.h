@@ -13,23 +13,24 @@
 /* A rule starts with zeros from `negative` down. Frames are compared as bytes. */
 struct frame {
     const struct rule *rule; /* NULL at the end of the text */
-    uint32_t parent;         /* among the saved frames */
-    uint8_t depth;           /* of the arrays and objects that are open */
+    uint32_t parent;         /* This is an index among the saved frames. */
+    uint8_t depth;           /* This many arrays and objects are open. */
     bool compared;           /* This or a parent is an array or object whose members must differ. */
 
     bool negative;
     uint8_t phase;
-    uint32_t count; /* of characters, items or required keys */
+    uint32_t count; /* It counts characters, items or required keys. */
     /* `at` bytes agree with the words from `low` to before `high`. While a member that must differ
      * from others is read, `low` is instead where its text starts. */
     uint32_t at, low, high;
-    uint32_t seen;  /* the last member to differ from, among the saved frames; 0 if none */
-    uint16_t space; /* the bytes of white space in this gap */
-    uint16_t state; /* of a string's automaton */
+    /* This saved frame is the last member to differ from. It is 0 if there is none. */
+    uint32_t seen;
+    uint16_t space; /* The present gap has this many bytes of white space. */
+    uint16_t state; /* A string's automaton is in this state. */
     struct char_reader reader;
     union {
-        uint64_t whole; /* of a number */
-        uint64_t hash;  /* of a key */
+        uint64_t whole; /* This is a number's whole part. */
+        uint64_t hash;  /* This is a key's hash. */
     };
     uint64_t fraction;
 };
@@ -43,7 +44,7 @@ struct frames {
 /* A member that is known to differ from all before it, as long as the first `text_size` bytes of
  * the text stand. Knowing it spares a mask from comparing the member again for each token. */
 struct distinct_member {
-    const struct rule *rule; /* of its array or object; NULL if none is known */
+    const struct rule *rule; /* This is its array's or object's, or NULL if none is known. */
     size_t start, text_size;
 };
 

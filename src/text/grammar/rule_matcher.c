@@ -24,8 +24,8 @@ struct rule_matcher {
     size_t n_saved, text_size; /* These are the parts of them that belong to the text so far. */
     struct readings now;
 
-    uint8_t *candidates;                          /* scratch, by token */
-    struct token_groups groupings[MAX_GROUPINGS]; /* a ring */
+    uint8_t *candidates;                          /* This is scratch, with a byte for each token. */
+    struct token_groups groupings[MAX_GROUPINGS]; /* They form a ring. */
     size_t groupings_built;
 };
 

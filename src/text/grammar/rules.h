@@ -9,11 +9,12 @@
 #include "text/tags.h"
 
 enum {
-    GRAMMAR_MAX_DEPTH = 64,     /* of arrays and objects in an answer */
-    GRAMMAR_MAX_READINGS = 256, /* rules of a shape, and ways to read the text so far */
+    GRAMMAR_MAX_DEPTH = 64, /* An answer's arrays and objects nest at most this deep. */
+    /* It bounds a shape's rules, and the ways to read the text so far. */
+    GRAMMAR_MAX_READINGS = 256,
     HEIGHT_NEVER = GRAMMAR_MAX_DEPTH + 1,
 };
-#define UNBOUNDED (UINT32_MAX - 1) /* as a maximum count */
+#define UNBOUNDED (UINT32_MAX - 1) /* As a maximum count, it means that there is none. */
 
 #define XML_KEY_CLOSE ">\n"
 #define XML_VALUE_CLOSE "\n</parameter>\n"
@@ -27,20 +28,20 @@ struct shape {
 /* A fixed text: a constant, a key with its delimiters, or a piece of a call. */
 struct word {
     struct span text;
-    const struct shape *then; /* what follows it; may be NULL but for a key */
+    const struct shape *then; /* This follows the word. Only a key must have one. */
 
-    uint64_t hash; /* of a key's code points */
+    uint64_t hash; /* A key has the hash of its code points here. */
     bool required;
-    uint32_t rank; /* among the required keys */
+    uint32_t rank; /* A required key has its place among those here. */
 };
 
 struct words {
-    struct word *items; /* sorted by text, once finished */
+    struct word *items; /* They are sorted by text, once finished. */
     size_t count;
 };
 
 struct string_rule {
-    uint32_t min, max;                 /* in code points */
+    uint32_t min, max;                 /* These count code points. */
     const struct automaton *automaton; /* It may be NULL. It enforces `min` too, unless `open`. */
     bool open;                         /* Only its length can keep out a plain token (index.h). */
     bool raw;                          /* The string has no quotes and no escapes. */
@@ -61,10 +62,10 @@ struct named_keys {
 
 struct object_rule {
     struct words keys;
-    const struct shape *extra; /* of the values of other keys, if those may have any name */
+    const struct shape *extra; /* Other keys have such values, if those keys may have any name. */
     struct named_keys *named;  /* There are none beside `extra`, and no name is in two of them. */
     uint32_t n_named, n_required;
-    uint32_t min, max; /* of all keys together */
+    uint32_t min, max; /* These count all keys together. */
     bool ordered;      /* The required keys come in order of rank. */
 };
 
@@ -81,14 +82,14 @@ enum rule_kind {
     RULE_NUMBER,
     RULE_ARRAY,
     RULE_OBJECT,
-    RULE_PARAMETERS, /* an object in the XML-parameter format */
+    RULE_PARAMETERS, /* It is an object in the XML-parameter format. */
     RULE_SEQUENCE,
 };
 
 struct rule {
     enum rule_kind kind;
     unsigned height;
-    struct rule *next; /* in its shape */
+    struct rule *next; /* This is the next rule of its shape. */
     union {
         struct words words;
         struct string_rule string;

@@ -7,7 +7,7 @@
 enum phase {
     BEFORE_OPENING,
     BEFORE_FIRST,
-    BEFORE_NEXT, /* after a comma */
+    BEFORE_NEXT, /* A comma has been read. */
     IN_LISTED_KEY,
     IN_OTHER_KEY,
     AFTER_NAMED_KEY, /* `high` tells which of the rule's named keys it is. */

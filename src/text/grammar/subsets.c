@@ -12,7 +12,7 @@ struct term {
 };
 
 struct term_set {
-    struct term_set **next; /* by class; NULL where it is not known yet */
+    struct term_set **next; /* Each class leads to one of these, which is NULL until it is known. */
     bool holds_at_end;
     uint16_t number;
     size_t count;
@@ -26,11 +26,12 @@ struct subsets {
     size_t n_classes, steps_kept;
     bool overflowed;
 
-    struct builder_map *known[2];  /* the subsets, and the lists of conditions */
-    struct term_set *none;         /* no conditions */
-    struct term_set *matched;      /* the subset that matches whatever follows */
-    struct term_set *failed;       /* It stands for NULL in `next`. */
-    struct term_set *(*starts)[2]; /* by look-ahead, and whether the text begins there */
+    struct builder_map *known[2]; /* They hold the subsets, and the lists of conditions. */
+    struct term_set *none;        /* This is the empty list of conditions. */
+    struct term_set *matched;     /* This subset matches whatever follows. */
+    struct term_set *failed;      /* It stands for NULL in `next`. */
+    /* They are indexed by look-ahead, and by whether the text begins there. */
+    struct term_set *(*starts)[2];
 
     /* These are the threads of the subset that is being gathered. Those of one state are chained
      * from `latest`, which is 0 or one more than an index. */

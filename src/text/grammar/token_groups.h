@@ -12,7 +12,7 @@
 struct token_groups {
     const struct automaton *automaton;
     struct token_groups_group *groups;
-    struct token_groups_member *members; /* without the tokens that no state allows */
+    struct token_groups_member *members; /* They leave out the tokens that no state allows. */
     size_t n_groups, n_members;
 };
 

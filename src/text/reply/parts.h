@@ -9,15 +9,15 @@
 enum part_kind {
     PART_REASONING,
     PART_ANSWER,
-    PART_CALL_START,     /* the text is the function's whole name */
-    PART_CALL_ARGUMENTS, /* the texts of a call that ends add up to a valid JSON object */
-    PART_CALL_END,       /* has no text, and never comes for a call that is cut off */
+    PART_CALL_START,     /* The text is the function's whole name. */
+    PART_CALL_ARGUMENTS, /* The texts of a call that ends add up to a valid JSON object. */
+    PART_CALL_END,       /* It has no text, and never comes for a call that is cut off. */
 };
 
 struct reply_part {
     enum part_kind kind;
-    size_t call;      /* of the call parts: 0 for the reply's first call, and so on */
-    struct span text; /* whole characters, and empty only in PART_CALL_END */
+    size_t call;      /* A call's parts have its index in the reply here. */
+    struct span text; /* It holds whole characters, and is empty only in PART_CALL_END. */
 };
 
 /* Collects parts. Starts zeroed. As with struct bytes, a failed allocation is checked at the end.
@@ -25,7 +25,7 @@ struct reply_part {
 struct parts {
     struct reply_part *items;
     size_t count, capacity;
-    size_t calls; /* started so far, also before the last parts_clear() */
+    size_t calls; /* This many have started, counting those before parts_clear(). */
     struct bytes text;
     bool failed;
 };

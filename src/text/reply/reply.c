@@ -11,8 +11,8 @@ enum state { UNDECIDED, BEFORE_REASONING, REASONING, BEFORE_ANSWER, ANSWER };
 
 struct reply {
     enum state state;
-    struct bytes input; /* between calls, the start of a character */
-    struct bytes text;  /* the input, repaired; between calls, what could not yet be decided */
+    struct bytes input; /* Between two feeds, it holds the start of a character. */
+    struct bytes text;  /* This is the repaired input that could not yet be decided. */
     struct thought thought;
     struct answer answer;
     struct parts parts;

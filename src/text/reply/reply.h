@@ -18,9 +18,9 @@
 #include "text/reply/parts.h"
 
 enum reply_mode {
-    REPLY_RAW,      /* there is no reasoning */
-    REPLY_CHAT,     /* the model may open a block */
-    REPLY_THINKING, /* the prompt has opened one */
+    REPLY_RAW,      /* There is no reasoning. */
+    REPLY_CHAT,     /* The model may open a block. */
+    REPLY_THINKING, /* The prompt has opened one. */
 };
 
 /* What these point to must outlive the reply. */

@@ -1,6 +1,6 @@
 #include "text/reply/scan.h"
 
-enum { RUN_LIMIT = 256 }; /* bytes of one gap, name or word */
+enum { RUN_LIMIT = 256 }; /* One gap, name or word has fewer bytes than this. */
 
 static bool in_run(char symbol, char c)
 {

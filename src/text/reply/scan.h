@@ -8,9 +8,9 @@
 #include "base/bytes.h"
 
 enum stream_state {
-    STREAM_OPEN,  /* more may come */
-    STREAM_ENDED, /* its writer has finished */
-    STREAM_CUT,   /* its writer was stopped */
+    STREAM_OPEN,  /* More may come. */
+    STREAM_ENDED, /* Its writer has finished. */
+    STREAM_CUT,   /* Its writer was stopped. */
 };
 
 /* Copy one to look ahead. */

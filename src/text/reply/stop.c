@@ -9,7 +9,7 @@
 struct stop_string {
     struct span text;
     size_t *fallback; /* [n]: the longest proper suffix of the first n bytes that is a prefix */
-    size_t seen;      /* the stream ends with this many of the first bytes */
+    size_t seen;      /* The stream ends with this many of the first bytes. */
 };
 
 static size_t advance(const struct stop_string *s, size_t seen, char byte)

@@ -9,7 +9,7 @@
 struct stop {
     struct stop_string *strings;
     size_t count;
-    struct span held;    /* the start of one of the strings */
+    struct span held;    /* This may be the start of one of the strings. */
     const char *matched; /* NULL until one has been found */
     /* A ring says which of the held bytes are hidden. It is as long as the longest string. */
     bool *hidden;

@@ -63,7 +63,7 @@ static struct cpu_list slow_cpus(const char *root)
 size_t count_fast_cores(const char *root, const struct cpu_list *usable)
 {
     const struct cpu_list slow = slow_cpus(root);
-    struct cpu_list counted = {0}; /* each core goes by its first CPU */
+    struct cpu_list counted = {0}; /* Each core goes by its first CPU. */
     size_t all = 0, fast = 0;
     for (size_t cpu = 0; cpu < MAX_CPUS; cpu++) {
         if (!usable->has[cpu])

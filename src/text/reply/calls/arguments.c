@@ -4,7 +4,8 @@
 #include "text/reply/calls/lenient_json.h"
 #include "text/reply/calls/typed.h"
 
-enum { SCALAR_LIMIT = 64 }; /* bytes; a longer value that may be a string is not read as a number */
+/* A value of more bytes that may be a string is not read as a number. */
+enum { SCALAR_LIMIT = 64 };
 
 void arguments_open(struct call_arguments *a, const json_t *schema)
 {

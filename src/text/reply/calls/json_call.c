@@ -129,7 +129,7 @@ static void read_member(struct json_call *j, struct lenient_json_event e, struct
     } else if (e.kind == LENIENT_JSON_CLOSE) {
         j->level = 1;
     } else if (e.kind == LENIENT_JSON_OPEN && j->reader.depth == 1) {
-        return; /* the object's own brace */
+        return; /* This is the object's own brace. */
     } else if (starts_name(j, e)) {
         j->value = VALUE_NAME;
         j->wants_name = false;

@@ -13,8 +13,8 @@ struct json_call {
     struct lenient_json reader;
     struct bytes key, text;
     enum { VALUE_AWAITED, VALUE_NAME, VALUE_PACKED, VALUE_TEXT, VALUE_JSON, VALUE_QUOTED } value;
-    bool wants_name, wants_arguments; /* these members of the object have yet to come */
-    size_t level;                     /* the depth at which a key is a parameter */
+    bool wants_name, wants_arguments; /* These members of the object have yet to come. */
+    size_t level;                     /* A key at this depth is a parameter. */
     bool comma;
 };
 

@@ -218,7 +218,7 @@ static struct lenient_json_event start_item(struct lenient_json *l, struct scan 
         l->place = IN_STRING;
         return l->in_key ? AGAIN : event(LENIENT_JSON_STRING, "");
     }
-    if (l->in_key && c == '{') { /* doubled, as in a format string */
+    if (l->in_key && c == '{') { /* The brace is doubled, as in a format string. */
         note(l, REPAIR_GUESSED);
         s->at++;
         return AGAIN;

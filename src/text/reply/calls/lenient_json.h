@@ -7,30 +7,30 @@
 
 #include "text/reply/scan.h"
 
-enum { LENIENT_JSON_DEPTH = 128 }; /* brackets past this are read as a bare word */
+enum { LENIENT_JSON_DEPTH = 128 }; /* Brackets past this are read as a bare word. */
 
 enum lenient_json_kind {
-    LENIENT_JSON_WAIT, /* for more input */
-    LENIENT_JSON_DONE, /* the value is complete, and the scan is just past it */
-    LENIENT_JSON_OPEN, /* the text is the bracket, here and in LENIENT_JSON_CLOSE */
+    LENIENT_JSON_WAIT, /* The reader needs more input. */
+    LENIENT_JSON_DONE, /* The value is complete, and the scan is just past it. */
+    LENIENT_JSON_OPEN, /* The text is the bracket, here and in LENIENT_JSON_CLOSE. */
     LENIENT_JSON_CLOSE,
     LENIENT_JSON_KEY,
-    LENIENT_JSON_STRING, /* starts one */
-    LENIENT_JSON_TEXT,   /* some of a string, without escapes */
+    LENIENT_JSON_STRING, /* A string starts. */
+    LENIENT_JSON_TEXT,   /* The text is some of a string, without escapes. */
     LENIENT_JSON_STRING_END,
-    LENIENT_JSON_LITERAL, /* a number, true, false or null, in JSON's spelling */
-    LENIENT_JSON_WORD,    /* any other unquoted value */
+    LENIENT_JSON_LITERAL, /* The text is a number, true, false or null, in JSON's spelling. */
+    LENIENT_JSON_WORD,    /* The text is any other unquoted value. */
 };
 
 struct lenient_json_event {
     enum lenient_json_kind kind;
-    struct span text; /* valid until the next event */
+    struct span text; /* It is valid until the next event. */
 };
 
 /* The worst that the input has needed so far. */
 enum lenient_json_repair {
     REPAIR_NONE,
-    REPAIR_CERTAIN, /* it has one reading, as a trailing comma does */
+    REPAIR_CERTAIN, /* It has one reading, as a trailing comma does. */
     REPAIR_GUESSED,
 };
 
@@ -39,7 +39,7 @@ struct lenient_json {
     bool in_call; /* The tags around a call end the input, and the stream's end does not. */
     enum lenient_json_repair repair;
     size_t depth;
-    struct bytes word; /* the caller checks and frees it */
+    struct bytes word; /* The caller checks and frees it. */
 
     enum { AT_VALUE, AT_KEY, AT_COLON, AT_COMMA, IN_STRING, IN_WORD } place;
     char closers[LENIENT_JSON_DEPTH];

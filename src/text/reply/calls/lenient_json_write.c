@@ -6,7 +6,7 @@
 
 #include "text/reply/calls/lenient_json.h"
 
-enum { NUMBER_LIMIT = 512 }; /* bytes */
+enum { NUMBER_LIMIT = 512 }; /* A number has fewer bytes than this. */
 
 static bool take_digits(const char **at)
 {

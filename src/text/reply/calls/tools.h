@@ -16,7 +16,7 @@ struct tools {
     const json_t *declared;
     /* Both formats are read between the tags. Only CALL_FORMAT_XML is also read without them. */
     enum call_format format;
-    bool single_call; /* the reply ends with its first call */
+    bool single_call; /* The reply ends with its first call. */
 };
 
 /* Has the template render a call, with `variables` as in struct template_input. A template that

@@ -4,7 +4,7 @@
 
 #include "text/schema_ref.h"
 
-enum { VISITS = 512 }; /* subschemas for one parameter; past that, its type is unknown */
+enum { VISITS = 512 }; /* A parameter that needs more subschemas than this has no known type. */
 
 struct walk {
     const json_t *root;

@@ -18,7 +18,7 @@ enum {
 };
 
 struct parameter {
-    bool named;                 /* it is one of the schema's `properties` */
+    bool named;                 /* It is one of the schema's `properties`. */
     unsigned types, item_types; /* The latter are those of its items, if it is an array. */
 };
 
