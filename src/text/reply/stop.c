@@ -60,7 +60,8 @@ void stop_free(struct stop *s)
 static void take_byte(struct stop *s, char byte)
 {
     struct span partial = {0}, whole = {0};
-    for (struct stop_string *string = s->strings; string < s->strings + s->count; string++) {
+    for (size_t i = 0; i < s->count; i++) {
+        struct stop_string *string = &s->strings[i];
         string->seen = advance(string, string->seen, byte);
         struct span *best = string->seen == string->text.size ? &whole : &partial;
         if (string->seen > best->size)
