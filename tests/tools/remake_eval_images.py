@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draw the four images of `trit eval quick` into src/tools/eval/assets. Needs Pillow 10.1 or later, and uses its own font.
+"""Draw the images of `trit eval quick` into src/tools/eval/assets. Needs Pillow 10.1 or later, and uses its font.
 
 The answers are in quick.jsonl beside them. New images change the suite's SHA-256, so older receipts cannot be compared
 with newer ones.
