@@ -156,6 +156,8 @@ static void run_step_on_worker(void *context)
 static void on_step_done(void *context)
 {
     struct route_context *ctx = context;
+    if (ctx->awaits_network)
+        claim_unsettle(channel_claim(ctx->channel));
     ctx->progress = STEP_READY;
     advance(ctx);
 }
@@ -167,21 +169,28 @@ static enum worker_kind workers_for(const struct route_context *ctx)
     return ctx->next.place == ON_FILE_WORKER ? WORKERS_FILES : WORKERS_NETWORK;
 }
 
+/* Another server may take any time to answer, so no request waits for its turn behind that. */
+static void start_on_worker(struct route_context *ctx)
+{
+    ctx->awaits_network = ctx->next.place == ON_NETWORK_WORKER;
+    if (ctx->awaits_network)
+        claim_settle(channel_claim(ctx->channel));
+    ctx->task = (struct worker_task){.work = run_step_on_worker, .done = on_step_done, .user = ctx};
+    struct trit_error why;
+    if (workers_submit(ctx->server->workers[workers_for(ctx)], &ctx->task, &why))
+        ctx->rc = route_fail(ctx, 503, why.message, &ctx->error);
+    else
+        ctx->progress = STEP_WORKING;
+}
+
 static void start_step(struct route_context *ctx)
 {
-    if (ctx->next.place == ON_EVENT_THREAD) {
+    if (ctx->next.place == ON_EVENT_THREAD)
         run_step(ctx);
-    } else if (ctx->next.place == ON_WAKE) {
+    else if (ctx->next.place == ON_WAKE)
         ctx->progress = STEP_SLEEPING;
-    } else {
-        ctx->task =
-            (struct worker_task){.work = run_step_on_worker, .done = on_step_done, .user = ctx};
-        struct trit_error why;
-        if (workers_submit(ctx->server->workers[workers_for(ctx)], &ctx->task, &why))
-            ctx->rc = route_fail(ctx, 503, why.message, &ctx->error);
-        else
-            ctx->progress = STEP_WORKING;
-    }
+    else
+        start_on_worker(ctx);
 }
 
 static void take_answer(struct route_context *ctx, enum claim_answer answer)
@@ -290,11 +299,6 @@ int route_find_model(struct route_context *ctx, bool exact, struct route_step ne
 
 /* Holding the model */
 
-static void wake(void *channel)
-{
-    channel_wake(channel);
-}
-
 static int await_reservation(struct route_context *ctx, struct trit_error *err)
 {
     const struct reservation *r = &ctx->reservation;
@@ -310,7 +314,7 @@ void route_join(struct route_context *ctx, size_t tokens)
 {
     claim_settle(channel_claim(ctx->channel));
     ctx->reservation.model = ctx->model;
-    ctx->reservation.wake = wake;
+    ctx->reservation.wake = channel_wake;
     ctx->reservation.user = ctx->channel;
     reservation_join(&ctx->server->reservations, &ctx->reservation, tokens);
 }

@@ -73,6 +73,7 @@ struct route_context {
     struct route_step next, after_model;
     struct store to_open;
     struct worker_task task;
+    bool awaits_network; /* the task is a network worker's */
     uint64_t peak;
     int rc;
     struct trit_error error;

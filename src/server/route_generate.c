@@ -25,11 +25,6 @@ struct reply {
     bool thinking_ended; /* the engine has been told to end it */
 };
 
-static void wake(void *channel)
-{
-    channel_wake(channel);
-}
-
 /* Ending */
 
 static void add_to_totals(struct route_context *ctx, const struct reply *r)
@@ -152,7 +147,7 @@ static int submit(struct route_context *ctx, struct trit_error *err)
     (void)err;
     struct reply *r = ctx->state;
     struct engine_submission submission = chat_job_submission(&r->job.chat);
-    submission.wake = wake;
+    submission.wake = channel_wake;
     submission.user = ctx->channel;
     struct trit_model *weights = ctx->model->weights;
     if (!chat_submit(&r->running, weights, &r->job.chat, &submission, &r->submit_error)) {
@@ -247,10 +242,10 @@ static int add_notices(struct job *job, struct trit_error *err)
     return rc;
 }
 
-static uint64_t bytes_of_logprobs(const struct route_context *ctx, const struct job *job)
+static uint64_t bytes_of_logprobs(const struct job *job)
 {
     const struct api_request *r = &job->exchange.request;
-    bool kept = r->chat.logprobs && (!r->stream || ctx->adapter == &adapter_responses);
+    bool kept = r->chat.logprobs && (!r->stream || job->exchange.adapter->repeats_logprobs);
     return kept ? r->chat.n * (r->chat.top_logprobs + 1) * LOGPROB_BYTES : 0;
 }
 
@@ -286,7 +281,7 @@ static uint64_t limit_logprobs(struct route_context *ctx, struct job *job)
 {
     const struct chat_request *request = job->chat.request;
     struct generate_options *o = &job->chat.options;
-    uint64_t per_token = bytes_of_logprobs(ctx, job);
+    uint64_t per_token = bytes_of_logprobs(job);
     if (!per_token)
         return 0;
     size_t room = job->chat.model.context - job->chat.n_tokens;

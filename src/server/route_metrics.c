@@ -14,7 +14,8 @@ struct readings {
 
 static struct readings take_readings(struct server *s)
 {
-    struct readings r = {.totals = s->totals, .dropped_lines = log_queue_dropped(s->log)};
+    struct readings r = {.totals = s->totals,
+                         .dropped_lines = s->log ? log_queue_dropped(s->log) : 0};
     for (const struct reservation *one = s->reservations.first; one; one = one->next) {
         r.running += one->reply && one->reply->admitted;
         r.waiting += one->reply && !one->reply->admitted;
@@ -35,7 +36,11 @@ static double kv_usage(const struct readings *r)
                 ratio((double)r->budget.most, (double)r->budget.total - (double)r->budget.fixed));
 }
 
-static void write_metrics(struct bytes *out, const struct readings *r)
+/* The first metrics say how busy the server is, which routers need. The others would tell one API
+ * key how long the prompts and replies of another are, and what of them was cached. */
+enum { LOAD_METRICS = 5 };
+
+static void write_metrics(struct bytes *out, const struct readings *r, bool only_load)
 {
     const struct totals *totals = &r->totals;
     const struct reply_tally *t = &totals->tally;
@@ -90,7 +95,7 @@ static void write_metrics(struct bytes *out, const struct readings *r)
          (double)(r->budget.fixed + r->budget.held + r->budget.requests)},
         {"trit:memory_budget_bytes", "gauge", "Memory that they may take", (double)r->budget.total},
     };
-    for (size_t i = 0; i < COUNT_OF(metrics); i++)
+    for (size_t i = 0; i < (only_load ? LOAD_METRICS : COUNT_OF(metrics)); i++)
         bytes_printf(out, "# HELP %s %s.\n# TYPE %s %s\n%s %.15g\n", metrics[i].name,
                      metrics[i].help, metrics[i].name, metrics[i].type, metrics[i].name,
                      metrics[i].value);
@@ -99,6 +104,6 @@ static void write_metrics(struct bytes *out, const struct readings *r)
 int route_metrics(struct route_context *ctx, struct trit_error *err)
 {
     struct readings readings = take_readings(ctx->server);
-    write_metrics(&ctx->text, &readings);
+    write_metrics(&ctx->text, &readings, !ctx->caller.is_operator);
     return route_reply_text(ctx, "text/plain; version=0.0.4", err);
 }

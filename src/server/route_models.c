@@ -5,11 +5,6 @@
 #include "server/handlers.h"
 #include "server/models/model_list.h"
 
-static json_t *text_json(const char *text)
-{
-    return json_text(text, strlen(text));
-}
-
 /* One model. Its entry has the fields of OpenAI, llama-server and Anthropic together, so that a
  * client gets what it expects whatever headers a proxy passes on. */
 
@@ -38,10 +33,10 @@ static json_t *file_json(const struct stored_model *listed)
     os_path_info(listed->path, &file);
     if (clock_calendar(&when, file.modified.tv_sec, true))
         strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", &when);
-    return json_pack("{so ss sI ss ss so ss ss sn}", "id", text_json(listed->name), "object",
+    return json_pack("{so ss sI ss ss so ss ss sn}", "id", json_c_string(listed->name), "object",
                      "model", "created", (json_int_t)file.modified.tv_sec, "owned_by", "trit",
-                     "type", "model", "display_name", text_json(listed->name), "created_at", date,
-                     "lifecycle", "active", "max_input_tokens");
+                     "type", "model", "display_name", json_c_string(listed->name), "created_at",
+                     date, "lifecycle", "active", "max_input_tokens");
 }
 
 static json_t *model_json(struct models *all, const struct stored_model *listed, bool *resident)

@@ -7,11 +7,6 @@
 #include "server/handlers.h"
 #include "text/jinja/jinja.h"
 
-static json_t *text_json(const char *text)
-{
-    return json_text(text, strlen(text));
-}
-
 /* To six digits, so that a client reads 0.8 and not 0.800000011920929. */
 static double as_written(float value)
 {
@@ -45,10 +40,10 @@ static json_t *props_json(struct server *s, const struct model_entry *m, struct 
     return json_pack(
         "{s{sI so} sI so so so s{sb sb} ss ss}", "default_generation_settings", "n_ctx",
         (json_int_t)models_context(&s->models, m), "params", params_json(&s->settings.defaults, m),
-        "total_slots", (json_int_t)s->settings.engine.parallel, "model_path", text_json(m->path),
-        "model_alias", text_json(m->id), "chat_template", json_text(template.data, template.size),
-        "modalities", "vision", !m->no_vision.status, "audio", false, "media_marker", MEDIA_MARKER,
-        "build_info", "trit " TRIT_VERSION);
+        "total_slots", (json_int_t)s->settings.engine.parallel, "model_path",
+        json_c_string(m->path), "model_alias", json_c_string(m->id), "chat_template",
+        json_text(template.data, template.size), "modalities", "vision", !m->no_vision.status,
+        "audio", false, "media_marker", MEDIA_MARKER, "build_info", "trit " TRIT_VERSION);
 }
 
 static int describe(struct route_context *ctx, struct trit_error *err)
@@ -72,7 +67,8 @@ int route_props(struct route_context *ctx, struct trit_error *err)
 /* SGLang's gateway lists a replica under this name. A "model_path" would send it to the hub. */
 static int name_model(struct route_context *ctx, struct trit_error *err)
 {
-    return route_reply(ctx, json_pack("{so}", "served_model_name", text_json(ctx->model->id)), err);
+    return route_reply(ctx, json_pack("{so}", "served_model_name", json_c_string(ctx->model->id)),
+                       err);
 }
 
 int route_server_info(struct route_context *ctx, struct trit_error *err)

@@ -24,7 +24,7 @@ enum {
     PROMPT = JSON | IMAGES,
 };
 
-enum { MAX_BODY = 16 << 20, MAX_BODY_WITH_IMAGES = 512 << 20, MAX_STRANGERS_BODY = 64 << 10 };
+enum { MAX_BODY = 16 << 20, MAX_BODY_WITH_IMAGES = 512 << 20, MAX_STRANGERS_BODY = 1 << 10 };
 
 static const char NO_KEY_MESSAGE[] =
     "API key: missing or wrong; send it as Authorization: Bearer or x-api-key";
@@ -103,15 +103,30 @@ static size_t max_body(void *server, const struct request_head *head)
     return route && route->flags & IMAGES ? MAX_BODY_WITH_IMAGES : MAX_BODY;
 }
 
-static int word_refusal(void *server, const struct request_head *head, int status, const char *why,
-                        struct bytes *out)
+/* A browser shows the refusal to another site's page only if a header allows that. */
+static void allow_origin(const struct guard *guard, const struct request_head *head,
+                         struct bytes *headers)
 {
+    const char *origin = request_head_header(head, "Origin");
+    if (origin && !strchr(origin, '\r') && guard_allows_origin(guard, origin, NULL))
+        bytes_printf(headers, "Access-Control-Allow-Origin: %s\r\nVary: Origin\r\n", origin);
+}
+
+static void word_refusal(void *server, const struct request_head *head, const char *why,
+                         struct early_refusal *out)
+{
+    const struct server *s = server;
     const struct route *route = find_route(request_head_path(head));
-    struct failure failure = {.status = status, .message = why};
-    if (status == 413 && !has_key(server, head))
+    struct failure failure = {.status = out->status, .message = why};
+    if (failure.status == 413 && !has_key(s, head)) {
         failure = (struct failure){.status = 401, .message = NO_KEY_MESSAGE};
-    failure_write(out, route ? route->adapter : NULL, &failure);
-    return failure.status;
+        bytes_puts(&out->headers, "WWW-Authenticate: Bearer\r\n");
+    }
+    if (failure.status == 503)
+        bytes_puts(&out->headers, "Retry-After: 1\r\n");
+    allow_origin(&s->guard, head, &out->headers);
+    out->status = failure.status;
+    failure_write(&out->body, route ? route->adapter : NULL, &failure);
 }
 
 struct admission routes_admission(struct server *server)

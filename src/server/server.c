@@ -109,6 +109,7 @@ static int open_transport(struct server *s, struct trit_error *err)
         .timeout = settings->timeout,
         .admission = routes_admission(s),
         .claims = &s->claims,
+        .n_callers = max_size(s->guard.count, 1),
         .log = &settings->log,
         .on_start = on_start,
         .on_drain = on_drain,

@@ -51,6 +51,7 @@ if "WAIT" in os.environ:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 seen = {"pid": os.getpid(), "arguments": sys.argv[1:], "env": dict(os.environ), "files": files, "url": url}
 seen |= {"key": key, "modes": modes, "props": post("/props", None, key)}
+opener.open(urllib.request.Request(url + "/metrics", headers={"x-api-key": key})).close()
 seen["strangers"] = [post("/shutdown", {"a": 1}, other) for other in (None, "trit", "mine")]
 print(json.dumps(seen | {"reply": ask()}), flush=True)
 if "WAIT" in os.environ:

@@ -68,7 +68,26 @@ def test_a_reply_under_way_is_its_own_keys_business(server):
         assert server.request("HEAD", f"/replies?resume={name}", None, A).status == 200
         assert server.post(f"/replies/stop?resume={name}", None, A).status == 200
         assert "[DONE]" not in Reply(stream).text
-    assert f"\n{RUNNING} " in server.get("/metrics", B).text
+
+
+def test_only_the_operator_sees_the_counts_of_tokens(server):
+    client, operator = (server.get("/metrics", key).text for key in (B, ADMIN))
+    assert f"\n{RUNNING} " in client and "tokens" not in client
+    assert "\ntrit:prompt_tokens_cached_total " in operator
+
+
+def test_a_refused_request_is_not_replayed_as_an_empty_stream(server):
+    path = f"{CHAT}?resume={secrets.token_hex(16)}"
+    assert [server.post(path, HELLO | {"n": 0}, A).status for _ in range(2)] == [400, 400]
+    assert "[DONE]" in server.post(path, HELLO | {"max_tokens": 2}, A).text
+
+
+def test_one_long_recording_leaves_those_of_another_key(serve, model):
+    server, name = serve(model, "--api-key", "a,b", "--memory-limit", 4), secrets.token_hex(16)
+    whole = server.post(f"{CHAT}?resume={name}", HELLO | {"max_tokens": 2}, A).text
+    wordy = ENDLESS | {"think": False, "max_tokens": 100, "n": 16, "top_logprobs": 20}
+    assert len(server.post(f"{CHAT}?resume={secrets.token_hex(16)}", wordy, B).text) > 2 << 20
+    assert server.get(f"/replies?resume={name}", A).text == whole
 
 
 def test_one_key_cannot_sweep_away_the_recordings_of_another(server):

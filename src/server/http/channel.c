@@ -40,6 +40,7 @@ struct channel {
     const char *type;
     struct evbuffer *pending;
     bool streaming, dropped, too_slow;
+    bool constant;            /* `pending` points to a body that takes no memory of its own */
     struct deadline patience; /* runs while the stream is paused */
     double paused_at, paused_seconds;
 };
@@ -97,8 +98,9 @@ void channel_watch(struct channel *c, void (*on_wake)(void *user), void *user)
     c->user = user;
 }
 
-void channel_wake(struct channel *c)
+void channel_wake(void *channel)
 {
+    struct channel *c = channel;
     event_active(c->wake, 0, 0);
 }
 
@@ -114,15 +116,10 @@ static void on_wake_event(evutil_socket_t fd, short what, void *channel)
     c->on_wake(c->user);
 }
 
-static void on_recording_change(void *channel)
-{
-    channel_wake(channel);
-}
-
 bool channel_record(struct channel *c, struct recordings *all, struct recording_name name,
                     double window)
 {
-    struct recording_watcher writer = {.on_change = on_recording_change, .user = c};
+    struct recording_watcher writer = {.on_change = channel_wake, .user = c};
     c->recording = recording_start(all, name, window, writer);
     return c->recording;
 }
@@ -211,12 +208,22 @@ void channel_add_header(struct channel *c, const char *name, const char *value)
         evhttp_add_header(evhttp_request_get_output_headers(c->request), name, value);
 }
 
+/* In HTTP/1.0 a stream ends only with its connection. If the client asks to keep that, libevent
+ * says that the body is empty. HTTP/1.1 keeps the connection unasked. */
+static void forget_keep_alive(struct channel *c)
+{
+    const char *wish = channel_header(c, "Connection");
+    if (wish && !evutil_ascii_strncasecmp(wish, "keep-alive", strlen("keep-alive")))
+        evhttp_remove_header(evhttp_request_get_input_headers(c->request), "Connection");
+}
+
 void channel_stream(struct channel *c, struct span piece)
 {
     assert(on_event_thread());
     if (c->recording)
         recording_append(c->recording, piece);
     if (c->request && !c->streaming) {
+        forget_keep_alive(c);
         channel_add_header(c, "Content-Type", "text/event-stream; charset=utf-8");
         channel_add_header(c, "Cache-Control", "no-cache");
         channel_add_header(c, "X-Accel-Buffering", "no"); /* for nginx */
@@ -251,6 +258,7 @@ static void set_reply(struct channel *c, int status, const char *type, struct sp
         free(block);
     c->status = added || !body.size ? status : 500;
     c->type = type;
+    c->constant = !block;
 }
 
 void channel_reply(struct channel *c, int status, const char *type, struct bytes *body)
@@ -311,8 +319,8 @@ void channel_end(struct channel *c)
     if (c->connection && c->dropped) {
         connection_drop(c->connection);
     } else if (c->connection) {
-        connection_end_reply(c->connection,
-                             connection_unsent(c->connection) + evbuffer_get_length(c->pending));
+        size_t pending = c->constant ? 0 : evbuffer_get_length(c->pending);
+        connection_end_reply(c->connection, connection_unsent(c->connection) + pending);
         if (c->streaming)
             evhttp_send_reply_end(c->request); /* it replaces on_caught_up() */
         else

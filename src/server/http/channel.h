@@ -47,7 +47,8 @@ void channel_drop(struct channel *c);
 const char *channel_method(const struct channel *c);
 const char *channel_path(const struct channel *c); /* decoded, and without the query */
 const char *channel_query(const struct channel *c, const char *name);
-void channel_wake(struct channel *c);
+/* It takes a plain pointer, so that it can serve as a callback. */
+void channel_wake(void *channel);
 /* Whether the client has left, or has been dropped. */
 bool channel_gone(const struct channel *c);
 /* Cancels long work once it has. */

@@ -144,6 +144,13 @@ void claim_settle(struct claim *c)
     c->settled = true;
 }
 
+void claim_unsettle(struct claim *c)
+{
+    claim_settle(c);
+    c->settled = false;
+    c->all->held_growing += growing_bytes(c);
+}
+
 bool claim_try(struct claim *c, uint64_t bytes)
 {
     bool granted = bytes <= c->held || (has_turn(c, bytes) && fits(c, bytes));

@@ -62,8 +62,11 @@ enum claim_answer claim_ask(struct claim *c, uint64_t bytes,
                             void (*on_answer)(void *user, enum claim_answer answer), void *user);
 /* The same without waiting; false if the claim is unchanged. */
 bool claim_try(struct claim *c, uint64_t bytes);
-/* Says that the claim will last a while and ask for little more, so that others need not wait. */
+/* Says that the claim may last a while as it is, so that others do not wait for their turn
+ * behind it. */
 void claim_settle(struct claim *c);
+/* Says that it may soon ask for much more again. */
+void claim_unsettle(struct claim *c);
 /* Ends any wait, and records what the request holds in fact, whether or not that fits. A claim of
  * 0 bytes may be moved or forgotten. */
 void claim_set(struct claim *c, uint64_t bytes);

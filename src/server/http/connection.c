@@ -19,14 +19,10 @@ struct connection {
     struct evhttp_connection *http;
     struct deadline deadline;
     struct event *leftovers; /* reads what comes after a refusal */
-    struct claim claim;      /* for the request that is arriving, or the reply that is leaving */
+    struct upload upload;
+    struct claim reply_claim; /* for the reply that is leaving */
 
-    /* Of the request that is arriving */
-    struct request_head head;
-    size_t received, max_body;
-    int refusal; /* the status that it is about to get, or 0 */
-
-    /* While its reply is being made */
+    /* These are set while its reply is being made. */
     void (*on_lost)(void *user);
     void *user;
 };
@@ -45,7 +41,7 @@ static void connection_free(struct connection *c)
         os_socket_close(fd);
         c->all->n_lingering--;
     }
-    request_head_clear(&c->head);
+    upload_close(&c->upload);
     event_free(c->deadline.timer);
     free(c);
 }
@@ -66,118 +62,44 @@ void connection_drop(struct connection *c)
 static void refuse(struct connection *c, int status, const char *why)
 {
     const struct admission *admission = &c->all->admission;
-    struct bytes body = {0};
-    status = admission->word_refusal(admission->user, &c->head, status, why, &body);
-    struct evbuffer *reply = body.failed ? NULL : evbuffer_new();
+    struct early_refusal r = {.status = status};
+    admission->word_refusal(admission->user, &c->upload.head, why, &r);
+    struct evbuffer *reply = r.body.failed || r.headers.failed ? NULL : evbuffer_new();
     if (reply) {
         evbuffer_add_printf(reply,
                             "HTTP/1.1 %d Refused\r\nContent-Type: application/json\r\n"
                             "Content-Length: %zu\r\n%sConnection: close\r\n\r\n%s",
-                            status, body.size, status == 503 ? "Retry-After: 1\r\n" : "",
-                            body.data);
+                            r.status, r.body.size, bytes_span(&r.headers).data, r.body.data);
         evbuffer_write(reply, bufferevent_getfd(c->socket));
         evbuffer_free(reply);
     }
-    bytes_free(&body);
-    log_printf(c->all->log, "- - %d: %s", status, why);
+    bytes_free(&r.headers);
+    bytes_free(&r.body);
+    log_printf(c->all->log, "- - %d: %s", r.status, why);
     connection_drop(c);
-}
-
-static void refuse_body(struct connection *c)
-{
-    if (c->refusal == 503) {
-        refuse(c, 503, "too many large requests are under way; try again");
-        return;
-    }
-    char why[160];
-    bool for_memory = c->max_body < c->all->admission.max_body(c->all->admission.user, &c->head);
-    snprintf(why, sizeof why, "the body: larger than the limit of %zu bytes (%.1f MiB)%s",
-             c->max_body, (double)c->max_body / (1 << 20),
-             for_memory ? ", which is what the server's memory holds" : "");
-    refuse(c, 413, why);
-}
-
-/* libevent is in the middle of reading, so the connection is closed a moment later. */
-static void refuse_body_soon(struct connection *c, int status)
-{
-    c->refusal = status;
-    bufferevent_disable(c->socket, EV_READ);
-    event_active(c->deadline.timer, EV_TIMEOUT, 0);
 }
 
 /* Receiving */
 
-static void on_room_for_body(void *connection, enum claim_answer answer)
+/* A refusal is sent from the timer's callback, once libevent is no longer reading. */
+static void on_upload_state(void *connection, enum upload_state state)
 {
     struct connection *c = connection;
-    if (answer != CLAIM_GRANTED) {
-        refuse_body_soon(c, 503);
-        return;
-    }
-    bufferevent_enable(c->socket, EV_READ);
-    allow_time(c);
-}
-
-/* A body is not read until there is memory to parse it. The wait is not the client's fault. */
-static void admit_body(struct connection *c)
-{
-    struct connections *all = c->all;
-    uint64_t size = request_head_body_size(&c->head);
-    c->max_body = all->admission.max_body(all->admission.user, &c->head);
-    if (size > SMALL_CLAIM / BODY_COPIES)
-        c->max_body = min_size(c->max_body, claims_capacity(all->claims) / BODY_COPIES);
-    c->claim = claim_new(all->claims);
-    enum claim_answer answer = size > c->max_body
-                                   ? CLAIM_TOO_LARGE
-                                   : claim_ask(&c->claim, size * BODY_COPIES, on_room_for_body, c);
-    if (answer == CLAIM_TOO_LARGE) {
-        refuse_body_soon(c, 413);
-    } else if (answer == CLAIM_WAITING) {
-        bufferevent_disable(c->socket, EV_READ);
-        event_del(c->deadline.timer);
-    }
-}
-
-/* A body that comes in chunks has no length to claim beforehand. */
-static void admit_chunks(struct connection *c)
-{
-    size_t size = c->received - min_size(c->received, MAX_HEADER_BYTES);
-    if (size > c->max_body) {
-        refuse_body_soon(c, 413);
-    } else if (size * BODY_COPIES > c->claim.held && !claim_try(&c->claim, size * BODY_COPIES)) {
-        c->max_body = min_size(c->max_body, claims_capacity(c->all->claims) / BODY_COPIES);
-        refuse_body_soon(c, size > c->max_body ? 413 : 503);
-    }
-}
-
-/* The last `size` bytes of the input are new. */
-static void receive(struct connection *c, size_t size)
-{
-    struct evbuffer *input = bufferevent_get_input(c->socket);
-    if (!c->received)
+    if (state == UPLOAD_READING)
         allow_time(c);
-    c->received += size;
-    if (c->head.whole) {
-        if (!c->claim.wanted)
-            admit_chunks(c);
-        return;
-    }
-    const char *all = (const char *)evbuffer_pullup(input, -1);
-    if (all)
-        request_head_add(&c->head, (struct span){all + evbuffer_get_length(input) - size, size});
-    if (!all || c->head.text.failed)
-        refuse_body_soon(c, 503);
-    else if (c->head.whole)
-        admit_body(c);
+    else if (state == UPLOAD_WAITING)
+        event_del(c->deadline.timer);
+    else
+        event_active(c->deadline.timer, EV_TIMEOUT, 0);
 }
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *info, void *connection)
 {
     struct connection *c = connection;
-    if (!info->n_added || c->refusal)
+    if (!info->n_added)
         return;
     if (c->state == CONNECTION_ASKING)
-        receive(c, info->n_added);
+        upload_receive(&c->upload, info->n_added);
     else if (evbuffer_get_length(input) > MAX_HEADER_BYTES)
         bufferevent_disable(c->socket, EV_READ); /* the next request waits for its turn */
 }
@@ -225,12 +147,13 @@ static void on_close(struct evhttp_connection *http, void *connection)
     (void)http;
     struct connection *c = connection;
     evbuffer_remove_cb(bufferevent_get_input(c->socket), on_input, c);
-    claim_set(&c->claim, 0);
+    upload_close(&c->upload);
+    claim_set(&c->reply_claim, 0);
     c->all->n_open--;
     if (c->on_lost)
         c->on_lost(c->user);
     bool serving = c->state == CONNECTION_SERVING;
-    bool interrupted = !serving && (c->received || c->all->n_open >= MAX_CONNECTIONS);
+    bool interrupted = !serving && (c->upload.received || c->all->n_open >= MAX_CONNECTIONS);
     if (serving)
         stop_serving(c);
     c->state = CONNECTION_CLOSED;
@@ -271,11 +194,11 @@ static void on_deadline(evutil_socket_t fd, short what, void *connection)
         adopt(c);
     else if (c->state == CONNECTION_CLOSED)
         connection_free(c);
-    else if (c->refusal)
-        refuse_body(c);
+    else if (c->upload.refusal)
+        refuse(c, c->upload.refusal, c->upload.why);
     else if (!deadline_has_passed(&c->deadline, c->all->timeout))
         return;
-    else if (c->state == CONNECTION_SERVING || !c->received)
+    else if (c->state == CONNECTION_SERVING || !c->upload.received)
         connection_drop(c);
     else
         refuse(c, 408, "the request did not arrive within --timeout");
@@ -289,13 +212,18 @@ struct bufferevent *connections_accept(struct event_base *loop, void *connection
         return NULL;
     c->deadline.timer = evtimer_new(loop, on_deadline, c);
     c->socket = c->deadline.timer ? bufferevent_socket_new(loop, -1, 0) : NULL;
-    if (!c->socket) {
+    c->upload = (struct upload){
+        .socket = c->socket, .admission = &all->admission, .on_state = on_upload_state, .user = c};
+    if (!c->socket || !upload_open(&c->upload, all->claims)) {
+        if (c->socket)
+            bufferevent_free(c->socket);
         timer_free(c->deadline.timer);
         free(c);
         return NULL;
     }
     c->all = all;
-    c->claim = claim_new(all->claims);
+    c->reply_claim = claim_new(all->claims);
+    claim_settle(&c->reply_claim);
     c->next = all->first;
     all->first = c;
     bufferevent_incref(c->socket);
@@ -331,15 +259,15 @@ static void on_reply_sent(struct evhttp_request *request, void *connection)
     (void)request;
     struct connection *c = connection;
     c->state = CONNECTION_ASKING;
-    claim_set(&c->claim, 0);
+    claim_set(&c->reply_claim, 0);
     allow_time(c);
     stop_serving(c);
     size_t early = evbuffer_get_length(bufferevent_get_input(c->socket));
     if (early)
-        receive(c, early);
+        upload_receive(&c->upload, early);
 }
 
-/* libevent stops reading once it has a request. Read on, so as to see the end of the stream; the
+/* libevent stops reading once it has a request. This reads on, to see the end of the stream. The
  * bytes of a further request stay in the buffer, for its parser must not run before the reply. */
 static void watch_for_hang_up(struct connection *c)
 {
@@ -360,12 +288,7 @@ struct connection *connection_take_request(struct connections *all, struct evhtt
         c = c->next;
     if (!c)
         return NULL;
-    claim_set(&c->claim, c->claim.held); /* a short body arrives even while its claim waits */
-    *claim = c->claim;
-    c->claim = claim_new(all->claims);
-    request_head_clear(&c->head);
-    c->received = 0;
-    c->refusal = 0;
+    *claim = upload_finish(&c->upload);
     c->state = CONNECTION_SERVING;
     c->on_lost = on_lost;
     c->user = user;
@@ -385,7 +308,6 @@ void connection_end_reply(struct connection *c, size_t unsent)
 {
     assert(c->state == CONNECTION_SERVING);
     c->on_lost = NULL;
-    claim_settle(&c->claim);
-    claim_set(&c->claim, unsent);
+    claim_set(&c->reply_claim, unsent);
     allow_time(c);
 }

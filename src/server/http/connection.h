@@ -1,5 +1,5 @@
-/* What libevent's HTTP server leaves out: a deadline for a whole request, limits on the number of
- * connections and the memory they hold, and a hang-up noticed before the reply has begun.
+/* What libevent's HTTP server leaves out: a deadline for a whole request, a limit on the number of
+ * connections, and a hang-up noticed before the reply has begun.
  *
  * Everything here belongs to the event thread. */
 #ifndef TRIT_SERVER_HTTP_CONNECTION_H
@@ -7,23 +7,9 @@
 
 #include <event2/http.h>
 
-#include "server/http/claims.h"
-#include "server/http/request_head.h"
+#include "server/http/upload.h"
 
-enum {
-    MAX_CONNECTIONS = 512,
-    /* While a body is parsed, it is held as it came, as it was repaired, and as JSON. */
-    BODY_COPIES = 4,
-};
-
-/* What the server decides about a request whose body has not arrived. */
-struct admission {
-    size_t (*max_body)(void *user, const struct request_head *head);
-    /* Appends the JSON body for a refusal, and returns its status, which is usually `status`. */
-    int (*word_refusal)(void *user, const struct request_head *head, int status, const char *why,
-                        struct bytes *out);
-    void *user;
-};
+enum { MAX_CONNECTIONS = 512 };
 
 struct connection;
 
@@ -56,7 +42,7 @@ struct connection *connection_take_request(struct connections *all, struct evhtt
 /* The bytes that libevent has and the socket has not. */
 size_t connection_unsent(const struct connection *c);
 /* Call this just before libevent gets the end of the reply. The client's time to read it starts,
- * and `unsent` bytes are claimed until it has. */
+ * and `unsent` bytes are claimed until it has read it. */
 void connection_end_reply(struct connection *c, size_t unsent);
 /* Closes the connection at once. */
 void connection_drop(struct connection *c);

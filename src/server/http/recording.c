@@ -16,7 +16,7 @@ struct recording {
     char id[MAX_RECORDING_ID + 1];
     size_t caller;
     struct bytes data;
-    size_t most_bytes; /* of all recordings, as the memory stood when this one started */
+    size_t most_bytes; /* of its caller's recordings, as the memory stood when it started */
     struct recording_watcher writer, *followers;
     size_t listeners; /* the followers and the writer's client */
     double window, last_heard;
@@ -40,28 +40,45 @@ static void forget_data(struct recording *r)
     bytes_free(&r->data);
 }
 
-/* The caller's own recordings go first, so that one API key cannot sweep away those of another. */
-static bool evict_one(struct recordings *all, size_t caller)
+static void forget(struct recording *r)
 {
-    struct recording **found = NULL;
-    for (struct recording **link = &all->oldest; *link; link = &(*link)->newer) {
-        bool in_use = (*link)->writing || (*link)->followers;
-        if (!in_use && (!found || ((*link)->caller == caller && (*found)->caller != caller)))
-            found = link;
-    }
-    if (!found)
-        return false;
-    struct recording *r = *found;
-    *found = r->newer;
-    all->count--;
+    struct recording **link = &r->all->oldest;
+    while (*link != r)
+        link = &(*link)->newer;
+    *link = r->newer;
     forget_data(r);
     free(r);
+}
+
+/* Forgets the caller's oldest recording that is not in use, if there is one. */
+static bool evict_one(struct recordings *all, size_t caller)
+{
+    struct recording *r = all->oldest;
+    while (r && (r->caller != caller || r->writing || r->followers))
+        r = r->newer;
+    if (!r)
+        return false;
+    forget(r);
     return true;
+}
+
+struct recording_usage {
+    size_t count, bytes;
+};
+
+static struct recording_usage usage_of(const struct recordings *all, size_t caller)
+{
+    struct recording_usage usage = {0};
+    for (const struct recording *r = all->oldest; r; r = r->newer) {
+        usage.count += r->caller == caller;
+        usage.bytes += r->caller == caller ? r->data.size : 0;
+    }
+    return usage;
 }
 
 static struct recording *add(struct recordings *all, struct recording_name name)
 {
-    if (all->count >= MAX_RECORDINGS && !evict_one(all, name.caller))
+    if (usage_of(all, name.caller).count >= MAX_RECORDINGS && !evict_one(all, name.caller))
         return NULL;
     struct recording *r = calloc(1, sizeof *r), **link = &all->oldest;
     if (!r)
@@ -72,7 +89,6 @@ static struct recording *add(struct recordings *all, struct recording_name name)
     while (*link)
         link = &(*link)->newer;
     *link = r;
-    all->count++;
     return r;
 }
 
@@ -94,17 +110,18 @@ static void settle(struct recording *r)
 
 /* All of them */
 
-void recordings_init(struct recordings *all, struct claims *claims)
+void recordings_init(struct recordings *all, struct claims *claims, size_t n_callers)
 {
-    *all = (struct recordings){.claim = claim_new(claims)};
+    *all = (struct recordings){.claim = claim_new(claims), .n_callers = n_callers};
     all->claim.for_good = true;
 }
 
 void recordings_free(struct recordings *all)
 {
-    while (evict_one(all, 0))
-        continue;
-    assert(!all->oldest);
+    while (all->oldest) {
+        assert(!all->oldest->writing && !all->oldest->followers);
+        forget(all->oldest);
+    }
 }
 
 void recordings_close(struct recordings *all)
@@ -153,8 +170,8 @@ struct recording *recording_start(struct recordings *all, struct recording_name 
     struct recording *r = add(all, name);
     if (!r)
         return NULL;
-    r->most_bytes =
-        min_size(MAX_RECORDED_BYTES, claims_capacity(all->claim.all) / PARTS_OF_CAPACITY);
+    r->most_bytes = min_size(MAX_RECORDED_BYTES,
+                             claims_capacity(all->claim.all) / PARTS_OF_CAPACITY / all->n_callers);
     r->writer = writer;
     r->writing = true;
     r->listeners = 1;
@@ -165,7 +182,8 @@ struct recording *recording_start(struct recordings *all, struct recording_name 
 static bool try_append(struct recording *r, struct span piece)
 {
     struct claim *claim = &r->all->claim;
-    while (claim->held + piece.size > r->most_bytes)
+    while (claim->held + piece.size > r->most_bytes &&
+           usage_of(r->all, r->caller).bytes + piece.size > r->most_bytes)
         if (!evict_one(r->all, r->caller))
             return false;
     size_t before = r->data.size;
@@ -207,8 +225,12 @@ void recording_lose_listener(struct recording *r)
 
 void recording_end(struct recording *r)
 {
+    bool unused = recording_is_whole(r) && !r->data.size;
     r->writing = false;
+    r->given_up |= unused;
     settle(r);
+    if (unused && !r->followers)
+        forget(r);
 }
 
 /* Following */
@@ -234,6 +256,11 @@ struct span recording_read(const struct recording *r, size_t from)
 bool recording_has_ended(const struct recording *r)
 {
     return !r->writing || r->given_up;
+}
+
+bool recording_is_lost(const struct recording *r)
+{
+    return r->given_up;
 }
 
 void recording_unfollow(struct recording *r, struct recording_watcher *follower)

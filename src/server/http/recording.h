@@ -2,7 +2,8 @@
  *
  * A recording goes by an id that its client chose, and only callers with that client's API key may
  * touch it. It is written by one channel and read by any number of followers, and it stays until it
- * is stopped or its room is needed. Everything here belongs to the event thread. */
+ * is stopped or its key needs the room. Each key has a room of its own, so that none can push out
+ * the recordings of another. Everything here belongs to the event thread. */
 #ifndef TRIT_SERVER_HTTP_RECORDING_H
 #define TRIT_SERVER_HTTP_RECORDING_H
 
@@ -12,8 +13,9 @@
 enum {
     MIN_RECORDING_ID = 16,
     MAX_RECORDING_ID = 64,
+    /* These are for each API key. */
     MAX_RECORDINGS = 256,
-    MAX_RECORDED_BYTES = 64 << 20, /* in all */
+    MAX_RECORDED_BYTES = 64 << 20,
 };
 
 struct recording;
@@ -21,7 +23,7 @@ struct recording;
 struct recordings {
     struct claim claim; /* for their bytes */
     struct recording *oldest;
-    size_t count;
+    size_t n_callers;
     bool closing;
 };
 
@@ -37,7 +39,7 @@ struct recording_watcher {
     struct recording_watcher *next;
 };
 
-void recordings_init(struct recordings *all, struct claims *claims);
+void recordings_init(struct recordings *all, struct claims *claims, size_t n_callers);
 void recordings_free(struct recordings *all);
 /* No client can come back from now on, so no stream waits for one. */
 void recordings_close(struct recordings *all);
@@ -56,7 +58,8 @@ bool recording_stop(struct recordings *all, struct recording_name name);
  * if there is no room. */
 struct recording *recording_start(struct recordings *all, struct recording_name name, double window,
                                   struct recording_watcher writer);
-/* Older streams that have ended make room. If that is not enough, the recording is given up. */
+/* The caller's streams that have ended make room. If that is not enough, the recording is given up.
+ */
 void recording_append(struct recording *r, struct span piece);
 /* False once it has been stopped or given up. */
 bool recording_is_whole(const struct recording *r);
@@ -64,6 +67,7 @@ bool recording_is_whole(const struct recording *r);
  */
 double recording_wanted_for(const struct recording *r);
 void recording_lose_listener(struct recording *r);
+/* A request that wrote nothing, such as one that was refused, may be sent again with its id. */
 void recording_end(struct recording *r);
 
 /* Following */
@@ -75,6 +79,8 @@ struct recording *recording_follow(struct recordings *all, struct recording_name
 struct span recording_read(const struct recording *r, size_t from);
 /* Whether no more will be written. */
 bool recording_has_ended(const struct recording *r);
+/* Whether it ended for want of room, or without a stream. */
+bool recording_is_lost(const struct recording *r);
 void recording_unfollow(struct recording *r, struct recording_watcher *follower);
 
 #endif

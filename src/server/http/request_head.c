@@ -13,17 +13,18 @@ static void end_line(struct request_head *h)
         bytes_append(text, "", 1);
 }
 
-void request_head_add(struct request_head *h, struct span piece)
+size_t request_head_add(struct request_head *h, struct span piece)
 {
-    while (!h->whole && piece.size && h->text.size <= MAX_HEADER_BYTES) {
-        const char *end = memchr(piece.data, '\n', piece.size);
-        size_t size = end ? (size_t)(end - piece.data) : piece.size;
-        bytes_append(&h->text, piece.data, size);
-        if (!end)
-            return;
-        end_line(h);
-        piece = (struct span){end + 1, piece.size - size - 1};
+    size_t taken = 0;
+    while (!h->whole && taken < piece.size) {
+        const char *line = piece.data + taken, *end = memchr(line, '\n', piece.size - taken);
+        size_t size = end ? (size_t)(end - line) : piece.size - taken;
+        bytes_append(&h->text, line, size);
+        taken += size + (end != NULL);
+        if (end)
+            end_line(h);
     }
+    return taken;
 }
 
 void request_head_clear(struct request_head *h)

@@ -15,8 +15,8 @@ struct request_head {
     bool whole;
 };
 
-/* Takes what belongs to the head from the next bytes of the request. */
-void request_head_add(struct request_head *h, struct span piece);
+/* Takes what belongs to the head from the next bytes of the request, and returns how many. */
+size_t request_head_add(struct request_head *h, struct span piece);
 void request_head_clear(struct request_head *h);
 
 /* Not decoded, and without the query. It is empty until the first line has arrived. */

@@ -126,7 +126,7 @@ int transport_open(struct transport **out, struct event_base *loop,
         .on_reply_gone = stop_if_drained,
         .user = t,
     };
-    recordings_init(&t->recordings, options->claims);
+    recordings_init(&t->recordings, options->claims, options->n_callers);
     int rc = set_up(t, err);
     if (rc)
         transport_close(t);

@@ -11,6 +11,7 @@ struct transport_options {
     double timeout; /* seconds that a client has to send a request, and again to read its reply */
     struct admission admission;
     struct claims *claims;
+    size_t n_callers; /* the API keys, or 1 if there is none */
     const struct trit_log *log;
     void (*on_start)(void *user); /* signals are now caught, and requests are about to come */
     void (*on_drain)(void *user); /* no more will come */

@@ -57,11 +57,6 @@ static int read_offset(const char *text, size_t *out, struct trit_error *err)
     return 0;
 }
 
-static void wake(void *channel)
-{
-    channel_wake(channel);
-}
-
 static void unfollow(struct route_context *ctx)
 {
     struct follower *f = ctx->state;
@@ -85,6 +80,8 @@ static int follow(struct route_context *ctx, struct trit_error *err)
         channel_stream(ctx->channel, rest);
         f->from += rest.size;
     }
+    if (recording_is_lost(f->recording))
+        channel_drop(ctx->channel);
     return 0;
 }
 
@@ -102,7 +99,7 @@ int route_resume(struct route_context *ctx, struct trit_error *err)
         rc = read_offset(channel_query(ctx->channel, "from"), &f->from, err);
     if (rc)
         return rc;
-    f->watcher = (struct recording_watcher){.on_change = wake, .user = ctx->channel};
+    f->watcher = (struct recording_watcher){.on_change = channel_wake, .user = ctx->channel};
     f->recording = recording_follow(recordings_of(ctx), name, f->from, &f->watcher);
     if (!f->recording)
         return fail_not_kept(err);

@@ -139,7 +139,7 @@ int route_peer_chat(struct route_context *ctx, struct trit_error *err)
     if (!s)
         return fail_nomem(err);
     *s = (struct peer_stream){.channel = ctx->channel, .monitor = MONITOR_INIT};
-    claim_settle(channel_claim(ctx->channel));
+
     ctx->release = free_stream;
     ctx->on_wake_meanwhile = send_unless_behind;
     return route_then(ctx, step_on(ON_NETWORK_WORKER, receive_stream));

@@ -14,7 +14,7 @@ json_t *json_byte_values(struct span text)
 
 json_t *exchange_model(const struct exchange *x)
 {
-    return json_text(x->model, strlen(x->model));
+    return json_c_string(x->model);
 }
 
 json_t *exchange_timings(const struct exchange *x)
@@ -103,9 +103,8 @@ json_t *openai_error(const struct failure *failure)
     size_t i = 0;
     while (kinds[i].status && kinds[i].status != failure->status)
         i++;
-    return json_pack("{s{so ss sn ss}}", "error", "message",
-                     json_text(failure->message, strlen(failure->message)), "type", kinds[i].type,
-                     "param", "code", kinds[i].code);
+    return json_pack("{s{so ss sn ss}}", "error", "message", json_c_string(failure->message),
+                     "type", kinds[i].type, "param", "code", kinds[i].code);
 }
 
 const char *openai_finish_reason(enum chat_ending ending)

@@ -33,7 +33,7 @@ static json_t *error_json(const struct failure *f)
         i++;
     json_t *message = f->context ? json_sprintf("prompt is too long: %zu tokens > %zu maximum",
                                                 f->prompt_tokens, f->context)
-                                 : json_text(f->message, strlen(f->message));
+                                 : json_c_string(f->message);
     return json_pack("{ss s{ss so}}", "type", "error", "error", "type", types[i].type, "message",
                      message);
 }
