@@ -16,20 +16,6 @@ enum {
 static const char *const STOP_TOKENS[] = {"<|endoftext|>", "<|im_end|>", "<|end_of_text|>",
                                           "<|eot_id|>", "<|eom_id|>"};
 
-int token_list_push(struct token_list *list, int32_t id, struct trit_error *err)
-{
-    if (list->count == list->capacity) {
-        size_t capacity = max_size(2 * list->capacity, 64);
-        int32_t *ids = realloc(list->ids, capacity * sizeof *ids);
-        if (!ids)
-            return fail_nomem(err);
-        list->ids = ids;
-        list->capacity = capacity;
-    }
-    list->ids[list->count++] = id;
-    return 0;
-}
-
 /* Added tokens */
 
 int added_set_insert(struct added_set *set, struct span text, int32_t id, struct trit_error *err)

@@ -3,16 +3,9 @@
 #define TRIT_TEXT_TOKENIZER_TOKENIZER_H
 
 #include "format/gguf.h"
+#include "text/tokenizer/token_list.h"
 
 struct tokenizer;
-
-/* Starts zeroed; the caller frees `ids`. */
-struct token_list {
-    int32_t *ids;
-    size_t count, capacity;
-};
-
-int token_list_push(struct token_list *list, int32_t id, struct trit_error *err);
 
 int tokenizer_from_gguf(struct tokenizer **out, const struct gguf *g, struct trit_error *err);
 /* From tokenizer.json and the configuration files beside it. */

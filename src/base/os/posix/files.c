@@ -27,18 +27,6 @@ int os_open(int *fd, const char *path, unsigned flags)
     return cause_of(*fd);
 }
 
-int os_open_scratch(int *fd)
-{
-    *fd = memory_file_create();
-    FILE *file = *fd < 0 ? tmpfile() : NULL;
-    if (file)
-        *fd = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
-    const int cause = cause_of(*fd);
-    if (file)
-        fclose(file);
-    return cause;
-}
-
 int os_open_stream(FILE **out, int fd)
 {
     const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
