@@ -1,4 +1,5 @@
-/* Filters, tests, methods and global functions, and how they are called. */
+/* Filters, tests, methods and global functions, and how they are called. Filters such as map and
+ * select apply others by name, so sequences.c and builtins.c are mutually recursive. */
 #ifndef TRIT_TEXT_JINJA_BUILTINS_H
 #define TRIT_TEXT_JINJA_BUILTINS_H
 

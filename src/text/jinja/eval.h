@@ -1,4 +1,5 @@
-/* Running a syntax tree. */
+/* Runs a syntax tree. The files are mutually recursive as the language is: statements hold
+ * expressions, and an expression may call a macro or read the state of a loop. */
 #ifndef TRIT_TEXT_JINJA_EVAL_H
 #define TRIT_TEXT_JINJA_EVAL_H
 

@@ -1,4 +1,7 @@
-/* The values of a template, which behave as Python's do. All but namespaces are immutable. */
+/* The values of a template, which behave as Python's do. All but namespaces are immutable.
+ *
+ * value.c and compare.c are mutually recursive, since a dictionary finds a key by comparing values,
+ * and values may be dictionaries. */
 #ifndef TRIT_TEXT_JINJA_VALUE_H
 #define TRIT_TEXT_JINJA_VALUE_H
 
@@ -212,6 +215,11 @@ struct value value_sign(struct vm *vm, enum operator op, struct value v);
 /* v.name and v[key]. Each falls back on the other, and then on undefined. */
 struct value value_attribute(struct vm *vm, struct value v, struct span name);
 struct value value_item(struct vm *vm, struct value v, struct value key);
+
+/* slice.c */
+
+bool value_is_indexed(struct value v);
+struct text text_characters_between(struct vm *vm, struct text text, size_t start, size_t count);
 /* A bound that is left out is none. */
 struct value value_slice(struct vm *vm, struct value v, struct value start, struct value stop,
                          struct value step);
