@@ -256,3 +256,17 @@ bool clauses_exclude(struct compiler *c, const struct clauses *a, const struct c
 {
     return exclude(c, a, b, 0);
 }
+
+unsigned clauses_restricted_types(struct compiler *c, const struct clauses *set)
+{
+    static const unsigned kinds[] = {TYPE_NUMBER, TYPE_ARRAY, TYPE_OBJECT};
+    const struct candidates list = clauses_candidates(c, set);
+    unsigned types = 0;
+    builder_spend(c->builder, list.count + 64 * set->count);
+    for (size_t i = 0; i < list.count; i++)
+        types |= type_of(candidate(list, i));
+    for (size_t i = 0; !list.keyword && i < set->count; i++)
+        for (size_t k = 0; k < COUNT_OF(kinds); k++)
+            types |= keywords_restrict(set->items[i], kinds[k]) ? kinds[k] : 0;
+    return types & set->types & ~(unsigned)(TYPE_STRING | TYPE_NULL);
+}

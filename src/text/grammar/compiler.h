@@ -27,7 +27,7 @@ enum value_type {
 };
 
 struct patterns {
-    struct grammar_pattern items[2 * MAX_CLAUSES + MAX_KEY_PATTERNS + 2];
+    struct grammar_pattern items[2 * MAX_CLAUSES + MAX_KEY_PATTERNS + 6];
     size_t count;
 };
 
@@ -40,6 +40,7 @@ struct key_patterns {
 struct clauses {
     const struct key_patterns *key_patterns; /* NULL but for the names of keys */
     unsigned types;                          /* All the clauses allow these. */
+    unsigned unlike;                         /* A raw string must not look like these types. */
     unsigned count;
     const json_t *items[MAX_CLAUSES];
 };
@@ -56,6 +57,7 @@ struct shape_job {
     enum spelling spelling;
     struct words constants; /* The constants of all its branches share one rule. */
     size_t n_rules;
+    unsigned restricted; /* Of each of these types, some branch allows only some values. */
     struct shape_job *next, *previous;
 
     const struct key_patterns *key_patterns;
@@ -138,6 +140,8 @@ struct candidates {
 };
 
 struct candidates clauses_candidates(struct compiler *c, const struct clauses *set);
+/* Returns the types, strings and null aside, of which the set allows only some values. */
+unsigned clauses_restricted_types(struct compiler *c, const struct clauses *set);
 
 static inline const json_t *candidate(struct candidates list, size_t index)
 {

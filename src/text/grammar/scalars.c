@@ -128,6 +128,32 @@ static void apply_key_patterns(struct compiler *c, const struct key_patterns *ke
         keyword_report(c, "patternProperties");
 }
 
+/* These cover all that text/reply/calls/typed.h reads as each type. For arrays and objects they
+ * also cover some text that only starts and ends like JSON. */
+#define GAP "[ \\t-\\r]*"
+#define WHOLE(pattern) "^" GAP "(" pattern ")" GAP "$"
+static const struct {
+    unsigned types;
+    const char *pattern;
+} LOOKS[] = {
+    {TYPE_BOOLEAN, WHOLE("[Tt]rue|[Ff]alse")},
+    {TYPE_NUMBER, WHOLE("-?(0|[1-9]\\d*)(\\.\\d+)?([eE][-+]?\\d+)?")},
+    {TYPE_ARRAY, WHOLE("\\[" GAP "(([-\\d\"\\[{]|true|false|null)[^]*)?\\]")},
+    {TYPE_OBJECT, WHOLE("\\{" GAP "(\"[^]*)?\\}")},
+};
+
+/* Keeps a raw string from looking like any of the types. */
+static void forbid_looks(struct compiler *c, unsigned types, struct patterns *patterns,
+                         struct string_rule *rule)
+{
+    const size_t first = patterns->count;
+    for (size_t i = 0; i < COUNT_OF(LOOKS); i++)
+        if (types & LOOKS[i].types)
+            add_pattern(patterns, span_of(LOOKS[i].pattern), true);
+    if (!apply_patterns(c, patterns, first, rule))
+        keyword_report(c, "(another type's keywords beside a string)");
+}
+
 bool compile_string(struct compiler *c, const struct clauses *set, bool raw,
                     struct string_rule *out)
 {
@@ -159,6 +185,8 @@ bool compile_string(struct compiler *c, const struct clauses *set, bool raw,
         if (format)
             apply_format(c, &patterns, format, has_pattern, out);
     }
+    if (raw && set->unlike)
+        forbid_looks(c, set->unlike, &patterns, out);
     return has_strings(out);
 }
 

@@ -129,10 +129,17 @@ static bool branches_exclude(struct compiler *c, const struct clauses *set, cons
     return true;
 }
 
-/* Makes the choices of a set in every possible way. Clause i holds choices 2i and 2i + 1; those
- * before `choice` have been made. */
-static void add_choices(struct compiler *c, struct shape_job *job, const struct clauses *set,
-                        size_t choice)
+static void note_restrictions(struct compiler *c, struct shape_job *job, const struct clauses *set)
+{
+    job->restricted |= clauses_restricted_types(c, set);
+}
+
+typedef void branch_fn(struct compiler *c, struct shape_job *job, const struct clauses *set);
+
+/* Makes the choices of a set in every possible way, and passes each result to `take`. Clause i
+ * holds choices 2i and 2i + 1; those before `choice` have been made. */
+static void make_choices(struct compiler *c, struct shape_job *job, const struct clauses *set,
+                         size_t choice, branch_fn *take)
 {
     if (!set->types)
         return;
@@ -143,16 +150,16 @@ static void add_choices(struct compiler *c, struct shape_job *job, const struct 
         branches = keyword_get(c, set->items[choice / 2], exclusive ? "oneOf" : "anyOf");
     }
     if (!branches) {
-        add_branch(c, job, set);
+        take(c, job, set);
         return;
     }
-    if (exclusive && !branches_exclude(c, set, branches))
+    if (exclusive && take == add_branch && !branches_exclude(c, set, branches))
         keyword_report(c, "oneOf");
     for (size_t i = 0; i < json_array_size(branches); i++) {
         struct clauses branch = *set;
         builder_spend(c->builder, 64);
         clauses_add(c, &branch, json_array_get(branches, i));
-        add_choices(c, job, &branch, choice);
+        make_choices(c, job, &branch, choice, take);
     }
 }
 
@@ -162,7 +169,12 @@ static void compile_job(struct compiler *c, struct shape_job *job)
 {
     struct clauses set = {job->key_patterns, job->types, .count = job->n_clauses};
     memcpy(set.items, job->clauses, set.count * sizeof(const json_t *));
-    add_choices(c, job, &set, 0);
+    /* A raw string that looks like another of the parameter's types is read as that type, so it
+     * must not offer a way round that type's keywords. */
+    if (job->spelling == SPELL_PARAMETER)
+        make_choices(c, job, &set, 0, note_restrictions);
+    set.unlike = job->restricted;
+    make_choices(c, job, &set, 0, add_branch);
     words_finish(c->builder, &job->constants);
     if (job->constants.count)
         add_rule(c, job, RULE_WORDS)->words = job->constants;

@@ -288,6 +288,37 @@ static void test_json_calls(void **state)
     grammar_free(many);
 }
 
+#define SET(name, value) XML_CALL("set", PARAMETER(name, value))
+
+static void test_a_raw_string_passes_no_other_types_bounds(void **state)
+{
+    (void)state;
+    json_t *schema =
+        parse("{'type': 'object', 'properties': {"
+              "'n': {'type': ['string', 'integer'], 'maximum': 9},"
+              "'list': {'anyOf': [{'type': 'string'}, {'type': 'array', 'maxItems': 1}]},"
+              "'mode': {'enum': ['1', 2, 'false', true]},"
+              "'free': {'type': ['string', 'number']}}}");
+    struct grammar_tool tool = {"set", schema, true};
+    struct grammar *g = NULL;
+    assert_int_equal(grammar_for_calls(&g, &(struct grammar_calls){&tool, 1, .xml = true}, &err),
+                     0);
+    static const char *const ALLOWED[] = {
+        SET("n", "9"),       SET("n", "10 days"),  SET("n", "010"),   SET("n", ""),
+        SET("list", "[1]"),  SET("list", "[a-z]"), SET("list", "10"), SET("mode", "2"),
+        SET("mode", "true"), SET("free", " 10")};
+    static const char *const REFUSED[] = {SET("n", "10"),   SET("n", " 10\n"),
+                                          SET("n", "1e1"),  SET("list", "[1, 2]"),
+                                          SET("mode", "1"), SET("mode", "false")};
+    for (size_t i = 0; i < COUNT_OF(ALLOWED); i++)
+        check(g, ALLOWED[i], true);
+    for (size_t i = 0; i < COUNT_OF(REFUSED); i++)
+        check(g, REFUSED[i], false);
+    assert_true(walk(g, false, 20));
+    grammar_free(g);
+    json_decref(schema);
+}
+
 static void test_xml_calls(void **state)
 {
     (void)state;
@@ -372,6 +403,7 @@ int main(void)
         cmocka_unit_test(test_properties_of_one_type_share_their_memory),
         cmocka_unit_test(test_json_calls),
         cmocka_unit_test(test_xml_calls),
+        cmocka_unit_test(test_a_raw_string_passes_no_other_types_bounds),
         cmocka_unit_test(test_many_tools),
         cmocka_unit_test(test_filter_and_accept),
     };
