@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import struct
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 import variants
 from fixtures import Model, Spec
 from packing import TYPE_IDS, Matrix, encode, write_safetensors
+from vision_fixture import png
 
 FORMATS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 TOKENS = "5,77,250,3,190,41,8"
@@ -223,9 +225,35 @@ def test_a_tower_becomes_the_file_that_llama_cpp_writes(trit, fixtures, tmp_path
     convert(trit, fixtures / "vision" / name, tmp_path / "m.GGUF")
     ours, theirs = Gguf(tmp_path / "m-mmproj.gguf"), Gguf(fixtures / "vision/mmproj-F16.gguf")
     assert_same_weights(ours, theirs)
-    assert {k: v for k, v in ours.metadata.items() if k.startswith("clip.")}.items() <= theirs.metadata.items()
+    limits = {"clip.vision.image_min_pixels", "clip.vision.image_max_pixels"}
+    settings = {k: v for k, v in ours.metadata.items() if k.startswith("clip.") and k not in limits}
+    assert settings.items() <= theirs.metadata.items()
     assert "m-mmproj.gguf (projector, used)" in trit("inspect", tmp_path / "m.GGUF").stdout
     assert "second file" in trit.refuses("convert", fixtures / "vision" / name, "-")
+
+
+@pytest.mark.parametrize("side", [32, 640])
+def test_a_converted_tower_sees_an_image_as_its_folder_does(trit, fixtures, tmp_path, side):
+    """One image is enlarged by the folder's limits, and the other is shrunk."""
+    folder = shutil.copytree(fixtures / "vision/hf", tmp_path / "in")
+    variants.edit_json(folder / "preprocessor_config.json", min_pixels=4096, max_pixels=16384)
+    tower = json.loads((folder / "config.json").read_text())["vision_config"]
+    variants.edit_json(folder / "config.json", vision_config=tower | {"rope_parameters": {"rope_theta": 50}})
+    convert(trit, folder, tmp_path / "m.gguf")
+    (tmp_path / "a.png").write_bytes(png(np.random.default_rng(1).integers(256, size=(side, side, 3))))
+    pad = json.loads((folder / "config.json").read_text())["image_token_id"]
+    options = ["--no-quantize", "--image", tmp_path / "a.png", "--tokens", f"1,{pad},2"]
+
+    def logits(model, *more):
+        trit("logits", model, *options, *more, "--out", tmp_path / "out", "--force")
+        return np.fromfile(tmp_path / "out", "<f4")
+
+    sizes = "--image-min-tokens", 4, "--image-max-tokens", 16
+    ours, theirs = logits(tmp_path / "m.gguf"), logits(folder)
+    assert np.array_equal(ours, logits(tmp_path / "m.gguf", *sizes))
+    # GGUF splits the patch's product in two, so rounding differs, but far less than another RoPE base would.
+    usual_base = logits(tmp_path / "m.gguf", *sizes, "--mmproj", fixtures / "vision/mmproj-F16.gguf")
+    assert abs(ours - theirs).max() < abs(usual_base - theirs).max() / 10
 
 
 def test_a_stray_tensor_is_never_dropped_silently(trit, tmp_path):

@@ -9,7 +9,7 @@ enum { VISION_UNIT = 32, VISION_MAX_TOKENS = 16384 }; /* pixels along a token's 
 struct vision_info {
     uint64_t memory_bytes;         /* the weights once loaded */
     uint64_t bytes_per_token;      /* of an image, while it is encoded */
-    size_t min_pixels, max_pixels; /* from a folder's preprocessor file; 0 if it gives none */
+    size_t min_pixels, max_pixels; /* Each is 0 unless the model's files give it. */
 };
 
 /* Checks, without reading weights, that the file `mmproj` holds a tower that fits the checkpoint.

@@ -205,8 +205,10 @@ static int read_shape(struct planner *p, const struct checkpoint *c, bool from_m
 {
     struct tower_plan *plan = p->plan;
     p->tensors = from_mmproj ? &plan->gguf.tensors : &c->safetensors.tensors;
-    if (from_mmproj)
+    if (from_mmproj) {
+        tower_limits_from_gguf(plan);
         return tower_shape_from_gguf(&plan->shape, &plan->gguf, p->err);
+    }
     if (c->hp.arch != ARCH_QWEN35)
         return fail(p->err, TRIT_E_UNSUPPORTED, "this model takes text only");
     if (!find_prefix(p))

@@ -13,6 +13,8 @@ enum {
     MAX_TOWER_LAYERS = 64,
 };
 
+enum { TOWER_ROPE_BASE = 10000 }; /* This holds unless the model's files give another. */
+
 enum vision_part {
     /* Of the tower. */
     PART_PATCH,
@@ -71,6 +73,8 @@ int tower_shape_from_gguf(struct tower_shape *s, const struct gguf *g, struct tr
 int tower_shape_from_config(struct tower_shape *s, const json_t *config, struct trit_error *err);
 int tower_shape_check(const struct tower_shape *s, const struct hparams *hp,
                       struct trit_error *err);
+/* Takes from the mmproj file each pixel limit that the plan lacks. */
+void tower_limits_from_gguf(struct tower_plan *plan);
 /* The folder's pixel limits, means and deviations, if it has them. */
 int tower_read_preprocessor(struct tower_plan *plan, const char *folder, struct trit_error *err);
 

@@ -6,7 +6,7 @@
 
 #include "model/vision/vision_plan.h"
 
-enum { DEFAULT_ROPE_BASE = 10000, MAX_TOWER_HEADS = 256, MAX_TOWER_WIDTH = 1 << 16 };
+enum { MAX_TOWER_HEADS = 256, MAX_TOWER_WIDTH = 1 << 16 };
 
 static void refuse(struct reading *r, const char *what)
 {
@@ -75,7 +75,8 @@ int tower_shape_from_gguf(struct tower_shape *s, const struct gguf *g, struct tr
     s->output = gguf_count(&r, g, "projection_dim");
     s->eps = (float)reading_positive(&r, "attention.layer_norm_epsilon",
                                      element(g, "attention.layer_norm_epsilon", 0, 1e-6));
-    s->rope_base = DEFAULT_ROPE_BASE;
+    s->rope_base =
+        reading_positive(&r, "rope.freq_base", element(g, "rope.freq_base", 0, TOWER_ROPE_BASE));
     for (size_t c = 0; c < 3; c++)
         set_channel(s, &r, c, element(g, "image_mean", c, 0.5), element(g, "image_std", c, 0.5));
     require_patches(&r, element(g, "patch_size", 0, PATCH), element(g, "spatial_merge_size", 0, 2),
@@ -114,7 +115,7 @@ int tower_shape_from_config(struct tower_shape *s, const json_t *config, struct 
     s->eps = 1e-6f;
     s->rope_base = reading_positive(
         &r, "rope_theta",
-        member(json_object_get(v, "rope_parameters"), "rope_theta", DEFAULT_ROPE_BASE));
+        member(json_object_get(v, "rope_parameters"), "rope_theta", TOWER_ROPE_BASE));
     require_patches(&r, member(v, "patch_size", PATCH), member(v, "spatial_merge_size", 2),
                     member(v, "temporal_patch_size", FRAMES));
     if (json_array_size(json_object_get(v, "deepstack_visual_indexes")))
@@ -146,11 +147,23 @@ int tower_shape_check(const struct tower_shape *s, const struct hparams *hp, str
     return 0;
 }
 
-/* An area, under its old name or its misleading new one. */
+static size_t pixel_count(double pixels)
+{
+    return pixels >= 1 ? (size_t)fmin(pixels, VISION_MAX_TOKENS * VISION_UNIT * VISION_UNIT) : 0;
+}
+
+void tower_limits_from_gguf(struct tower_plan *plan)
+{
+    if (!plan->min_pixels)
+        plan->min_pixels = pixel_count(element(&plan->gguf, "image_min_pixels", 0, 0));
+    if (!plan->max_pixels)
+        plan->max_pixels = pixel_count(element(&plan->gguf, "image_max_pixels", 0, 0));
+}
+
+/* Reads an area, under its old name or its misleading new one. */
 static size_t pixel_limit(const json_t *settings, const char *old, const char *edge)
 {
-    const double pixels = member(settings, old, member(json_object_get(settings, "size"), edge, 0));
-    return pixels >= 1 ? (size_t)fmin(pixels, VISION_MAX_TOKENS * VISION_UNIT * VISION_UNIT) : 0;
+    return pixel_count(member(settings, old, member(json_object_get(settings, "size"), edge, 0)));
 }
 
 static int read_optional(json_t **out, const char *folder, const char *name, struct trit_error *err)

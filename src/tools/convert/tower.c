@@ -69,8 +69,9 @@ static void put_colours(struct gguf_writer *w, const char *key, const float valu
         gguf_add_number(w, GGUF_F32, values[i]);
 }
 
-static void put_shape(struct gguf_writer *w, const struct tower_shape *s)
+static void put_shape(struct gguf_writer *w, const struct tower_plan *plan)
 {
+    const struct tower_shape *s = &plan->shape;
     gguf_put_string(w, "general.architecture", span_of("clip"));
     gguf_put_string(w, "clip.projector_type", span_of("qwen3vl_merger"));
     gguf_put_number(w, "clip.has_vision_encoder", GGUF_BOOL, true);
@@ -87,6 +88,12 @@ static void put_shape(struct gguf_writer *w, const struct tower_shape *s)
     gguf_put_count(w, "image_size", PATCH * s->grid);
     put_colours(w, "image_mean", s->mean);
     put_colours(w, "image_std", s->deviation);
+    if (plan->min_pixels)
+        gguf_put_count(w, "image_min_pixels", plan->min_pixels);
+    if (plan->max_pixels)
+        gguf_put_count(w, "image_max_pixels", plan->max_pixels);
+    if (s->rope_base != TOWER_ROPE_BASE)
+        gguf_put_number(w, "rope.freq_base", GGUF_F32, s->rope_base);
     w->prefix = NULL;
 }
 
@@ -96,7 +103,7 @@ void lay_out_tower(struct conversion *c)
     struct tower_plan *plan = NULL;
     if (tower_plan_new(&plan, c->checkpoint, NULL, false, NULL))
         return;
-    put_shape(&c->parts[CONVERT_TOWER].writer, &plan->shape);
+    put_shape(&c->parts[CONVERT_TOWER].writer, plan);
     add_patches(c, plan);
     for (size_t layer = 0; layer < plan->shape.layers; layer++)
         for (enum vision_part part = 0; part < PART_COUNT; part++)
