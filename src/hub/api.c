@@ -62,6 +62,16 @@ int api_main_commit(struct http *http, const char *repo, struct commit *out, str
     return rc;
 }
 
+/* The listing leaves out a path that is too long, and another model must not be taken for it. */
+static int check_length(const char *path, struct trit_error *err)
+{
+    const char *extension = path && strlen(path) >= REPO_PATH_LIMIT ? strrchr(path, '.') : NULL;
+    if (extension && (!strcasecmp(extension, ".gguf") || !strcasecmp(extension, ".safetensors")))
+        return fail(err, TRIT_E_UNSUPPORTED, "%.40s...: the path is longer than %d bytes", path,
+                    REPO_PATH_LIMIT - 1);
+    return 0;
+}
+
 static int add_page(struct listing *out, const json_t *page, struct trit_error *err)
 {
     int rc = 0;
@@ -69,7 +79,8 @@ static int add_page(struct listing *out, const json_t *page, struct trit_error *
         const json_t *entry = json_array_get(page, i), *size = json_object_get(entry, "size");
         const json_t *lfs = json_object_get(entry, "lfs");
         const char *type = string_of(entry, "type");
-        if ((!type || !strcmp(type, "file")) && json_is_integer(size) &&
+        rc = check_length(string_of(entry, "path"), err);
+        if (!rc && (!type || !strcmp(type, "file")) && json_is_integer(size) &&
             json_integer_value(size) >= 0)
             rc = listing_add(out, string_of(entry, "path"), (uint64_t)json_integer_value(size),
                              string_of(json_is_object(lfs) ? lfs : entry, "oid"), err);

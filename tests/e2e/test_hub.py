@@ -338,6 +338,7 @@ def test_an_interrupted_folder_is_never_complete(trit, hub, cache, arrived):
         ({"config.json": b"{}", "model.safetensors": b"w"}, "lacks tokenizer.json"),
         (SMALL | INDEX, "lacks model.safetensors-00001"),
         (SMALL | {"model.safetensors.index.json": b"{}"}, "names no shards"),
+        ({"a.gguf": b"x", "d/" * 509 + "b.gguf": b"y"}, "longer than 1023 bytes"),
         (SMALL | {"model.safetensors.index.json": b'{"weight_map": {"a": "../x"}}', "../x": b"x"}, "lacks ../x"),
         ({"../../x.gguf": b"x", "/x.gguf": b"x", "a//x.gguf": b"x", "a\\x.gguf": b"x", "a\n.gguf": b"x"}, "no GGUF"),
     ],
