@@ -23,10 +23,12 @@ PUPPETS = {
     "ponderer": ("qwen3.5", "Wait, let me check. ", "Six, then."),
 }
 # A read waits for the writes before it. They take a moment, and a test is quicker to reload than a person.
-WRITES_DONE = """() => new Promise((resolve) => {
-    indexedDB.open("trit").onsuccess = ({target: {result: db}}) =>
-        db.transaction("chats").objectStore("chats").count().onsuccess = () => resolve(db.close());
-})"""
+WRITES_DONE = """async () => Promise.all((await indexedDB.databases()).map(({name}) => new Promise((resolve) => {
+    indexedDB.open(name).onsuccess = ({target: {result: db}}) => {
+        const [store] = db.objectStoreNames;
+        db.transaction(store).objectStore(store).count().onsuccess = () => resolve(db.close());
+    };
+})))"""
 
 
 def expect(subject):

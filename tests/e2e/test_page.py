@@ -144,6 +144,21 @@ GIVE_FILE = """([event, name, bytes]) => {
 }"""
 
 
+def test_unsent_attachments_survive_a_reload(tab):
+    unsent = tab.page.locator("#attached .attachment")
+    tab.attach("kept.txt", b"plums")
+    tab.attach("gone.txt", b"pears")
+    tab.click("Remove gone.txt")
+    expect(unsent).to_have_count(1)
+    tab.reload()
+    expect(unsent).to_contain_text("kept.txt")
+    tab.say("Look")
+    assert tab.sent[0]["messages"][0]["content"] == "File: kept.txt\n```\nplums\n```\n\nLook"
+    tab.page.evaluate("location.hash = ''")
+    tab.reload().say("Again")
+    assert tab.sent[1]["messages"] == [{"role": "user", "content": "Again"}]
+
+
 @slow
 def test_images_by_button_paste_and_drop(browse, serve, fixtures):
     server = serve(fixtures / "vision" / "hf", "-n", 4, "-c", 4096)
@@ -273,6 +288,22 @@ def test_a_tool_runs_only_once_it_is_allowed(tab, mcp):
     asked, answered = tab.sent[1]["messages"][1:]
     assert answered == {"role": "tool", "tool_call_id": asked["tool_calls"][0]["id"], "content": "<b>12</b> degrees"}
     expect(tab.page.get_by_label("Result")).to_have_text("<b>12</b> degrees")
+
+
+def test_a_tools_image_is_passed_on_or_told_of(tab, mcp, peer):
+    data = base64.b64encode(png(64, 64)).decode()
+    mcp.result = {
+        "content": [{"type": "text", "text": "A map"}, {"type": "image", "mimeType": "image/png", "data": data}]
+    }
+    ask_for_the_weather(tab, mcp)
+    tab.click("Allow")
+    expect(tab.texts.last).to_have_text("Now I know.")
+    image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+    assert tab.sent[1]["messages"][-1]["content"] == [{"type": "text", "text": "A map"}, image]
+    expect(tab.notice).to_contain_text("image")  # This model has no tower.
+    expect(tab.page.locator(".call img")).to_have_count(1)
+    tab.reload().pick("oracle").say("And?")
+    assert tab.sent[2]["messages"][2]["content"] == "A map\n[An image of this result cannot be shown.]"
 
 
 @slow

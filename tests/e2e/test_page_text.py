@@ -1,8 +1,11 @@
 """What the chat page makes of a model's text: Markdown, code and its preview, hostile text, and a great deal
 of it."""
 
+import contextlib
 import json
 import re
+import select
+import socket
 import threading
 
 import pytest
@@ -180,6 +183,31 @@ def test_the_preview_runs_and_reaches_nothing(tab, site, peer, outsider):
     tab.click("Close")
     expect(tab.page.locator("iframe")).to_have_count(0)
     assert not outsider.requests and not re.search("/slots|/v1/", "\n".join(site.log[mark:]))
+
+
+CALLER = """<!doctype html><pre></pre><button>Call</button><script>
+  document.querySelector("pre").textContent = typeof RTCPeerConnection;
+  onclick = () => (document.body.appendChild(document.createElement("iframe")).srcdoc = `<script>
+    const call = new RTCPeerConnection({iceServers: [{urls: "stun:127.0.0.1:%d"}]});
+    call.createDataChannel("");
+    call.setLocalDescription();
+  <\\/script>`);
+</script>"""
+
+
+def test_the_preview_makes_no_webrtc_call_even_from_a_frame(tab, peer):
+    from playwright.sync_api import Error
+
+    with socket.socket(type=socket.SOCK_DGRAM) as stun:
+        stun.bind(("127.0.0.1", 0))
+        peer.script = [f"```html\n{CALLER % stun.getsockname()[1]}\n```"]
+        tab.pick("oracle").say("An app")
+        tab.click("Preview")
+        app = tab.page.frame_locator("iframe").frame_locator("iframe")
+        expect(app.locator("pre")).to_have_text("undefined")
+        with contextlib.suppress(Error):  # Chromium may end the process of a frame that tries.
+            app.get_by_role("button").click()
+        assert not select.select([stun], [], [], 2)[0]
 
 
 # A long reply

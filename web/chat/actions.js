@@ -211,7 +211,9 @@ async function runTool(wanted) {
   const deadline = setTimeout(() => control.abort(), TOOL_MS);
   calling.set(wanted, control);
   try {
-    return { state: "done", result: await callTool(wanted, control.signal) };
+    const { failed, text, images } = await callTool(wanted, control.signal);
+    const result = failed ? `The call failed: ${text}` : text;
+    return { state: failed ? "failed" : "done", result, ...(images.length && { images }) };
   } catch (error) {
     return { state: "failed", result: `The call failed: ${messageOf(error)}` };
   } finally {

@@ -76,7 +76,8 @@ function readAttachment(file) {
 function readCall(call) {
   const [id, name, args, result] = ["id", "name", "arguments", "result"].map((field) => text(call, field));
   const state = oneOf(call.state, /** @type {const} */ (["denied", "done", "failed"]));
-  return { id, name, arguments: args, result, state, server: "" };
+  const images = list(call, "images").map((image) => readAttachment({ ...image, kind: "image" }));
+  return { id, name, arguments: args, result, state, server: "", ...(images.length && { images }) };
 }
 
 /**

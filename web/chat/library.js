@@ -6,6 +6,7 @@ import { remember, settings } from "../settings.js";
 import { Conversation } from "./conversation.js";
 import * as database from "./database.js";
 import { newChat } from "./records.js";
+import { rememberAttachments } from "./unsent.js";
 
 /**
  * @typedef {import("./records.js").Chat} Chat
@@ -131,7 +132,10 @@ export async function addAll(conversations) {
 export function forget(id) {
   const conversation = loaded.get(id);
   if (conversation) conversation.deleted = true;
-  if (chats.has(id)) remember(draftName(id), "");
+  if (chats.has(id)) {
+    remember(draftName(id), "");
+    rememberAttachments(draftName(id), []);
+  }
   chats.delete(id);
   loaded.delete(id);
   emit("chats");

@@ -20,6 +20,7 @@
  * @property {string} server  the URL of the MCP server that offered the tool
  * @property {"asked" | "running" | "done" | "failed" | "denied"} state
  * @property {string} result
+ * @property {Attachment[]} [images]  those of the result
  *
  * @typedef {object} Stats
  * @property {number} [tokens]

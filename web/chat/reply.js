@@ -96,6 +96,8 @@ export class Reply {
     const { signal } = (this.#connection = new AbortController());
     if (stream.offset) return call("replies", { query: { resume: stream.id, from: String(stream.offset) }, signal });
     const body = requestFor(this.conversation, this.message);
+    if (peer && this.conversation.messages.get(this.message.parent)?.calls.some(({ images }) => images))
+      emit("notice", "A peer's model is not shown a tool's images.");
     const query = { resume: stream.id, ...(peer && { peer }) };
     return call(peer ? "peers/chat/completions" : "chat/completions", { query, body, signal });
   }
@@ -133,7 +135,10 @@ export class Reply {
     const { message } = this;
     const choice = chunk.choices?.[0];
     if (chunk.error) message.error = describe(chunk.error);
-    if (chunk.notices?.some?.((/** @type {any} */ one) => one?.type === "thought_cut")) message.stats.thoughtCut = 1;
+    for (const notice of Array.isArray(chunk.notices) ? chunk.notices : []) {
+      if (notice?.type === "thought_cut") message.stats.thoughtCut = 1;
+      else if (typeof notice?.message === "string") emit("notice", notice.message);
+    }
     if (choice?.finish_reason) message.stream.finish = String(choice.finish_reason);
     message.stream.completion ||= String(chunk.id ?? "");
     this.prefill = chunk.prompt_progress ?? this.prefill;

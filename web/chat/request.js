@@ -19,6 +19,22 @@ function quote({ name, data }) {
   return `File: ${name}\n${fence}\n${data}${data.endsWith("\n") ? "" : "\n"}${fence}`;
 }
 
+/** @param {import("./records.js").Attachment} image */
+function imagePart({ data }) {
+  return { type: "image_url", image_url: { url: data } };
+}
+
+/**
+ * Other servers may refuse an image in a tool's result, so a peer's model only hears of it.
+ * @param {import("./records.js").Call} call
+ * @param {boolean} toPeer
+ */
+function resultContent({ result, images = [] }, toPeer) {
+  if (!images.length) return result;
+  if (toPeer) return `${result}\n[An image of this result cannot be shown.]`.trimStart();
+  return [...(result ? [{ type: "text", text: result }] : []), ...images.map(imagePart)];
+}
+
 /**
  * @param {Message} message
  * @returns {object[]}
@@ -26,16 +42,17 @@ function quote({ name, data }) {
 function userTurns({ content, attachments }) {
   const text = [...attachments.filter(({ kind }) => kind === "text").map(quote), content].filter(Boolean).join("\n\n");
   const images = attachments.filter(({ kind }) => kind === "image");
-  const parts = images.map(({ data }) => ({ type: "image_url", image_url: { url: data } }));
+  const parts = images.map(imagePart);
   return [{ role: "user", content: images.length ? [...parts, { type: "text", text }] : text }];
 }
 
 /**
  * @param {Message} message
  * @param {boolean} extended
+ * @param {boolean} toPeer
  * @returns {object[]}
  */
-function assistantTurns({ content, reasoning, calls }, extended) {
+function assistantTurns({ content, reasoning, calls }, extended, toPeer) {
   if (!content && !calls.length) return [];
   const turn = {
     role: "assistant",
@@ -49,7 +66,8 @@ function assistantTurns({ content, reasoning, calls }, extended) {
         }))
       : undefined,
   };
-  return [turn, ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: call.result }))];
+  const results = calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: resultContent(call, toPeer) }));
+  return [turn, ...results];
 }
 
 /**
@@ -78,7 +96,7 @@ export function requestFor(conversation, reply) {
   const extended = !reply.peer || Boolean(findModel(reply)?.extended);
   const turns = conversation
     .path(reply.id)
-    .flatMap((m) => (m.role === "user" ? userTurns(m) : assistantTurns(m, extended)));
+    .flatMap((m) => (m.role === "user" ? userTurns(m) : assistantTurns(m, extended, Boolean(reply.peer))));
   const sampling = Object.entries(settings.sampling).filter(([name]) => extended || STANDARD.includes(name));
   return {
     model: reply.model || undefined,

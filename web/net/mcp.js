@@ -1,5 +1,6 @@
 // A client for the tools of MCP servers, over streamable HTTP.
 
+import { readAttachment } from "../chat/attachments.js";
 import { emit, messageOf } from "../events.js";
 import { settings } from "../settings.js";
 import { EventReader } from "./sse.js";
@@ -177,7 +178,23 @@ export function offeredTools() {
 }
 
 /**
- * The result as text for the model. Throws if the tool fails.
+ * Reads a part of a result that is an image, and gives null for any other or an unreadable one.
+ * @param {any} part
+ */
+async function imageOf(part) {
+  const { mimeType: type, data = part.resource?.blob } = part.resource ?? part;
+  if (!type?.startsWith?.("image/") || !data) return null;
+  try {
+    const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
+    const attachment = await readAttachment(new File([bytes], "The tool's image", { type }));
+    return attachment.kind === "image" ? attachment : null;
+  } catch {
+    return null;
+  }
+}
+
+/**
+ * The result's text and images, for the model. Throws if there is no result.
  * @param {import("../chat/records.js").Call} call
  * @param {AbortSignal} signal
  */
@@ -188,7 +205,11 @@ export async function callTool(call, signal) {
   const params = { name: found.tool.name, arguments: JSON.parse(call.arguments || "{}") };
   const result = await found.connection.request("tools/call", params, signal);
   const textOf = (/** @type {any} */ part) => part.text ?? part.resource?.text ?? part.uri ?? `[${part.type} left out]`;
-  const text = result.content?.map(textOf).join("\n") || JSON.stringify(result.structuredContent ?? "");
-  if (result.isError) throw new Error(text);
-  return text;
+  const parts = result.content ?? [];
+  const read = await Promise.all(parts.map(imageOf));
+  const images = read.filter(Boolean);
+  const lines = parts.filter((/** @type {any} */ _, /** @type {number} */ i) => !read[i]).map(textOf);
+  const { structuredContent } = result;
+  const text = lines.join("\n") || (images.length && !structuredContent ? "" : JSON.stringify(structuredContent ?? ""));
+  return { failed: Boolean(result.isError), text, images };
 }

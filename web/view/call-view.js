@@ -2,6 +2,7 @@
 
 import { decide, isAwaited } from "../chat/actions.js";
 import { isOpen } from "../chat/records.js";
+import { attachmentView } from "./attachment.js";
 import { $, button, h } from "./dom.js";
 import { icon } from "./icons.js";
 
@@ -47,6 +48,7 @@ export function callView(message, call) {
       writing ? call.arguments.slice(-2000) : indented(call.arguments),
     ),
     call.result && h("pre", { "aria-label": "Result", tabindex: "0" }, call.result),
+    call.images && h("div", { class: "attachments" }, ...call.images.map((image) => attachmentView(image))),
     !writing &&
       call.state === "asked" &&
       h(

@@ -3,6 +3,7 @@
 import { choose, isBusy, send, stop } from "../chat/actions.js";
 import { readAttachment } from "../chat/attachments.js";
 import { current, draftName } from "../chat/library.js";
+import { recallAttachments, rememberAttachments } from "../chat/unsent.js";
 import { emit, messageOf, on } from "../events.js";
 import { offeredTools } from "../net/mcp.js";
 import { findModel, traitsOf, usableTargets } from "../net/models.js";
@@ -34,6 +35,23 @@ const draft = () => draftName(current.chat.id);
 const attached = () => unsent.get(draft()) ?? [];
 const isEmpty = () => !prompt.value.trim() && !attached().length;
 
+/**
+ * @param {string} name
+ * @param {Attachment[]} attachments
+ */
+function keep(name, attachments) {
+  unsent.set(name, attachments);
+  rememberAttachments(name, attachments);
+}
+
+function restoreAttachments() {
+  const name = draft();
+  reading = reading.then(async () => {
+    if (!unsent.has(name)) unsent.set(name, await recallAttachments(name));
+    showDraft();
+  });
+}
+
 function showButtons() {
   const busy = isBusy(current);
   if (document.activeElement === $(busy ? "send" : "stop")) prompt.focus();
@@ -44,7 +62,7 @@ function showButtons() {
 
 function showDraft() {
   const remove = (/** @type {Attachment} */ gone) => () => {
-    unsent.set(
+    keep(
       draft(),
       attached().filter((attachment) => attachment !== gone),
     );
@@ -93,7 +111,7 @@ function attach(files) {
         if ((unsent.get(name)?.length ?? 0) >= MAX_ATTACHMENTS)
           throw new Error(`a message takes ${MAX_ATTACHMENTS} files`);
         const attachment = await readAttachment(file);
-        unsent.set(name, [...(unsent.get(name) ?? []), attachment]);
+        keep(name, [...(unsent.get(name) ?? []), attachment]);
         showDraft();
       } catch (error) {
         emit("notice", `${file.name} was not attached: ${messageOf(error)}.`);
@@ -121,7 +139,7 @@ async function submit(event) {
   clearNotice();
   send(text, attachments);
   prompt.value = "";
-  unsent.delete(name);
+  keep(name, []);
   remember(name, "");
   showDraft();
   followEnd();
@@ -172,6 +190,7 @@ export function startComposer() {
   on("opened", () => {
     prompt.value = recall(draft()) ?? "";
     showDraft();
+    restoreAttachments();
     showEffort();
     if (!hasTouchKeyboard()) prompt.focus();
   });

@@ -56,6 +56,8 @@ static int send_asset(struct channel *c, const char *name, struct trit_error *er
     if (!asset)
         return fail(err, TRIT_E_NOT_FOUND, "the chat page has no such file");
     channel_add_header(c, "Content-Security-Policy", policy_of(name));
+    if (policy_of(name) == PREVIEW_POLICY) /* The policy does not govern WebRTC. */
+        channel_add_header(c, "Connection-Allowlist", "(); webrtc=block");
     channel_add_header(c, "X-Content-Type-Options", "nosniff");
     channel_add_header(c, "X-DNS-Prefetch-Control", "off");
     channel_add_header(c, "Referrer-Policy", "same-origin");
