@@ -33,6 +33,7 @@ enum option_group {
     TAKES_VALIDATE = 1 << 12,
     TAKES_CONVERT = 1 << 13,
     TAKES_PERPLEXITY = 1 << 14,
+    TAKES_ALL_OF_SERVE = TAKES_SERVE | TAKES_ADDRESS | TAKES_CONTEXT | TAKES_ENGINE,
 };
 
 struct options;

@@ -29,6 +29,7 @@ static json_t *option_json(const struct option_spec *spec, const struct options 
     case OPTION_FLAG:
         return *(const bool *)field ? json_true() : json_null();
     case OPTION_TEXT:
+    case OPTION_INPUT:
         return *(char *const *)field ? json_c_string(*(char *const *)field) : json_null();
     case OPTION_SIZE:
         return *(const size_t *)field ? json_size(*(const size_t *)field) : json_null();

@@ -34,6 +34,21 @@ static int prepare_and_run(struct launch_options o, int *status, struct trit_err
     return rc;
 }
 
+/* Looks for the agent, and has `serve` check the rest. Nothing is started. */
+static int validate(const struct launch_options *launch, struct options o)
+{
+    struct trit_error err;
+    char *program = NULL;
+    o.model = launch->server.model;
+    o.serve.port = (struct number){.given = true, .value = 0};
+    o.serve.no_api_key = true;
+    int rc = launch_find_program(&program, launch->agent, &err);
+    if (!rc && !o.model)
+        rc = launch_choose_model(&o.model, &err);
+    free(program);
+    return rc ? cli_exit(rc, &err) : command_serve.main(&o);
+}
+
 static int launch_main(const struct options *o)
 {
     const char **words = o->arguments.items;
@@ -50,6 +65,8 @@ static int launch_main(const struct options *o)
         return cli_usage(o->command, "%.64s: the agent must be " AGENT_NAMES, words[0]);
     if (own > most)
         return cli_usage(o->command, "%.64s: put -- before the agent's own arguments", words[most]);
+    if (o->validate.only)
+        return validate(&options, *o);
 
     struct trit_error err;
     int status = 0;

@@ -8,6 +8,7 @@
 #define FIELD(name) offsetof(struct options, name)
 #define FLAG(name) OPTION_FLAG, FIELD(name), 0, 0
 #define TEXT(name) OPTION_TEXT, FIELD(name), 0, 0
+#define INPUT(name) OPTION_INPUT, FIELD(name), 0, 0
 #define TEXTS(name) OPTION_TEXTS, FIELD(name), 0, 0
 #define CHOICE(name) OPTION_CHOICE, FIELD(name), 0, 0
 #define SIZE(name, min, max) OPTION_SIZE, FIELD(name), min, max
@@ -34,7 +35,7 @@ enum {
 };
 
 const struct option_spec option_table[] = {
-    {"-m, --model, -hf", "MODEL", TAKES_MODEL | TAKES_SERVE | TAKES_EVAL, TEXT(model),
+    {"-m, --model, -hf", "MODEL", TAKES_MODEL | TAKES_SERVE | TAKES_EVAL, INPUT(model),
      "A catalog name, a Hugging Face repository (owner/name[:TYPE]), a .gguf file or a "
      "safetensors folder; may also be the first argument"},
 
@@ -45,7 +46,7 @@ const struct option_spec option_table[] = {
      "The port (default 8080); 0 takes any that is free"},
     {"--api-key", "KEY,...", TAKES_ADDRESS, TEXTS(serve.api_keys),
      "Require one of these keys; repeatable (default $TRIT_API_KEY)"},
-    {"--admin-key", "KEY", TAKES_ADDRESS, TEXT(serve.admin_key),
+    {"--admin-key", "KEY", TAKES_ADDRESS, INPUT(serve.admin_key),
      "The one key that may stop the server and unload models (default $TRIT_ADMIN_KEY)"},
     {"--no-api-key", NULL, TAKES_ADDRESS, FLAG(serve.no_api_key),
      "Let anyone who can reach --host use the server"},
@@ -55,10 +56,10 @@ const struct option_spec option_table[] = {
      "Answer to this host name, besides addresses and localhost; * is any; repeatable"},
     {"--allow-image-host", "NAME", TAKES_SERVE, TEXTS(serve.image_hosts),
      "Fetch the images that requests link to on this host; * is any; repeatable"},
-    {"--media-path", "DIR", TAKES_SERVE, TEXT(serve.media_path),
+    {"--media-path", "DIR", TAKES_SERVE, INPUT(serve.media_path),
      "Let requests name images in this folder, as file://NAME"},
     {"-a, --alias", "NAME", TAKES_SERVE, TEXT(serve.alias), "The name that clients see for MODEL"},
-    {"--models-root, --models-dir", "DIR", TAKES_SERVE, TEXT(serve.models_root),
+    {"--models-root, --models-dir", "DIR", TAKES_SERVE, INPUT(serve.models_root),
      "Also serve the models in this folder, each loaded when it is first named"},
     {"--models-max", "N", TAKES_SERVE, SIZE(serve.max_models, 1, 1024),
      "Most models in memory at once (default 4)"},
@@ -79,9 +80,9 @@ const struct option_spec option_table[] = {
     {"--no-warmup", NULL, TAKES_SERVE, FLAG(serve.no_warmup),
      "Do not run a token through a model on loading it"},
     {SUPERVISED_OPTION, NULL, TAKES_ADDRESS, FLAG(serve.supervised), NULL},
-    {"--validate", NULL, TAKES_ADDRESS, FLAG(validate.only),
+    {"--validate", NULL, TAKES_SERVE, FLAG(validate.only),
      "Check the options, the address and MODEL, then exit without serving"},
-    {"--chat-template-kwargs", "JSON", TAKES_SERVE, TEXT(serve.template_kwargs),
+    {"--chat-template-kwargs", "JSON", TAKES_SERVE, INPUT(serve.template_kwargs),
      "An object of further variables for the template"},
     {"--reasoning-format", REASONING_FORMATS, TAKES_SERVE, CHOICE(serve.reasoning_format),
      "none leaves thinking in the answer, within its tags; the others return it apart"},
@@ -92,12 +93,12 @@ const struct option_spec option_table[] = {
     {"--webui-config-file", "FILE", TAKES_SERVE, IGNORED},
     {"-fa, --flash-attn", "on|off|auto|1|0", TAKES_SERVE, IGNORED},
 
-    {"-p, --prompt", "TEXT", TAKES_RUN, TEXT(prompt), "The prompt"},
+    {"-p, --prompt", "TEXT", TAKES_RUN, INPUT(prompt), "The prompt"},
     {"-f, --file", "FILE", TAKES_RUN, TEXTS(prompt_files),
      "Add a file to the prompt; - is standard input; repeatable"},
-    {"-sys, --system, --system-prompt", "TEXT", TAKES_RUN, TEXT(system), "The system message"},
+    {"-sys, --system, --system-prompt", "TEXT", TAKES_RUN, INPUT(system), "The system message"},
     {"--raw", NULL, TAKES_RUN, FLAG(raw), "Continue the prompt as it is, with no chat template"},
-    {"--chat-template-file", "FILE", REPLIES | TAKES_EVAL, TEXT(template_file),
+    {"--chat-template-file", "FILE", REPLIES | TAKES_EVAL, INPUT(template_file),
      "A Jinja template to use in place of the model's"},
     {"--think, --reasoning", THINK_WORDS, REPLIES, CHOICE(think),
      "Thinking, cut at 512 tokens for low and 2048 for medium (default auto: as the model's "
@@ -112,14 +113,14 @@ const struct option_spec option_table[] = {
     {"--dry-sequence-breaker", "TEXT", REPLIES, TEXTS(dry_breakers),
      "Text that ends a repetition, in place of newline, colon, quote and star; repeatable, or "
      "none"},
-    {"--grammar", "GBNF", TAKES_RUN, TEXT(grammar), "Hold each answer to this grammar"},
-    {"--grammar-file", "FILE", TAKES_RUN, TEXT(grammar_file), "The same, from a file"},
+    {"--grammar", "GBNF", TAKES_RUN, INPUT(grammar), "Hold each answer to this grammar"},
+    {"--grammar-file", "FILE", TAKES_RUN, INPUT(grammar_file), "The same, from a file"},
     {"-l, --logit-bias", "ID(+|-)X", TAKES_RUN, TEXTS(logit_bias),
      "Add to a token's logit, as in 15043+1.5 or 15043-inf; repeatable"},
     {"-s, --seed", "N", REPLIES, INTEGER(sampling.seed, -1, MAX_SEED),
      "The sampler's seed (default -1: a random one)"},
     {"--image", "FILE", TAKES_RUN | TAKES_LOGITS, TEXTS(images),
-     "A JPEG, PNG, WebP or GIF file to show the model; repeatable"},
+     "A JPEG, PNG, WebP, GIF or HEIC file to show the model; repeatable"},
 
     {"--tokens", "ID,...", TAKES_LOGITS, SIZES(tokens, 0, MAX_TOKENS), "The input; repeatable"},
     {"-o, --out", "FILE", TAKES_LOGITS, TEXT(out), "Where the logits go; - is standard output"},
@@ -128,7 +129,7 @@ const struct option_spec option_table[] = {
      "Also fetch the vision tower, which otherwise comes with the first image"},
     {"--drafter", NULL, TAKES_PULL, FLAG(pull.drafter), "Also fetch the model's drafter"},
 
-    {"--sha256", "DIGEST", TAKES_VALIDATE, TEXT(validate.sha256),
+    {"--sha256", "DIGEST", TAKES_VALIDATE, INPUT(validate.sha256),
      "What the file's SHA-256 must be (default: the hub's or the catalog's)"},
 
     {"--type", "TYPE", TAKES_CONVERT, TEXT(convert.type),
@@ -138,12 +139,12 @@ const struct option_spec option_table[] = {
     {"--lossy", NULL, TAKES_CONVERT, FLAG(convert.lossy),
      "Round what the type cannot hold, and leave out what the file has no place for"},
 
-    {"-f, --file", "FILE", TAKES_PERPLEXITY, TEXT(prompt_file), "The text; - is standard input"},
+    {"-f, --file", "FILE", TAKES_PERPLEXITY, INPUT(prompt_file), "The text; - is standard input"},
     {"--chunks", "N", TAKES_PERPLEXITY, SIZE(perplexity.chunks, 1, MAX_TOKENS),
      "Score only the first N windows of the text"},
     {"--compare", NULL, TAKES_PERPLEXITY, FLAG(perplexity.compare),
      "Measure the divergence from a base: by default MODEL with an f16 cache"},
-    {"--base", "MODEL", TAKES_PERPLEXITY, TEXT(perplexity.base),
+    {"--base", "MODEL", TAKES_PERPLEXITY, INPUT(perplexity.base),
      "Compare with this model, which must have the same vocabulary"},
     {"--base-ctk", KV_TYPES, TAKES_PERPLEXITY, CHOICE(perplexity.base_key_type),
      "The type of the base's K cache (default f16)"},
@@ -169,7 +170,7 @@ const struct option_spec option_table[] = {
     {"--spec", SPECULATIONS, TAKES_BENCH, SWITCH(bench.spec),
      "Alone or with a drafter's name: instead, compare speculation off and on after prompts of "
      "256 to 16384 tokens, or of -p"},
-    {"-f, --file", "FILE", TAKES_BENCH, TEXT(prompt_file),
+    {"-f, --file", "FILE", TAKES_BENCH, INPUT(prompt_file),
      "For --spec, the prompt as the model takes it; -p keeps its end"},
     {"--profile", NULL, TAKES_BENCH, FLAG(bench.profile), "Also show the time by operation"},
     {"-t, --threads", "N,...", TAKES_BENCH, SIZES(bench.threads, 0, MAX_THREADS),
@@ -177,7 +178,7 @@ const struct option_spec option_table[] = {
     {"-b, --batch-size", "N,...", TAKES_BENCH, SIZES(bench.batch, 1, MAX_TOKENS),
      "Most tokens in one forward pass"},
 
-    {"--url", "URL", TAKES_EVAL, TEXT(eval.url),
+    {"--url", "URL", TAKES_EVAL, INPUT(eval.url),
      "An OpenAI-compatible server, such as http://127.0.0.1:8080/v1; MODEL is then its name for "
      "the model (default: the first that it lists)"},
     {"--api-key", "KEY", TAKES_EVAL, TEXT(eval.api_key), "That server's key"},
@@ -193,11 +194,11 @@ const struct option_spec option_table[] = {
      "Most tokens in a reply (default: the suite's, or 4096)"},
     {"--think, --reasoning", THINK_WORDS, TAKES_EVAL, CHOICE(eval.think),
      "Thinking (default auto: as the server has it)"},
-    {"--request", "JSON", TAKES_EVAL, TEXT(eval.request),
+    {"--request", "JSON", TAKES_EVAL, INPUT(eval.request),
      "Fields for every request, such as {\"temperature\":0.7}; null removes one"},
     {"-to, --timeout", "SECONDS", TAKES_EVAL, REAL(eval.timeout, 0.1, 86400),
      "How long a request may take (default 3600)"},
-    {"--problems", "FILE", TAKES_EVAL, TEXT(eval.problems),
+    {"--problems", "FILE", TAKES_EVAL, INPUT(eval.problems),
      "humaneval: the published HumanEval or HumanEval+ file, gzipped or not"},
     {"--lengths", "N,...", TAKES_EVAL, SIZES(eval.lengths, 256, 1 << 20),
      "needle: tokens in the prompt (default 1024,4096,16384)"},
@@ -218,7 +219,7 @@ const struct option_spec option_table[] = {
      "The type of the K cache (default f16)"},
     {"-ctv, --cache-type-v", KV_TYPES, TAKES_CONTEXT, CHOICE(value_type),
      "The type of the V cache (default f16)"},
-    {"--kv-mean-center", "FILE", COMPUTES, TEXT(key_bias),
+    {"--kv-mean-center", "FILE", COMPUTES, INPUT(key_bias),
      "PrismML's file of key means, for -ctk q4_0 (default: trit measures them)"},
     {"--device", "auto|cpu|" GPU_NAMES, COMPUTES, TEXT(device),
      "Where to compute; auto takes a GPU that passes a self-check, else the CPU"},
@@ -230,9 +231,9 @@ const struct option_spec option_table[] = {
      "Most drafts to check in one pass (default and limit 15)"},
     {"--spec-draft-n-min, --draft-min", "N", COMPUTES, SIZE(drafts_min, 0, MAX_TOKENS),
      "Check this many whenever there are some, even if that is slower (default 0)"},
-    {"-md, --model-draft", "FILE", COMPUTES, TEXT(drafter),
+    {"-md, --model-draft", "FILE", COMPUTES, INPUT(drafter),
      "A DSpark or DFlash drafter (default: the one beside the model)"},
-    {"--mmproj", "FILE", COMPUTES, TEXT(mmproj),
+    {"--mmproj", "FILE", COMPUTES, INPUT(mmproj),
      "The vision tower (default: the one beside the model)"},
     {"--no-mmproj", NULL, COMPUTES, FLAG(no_mmproj), "Take no images"},
     {"--image-max-tokens", "N", TAKES_ENGINE, SIZE(image_max_tokens, 1, 16384),

@@ -7,7 +7,8 @@
 /* What an option takes, and the type of the field of struct options that gets it. */
 enum option_kind {
     OPTION_FLAG,    /* nothing; bool */
-    OPTION_TEXT,    /* any word; const char * */
+    OPTION_TEXT,    /* any word, of which the last counts; const char * */
+    OPTION_INPUT,   /* any word, but not two that differ, as one would be lost; const char * */
     OPTION_TEXTS,   /* any word, and may be repeated; struct texts */
     OPTION_SIZE,    /* a whole number; size_t */
     OPTION_SIZES,   /* whole numbers between commas, and may be repeated; struct counts */

@@ -57,6 +57,14 @@ static int add_text(struct texts *list, const char *text, struct trit_error *err
     return 0;
 }
 
+static int set_input(const char **field, const char *text, struct trit_error *err)
+{
+    if (*field && strcmp(*field, text) != 0)
+        return fail(err, TRIT_E_ARGUMENT, "was given twice, and only one can be used");
+    *field = text;
+    return 0;
+}
+
 static int add_sizes(struct counts *list, const struct option_spec *spec, const char *text,
                      struct trit_error *err)
 {
@@ -112,6 +120,8 @@ static int set_value(struct options *o, const struct option_spec *spec, const ch
     case OPTION_TEXT:
         *(const char **)field = text;
         return 0;
+    case OPTION_INPUT:
+        return set_input(field, text, err);
     case OPTION_TEXTS:
         return add_text(field, text, err);
     case OPTION_SIZES:
@@ -162,7 +172,7 @@ static int take_option(struct options *o, char ***words, struct trit_error *err)
         rc = fail(err, TRIT_E_ARGUMENT, "needs a value, %s", spec->value);
     else
         rc = set_value(o, spec, value ? value : *++*words, err);
-    for (; !rc && option_applies(spec, &command_serve) && first <= *words; first++)
+    for (; !rc && (spec->groups & TAKES_ALL_OF_SERVE) && first <= *words; first++)
         rc = add_text(&o->for_server, *first, err);
     if (rc) {
         char subject[64];

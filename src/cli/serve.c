@@ -215,6 +215,6 @@ const struct command command_serve = {
     .details = "A request may also name any downloaded model, or one under --models-root. The\n"
                "options for thinking and sampling are defaults, which a request can override.\n"
                "Ctrl-C, SIGTERM, SIGHUP or POST /shutdown stops it once its replies are out.\n",
-    .groups = TAKES_SERVE | TAKES_ADDRESS | TAKES_CONTEXT | TAKES_ENGINE,
+    .groups = TAKES_ALL_OF_SERVE,
     .main = serve_main,
 };

@@ -117,6 +117,12 @@ def test_opencode(launch):
     assert (provider["npm"], provider["options"]["baseURL"]) == ("@ai-sdk/openai-compatible", seen["url"] + "/v1")
     assert provider["models"][id]["limit"] == {"context": 8192, "output": 2048}
     assert provider["models"][id]["attachment"] is False
+    assert provider["models"][id]["modalities"] == {"input": ["text"], "output": ["text"]}
+
+
+def test_opencode_has_no_hosted_search(launch):
+    switches = [f"OPENCODE_{name}" for name in ("EXPERIMENTAL", "EXPERIMENTAL_EXA", "ENABLE_EXA", "ENABLE_PARALLEL")]
+    assert not launch("opencode", env=dict.fromkeys(switches, "1"))["env"].keys() & switches
 
 
 def test_opencode_2(launch):
@@ -125,7 +131,7 @@ def test_opencode_2(launch):
 
 def test_pi(launch, home):
     seen = launch("pi", "-p", "--", "", context=2048)
-    assert seen["arguments"] == ["--provider", "trit", "--model", ODD_NAME, "-p", "--", ""]
+    assert seen["arguments"] == ["--provider", "trit", "--model", ODD_NAME, "--models", "trit/**", "-p", "--", ""]
     provider = json.loads(seen["files"]["models.json"])["providers"]["trit"]
     assert (provider["baseUrl"], provider["api"]) == (seen["url"] + "/v1", "openai-completions") and provider["apiKey"]
     assert provider["compat"]["thinkingTokenBudgetField"] == "thinking_budget_tokens"
@@ -137,7 +143,7 @@ def test_pi(launch, home):
 
 @pytest.mark.parametrize("place", [".pi/agent", "elsewhere"])
 def test_pi_keeps_what_is_the_users(launch, home, place):
-    mine = {"AGENTS.md": "Be brief.", "settings.json": '{"theme": "x"}', "gate.ts": "// An extension."}
+    mine = {"AGENTS.md": "Be brief.", "settings.json": '{\n  "theme": "x"\n}', "gate.ts": "// An extension."}
     foreign = {"auth.json": '{"other": "token"}', "models.json": '{"providers": {"trit": {}}}'}
     (home / place).mkdir(parents=True)
     for name, text in (mine | foreign).items():
@@ -146,6 +152,29 @@ def test_pi_keeps_what_is_the_users(launch, home, place):
     assert seen["key"] in seen["files"].pop("models.json") and seen["files"] == mine
     assert (seen["modes"]["models.json"], seen["modes"]["run-1"]) == (0o600, 0o700)
     assert {path.name: path.read_text() for path in (home / place).iterdir()} == mine | foreign
+
+
+def test_pi_still_finds_extensions_outside_its_folder(launch, home):
+    folder = home / ".pi/agent"
+    folder.mkdir(parents=True)
+    settings = {"packages": ["npm:a", "../../gate", {"source": "../b"}], "extensions": ["./c.ts", "../d.ts"]}
+    (folder / "settings.json").write_text(json.dumps(settings))
+    assert json.loads(launch("pi")["files"]["settings.json"]) == {
+        "packages": ["npm:a", f"{folder}/../../gate", {"source": f"{folder}/../b"}],
+        "extensions": ["./c.ts", f"{folder}/../d.ts"],
+    }
+
+
+def test_codex_gets_all_settings_before_its_subcommand(launch):
+    settings = ["-c", "a=1", "--config=b=2", "-cd=3", "--config", "e=4"]
+    arguments = launch("codex", "exec", *settings[:3], "resume", *settings[3:], "--", "-c")["arguments"]
+    assert arguments[-10:] == [*settings, "exec", "resume", "--", "-c"]
+
+
+def test_validate_starts_nothing(trit, home, model):
+    assert "its options hold" in trit("launch", "pi", model, "--validate").stdout
+    assert "not a folder" in trit.refuses("launch", "pi", model, "--validate", "--media-path", "/none", status=2)
+    assert not list(home.iterdir())
 
 
 def test_only_the_key_differs_between_launches(launch):

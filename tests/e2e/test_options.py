@@ -37,6 +37,10 @@ def test_help_for_each_command(trit, command):
         ("tokenize m --temp 1", "--temp: no such option"),
         ("run m one two", "two: one argument too many"),
         ("run m one -p two", "also given as an argument"),
+        *[(f"run m {name} a {name} b", f"{name}: was given twice") for name in ("-p", "-sys", "--grammar", "--mmproj")],
+        *[(f"{command} m -f a --file=b", "--file: was given twice") for command in ("perplexity", "bench")],
+        *[(f"serve {name} a {name} b", "given twice") for name in ("-m", "--models-root", "--chat-template-kwargs")],
+        ("eval run s --request {} --request []", "--request: was given twice"),
         ("run m -t", "-t: needs a value"),
         ("run m --raw=yes", "--raw: takes no value"),
         ("run m x --raw --system y", "--raw"),
@@ -72,6 +76,6 @@ def test_spellings_agree(trit, fixtures):
     model = fixtures / "dense-1bit-Q1_0.gguf"
     plain = trit("run", model, "-n", 8, "--temp", 0, "-p", "-x").stdout
     assert trit("run", "--n-predict=8", "--temperature=0", "--", model, "-x").stdout == plain
-    today = ["--device", "cpu", "-ctk", "f16", "-ctv=f16", "--spec", "off"]
+    today = ["--device", "auto", "--device", "cpu", "-p", "-x", "-ctk", "f16", "-ctv=f16", "--spec", "off"]
     assert trit("run", "-m", model, "-n", 1, "-n", 8, "--temp", ".0e0", *today, "--prompt=-x").stdout == plain
     assert trit("run", model, "-n", 8, "--temp", 0, "-p", "something else").stdout != plain

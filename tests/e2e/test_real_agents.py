@@ -203,6 +203,12 @@ def test_codex_keeps_the_users_rules_on_trit_alone(codex, place):
 
 
 @pytest.mark.slow
+def test_a_setting_of_the_users_leaves_codex_on_trit(codex):
+    events = codex("true", "-c", "model_reasoning_effort=high", "--sandbox", "danger-full-access")
+    assert items_of(events)["agent_message"]["text"] == "Done."
+
+
+@pytest.mark.slow
 def test_codex_finishes_a_tool_turn(codex, place):
     events = codex("echo made > note.txt")
     assert (place.project / "note.txt").read_text() == "made\n"

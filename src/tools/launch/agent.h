@@ -32,6 +32,9 @@ struct agent {
     const char *name;
     /* The flags go after one of these, if the user's arguments start with it. */
     const char *subcommands[2];
+    /* If this is set, it counts the words of an option at the start of `words` that must stand
+     * beside the flags, wherever the user put it. It returns 0 for anything else. */
+    size_t (*joins_flags)(const char *const *words, size_t count);
     /* Writes the agent's files, and adds to the flags and the environment. */
     int (*configure)(struct agent_setup *setup, struct trit_error *err);
 };

@@ -5,8 +5,7 @@
 #include "base/file.h"
 #include "tools/launch/agent.h"
 
-/* Codex merges tables, so a provider of the user's own named "trit" would add its headers to ours.
- */
+/* Codex merges tables, so a user's own provider named "trit" would add its headers to ours. */
 #define PROVIDER "trit_launch"
 #define KEY_VARIABLE "TRIT_LAUNCH_KEY"
 
@@ -40,8 +39,7 @@ static void append_toml_string(struct bytes *out, const char *text)
     bytes_puts(out, "\"");
 }
 
-/* Cuts up a line of a .env file, and tells whether it sets no_proxy to a list without our address.
- */
+/* Cuts up a line of a .env file, and tells whether it sets a no_proxy without our address. */
 static bool drops_our_address(char *line)
 {
     static const char blanks[] = " \t\r", separators[] = " \t\r,=\"'";
@@ -110,4 +108,18 @@ static int configure(struct agent_setup *s, struct trit_error *err)
     return check_dotenv(err);
 }
 
-const struct agent agent_codex = {.name = "codex", .configure = configure};
+/* After some of Codex's subcommands, a -c replaces all those that came before the subcommand, and
+ * with them our provider. */
+static size_t setting_words(const char *const *words, size_t count)
+{
+    if (!strcmp(*words, "-c") || !strcmp(*words, "--config"))
+        return count > 1 ? 2 : 0;
+    const struct span word = span_of(*words);
+    return span_starts_with(word, "-c") || span_starts_with(word, "--config=");
+}
+
+const struct agent agent_codex = {
+    .name = "codex",
+    .joins_flags = setting_words,
+    .configure = configure,
+};

@@ -101,6 +101,20 @@ static bool is_subcommand(const struct agent *agent, const char *word)
     return false;
 }
 
+/* Adds those of the user's arguments from `first` on that join the flags, or else the others. */
+static void add_arguments(struct string_list *line, const struct launch_options *o, size_t first,
+                          bool joining)
+{
+    bool may_join = o->agent->joins_flags != NULL;
+    for (size_t i = first, left = 0; i<o->n_arguments; i++, left -= left> 0) {
+        may_join = may_join && strcmp(o->arguments[i], "--") != 0;
+        if (may_join && !left)
+            left = o->agent->joins_flags(o->arguments + i, o->n_arguments - i);
+        if ((left > 0) == joining)
+            string_list_add(line, "%s", o->arguments[i]);
+    }
+}
+
 static struct string_list command_line(const struct launch_options *o,
                                        const struct string_list *flags)
 {
@@ -111,8 +125,8 @@ static struct string_list command_line(const struct launch_options *o,
         string_list_add(&line, "%s", o->arguments[taken++]);
     for (size_t i = 0; i < flags->count; i++)
         string_list_add(&line, "%s", flags->items[i]);
-    while (taken < o->n_arguments)
-        string_list_add(&line, "%s", o->arguments[taken++]);
+    add_arguments(&line, o, taken, true);
+    add_arguments(&line, o, taken, false);
     return line;
 }
 

@@ -9,6 +9,12 @@
 
 enum { MAX_VERSION_SIZE = 4096 };
 
+/* These turn on sharing or a hosted search. A user's "*" permission outranks our ban on that. */
+static const char *const CLEARED[] = {
+    "OPENCODE_AUTO_SHARE",   "OPENCODE_ENABLE_EXA",       "OPENCODE_ENABLE_PARALLEL",
+    "OPENCODE_EXPERIMENTAL", "OPENCODE_EXPERIMENTAL_EXA", "OPENCODE_EXPERIMENTAL_PARALLEL",
+};
+
 /* Returns the first number that `program --version` prints, or 0. */
 static unsigned long major_version(const char *program)
 {
@@ -35,6 +41,10 @@ static json_t *provider_json(const struct local_server *server, const char *id)
         json_pack("{ss sb sb sb s{sI sI}}", "name", id, "tool_call", true, "reasoning", true,
                   "attachment", server->vision, "limit", "context", (json_int_t)server->window,
                   "output", (json_int_t)agent_output_limit(server));
+    /* OpenCode removes every image unless this list has the word. */
+    model = json_put(model, "modalities",
+                     json_pack("{s[s s*] s[s]}", "input", "text", server->vision ? "image" : NULL,
+                               "output", "text"));
     return json_pack("{ss ss s{ss+ ss sb} s{so}}", "name", "trit", "npm",
                      "@ai-sdk/openai-compatible", "options", "baseURL", server->url, "/v1",
                      "apiKey", server->key.text, "timeout", false, "models", id, model);
@@ -108,11 +118,15 @@ static int configure(struct agent_setup *s, struct trit_error *err)
         string_list_add(&s->flags, "--model");
         string_list_add(&s->flags, "%s", reference.data);
     }
-    string_list_add(&s->environment, "OPENCODE_AUTO_SHARE");
-    string_list_add(&s->environment, "OPENCODE_ENABLE_EXA");
+    for (size_t i = 0; i < COUNT_OF(CLEARED); i++)
+        string_list_add(&s->environment, "%s", CLEARED[i]);
     const int rc = export_config(s, config_json(s->server, reference.data), err);
     bytes_free(&reference);
     return rc;
 }
 
-const struct agent agent_opencode = {"opencode", {"run", "mini"}, configure};
+const struct agent agent_opencode = {
+    .name = "opencode",
+    .subcommands = {"run", "mini"},
+    .configure = configure,
+};

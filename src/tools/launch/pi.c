@@ -6,6 +6,7 @@
 #include "tools/launch/agent.h"
 
 #define VARIABLE "PI_CODING_AGENT_DIR"
+#define SETTINGS "settings.json"
 
 enum { MAX_SETTINGS = 16 << 20 };
 
@@ -43,22 +44,63 @@ static int link_sessions(const struct agent_setup *s, struct trit_error *err)
     return rc;
 }
 
-/* The settings are copied, because pi saves its choice of model in them. The keys of other
- * providers are left out. */
+/* Makes `path` absolute if it leads out of `folder`. It may be any JSON value, or NULL. */
+static bool anchor_path(json_t *path, const char *folder)
+{
+    if (!span_starts_with(json_span(path), "../"))
+        return true;
+    char *whole = path_join(folder, json_string_value(path));
+    const bool done = whole && !json_string_set_nocheck(path, whole);
+    free(whole);
+    return done;
+}
+
+/* pi records a local package or extension by its path from the user's folder. From the private
+ * folder that path would lead nowhere, and pi would go on without the extension. */
+static bool anchor_paths(json_t *settings, const char *folder)
+{
+    static const char *const lists[] = {"packages", "extensions", "skills", "prompts", "themes"};
+    bool done = true;
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        size_t index;
+        json_t *item;
+        json_array_foreach (json_object_get(settings, lists[i]), index, item)
+            done &=
+                anchor_path(json_is_object(item) ? json_object_get(item, "source") : item, folder);
+    }
+    return done;
+}
+
+/* The settings are copied, because pi saves its choice of model in them. If they are not JSON, it
+ * is for pi to judge them. */
+static int copy_settings(const struct agent_setup *s, const char *folder, struct trit_error *err)
+{
+    char *path = path_join(folder, SETTINGS);
+    struct bytes text = {0};
+    json_t *settings = NULL;
+    int rc = path ? file_read_text(path, MAX_SETTINGS, &text, err) : fail_nomem(err);
+    if (!rc && (json_parse(bytes_span(&text), 0, &settings, NULL) == TRIT_E_NOMEM ||
+                !anchor_paths(settings, folder)))
+        rc = fail_nomem(err);
+    if (!rc)
+        rc = settings ? agent_write_json(s, SETTINGS, json_incref(settings), err)
+                      : agent_write(s, SETTINGS, bytes_span(&text), err);
+    json_decref(settings);
+    bytes_free(&text);
+    free(path);
+    return rc;
+}
+
+/* The keys of other providers are left out. */
 static int take_entry(const struct agent_setup *s, const char *folder, const char *name,
                       struct trit_error *err)
 {
     if (!strcmp(name, "auth.json") || !strcmp(name, "oauth.json"))
         return 0;
+    if (!strcmp(name, SETTINGS))
+        return copy_settings(s, folder, err);
     char *path = path_join(folder, name);
-    if (!path)
-        return fail_nomem(err);
-    struct bytes text = {0};
-    const bool copied = !strcmp(name, "settings.json");
-    int rc = copied ? file_read(path, MAX_SETTINGS, &text, err) : add_link(s, name, path, err);
-    if (!rc && copied)
-        rc = agent_write(s, name, bytes_span(&text), err);
-    bytes_free(&text);
+    const int rc = path ? add_link(s, name, path, err) : fail_nomem(err);
     free(path);
     return rc;
 }
@@ -71,8 +113,10 @@ static int take_users_folder(const struct agent_setup *s, const char *given, str
     if (!cause)
         cause = os_list_folder(&names, folder);
     int rc = cause && cause != ENOENT ? os_fail(err, cause, "%s", given) : 0;
+    /* pi resolves ".." by the letter, so a folder that is a link must keep its given path. */
+    const char *base = *given == '/' ? given : folder;
     for (size_t i = 0; !rc && i < names.count; i++)
-        rc = take_entry(s, folder, names.items[i], err);
+        rc = take_entry(s, base, names.items[i], err);
     os_names_free(&names);
     free(folder);
     return rc;
@@ -80,7 +124,9 @@ static int take_users_folder(const struct agent_setup *s, const char *given, str
 
 static int configure(struct agent_setup *s, struct trit_error *err)
 {
-    const char *const flags[] = {"--provider", "trit", "--model", s->server->model};
+    /* Without --models, one key cycles to any provider whose key is in the environment. */
+    const char *const flags[] = {"--provider",     "trit",     "--model",
+                                 s->server->model, "--models", "trit/**"};
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         string_list_add(&s->flags, "%s", flags[i]);
     string_list_add(&s->environment, VARIABLE "=%s", s->folder);
