@@ -107,6 +107,7 @@ static int fork_choices(struct active_request *r, struct trit_error *err)
         if (rc)
             return rc;
         engine_enrol(e, t);
+        t->shares_place = true;
         t->cacheable = first->cacheable;
         t->uncacheable = first->uncacheable;
         if (first->resident)

@@ -104,7 +104,8 @@ void engine_enrol(struct engine *e, struct task *t)
 
 static void keep_place(struct engine *e, struct task *t, bool keeps)
 {
-    e->kept_places += (size_t)keeps - (size_t)t->keeps_place;
+    if (!t->shares_place)
+        e->kept_places += (size_t)keeps - (size_t)t->keeps_place;
     t->keeps_place = keeps;
 }
 

@@ -19,7 +19,7 @@ struct engine {
     size_t context, vocabulary;
 
     struct thread owner;
-    size_t parallel;    /* Admission fills this many places. A running task takes one, */
+    size_t parallel;    /* Admission fills this many places. A running request takes one, */
     size_t kept_places; /* and idle tasks keep this many. */
     struct task_list tasks[TASK_STATES]; /* Each enrolled task is in the list of its state. */
     struct task *changed, **changed_end; /* These tasks are to be reported after the step. */
@@ -55,7 +55,10 @@ void engine_free(struct engine *e);
 
 static inline size_t engine_places_taken(const struct engine *e)
 {
-    return e->tasks[TASK_RUNNING].count + e->kept_places;
+    size_t taken = e->kept_places;
+    for (const struct task *t = e->tasks[TASK_RUNNING].first; t; t = t->next)
+        taken += !t->shares_place;
+    return taken;
 }
 
 bool engine_is_owned(const struct engine *e);

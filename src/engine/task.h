@@ -83,6 +83,7 @@ struct task {
     bool uncacheable; /* unless it was evicted on command, damaged or made up. */
     bool tentative;
     bool keeps_place;   /* It is idle, but is yet to be reported, or its event queue is full. */
+    bool shares_place;  /* It is a later choice, and its request has one place for them all. */
     bool stalled;       /* It sits this step out, for want of memory. */
     bool batched;       /* The batch that is being filled has considered it. */
     uint64_t seniority; /* It rises with each prompt; the lowest is the last to lose its memory. */

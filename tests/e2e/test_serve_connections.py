@@ -81,6 +81,11 @@ def test_the_choices_of_a_stream_interleave(server):
     assert set(order) == {0, 1, 2} and order != sorted(order)
 
 
+def test_a_request_with_many_choices_leaves_the_other_places_free(server):
+    with server.stalled(n=16):
+        assert server.post("/completion", SHORT).status == 200
+
+
 def test_200_short_chats_wait_their_turn(server):
     body = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 2}
     assert {reply.status for reply in server.ask_at_once(PATHS["chat"], [body] * 200)} == {200}
