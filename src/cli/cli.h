@@ -1,4 +1,4 @@
-/* What every command shares: its description, its parsed options, and ways to talk to the user.
+/* Every command has a description, parsed options, and these ways to talk to the user.
  * Results go to standard output; progress, notes and errors go to standard error. */
 #ifndef TRIT_CLI_CLI_H
 #define TRIT_CLI_CLI_H
@@ -18,16 +18,16 @@ enum exit_status { EXIT_OK, EXIT_FAILED, EXIT_USAGE };
 
 /* Every option belongs to groups, and a command accepts whole groups. */
 enum option_group {
-    TAKES_MODEL = 1 << 0,   /* MODEL is required, as the first argument or after -m */
-    TAKES_CONTEXT = 1 << 1, /* what decides the memory needed: -c, --no-quantize */
-    TAKES_ENGINE = 1 << 2,  /* -t, -b, the device and the sidecars */
+    TAKES_MODEL = 1 << 0,   /* MODEL is required, as the first argument or after -m. */
+    TAKES_CONTEXT = 1 << 1, /* These decide the memory needed: -c, --no-quantize. */
+    TAKES_ENGINE = 1 << 2,  /* These are -t, -b, the device and the sidecars. */
     TAKES_JSON = 1 << 3,    /* --json */
-    TAKES_RUN = 1 << 4,     /* the prompt and the sampler */
+    TAKES_RUN = 1 << 4,     /* These give the prompt and the sampler. */
     TAKES_LOGITS = 1 << 5,
     TAKES_BENCH = 1 << 6,
-    TAKES_SERVE = 1 << 7,   /* MODEL is optional */
-    TAKES_ADDRESS = 1 << 8, /* where a server listens, and to whom */
-    TAKES_AGENT = 1 << 9,   /* the command sorts its arguments out itself */
+    TAKES_SERVE = 1 << 7,   /* MODEL is optional. */
+    TAKES_ADDRESS = 1 << 8, /* These say where a server listens, and to whom. */
+    TAKES_AGENT = 1 << 9,   /* The command sorts its arguments out itself. */
     TAKES_EVAL = 1 << 10,
     TAKES_PULL = 1 << 11,
     TAKES_VALIDATE = 1 << 12,
@@ -40,11 +40,11 @@ struct options;
 
 struct command {
     const char *name;
-    const char *arguments; /* for the usage line, such as "MODEL [PROMPT]" */
-    const char *summary;   /* one line, without a full stop */
-    const char *details;   /* more for --help, in lines that end in a newline; may be NULL */
+    const char *arguments; /* The usage line shows these, as in "MODEL [PROMPT]". */
+    const char *summary;   /* This is one line, without a full stop. */
+    const char *details;   /* --help adds these whole lines, unless it is NULL. */
     unsigned groups;
-    size_t max_arguments; /* besides MODEL */
+    size_t max_arguments; /* MODEL does not count. */
     /* Returns an exit status. main() checks afterwards that standard output was written. */
     int (*main)(const struct options *o);
 };
@@ -53,8 +53,8 @@ extern const struct command command_run, command_serve, command_launch, command_
     command_rm, command_inspect, command_validate, command_convert, command_perplexity,
     command_tokenize, command_logits, command_bench, command_eval;
 
-extern const struct command *const commands[]; /* NULL follows the last */
-/* NULL if there is none of that name. */
+extern const struct command *const commands[]; /* NULL follows the last. */
+/* Returns NULL if there is none of that name. */
 const struct command *command_find(const char *name);
 
 /* Options (options.c; option_table.c has the one table behind parsing and help.h) */
@@ -67,6 +67,7 @@ struct texts {
 /* These are in the order of enum thinking. */
 #define THINK_WORDS "auto|off|on|low|medium|high"
 
+#define EVAL_FORMS "compare|score|print" /* These stand in the place of a suite. */
 #define KV_TYPES "f16|q8_0|q4_0"
 #define SPECULATIONS "auto|off|ngram|mtp|dspark|dflash"
 #define REASONING_FORMATS "auto|none|deepseek|deepseek-legacy"
@@ -78,15 +79,15 @@ enum bench_output { BENCH_TABLE, BENCH_JSON };
 struct options {
     const struct command *command;
     const char *model;
-    struct texts arguments;  /* after MODEL */
-    size_t after_dashes;     /* how many words followed "--" */
-    struct texts for_server; /* the words of the options that `serve` has too */
+    struct texts arguments;  /* These follow MODEL. */
+    size_t after_dashes;     /* This many words followed "--". */
+    struct texts for_server; /* These words are the options that `serve` has too. */
     bool help, json;
 
     size_t threads, context, batch;
     bool no_quantize;
-    unsigned key_type, value_type; /* each an enum trit_kv_type */
-    unsigned speculation;          /* an enum trit_speculation */
+    unsigned key_type, value_type; /* Each is an enum trit_kv_type. */
+    unsigned speculation;          /* This is an enum trit_speculation. */
     const char *device, *key_bias, *mmproj, *drafter, *cache_dir;
     bool no_mmproj;
     struct number cache_ram, gpu_layers;
@@ -96,7 +97,7 @@ struct options {
 
     const char *prompt, *prompt_file, *system, *template_file;
     bool raw, ignore_eos;
-    unsigned think; /* an enum thinking */
+    unsigned think; /* This is an enum thinking. */
     struct number predict, reasoning_budget;
     struct sampling_overrides sampling;
     struct texts prompt_files, logit_bias, stop, dry_breakers;
@@ -112,7 +113,7 @@ struct options {
 
     struct {
         const char *sha256;
-        bool only; /* of serve */
+        bool only; /* The command is to stop after its checks. */
     } validate;
 
     struct {
@@ -123,15 +124,15 @@ struct options {
     struct {
         size_t chunks;
         const char *base;
-        unsigned base_key_type, base_value_type; /* each an enum trit_kv_type */
+        unsigned base_key_type, base_value_type; /* Each is an enum trit_kv_type. */
         bool compare, base_no_quantize;
     } perplexity;
 
     struct {
         struct counts threads, batch, prompt, gen, depth;
         size_t repetitions, streams;
-        unsigned output; /* an enum bench_output */
-        unsigned spec;   /* an enum trit_speculation, or more if no kind was named */
+        unsigned output; /* This is an enum bench_output. */
+        unsigned spec;   /* This is an enum trit_speculation, or more if no kind was named. */
         bool profile, cache;
     } bench;
 
@@ -140,7 +141,7 @@ struct options {
         struct counts lengths, depths;
         struct number timeout;
         size_t limit, max_tokens, repetitions;
-        unsigned think; /* an enum thinking */
+        unsigned think; /* This is an enum thinking. */
         bool run_code;
     } eval;
 
@@ -150,7 +151,7 @@ struct options {
         struct texts api_keys, origins, hostnames, peers, image_hosts;
         struct number port, timeout, max_queue, slots, memory_limit, resume_window;
         size_t max_models;
-        unsigned reasoning_format; /* an index into REASONING_FORMATS */
+        unsigned reasoning_format; /* This is an index into REASONING_FORMATS. */
         bool no_api_key, no_warmup, no_page, supervised;
     } serve;
 };
@@ -159,31 +160,33 @@ struct options {
 int options_parse(struct options *o, const struct command *command, char **words,
                   struct trit_error *err);
 void options_free(struct options *o);
-/* A plain decimal number that fills `text`, which lies within a terminated string. */
+/* Reads a plain decimal number that fills `text`, which lies within a terminated string. */
 bool parse_number(struct span text, bool whole, double *out);
-/* The position of `word` among the pieces of a list such as THINK_WORDS, or -1. */
+/* Returns the position of `word` among the pieces of a list such as THINK_WORDS, or -1. */
 int index_in(const char *list, const char *separators, struct span word);
 
 /* Messages (report.c) */
 
-/* The exit status for a library status; prints "trit: what: why" unless `rc` is 0. */
+/* Returns the exit status for a library status, and prints "trit: what: why" unless `rc` is 0. */
 int cli_exit(int rc, const struct trit_error *err);
 /* Prints a complaint about the command line, which points to --help, and returns EXIT_USAGE. */
 int cli_usage(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
-/* One line on standard error, dimmed on a terminal. Control characters become '?'. */
+/* Prints one line on standard error, dimmed on a terminal. Control characters become '?'. */
 void cli_note(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Flushes standard output, and fails if anything written to it was lost. */
 int cli_flush(struct trit_error *err);
-/* Whether `stream` is a terminal that takes escape sequences. */
+/* Tells whether `stream` is a terminal that takes escape sequences. */
 bool cli_terminal(FILE *stream);
 /* Writes text from a model or a file. A terminal gets stand-ins for the control characters, but
  * for newline and tab, so that the text cannot command it; anything else gets the very bytes. */
 void cli_write(FILE *stream, struct span text, bool dim);
 
+/* Prints results by cli_write(), and frees them. */
+int cli_print_bytes(struct bytes *text, struct trit_error *err);
 /* Prints results as JSON. A NULL value stands for a failed allocation. */
 int cli_print_json(const json_t *value, struct trit_error *err);
 
-/* A short string by value, for printf("%s", human_bytes(n).text). */
+/* This holds a short string by value, for printf("%s", human_bytes(n).text). */
 struct human {
     char text[32];
 };
@@ -193,18 +196,18 @@ struct human human_count(uint64_t count); /* "135M", "1.72B" */
 
 /* Progress (progress.c) */
 
-/* Shows nothing for work that ends quickly. On a terminal it is one line, redrawn and erased at the
- * end; elsewhere it is a plain line now and then. Set `label` and `unit`; the rest starts zeroed.
- * A report whose `done` is lower, or whose `total` differs, starts a new piece of work. */
+/* A bar shows nothing for work that ends quickly. On a terminal it is one line, redrawn and erased
+ * at the end; elsewhere it is a plain line now and then. Set `label` and `unit`; the rest starts
+ * zeroed. A report whose `done` is lower, or whose `total` differs, starts a new piece of work. */
 struct progress_bar {
-    const char *label; /* such as "loading"; may be changed between reports */
+    const char *label; /* This is a word such as "loading", and may change between reports. */
     enum progress_unit unit;
-    double started, drawn; /* clock readings */
+    double started, drawn; /* These are clock readings. */
     uint64_t first, done, total;
     bool visible;
 };
 
-/* The callback that drives `bar`. It cancels the work once os_interrupted() is true. */
+/* Returns the callback that drives `bar`. It cancels the work once os_interrupted() is true. */
 struct trit_progress progress_bar_callback(struct progress_bar *bar);
 /* Call before printing anything else. The bar may then be used again. */
 void progress_bar_end(struct progress_bar *bar);

@@ -1,11 +1,11 @@
 /* Completes a command line, for the scripts of packaging/completions. */
 #include <ctype.h>
 
-#include "cli/eval.h"
 #include "cli/help.h"
 #include "cli/option_table.h"
 #include "hub/catalog.h"
 #include "hub/store.h"
+#include "tools/eval/suite.h"
 #include "tools/launch/launch.h"
 
 /* The word at the cursor: `lead` is any "--option=", and `typed` the rest. */

@@ -1,11 +1,11 @@
-/* trit eval SUITE: turns the options into a receipt's header, and runs the evaluation. */
+#include "cli/eval_run.h"
+
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "cli/eval.h"
+#include "cli/eval_files.h"
 #include "cli/load.h"
 #include "cli/option_table.h"
-#include "text/reply/scan.h"
 #include "tools/eval/evaluation.h"
 #include "tools/eval/header.h"
 
@@ -20,7 +20,7 @@ static json_t *choice_json(const char *words, unsigned index)
     return json_stringn(words, strcspn(words, "|"));
 }
 
-/* JSON's null for an option that is at its default. */
+/* Returns JSON's null for an option that is at its default. */
 static json_t *option_json(const struct option_spec *spec, const struct options *o)
 {
     const void *field = (const char *)o + spec->offset;
@@ -162,7 +162,7 @@ static int prepare(struct evaluation *e, struct bytes *key, const struct options
         rc = o->eval.url ? describe_remote(e, key, o, err) : describe_local(e, o, err);
     if (!rc)
         rc = evaluation_open_receipt(e, o->out, err);
-    return rc ? rc : eval_spare(e->receipt.path, o, err);
+    return rc ? rc : eval_protect(e->receipt.path, o, err);
 }
 
 int eval_run(const char *suite, const struct options *o, struct trit_error *err)

@@ -1,4 +1,4 @@
-/* What the program says about itself, all from the list of commands and the table of options. */
+/* The program describes itself from the list of commands and the table of options. */
 #ifndef TRIT_CLI_HELP_H
 #define TRIT_CLI_HELP_H
 
@@ -8,12 +8,12 @@
 void help_overview(FILE *out);
 void help_command(const struct command *command, FILE *out);
 
-/* The man page, in roff (manual.c). */
+/* Writes the man page, in roff (manual.c). */
 void help_manual(FILE *out);
 
-/* What may finish the last of `words`, which follow "trit" on a command line (complete.c). The
- * first line is "files" or "folders" if the shell should offer those too, and else "words". Each
- * further line is a whole word, and perhaps a tab and a description. */
+/* Lists what may finish the last of `words`, which follow "trit" on a command line (complete.c).
+ * The first line is "files" or "folders" if the shell should offer those too, and else "words".
+ * Each further line is a whole word, and perhaps a tab and a description. */
 void help_complete(char **words, FILE *out);
 
 #endif

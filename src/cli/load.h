@@ -1,4 +1,4 @@
-/* From MODEL to an open model, with the user kept informed. */
+/* Finds and opens MODEL, and keeps the user informed. */
 #ifndef TRIT_CLI_LOAD_H
 #define TRIT_CLI_LOAD_H
 
@@ -8,22 +8,22 @@
 
 /* Downloads what is missing. The caller frees out->path. */
 int load_resolve(struct hub_model *out, const char *model, struct trit_error *err);
-/* What to call the model that resolved to `path`: a name as it was given, and of a path the last
+/* Names the model that resolved to `path`. A name stays as it was given, and a path gives its last
  * part. */
 struct span load_short_name(const char *model, const char *path);
-/* What the options and TRIT_ISA say. */
+/* Returns the model's options, as the command line and TRIT_ISA give them. */
 struct trit_model_options load_options(const struct options *o);
-/* The sidecars that the options name, by path or by a name of the hub, and else those beside the
- * model. A published tower is downloaded now only if the options hold an image. The caller frees
- * *out, even after a failure. */
+/* Finds the sidecars that the options name, by path or by a name of the hub, and else those beside
+ * the model. A published tower is downloaded now only if the options hold an image. The caller
+ * frees *out, even after a failure. */
 int load_sidecars(struct sidecars *out, const char *path, const struct options *o,
                   struct trit_error *err);
-/* For an image that comes later: downloads the tower, if that is still to do. */
+/* Downloads the tower for an image that comes later, if that is still to do. */
 int load_tower(struct sidecars *sidecars, struct trit_error *err);
 /* Opens the model with the options and the sidecars. */
 int load_model_with(struct trit_model **out, const char *path, const struct sidecars *sidecars,
                     const struct options *o, struct trit_error *err);
-/* load_sidecars(), and then that. */
+/* Calls load_sidecars() and then load_model_with(). */
 int load_model(struct trit_model **out, const char *path, const struct options *o,
                struct trit_error *err);
 /* Says which kernels, threads and drafters were chosen, and why if they are not the fastest. Call

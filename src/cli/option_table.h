@@ -1,10 +1,10 @@
-/* The one description of the options, for the parser, --help, the man page and completion. */
+/* The parser, --help, the man page and completion all read this one description of the options. */
 #ifndef TRIT_CLI_OPTION_TABLE_H
 #define TRIT_CLI_OPTION_TABLE_H
 
 #include "cli/cli.h"
 
-/* What an option takes, and the type of the field of struct options that gets it. */
+/* Each comment says what the option takes, and the type of its field in struct options. */
 enum option_kind {
     OPTION_FLAG,    /* nothing; bool */
     OPTION_TEXT,    /* any word, of which the last counts; const char * */
@@ -30,7 +30,7 @@ struct option_spec {
     const char *help;
 };
 
-/* Ends with an entry that has no names. */
+/* The table ends with an entry that has no names. */
 extern const struct option_spec option_table[];
 
 /* An option of no group belongs to every command. */
@@ -44,9 +44,9 @@ static inline bool option_may_stand_alone(const struct option_spec *spec)
     return spec->kind == OPTION_SWITCH || spec->kind == OPTION_IGNORED;
 }
 
-/* NULL if the command has no such option. */
+/* Returns NULL if the command has no such option. */
 const struct option_spec *option_find(const struct command *command, struct span name);
-/* Whether `word`, which may be NULL, is the value of an option that may stand alone. */
+/* Tells whether `word`, which may be NULL, is the value of an option that may stand alone. */
 bool option_takes(const struct option_spec *spec, const char *word);
 
 #endif

@@ -151,3 +151,12 @@ struct human human_count(uint64_t count)
 {
     return scaled(count, 1000, (const char *const[]){"", "K", "M", "B", "T"});
 }
+
+int cli_print_bytes(struct bytes *text, struct trit_error *err)
+{
+    int rc = text->failed ? fail_nomem(err) : 0;
+    if (!rc)
+        cli_write(stdout, bytes_span(text), false);
+    bytes_free(text);
+    return rc;
+}

@@ -138,7 +138,7 @@ static int check_options(const struct options *o, const struct server_settings *
                    : 0;
 }
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 static char *id_of(const struct options *o, const char *path)
 {
     const struct span id =

@@ -12,7 +12,7 @@ static double mean(const double *x, size_t n)
     return sum / (double)n;
 }
 
-/* The sample standard deviation. */
+/* Returns the sample standard deviation. */
 static double deviation(const double *x, size_t n)
 {
     double centre = mean(x, n), sum = 0;

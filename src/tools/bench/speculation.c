@@ -103,7 +103,7 @@ static json_t *side_json(struct side *s, size_t runs)
     return json_fields(fields, COUNT_OF(fields));
 }
 
-/* The mean time of each part of a round. */
+/* Gives the mean time of each part of a round. */
 static json_t *round_json(struct engine_stats a, struct engine_stats b)
 {
     const double ms = b.rounds > a.rounds ? 1e3 / (double)(b.rounds - a.rounds) : 0;

@@ -7,19 +7,19 @@
 #include "format/packing.h"
 
 struct convert_options {
-    enum packing type;   /* for the matrices; PACK_COUNT keeps each one's own */
-    bool lossy;          /* round what the type cannot hold, and leave out what has no place */
-    struct trit_log log; /* told of each such loss */
+    enum packing type;   /* The matrices get this. PACK_COUNT keeps each one's own. */
+    bool lossy;          /* Weights may be rounded, and what has no place left out. */
+    struct trit_log log; /* This is told of each such loss. */
 };
 
 /* A folder's vision tower becomes a file of its own. */
 enum convert_part { CONVERT_MODEL, CONVERT_TOWER };
 
-/* Takes the output, in order. */
+/* A sink takes the output, in order. */
 struct convert_sink {
     int (*write)(void *user, const void *data, size_t size, struct trit_error *err);
     void *user;
-    struct trit_progress progress; /* bytes written */
+    struct trit_progress progress; /* This counts the bytes written. */
 };
 
 struct conversion;
@@ -30,9 +30,9 @@ int conversion_open(struct conversion **out, const char *path,
 /* NULL is ignored. */
 void conversion_close(struct conversion *c);
 
-/* The size of a part's file; 0 if there is no such part. */
+/* Returns the size of a part's file, or 0 if there is no such part. */
 uint64_t conversion_bytes(const struct conversion *c, enum convert_part part);
-/* The type of most of the weights that the model's file gets. */
+/* Returns the type of most of the weights that the model's file gets. */
 enum packing conversion_packing(const struct conversion *c);
 /* Fails at the first weight that would change, unless that is allowed. */
 int conversion_write(const struct conversion *c, enum convert_part part,

@@ -8,20 +8,20 @@
 
 enum { ITEM_NAME_SIZE = 128 };
 
-/* One tensor of the output, and where its values come from. */
+/* An item is one tensor of the output, and says where its values come from. */
 struct item {
-    struct tensor tensor; /* its name, packing and shape */
+    struct tensor tensor; /* This gives its name, packing and shape. */
     struct source source;
-    enum fixup fixup; /* of a source that is written as F32 */
-    float *values;    /* if not NULL, all of an F32 tensor, in place of a source */
+    enum fixup fixup; /* This applies to a source that is written as F32. */
+    float *values;    /* If set, these are a whole F32 tensor, and replace the source. */
 };
 
-/* Starts zeroed. Each step does nothing once one has failed, so a caller checks `rc` once. */
+/* It starts zeroed. Each step does nothing once one has failed, so a caller checks `rc` once. */
 struct convert_layout {
     struct gguf_writer writer;
     struct item *items;
     size_t count;
-    struct bytes header; /* once finished */
+    struct bytes header; /* layout_finish() makes this. */
     int rc;
     struct trit_error *err;
 };
@@ -36,25 +36,25 @@ struct conversion {
 
 /* Copies the name, and takes over item.values. With no shape given, it is the source's. */
 void layout_add(struct convert_layout *l, const char *name, struct item item);
-/* A tensor as it lies in its file. */
+/* Describes a tensor as it lies in its file. */
 struct source layout_source(const struct tensor *t);
-/* The type of most of the weights. */
+/* Returns the type of most of the weights. */
 enum packing layout_packing(const struct convert_layout *l);
 /* Adds the keys that describe the types, and makes the header. */
 void layout_finish(struct convert_layout *l);
 void layout_free(struct convert_layout *l);
 
-/* convert.c */
+/* rules.c */
 
-/* What a matrix is for, as far as its type goes. */
+/* A matrix's job decides which types it may get. */
 enum duty {
     DUTY_DECODER,
-    DUTY_DRAFT, /* of an MTP block: never rounded to one bit or to trits */
-    DUTY_KEPT,  /* changes only from one low-bit packing to the type that was asked for */
+    DUTY_DRAFT, /* An MTP block's matrix is never rounded to one bit or to trits. */
+    DUTY_KEPT,  /* The matrix changes type only if it is in a low-bit packing. */
 };
 
 enum duty duty_of(enum tensor_role role);
-/* The type to write a matrix as. Fails the model's layout if the rows do not suit it. */
+/* Returns the type to write a matrix as. Fails the model's layout if the rows do not suit it. */
 enum packing conversion_type(struct conversion *c, const char *name, const struct source *s,
                              enum duty duty);
 /* Logs "what" if losses are allowed, and otherwise fails the model's layout. */
@@ -64,7 +64,7 @@ void conversion_lose(struct conversion *c, const char *format, ...) PRINTF_LIKE(
 
 void lay_out_gguf(struct conversion *c);
 void lay_out_folder(struct conversion *c);
-/* For lay_out_folder(). The tower's tensors are claimed in the checkpoint's plan. */
+/* lay_out_folder() calls these. The tower's tensors are claimed in the checkpoint's plan. */
 void lay_out_settings(struct conversion *c, size_t mtp_layers);
 void lay_out_tower(struct conversion *c);
 

@@ -28,7 +28,7 @@ static int call(struct eval_client *c, size_t base_size, const char *path, const
 
 /* What the server serves */
 
-/* The size of the text without `end`, if it ends so. */
+/* Returns the size of the text without `end`, if it ends so. */
 static size_t size_without(const struct bytes *text, const char *end)
 {
     size_t size = strlen(end);

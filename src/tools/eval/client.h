@@ -6,22 +6,22 @@
 #include "tools/eval/verdict.h"
 
 struct client_options {
-    const char *url;   /* the server's root, its /v1, or its /v1/chat/completions */
+    const char *url;   /* This is the server's root, its /v1, or its /v1/chat/completions. */
     const char *key;   /* may be NULL */
-    const char *model; /* NULL: the first that the server lists */
-    double seconds;    /* for one request */
+    const char *model; /* NULL stands for the first that the server lists. */
+    double seconds;    /* One request may take this long. */
     struct trit_progress cancel;
 };
 
-/* Starts zeroed. */
+/* It starts zeroed. */
 struct eval_client {
     struct http http;
-    struct bytes base; /* the URL that /chat/completions follows */
+    struct bytes base; /* /chat/completions follows this URL. */
     const char *key;
     double seconds;
     /* "url" and "model"; and "path" and "build" if it has llama-server's /props, as trit does. */
     json_t *server;
-    bool no_vision; /* the server says that the model takes no images */
+    bool no_vision; /* The server says that the model takes no images. */
 };
 
 /* Asks the server what it serves. The caller closes *c, even after a failure. */

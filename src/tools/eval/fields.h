@@ -37,12 +37,12 @@ static inline json_t *string_of(struct span text)
     return json_text(text.data, text.size);
 }
 
-/* The same, and frees the bytes. */
+/* Works as string_of() does, and frees the bytes. */
 json_t *string_take(struct bytes *text);
-/* The SHA-256 of the value's compact form, in hexadecimal. */
+/* Returns the SHA-256 of the value's compact form, in hexadecimal. */
 json_t *string_digest(const json_t *value);
 
-/* For text that need not be JSON: *out is then NULL. Fails only if memory runs out. */
+/* Parses text that need not be JSON, in which case *out is NULL. Fails only if memory runs out. */
 int parse_if_json(struct span text, size_t flags, json_t **out, struct trit_error *err);
 
 /* These take over `value`, even if they fail. */

@@ -16,11 +16,6 @@ struct span span_take_line(struct span *text)
     return line;
 }
 
-bool span_starts(struct span text, const char *start)
-{
-    return text.size >= strlen(start) && !memcmp(text.data, start, strlen(start));
-}
-
 bool span_contains(struct span text, struct span part)
 {
     return memmem(text.data, text.size, part.data, part.size) != NULL;
@@ -64,14 +59,14 @@ int lines_read(const char *path, size_t limit, struct bytes *out, struct trit_er
 static int take_line(struct span line, size_t flags, line_fn *fn, void *user,
                      struct trit_error *err)
 {
-    if (span_starts(line, "\xff\xfe") || span_starts(line, "\xfe\xff"))
+    if (span_starts_with(line, "\xff\xfe") || span_starts_with(line, "\xfe\xff"))
         return fail(err, TRIT_E_FORMAT, "the text is UTF-16; save it as UTF-8");
-    if (span_starts(line, "\xef\xbb\xbf"))
+    if (span_starts_with(line, "\xef\xbb\xbf"))
         line = (struct span){line.data + 3, line.size - 3};
     line = span_trim(line);
     if (!line.size)
         return 0;
-    if (span_starts(line, "["))
+    if (span_starts_with(line, "["))
         return fail(err, TRIT_E_FORMAT,
                     "not a JSON object, but an array; " ONE_A_LINE ", as jq -c '.[]' writes them");
     if (span_equals(line, "{"))

@@ -18,7 +18,6 @@ int lines_each(struct span text, const char *name, size_t flags, line_fn *fn, vo
 
 /* Cuts the first line off *text, and returns it with its newline. */
 struct span span_take_line(struct span *text);
-bool span_starts(struct span text, const char *start);
 bool span_contains(struct span text, struct span part);
 
 #endif

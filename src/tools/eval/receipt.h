@@ -8,16 +8,16 @@
 
 enum { RECEIPT_VERSION = 1, RECEIPT_MAX_BYTES = 1 << 30 };
 
-/* Starts zeroed. The caller closes it, even after a failure. */
+/* It starts zeroed. The caller closes it, even after a failure. */
 struct receipt {
     char *path;
     json_t *header;
-    json_t *records; /* the last of each case, by id, in the order of their first */
+    json_t *records; /* Each case's id leads to its last record. The first tries give the order. */
 
-    size_t size;   /* of its sound part: a crash may have torn the last line */
-    int fd;        /* of one that is being written, else 0 */
-    bool created;  /* by this process */
-    bool unclosed; /* its last record is whole, but has no newline */
+    size_t size;   /* This leaves out a last line that a crash has torn. */
+    int fd;        /* This is 0 unless the receipt is being written. */
+    bool created;  /* This process made the file. */
+    bool unclosed; /* Its last record is whole, but has no newline. */
 };
 
 int receipt_read(struct receipt *r, const char *path, struct trit_error *err);
@@ -29,7 +29,7 @@ int receipt_open(struct receipt *r, const char *path, json_t *header, struct tri
 int receipt_add(struct receipt *r, json_t *record, struct trit_error *err);
 void receipt_close(struct receipt *r);
 
-/* A SHA-256 of those fields of a header that must match; NULL if memory ran out. */
+/* Returns a SHA-256 of those fields of a header that must match, or NULL if memory ran out. */
 json_t *receipt_identity(const json_t *header);
 
 #endif

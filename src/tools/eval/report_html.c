@@ -219,7 +219,7 @@ static void put_message(struct bytes *out, const json_t *message)
     put_block(out, text_at(message, "role"), json_span(parts), PROMPT_BYTES);
     json_array_foreach (parts, i, part) {
         struct span url = span_at(json_object_get(part, "image_url"), "url");
-        if (span_starts(url, "data:image/"))
+        if (span_starts_with(url, "data:image/"))
             put_between(out, "<img alt=\"The image of the prompt\" src=\"", url.data, "\">");
         put_block(out, text_at(message, "role"), span_at(part, "text"), PROMPT_BYTES);
     }

@@ -91,7 +91,7 @@ static void add_row(struct table *t, json_t *label, cell_fn *fill, const char *k
     json_decref(row);
 }
 
-/* The run's field, or that field's own. */
+/* Returns the run's field, or a field of that field. */
 static const json_t *lookup(const json_t *run, const char *key, const char *detail)
 {
     return detail ? json_object_get(json_object_get(run, key), detail) : json_object_get(run, key);

@@ -9,21 +9,21 @@
 
 struct run {
     const struct suite *suite;
-    struct receipt *receipt; /* its header's "request" has the user's fields for every request */
-    size_t limit;            /* of the suite's first cases; 0 is all */
+    struct receipt *receipt; /* Its header's "request" has the user's fields for every request. */
+    size_t limit;            /* Only this many of the first cases are run; 0 is all. */
     struct eval_client *client;
     struct sandbox sandbox;
-    struct trit_progress progress; /* cases, of those that were due */
+    struct trit_progress progress; /* This counts the cases that were due. */
 };
 
-/* How many cases the receipt has no final outcome for. Needs no client. */
+/* Counts the cases that the receipt has no final outcome for. It needs no client. */
 size_t run_due(const struct run *run);
 /* Runs those. A case that a failure cuts short is recorded as an error. */
 int run_cases(const struct run *run, struct trit_error *err);
 
-/* How many processors other work keeps busy, judged over a quarter of a second (busy.c). */
+/* Returns how many processors other work keeps busy, judged over a quarter of a second (busy.c). */
 double busy_processors(void);
-/* Whether that many would disturb a timing on this machine. */
+/* Tells whether that many would disturb a timing on this machine. */
 bool busy_enough_to_matter(double processors);
 
 #endif

@@ -8,8 +8,8 @@
 enum { SANDBOX_MAX_SECONDS = 600 };
 
 struct sandbox {
-    bool allowed;                /* the user has agreed */
-    struct trit_progress cancel; /* asked now and then, with no figures */
+    bool allowed;                /* The user has agreed. */
+    struct trit_progress cancel; /* This is asked now and then, with no figures. */
 };
 
 /* Runs the "prelude" of a `python` expectation, `code`, and its "tests". They pass only by running

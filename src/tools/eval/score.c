@@ -98,12 +98,12 @@ struct block {
 static bool take_block(struct span *text, struct block *out)
 {
     while (text->size) {
-        if (!span_starts(span_trim(span_take_line(text)), "```"))
+        if (!span_starts_with(span_trim(span_take_line(text)), "```"))
             continue;
         *out = (struct block){.inside = {text->data, 0}};
         while (text->size && !out->closed) {
             struct span line = span_take_line(text), bare = span_trim(line);
-            out->closed = span_starts(bare, "```") && bare.data[bare.size - 1] == '`';
+            out->closed = span_starts_with(bare, "```") && bare.data[bare.size - 1] == '`';
             out->inside.size += out->closed ? 0 : line.size;
         }
         return true;
@@ -116,13 +116,14 @@ static bool unfence(struct span text, struct span *inside)
 {
     struct block block;
     text = span_trim(text);
-    if (!span_starts(text, "```") || !take_block(&text, &block) || !block.closed || text.size)
+    if (!span_starts_with(text, "```") || !take_block(&text, &block) || !block.closed || text.size)
         return false;
     *inside = block.inside;
     return true;
 }
 
-/* The first block that defines a function, or else the first block, or else all the text. */
+/* Returns the first block that defines a function, or else the first block, or else all the text.
+ */
 static struct span extract_code(struct span text)
 {
     struct span code = text, rest = text;

@@ -99,7 +99,7 @@ static int take_line(struct eval_stream *s, struct trit_error *err)
 {
     struct span line = bytes_span(&s->line);
     int rc = 0;
-    if (span_starts(line, "data:")) {
+    if (span_starts_with(line, "data:")) {
         struct span data = span_trim((struct span){line.data + 5, line.size - 5});
         s->has_events = true;
         if (span_equals(data, "[DONE]"))

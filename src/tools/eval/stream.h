@@ -11,17 +11,19 @@ struct streamed_call {
     struct bytes id, name, arguments;
 };
 
-/* Starts zeroed. */
+/* It starts zeroed. */
 struct eval_stream {
-    double first, last; /* when the first and last tokens came, by clock_seconds(); or 0 */
+    /* The first and last tokens came at these clock_seconds(), or they are 0. */
+    double first, last;
 
-    struct bytes line, other; /* the line being read, and those that were no events */
+    /* These are the line being read, and the lines that were no events. */
+    struct bytes line, other;
     size_t received;
     bool has_events, finished;
     struct bytes content, reasoning, complaint;
     struct streamed_call calls[STREAM_MAX_CALLS];
     size_t n_calls;
-    json_t *facts; /* the latest of each field that comes whole */
+    json_t *facts; /* This has the latest of each field that comes whole. */
 };
 
 int stream_add(struct eval_stream *s, struct span data, struct trit_error *err);

@@ -18,7 +18,7 @@ static int check_count(struct span text, const char *path, struct trit_error *er
     size_t cases = 0;
     while (text.size) {
         struct span line = span_trim(span_take_line(&text));
-        cases += span_starts(line, "{") && !span_contains(line, span_of("\"trit_suite\""));
+        cases += span_starts_with(line, "{") && !span_contains(line, span_of("\"trit_suite\""));
     }
     if (cases > SUITE_MAX_CASES)
         return fail(err, TRIT_E_FORMAT, "%s: more cases than the limit of %d", path,
@@ -97,11 +97,6 @@ void suite_free(struct suite *s)
     json_decref(s->cases);
     free(s->folder);
     *s = (struct suite){0};
-}
-
-json_t *suite_header(const char *name, const char *about)
-{
-    return json_pack("{si ss* ss*}", "trit_suite", SUITE_VERSION, "name", name, "about", about);
 }
 
 void suite_print(const struct suite *s, struct bytes *out)

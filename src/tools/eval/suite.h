@@ -5,33 +5,29 @@
 #ifndef TRIT_TOOLS_EVAL_SUITE_H
 #define TRIT_TOOLS_EVAL_SUITE_H
 
+#include "tools/console/console.h"
 #include "tools/eval/fields.h"
 
 #define SUITE_NAMES "quick, tools, humaneval, needle or throughput"
 
 enum { SUITE_VERSION = 1, SUITE_MAX_BYTES = 256 << 20, SUITE_MAX_CASES = 100000 };
 
-/* Starts zeroed. */
+/* It starts zeroed. */
 struct suite {
     json_t *name;
-    json_t *header; /* as it was written; NULL if there was none */
-    json_t *cases;  /* by id, in order */
+    json_t *header; /* This is as it was written, or NULL if there was none. */
+    json_t *cases;  /* This object has them by id, in order. */
     bool has_images;
 
-    char *folder; /* that its images are in; NULL if they are among the assets */
-    size_t size;  /* so far, of the cases as they are held */
+    char *folder; /* Its images are here or, if this is NULL, among the assets. */
+    size_t size;  /* The cases take this many bytes so far. */
 };
 
-struct sizes {
-    const size_t *items;
-    size_t count;
-};
-
-/* For the suites that are made to order. Zero stands for a default. */
+/* These shape the suites that are made to order. Zero stands for a default. */
 struct suite_options {
-    const char *problems;         /* humaneval */
-    struct sizes lengths, depths; /* needle */
-    size_t repetitions;           /* throughput */
+    const char *problems;          /* humaneval */
+    struct counts lengths, depths; /* needle */
+    size_t repetitions;            /* throughput */
 };
 
 /* `name` is one of SUITE_NAMES, or a path. An option that is not that suite's is TRIT_E_ARGUMENT.
@@ -48,7 +44,7 @@ void suite_print(const struct suite *s, struct bytes *out);
 /* Takes over one line of the format: the header or a case. */
 int suite_add(struct suite *s, json_t *line, struct trit_error *err);
 json_t *suite_header(const char *name, const char *about);
-/* The bytes of an image file as a data URL. */
+/* Turns the bytes of an image file into a data URL. */
 int suite_image(json_t **out, struct span file, struct trit_error *err);
 
 int suite_make_humaneval(struct suite *s, const struct suite_options *o, struct trit_error *err);

@@ -27,7 +27,7 @@ static const char *media_type(struct span file)
     static const char *const kinds[][2] = {
         {"\x89PNG", "png"}, {"\xff\xd8\xff", "jpeg"}, {"GIF8", "gif"}, {"RIFF", "webp"}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (span_starts(file, kinds[i][0]))
+        if (span_starts_with(file, kinds[i][0]))
             return kinds[i][1];
     return NULL;
 }
@@ -280,4 +280,9 @@ int suite_add(struct suite *s, json_t *line, struct trit_error *err)
         rc = add_case(s, line, err);
     json_decref(line);
     return rc;
+}
+
+json_t *suite_header(const char *name, const char *about)
+{
+    return json_pack("{si ss* ss*}", "trit_suite", SUITE_VERSION, "name", name, "about", about);
 }

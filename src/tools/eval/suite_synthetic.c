@@ -64,12 +64,11 @@ static int add_needle(struct suite *s, size_t length, size_t depth, struct trit_
 
 int suite_make_needle(struct suite *s, const struct suite_options *o, struct trit_error *err)
 {
-    static const size_t usual_lengths[] = {1024, 4096, 16384},
-                        usual_depths[] = {0, 25, 50, 75, 100};
-    struct sizes lengths =
-        o->lengths.count ? o->lengths : (struct sizes){usual_lengths, COUNT_OF(usual_lengths)};
-    struct sizes depths =
-        o->depths.count ? o->depths : (struct sizes){usual_depths, COUNT_OF(usual_depths)};
+    size_t usual_lengths[] = {1024, 4096, 16384}, usual_depths[] = {0, 25, 50, 75, 100};
+    struct counts lengths =
+        o->lengths.count ? o->lengths : (struct counts){usual_lengths, COUNT_OF(usual_lengths)};
+    struct counts depths =
+        o->depths.count ? o->depths : (struct counts){usual_depths, COUNT_OF(usual_depths)};
     double bytes = 0;
     for (size_t i = 0; i < lengths.count; i++)
         bytes += (double)lengths.items[i] * (double)depths.count * SENTENCE_BYTES / SENTENCE_TOKENS;

@@ -181,7 +181,7 @@ static int fill(json_t *summary, const struct receipt *r, bool in_full, struct t
                           err);
 }
 
-int summary_make(json_t **out, const struct receipt *r, bool in_full, struct trit_error *err)
+static int summary_make(json_t **out, const struct receipt *r, bool in_full, struct trit_error *err)
 {
     json_t *summary = json_shallow(r->header);
     json_t *fields = json_pack("{so so s{} sn s{}}", "receipt", string_of(span_of(r->path)),

@@ -11,7 +11,8 @@ struct measure {
 enum { N_MEASURES = 3 };
 extern const struct measure measures[N_MEASURES];
 
-/* The receipt's header, with these fields more:
+/* Makes an array of summaries, which the caller frees, even after a failure. Each is the receipt's
+ * header, with these fields more:
  *
  *   receipt        its path
  *   total          a count for each outcome and for "not run", "passes_unfenced" and "busy"
@@ -21,8 +22,6 @@ extern const struct measure measures[N_MEASURES];
  *   results        by id, each record with an "output_sha256" of its own; and with its exchanges
  *                  only if `in_full`
  */
-int summary_make(json_t **out, const struct receipt *r, bool in_full, struct trit_error *err);
-/* Makes an array of them, which the caller frees, even after a failure. */
 int summary_make_all(json_t **out, const struct receipt *receipts, size_t count, bool in_full,
                      struct trit_error *err);
 

@@ -8,16 +8,16 @@
 enum eval_outcome {
     OUTCOME_PASSED,
     OUTCOME_FAILED,
-    OUTCOME_TIMED,   /* it had no right answer */
-    OUTCOME_SKIPPED, /* the model or this machine cannot take it */
-    OUTCOME_ERROR,   /* no whole reply came */
+    OUTCOME_TIMED,   /* The case had no right answer. */
+    OUTCOME_SKIPPED, /* The model or this machine cannot take the case. */
+    OUTCOME_ERROR,   /* No whole reply came. */
     N_OUTCOMES,
 };
 
-/* A zeroed one is a pass. */
+/* A zeroed verdict is a pass. */
 struct eval_verdict {
     enum eval_outcome outcome;
-    bool passes_unfenced; /* it failed, and would not without its outer Markdown fence */
+    bool passes_unfenced; /* The reply would pass without its outer Markdown fence. */
     char reason[400];
 };
 
@@ -25,7 +25,7 @@ void verdict_set(struct eval_verdict *v, enum eval_outcome outcome, const char *
     PRINTF_LIKE(3, 4);
 
 const char *outcome_name(enum eval_outcome outcome);
-/* That of a receipt's record; N_OUTCOMES if it has none, or is NULL. */
+/* Returns a record's outcome, or N_OUTCOMES if it has none or is NULL. */
 enum eval_outcome outcome_of(const json_t *record);
 int verdict_store(json_t *record, const struct eval_verdict *v, struct trit_error *err);
 

@@ -4,16 +4,16 @@
 
 #include "base/json.h"
 
-/* Of a quantity that is measured at each scored token. Starts zeroed. */
+/* This sums up a quantity that is measured at each scored token. It starts zeroed. */
 struct perplexity_tally {
     size_t count;
     double mean, squares, max; /* `squares` sums the squared distances from the mean */
 };
 
-/* The standard error of the mean, were the tokens independent. */
+/* Returns the standard error of the mean, were the tokens independent. */
 double tally_error(const struct perplexity_tally *t);
 
-/* All in nats. Without a base only `loss` is filled in. */
+/* All are in nats. Without a base only `loss` is filled in. */
 struct perplexity {
     size_t windows, window; /* There were so many windows, of up to so many tokens. */
     struct perplexity_tally loss, base_loss; /* minus the log-probability of the text's token */

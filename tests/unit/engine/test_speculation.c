@@ -52,14 +52,14 @@ static void script_free(struct drafter *d)
 
 static struct script script_of(const int32_t *text, size_t right)
 {
-    static const struct observer blind = {0};
+    static const struct observer no_observer = {0};
     return (struct script){
         .drafter = {.kind = "script",
                     .max_drafts = MAX_DRAFTS,
                     .page_bytes = 64,
                     .window = 30,
                     .scratch_rows = 2,
-                    .observer = &blind,
+                    .observer = &no_observer,
                     .ingest = script_ingest,
                     .propose = script_propose,
                     .free = script_free},
