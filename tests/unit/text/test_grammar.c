@@ -224,7 +224,7 @@ static void test_properties_of_one_type_share_their_memory(void **state)
     enum { COUNT = 30000 };
     json_t *properties = json_object();
     for (int i = 0; i < COUNT; i++) {
-        char name[16];
+        char name[24];
         snprintf(name, sizeof name, "field_%d", i);
         json_object_set_new(properties, name, json_pack("{ssss}", "type", "string", "title", name));
     }
