@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "server/model_steps.h"
+
 enum {
     TEMPLATE_BYTES = 32 << 10, /* what a template needs for a short conversation */
     PARTS_FOR_A_LINK = 4,      /* a linked file may take this part of the request's memory */

@@ -28,6 +28,11 @@ int route_fail(struct route_context *ctx, int status, const char *message, struc
     return fail(err, TRIT_E_ARGUMENT, "%s", message);
 }
 
+int route_fail_gone(struct trit_error *err)
+{
+    return fail(err, TRIT_E_CANCELLED, "the client left");
+}
+
 static int status_of(int rc)
 {
     switch (rc) {
@@ -132,11 +137,6 @@ static void finish(struct route_context *ctx)
 
 static void advance(struct route_context *ctx);
 
-static int fail_gone(struct route_context *ctx)
-{
-    return fail(&ctx->error, TRIT_E_CANCELLED, "the client left");
-}
-
 static void run_step(struct route_context *ctx)
 {
     route_fn *run = ctx->next.run;
@@ -217,7 +217,7 @@ static void claim_step(struct route_context *ctx)
     if (claim->held != total && (!scratch || total > claim->held))
         claim_set(claim, ctx->kept);
     if (scratch && channel_gone(ctx->channel))
-        ctx->rc = fail_gone(ctx);
+        ctx->rc = route_fail_gone(&ctx->error);
     else
         take_answer(ctx, scratch ? claim_ask(claim, total, on_claim_answered, ctx) : CLAIM_GRANTED);
 }
@@ -239,7 +239,7 @@ static void on_wake(void *context)
         run_step(ctx);
         advance(ctx);
     } else if (ctx->progress == STEP_CLAIMING && channel_gone(ctx->channel)) {
-        ctx->rc = fail_gone(ctx);
+        ctx->rc = route_fail_gone(&ctx->error);
         finish(ctx);
     } else if (ctx->progress == STEP_WORKING && ctx->on_wake_meanwhile) {
         ctx->on_wake_meanwhile(ctx);
@@ -270,58 +270,4 @@ int route_then(struct route_context *ctx, struct route_step next)
     assert(next.place != ON_WAKE || (on_event_thread() && !next.scratch));
     ctx->next = next;
     return 0;
-}
-
-/* Finding the model */
-
-static int open_model(struct route_context *ctx, struct trit_error *err)
-{
-    const struct stored_model *listed = ctx->to_open.models;
-    int rc = models_open(&ctx->server->models, listed->name, listed->path, &ctx->model, err);
-    return rc ? rc : route_then(ctx, ctx->after_model);
-}
-
-int route_find_model(struct route_context *ctx, bool exact, struct route_step next,
-                     struct trit_error *err)
-{
-    assert(!on_event_thread());
-    const char *name = channel_query(ctx->channel, "model");
-    int rc = field_string(ctx->body, "model", &name, err);
-    if (!rc && exact && !name)
-        rc = fail(err, TRIT_E_ARGUMENT, "model: is required");
-    if (!rc)
-        rc = models_find(&ctx->server->models, name, exact, &ctx->model, &ctx->to_open, err);
-    if (rc)
-        return rc;
-    ctx->after_model = next;
-    return route_then(ctx, ctx->model ? next : step_on(ON_FILE_WORKER, open_model));
-}
-
-/* Holding the model */
-
-static int await_reservation(struct route_context *ctx, struct trit_error *err)
-{
-    const struct reservation *r = &ctx->reservation;
-    if (channel_gone(ctx->channel))
-        return fail_gone(ctx);
-    if (r->state == RESERVATION_FAILED)
-        return fail(err, r->error.status, "%s", r->error.message);
-    bool waiting = r->state == RESERVATION_WAITING;
-    return route_then(ctx, waiting ? step_on(ON_WAKE, await_reservation) : ctx->after_model);
-}
-
-void route_join(struct route_context *ctx, size_t tokens)
-{
-    claim_settle(channel_claim(ctx->channel));
-    ctx->reservation.model = ctx->model;
-    ctx->reservation.wake = channel_wake;
-    ctx->reservation.user = ctx->channel;
-    reservation_join(&ctx->server->reservations, &ctx->reservation, tokens);
-}
-
-int route_reserve(struct route_context *ctx, struct route_step next, struct trit_error *err)
-{
-    route_join(ctx, 1);
-    ctx->after_model = next;
-    return await_reservation(ctx, err);
 }

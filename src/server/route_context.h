@@ -54,7 +54,7 @@ struct route_context {
         reservation; /* of that model, after route_join(); it ends with the request */
     uint64_t kept;   /* the memory that the request holds between steps */
 
-    /* The route's own. release() runs on the event thread, however the request ends. */
+    /* These are the route's own. release() runs on the event thread, however the request ends. */
     void *state;
     void (*release)(struct route_context *ctx);
     /* May be NULL. It runs on the event thread for a wake that comes while a worker has the step.
@@ -68,10 +68,13 @@ struct route_context {
     struct bytes text;
     bool costly; /* the text took long to make, and is sent whether or not the memory holds it */
 
-    /* Private to route_context.c */
-    enum { STEP_READY, STEP_CLAIMING, STEP_WORKING, STEP_SLEEPING } progress;
-    struct route_step next, after_model;
+    /* Only model_steps.c uses these. */
+    struct route_step after_model;
     struct store to_open;
+
+    /* Only route_context.c uses these. */
+    enum { STEP_READY, STEP_CLAIMING, STEP_WORKING, STEP_SLEEPING } progress;
+    struct route_step next;
     struct worker_task task;
     bool awaits_network; /* the task is a network worker's */
     uint64_t peak;
@@ -86,12 +89,6 @@ void route_start(struct server *server, struct channel *c, const struct adapter 
 /* A step ends by returning the result of one of these. */
 
 int route_then(struct route_context *ctx, struct route_step next);
-/* On a worker: sets ctx->model as models_find() does, to the model that the body or the query
- * names, and goes on with `next`. */
-int route_find_model(struct route_context *ctx, bool exact, struct route_step next,
-                     struct trit_error *err);
-/* On the event thread: waits until ctx->reservation is granted, and goes on with `next`. */
-int route_reserve(struct route_context *ctx, struct route_step next, struct trit_error *err);
 /* Status 200. It takes over `body`, and fails if that is NULL. */
 int route_reply(struct route_context *ctx, json_t *body, struct trit_error *err);
 /* Status 200, with what the step has written to ctx->text. `type` is a constant. */
@@ -99,8 +96,9 @@ int route_reply_text(struct route_context *ctx, const char *type, struct trit_er
 /* Fills *err, and returns an error that is answered with `status`. */
 int route_fail(struct route_context *ctx, int status, const char *message, struct trit_error *err);
 
-/* On the event thread: makes ctx->reservation ask for ctx->model, and wake the channel. */
-void route_join(struct route_context *ctx, size_t tokens);
+/* Returns the error for a client that has left. */
+int route_fail_gone(struct trit_error *err);
+
 /* What the client is told of an error. Our own failures also go to the log. */
 struct failure route_failure(const struct route_context *ctx, int rc, const struct trit_error *err);
 /* Appends the body for a failure, in the adapter's form; `adapter` may be NULL. */

@@ -7,6 +7,7 @@
 #include "server/event_writer.h"
 #include "server/handlers.h"
 #include "server/job.h"
+#include "server/model_steps.h"
 
 enum {
     EVENTS_AT_A_TIME = 64,     /* and then other requests have their turn */
@@ -204,7 +205,7 @@ static int check_failure(const struct route_context *ctx, const struct reply *r,
                          struct trit_error *err)
 {
     if (channel_gone(ctx->channel))
-        return fail(err, TRIT_E_CANCELLED, "the client left");
+        return route_fail_gone(err);
     const struct trit_error *cause =
         ctx->reservation.state == RESERVATION_FAILED ? &ctx->reservation.error : &r->submit_error;
     return cause->status ? fail(err, cause->status, "%s", cause->message) : 0;

@@ -3,6 +3,7 @@
 
 #include "base/os/os.h"
 #include "server/handlers.h"
+#include "server/model_steps.h"
 #include "server/models/model_list.h"
 
 /* One model. Its entry has the fields of OpenAI, llama-server and Anthropic together, so that a

@@ -3,6 +3,7 @@
 
 #include "server/handlers.h"
 #include "server/job.h"
+#include "server/model_steps.h"
 
 static void release(struct route_context *ctx)
 {

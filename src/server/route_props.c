@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "server/handlers.h"
+#include "server/model_steps.h"
 #include "text/jinja/jinja.h"
 
 /* To six digits, so that a client reads 0.8 and not 0.800000011920929. */

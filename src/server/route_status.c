@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "server/handlers.h"
+#include "server/model_steps.h"
 
 int route_root(struct route_context *ctx, struct trit_error *err)
 {

@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "server/handlers.h"
+#include "server/model_steps.h"
 #include "server/protocols/body.h"
 
 enum { MAX_CONTENT_BYTES = 4 << 20, MAX_DECODED_BYTES = 16 << 20 };

@@ -16,23 +16,23 @@ enum worker_kind {
     WORKER_KINDS,
 };
 
-/* Since the start. */
+/* These count all replies since the server started. */
 struct totals {
     struct reply_tally tally; /* prompt_tokens counts only those that were computed */
     size_t replies, hang_ups, set_aside;
 };
 
 struct server {
-    /* Constant */
+    /* These never change. */
     struct server_settings settings; /* its log goes through the queue */
     struct guard guard;
 
-    /* Any thread's */
+    /* Any thread may use these. */
     struct log_queue *log;
     struct models models;
     struct item_store *items;
 
-    /* The event thread's */
+    /* These belong to the event thread. */
     struct event_base *loop;
     struct transport *transport;
     struct claims claims;

@@ -133,12 +133,17 @@ class Server(Endpoint):
             assert find(), f"no {pattern!r} in the log:\n" + "\n".join(self.log)
             return find()
 
-    def stalled(self, **body):
-        """A stream that is not read. Once the buffers are full it keeps its place, and computes nothing."""
+    def slow_reader(self):
+        """A connection whose buffers hold little."""
         sock = socket.socket()
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1024)  # keeps the server's buffer small too
         sock.connect(("127.0.0.1", self.port))
+        return sock
+
+    def stalled(self, **body):
+        """A stream that is not read. Once the buffers are full it keeps its place, and computes nothing."""
+        sock = self.slow_reader()
         sock.sendall(raw_request("/completion", WORDY | body))
         until(lambda: re.search(b'"content"|"error"', sock.recv(1024, socket.MSG_PEEK)))
         assert b'"error"' not in (start := sock.recv(1024, socket.MSG_PEEK)), start

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import json
 import re
-import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -134,11 +133,7 @@ def test_unsent_replies_are_counted_and_bounded(serve, model):
     request = raw_request("/detokenize", {"tokens": server.ask("/tokenize", content="\1" * 50_000)["tokens"]})
     idle, mark = server.metrics()["trit:memory_used_bytes"], len(server.log)
     with within_limit(server), contextlib.ExitStack() as stack:
-        socks = [stack.enter_context(socket.socket()) for _ in range(300)]
-        for sock in socks:
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1024)
-            sock.connect(("127.0.0.1", server.port))
+        socks = [stack.enter_context(server.slow_reader()) for _ in range(300)]
         with ThreadPoolExecutor(len(socks)) as pool:
             sending = [pool.submit(sock.sendall, request) for sock in socks]
             until(lambda: server.metrics()["trit:memory_used_bytes"] - idle > LIMIT / 2 * MIB)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from clients import write_thinker
@@ -11,7 +12,7 @@ from served import PATIENCE, raw_request, read_reply, until
 MIB = 1 << 20
 KEY = {"Authorization": "Bearer a"}
 # Its claim on the memory is large enough to take turns with others.
-LARGE = {"content": "a" * 20_000}
+LARGE = {"content": "a" * 100_000}
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +46,25 @@ def test_a_body_in_chunks_waits_for_its_turn(server):
         first.sendall(head("x-api-key: a", f"Content-Length: {12 * MIB}", "Expect: 100-continue"))
         assert b"100 Continue" in first.recv(100)
         with server.connect() as second:
-            data = b'{"content": "a"}'.ljust(MIB)
-            second.sendall(head("x-api-key: a", "Transfer-Encoding: chunked") + b"%x\r\n%s\r\n0\r\n\r\n" % (MIB, data))
+            data = b'{"content": "a"}'.ljust(3 * MIB)
+            second.sendall(
+                head("x-api-key: a", "Transfer-Encoding: chunked") + b"%x\r\n%s\r\n0\r\n\r\n" % (len(data), data)
+            )
             assert read_reply(second).json == {"tokens": [64]}
+
+
+def test_a_queue_of_large_requests_holds_up_no_ordinary_one(serve, model):
+    """The large ones wait for the memory of replies that nobody reads."""
+    server = serve(model, "--memory-limit", 16, "--timeout", 10 * PATIENCE)
+    request = raw_request("/tokenize", {"content": "ab c" * 90_000})
+    with ThreadPoolExecutor(20) as pool, contextlib.ExitStack() as stack:
+        for _ in range(20):
+            sock = stack.enter_context(server.slow_reader())
+            pool.submit(sock.sendall, request)
+            stack.callback(sock.shutdown, socket.SHUT_RDWR)
+        server.wait_for_log("/tokenize 200")
+        assert server.post("/tokenize", {"content": "a" * 6000}).status == 200
+        assert sum("/tokenize" in line for line in server.log) < 20
 
 
 def test_a_slow_image_link_holds_up_no_other_request(serve, fixtures):
@@ -69,11 +86,7 @@ def test_unread_files_of_the_page_take_no_memory(serve, model):
     idle = server.metrics()["trit:memory_used_bytes"]
     with contextlib.ExitStack() as stack:
         for _ in range(count):
-            sock = stack.enter_context(socket.socket())
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1024)
-            sock.connect(("127.0.0.1", server.port))
-            sock.sendall(f"GET {name} HTTP/1.1\r\n\r\n".encode())
+            stack.enter_context(server.slow_reader()).sendall(f"GET {name} HTTP/1.1\r\n\r\n".encode())
         until(lambda: sum(f"{name} 200" in line for line in server.log) == count + 1)
         assert server.metrics()["trit:memory_used_bytes"] == idle
 

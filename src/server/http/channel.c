@@ -15,7 +15,7 @@
 enum { MAX_UNSENT = 64 << 10, STATUS_CLIENT_LEFT = 499 };
 
 struct channel {
-    /* Constant */
+    /* These never change. */
     const struct connections *connections;
     const char *method;
     char *path;

@@ -42,7 +42,7 @@ bool channel_is_behind(struct channel *c);
 /* Ends the connection without finishing the reply, so that the client sees it to be broken. */
 void channel_drop(struct channel *c);
 
-/* On any thread */
+/* Any thread may call these. */
 
 const char *channel_method(const struct channel *c);
 const char *channel_path(const struct channel *c); /* decoded, and without the query */
@@ -51,10 +51,10 @@ const char *channel_query(const struct channel *c, const char *name);
 void channel_wake(void *channel);
 /* Whether the client has left, or has been dropped. */
 bool channel_gone(const struct channel *c);
-/* Cancels long work once it has. */
+/* Gives a progress callback that cancels long work once the client is gone. */
 struct trit_progress channel_cancel_check(struct channel *c);
 
-/* On the one thread that is working on the request */
+/* Only the thread that is working on the request may call these. */
 
 size_t channel_body_size(const struct channel *c);
 /* Its data is NULL if memory ran out. */

@@ -6,27 +6,55 @@
 
 /* Small claims may take this much beyond the limit, out of the margin that the budget leaves. */
 enum { SMALL_OVERDRAFT = 8 << 20 };
-enum { PARTS_FOR_GROWING = 4 };
+enum { PARTS_FOR_GROWING = 4, PARTS_FOR_OVERTAKING = 8, PARTS_FOR_ONE_OVERTAKER = 32 };
 /* Caches shrink on their engines' threads, and other programs free memory unannounced. */
 static const double RETRY_SECONDS = 0.02;
 
+/* Counting */
+
 static uint64_t growing_bytes(const struct claim *c)
 {
-    return c->held > SMALL_CLAIM && !c->settled && !c->for_good ? c->held : 0;
+    return c->held > SMALL_CLAIM && !c->settled && !c->for_good && !c->overtook ? c->held : 0;
 }
 
-static void record(struct claim *c, uint64_t bytes)
+/* A claim is taken out of the sums while it changes. */
+static void subtract(const struct claim *c)
 {
     struct claims *all = c->all;
-    assert(on_event_thread() && !c->wanted && c->held <= all->held);
-    all->held += bytes - c->held;
-    if (c->for_good)
-        all->held_for_good += bytes - c->held;
+    assert(on_event_thread() && c->held <= all->held);
+    all->held -= c->held;
+    all->held_for_good -= c->for_good ? c->held : 0;
+    all->held_overtaking -= c->overtook ? c->held : 0;
     all->held_growing -= growing_bytes(c);
-    c->held = bytes;
-    all->held_growing += growing_bytes(c);
-    ledger_hold(&all->account, all->held);
 }
+
+static void add(const struct claim *c)
+{
+    struct claims *all = c->all;
+    all->held += c->held;
+    all->held_for_good += c->for_good ? c->held : 0;
+    all->held_overtaking += c->overtook ? c->held : 0;
+    all->held_growing += growing_bytes(c);
+}
+
+static void record(struct claim *c, uint64_t bytes, bool overtook)
+{
+    assert(!c->wanted);
+    subtract(c);
+    c->held = bytes;
+    c->overtook = overtook;
+    add(c);
+    ledger_hold(&c->all->account, c->all->held);
+}
+
+static void set_settled(struct claim *c, bool settled)
+{
+    subtract(c);
+    c->settled = settled;
+    add(c);
+}
+
+/* Deciding */
 
 static bool fits(const struct claim *c, uint64_t bytes)
 {
@@ -47,6 +75,20 @@ static bool has_turn(const struct claim *c, uint64_t bytes)
     return others + bytes <= all->capacity / PARTS_FOR_GROWING || others == others_waiting;
 }
 
+static bool may_overtake(const struct claim *c, uint64_t bytes)
+{
+    const struct claims *all = c->all;
+    uint64_t together = all->held_overtaking - (c->overtook ? c->held : 0) + bytes;
+    uint64_t first = all->waiting && all->waiting != c ? all->waiting->wanted : 0;
+    return bytes <= all->capacity / PARTS_FOR_ONE_OVERTAKER &&
+           together <= all->capacity / PARTS_FOR_OVERTAKING && together + first <= all->capacity;
+}
+
+static bool may_have(const struct claim *c, uint64_t bytes)
+{
+    return (has_turn(c, bytes) || may_overtake(c, bytes)) && fits(c, bytes);
+}
+
 /* Waiting */
 
 static void start_waiting(struct claim *c, uint64_t bytes)
@@ -64,25 +106,26 @@ static void start_waiting(struct claim *c, uint64_t bytes)
 static void stop_waiting(struct claim *c)
 {
     struct claim **link = &c->all->waiting;
-    while (*link != c)
+    while (*link && *link != c)
         link = &(*link)->next;
+    assert(*link);
     *link = c->next;
     c->wanted = 0;
     c->all->held_by_waiting -= c->held;
 }
 
-static void answer(struct claim *c, enum claim_answer verdict)
+static void grant(struct claim *c, uint64_t bytes)
 {
-    uint64_t bytes = c->wanted;
-    stop_waiting(c);
-    if (verdict == CLAIM_GRANTED)
-        record(c, bytes);
-    c->on_answer(c->user, verdict);
+    bool overtook = !has_turn(c, bytes);
+    if (c->wanted)
+        stop_waiting(c);
+    record(c, bytes, overtook);
 }
 
+/* It gives the oldest if no other holds anything. */
 static struct claim *youngest_holder(const struct claims *all)
 {
-    struct claim *found = NULL;
+    struct claim *found = all->waiting;
     for (struct claim *c = all->waiting->next; c; c = c->next)
         found = c->held ? c : found;
     return found;
@@ -95,16 +138,20 @@ static bool answer_one(struct claims *all)
     ledger_wait(&all->account, first->wanted - first->held);
     uint64_t capacity = claims_capacity(all);
     for (struct claim *c = first; c; c = c->next) {
-        if (has_turn(c, c->wanted) && fits(c, c->wanted)) {
-            answer(c, CLAIM_GRANTED);
+        if (may_have(c, c->wanted)) {
+            grant(c, c->wanted);
+            c->on_answer(c->user, CLAIM_GRANTED);
             return true;
         }
     }
     bool stuck = all->held == all->held_by_waiting + all->held_for_good &&
                  all->held - first->held + first->wanted > capacity;
-    if (stuck)
-        answer(youngest_holder(all) ? youngest_holder(all) : first, CLAIM_CROWDED_OUT);
-    return stuck;
+    if (!stuck)
+        return false;
+    struct claim *refused = youngest_holder(all);
+    stop_waiting(refused);
+    refused->on_answer(refused->user, CLAIM_CROWDED_OUT);
+    return true;
 }
 
 static void on_retry(evutil_socket_t fd, short what, void *claims)
@@ -133,30 +180,33 @@ void claim_set(struct claim *c, uint64_t bytes)
     bool large = bytes > c->held + SMALL_CLAIM || c->held > bytes + SMALL_CLAIM;
     if (c->wanted)
         stop_waiting(c);
-    record(c, bytes);
+    record(c, bytes, c->overtook);
     if (large)
         event_active(c->all->retry, 0, 0);
 }
 
 void claim_settle(struct claim *c)
 {
-    c->all->held_growing -= growing_bytes(c);
-    c->settled = true;
+    set_settled(c, true);
 }
 
 void claim_unsettle(struct claim *c)
 {
-    claim_settle(c);
-    c->settled = false;
-    c->all->held_growing += growing_bytes(c);
+    set_settled(c, false);
 }
 
 bool claim_try(struct claim *c, uint64_t bytes)
 {
-    bool granted = bytes <= c->held || (has_turn(c, bytes) && fits(c, bytes));
-    if (granted)
+    if (bytes <= c->held) {
         claim_set(c, bytes);
-    return granted;
+        return true;
+    }
+    if (!may_have(c, bytes))
+        return false;
+    if (bytes > c->held + SMALL_CLAIM)
+        event_active(c->all->retry, 0, 0);
+    grant(c, bytes);
+    return true;
 }
 
 enum claim_answer claim_ask(struct claim *c, uint64_t bytes,
@@ -189,7 +239,7 @@ int claims_open(struct claims *all, struct event_base *loop, struct trit_error *
 
 void claims_close(struct claims *all)
 {
-    assert(!all->held && !all->held_growing && !all->waiting);
+    assert(!all->held && !all->held_growing && !all->held_overtaking && !all->waiting);
     timer_free(all->retry);
     ledger_close(&all->account);
 }

@@ -7,6 +7,9 @@
  * at most a quarter of the memory, and beyond that only the oldest grows. If even that one cannot,
  * the youngest is refused, so they never wait for one another for ever.
  *
+ * A queue of large requests can last long, so a claim of at most a thirty-second of the memory may
+ * overtake it. Such claims together hold at most an eighth, and nothing that the oldest needs.
+ *
  * Everything here belongs to the event thread. */
 #ifndef TRIT_SERVER_HTTP_CLAIMS_H
 #define TRIT_SERVER_HTTP_CLAIMS_H
@@ -29,9 +32,10 @@ struct claims {
     struct event *retry;
     struct claim *waiting; /* the oldest first */
     uint64_t held, held_by_waiting, n_opened;
-    uint64_t held_growing;  /* by large claims that may ask for more */
-    uint64_t capacity;      /* as rebalance() last gave it */
-    uint64_t held_for_good; /* by claims that do not end of themselves */
+    uint64_t held_growing;    /* by large claims that may ask for more */
+    uint64_t held_overtaking; /* by claims that have gone before their turn */
+    uint64_t capacity;        /* as rebalance() last gave it */
+    uint64_t held_for_good;   /* by claims that do not end of themselves */
 };
 
 enum claim_answer {
@@ -44,7 +48,7 @@ enum claim_answer {
 struct claim {
     struct claims *all;
     uint64_t age, held, wanted;
-    bool for_good, settled;
+    bool for_good, settled, overtook;
     void (*on_answer)(void *user, enum claim_answer answer);
     void *user;
     struct claim *next;

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 int event_loop_open(struct event_base **out, struct trit_error *err);
-/* For assertions. */
+/* Assertions use this to check which thread runs them. */
 bool on_event_thread(void);
 
 #endif

@@ -17,8 +17,8 @@ struct budget {
     struct gpu_memory gpu;             /* before any model was loaded */
     bool surveyed;
     struct ledger requests; /* of what clients make the server hold, besides sequences */
-    uint64_t host_bytes;    /* that the system leaves us... */
-    double host_expires;    /* ...until this clock reading */
+    uint64_t host_bytes;    /* that the system leaves us */
+    double host_expires;    /* the clock reading at which the system is asked again */
 };
 
 struct budget_figures {
@@ -28,7 +28,7 @@ struct budget_figures {
     uint64_t requests; /* held in that ledger, beyond what the margin covers */
     uint64_t held;     /* by the engines, for sequences and caches */
     uint64_t least;    /* that those need, if each runs one request at a time */
-    uint64_t most;     /* and if none is set aside */
+    uint64_t most;     /* that they need if no request is set aside */
 };
 
 void budget_init(struct budget *b, const struct server_settings *settings,
@@ -42,7 +42,7 @@ uint64_t budget_model(const struct budget *b, const struct model_entry *m);
 uint64_t budget_sequence(const struct model_entry *m, size_t tokens);
 /* The most tokens that one request could hold, were everything else unloaded. */
 size_t budget_room(struct budget *b, const struct model_entry *m, bool images);
-/* That, within the model's context; or -c, if it was given. */
+/* Gives -c if it was given, and else that room, but never more than the model's own context. */
 size_t budget_context(struct budget *b, const struct model_entry *m);
 /* TRIT_E_NOMEM, with the figures that show why `tokens` do not fit. */
 int budget_refuse(struct budget *b, const struct model_entry *m, size_t tokens, bool images,

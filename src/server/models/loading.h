@@ -9,7 +9,7 @@ int weights_load(struct models *all, struct model_entry *m, struct trit_progress
                  struct trit_error *err);
 /* Within the monitor: takes a model that is MODEL_LOADED, and not held, to MODEL_UNLOADING. */
 void weights_retire(struct models *all, struct model_entry *m);
-/* Then takes it to MODEL_UNLOADED. */
+/* Takes a model from MODEL_UNLOADING to MODEL_UNLOADED. */
 void weights_unload(struct models *all, struct model_entry *m);
 
 /* Within the monitor: the figures of all engines together. */

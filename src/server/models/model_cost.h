@@ -4,7 +4,7 @@
 
 #include "server/models/model_entry.h"
 
-/* In bytes. */
+/* The figures are bytes. */
 struct model_cost {
     uint64_t weights, working; /* of the model */
     uint64_t state, kv;        /* of one sequence, with its checkpoints */

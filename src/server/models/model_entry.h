@@ -23,13 +23,13 @@ struct demand {
 };
 
 struct model_entry {
-    /* Constant while the model is open */
+    /* These do not change while the model is open. */
     char *id, *path;
     const struct catalog_model *catalog; /* may be NULL */
     struct checkpoint *checkpoint;
     struct tokenizer *tokenizer;
-    struct chat *template;         /* NULL if there is none to use... */
-    struct trit_error no_template; /* ...for this reason */
+    struct chat *template;         /* NULL if there is none to use */
+    struct trit_error no_template; /* why there is none */
     enum call_format call_format;
     struct sampling sampling; /* the file's settings over the built-in ones */
     struct sidecars sidecars;
@@ -38,7 +38,7 @@ struct model_entry {
     struct trit_model_options options; /* what the engine is opened with */
     uint64_t tower_working;            /* the activations of the largest image */
 
-    /* Under the models' monitor */
+    /* The models' monitor guards these. */
     struct memory_plan plan; /* as it was last loaded; before that, as it is expected to be */
     struct model_entry *next;
     size_t users; /* being in memory counts as one */
@@ -49,7 +49,7 @@ struct model_entry {
     bool stale;     /* no new request gets it, and it goes once it is idle */
     double used;    /* a clock reading */
 
-    /* For a reservation that holds the model, or under the monitor while it is MODEL_LOADED */
+    /* A reservation that holds the model may use this. Others need the monitor and MODEL_LOADED. */
     struct trit_model *weights;
 };
 

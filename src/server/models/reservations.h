@@ -66,7 +66,7 @@ struct reservations {
 };
 
 int reservations_open(struct reservations *all, struct event_base *loop, struct trit_error *err);
-/* Once none is left. It unloads every model. */
+/* Unloads every model. No reservation may be left. */
 void reservations_close(struct reservations *all);
 
 /* False if a reply to this model would have to wait, and --max-queue others do. */
@@ -77,7 +77,7 @@ void reservation_join(struct reservations *all, struct reservation *r, size_t to
 void reservation_grow(struct reservations *all, struct reservation *r, size_t tokens);
 /* Lets go of the model and waits for it again, without losing its place. */
 void reservation_yield(struct reservations *all, struct reservation *r);
-/* Once its request in the engine is freed. One that has not joined is ignored. */
+/* The owner frees its request in the engine first. A reservation that has not joined is ignored. */
 void reservation_leave(struct reservations *all, struct reservation *r);
 
 #endif

@@ -17,7 +17,7 @@ route_fn route_config; /* whether the caller's key will do and, if so, the peers
 /* Whether an earlier request had this id. The answer is then route_resume()'s, so a client that
  * does not know if its request arrived can send it again. */
 bool resume_is_repeat(const struct route_context *ctx);
-/* Otherwise this starts the recording, if the request asks for one. */
+/* Starts the recording of a request that is no repeat, if it asks for one. */
 int resume_record(struct route_context *ctx, struct trit_error *err);
 route_fn route_resume, route_resume_stop;
 

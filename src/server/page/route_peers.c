@@ -48,7 +48,7 @@ int route_peer_models(struct route_context *ctx, struct trit_error *err)
 /* A worker receives the peer's stream, and the event thread sends it on. */
 struct peer_stream {
     struct channel *channel;
-    bool started; /* the worker's */
+    bool started; /* only the worker uses this */
 
     struct monitor monitor; /* guards the rest */
     struct bytes pending;

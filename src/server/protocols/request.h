@@ -32,8 +32,8 @@ struct api_request {
     struct bytes choices_grammar; /* `chat.gbnf` may point here */
     const char *format_field;     /* the field that set `chat.format`, or NULL */
     const char *hosted_tool;      /* the type of a tool that was left out, or NULL */
-    const char *unreadable_part;  /* the type of the last part that became a note... */
-    size_t unreadable_turn;       /* ...and the index of its turn */
+    const char *unreadable_part;  /* the type of the last part that became a note */
+    size_t unreadable_turn;       /* the index of that part's turn */
 };
 
 void request_free(struct api_request *r);
