@@ -2,6 +2,7 @@
 # test.sh [check|full|published|soak|fuzz]: the stages that docs/testing.md describes. Stops at the first that fails.
 source "$(dirname "$0")/common.sh"
 
+shopt -s extglob
 export TRIT_FIXTURES=$PWD/build/fixtures
 [[ ${1:-} != full ]] || export TRIT_TEST_FULL=1
 
@@ -42,7 +43,7 @@ thread_tests() {
     ctest --test-dir build/threads -R '^test_(interleaving|requests|disk)$' --parallel "$(cores)" \
         --output-on-failure --no-tests=error
     end_to_end build/threads "not (release or slow)" -n "$(cores)" --maxprocesses 8 --dist worksteal \
-        tests/e2e/test_{serve*,soak}.py
+        tests/e2e/test_{serve,serve_!(scarcity),soak}.py # That one brings its own allocator.
 }
 
 if [[ ${1:-} == check ]]; then

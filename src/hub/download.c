@@ -76,6 +76,12 @@ static int check_partial(struct download *d, bool *sound, struct trit_error *err
 
 /* The transfer */
 
+/* HTML's tags may be in any letter case. */
+static bool opens_with_tag(struct span data, const char *tag)
+{
+    return data.size >= strlen(tag) && !strncasecmp(data.data, tag, strlen(tag));
+}
+
 /* A wrong reply is refused before it can spoil the bytes that are here. */
 static int accept_reply(struct download *d, const struct reply *reply, struct span start,
                         struct trit_error *err)
@@ -86,7 +92,7 @@ static int accept_reply(struct download *d, const struct reply *reply, struct sp
         return fail(err, TRIT_E_NETWORK, "the server sent another part than was asked for");
     }
     bool web_page =
-        reply->web_page || span_starts_with(start, "<!doctype") || span_starts_with(start, "<html");
+        reply->web_page || opens_with_tag(start, "<!doctype") || opens_with_tag(start, "<html");
     if (reply->length == (int64_t)d->file.size || (reply->length < 0 && !web_page))
         return start_over(d, err);
     if (web_page)

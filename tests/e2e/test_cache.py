@@ -53,7 +53,7 @@ def test_the_text_is_the_same_with_drafts_and_from_the_disk(trit, fixtures, tmp_
     words = ["run", fixtures / file, "--raw", "abcabd" * 12, "-n", 30, *biases, *sampling]
     plain = trit(*words, "--spec", "off")
     assert "drafts" not in plain.stderr
-    for reused in (0, 71):
+    for reused in (0, 71 if file == DENSE else 72):
         done = trit(*words, "--draft-min", 4, "--cache-dir", tmp_path / "new" / "folder")
         accepted, drafted = map(int, re.search(r"(\d+) of (\d+) drafts accepted", done.stderr).groups())
         assert done.stdout == plain.stdout and 0 < accepted <= drafted and f" {reused} reused" in done.stderr

@@ -17,7 +17,7 @@ set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/text/jinja/vm.c TARGET_DIRECTORY t
 set(patterns
     compute/cpu/layout.c compute/cpu/matrix.c
     model/checkpoint.c model/hparams*.c model/plan*.c model/rotation*.c model/vision/vision_plan.c
-    model/vision/vision_shape.c model/draft/block_file*.c
+    model/vision/vision_shape.c model/draft/block_file*.c model/draft/network.c
     engine/cache/*.c engine/key_bias.c model/forward.c model/pages.c model/sequence.c
     engine/sample/sampler_settings.c image/expand.c image/image.c
     chat/*.c

@@ -1,4 +1,4 @@
-/* Fields: a request's body; its protocol; what the model then writes; "blind" for no images.
+/* Fields: a request's body; its protocol; what the model then writes; perhaps "no_vision".
  *
  * A refusal is the client's fault, and has a body. A conversation that is taken renders in a stock
  * template. The reply is valid JSON, whole and as a stream. Images stay the strings that name
@@ -205,7 +205,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         rc = x.adapter->parse(&x, &err);
     if (accepted(rc, &err)) {
         CHECK(!x.request.chat.prompt || !x.request.chat.conversation.count);
-        check_rendering(&x.request.chat, span_equals(input, "blind"));
+        check_rendering(&x.request.chat, span_equals(input, "no_vision"));
         if (x.adapter->count)
             check_body(x.adapter->count(size));
         check_reply(&x, written);

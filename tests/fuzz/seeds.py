@@ -118,7 +118,7 @@ def request() -> Seeds:
     for protocol, bodies in json.loads((HERE / "requests.json").read_text()).items():
         for body in bodies:
             yield fields(body, protocol, written)
-            yield fields(body, protocol, "", "blind")
+            yield fields(body, protocol, "", "no_vision")
             yield fields(body | {"stream": True}, protocol, written)
     for name, conversation in load("jinja_cases.json")["conversations"].items():
         yield fields(conversation, "chat", name)
@@ -232,16 +232,18 @@ TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "cache": (cache, ["engine/cache/record.c"]),
     "gguf": (gguf, ["format/gguf.c", "model/*.c", "model/draft/*.c", "text/tokenizer/tokenizer_gguf.c"]),
     "jinja": (jinja, ["text/jinja/*.c"]),
-    "reply": (reply, ["text/*.h", "text/reply/answer.c", "text/calls/*.[ch]"]),
+    "reply": (reply, ["text/*.h", "text/reply/*.c", "text/reply/calls/*.[ch]"]),
     "request": (request, ["server/protocols/*.c", "chat/*.h", "text/template.c", "text/*.h"]),
     "safetensors": (safetensors, ["format/*.c", "model/*.c"]),
     "schema": (schema, ["text/grammar/*.c"]),
-    "tokenizer": (tokenizer, ["text/tokenizer*.c"]),
+    "tokenizer": (tokenizer, ["text/tokenizer/tokenizer*.c"]),
 }
 
 
 def dictionary(patterns: list[str]) -> str:
-    paths = [path for pattern in patterns for path in (ROOT / "src").glob(pattern)]
+    paths: list[Path] = []
+    for pattern in patterns:
+        paths += sorted((ROOT / "src").glob(pattern)) or sys.exit(f"no source matches {pattern}")
     code = re.sub(r"#include.*|'\\?.'", "", "".join(path.read_text() for path in paths))
     literals = {text.replace(r"\n", r"\x0a") for text in re.findall(r'"(?:[^"\\\n]|\\.)*"', code)}
     word = re.compile(r'"([!#-\[\]-~]|\\["\\]|\\x0a){1,48}"')
