@@ -14,6 +14,7 @@ struct chat_model {
     enum call_format call_format; /* The template teaches this one. */
     const char *why_no_vision;    /* NULL if the model takes images */
     size_t vocabulary, context;
+    size_t max_prompt_bytes; /* More text is refused without being tokenized, unless this is 0. */
     struct sampling sampling; /* It has the file's settings over the built-in ones. */
     struct sampling_presets presets;
 };
@@ -42,8 +43,6 @@ struct chat_job {
     bool limited_by_context;
 };
 
-/* A prompt with more text than this is refused without being tokenized. */
-size_t chat_max_prompt_bytes(size_t context);
 /* Loads the images, and renders and tokenizes the prompt. That is enough to count, show or evict
  * it. TRIT_E_CONTEXT if it is plainly too long. */
 int chat_job_render(struct chat_job *job, struct trit_error *err);

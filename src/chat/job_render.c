@@ -4,14 +4,8 @@
 #include "chat/job.h"
 #include "chat/messages.h"
 
-/* Text that could not fit is refused without the seconds that it would take to tokenize. */
-enum { ALWAYS_TOKENIZED = 1 << 20, HOPELESS_BYTES_PER_TOKEN = 16, USUAL_BYTES_PER_TOKEN = 4 };
+enum { USUAL_BYTES_PER_TOKEN = 4 };
 enum { MIN_OPENING = 64 }; /* An opening of fewer tokens is not worth a checkpoint. */
-
-size_t chat_max_prompt_bytes(size_t context)
-{
-    return max_size(ALWAYS_TOKENIZED, HOPELESS_BYTES_PER_TOKEN * context);
-}
 
 #define TEMPLATE_ADVICE "the chat template must write " IMAGE_PAD " for each"
 
@@ -150,7 +144,7 @@ static int check_size(struct chat_job *job, struct trit_error *err)
         size += strlen("role: content: ") + t->content.text.size + t->reasoning.text.size +
                 text_bytes(t->calls);
     }
-    if (size <= chat_max_prompt_bytes(job->model.context))
+    if (!job->model.max_prompt_bytes || size <= job->model.max_prompt_bytes)
         return 0;
     job->n_tokens = size / USUAL_BYTES_PER_TOKEN;
     return fail(err, TRIT_E_CONTEXT, "the prompt has %zu bytes, and the context holds %zu tokens",

@@ -47,7 +47,7 @@ static uint64_t text_bytes(const struct job *job)
         const struct turn *turn = &r->conversation.turns[i];
         size += turn->content.text.size + turn->reasoning.text.size + string_bytes(turn->calls);
     }
-    return size > chat_max_prompt_bytes(job->chat.model.context) ? 0 : size;
+    return size > job->chat.model.max_prompt_bytes ? 0 : size;
 }
 
 static uint64_t compiling_bytes(const struct job *job)

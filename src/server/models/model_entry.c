@@ -133,6 +133,8 @@ bool model_entry_is_stale(const struct model_entry *m)
 
 struct chat_model model_entry_chat(const struct model_entry *m, size_t context)
 {
+    /* Text that could hardly fit is refused without the seconds that it would take to tokenize. */
+    enum { ALWAYS_TOKENIZED = 1 << 20, HOPELESS_BYTES_PER_TOKEN = 16 };
     return (struct chat_model){
         .tokenizer = m->tokenizer,
         .template = m->template,
@@ -141,6 +143,7 @@ struct chat_model model_entry_chat(const struct model_entry *m, size_t context)
         .why_no_vision = m->no_vision.status ? m->no_vision.message : NULL,
         .vocabulary = m->checkpoint->hp.vocabulary,
         .context = context,
+        .max_prompt_bytes = max_size(ALWAYS_TOKENIZED, HOPELESS_BYTES_PER_TOKEN * context),
         .sampling = m->sampling,
         .presets = catalog_presets(m->catalog),
     };
