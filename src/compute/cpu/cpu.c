@@ -42,14 +42,33 @@ static const float *view(struct rows from)
     return row_at(from, 0);
 }
 
+struct copy_job {
+    char *to;
+    const char *from; /* NULL stands for zeros. */
+    size_t bytes, piece;
+};
+
+static void copy_piece(void *job, size_t item, size_t thread)
+{
+    (void)thread;
+    const struct copy_job *c = job;
+    const size_t offset = item * c->piece, bytes = min_size(c->piece, c->bytes - offset);
+    if (c->from)
+        memmove(c->to + offset, c->from + offset, bytes);
+    else
+        memset(c->to + offset, 0, bytes);
+}
+
+/* A recurrent state is tens of megabytes, and is copied to memory that the system has yet to clear.
+ * All streams wait for that, so the threads share it. Ranges that may overlap are one piece. */
 static void buffer_copy(struct backend *b, struct buffer *to, size_t to_offset,
                         const struct buffer *from, size_t from_offset, size_t bytes)
 {
-    (void)b;
-    if (from)
-        memmove((char *)to + to_offset, (const char *)from + from_offset, bytes);
-    else
-        memset((char *)to + to_offset, 0, bytes);
+    enum { PIECE_BYTES = 2 << 20 };
+    struct copy_job job = {(char *)to + to_offset, from ? (const char *)from + from_offset : NULL,
+                           bytes, to == from ? bytes : PIECE_BYTES};
+    if (bytes)
+        pool_run(b->workers, ceil_div(bytes, job.piece), copy_piece, &job);
 }
 
 static void free_working_memory(struct cpu *cpu)
