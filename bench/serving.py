@@ -92,12 +92,12 @@ def streams(args: argparse.Namespace) -> Iterator[Figure]:
 
 
 def server(args: argparse.Namespace) -> Iterator[Figure]:
-    model, tokens = workload.model_file(args.models, "bonsai2-2b", "PQ2_0"), 256
+    model, tokens = workload.model_file(args.models, "bonsai2-2b", "PQ2_0"), 128
     words = [model, "-t", args.threads, "--spec", "off", "-np"]
     shares, slowdowns = [], []
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(args.trit, Path(folder))
-        for _ in range(ROUNDS):
+        for _ in range(ROUNDS + 2):
             direct = bench(args, model, "-p", 0, "-n", tokens, "-np", STREAMS, "-r", 1)[0]["avg_ts"]
             with rig.serve(*words, STREAMS) as served:
                 served_streams.rate(served, STREAMS, 1)  # The benchmark warms up too.
