@@ -14,7 +14,7 @@ struct chat_model {
     enum call_format call_format; /* The template teaches this one. */
     const char *why_no_vision;    /* NULL if the model takes images */
     size_t vocabulary, context;
-    size_t max_prompt_bytes; /* More text is refused without being tokenized, unless this is 0. */
+    size_t max_prompt_bytes;  /* More text is refused without being tokenized, unless this is 0. */
     struct sampling sampling; /* It has the file's settings over the built-in ones. */
     struct sampling_presets presets;
 };

@@ -9,7 +9,7 @@
 #define WEIGHTS "model.safetensors"
 #define INDEX "model.safetensors.index.json"
 
-static int add(struct choice *out, const struct repo_file *file, struct trit_error *err)
+static int add(struct hub_choice *out, const struct repo_file *file, struct trit_error *err)
 {
     return listing_add(&out->listing, file->path, file->size, file->digest, err);
 }
@@ -21,7 +21,7 @@ static bool has_checkpoint(const struct listing *listing)
     return listing_find(listing, WEIGHTS) || listing_find(listing, INDEX);
 }
 
-static int add_required(struct choice *out, const struct listing *listing, const char *path,
+static int add_required(struct hub_choice *out, const struct listing *listing, const char *path,
                         struct trit_error *err)
 {
     const struct repo_file *file = listing_find(listing, path);
@@ -30,7 +30,7 @@ static int add_required(struct choice *out, const struct listing *listing, const
     return listing_find(&out->listing, path) ? 0 : add(out, file, err);
 }
 
-static int add_shards(struct choice *out, const struct listing *listing, const char *snapshot,
+static int add_shards(struct hub_choice *out, const struct listing *listing, const char *snapshot,
                       struct trit_error *err)
 {
     char *path = path_join(snapshot, INDEX);
@@ -54,8 +54,8 @@ static int add_shards(struct choice *out, const struct listing *listing, const c
     return rc ? rc : add_required(out, listing, INDEX, err);
 }
 
-static int choose_folder(struct choice *out, const struct listing *listing, const char *snapshot,
-                         struct trit_error *err)
+static int choose_folder(struct hub_choice *out, const struct listing *listing,
+                         const char *snapshot, struct trit_error *err)
 {
     static const char *const optional[] = {
         "generation_config.json",   "tokenizer_config.json", "special_tokens_map.json",
@@ -98,7 +98,7 @@ bool choose_is_model(const char *path)
 }
 
 /* Sidecars of one kind differ only in precision, so the first type that trit runs well will do. */
-static int choose_sidecar(struct choice *out, const struct listing *listing, const char *kind,
+static int choose_sidecar(struct hub_choice *out, const struct listing *listing, const char *kind,
                           struct trit_error *err)
 {
     static const char *const types[] = {"Q8_0", "Q4_1", "Q4_0", "F16", ""};
@@ -222,8 +222,8 @@ static bool is_split(const char *path)
     return of && strspn(of + 4, "0123456789") == 5;
 }
 
-int choose_files(struct choice *out, const struct listing *listing, const struct model_name *name,
-                 const char *snapshot, struct trit_error *err)
+int choose_files(struct hub_choice *out, const struct listing *listing,
+                 const struct model_name *name, const char *snapshot, struct trit_error *err)
 {
     const char *packing = name->packing ? name->packing : "";
     if (!strcasecmp(packing, FOLDER_PACKING))

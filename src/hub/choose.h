@@ -9,7 +9,7 @@
 #define FOLDER_PACKING "safetensors"
 
 /* Starts zeroed; free it with listing_free(&choice->listing). */
-struct choice {
+struct hub_choice {
     struct listing listing; /* It is in the order to download: a folder's config.json comes last. */
     bool folder;
     bool index_only; /* The shards are named in this one file: download it and choose again. */
@@ -17,8 +17,8 @@ struct choice {
 
 /* `snapshot` is the local folder of the listed commit. TRIT_E_ARGUMENT if several files would do;
  * the message then lists them. */
-int choose_files(struct choice *out, const struct listing *listing, const struct model_name *name,
-                 const char *snapshot, struct trit_error *err);
+int choose_files(struct hub_choice *out, const struct listing *listing,
+                 const struct model_name *name, const char *snapshot, struct trit_error *err);
 
 /* Whether this is a GGUF of a language model, as opposed to a projector or a drafter. */
 bool choose_is_model(const char *path);

@@ -44,7 +44,7 @@ static int fetch_published(struct fetch *f, struct trit_error *err)
 static int fetch_listed(struct fetch *f, const struct listing *listing, struct trit_error *err)
 {
     const char *commit = f->copy.commit.id;
-    struct choice *choice = &f->copy.choice;
+    struct hub_choice *choice = &f->copy.choice;
     struct path snapshot = cache_path(&f->cache, "snapshots/%s", commit);
     int rc = choose_files(choice, listing, f->name, snapshot.text, err);
     if (!rc)

@@ -33,7 +33,7 @@ int local_commits(const struct cache *cache, struct listing *out, struct trit_er
 }
 
 /* Takes over *choice, even on failure. */
-static int add_copy(struct copies *out, const char *commit, struct choice *choice,
+static int add_copy(struct copies *out, const char *commit, struct hub_choice *choice,
                     struct trit_error *err)
 {
     struct copy *items = realloc(out->items, (out->count + 1) * sizeof *items);
@@ -56,7 +56,7 @@ static int add_chosen(struct copies *out, const struct model_name *name, const c
                       list_fn *list, struct trit_error *err)
 {
     struct listing listing = {0};
-    struct choice choice = {0};
+    struct hub_choice choice = {0};
     struct trit_error why = {0};
     int rc = list(&out->cache, commit, &listing, err);
     if (!rc && !choose_files(&choice, &listing, name,
@@ -84,7 +84,7 @@ static int add_from_main(struct copies *out, const struct model_name *name, list
 static int add_published(struct copies *out, const struct catalog_file *file, const char *commit,
                          struct trit_error *err)
 {
-    struct choice choice = {0};
+    struct hub_choice choice = {0};
     int rc = listing_add(&choice.listing, file->name, file->size, file->sha256, err);
     if (!rc)
         return add_copy(out, commit, &choice, err);

@@ -8,7 +8,7 @@
 /* The model's files in one snapshot. Starts zeroed. */
 struct copy {
     struct commit commit;
-    struct choice choice;
+    struct hub_choice choice;
 };
 
 /* Starts zeroed. */

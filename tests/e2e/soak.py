@@ -20,7 +20,7 @@ from pathlib import Path
 
 from conftest import Trit
 from served import PATIENCE, RUNNING, WAITING, Server
-from soak_clients import CONTEXT, ERRANDS, MAIN, MODELS, Client, write_models
+from soak_clients import ACTIONS, CONTEXT, MAIN, MODELS, Client, write_models
 
 # Each is tight enough to be reached: the queue fills, models make way, and both caches evict.
 LIMITS = ["-np", 8, "--max-queue", 16, "--models-max", 4, "--cache-ram", 2, "--cache-disk", 16]
@@ -83,10 +83,10 @@ class Soak:
         self.rests.append(self.rest())
 
     def do_what_is_missing(self):
-        """For a run so short that some errand has not had its turn."""
-        for errand in ERRANDS:
-            if not self.total("done")[errand.__name__]:
-                self.clients[0].run(errand)
+        """For a run so short that some action has not had its turn."""
+        for action in ACTIONS:
+            if not self.total("done")[action.__name__]:
+                self.clients[0].run(action)
         self.clients[0].connection.close()
 
     def rest(self):
@@ -125,7 +125,7 @@ def growth(memory):
 def report(soak):
     metrics, log = soak.server.metrics(), soak.server.log
     rows = {
-        "Errands": dict(soak.total("done").most_common()),
+        "Actions": dict(soak.total("done").most_common()),
         "Statuses in the log": dict(Counter(m[1] for line in log if (m := re.match(r"[A-Z]+ \S+ (\d+) ", line)))),
         "Slowest request, seconds": round(max(client.slowest for client in soak.clients), 1),
         "Models loaded": sum(line.startswith("loaded ") for line in log),

@@ -106,20 +106,20 @@ class Client:
     def __init__(self, port, seed, known):
         self.port, self.random, self.known = port, random.Random(seed), known
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
-        self.history, self.errands = [], []
+        self.history, self.actions = [], []
         self.done, self.statuses, self.slowest = Counter(), Counter(), 0.0
 
     def step(self):
-        """Errands are dealt from a shuffled deck, so that even a short run has them all."""
-        if not self.errands:
-            self.errands = [errand for errand, share in ERRANDS.items() for _ in range(share)]
-            self.random.shuffle(self.errands)
-        self.run(self.errands.pop())
+        """Actions are dealt from a shuffled deck, so that even a short run has them all."""
+        if not self.actions:
+            self.actions = [action for action, share in ACTIONS.items() for _ in range(share)]
+            self.random.shuffle(self.actions)
+        self.run(self.actions.pop())
 
-    def run(self, errand):
+    def run(self, action):
         try:
-            errand(self)
-            self.done[errand.__name__] += 1
+            action(self)
+            self.done[action.__name__] += 1
         except Busy:
             time.sleep(0.1)
 
@@ -152,7 +152,7 @@ class Client:
         sock.sendall(data)
         return sock
 
-    # Errands
+    # Actions
 
     def converse(self):
         if not self.history or len(self.history) > 10:
@@ -252,7 +252,7 @@ class Client:
         self.request(PATHS["messages"] + "/count_tokens", body_for("messages", model=self.random.choice(MODELS)))
 
 
-ERRANDS = {
+ACTIONS = {
     Client.converse: 14,
     Client.call_a_tool: 3,
     Client.follow_a_schema: 3,

@@ -3,7 +3,7 @@
 import contextlib
 
 from soak import TIGHT_MIB, Soak, growth
-from soak_clients import ERRANDS
+from soak_clients import ACTIONS
 
 
 def test_mixed_clients(trit, fixtures, tmp_path):
@@ -11,7 +11,7 @@ def test_mixed_clients(trit, fixtures, tmp_path):
         soak.round(3)
         soak.do_what_is_missing()
         soak.rest()
-        assert all(soak.total("done")[errand.__name__] for errand in ERRANDS)
+        assert all(soak.total("done")[action.__name__] for action in ACTIONS)
 
 
 def test_the_verdict_tells_a_leak_from_warming_up():

@@ -195,7 +195,7 @@ static void test_a_named_device_is_never_replaced(void **state)
     }
 }
 
-struct errand {
+struct thread_work {
     struct backend *b;
     struct buffer *buffer;
     uint32_t word;
@@ -203,7 +203,7 @@ struct errand {
 
 static void *read_and_replace(void *argument)
 {
-    struct errand *e = argument;
+    struct thread_work *e = argument;
     e->b->read(e->b, &e->word, e->buffer, 0, sizeof e->word);
     e->buffer = e->b->buffer_new(e->b, BLOCK_BYTES);
     e->word++;
@@ -216,7 +216,7 @@ static void *read_and_replace(void *argument)
 static void test_any_thread_may_use_the_device(void **state)
 {
     (void)state;
-    struct errand e = {.b = open_gpu(false)};
+    struct thread_work e = {.b = open_gpu(false)};
     assert_non_null(e.buffer = e.b->buffer_new(e.b, sizeof e.word));
     for (uint32_t i = 1; i <= 2; i++) {
         pthread_t thread;

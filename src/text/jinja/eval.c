@@ -55,7 +55,7 @@ static struct value eval_choice(struct renderer *r, const struct jinja_node *nod
 
 static struct value eval_capture(struct renderer *r, const struct jinja_node *node)
 {
-    struct scope scope;
+    struct jinja_scope scope;
     scope_open(r, &scope, r->scope);
     struct text text = exec_captured(r, node->a);
     scope_close(r);
@@ -98,7 +98,7 @@ static void bind_parameters(struct renderer *r, const struct jinja_node *macro,
 static struct value call_macro(struct renderer *r, struct value macro,
                                struct jinja_arguments arguments)
 {
-    struct scope scope, *home = scope_by_id(r, macro.macro.scope_id);
+    struct jinja_scope scope, *home = scope_by_id(r, macro.macro.scope_id);
     if (!home)
         vm_unsupported(r->vm, "calling a macro after the block that defined it has ended");
     scope_open(r, &scope, home);

@@ -7,16 +7,16 @@
 
 /* The variables of the template, of a macro call, or of one turn of a loop. Scopes live on the C
  * stack and hand their bindings back, so a long loop takes no memory. */
-struct scope {
-    struct scope *outer;  /* where names are looked up next */
-    struct scope *caller; /* the scope that was current before this one */
+struct jinja_scope {
+    struct jinja_scope *outer;  /* where names are looked up next */
+    struct jinja_scope *caller; /* the scope that was current before this one */
     struct binding *bindings;
     size_t id;
 };
 
 struct renderer {
     struct vm *vm;
-    struct scope *scope;
+    struct jinja_scope *scope;
     size_t scopes_opened;
     struct binding *spare_bindings;
     struct argument *arguments; /* a stack of JINJA_MAX_ARGUMENTS */
@@ -26,10 +26,10 @@ struct renderer {
 
 /* scope.c */
 
-void scope_open(struct renderer *r, struct scope *scope, struct scope *outer);
+void scope_open(struct renderer *r, struct jinja_scope *scope, struct jinja_scope *outer);
 void scope_close(struct renderer *r);
 /* NULL if that scope has been closed. */
-struct scope *scope_by_id(struct renderer *r, size_t id);
+struct jinja_scope *scope_by_id(struct renderer *r, size_t id);
 /* Of the current scope alone. */
 bool scope_has(struct renderer *r, struct span name);
 void scope_set(struct renderer *r, struct span name, struct value value);

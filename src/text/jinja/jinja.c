@@ -64,7 +64,7 @@ static void render(struct vm *vm, void *user)
         .vm = vm,
         .arguments = vm_alloc(vm, JINJA_MAX_ARGUMENTS, sizeof(struct argument)),
     };
-    struct scope top;
+    struct jinja_scope top;
     scope_open(&r, &top, NULL);
     define_variables(&r, value_from_json(vm, input->data, true, input));
     define_variables(&r, value_from_json(vm, input->constants, false, NULL));

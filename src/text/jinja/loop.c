@@ -6,7 +6,7 @@
 struct loop {
     struct renderer *renderer;
     const struct jinja_node *node;
-    struct scope *scope; /* around the loop; NULL once it has ended */
+    struct jinja_scope *scope; /* around the loop; NULL once it has ended */
     struct list source, accepted;
     size_t tried, index;
 };
@@ -15,7 +15,7 @@ static void try_next_item(struct loop *loop)
 {
     struct renderer *r = loop->renderer;
     struct value item = list_at(loop->source, loop->tried++);
-    struct scope scope;
+    struct jinja_scope scope;
     scope_open(r, &scope, loop->scope);
     scope_assign(r, loop->node->a, item);
     bool accepted = value_is_true(eval_expression(r, loop->node->b->b));
@@ -69,7 +69,7 @@ struct value loop_attribute(struct loop *loop, struct span name)
 
 static enum flow exec_turn(struct renderer *r, struct loop *loop)
 {
-    struct scope scope;
+    struct jinja_scope scope;
     scope_open(r, &scope, r->scope);
     r->vm->line = loop->node->line;
     scope_set(r, text_span(text_of("loop")), (struct value){.kind = VALUE_LOOP, .loop = loop});
@@ -96,7 +96,7 @@ enum flow exec_loop(struct renderer *r, const struct jinja_node *node)
     /* In jinja2, `else` runs unless some turn reached the end of the body. */
     if (completed_a_turn)
         return FLOW_ON;
-    struct scope scope;
+    struct jinja_scope scope;
     scope_open(r, &scope, r->scope);
     enum flow flow = exec_statements(r, node->d);
     scope_close(r);

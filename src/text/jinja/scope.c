@@ -6,9 +6,9 @@ struct binding {
     struct binding *next;
 };
 
-void scope_open(struct renderer *r, struct scope *scope, struct scope *outer)
+void scope_open(struct renderer *r, struct jinja_scope *scope, struct jinja_scope *outer)
 {
-    *scope = (struct scope){.outer = outer, .caller = r->scope, .id = r->scopes_opened++};
+    *scope = (struct jinja_scope){.outer = outer, .caller = r->scope, .id = r->scopes_opened++};
     r->scope = scope;
 }
 
@@ -22,15 +22,15 @@ void scope_close(struct renderer *r)
     r->scope = r->scope->caller;
 }
 
-struct scope *scope_by_id(struct renderer *r, size_t id)
+struct jinja_scope *scope_by_id(struct renderer *r, size_t id)
 {
-    struct scope *scope = r->scope;
+    struct jinja_scope *scope = r->scope;
     for (; scope && scope->id != id; scope = scope->caller)
         vm_spend(r->vm, 1);
     return scope;
 }
 
-static struct binding *find(struct vm *vm, const struct scope *scope, struct span name)
+static struct binding *find(struct vm *vm, const struct jinja_scope *scope, struct span name)
 {
     size_t compared = 0;
     struct binding *b = scope->bindings;
@@ -59,7 +59,7 @@ void scope_set(struct renderer *r, struct span name, struct value value)
 
 struct value scope_get(struct renderer *r, struct span name)
 {
-    for (const struct scope *scope = r->scope; scope; scope = scope->outer) {
+    for (const struct jinja_scope *scope = r->scope; scope; scope = scope->outer) {
         const struct binding *b = find(r->vm, scope, name);
         if (b)
             return b->value;
