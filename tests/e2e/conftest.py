@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,12 @@ DATA = ROOT / "tests" / "data"
 TOOLS = ROOT / "tests" / "tools"
 CACHE = ROOT / "build" / "test-cache"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# A run in the background or under nohup ignores these, and the programs that it starts would too.
+# A handler is not inherited, so with one they get the signals that the tests send them.
+for _number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
 
 
 class Trit:
