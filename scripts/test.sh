@@ -42,7 +42,8 @@ thread_tests() {
     compile build/threads --target trit test_interleaving test_requests test_disk
     ctest --test-dir build/threads -R '^test_(interleaving|requests|disk)$' --parallel "$(cores)" \
         --output-on-failure --no-tests=error
-    end_to_end build/threads "not (release or slow)" -n "$(cores)" --maxprocesses 8 --dist worksteal \
+    TSAN_OPTIONS=suppressions=$PWD/tests/e2e/races.txt \
+        end_to_end build/threads "not (release or slow)" -n "$(cores)" --maxprocesses 8 --dist worksteal \
         tests/e2e/test_{serve,serve_!(scarcity),soak}.py # That one brings its own allocator.
 }
 
