@@ -147,13 +147,17 @@ struct options {
 
     struct {
         const char *host, *alias, *models_root, *template_kwargs, *budget_message, *media_path;
-        const char *admin_key;
+        const char *admin_key, *log_file;
         struct texts api_keys, origins, hostnames, peers, image_hosts;
         struct number port, timeout, max_queue, slots, memory_limit, resume_window;
         size_t max_models;
         unsigned reasoning_format; /* This is an index into REASONING_FORMATS. */
-        bool no_api_key, no_warmup, no_page, supervised;
+        bool no_api_key, no_warmup, no_page, supervised, verbose;
     } serve;
+
+    struct {
+        bool lean, no_cache_dir;
+    } launch;
 };
 
 /* Parses the words after the command's name. The caller frees *o, even after a failure. */

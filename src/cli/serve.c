@@ -23,18 +23,49 @@ enum {
     MIB = 1 << 20,
 };
 
-static void log_line(void *supervised, const char *line)
+/* The log goes to standard error, and to whichever of these there is. */
+struct log_sinks {
+    int file;
+    struct supervised *parent;
+};
+
+static void log_to_file(struct log_sinks *sinks, const char *line)
 {
-    if (supervised)
-        supervised_log(supervised, line);
+    if (sinks->file == OS_NO_FILE ||
+        !(os_write(sinks->file, line, strlen(line)) || os_write(sinks->file, "\n", 1)))
+        return;
+    cli_note("warning: --log-file cannot be written to, and ends here");
+    os_close(sinks->file);
+    sinks->file = OS_NO_FILE;
+}
+
+/* Only the entries of -v have several lines, and they are longer than a note may be. */
+static void log_line(void *user, const char *line)
+{
+    struct log_sinks *sinks = user;
+    if (sinks->parent)
+        supervised_log(sinks->parent, line);
     os_stream_lock(stderr);
-    cli_note("%s", line);
+    log_to_file(sinks, line);
+    if (strchr(line, '\n')) {
+        cli_write(stderr, span_of(line), false);
+        fputc('\n', stderr);
+    } else {
+        cli_note("%s", line);
+    }
     os_stream_unlock(stderr);
 }
 
-static void on_ready(void *supervised, json_t *state)
+/* The file is private, since it may come to hold prompts. */
+static int open_log_file(struct log_sinks *sinks, const char *path, struct trit_error *err)
 {
-    supervised_ready(supervised, state);
+    const int cause = os_open(&sinks->file, path, OS_APPEND | OS_CREATE | OS_PRIVATE);
+    return cause ? os_fail(err, cause, "--log-file %s", path) : 0;
+}
+
+static void on_ready(void *sinks, json_t *state)
+{
+    supervised_ready(((struct log_sinks *)sinks)->parent, state);
 }
 
 /* The log of a supervised server is a file, and its notes must reach the parent before it is ready.
@@ -42,7 +73,7 @@ static void on_ready(void *supervised, json_t *state)
 static int be_supervised(struct server_settings *s, struct supervised *state,
                          struct trit_error *err)
 {
-    s->log.user = state;
+    ((struct log_sinks *)s->log.user)->parent = state;
     s->log_never_blocks = true;
     s->on_ready = on_ready;
     return supervised_start(err);
@@ -62,7 +93,7 @@ static struct trit_model_options engine_options(const struct options *o)
     return engine;
 }
 
-static struct server_settings settings_of(const struct options *o)
+static struct server_settings settings_of(const struct options *o, struct log_sinks *sinks)
 {
     return (struct server_settings){
         .host = o->serve.host,
@@ -96,7 +127,8 @@ static struct server_settings settings_of(const struct options *o)
         .defaults.max_tokens = o->predict,
         .defaults.budget_message = o->serve.budget_message,
         .inline_reasoning = o->serve.reasoning_format == FORMAT_NONE,
-        .log = {.line = log_line},
+        .log_prompts = o->serve.verbose,
+        .log = {log_line, sinks},
     };
 }
 
@@ -177,7 +209,8 @@ static int serve_main(const struct options *o)
 {
     struct trit_error err;
     struct server *server = NULL;
-    struct server_settings settings = settings_of(o);
+    struct log_sinks sinks = {.file = OS_NO_FILE};
+    struct server_settings settings = settings_of(o, &sinks);
     os_keep_heap_small();
     /* An empty variable is refused as a key, since it usually comes from one that was not set. */
     const char *key = os_getenv("TRIT_API_KEY");
@@ -190,6 +223,8 @@ static int serve_main(const struct options *o)
     int rc = o->serve.supervised ? be_supervised(&settings, &supervised, &err) : 0;
     if (!rc)
         rc = check_options(o, &settings, &err);
+    if (!rc && o->serve.log_file && !o->validate.only)
+        rc = open_log_file(&sinks, o->serve.log_file, &err);
     if (!rc)
         rc = peers_check(settings.peers, &err);
     if (!rc && o->serve.template_kwargs)
@@ -205,6 +240,9 @@ static int serve_main(const struct options *o)
     json_decref(settings.defaults.variables);
     if (log_is_stuck) /* an ordinary exit would wait for standard error */
         _Exit(rc ? EXIT_FAILED : EXIT_OK);
+    if (rc)
+        log_to_file(&sinks, err.message);
+    os_close(sinks.file);
     return misused ? cli_usage(o->command, "%s", err.message) : cli_exit(rc, &err);
 }
 

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "server/model_steps.h"
+#include "server/prompt_log.h"
 
 enum {
     TEMPLATE_BYTES = 32 << 10, /* what a template needs for a short conversation */
@@ -72,10 +73,24 @@ static uint64_t prepared_bytes(const struct chat_job *chat)
 
 /* The steps, from the last to the first */
 
+/* `rc` tells whether the request has become a prompt. */
+static void log_prompt(const struct route_context *ctx, int rc)
+{
+    const struct server_settings *settings = &ctx->server->settings;
+    const struct job *job = job_of(ctx);
+    if (!settings->log_prompts || job->purpose != JOB_REPLY)
+        return;
+    if (rc)
+        prompt_log_refused(&settings->log, job->exchange.id, job->exchange.body);
+    else
+        prompt_log_rendered(&settings->log, job->exchange.id, &job->chat);
+}
+
 static int prepare(struct route_context *ctx, struct trit_error *err)
 {
     struct job *job = job_of(ctx);
     int rc = chat_job_render(&job->chat, err);
+    log_prompt(ctx, rc);
     ctx->kept -= job->images.file_bytes;
     image_sources_free(&job->images);
     job->exchange.tally.prompt_tokens = job->chat.n_tokens;
@@ -154,8 +169,10 @@ static int parse(struct route_context *ctx, struct trit_error *err)
     channel_note(ctx->channel, "; %s", ctx->model->id);
     x->model = ctx->model->id;
     int rc = x->adapter->parse(x, err);
-    if (rc)
+    if (rc) {
+        log_prompt(ctx, rc);
         return rc;
+    }
     x->request.chat.n = max_size(x->request.chat.n, 1);
     x->request.chat.no_reply = job->purpose == JOB_EVICT;
     set_up_chat(ctx, job);

@@ -46,6 +46,7 @@ struct server_settings {
     bool inline_reasoning;
 
     bool log_never_blocks; /* The log is then written at once, by any thread, and not queued. */
+    bool log_prompts;      /* An entry of the log may then have many lines. */
     struct trit_log log;
     /* If it is set, this gets the log's user once the first model has loaded. It takes over
      * `state`, which has "url", "model", "context" and "vision", or is NULL if memory ran out. */
