@@ -125,12 +125,14 @@ struct gpu_memory device_survey(const struct trit_model_options *options)
     struct gpu_options choice = {0};
     struct gpu_memory gpu = {.host_bytes = gpu_host_bytes(),
                              .named = gpu_parse_name(name, &choice)};
+    struct gpu_listing found = {0};
     if (gpu.named)
-        gpu.bytes = gpu_survey(&choice, &gpu.own);
+        gpu_survey(&found, &choice, NULL);
     else if (!strcasecmp(name, "auto") && may_use_gpu(options))
-        for (enum gpu_api api = 0; !gpu.bytes && api < GPU_API_COUNT; api++)
-            gpu.bytes =
-                gpu_survey(&(struct gpu_options){api, .choice = GPU_BEST_HARDWARE}, &gpu.own);
+        for (enum gpu_api api = 0; !found.facts.memory && api < GPU_API_COUNT; api++)
+            gpu_survey(&found, &(struct gpu_options){api, .choice = GPU_BEST_HARDWARE}, NULL);
+    gpu.bytes = found.facts.memory;
+    gpu.own = found.card;
     return gpu;
 }
 

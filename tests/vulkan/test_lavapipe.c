@@ -9,7 +9,9 @@ static void test_auto_skips_a_software_rasteriser(void **state)
     const struct gpu_options options = {GPU_VULKAN, .choice = GPU_BEST_HARDWARE};
     assert_int_equal(backend_open_gpu(&b, &options, &why), TRIT_E_NOT_FOUND);
     assert_says(&why, "only devices are software rasterisers");
-    assert_int_equal(gpu_survey(&options, &(bool){0}), 0);
+    struct gpu_listing listing;
+    assert_int_equal(gpu_survey(&listing, &options, NULL), TRIT_E_NOT_FOUND);
+    assert_int_equal(listing.count, 1);
 }
 
 static void test_the_devices_are_counted(void **state)
@@ -20,7 +22,9 @@ static void test_the_devices_are_counted(void **state)
     const struct gpu_options options = {GPU_VULKAN, GPU_NUMBERED, .number = 1};
     assert_int_equal(backend_open_gpu(&b, &options, &why), TRIT_E_NOT_FOUND);
     assert_says(&why, "no device 1; the last is vulkan:0");
-    assert_int_equal(gpu_survey(&options, &(bool){0}), 0);
+    struct gpu_listing listing;
+    assert_int_equal(gpu_survey(&listing, &options, NULL), TRIT_E_NOT_FOUND);
+    assert_int_equal(listing.count, 1);
 }
 
 /* Two fills of one buffer with no barrier between, which the layers must report: otherwise their

@@ -81,5 +81,8 @@ const struct check *check_list(size_t *count);
  * packing is a plain one (format/codec.h) or PTQ1_0. */
 int random_matrix(struct backend *b, struct matrix **out, enum packing packing, size_t width,
                   size_t rows, uint32_t seed, struct trit_error *err);
+/* Fills whole blocks with such weights, and advances the generator. */
+void random_blocks(uint8_t *out, size_t bytes, enum packing packing, size_t width,
+                   uint32_t *random);
 
 #endif

@@ -28,16 +28,21 @@ static void random_block(uint8_t *block, enum packing packing, float size, uint3
         half_store(block + 2, half_from_float(-2 * size));
 }
 
+void random_blocks(uint8_t *out, size_t bytes, enum packing packing, size_t width, uint32_t *random)
+{
+    const float size = 1 / sqrtf((float)width);
+    for (size_t at = 0; at < bytes; at += packing_info(packing)->block_bytes)
+        random_block(out + at, packing, size, random);
+}
+
 /* Returns a cause. */
 static int write_rows(int fd, const struct tensor *t, uint32_t random)
 {
     const size_t bytes = packing_row_bytes(t->packing, t->width);
-    const float size = 1 / sqrtf((float)t->width);
     uint8_t *row = malloc(bytes);
     int cause = row ? 0 : ENOMEM;
     for (size_t i = 0; !cause && i < t->rows; i++) {
-        for (size_t at = 0; at < bytes; at += packing_info(t->packing)->block_bytes)
-            random_block(row + at, t->packing, size, &random);
+        random_blocks(row, bytes, t->packing, t->width, &random);
         cause = os_write(fd, row, bytes);
     }
     free(row);

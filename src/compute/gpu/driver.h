@@ -17,6 +17,7 @@ enum {
     /* A launch may take this much of the tables for its parameters. */
     LAUNCH_TABLE_BYTES = ALIGNMENT + 2 * MAX_PARAMS_BYTES,
     MAX_TOUCHED = 64,
+    HUNG_SECONDS = 120, /* a device that takes longer over a submission is given up */
 };
 
 enum memory_use { MEMORY_DEVICE, MEMORY_UPLOAD, MEMORY_DOWNLOAD };
@@ -153,7 +154,8 @@ struct gpu {
 
 struct gpu_driver {
     size_t state_bytes; /* at least sizeof(struct gpu) */
-    uint64_t (*survey)(const struct gpu_options *options, bool *is_card);
+    int (*survey)(struct gpu_listing *out, const struct gpu_options *options,
+                  struct trit_error *err);
     /* `open` may report a failure in g->failure too. The state starts zeroed, and is closed even if
      * opening fails. Blocks are freed before. */
     int (*open)(struct gpu *g, const struct gpu_options *options, struct trit_error *err);

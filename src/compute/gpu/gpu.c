@@ -15,11 +15,11 @@
 #endif
 
 static const struct {
-    const char *name, *tools;
+    const char *word, *name, *tools;
     const struct gpu_driver *driver; /* or NULL in a build that lacked the tools */
 } APIS[GPU_API_COUNT] = {
-    [GPU_CUDA] = {"CUDA", "nvcc 13 or later", CUDA_DRIVER},
-    [GPU_VULKAN] = {"Vulkan", "glslc and Vulkan's headers", VULKAN_DRIVER},
+    [GPU_CUDA] = {"cuda", "CUDA", "nvcc 13 or later", CUDA_DRIVER},
+    [GPU_VULKAN] = {"vulkan", "Vulkan", "glslc and Vulkan's headers", VULKAN_DRIVER},
 };
 
 bool gpu_parse_name(const char *name, struct gpu_options *options)
@@ -39,11 +39,23 @@ bool gpu_parse_name(const char *name, struct gpu_options *options)
     return false;
 }
 
-uint64_t gpu_survey(const struct gpu_options *options, bool *is_card)
+const char *gpu_api_name(enum gpu_api api)
+{
+    return APIS[api].word;
+}
+
+static int not_built(enum gpu_api api, struct trit_error *err)
+{
+    return fail(err, TRIT_E_NOT_FOUND,
+                "%s: this build has no back end for it; install %s, and build again",
+                APIS[api].name, APIS[api].tools);
+}
+
+int gpu_survey(struct gpu_listing *out, const struct gpu_options *options, struct trit_error *err)
 {
     const struct gpu_driver *driver = APIS[options->api].driver;
-    *is_card = false;
-    return driver ? driver->survey(options, is_card) : 0;
+    *out = (struct gpu_listing){0};
+    return driver ? driver->survey(out, options, err) : not_built(options->api, err);
 }
 
 static int finish(struct backend *b, struct trit_error *err)
@@ -139,9 +151,7 @@ int backend_open_gpu(struct backend **out, const struct gpu_options *options,
 {
     const struct gpu_driver *driver = APIS[options->api].driver;
     if (!driver)
-        return fail(err, TRIT_E_NOT_FOUND,
-                    "%s: this build has no back end for it; install %s, and build again",
-                    APIS[options->api].name, APIS[options->api].tools);
+        return not_built(options->api, err);
     struct gpu *g = calloc(1, driver->state_bytes);
     if (!g)
         return fail_nomem(err);

@@ -34,14 +34,11 @@ bool gpu_parse_name(const char *name, struct gpu_options *options);
 int backend_open_gpu(struct backend **out, const struct gpu_options *options,
                      struct trit_error *err);
 
-/* The free memory of the device that backend_open_gpu would take, or 0 if it would find none.
- * *is_card says whether that is memory of its own. */
-uint64_t gpu_survey(const struct gpu_options *options, bool *is_card);
-
 struct gpu_facts {
-    char driver[600];   /* its name and version */
-    char features[100]; /* of the device, for a report */
-    const char *type;   /* "discrete GPU", "software rasteriser" and so on */
+    char driver[600];    /* its name and version */
+    char features[100];  /* of the device, for a report */
+    char variants[1024]; /* what the driver found if it timed its kernels, for a report */
+    const char *type;    /* "discrete GPU", "software rasteriser" and so on */
     bool software;
     uint64_t memory;                  /* that was free when the back end opened */
     uint64_t taken;                   /* from the driver, by the back end, now */
@@ -49,6 +46,21 @@ struct gpu_facts {
     uint64_t replayed;                /* launches that were part of a recorded graph, so far */
     uint64_t downloaded;              /* bytes, so far */
 };
+
+/* What a driver tells of a device without opening it. */
+struct gpu_listing {
+    size_t number, count; /* its place among the driver's devices, and how many those are */
+    char device[256];
+    bool card; /* its memory is its own, and no part of the host's */
+    struct gpu_facts facts;
+};
+
+/* Describes the device that backend_open_gpu would take, or fails as that would. Even then the
+ * count is set, and the device's name if it has one. */
+int gpu_survey(struct gpu_listing *out, const struct gpu_options *options, struct trit_error *err);
+
+/* Returns a driver's name as --device takes it. */
+const char *gpu_api_name(enum gpu_api api);
 
 /* These two take a back end that backend_open_gpu made. The second refuses what the CPU can run and
  * its kernels cannot; either size may be 0. */

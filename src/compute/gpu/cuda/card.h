@@ -93,7 +93,7 @@ static inline void card_leave(struct card *c)
 void cuda_state_attention_tiles(struct card *c);
 
 /* devices.c: chooses a card, and retains its context. */
-uint64_t cuda_survey(const struct gpu_options *options, bool *is_card);
+int cuda_survey(struct gpu_listing *out, const struct gpu_options *options, struct trit_error *err);
 int cuda_open_device(struct card *c, const struct gpu_options *options, struct trit_error *err);
 
 /* functions.c, inside the context. A function is NULL after a failure. */

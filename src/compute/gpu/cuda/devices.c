@@ -6,6 +6,7 @@
 enum { OLDEST_ARCHITECTURE = 75, FIRST_TO_OVERLAP = 90 };
 
 struct candidate {
+    int number, count; /* of the driver's cards */
     CUdevice device;
     int architecture; /* such as 86 for sm_86 */
     size_t total_bytes;
@@ -21,7 +22,7 @@ static int attribute_of(const struct cuda_api *cu, CUdevice device, CUdevice_att
 /* The architecture is 0 if the device does not answer. */
 static struct candidate examine(const struct cuda_api *cu, int number)
 {
-    struct candidate c = {0};
+    struct candidate c = {.number = number};
     if (cu->cuDeviceGet(&c.device, number) || cu->cuDeviceTotalMem(&c.total_bytes, c.device))
         return c;
     c.architecture = 10 * attribute_of(cu, c.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
@@ -43,15 +44,16 @@ static int choose(const struct cuda_api *cu, const struct gpu_options *options,
     int rc = cuda_api_check(cu, cu->cuDeviceGetCount(&count), "listing devices", err);
     if (rc)
         return rc;
-    if (count && options->choice == GPU_NUMBERED && options->number >= (size_t)count)
-        return fail(err, TRIT_E_NOT_FOUND, "CUDA: there is no device %zu; the last is cuda:%d",
-                    options->number, count - 1);
     for (int i = 0; i < count; i++) {
         const struct candidate c = examine(cu, i);
         if (options->choice == GPU_NUMBERED ? (size_t)i == options->number
                                             : merit(&c) > merit(best))
             *best = c;
     }
+    best->count = count;
+    if (count && options->choice == GPU_NUMBERED && options->number >= (size_t)count)
+        return fail(err, TRIT_E_NOT_FOUND, "CUDA: there is no device %zu; the last is cuda:%d",
+                    options->number, count - 1);
     if (!best->architecture)
         return fail(err, TRIT_E_NOT_FOUND, "CUDA: there is no device");
     if (best->architecture < OLDEST_ARCHITECTURE)
@@ -78,23 +80,45 @@ static int retain(const struct cuda_api *cu, CUdevice device, CUcontext *context
     return cuda_api_check(cu, result, "opening the device", err);
 }
 
-uint64_t cuda_survey(const struct gpu_options *options, bool *is_card)
+static void describe(const struct cuda_api *cu, const struct candidate *c, size_t free_bytes,
+                     struct gpu_facts *facts)
+{
+    facts->type = c->integrated ? "integrated GPU" : "discrete GPU";
+    facts->memory = free_bytes;
+    snprintf(facts->driver, sizeof facts->driver, "CUDA %d.%d", cu->version / 1000,
+             cu->version % 1000 / 10);
+    snprintf(facts->features, sizeof facts->features,
+             "sm_%d, %d multiprocessors, %d KiB of shared memory", c->architecture,
+             attribute_of(cu, c->device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+             attribute_of(cu, c->device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) >>
+                 10);
+}
+
+int cuda_survey(struct gpu_listing *out, const struct gpu_options *options, struct trit_error *err)
 {
     struct cuda_api cu = {0};
     struct candidate best = {0};
     CUcontext context = NULL;
     size_t free_bytes = 0;
-    const bool found = !cuda_api_open(&cu, NULL) && !choose(&cu, options, &best, NULL) &&
-                       !retain(&cu, best.device, &context, &free_bytes, NULL);
+    int rc = cuda_api_open(&cu, err);
+    if (!rc)
+        rc = choose(&cu, options, &best, err);
+    if (best.architecture)
+        cu.cuDeviceGetName(out->device, sizeof out->device - 1, best.device);
+    if (!rc)
+        rc = retain(&cu, best.device, &context, &free_bytes, err);
     if (context)
         cu.cuDevicePrimaryCtxRelease(best.device);
-    *is_card = found && !best.integrated;
-    return found ? free_bytes : 0;
+    if (!rc)
+        describe(&cu, &best, free_bytes, &out->facts);
+    out->number = (size_t)best.number;
+    out->count = (size_t)best.count;
+    out->card = !rc && !best.integrated;
+    return rc;
 }
 
 int cuda_open_device(struct card *c, const struct gpu_options *options, struct trit_error *err)
 {
-    struct gpu_facts *facts = &c->gpu.facts;
     struct candidate best = {0};
     size_t free_bytes = 0;
     int rc = choose(&c->cu, options, &best, err);
@@ -116,11 +140,6 @@ int cuda_open_device(struct card *c, const struct gpu_options *options, struct t
     c->shared_bytes = (size_t)attribute_of(&c->cu, c->device,
                                            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     cuda_state_attention_tiles(c);
-    facts->type = best.integrated ? "integrated GPU" : "discrete GPU";
-    facts->memory = free_bytes;
-    snprintf(facts->driver, sizeof facts->driver, "CUDA %d.%d", c->cu.version / 1000,
-             c->cu.version % 1000 / 10);
-    snprintf(facts->features, sizeof facts->features, "sm_%d, %d multiprocessors",
-             best.architecture, processors);
+    describe(&c->cu, &best, free_bytes, &c->gpu.facts);
     return 0;
 }

@@ -16,7 +16,6 @@ static const double LONG_WORK = 0x1p31;
 /* A step is polled without rest, since waking takes as long as a layer. Longer work is not. */
 static const double BUSY_SECONDS = 0.02, REST_SECONDS = 100e-6;
 /* A submission takes the slowest card a few seconds. */
-static const double HUNG_SECONDS = 120;
 
 static const char COPY[] = "copy_ranges";
 

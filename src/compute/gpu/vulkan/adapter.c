@@ -7,6 +7,7 @@
 enum { MAX_DEVICES = 64, MAX_FAMILIES = 32, SHARED_BYTES = 32768 };
 
 struct adapter {
+    uint32_t number, count; /* of the loader's devices */
     VkPhysicalDevice handle;
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
@@ -167,13 +168,15 @@ static int choose(const struct api *vk, const struct gpu_options *options, struc
     for (uint32_t i = 0; i < count; i++) {
         if (options->choice == GPU_NUMBERED && i != options->number)
             continue;
-        const struct adapter a = examine(vk, handles[i]);
+        struct adapter a = examine(vk, handles[i]);
+        a.number = i;
         if (options->choice == GPU_BEST_HARDWARE && is_software(&a))
             continue;
         if (merit(&a) > merit(best) ||
             (merit(&a) == merit(best) && a.free_bytes > best->free_bytes))
             *best = a;
     }
+    best->count = count;
     if (!best->handle && count && options->choice == GPU_NUMBERED)
         return fail(err, TRIT_E_NOT_FOUND, "Vulkan: there is no device %zu; the last is vulkan:%u",
                     options->number, count - 1);
@@ -184,16 +187,6 @@ static int choose(const struct api *vk, const struct gpu_options *options, struc
         return fail(err, TRIT_E_UNSUPPORTED, "Vulkan: %s lacks %s; a newer driver may have it",
                     best->properties.deviceName, best->lacks);
     return 0;
-}
-
-uint64_t vulkan_survey(const struct gpu_options *options, bool *is_card)
-{
-    struct api vk = {0};
-    struct adapter a = {0};
-    const bool found = !api_open(&vk, NULL) && !choose(&vk, options, &a, NULL);
-    api_close(&vk);
-    *is_card = is_discrete(&a);
-    return found ? a.free_bytes : 0;
 }
 
 static int create_device(struct vulkan *v, bool portability, struct trit_error *err)
@@ -231,17 +224,17 @@ static int create_device(struct vulkan *v, bool portability, struct trit_error *
     return 0;
 }
 
-static void describe(struct vulkan *v, const struct adapter *a)
+static void describe(const struct api *vk, const struct adapter *a, struct gpu_facts *facts)
 {
     VkPhysicalDeviceSubgroupProperties subgroup = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
     VkPhysicalDeviceDriverProperties driver = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES, .pNext = &subgroup};
-    v->vk.GetPhysicalDeviceProperties2(
+    vk->GetPhysicalDeviceProperties2(
         a->handle, &(VkPhysicalDeviceProperties2){
                        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &driver});
     const VkPhysicalDeviceType type = a->properties.deviceType;
-    v->gpu.facts = (struct gpu_facts){
+    *facts = (struct gpu_facts){
         .type = type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU     ? "discrete GPU"
                 : type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ? "integrated GPU"
                 : is_software(a)                                 ? "software rasteriser"
@@ -249,11 +242,29 @@ static void describe(struct vulkan *v, const struct adapter *a)
         .software = is_software(a),
         .memory = a->free_bytes,
     };
-    snprintf(v->gpu.facts.driver, sizeof v->gpu.facts.driver, "%s, %s", driver.driverName,
-             driver.driverInfo);
-    snprintf(v->gpu.facts.features, sizeof v->gpu.facts.features, "Vulkan %u.%u, subgroups of %u",
+    snprintf(facts->driver, sizeof facts->driver, "%s, %s", driver.driverName, driver.driverInfo);
+    snprintf(facts->features, sizeof facts->features, "Vulkan %u.%u, subgroups of %u",
              VK_API_VERSION_MAJOR(a->properties.apiVersion),
              VK_API_VERSION_MINOR(a->properties.apiVersion), subgroup.subgroupSize);
+}
+
+int vulkan_survey(struct gpu_listing *out, const struct gpu_options *options,
+                  struct trit_error *err)
+{
+    struct api vk = {0};
+    struct adapter a = {0};
+    int rc = api_open(&vk, err);
+    if (!rc)
+        rc = choose(&vk, options, &a, err);
+    if (!rc)
+        describe(&vk, &a, &out->facts);
+    api_close(&vk);
+    snprintf(out->device, sizeof out->device, "%s", a.properties.deviceName);
+    out->number = a.number;
+    out->count = a.count;
+    out->card = is_discrete(&a);
+    out->facts.software = is_software(&a);
+    return rc;
 }
 
 /* A software rasteriser takes even emulated dot products, so that tests reach those shaders. Saved
@@ -284,6 +295,6 @@ int vulkan_open_device(struct vulkan *v, const struct gpu_options *options, stru
     v->has_budget = a.budget;
     v->gpu.backend.device = v->properties.deviceName;
     choose_kernels(v, &a, options->plain);
-    describe(v, &a);
+    describe(&v->vk, &a, &v->gpu.facts);
     return create_device(v, a.portability, err);
 }

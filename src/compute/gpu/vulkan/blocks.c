@@ -83,12 +83,12 @@ bool vulkan_block_new(struct gpu *g, struct gpu_block *block)
 void vulkan_block_free(struct gpu *g, struct gpu_block *block)
 {
     struct vulkan *v = vulkan_of(g);
-    if (!block->handles)
-        return;
-    if (g->failure.status) /* a failed wait may have left the device using the block */
-        v->vk.DeviceWaitIdle(v->device);
-    v->vk.DestroyBuffer(v->device, handles_of(block)->buffer, NULL);
-    v->vk.FreeMemory(v->device, handles_of(block)->memory, NULL);
-    v->allocated[handles_of(block)->heap] -= handles_of(block)->bytes;
+    if (block->handles && !v->hung) {
+        if (g->failure.status) /* a failed wait may have left the device using the block */
+            v->vk.DeviceWaitIdle(v->device);
+        v->vk.DestroyBuffer(v->device, handles_of(block)->buffer, NULL);
+        v->vk.FreeMemory(v->device, handles_of(block)->memory, NULL);
+        v->allocated[handles_of(block)->heap] -= handles_of(block)->bytes;
+    }
     free(block->handles);
 }

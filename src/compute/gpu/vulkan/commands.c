@@ -168,15 +168,27 @@ void vulkan_launch(struct gpu *g, const struct dispatch *d, const void *params, 
         send_part(v, VK_NULL_HANDLE);
 }
 
+/* Not every driver has a watchdog. A software rasteriser may take any time to compile a shader. */
+static bool wait_for_fence(struct vulkan *v)
+{
+    const uint64_t limit = v->gpu.facts.software ? UINT64_MAX : HUNG_SECONDS * UINT64_C(1000000000);
+    const VkResult result = v->vk.WaitForFences(v->device, 1, &v->fence, VK_TRUE, limit);
+    v->hung = result == VK_TIMEOUT;
+    if (v->hung)
+        error_set(&v->gpu.failure, TRIT_E_IO,
+                  "Vulkan: computing: the device was lost (it has not answered for %d s); restart "
+                  "the program, or use --device cpu",
+                  HUNG_SECONDS);
+    return vulkan_check(v, result, "computing");
+}
+
 void vulkan_submit(struct gpu *g)
 {
     struct vulkan *v = vulkan_of(g);
     if (!ready_to_record(v))
         return;
     barrier_in(v, v->progress.commands, true);
-    if (!send_part(v, v->fence) ||
-        !vulkan_check(v, v->vk.WaitForFences(v->device, 1, &v->fence, VK_TRUE, UINT64_MAX),
-                      "computing"))
+    if (!send_part(v, v->fence) || !wait_for_fence(v))
         return;
     g->most_work =
         vulkan_next_work(g->most_work, g->recording.work, clock_seconds() - v->progress.start);

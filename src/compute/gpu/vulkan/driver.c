@@ -41,6 +41,8 @@ static int vulkan_open(struct gpu *g, const struct gpu_options *options, struct 
 static void vulkan_close(struct gpu *g)
 {
     struct vulkan *v = vulkan_of(g);
+    if (v->hung)
+        return;
     if (v->device) {
         vulkan_commands_free(v);
         vulkan_pipelines_free(v);

@@ -41,6 +41,7 @@ struct vulkan {
     VkCommandPool command_pool;
     VkCommandBuffer parts[PARTS][2]; /* a prologue, and the commands */
     VkFence fence;
+    bool hung; /* nothing is destroyed, since the device may still use it and would be waited for */
     struct progress progress;
 
     VkDescriptorSetLayout set_layout;
@@ -67,7 +68,8 @@ static inline bool vulkan_check(struct vulkan *v, VkResult result, const char *d
 }
 
 /* adapter.c: chooses a device and opens it. */
-uint64_t vulkan_survey(const struct gpu_options *options, bool *is_card);
+int vulkan_survey(struct gpu_listing *out, const struct gpu_options *options,
+                  struct trit_error *err);
 int vulkan_open_device(struct vulkan *v, const struct gpu_options *options, struct trit_error *err);
 /* What the driver's budget leaves of a heap, or without a budget what this device has not taken. */
 uint64_t vulkan_heap_room(const struct vulkan *v, uint32_t heap);
