@@ -182,14 +182,32 @@ char *path_join(const char *folder, const char *name)
 {
     struct bytes path = {0};
     size_t size = strlen(folder);
-    bytes_printf(&path, "%s%s%s", folder, size && folder[size - 1] == '/' ? "" : "/", name);
+    const bool separated = size && path_is_separator(folder[size - 1]);
+    bytes_printf(&path, "%s%s%s", folder, separated ? "" : "/", name);
     return path.data;
 }
 
 const char *path_base_name(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    const char *name = path + os_root_size(path);
+    for (const char *at = name; *at; at++)
+        name = path_is_separator(*at) ? at + 1 : name;
+    return name;
+}
+
+char *path_resolve(const char *folder, const char *name)
+{
+    return path_is_absolute(name) ? strdup(name) : path_join(folder, name);
+}
+
+bool path_is_absolute(const char *path)
+{
+    return os_root_size(path) > 0;
+}
+
+bool path_is_separator(char c)
+{
+    return c && strchr(OS_SEPARATORS, c);
 }
 
 bool path_is_folder(const char *path)

@@ -50,8 +50,12 @@ int file_read_json(const char *path, json_t **out, struct trit_error *err);
 
 /* "folder/name", for the caller to free; NULL if memory ran out. */
 char *path_join(const char *folder, const char *name);
-/* Returns what follows the last slash. */
+/* Returns what follows the last separator, or else the drive. */
 const char *path_base_name(const char *path);
+/* Returns `name` if it is absolute, and otherwise works as path_join() does. */
+char *path_resolve(const char *folder, const char *name);
+bool path_is_absolute(const char *path);
+bool path_is_separator(char c);
 bool path_is_folder(const char *path);
 /* Whether both exist and, through any links, are one file. */
 bool path_same_file(const char *a, const char *b);

@@ -66,8 +66,10 @@ static int dispatch(char **words)
 
 int main(int argc, char **argv)
 {
-    os_start_program();
-    int status = dispatch(argc ? argv + 1 : argv);
     struct trit_error err;
+    char **words = os_start_program(argv);
+    if (!words)
+        return cli_exit(fail_nomem(&err), &err);
+    int status = dispatch(argc ? words + 1 : words);
     return status ? status : cli_exit(cli_flush(&err), &err);
 }

@@ -10,7 +10,7 @@ static int fail_write(const struct outfile *f, int cause, struct trit_error *err
     if (cause == EEXIST)
         return fail(err, TRIT_E_IO, "%s: exists; name another file, or replace it with --force",
                     f->name);
-    return fail(err, TRIT_E_IO, "%s: cannot be written: %s", f->name, strerror(cause));
+    return fail(err, TRIT_E_IO, "%s: cannot be written: %s", f->name, os_cause_text(cause));
 }
 
 /* A name such as /dev/stdout may lead to a regular file, which the shell holds open. */

@@ -5,20 +5,44 @@
 
 #include <cpuid.h>
 
-/* The compiler's test also asks whether the system saves the registers, but not every compiler
- * knows F16C and AVX-VNNI by name. */
+enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6, BIT_AVX_VNNI = 1 << 4 };
+
+struct leaf {
+    unsigned a, b, c, d;
+};
+
+/* A leaf that the CPU lacks is all zeros. */
+static struct leaf cpuid(unsigned number, unsigned part)
+{
+    struct leaf l = {0};
+    __get_cpuid_count(number, part, &l.a, &l.b, &l.c, &l.d);
+    return l;
+}
+
+static bool has_all(unsigned bits, unsigned wanted)
+{
+    return (bits & wanted) == wanted;
+}
+
+/* Tells which registers the system saves when it switches threads. */
+static unsigned saved_registers(void)
+{
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+
 unsigned cpu_features(void)
 {
-    unsigned a = 0, b = 0, c = 0, d = 0;
-    bool f16c = __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
-    if (!f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    const struct leaf basic = cpuid(1, 0), extended = cpuid(7, 0);
+    if (!has_all(basic.c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C) ||
+        !has_all(extended.b, bit_AVX2) || !has_all(saved_registers(), SAVES_YMM))
         return 0;
     unsigned features = CPU_AVX2;
-    if (__get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 1U << 4)
+    if (extended.a >= 1 && has_all(cpuid(7, 1).a, BIT_AVX_VNNI))
         features |= CPU_AVX_VNNI;
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512vnni"))
+    if (has_all(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) &&
+        has_all(extended.c, bit_AVX512VNNI) && has_all(saved_registers(), SAVES_ZMM))
         features |= CPU_AVX512;
     return features;
 }

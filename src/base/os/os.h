@@ -1,8 +1,10 @@
 /* The operating system. No other folder includes a system header or makes a system call.
  *
- * posix/ implements what Linux and macOS share, and linux/ and darwin/ implement the rest. Paths,
- * arguments and variables are UTF-8. Files and pipes are binary, and are named by descriptors,
- * which children do not inherit. A call that a signal interrupts is made again.
+ * posix/ implements what Linux and macOS share, linux/ and darwin/ the rest of those, and windows/
+ * all of Windows. Paths, arguments and variables are UTF-8. Every system takes '/' between the
+ * parts of a path, and the paths that come from here have no other separator. Files and pipes are
+ * binary. They are named by descriptors, which are not those of the C library, and which children
+ * do not inherit. A call that a signal interrupts is made again.
  *
  * A function that returns `int` and takes no `err` returns a cause: 0, or a number of <errno.h>.
  * The caller may compare it with ENOENT and its like, and os_fail() turns it into an error. */
@@ -27,6 +29,7 @@ static inline enum trit_status os_status(int cause)
 #define os_fail(err, cause, ...) (os_error_set((err), (cause), __VA_ARGS__), os_status(cause))
 
 void os_error_set(struct trit_error *err, int cause, const char *format, ...) PRINTF_LIKE(3, 4);
+const char *os_cause_text(int cause);
 /* Tells whether the cause is a full disk, a quota or a limit on the size of files. */
 bool os_out_of_room(int cause);
 
@@ -37,14 +40,15 @@ enum { OS_NO_FILE = -1, OS_STDIN, OS_STDOUT, OS_STDERR };
 enum os_flag {
     OS_READ = 1 << 0,
     OS_WRITE = 1 << 1,
-    OS_APPEND = 1 << 2,    /* Every write goes to the end. This implies OS_WRITE. */
-    OS_CREATE = 1 << 3,    /* A missing file is made. */
-    OS_NEW = 1 << 4,       /* The file is made, and EEXIST says that the name is taken. */
-    OS_PRIVATE = 1 << 5,   /* Only this user may open what is made. */
-    OS_NO_WAIT = 1 << 6,   /* Neither a named pipe nor another holder of a lock is waited for. */
-    OS_DURABLE = 1 << 7,   /* A draft reaches the disk before it gets its name. */
-    OS_SAME_MODE = 1 << 8, /* A draft takes the permissions of the file that it replaces. */
-    OS_SWEEP = 1 << 9,     /* A draft begins with os_sweep_drafts() on its folder. */
+    OS_APPEND = 1 << 2,     /* Every write goes to the end. This implies OS_WRITE. */
+    OS_CREATE = 1 << 3,     /* A missing file is made. */
+    OS_NEW = 1 << 4,        /* The file is made, and EEXIST says that the name is taken. */
+    OS_PRIVATE = 1 << 5,    /* Only this user may open what is made. */
+    OS_NO_WAIT = 1 << 6,    /* Neither a named pipe nor another holder of a lock is waited for. */
+    OS_DURABLE = 1 << 7,    /* A draft reaches the disk before it gets its name. */
+    OS_SAME_MODE = 1 << 8,  /* A draft takes the permissions of the file that it replaces. */
+    OS_SWEEP = 1 << 9,      /* A draft begins with os_sweep_drafts() on its folder. */
+    OS_LOCK_FILE = 1 << 10, /* The file is only a lock, which programs in Python also take. */
 };
 
 /* Sets *fd to OS_NO_FILE on failure. */
@@ -58,7 +62,9 @@ int os_pipe(int *reader, int *writer);
 /* OS_NO_FILE is ignored. */
 void os_close(int fd);
 
-/* Both read up to `size` bytes, and set *got to 0 at the end. Threads may share os_read_at(). */
+/* Both read up to `size` bytes, and set *got to 0 at the end. Threads may share os_read_at(),
+ * after which the place where os_read() would go on is unknown. On a Windows console os_read()
+ * gives a line that the user has edited, or EINTR after Ctrl-C. */
 int os_read(int fd, void *out, size_t size, size_t *got);
 int os_read_at(int fd, uint64_t offset, void *out, size_t size, size_t *got);
 /* Waits up to `seconds` until a read from a pipe or a terminal would not block. */
@@ -68,7 +74,7 @@ int os_write(int fd, const void *data, size_t size);
 int os_truncate(int fd, uint64_t size);
 int os_sync(int fd);
 /* Locks the file against other descriptors until `fd` is closed. With OS_NO_WAIT, EWOULDBLOCK says
- * that another has the lock. Some systems enforce locks, so others must not need to read it. */
+ * that another has the lock. Others can still read the file, unless OS_LOCK_FILE is given. */
 int os_lock(int fd, unsigned flags);
 
 /* What is known of a file */
@@ -105,6 +111,16 @@ uint64_t os_disk_size(const char *path);
 
 /* Names and folders */
 
+/* These are the characters that may stand between the parts of a path that a user gives. */
+#ifdef _WIN32
+#define OS_SEPARATORS "/\\"
+#else
+#define OS_SEPARATORS "/"
+#endif
+
+/* Counts the characters by which a path does not start in the current folder: those of "/", or on
+ * Windows also of "C:" or "C:/". */
+size_t os_root_size(const char *path);
 /* Gives the absolute path without links, for the caller to free. */
 int os_real_path(char **out, const char *path);
 int os_set_modified(const char *path, struct timespec when);
@@ -114,8 +130,12 @@ int os_make_private(const char *path);
 int os_rename(const char *from, const char *to);
 /* Removes a file or a link. */
 int os_remove(const char *path);
-/* Makes a symbolic link. ENOTSUP says that the file system has none. */
+/* Makes a symbolic link. ENOTSUP says that the file system has none, or that this user may not
+ * make them. */
 int os_make_link(const char *path, const char *target);
+/* Makes `path` lead to `target`, which is absolute and exists. Without symbolic links, Windows
+ * takes a junction for a folder, and for a file a hard link, or a copy if it is on another disk. */
+int os_make_alias(const char *path, const char *target);
 /* Leaves `out` empty unless the path is a link whose target fits. */
 void os_read_link(const char *path, char *out, size_t size);
 
@@ -229,6 +249,7 @@ bool clock_calendar(struct tm *out, time_t when, bool utc);
 
 struct thread {
     uintptr_t id; /* This is 0 for no thread. */
+    void *handle; /* Windows joins a thread by this. */
 };
 
 /* The thread takes no signals, and its stack is as large on every system. */
@@ -272,9 +293,12 @@ struct os_process {
     intptr_t id;        /* This is 0 before the start, and once a wait has seen the end. */
     int status;         /* The exit status is as a shell gives it: 128 + N after signal N. */
     const char *signal; /* This describes the signal that ended the process, or is NULL. */
+    void *job;          /* On Windows, this holds the process and all that it starts. */
 };
 
-/* The child starts without the signals that this process holds or ignores. */
+/* The child starts without the signals that this process holds or ignores. On Windows it ends with
+ * this process unless it is detached, and it may be a batch file. No argument of one can hold a
+ * line break, and EILSEQ says so. */
 int os_spawn(struct os_process *out, const struct os_command *command);
 /* Waits up to `seconds`, which may be 0 or INFINITY, and tells whether the process has ended. */
 bool os_wait(struct os_process *p, double seconds);
@@ -283,7 +307,7 @@ bool os_wait(struct os_process *p, double seconds);
 void os_wait_in_foreground(struct os_process *p);
 /* Gives the process `seconds` to end by itself, then kills it, and waits for it. */
 void os_stop(struct os_process *p, double seconds);
-/* Searches PATH, and gives the program's path for the caller to free. */
+/* Searches PATH, with PATHEXT on Windows, and gives the program's path for the caller to free. */
 int os_find_program(char **out, const char *name);
 /* Returns a path to read or start the running program by, for the caller to free; or NULL. */
 char *os_program(void);
@@ -299,8 +323,9 @@ bool os_ran_out_of_time(const struct os_process *p);
 /* The whole process. These are for programs: the library never calls them. */
 
 /* main() calls this first. It fills closed standard streams, readies sockets, and makes a write to
- * a closed pipe or past a limit fail as any other does. */
-void os_start_program(void);
+ * a closed pipe or past a limit fail as any other does. It takes main()'s arguments and returns
+ * them in UTF-8, or NULL if memory ran out. */
+char **os_start_program(char **arguments);
 /* From now on Ctrl-C only sets a flag, which the other two read and clear. */
 void os_catch_interrupts(void);
 bool os_interrupted(void);
@@ -333,14 +358,15 @@ void os_stream_unlock(FILE *stream);
 /* Returns NULL if the variable is not set. */
 const char *os_getenv(const char *name);
 
-enum os_folder { OS_HOME, OS_STATE, OS_TEMPORARY };
+enum os_folder { OS_HOME, OS_STATE, OS_CACHE, OS_CONFIG, OS_TEMPORARY };
 
 /* Appends the user's folder of that kind, or returns false if there is none. */
 bool os_user_folder(struct bytes *out, enum os_folder kind);
 
 /* Shared libraries */
 
-/* Both return NULL if there is no such thing. */
+/* Both return NULL if there is no such thing. Windows looks only in System32, where drivers put
+ * their libraries, and where a download cannot. */
 void *os_library_open(const char *name);
 void *os_library_find(void *library, const char *symbol);
 /* NULL is ignored. */
@@ -363,6 +389,8 @@ const char *os_root_certificates(void);
 
 /* Sockets, for what libevent leaves out. A socket is not a descriptor on every system. */
 
+/* Returns the cause of this thread's last failure on a socket, such as one inside libevent. */
+int os_socket_cause(void);
 int os_socket_duplicate(intptr_t *out, intptr_t socket);
 void os_socket_close(intptr_t socket);
 /* Has small writes sent at once. */

@@ -38,11 +38,20 @@ static void *patient_malloc(size_t size)
     return patient_realloc(NULL, size);
 }
 
+static int use_threads(void)
+{
+#ifdef EVTHREAD_USE_WINDOWS_THREADS_IMPLEMENTED
+    return evthread_use_windows_threads();
+#else
+    return evthread_use_pthreads();
+#endif
+}
+
 int event_loop_open(struct event_base **out, struct trit_error *err)
 {
     event_set_log_callback(ignore_message);
     event_set_mem_functions(patient_malloc, patient_realloc, free);
-    struct event_config *config = evthread_use_pthreads() ? NULL : event_config_new();
+    struct event_config *config = use_threads() ? NULL : event_config_new();
     if (!config)
         return fail_nomem(err);
     /* Engines can wake the loop without a pause, and the sockets must still get their turn. */

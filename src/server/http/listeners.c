@@ -67,10 +67,10 @@ static int listen_at(struct listeners *l, const struct listen_options *o,
                                 LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
                                 BACKLOG, at->ai_addr, (int)at->ai_addrlen);
     if (!listener) {
-        int error = EVUTIL_SOCKET_ERROR();
-        *taken = error == EADDRINUSE;
+        const int cause = os_socket_cause();
+        *taken = cause == EADDRINUSE;
         return fail(err, TRIT_E_NETWORK, "%s port %u: %s; choose another --host or --port", o->host,
-                    o->port, evutil_socket_error_to_string(error));
+                    o->port, os_cause_text(cause));
     }
     evconnlistener_set_error_cb(listener, on_accept_error);
     l->sockets[l->count] = evhttp_bind_listener(l->http, listener);

@@ -70,7 +70,7 @@ int transport_run(struct transport *t, struct trit_error *err)
     t->options.on_start(t->options.user);
     if (event_base_dispatch(t->loop) < 0)
         return fail(err, TRIT_E_NETWORK, "waiting for requests: %s",
-                    evutil_socket_error_to_string(EVUTIL_SOCKET_ERROR()));
+                    os_cause_text(os_socket_cause()));
     return 0;
 }
 

@@ -1,8 +1,4 @@
 /* What os.h needs beyond POSIX, on macOS. */
-#include "base/os/posix/posix.h"
-
-#ifdef __APPLE__
-
 #include <mach-o/dyld.h>
 #include <mach/mach.h>
 #include <malloc/malloc.h>
@@ -11,6 +7,8 @@
 #include <sys/resource.h>
 #include <sys/sysctl.h>
 #include <unistd.h>
+
+#include "base/os/posix/posix.h"
 
 int os_random(void *out, size_t size, struct trit_error *err)
 {
@@ -132,5 +130,3 @@ int nameless_link(int fd, const char *path)
     (void)fd, (void)path;
     return ENOTSUP;
 }
-
-#endif

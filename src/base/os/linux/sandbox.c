@@ -1,7 +1,7 @@
 /* Starts the system's Python inside bubblewrap. */
-#include "base/os/os.h"
+#include "base/os/common.h"
 
-#if defined(__linux__) && !defined(__ANDROID__) && (defined(__x86_64__) || defined(__aarch64__))
+#if HAS_SANDBOX
 
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -130,15 +130,6 @@ int os_spawn_sandbox(struct os_process *out, int *output, const char *script, st
     *out = (struct os_process){.id = rc ? 0 : pid};
     *output = rc ? OS_NO_FILE : ends[0];
     return rc;
-}
-
-#else
-
-int os_spawn_sandbox(struct os_process *out, int *output, const char *script, struct span input,
-                     struct trit_error *err)
-{
-    (void)out, (void)output, (void)script, (void)input;
-    return fail(err, TRIT_E_UNSUPPORTED, "it needs Linux (not Android), on x86-64 or 64-bit Arm");
 }
 
 #endif

@@ -1,9 +1,5 @@
 /* What os.h needs beyond POSIX, on Linux and Android. Android's C library declares some calls only
  * for its later versions, so those go to the kernel directly. */
-#include "base/os/posix/posix.h"
-
-#ifdef __linux__
-
 #include <fcntl.h>
 #include <malloc.h>
 #include <math.h>
@@ -15,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/os/linux/sysfs.h"
+#include "base/os/posix/posix.h"
 
 int os_random(void *out, size_t size, struct trit_error *err)
 {
@@ -163,5 +160,3 @@ int nameless_link(int fd, const char *path)
 {
     return cause_of(linkat(AT_FDCWD, path_of(fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW));
 }
-
-#endif

@@ -10,8 +10,7 @@
 
 #include "base/os/posix/posix.h"
 
-static const char PATTERN[] = ".trit-unfinished-XXXXXX";
-enum { RANDOM_LETTERS = 6, NAME_TRIES = 100, UNLOCKED_SECONDS = 60 };
+enum { UNLOCKED_SECONDS = 60 };
 
 /* A writer holds the lock from before its first byte, so an empty file is given time to get it. */
 static void remove_if_abandoned(int folder, const char *name)
@@ -33,8 +32,7 @@ void os_sweep_drafts(const char *folder)
     if (!dir)
         return;
     for (const struct dirent *entry; (entry = readdir(dir));)
-        if (strlen(entry->d_name) == strlen(PATTERN) &&
-            !strncmp(entry->d_name, PATTERN, strlen(PATTERN) - RANDOM_LETTERS))
+        if (is_draft_name(entry->d_name))
             remove_if_abandoned(dirfd(dir), entry->d_name);
     closedir(dir);
 }
@@ -43,14 +41,10 @@ void os_sweep_drafts(const char *folder)
  * ignore the umask, which a thread cannot read without changing it. */
 static int take_temporary_name(struct os_draft *d, int *fd, unsigned flags)
 {
-    char *letters = d->temporary.data + d->temporary.size - RANDOM_LETTERS;
     int cause = EEXIST;
     for (int tries = 0; cause == EEXIST && tries < NAME_TRIES; tries++) {
-        uint8_t random[RANDOM_LETTERS];
-        if (os_random(random, sizeof random, NULL))
+        if (randomize_name(d->temporary.data))
             return EIO;
-        for (size_t i = 0; i < RANDOM_LETTERS; i++)
-            letters[i] = (char)('a' + random[i] % 26);
         cause = *fd < 0 ? os_open(fd, d->temporary.data, OS_WRITE | OS_NEW | flags)
                         : nameless_link(*fd, d->temporary.data);
     }
@@ -68,7 +62,7 @@ static int create_beside_target(struct os_draft *d, int *fd, bool private)
     if (d->flags & OS_SWEEP)
         os_sweep_drafts(d->temporary.data);
     *fd = nameless_create(d->temporary.data, private ? 0600 : 0666);
-    bytes_puts(&d->temporary, PATTERN);
+    bytes_puts(&d->temporary, DRAFT_PATTERN);
     if (d->temporary.failed)
         return ENOMEM;
     return *fd < 0 ? take_temporary_name(d, fd, private ? OS_PRIVATE : 0) : 0;
@@ -162,16 +156,4 @@ void os_draft_discard(struct os_draft *d)
     bytes_free(&d->temporary);
     free(d->target);
     *d = (struct os_draft){0};
-}
-
-int os_write_file(const char *path, const struct span *parts, size_t count, unsigned flags)
-{
-    struct os_draft d;
-    int cause = os_draft_open(&d, path, flags);
-    for (size_t i = 0; !cause && i < count; i++)
-        cause = os_draft_write(&d, parts[i].data, parts[i].size);
-    if (!cause)
-        return os_draft_commit(&d);
-    os_draft_discard(&d);
-    return cause;
 }

@@ -35,14 +35,23 @@ const char *os_getenv(const char *name)
 /* The XDG specification has a relative path in one of its variables ignored. */
 bool os_user_folder(struct bytes *out, enum os_folder kind)
 {
-    const char *home = getenv("HOME"), *state = getenv("XDG_STATE_HOME");
-    const char *temporary = getenv("TMPDIR");
+    static const struct {
+        const char *variable, *at_home;
+    } folders[] = {
+        [OS_HOME] = {NULL, ""},
+        [OS_STATE] = {"XDG_STATE_HOME", "/.local/state"},
+        [OS_CACHE] = {"XDG_CACHE_HOME", "/.cache"},
+        [OS_CONFIG] = {"XDG_CONFIG_HOME", "/.config"},
+        [OS_TEMPORARY] = {"TMPDIR", NULL},
+    };
+    const char *home = getenv("HOME");
+    const char *given = folders[kind].variable ? getenv(folders[kind].variable) : NULL;
     if (kind == OS_TEMPORARY)
-        bytes_puts(out, temporary && *temporary ? temporary : "/tmp");
-    else if (kind == OS_STATE && state && *state == '/')
-        bytes_puts(out, state);
+        bytes_puts(out, given && *given ? given : "/tmp");
+    else if (given && os_root_size(given))
+        bytes_puts(out, given);
     else if (home && *home)
-        bytes_printf(out, "%s%s", home, kind == OS_STATE ? "/.local/state" : "");
+        bytes_printf(out, "%s%s", home, folders[kind].at_home);
     else
         return false;
     return true;

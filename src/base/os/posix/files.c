@@ -109,8 +109,13 @@ int os_truncate(int fd, uint64_t size)
     return cause_of(ftruncate(fd, (off_t)size));
 }
 
+/* On macOS, fsync() leaves the data in the drive's own cache. Not every file system can do more. */
 int os_sync(int fd)
 {
+#ifdef __APPLE__
+    if (!fcntl(fd, F_FULLFSYNC))
+        return 0;
+#endif
     return cause_of(fsync(fd));
 }
 

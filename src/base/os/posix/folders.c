@@ -8,6 +8,11 @@
 
 #include "base/os/posix/posix.h"
 
+size_t os_root_size(const char *path)
+{
+    return *path == '/';
+}
+
 int os_real_path(char **out, const char *path)
 {
     *out = realpath(path, NULL);
@@ -44,13 +49,17 @@ int os_make_link(const char *path, const char *target)
     return cause == EPERM ? ENOTSUP : cause;
 }
 
+int os_make_alias(const char *path, const char *target)
+{
+    return os_make_link(path, target);
+}
+
 void os_read_link(const char *path, char *out, size_t size)
 {
     const ssize_t n = readlink(path, out, size);
     out[n < 0 || (size_t)n == size ? 0 : n] = '\0';
 }
 
-/* Appends a copy of each name to `list`, which is an array of pointers. */
 static int read_names(DIR *dir, struct bytes *list)
 {
     for (;;) {
@@ -58,21 +67,9 @@ static int read_names(DIR *dir, struct bytes *list)
         const struct dirent *entry = readdir(dir);
         if (!entry)
             return errno;
-        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
-            continue;
-        char *name = strdup(entry->d_name);
-        if (name)
-            bytes_append(list, &name, sizeof name);
-        if (!name || list->failed) {
-            free(name);
+        if (names_add(list, entry->d_name))
             return ENOMEM;
-        }
     }
-}
-
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 int os_list_folder(struct os_names *out, const char *path)
@@ -84,20 +81,7 @@ int os_list_folder(struct os_names *out, const char *path)
     struct bytes list = {0};
     const int cause = read_names(dir, &list);
     closedir(dir);
-    *out = (struct os_names){(char **)list.data, list.size / sizeof *out->items};
-    if (cause)
-        os_names_free(out);
-    else if (out->count)
-        qsort(out->items, out->count, sizeof *out->items, by_name);
-    return cause;
-}
-
-void os_names_free(struct os_names *names)
-{
-    for (size_t i = 0; i < names->count; i++)
-        free(names->items[i]);
-    free(names->items);
-    *names = (struct os_names){0};
+    return names_finish(out, &list, cause);
 }
 
 /* A folder that exists is not made again, since a read-only disk may refuse before it looks. */

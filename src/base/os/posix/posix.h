@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "base/os/os.h"
+#include "base/os/common.h"
 
 /* Turns the result of a call that gives -1 and sets errno into a cause. */
 static inline int cause_of(long result)

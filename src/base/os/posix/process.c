@@ -115,7 +115,8 @@ static void reap(struct os_process *p, int options)
     if (ended < 0)
         *p = (struct os_process){.status = EXIT_FAILURE};
     else if (WIFSIGNALED(status))
-        *p = (struct os_process){0, SIGNAL_STATUS + WTERMSIG(status), strsignal(WTERMSIG(status))};
+        *p = (struct os_process){.status = SIGNAL_STATUS + WTERMSIG(status),
+                                 .signal = strsignal(WTERMSIG(status))};
     else
         *p = (struct os_process){.status = WEXITSTATUS(status)};
 }

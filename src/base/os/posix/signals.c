@@ -28,11 +28,12 @@ static void occupy_closed_streams(void)
             return;
 }
 
-void os_start_program(void)
+char **os_start_program(char **arguments)
 {
     occupy_closed_streams();
     handle(SIGPIPE, SIG_IGN, 0);
     handle(SIGXFSZ, SIG_IGN, 0);
+    return arguments;
 }
 
 /* Ctrl-C as a flag */

@@ -14,6 +14,11 @@ int os_socket_duplicate(intptr_t *out, intptr_t socket)
     return cause_of(*out);
 }
 
+int os_socket_cause(void)
+{
+    return cause_of(-1);
+}
+
 void os_socket_close(intptr_t socket)
 {
     os_close((int)socket);

@@ -42,11 +42,11 @@ enum { STACK_BYTES = 8 << 20 }; /* glibc gives this much; macOS gives 512 KiB, a
 
 /* A pthread_t is a number on some systems and a pointer on others. */
 union thread_id {
-    struct thread thread;
+    uintptr_t number;
     pthread_t native;
 };
 
-static_assert(sizeof(pthread_t) == sizeof(struct thread), "a thread's id must fit");
+static_assert(sizeof(pthread_t) == sizeof(uintptr_t), "a thread's id must fit");
 
 int thread_start(struct thread *thread, void *(*run)(void *), void *arg)
 {
@@ -55,6 +55,10 @@ int thread_start(struct thread *thread, void *(*run)(void *), void *arg)
     if (cause)
         return cause;
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
+#ifdef __APPLE__ /* A thread cannot be pinned there, but this class prefers the performance cores. \
+                  */
+    pthread_attr_set_qos_class_np(&attributes, QOS_CLASS_USER_INITIATED, 0);
+#endif
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -62,18 +66,18 @@ int thread_start(struct thread *thread, void *(*run)(void *), void *arg)
     cause = pthread_create(&id.native, &attributes, run, arg);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
-    *thread = cause ? (struct thread){0} : id.thread;
+    *thread = (struct thread){.id = cause ? 0 : id.number};
     return cause;
 }
 
 void thread_join(struct thread thread)
 {
-    pthread_join((union thread_id){thread}.native, NULL);
+    pthread_join((union thread_id){thread.id}.native, NULL);
 }
 
 struct thread thread_self(void)
 {
-    return (union thread_id){.native = pthread_self()}.thread;
+    return (struct thread){.id = (union thread_id){.native = pthread_self()}.number};
 }
 
 bool thread_is_self(struct thread thread)
