@@ -1,70 +1,29 @@
-# libtrit, shared and static, from the objects of the layers beneath include/trit.h.
+# The shared libtrit, from the objects of the layers beneath include/trit.h.
 
 set(objects "")
-set(library_packages "") # pkg-config's names for what they use
 foreach(layer IN LISTS library_layers)
   list(APPEND objects $<TARGET_OBJECTS:trit_${layer}>)
-  get_target_property(packages trit_${layer} TRIT_PACKAGES)
-  list(APPEND library_packages ${packages})
 endforeach()
-list(REMOVE_DUPLICATES library_packages)
 list(TRANSFORM library_layers PREPEND trit_ OUTPUT_VARIABLE layer_targets)
 
 # The structs in trit.h may grow with each minor version, so that is part of the soname.
 add_library(libtrit_shared SHARED ${objects})
 target_link_libraries(libtrit_shared PRIVATE ${layer_targets})
-set_target_properties(libtrit_shared PROPERTIES EXPORT_NAME trit VERSION ${PROJECT_VERSION}
+set_target_properties(libtrit_shared PROPERTIES OUTPUT_NAME trit EXPORT_NAME trit LINKER_LANGUAGE C
+                      VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 if(APPLE)
   target_link_options(libtrit_shared PRIVATE LINKER:-dead_strip)
+elseif(WIN32)
+  # The linker would export every name. The DLL is trit.dll, and what links with it is trit.lib.
+  file(READ include/trit.h header)
+  string(REGEX MATCHALL "\n[a-z][a-z0-9_ *]*[ *]trit_[a-z0-9_]+\\(" declarations "${header}")
+  list(TRANSFORM declarations REPLACE ".*[ *](trit_[a-z0-9_]+)\\(" "\\1")
+  list(JOIN declarations "\n" exports)
+  file(CONFIGURE OUTPUT trit.def CONTENT "EXPORTS\n${exports}\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/trit.h)
+  target_sources(libtrit_shared PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/trit.def)
+  set_target_properties(libtrit_shared PROPERTIES PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
 elseif(NOT TRIT_SANITIZE) # whose runtime is the program's to supply
   target_link_options(libtrit_shared PRIVATE LINKER:--gc-sections,--no-undefined)
 endif()
-
-# An archive would show the names that its members share. So they become one object, in which the
-# hidden names are made local; Apple's linker does that unasked.
-set(whole ${CMAKE_CURRENT_BINARY_DIR}/libtrit.o)
-if(NOT APPLE)
-  set(localize COMMAND ${CMAKE_OBJCOPY} --localize-hidden $<$<CONFIG:Release>:--strip-debug> ${whole})
-endif()
-if(CMAKE_C_COMPILER_TARGET)
-  set(for_target ${CMAKE_C_COMPILE_OPTIONS_TARGET}${CMAKE_C_COMPILER_TARGET})
-endif()
-add_custom_command(OUTPUT ${whole}
-  COMMAND ${CMAKE_C_COMPILER} ${for_target} -r -nostdlib -o ${whole} ${objects}
-  ${localize}
-  DEPENDS ${layer_targets} COMMENT "Joining the objects of libtrit.a" COMMAND_EXPAND_LISTS VERBATIM)
-add_library(libtrit_static STATIC ${whole})
-set_target_properties(libtrit_static PROPERTIES EXPORT_NAME static)
-
-foreach(library libtrit_shared libtrit_static)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME trit LINKER_LANGUAGE C)
-endforeach()
-
-install(TARGETS libtrit_shared libtrit_static EXPORT trit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES include/trit.h TYPE INCLUDE)
-
-# The files that describe them name every folder from their own, so an installed tree can be moved.
-set(pkgconfig_dir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
-cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${pkgconfig_dir} OUTPUT_VARIABLE to_include)
-list(JOIN library_packages " " requires)
-
-pkg_check_modules(used QUIET ${library_packages})
-set(unpackaged gif m ${CMAKE_DL_LIBS}) # these have no pkg-config file
-list(TRANSFORM unpackaged PREPEND -l)
-list(JOIN unpackaged " " system_flags)
-list(TRANSFORM CMAKE_C_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE implied)
-list(REMOVE_ITEM used_LDFLAGS ${implied} "")
-list(JOIN used_LDFLAGS " " package_flags)
-
-include(CMakePackageConfigHelpers)
-write_basic_package_version_file(package/trit-config-version.cmake COMPATIBILITY SameMajorVersion)
-foreach(name trit.pc trit-static.pc trit-config.cmake)
-  configure_file(packaging/${name}.in package/${name} @ONLY)
-endforeach()
-
-set(made ${CMAKE_CURRENT_BINARY_DIR}/package)
-install(FILES ${made}/trit.pc ${made}/trit-static.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-install(FILES ${made}/trit-config.cmake ${made}/trit-config-version.cmake
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/trit)
-install(EXPORT trit FILE trit-targets.cmake NAMESPACE trit:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/trit)

@@ -12,3 +12,7 @@ set(CMAKE_LIBRARY_PATH ${libraries})
 set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES ${sysroot}/usr/include ${sysroot}/usr/include/aarch64-linux-gnu)
 set(CMAKE_EXE_LINKER_FLAGS_INIT "\"-Wl,-rpath-link,${libraries}\"")
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=${libraries})
+
+# Only the CPU's kernels are tested in this build.
+set(TRIT_CUDA OFF CACHE BOOL "")
+set(TRIT_VULKAN OFF CACHE BOOL "")

@@ -1,5 +1,5 @@
-# What the scripts share. Sourcing it moves to the root of the repository. All but lint.sh and test.sh
-# keep to bash 3.2, which is what macOS has.
+# What the scripts share. Sourcing it moves to the root of the repository. Those that build, run and
+# install keep to bash 3.2, which is what macOS has.
 # shellcheck shell=bash disable=SC2034
 
 set -euo pipefail
@@ -68,15 +68,18 @@ missing_packages() {
     done <scripts/packages.txt
 }
 
+as_root() {
+    if [[ $(id -u) == 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
 install_with_apt() {
-    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    local apt=(as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
     have command apt-get || die "install your system's equivalents of Debian's $*"
     if [[ $(id -u) == 0 ]]; then
         say "Installing the missing system packages: $*"
     else
         have command sudo || die "as root, run: apt-get install $*"
         say "Installing the missing system packages, with sudo: $*"
-        apt=(sudo "${apt[@]}")
     fi
     # One unreachable source must not stop an installation from the others.
     "${apt[@]}" update || true

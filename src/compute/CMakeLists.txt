@@ -43,9 +43,10 @@ instruction_set(avxvnni ${x86} ${avx2} -mavxvnni)
 instruction_set(avx512 ${x86} ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 
 set(arm "aarch64|arm64")
+set(TRIT_ARMV8_2 -march=armv8.2-a CACHE STRING "The compiler's option for Armv8.2, to which features are added")
 instruction_set(armv8 ${arm})
-instruction_set(dotprod ${arm} -march=armv8.2-a+dotprod)
-instruction_set(neon ${arm} -march=armv8.2-a+dotprod+i8mm)
+instruction_set(dotprod ${arm} ${TRIT_ARMV8_2}+dotprod)
+instruction_set(neon ${arm} ${TRIT_ARMV8_2}+dotprod+i8mm)
 
 # The kernels order their sums to fit the registers, and GCC would reorder them.
 target_compile_options(trit_compute PRIVATE "$<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter;-fno-schedule-insns2>"

@@ -2,6 +2,7 @@
 # TRIT_HAS_CUDA says which. Nothing of CUDA's is linked.
 option(TRIT_CUDA "Build the CUDA back end, if nvcc is found" ON)
 set(TRIT_CUDA_ARCHITECTURES 75 80 86 89 90 100 120 CACHE STRING "The cards to compile kernels for, oldest first")
+set(TRIT_CUDA_KERNELS "" CACHE PATH "A native build whose compiled kernels this one embeds; empty to compile them")
 
 set(cuda ${CMAKE_CURRENT_LIST_DIR})
 find_program(TRIT_NVCC nvcc HINTS $ENV{CUDA_PATH}/bin /usr/local/cuda/bin)
@@ -9,14 +10,14 @@ if(TRIT_NVCC)
   file(REAL_PATH ${TRIT_NVCC} nvcc)
   cmake_path(GET nvcc PARENT_PATH toolkit)
   find_program(TRIT_BIN2C bin2c HINTS ${toolkit})
-  find_path(TRIT_CUDA_HEADERS cuda.h HINTS ${toolkit}/../include)
+  find_path(TRIT_CUDA_HEADERS cuda.h HINTS ${toolkit}/../include NO_CMAKE_FIND_ROOT_PATH)
 endif()
 
 set(why_not "")
 if(NOT TRIT_CUDA)
   set(why_not "TRIT_CUDA is off")
-elseif(CMAKE_CROSSCOMPILING)
-  set(why_not "this is a cross build")
+elseif(APPLE)
+  set(why_not "NVIDIA has no driver for macOS")
 elseif(NOT TRIT_NVCC)
   set(why_not "nvcc was not found")
 elseif(NOT TRIT_BIN2C OR NOT TRIT_CUDA_HEADERS)
@@ -30,6 +31,15 @@ endif()
 
 gpu_driver(CUDA "${why_not}")
 if(why_not)
+  return()
+endif()
+
+target_include_directories(trit_compute SYSTEM PUBLIC ${TRIT_CUDA_HEADERS})
+target_link_libraries(trit_compute PUBLIC ${CMAKE_DL_LIBS})
+
+# The kernels do not depend on the host's system, so the cross builds share one compilation.
+if(TRIT_CUDA_KERNELS)
+  target_include_directories(trit_compute PRIVATE ${TRIT_CUDA_KERNELS}/src/compute/cuda)
   return()
 endif()
 
@@ -51,6 +61,7 @@ endif()
 set(fatbins ${CMAKE_CURRENT_BINARY_DIR}/cuda)
 set(arrays "")
 set(names "")
+set(compiled "")
 file(GLOB kernels CONFIGURE_DEPENDS ${cuda}/kernels/*.cu)
 foreach(kernel ${kernels})
   cmake_path(GET kernel STEM name)
@@ -59,7 +70,7 @@ foreach(kernel ${kernels})
     COMMAND ${nvcc} ${flags} -MD -MT ${out}.inc -MF ${out}.d ${kernel} -o ${out}.fatbin
     COMMAND ${TRIT_BIN2C} --const --static --type longlong --name fatbin_${name} ${out}.fatbin > ${out}.inc
     DEPENDS ${kernel} DEPFILE ${out}.d COMMENT "Compiling the CUDA kernels of ${name}" VERBATIM)
-  target_sources(trit_compute PRIVATE ${out}.inc)
+  list(APPEND compiled ${out}.inc)
   set_property(SOURCE ${cuda}/functions.c APPEND PROPERTY OBJECT_DEPENDS ${out}.inc)
   string(APPEND arrays "#include \"${name}.inc\"\n")
   string(APPEND names "fatbin_${name}, ")
@@ -68,6 +79,6 @@ endforeach()
 file(CONFIGURE OUTPUT ${fatbins}/fatbins.inc CONTENT
      "#ifdef __clang_analyzer__\n#define FATBINS 0\n#else\n${arrays}#define FATBINS ${names}\n#endif\n")
 
+add_custom_target(cuda_fatbins DEPENDS ${compiled})
+add_dependencies(trit_compute cuda_fatbins)
 target_include_directories(trit_compute PRIVATE ${fatbins})
-target_include_directories(trit_compute SYSTEM PUBLIC ${TRIT_CUDA_HEADERS})
-target_link_libraries(trit_compute PUBLIC ${CMAKE_DL_LIBS})

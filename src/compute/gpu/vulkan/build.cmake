@@ -9,8 +9,6 @@ find_path(TRIT_VULKAN_HEADERS vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/includ
 set(why_not "")
 if(NOT TRIT_VULKAN)
   set(why_not "TRIT_VULKAN is off")
-elseif(CMAKE_CROSSCOMPILING)
-  set(why_not "this is a cross build")
 elseif(NOT TRIT_GLSLC)
   set(why_not "glslc was not found")
 elseif(NOT TRIT_VULKAN_HEADERS)

@@ -1,0 +1,31 @@
+# Cross-builds with zig cc for TRIT_TARGET, against the static libraries that scripts/cross.sh
+# builds in TRIT_CROSS_CACHE. The dependencies themselves are built with this file too.
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES TRIT_TARGET TRIT_CROSS_CACHE)
+set(TRIT_TARGET_PREFIX ${TRIT_CROSS_CACHE}/${TRIT_TARGET})
+
+string(REGEX REPLACE ".*-" "" CMAKE_SYSTEM_PROCESSOR ${TRIT_TARGET})
+if(TRIT_TARGET MATCHES ^windows)
+  set(CMAKE_SYSTEM_NAME Windows)
+  set(CMAKE_RC_COMPILER ${TRIT_TARGET_PREFIX}/tools/rc)
+elseif(TRIT_TARGET MATCHES ^macos)
+  set(CMAKE_SYSTEM_NAME Darwin)
+  set(CMAKE_SYSTEM_VERSION 22) # The kernel of macOS 13.
+  set(CMAKE_INSTALL_NAME_TOOL false) # Nothing may change a file after the linker has signed it.
+else()
+  set(CMAKE_SYSTEM_NAME Linux)
+endif()
+
+set(CMAKE_C_COMPILER ${TRIT_TARGET_PREFIX}/tools/cc)
+set(CMAKE_AR ${TRIT_TARGET_PREFIX}/tools/ar CACHE FILEPATH "")
+set(CMAKE_RANLIB ${TRIT_TARGET_PREFIX}/tools/ranlib CACHE FILEPATH "")
+set(TRIT_ARMV8_2 -mcpu=generic+v8_2a CACHE STRING "")
+
+set(CMAKE_FIND_ROOT_PATH ${TRIT_TARGET_PREFIX})
+set(CMAKE_PREFIX_PATH /)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_LIBDIR} ${TRIT_TARGET_PREFIX}/lib/pkgconfig)
+set(ENV{PKG_CONFIG_PATH} "")
+set(PKG_CONFIG_ARGN --static CACHE STRING "")
