@@ -115,6 +115,7 @@ struct trit_model_info {
     uint64_t parameters;
     const char *device;      /* "CPU", or the GPU's name */
     const char *speculation; /* the drafters in use, such as "mtp+ngram"; "off" if none */
+    size_t embedding;        /* the floats in a vector of trit_embed */
 };
 
 /* Opens a GGUF file or a safetensors folder. `options` may be NULL. Embedding rows are read from
@@ -191,6 +192,25 @@ const float *trit_session_logits(const struct trit_session *session);
  * given, gets the number of tokens dropped. */
 int trit_cache_evict(struct trit_model *model, const struct trit_prompt *prefix, size_t *freed,
                      struct trit_error *err);
+
+/* Embeddings */
+
+/* Which of the tokens' final states make a text's vector. The default is what the model's files
+ * name, or else the last. */
+enum trit_pooling { TRIT_POOL_DEFAULT, TRIT_POOL_LAST, TRIT_POOL_MEAN };
+
+struct trit_embed_request {
+    const char *const *texts; /* UTF-8, not empty; none of it can become a control token */
+    size_t n_texts;
+    enum trit_pooling pooling;
+    bool truncate; /* cut a text that is longer than the context, which is otherwise an error */
+    struct trit_progress progress; /* texts done */
+};
+
+/* Writes a vector of unit length for each text, one after another. The texts share passes, which
+ * changes no bit of a vector. BOS and EOS are added if the model's tokenizer asks for them. */
+int trit_embed(struct trit_model *model, const struct trit_embed_request *request, float *vectors,
+               struct trit_error *err);
 
 /* Chat */
 

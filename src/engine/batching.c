@@ -16,7 +16,8 @@ int batching_init(struct batching *b, struct model *m, struct trit_error *err)
     b->memories = calloc(m->batch, sizeof *b->memories);
     if (!b->tasks || !b->segments || !b->inputs || !b->wanted || !b->memories)
         return fail_nomem(err);
-    return outputs_init(&b->outputs, m, err);
+    const int rc = pooling_init(&b->pooling, m, err);
+    return rc ? rc : outputs_init(&b->outputs, m, err);
 }
 
 void batching_free(struct batching *b)
@@ -27,6 +28,7 @@ void batching_free(struct batching *b)
     free(b->wanted);
     free(b->memories);
     outputs_free(&b->outputs);
+    pooling_free(&b->pooling);
 }
 
 /* Segments */
@@ -198,4 +200,5 @@ void batching_fill(struct batching *b, struct engine *e)
     add_prompts(b, e);
     if (!b->pass.batch.n_rows) /* The prompts are waiting for an image, and left that row empty. */
         add_streams(b, e, kept_row, false);
+    pooling_request(&b->pooling, b->tasks, &b->pass);
 }

@@ -3,6 +3,7 @@
 #define TRIT_ENGINE_BATCHING_H
 
 #include "engine/outputs.h"
+#include "engine/pooling.h"
 #include "engine/state.h"
 
 /* It starts zeroed, and is freed even after a failure. */
@@ -19,6 +20,7 @@ struct batching {
     struct draft_memory *memories;
     size_t most_outputs;
     struct outputs outputs;
+    struct pooling pooling;
 };
 
 int batching_init(struct batching *b, struct model *m, struct trit_error *err);

@@ -95,6 +95,7 @@ int engine_open_with(struct trit_model **out, const struct checkpoint *c,
         .parameters = c->parameters,
         .device = m->weights->backend->device,
         .speculation = m->loop.engine.speculation.name,
+        .embedding = c->hp.embd,
     };
     *out = m;
     return 0;

@@ -48,6 +48,13 @@ void engine_check_device(struct engine *e)
 
 /* Counting */
 
+int engine_fail_damaged(const struct engine *e, struct trit_error *err)
+{
+    return fail(err, TRIT_E_FORMAT,
+                "%s: damaged: its weights give results that are not numbers; download it again",
+                e->model->checkpoint->path);
+}
+
 void engine_account(struct engine *e)
 {
     const struct cache_stats cache = cache_stats(e->cache);

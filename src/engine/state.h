@@ -64,6 +64,8 @@ static inline size_t engine_places_taken(const struct engine *e)
 bool engine_is_owned(const struct engine *e);
 /* After a failure, finds out whether the device has been lost. */
 void engine_check_device(struct engine *e);
+/* Fails because a pass has given results that are not numbers. */
+int engine_fail_damaged(const struct engine *e, struct trit_error *err);
 /* Makes the ledger account agree with what the engine holds. */
 void engine_account(struct engine *e);
 /* Copies the counters to where other threads read them. It comes before an owner is told that its

@@ -16,10 +16,7 @@ static int check_logits(const struct engine *e, struct task *t, size_t begin, si
     for (size_t at = max_size(begin, first_output); t->work.out && at < end; at++)
         if (!isfinite(t->work.out[(at - first_output) * e->vocabulary])) {
             t->uncacheable = true;
-            return fail(
-                &t->work.error, TRIT_E_FORMAT,
-                "%s: damaged: its weights give results that are not numbers; download it again",
-                e->model->checkpoint->path);
+            return engine_fail_damaged(e, &t->work.error);
         }
     return 0;
 }
@@ -95,8 +92,10 @@ static void run_pass(struct engine *e, struct batching *b)
     drafting_ingest(e, b->tasks, &b->pass, b->memories);
     const double ingested = clock_seconds();
 
-    for (size_t i = 0; i < batch->n_segments; i++)
+    for (size_t i = 0; i < batch->n_segments; i++) {
+        pooling_add(&b->pooling, b->tasks[i], &batch->segments[i]);
         advance(e, b->tasks[i], &batch->segments[i]);
+    }
     if (batch->n_segments == b->n_streams)
         speculation_time_pass(&e->speculation, batch->n_rows, b->n_drafts, ingested - started);
     if (b->n_drafts) {

@@ -40,6 +40,8 @@ struct work {
     float *out;
     struct sampler_needs needs;
     size_t first_output;
+    float *pooled; /* Unless NULL, it receives the sum of the states that `pooling` names. */
+    enum trit_pooling pooling;
 
     bool is_prompt, fresh, may_draft;
     bool ends_at_mark; /* The next prompt is expected to go on from the end of this one. */
@@ -83,7 +85,7 @@ struct task {
     bool uncacheable; /* unless it was evicted on command, damaged or made up. */
     bool tentative;
     bool keeps_place;   /* It is idle, but is yet to be reported, or its event queue is full. */
-    bool shares_place;  /* It is a later choice, and its request has one place for them all. */
+    bool shares_place;  /* It needs no place of its own: it is a later choice, or embeds a text. */
     bool stalled;       /* It sits this step out, for want of memory. */
     bool batched;       /* The batch that is being filled has considered it. */
     uint64_t seniority; /* It rises with each prompt; the lowest is the last to lose its memory. */

@@ -17,7 +17,7 @@ size_t activations_lay_out(struct activations *a, struct buffer *buffer, const s
     a->angles = take_rows(buffer, &common, hp->rope.dims, batch);
     a->logits = take_rows(buffer, &common, hp->vocabulary, head ? min_size(batch, LOGIT_ROWS) : 0);
 
-    size_t attention = common, recurrent = common, ffn = common;
+    size_t attention = common, recurrent = common, ffn = common, last = common;
     a->q = take_rows(buffer, &attention, hp->arch == ARCH_QWEN35 ? 2 * q : q, batch);
     a->k = take_rows(buffer, &attention, kv, batch);
     a->v = take_rows(buffer, &attention, kv, batch);
@@ -28,7 +28,8 @@ size_t activations_lay_out(struct activations *a, struct buffer *buffer, const s
     a->beta = take_rows(buffer, &recurrent, hp->gdn_value_heads, batch);
     a->recalled = take_rows(buffer, &recurrent, inner, batch);
     a->hidden = take_rows(buffer, &ffn, hp->ff, batch);
-    return max_size(max_size(attention, recurrent), ffn) * sizeof(float);
+    a->normed = take_rows(buffer, &last, hp->embd, batch);
+    return max_size(max_size(attention, recurrent), max_size(ffn, last)) * sizeof(float);
 }
 
 struct workload activations_workload(const struct hparams *hp, size_t batch)

@@ -7,12 +7,13 @@
 
 enum { LOGIT_ROWS = 128 }; /* A pass keeps at most this many rows of logits. */
 
-/* The two kinds of mixer and the feed-forward block take turns with the same memory. */
+/* The two kinds of mixer, the feed-forward block and the last norm take turns with the same memory.
+ */
 struct activations {
     struct rows x, angles;
     struct rows q, k, v, attended;
     struct rows qkv, z, alpha, beta, recalled;
-    struct rows hidden, logits;
+    struct rows hidden, normed, logits;
 };
 
 /* Takes the next `n_rows` rows, of a buffer that may be NULL while its size is being found. A

@@ -98,7 +98,12 @@ static bool is_watched(const struct pass *pass)
     return pass->observer && pass->observer->stream;
 }
 
-/* Unless the stream is watched, this leaves out the model's last feed-forward block. */
+/* Whether the last feed-forward block is needed for more rows than those that give logits. */
+static bool finishes_all_rows(const struct pass *pass)
+{
+    return is_watched(pass) || pass->states;
+}
+
 static void run_stage(struct model *m, size_t stage, const struct pass *pass)
 {
     const struct hparams *hp = &m->checkpoint->hp;
@@ -115,7 +120,7 @@ static void run_stage(struct model *m, size_t stage, const struct pass *pass)
             recurrent_mix(m, stage, m->layers[i], recurrent++, &batch);
         else
             attention(m, s, i, &batch, pass->observer);
-        if (is_watched(pass) || i + 1 < hp->layers)
+        if (finishes_all_rows(pass) || i + 1 < hp->layers)
             feed_forward(m, s, i, batch.n_rows);
     }
 }
@@ -128,6 +133,16 @@ static void gather(const struct stage *s, const struct output *outputs, size_t n
     for (size_t i = 0; i < n_outputs; i++)
         if (outputs[i].row != i)
             copy_row(s->backend, s->a.x, i, s->a.x, outputs[i].row);
+}
+
+/* Reads row i to to[i], unless that is NULL. */
+static void read_wanted(struct backend *b, float *const *to, struct rows from, size_t n)
+{
+    for (size_t first = 0, end = 0; first < n; first = ++end) {
+        while (end < n && to[end])
+            end++;
+        b->read_rows(b, to + first, rows_from(from, first), end - first);
+    }
 }
 
 /* Brings the host what it wants of the first `n` rows of logits. */
@@ -144,11 +159,18 @@ static void deliver(struct model *m, const struct output *outputs, size_t n)
     }
     if (selects)
         b->select(b, m->stages[STAGE_MAIN].a.logits, selections, n);
-    for (size_t first = 0, end = 0; first < n; first = ++end) {
-        while (end < n && to[end])
-            end++;
-        b->read_rows(b, to + first, rows_from(m->stages[STAGE_MAIN].a.logits, first), end - first);
-    }
+    read_wanted(b, to, m->stages[STAGE_MAIN].a.logits, n);
+}
+
+static void deliver_states(struct model *m, float *const *states, size_t n_rows)
+{
+    const struct activations *a = &m->stages[STAGE_MAIN].a;
+    const struct normalization op = {.in = a->x,
+                                     .out = a->normed,
+                                     .weights = m->layers[0][ROLE_OUTPUT_NORM].vector,
+                                     .eps = m->checkpoint->hp.eps};
+    m->backend->normalize(m->backend, &op, n_rows);
+    read_wanted(m->backend, states, a->normed, n_rows);
 }
 
 static void head(struct model *m, const struct output *outputs, size_t n_outputs)
@@ -205,10 +227,12 @@ int model_forward(struct model *m, const struct pass *pass, struct trit_error *e
     run_stage(m, STAGE_MAIN, pass);
     if (is_watched(pass))
         pass->observer->stream(pass->observer->user, last, last->end, n_rows);
+    if (pass->states)
+        deliver_states(m, pass->states, n_rows);
 
     /* After the last mixer no row affects another, so only those that give logits need go on. */
     gather(last, pass->outputs, pass->n_outputs);
-    if (!is_watched(pass) && pass->n_outputs)
+    if (!finishes_all_rows(pass) && pass->n_outputs)
         feed_forward(m, last, last->end - 1, pass->n_outputs);
     head(m, pass->outputs, pass->n_outputs);
     return model_finish(m, err);

@@ -105,6 +105,8 @@ struct pass {
     const struct input_row *inputs; /* There is one for each row. */
     const struct output *outputs;   /* They are in rising order of row. */
     size_t n_outputs;
+    /* Unless this is NULL, states[i] is NULL or receives row i as it leaves the last norm. */
+    float *const *states;
     const struct observer *observer; /* or NULL */
 };
 

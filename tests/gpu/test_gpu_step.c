@@ -125,8 +125,8 @@ static void test_a_selection_comes_back_with_the_pass(void **state)
     const struct gpu_facts *facts = gpu_facts(r.m->backend), before = *facts;
     check(sequence_reserve(r.m, &r.s, ROWS, &err));
     const struct segment segment = sequence_segment(&r.s, 0, ROWS);
-    check(
-        model_forward(r.m, &(struct pass){{&segment, 1, ROWS}, inputs, outputs, ROWS, NULL}, &err));
+    check(model_forward(
+        r.m, &(struct pass){{&segment, 1, ROWS}, inputs, outputs, .n_outputs = ROWS}, &err));
     assert_int_equal(facts->submissions - before.submissions, 1);
     assert_int_equal(facts->downloaded - before.downloaded, sizeof top + sizeof values);
     assert_null(model_logits(r.m, 0));

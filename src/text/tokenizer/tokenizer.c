@@ -213,6 +213,7 @@ static int complete(struct tokenizer *t, struct trit_error *err)
     added_set_sort(&t->added);
     added_set_sort(&t->normalized);
     t->adds_bos &= t->bos >= 0;
+    t->adds_eos &= t->eos >= 0;
     int rc = t->chat_template.failed ? fail_nomem(err) : 0;
     if (!rc && t->eos >= 0)
         rc = token_list_push(&t->stops, t->eos, err);
@@ -305,6 +306,11 @@ int32_t tokenizer_eos(const struct tokenizer *t)
 bool tokenizer_adds_bos(const struct tokenizer *t)
 {
     return t->adds_bos;
+}
+
+bool tokenizer_adds_eos(const struct tokenizer *t)
+{
+    return t->adds_eos;
 }
 
 struct span tokenizer_template(const struct tokenizer *t)

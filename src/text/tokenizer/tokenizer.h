@@ -36,6 +36,8 @@ int32_t tokenizer_bos(const struct tokenizer *t);
 int32_t tokenizer_eos(const struct tokenizer *t);
 /* Whether a raw prompt should start with BOS. */
 bool tokenizer_adds_bos(const struct tokenizer *t);
+/* Whether a text that is embedded should end with EOS. */
+bool tokenizer_adds_eos(const struct tokenizer *t);
 /* The chat template's source; `data` is NULL if the model has none. */
 struct span tokenizer_template(const struct tokenizer *t);
 

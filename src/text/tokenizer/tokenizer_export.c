@@ -86,6 +86,8 @@ static void put_roles(struct gguf_writer *w, const struct tokenizer *t)
     if (other < t->stops.count)
         gguf_put_number(w, KEY("eot_token_id"), GGUF_U32, t->stops.ids[other]);
     gguf_put_number(w, KEY("add_bos_token"), GGUF_BOOL, t->adds_bos);
+    if (t->adds_eos)
+        gguf_put_number(w, KEY("add_eos_token"), GGUF_BOOL, true);
 }
 
 int tokenizer_export(const struct tokenizer *t, size_t vocabulary, struct gguf_writer *w,

@@ -42,8 +42,14 @@ static int read_tokenizer_config(struct tokenizer *t, const json_t *root, struct
     if (json_is_boolean(adds_bos))
         t->adds_bos = json_is_true(adds_bos);
     int rc = read_named(t, root, "bos_token", &t->bos, err);
+    int32_t eos = -1;
     if (!rc)
-        rc = read_named(t, root, "eos_token", &t->eos, err);
+        rc = read_named(t, root, "eos_token", &eos, err);
+    if (!rc && eos >= 0 && t->adds_eos) /* The token that tokenizer.json appends keeps the role. */
+        rc = token_list_push(&t->stops, eos, err);
+    else if (eos >= 0)
+        t->eos = eos;
+    t->adds_eos |= json_is_true(json_object_get(root, "add_eos_token"));
     return rc ? rc : read_template(t, root, err);
 }
 

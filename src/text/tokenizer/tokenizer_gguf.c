@@ -134,9 +134,11 @@ static int read_id(const struct tokenizer *t, const struct gguf *g, const char *
 
 static int read_roles(struct tokenizer *t, const struct gguf *g, struct trit_error *err)
 {
-    double adds_bos;
+    double adds_bos, adds_eos;
     if (gguf_number(gguf_find(g, "tokenizer.ggml.add_bos_token"), 0, &adds_bos))
         t->adds_bos = adds_bos != 0;
+    if (gguf_number(gguf_find(g, "tokenizer.ggml.add_eos_token"), 0, &adds_eos))
+        t->adds_eos = adds_eos != 0;
     int32_t end_of_turn = -1;
     int rc = read_id(t, g, "tokenizer.ggml.bos_token_id", &t->bos, err);
     if (!rc)

@@ -240,15 +240,21 @@ static int read_model(struct tokenizer *t, const json_t *model, const json_t *ad
     return rc;
 }
 
-/* A template that puts a token before the text names the BOS. */
+static void read_special(const struct tokenizer *t, const json_t *piece, int32_t *id, bool *adds)
+{
+    const char *name = name_at(json_object_get(piece, "SpecialToken"), "id");
+    if (*name) {
+        *id = bpe_find(&t->bpe, span_of(name));
+        *adds = true;
+    }
+}
+
+/* A template that puts a token before the text names the BOS, and one after it the EOS. */
 static void read_post_processor(struct tokenizer *t, const json_t *step)
 {
-    const json_t *first = json_array_get(json_object_get(step, "single"), 0);
-    const char *name = name_at(json_object_get(first, "SpecialToken"), "id");
-    if (*name) {
-        t->bos = bpe_find(&t->bpe, span_of(name));
-        t->adds_bos = true;
-    }
+    const json_t *pieces = json_object_get(step, "single");
+    read_special(t, json_array_get(pieces, 0), &t->bos, &t->adds_bos);
+    read_special(t, json_array_get(pieces, json_array_size(pieces) - 1), &t->eos, &t->adds_eos);
     const json_t *steps = json_object_get(step, "processors");
     for (size_t i = 0; i < json_array_size(steps); i++)
         read_post_processor(t, json_array_get(steps, i));

@@ -23,7 +23,7 @@ struct tokenizer {
     struct pretok pretok;
     struct added_set added;      /* sought in the text as given */
     struct added_set normalized; /* sought after normalisation */
-    bool nfc, adds_bos;
+    bool nfc, adds_bos, adds_eos;
     int32_t bos, eos;
     struct token_list stops;
     struct bytes chat_template;

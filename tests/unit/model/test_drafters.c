@@ -133,7 +133,7 @@ static void run_pass(struct rig *r, const struct feed *feeds, size_t n_feeds)
             inputs[batch.n_rows++] = (struct input_row){f->tokens[j], text_place(f->s->length + j),
                                                         j ? NULL : f->embedding};
     }
-    check(model_forward(r->model, &(struct pass){batch, inputs, NULL, 0, r->drafter->observer},
+    check(model_forward(r->model, &(struct pass){batch, inputs, .observer = r->drafter->observer},
                         &err));
     for (size_t i = 0; i < n_feeds; i++) {
         const struct feed *f = &feeds[i];

@@ -108,7 +108,7 @@ static float *run(struct model *m, const int32_t *tokens, size_t count, size_t c
                 outputs[j] = (struct output){batch.n_rows, logits + s->length * VOCABULARY, NULL};
             }
         }
-        check(model_forward(m, &(struct pass){batch, rows, outputs, n, NULL}, &err));
+        check(model_forward(m, &(struct pass){batch, rows, outputs, .n_outputs = n}, &err));
     }
     for (size_t i = 0; i < n_sequences; i++)
         sequence_free(m, &sequences[i]);

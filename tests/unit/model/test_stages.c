@@ -71,7 +71,7 @@ static void advance(struct rig *r, struct sequence *s, size_t count, const struc
     struct segment segment = sequence_segment(s, 0, count);
     segment.log = log;
     const struct pass pass = {
-        {&segment, 1, count}, inputs, outputs, count, r->d ? r->d->observer : NULL};
+        {&segment, 1, count}, inputs, outputs, count, .observer = r->d ? r->d->observer : NULL};
     check(model_forward(r->m, &pass, &err));
     if (!r->d)
         return;

@@ -159,6 +159,21 @@ static void bos_is_added_as_the_files_ask(void **state)
     }
 }
 
+/* Qwen's embedding models append one token and name another as their EOS. */
+static void the_appended_token_is_the_eos(void **state)
+{
+    (void)state;
+    const struct entry processor = {
+        "tokenizer.json", TOKENIZER("'post_processor': {'single': "
+                                    "[{'Sequence': {}}, {'SpecialToken': {'id': '<a>'}}]},")};
+    struct tokenizer *t =
+        load(processor, (struct entry){"tokenizer_config.json", "{'eos_token': 'a'}"});
+    assert_true(tokenizer_adds_eos(t) && !tokenizer_adds_bos(t));
+    assert_int_equal(tokenizer_eos(t), CONTROL_A);
+    assert_true(tokenizer_is_stop(t, tokenizer_find(t, "a")));
+    tokenizer_free(t);
+}
+
 static void the_template_is_found_in_each_of_its_places(void **state)
 {
     (void)state;
@@ -184,6 +199,7 @@ int main(void)
         cmocka_unit_test(tokens_and_their_text_lead_to_each_other),
         cmocka_unit_test(every_named_eos_stops_a_reply),
         cmocka_unit_test(bos_is_added_as_the_files_ask),
+        cmocka_unit_test(the_appended_token_is_the_eos),
         cmocka_unit_test(the_template_is_found_in_each_of_its_places),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
