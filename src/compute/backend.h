@@ -46,11 +46,27 @@ struct rotation {
     size_t block;
 };
 
-/* A matrix with all that belongs to it: y = matrix . rotate(x) + bias. */
+enum { ADDEND_TILE = 64 };
+
+/* A narrow product in floats, scale * weights . in, which is added to each row of a wide one. Row i
+ * of `in` goes with row i of the projection. */
+struct addend {
+    struct buffer *weights; /* halves, placed by addend_index and padded to a whole tile of rows */
+    struct rows in;
+    float scale;
+};
+
+static inline size_t addend_index(size_t row, size_t column, size_t width)
+{
+    return (row / ADDEND_TILE * width + column) * ADDEND_TILE + row % ADDEND_TILE;
+}
+
+/* A matrix with all that belongs to it: y = matrix . rotate(x) + bias + addend. */
 struct linear {
     struct matrix *matrix;
     const struct rotation *rotation; /* or NULL */
     struct buffer *bias;             /* or NULL */
+    const struct addend *addend;     /* or NULL */
 };
 
 enum activation { ACTIVATION_NONE, ACTIVATION_GELU_TANH, ACTIVATION_GELU_ERF };

@@ -123,7 +123,7 @@ static bool is_taken(struct backend *gpu, const struct device_needs *needs, cons
 static void project_without_bias(struct backend *b, const struct projection *op, size_t n_rows)
 {
     struct projection wrong = *op;
-    const struct linear first = {op->products[0].weights->matrix, NULL, NULL};
+    const struct linear first = {.matrix = op->products[0].weights->matrix};
     wrong.products[0].weights = &first;
     gpu_project(b, &wrong, n_rows);
 }

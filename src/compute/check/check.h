@@ -6,7 +6,8 @@
 
 #include "compute/backend.h"
 
-/* A projection of four matrices: one with a bias that accumulates, a gated one, and a plain one. */
+/* A projection of four matrices: one with a bias that accumulates, a gated one, and a plain one.
+ * The first and the gate have addends. */
 struct product_check {
     enum packing packing, other; /* the gate and the plain one are of `other`, and never rotated */
     size_t width, height;

@@ -2,6 +2,7 @@
  */
 #include <math.h>
 
+#include "base/half.h"
 #include "compute/check/trial.h"
 
 static struct linear random_linear(struct trial *t, const struct product_check *c,
@@ -14,6 +15,20 @@ static struct linear random_linear(struct trial *t, const struct product_check *
     return l;
 }
 
+static struct addend random_addend(struct trial *t, size_t height, size_t width, size_t n_rows)
+{
+    const size_t columns = ceil_div(height, ADDEND_TILE) * width;
+    half column[ADDEND_TILE];
+    struct addend a = {.weights = trial_buffer(t, columns * sizeof column), .scale = 0.25f};
+    a.in = trial_rows(t, width, n_rows, FILL_CENTRED);
+    for (size_t i = 0; !t->rc && i < columns; i++) {
+        for (size_t row = 0; row < ADDEND_TILE; row++)
+            column[row] = half_from_float(random_float(&t->random));
+        t->b->write(t->b, a.weights, i * sizeof column, column, sizeof column);
+    }
+    return a;
+}
+
 void try_product(struct trial *t, const struct product_check *c, size_t n_rows)
 {
     const size_t heights[] = {c->height, c->height + 7, 5};
@@ -21,9 +36,14 @@ void try_product(struct trial *t, const struct product_check *c, size_t n_rows)
     const struct rotation rotation = {trial_vector(t, c->width, FILL_SIGNS), c->rotation};
     struct linear first = random_linear(t, c, c->packing, heights[0], true);
     struct linear up = random_linear(t, c, c->packing, heights[1], false);
-    const struct linear gate = random_linear(t, c, c->other, heights[1], true);
+    struct linear gate = random_linear(t, c, c->other, heights[1], true);
     const struct linear plain = random_linear(t, c, c->other, heights[2], false);
     first.rotation = up.rotation = c->rotation ? &rotation : NULL;
+    struct addend addends[2];
+    addends[0] = random_addend(t, heights[0], 3, n_rows);
+    addends[1] = random_addend(t, heights[1], 17, n_rows);
+    first.addend = &addends[0];
+    gate.addend = &addends[1];
     struct projection op = {
         .n_products = COUNT_OF(heights),
         .products = {{.weights = &first, .accumulate = true, .activation = c->activation},
@@ -44,6 +64,8 @@ void try_product(struct trial *t, const struct product_check *c, size_t n_rows)
         for (size_t i = 0; i < op.n_products; i++)
             part.products[i].out = rows_from(op.products[i].out, row);
         t->b->project(t->b, &part, min_size(t->chunk, n_rows - row));
+        for (size_t i = 0; i < COUNT_OF(addends); i++)
+            addends[i].in = rows_from(addends[i].in, t->chunk);
     }
     for (size_t i = 0; i < op.n_products; i++)
         trial_keep(t, op.products[i].out, n_rows);

@@ -67,6 +67,15 @@ struct matmul_kernel {
     (SET_KERNEL(table, f, F32, FORM_FLOAT), SET_KERNEL(table, f, F16, FORM_FLOAT), \
      SET_KERNEL(table, f, BF16, FORM_FLOAT))
 
+/* out[t][r] += scale * dot(row r, token t), for the ADDEND_TILE rows of one tile of an addend. */
+struct addend_tile {
+    float *out; /* [n_tokens][PANEL_ROWS] */
+    const half *weights;
+    const float *in;
+    size_t width, stride, n_tokens; /* of `in` */
+    float scale;
+};
+
 /* The positions of a page that a query sees: at least one. */
 struct visible {
     uint8_t begin, end;
@@ -110,6 +119,7 @@ struct kernels {
 
     encode_fn *encode[FORM_COUNT];
     struct matmul_kernel few[LAYOUT_COUNT], many[LAYOUT_COUNT]; /* by FEW_TOKENS */
+    void (*add_tile)(const struct addend_tile *a);
 
     void (*attend)(const struct page_attention *a);
     void (*convolve)(const struct convolution *c);

@@ -104,6 +104,28 @@ static void prepare_row(void *arg, size_t row, size_t thread)
     }
 }
 
+static_assert((size_t)ADDEND_TILE == TILE, "a panel starts at a tile of its addend");
+
+static const half *addend_weights(const struct addend *a, size_t row)
+{
+    return (const half *)a->weights + addend_index(row, 0, a->in.width);
+}
+
+static void add_addend(const struct job *job, const struct addend *a, float (*out)[PANEL_ROWS],
+                       size_t row, size_t n_rows, size_t first)
+{
+    for (size_t done = 0; done < n_rows; done += ADDEND_TILE)
+        job->cpu->k.add_tile(&(struct addend_tile){
+            .out = out[0] + done,
+            .weights = addend_weights(a, row + done),
+            .in = row_at(a->in, first),
+            .width = a->in.width,
+            .stride = a->in.stride,
+            .n_tokens = tokens_from(job, first),
+            .scale = a->scale,
+        });
+}
+
 static void multiply(const struct job *job, const struct factor *f, float (*out)[PANEL_ROWS],
                      size_t row, size_t n_rows, size_t first)
 {
@@ -120,6 +142,8 @@ static void multiply(const struct job *job, const struct factor *f, float (*out)
     f->kernel->run(&panel);
     for (size_t t = 0; f->weights->bias && t < panel.n_tokens; t++)
         job->cpu->k.blend(out[t], out[t], 1, buffer_floats(f->weights->bias) + row, 1, n_rows);
+    if (f->weights->addend)
+        add_addend(job, f->weights->addend, out, row, n_rows, first);
 }
 
 /* The tanh form is x sigmoid(2 sqrt(2 / pi) (x + 0.044715 x^3)). */

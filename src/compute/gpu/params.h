@@ -97,6 +97,16 @@ PARAMS(factor_params)
     uint32_t kind, per_tile;
 };
 
+#define ADDEND_ROWS 64 /* in a tile of an addend's weights */
+
+/* A factor without an addend has an x of width 0. */
+PARAMS(addend_params)
+{
+    NESTED(view) x;
+    device_address weights;
+    float scale;
+};
+
 #define GELU_TANH 1
 #define GELU_ERF 2
 
@@ -110,6 +120,7 @@ PARAMS(product_params)
 {
     NESTED(factor_params) factors[8]; /* for each result, its matrix and then its gate's */
     NESTED(result_params) results[4];
+    NESTED(addend_params) addends[8]; /* of the factors */
     uint32_t n_results, n_tokens;
 };
 

@@ -7,6 +7,7 @@ enum { FEW_TOKENS = 16 };   /* up to here, most of a tile would be empty */
 enum { MANY_TOKENS = 128 }; /* past this even a small matrix is tiled, so a check can reach tiles */
 
 static_assert(MAX_PRODUCTS == 4, "the kernels' parameters have room for four");
+static_assert(ADDEND_ROWS == ADDEND_TILE, "");
 static_assert(ACTIVATION_GELU_TANH == GELU_TANH && ACTIVATION_GELU_ERF == GELU_ERF, "");
 
 /* RUN_ROWS rows of a projection, or fewer. */
@@ -60,6 +61,14 @@ static const struct prepared *form_for(struct job *job, const struct linear *wei
         job->prepare.columns = want.block;
     forms[job->n_forms] = want;
     return &forms[job->n_forms++];
+}
+
+static struct addend_params addend_for(const struct job *job, const struct addend *a)
+{
+    if (!a)
+        return (struct addend_params){0};
+    return (struct addend_params){view_of(rows_from(a->in, job->first)), address_of(a->weights),
+                                  a->scale};
 }
 
 static struct factor_params factor_for(struct job *job, const struct linear *weights)
@@ -135,8 +144,11 @@ static void add_product(struct job *job, struct bundle *bundle, const struct pro
     const size_t i = bundle->params.n_results++, rows = product->out.width;
     bundle->params.n_tokens = (uint32_t)job->n_rows;
     bundle->params.factors[2 * i] = factor_for(job, product->weights);
-    if (product->gate)
+    bundle->params.addends[2 * i] = addend_for(job, product->weights->addend);
+    if (product->gate) {
         bundle->params.factors[2 * i + 1] = factor_for(job, product->gate);
+        bundle->params.addends[2 * i + 1] = addend_for(job, product->gate->addend);
+    }
     bundle->params.results[i] = (struct result_params){
         view_of(rows_from(product->out, job->first)), (uint32_t)bundle->groups,
         product->gate != NULL, product->accumulate, product->activation};

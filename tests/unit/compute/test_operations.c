@@ -135,8 +135,8 @@ static void test_activations(void **state)
     (void)state;
     struct backend *b = open_backend(2, (struct workload){.rows = TOKENS, .width = WIDTH});
     const float *weights = random_floats((size_t)OUTPUTS * WIDTH, 1);
-    const struct linear linear = {float_matrix(b, weights), NULL,
-                                  as_buffer(random_floats(OUTPUTS, 1))};
+    const struct linear linear = {float_matrix(b, weights),
+                                  .bias = as_buffer(random_floats(OUTPUTS, 1))};
     for (enum activation a = ACTIVATION_NONE; a <= ACTIVATION_GELU_ERF; a++)
         check_product(b, &linear, weights, a, TOKENS);
     close_backend(b);
@@ -214,8 +214,8 @@ static void test_reserve_only_grows(void **state)
     (void)state;
     struct backend *b = open_backend(2, (struct workload){.rows = 1, .width = WIDTH});
     const float *weights = random_floats((size_t)OUTPUTS * WIDTH, 1);
-    const struct linear linear = {float_matrix(b, weights), NULL,
-                                  as_buffer(random_floats(OUTPUTS, 1))};
+    const struct linear linear = {float_matrix(b, weights),
+                                  .bias = as_buffer(random_floats(OUTPUTS, 1))};
     check_product(b, &linear, weights, ACTIVATION_NONE, 1);
     assert_int_equal(b->reserve(b, &(struct workload){.rows = TOKENS, .width = 32}, NULL), 0);
     assert_int_equal(b->reserve(b, &RECURRENT, NULL), 0);

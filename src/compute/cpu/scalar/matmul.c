@@ -194,8 +194,20 @@ DEFINE_PLANE_KERNELS(matmul)
 DEFINE_BLOCK_KERNELS(matmul)
 DEFINE_FLOAT_KERNELS(matmul)
 
+static void add_tile(const struct addend_tile *a)
+{
+    for (size_t t = 0; t < a->n_tokens; t++)
+        for (size_t r = 0; r < ADDEND_TILE; r++) {
+            float sum = 0;
+            for (size_t j = 0; j < a->width; j++)
+                sum += half_to_float(a->weights[j * ADDEND_TILE + r]) * a->in[t * a->stride + j];
+            a->out[t * PANEL_ROWS + r] += a->scale * sum;
+        }
+}
+
 void kernels_matmul_scalar(struct kernels *k)
 {
+    k->add_tile = add_tile;
     k->encode[FORM_GROUP] = encode_group;
     k->encode[FORM_TABLES] = encode_tables;
     k->encode[FORM_BLOCK] = encode_block;

@@ -68,8 +68,37 @@ INLINE void matmul_float(const struct panel *p, enum matrix_layout layout)
 
 DEFINE_FLOAT_KERNELS(matmul_float)
 
+enum { ADDEND_VECTORS = 4 };
+
+INLINE void add_strip(const struct addend_tile *a, size_t row, size_t first, size_t tokens)
+{
+    vf sums[SUMS] = {0};
+    multiply_add(sums, tokens, ADDEND_VECTORS, a->width, a->in + first * a->stride, a->stride,
+                 LAYOUT_F16, a->weights + row, ADDEND_TILE,
+                 (struct ahead){(const char *)(a->weights + a->width * ADDEND_TILE), CACHE_LINE});
+    UNROLL
+    for (size_t i = 0; i < tokens * ADDEND_VECTORS; i++) {
+        float *out =
+            a->out + (first + i / ADDEND_VECTORS) * PANEL_ROWS + row + i % ADDEND_VECTORS * LANES;
+        vf_store(out, vf_fma(vf_set(a->scale), sums[i], vf_load(out)));
+    }
+}
+
+static void add_tile(const struct addend_tile *a)
+{
+    const size_t most = VEC_REGISTERS / 2 / ADDEND_VECTORS;
+    for (size_t row = 0; row < ADDEND_TILE; row += ADDEND_VECTORS * LANES) {
+        size_t t = 0;
+        for (; t + most <= a->n_tokens; t += most)
+            add_strip(a, row, t, most);
+        for (; t < a->n_tokens; t++)
+            add_strip(a, row, t, 1);
+    }
+}
+
 static void set_float_kernels(struct kernels *k)
 {
+    k->add_tile = add_tile;
     SET_FLOAT_KERNELS(k->few, matmul_float);
     SET_FLOAT_KERNELS(k->many, matmul_float);
 }

@@ -59,23 +59,59 @@ DEVICE row_result result_for(const product_params &p, uint32_t index, uint32_t f
 }
 
 /* What a token's result will be added to. It is read apart, so that the load can go out early. */
-DEVICE float load_addend(const row_result &r, uint32_t token)
+DEVICE float load_base(const row_result &r, uint32_t token)
 {
     return r.accumulate ? r.out[token * r.stride] : 0;
 }
 
-DEVICE void store_result(const row_result &r, uint32_t token, float sum, float gate_sum,
-                         float addend)
+/* What is added to the sums of one row for one token, in the matrix and in its gate. */
+struct row_offsets {
+    float at[2];
+};
+
+/* Gives the biases and addends of a row, for `count` tokens from `first`. The count is from 1 to
+ * TOKENS, and each weight is read once for them all. */
+template <uint32_t TOKENS>
+DEVICE void find_offsets(row_offsets *offsets, const product_params &p, uint32_t index,
+                         const row_result &r, uint32_t row, uint32_t first, uint32_t count)
 {
-    float y = fmaf(sum, r.scales[0], r.biases[0]);
+    UNROLL
+    for (uint32_t side = 0; side < 2; side++) {
+        UNROLL
+        for (uint32_t t = 0; t < TOKENS; t++)
+            offsets[t].at[side] = r.biases[side];
+        const addend_params &a = p.addends[2 * index + side];
+        if (!a.x.width)
+            continue;
+        const uint16_t *weights = pointer<const uint16_t>(a.weights) +
+                                  row / ADDEND_ROWS * a.x.width * ADDEND_ROWS + row % ADDEND_ROWS;
+        const float *x = row_at(a.x, first);
+        float sums[TOKENS] = {};
+        ROLLED
+        for (uint32_t j = 0; j < a.x.width; j++) {
+            const float weight = float_of_half(weights[j * ADDEND_ROWS]);
+            UNROLL
+            for (uint32_t t = 0; t < TOKENS; t++)
+                sums[t] = fmaf(weight, x[least(t, count - 1) * a.x.stride + j], sums[t]);
+        }
+        UNROLL
+        for (uint32_t t = 0; t < TOKENS; t++)
+            offsets[t].at[side] = fmaf(a.scale, sums[t], r.biases[side]);
+    }
+}
+
+DEVICE void store_result(const row_result &r, uint32_t token, float sum, float gate_sum,
+                         row_offsets offsets, float base)
+{
+    float y = fmaf(sum, r.scales[0], offsets.at[0]);
     if (r.gated) {
-        const float gate = fmaf(gate_sum, r.scales[1], r.biases[1]);
+        const float gate = fmaf(gate_sum, r.scales[1], offsets.at[1]);
         y *= gate * sigmoid(gate);
     }
     if (r.activation)
         y *= r.activation == GELU_TANH ? sigmoid(1.5957691216f * (y + 0.044715f * y * y * y))
                                        : normal_cdf(y);
-    r.out[token * r.stride] = y + addend;
+    r.out[token * r.stride] = y + base;
 }
 
 #endif

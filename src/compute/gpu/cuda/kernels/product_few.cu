@@ -66,20 +66,23 @@ DEVICE void sum_slices(const factor_params &f, const few_job &job, const slices 
 }
 
 /* A warp stores a token at a time, and a thread one row of it. */
-DEVICE void store_sums(const row_result &r, const few_job &job, uint32_t sum_floats,
-                       float first_addend)
+DEVICE void store_sums(const product_params &p, uint32_t index, uint32_t row, const few_job &job,
+                       uint32_t sum_floats, float first_base)
 {
+    const row_result r = result_for(p, index, job.first_token, row);
     ROLLED
     for (uint32_t token = warp_index(); token < job.count; token += blockDim.x / WARP) {
         const float *own = shared_memory<float>() + token * FEW_PITCH + lane_index();
-        const float addend = token == warp_index() ? first_addend : load_addend(r, token);
+        const float base = token == warp_index() ? first_base : load_base(r, token);
         float sum = 0, gate_sum = 0;
         UNROLL
         for (uint32_t i = 0; i < SLICES; i++) {
             sum += own[i * sum_floats];
             gate_sum += own[(r.gated * SLICES + i) * sum_floats];
         }
-        store_result(r, token, sum, gate_sum, addend);
+        row_offsets offsets;
+        find_offsets<1>(&offsets, p, index, r, row, job.first_token + token, 1);
+        store_result(r, token, sum, gate_sum, offsets, base);
     }
 }
 
@@ -98,15 +101,15 @@ template <uint32_t RUNS> DEVICE void multiply_few(const product_params &p)
     const uint32_t warp = warp_uniform(warp_index());
     const factor_params &f = p.factors[2 * index + (r.gated && 2 * WARP * warp >= blockDim.x)];
     const slices s = slices_of<RUNS>(f, job, warp, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
-    float addend = 0;
+    float base = 0;
     sum_slices<RUNS>(f, job, s, [&] {
         wait_for_earlier_kernels();
         if (stores && warp_index() < job.count)
-            addend = load_addend(result_for(p, index, job.first_token, row), warp_index());
+            base = load_base(result_for(p, index, job.first_token, row), warp_index());
     });
     sync_block();
     if (stores)
-        store_sums(result_for(p, index, job.first_token, row), job, s.sum_floats, addend);
+        store_sums(p, index, row, job, s.sum_floats, base);
 }
 
 /* The bounds leave registers for five blocks of four warps, and for three of them. */

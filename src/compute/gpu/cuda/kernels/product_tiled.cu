@@ -142,16 +142,19 @@ DEVICE void store_totals(const product_params &p, tiled_job job, tiled_shared &s
     ROLLED
     for (uint32_t from = threadIdx.x / rows * AT_ONCE; from < count;
          from += THREADS / rows * AT_ONCE) {
-        float addends[AT_ONCE];
+        float bases[AT_ONCE];
         UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
-            addends[i] = from + i < count ? load_addend(r, from + i) : 0;
+            bases[i] = from + i < count ? load_base(r, from + i) : 0;
+        row_offsets offsets[AT_ONCE];
+        find_offsets<AT_ONCE>(offsets, p, index, r, first_row + place, first_token + from,
+                              least(AT_ONCE, count - from));
         UNROLL
         for (uint32_t i = 0; i < AT_ONCE; i++)
             if (from + i < count)
                 store_result(r, from + i, total_at(shared, from / AT_ONCE, i, place),
                              total_at(shared, from / AT_ONCE, i, place + r.gated * rows),
-                             addends[i]);
+                             offsets[i], bases[i]);
     }
 }
 

@@ -172,9 +172,20 @@ float normal_cdf(float x)
     return y;
 }
 
-float with_bias(device_address bias, uint row, float x)
+// Adds a factor's bias and its addend to the sum of one row for one token.
+float complete(uint factor, uint token, uint row, float sum)
 {
-    precise float y = present(bias) ? x + InFloats(bias).at[row] : x;
+    device_address bias = p.factors[factor].bias;
+    addend_params a = p.addends[factor];
+    precise float y = present(bias) ? sum + InFloats(bias).at[row] : sum, narrow = 0;
+    if (a.x.width == 0)
+        return y;
+    uint word = (row / ADDEND_ROWS * a.x.width * ADDEND_ROWS + row % ADDEND_ROWS) / 2;
+    for (uint j = 0; j < a.x.width; j++, word += ADDEND_ROWS / 2) {
+        float weight = unpackHalf2x16(InWords(a.weights).at[word] >> row % 2 * 16).x;
+        narrow = fma(weight, row_at(a.x, token).at[j], narrow);
+    }
+    y = fma(a.scale, narrow, y);
     return y;
 }
 
@@ -183,9 +194,9 @@ void store_result(uint index, uint token, uint row, float sum, float gate_sum)
     result_params r = p.results[index];
     if (token >= p.n_tokens || row >= r.y.width)
         return;
-    precise float y = with_bias(p.factors[2 * index].bias, row, sum);
+    precise float y = complete(2 * index, token, row, sum);
     if (r.gated != 0) {
-        float gate = with_bias(p.factors[2 * index + 1].bias, row, gate_sum);
+        float gate = complete(2 * index + 1, token, row, gate_sum);
         y *= gate * sigmoid(gate);
     }
     if (r.activation == GELU_TANH)
