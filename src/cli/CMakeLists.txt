@@ -1,4 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
+if(WIN32)
+  list(FILTER sources EXCLUDE REGEX "/editor\\.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/editor_console\\.c$")
+endif()
 add_executable(trit ${sources})
 target_link_libraries(trit PRIVATE trit_hub trit_server trit_bench trit_convert trit_eval
                                    trit_launch trit_perplexity trit_validate)

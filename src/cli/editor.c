@@ -40,15 +40,26 @@ static void load_history(struct editor *e)
     history(e->history, &event, H_LOAD, e->history_path);
 }
 
+/* Writes the format that H_LOAD reads, since macOS's libedit can save only to a path. */
+static void print_history(History *all, FILE *out)
+{
+    HistEvent entry;
+    fputs("_HiStOrY_V2_\n", out);
+    for (int next = H_LAST; history(all, &entry, next) >= 0; next = H_PREV) {
+        for (const unsigned char *c = (const unsigned char *)entry.str; *c; c++)
+            fprintf(out, *c <= ' ' || *c == '\\' ? "\\%03o" : "%c", *c);
+        fputc('\n', out);
+    }
+}
+
 static void save_history(struct editor *e)
 {
-    HistEvent event;
     struct trit_error err;
     struct outfile file;
     os_make_parents(e->history_path, OS_PRIVATE);
     int rc = outfile_open(&file, e->history_path, OS_PRIVATE, &err);
-    if (!rc && history(e->history, &event, H_SAVE_FP, file.stream) < 0)
-        rc = fail(&err, TRIT_E_IO, "%s: cannot be written", e->history_path);
+    if (!rc)
+        print_history(e->history, file.stream);
     if (outfile_close(&file, rc, &err)) {
         cli_note("note: the history is not saved: %s", err.message);
         free(e->history_path);

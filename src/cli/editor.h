@@ -1,4 +1,5 @@
-/* Reads the chat's messages from the terminal, with libedit, and keeps their history. */
+/* Reads the chat's messages from the terminal, and keeps their history: editor.c with libedit, and
+ * editor_console.c on Windows. */
 #ifndef TRIT_CLI_EDITOR_H
 #define TRIT_CLI_EDITOR_H
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/os/os.h"
 #include "engine/engine.h"
 #include "hub/name.h"
@@ -31,10 +32,10 @@ struct span load_short_name(const char *model, const char *path)
     if (strcmp(model, path) != 0)
         return span_of(model);
     size_t end = strlen(path);
-    while (end > 1 && path[end - 1] == '/')
+    while (end > 1 && path_is_separator(path[end - 1]))
         end--;
     size_t start = end ? end - 1 : 0;
-    while (start && path[start - 1] != '/')
+    while (start && !path_is_separator(path[start - 1]))
         start--;
     return (struct span){path + start, end - start};
 }

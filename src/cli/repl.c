@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/utf8.h"
 #include "cli/editor.h"
 
@@ -53,7 +54,8 @@ static int set_thinking(struct run_state *s, struct span mode, struct trit_error
     return 0;
 }
 
-/* As a terminal writes a file that is dropped on it: in quotes, or with backslashes. */
+/* As a terminal writes a file that is dropped on it: in quotes, or with backslashes where those
+ * are not part of paths. */
 static void unquote(struct bytes *out, const char *text)
 {
     text += strspn(text, BLANKS);
@@ -63,7 +65,7 @@ static void unquote(struct bytes *out, const char *text)
     const bool quoted = end > 1 && strchr("'\"", text[0]) && text[end - 1] == text[0];
     const bool at_home = !quoted && !strncmp(text, "~/", 2) && os_user_folder(out, OS_HOME);
     for (size_t i = quoted || at_home; i < end - quoted; i++) {
-        i += !quoted && text[i] == '\\' && i + 1 < end;
+        i += !quoted && text[i] == '\\' && !path_is_separator('\\') && i + 1 < end;
         bytes_append(out, text + i, 1);
     }
 }

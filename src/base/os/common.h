@@ -15,6 +15,9 @@
 
 enum { RANDOM_LETTERS = 6, NAME_TRIES = 100 };
 
+/* A killed process is given up after this, since one that is stuck in a driver may never end. */
+enum { DYING_SECONDS = 5 };
+
 bool is_draft_name(const char *name);
 /* Replaces the last RANDOM_LETTERS of a name, and returns a cause. */
 int randomize_name(char *name);

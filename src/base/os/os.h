@@ -305,7 +305,7 @@ bool os_wait(struct os_process *p, double seconds);
 /* Waits to the end, passing on the requests to stop that the terminal did not also send to the
  * child. The caller has called os_hold_stops(). */
 void os_wait_in_foreground(struct os_process *p);
-/* Gives the process `seconds` to end by itself, then kills it, and waits for it. */
+/* Gives the process `seconds` to end by itself, then kills it, and waits a few seconds for it. */
 void os_stop(struct os_process *p, double seconds);
 /* Searches PATH, with PATHEXT on Windows, and gives the program's path for the caller to free. */
 int os_find_program(char **out, const char *name);

@@ -6,7 +6,8 @@
 
 enum { VERSION = 1, NANOSECONDS = 1000000000 };
 
-static const char MAGIC[8] = "TRITKVC\n", HEX[] = "0123456789abcdef";
+static const char MAGIC[8] = {'T', 'R', 'I', 'T', 'K', 'V', 'C', '\n'};
+static const char HEX[] = "0123456789abcdef";
 static const char *const SUFFIXES[RECORD_KINDS] = {".page", ".prompt", ".model"};
 
 struct envelope {

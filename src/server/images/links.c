@@ -21,7 +21,13 @@ bool is_link(struct span text)
 static bool is_within(const char *path, const char *folder)
 {
     size_t size = strlen(folder);
-    return !strncmp(path, folder, size) && (path[size] == '/' || size == 1);
+    return !strncmp(path, folder, size) && (path[size] == '/' || folder[size - 1] == '/');
+}
+
+/* Windows would call the machine that such a path names, and offer it the user's credentials. */
+static bool names_a_share(const char *path)
+{
+    return path_is_separator('\\') && path_is_separator(path[0]) && path_is_separator(path[1]);
 }
 
 static int read_whole(const char *path, size_t max_bytes, struct bytes *out, struct trit_error *err)
@@ -45,8 +51,9 @@ static int read_local(const struct link_reader *reader, const char *name, struct
         return fail(err, TRIT_E_ARGUMENT,
                     "this server opens no files; " ADVICE ", or start it with --media-path");
     char *root = NULL, *path = NULL;
-    char *joined = *name == '/' ? strdup(name) : path_join(folder, name);
-    int cause = joined ? os_real_path(&root, folder) : ENOMEM;
+    name += *name == '/' && os_root_size(name + 1) > 1; /* A drive is written as file:///C:/. */
+    char *joined = path_resolve(folder, name);
+    int cause = !joined ? ENOMEM : names_a_share(name) ? ENOENT : os_real_path(&root, folder);
     if (!cause)
         cause = os_real_path(&path, joined);
     int rc = cause == ENOMEM ? fail_nomem(err)

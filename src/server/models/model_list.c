@@ -73,7 +73,7 @@ static int add_folder(struct store *out, const char *folder, size_t skip, size_t
         if (!path)
             rc = fail_nomem(err);
         else if (is_model(path))
-            rc = model_list_add(out, path + skip + strspn(path + skip, "/"), path, err);
+            rc = model_list_add(out, path + skip + strspn(path + skip, OS_SEPARATORS), path, err);
         else if (depth < MAX_DEPTH)
             rc = add_folder(out, path, skip, depth + 1, err);
         free(path);

@@ -9,13 +9,26 @@ static enum order order_of(bool less, bool greater)
     return less ? ORDER_LESS : greater ? ORDER_GREATER : ORDER_EQUAL;
 }
 
+/* A large integer is rounded on its way to a double, so a tie is settled among integers. */
+static enum order order_mixed(int64_t integer, double real, bool swapped)
+{
+    if (isnan(real))
+        return ORDER_NONE;
+    const bool tie = (double)integer == real;
+    const bool less = tie ? real == 0x1p63 || integer < (int64_t)real : (double)integer < real;
+    const bool greater = !less && (!tie || integer > (int64_t)real);
+    return swapped ? order_of(greater, less) : order_of(less, greater);
+}
+
 static enum order order_numbers(struct value a, struct value b)
 {
     if (value_is_integer(a) && value_is_integer(b))
         return order_of(a.integer < b.integer, b.integer < a.integer);
-    long double x = a.kind == VALUE_REAL ? (long double)a.real : (long double)a.integer;
-    long double y = b.kind == VALUE_REAL ? (long double)b.real : (long double)b.integer;
-    return isunordered(x, y) ? ORDER_NONE : order_of(x < y, y < x);
+    if (value_is_integer(a))
+        return order_mixed(a.integer, b.real, false);
+    if (value_is_integer(b))
+        return order_mixed(b.integer, a.real, true);
+    return isunordered(a.real, b.real) ? ORDER_NONE : order_of(a.real < b.real, b.real < a.real);
 }
 
 /* UTF-8 sorts as its code points do. */

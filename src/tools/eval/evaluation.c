@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/file.h"
 #include "tools/eval/verdict.h"
 
 enum { NAME_PART = 40, NAME_DIGITS = 8 };
@@ -53,8 +54,7 @@ static int start_server(struct evaluation *e, struct local_server_options option
 
 static void put_name_part(struct bytes *out, const char *text)
 {
-    const char *slash = strrchr(text, '/');
-    text = slash ? slash + 1 : text;
+    text = path_base_name(text);
     for (size_t i = 0; text[i] && i < NAME_PART && strcmp(text + i, ".gguf") != 0; i++)
         bytes_append(
             out, isalnum((unsigned char)text[i]) || (i && strchr(".-", text[i])) ? text + i : "_",

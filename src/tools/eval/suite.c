@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "tools/eval/assets.h"
 #include "tools/eval/lines.h"
 
@@ -28,8 +29,8 @@ static int check_count(struct span text, const char *path, struct trit_error *er
 
 static int read_file(struct suite *s, const char *path, struct trit_error *err)
 {
-    const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path;
-    s->folder = slash ? strndup(path, (size_t)(base - path)) : strdup(".");
+    const char *base = path_base_name(path);
+    s->folder = base > path ? strndup(path, (size_t)(base - path)) : strdup(".");
     s->name = string_of((struct span){base, strcspn(base, ".")});
     struct bytes text = {0};
     int rc = s->folder && s->name ? lines_read(path, SUITE_MAX_BYTES, &text, err) : fail_nomem(err);

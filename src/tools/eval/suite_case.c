@@ -49,7 +49,7 @@ static int read_image(json_t **out, const struct suite *s, const char *name, str
 {
     if (!s->folder)
         return suite_image(out, eval_asset(name), err);
-    char *path = *name == '/' ? strdup(name) : path_join(s->folder, name);
+    char *path = path_resolve(s->folder, name);
     struct bytes file = {0};
     int rc = path ? lines_read(path, IMAGE_MAX_BYTES, &file, err) : fail_nomem(err);
     if (!rc && (rc = suite_image(out, bytes_span(&file), err)))

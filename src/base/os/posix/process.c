@@ -138,7 +138,8 @@ void os_stop(struct os_process *p, double seconds)
     if (os_wait(p, seconds))
         return;
     kill((pid_t)p->id, SIGKILL);
-    os_wait(p, INFINITY);
+    if (!os_wait(p, DYING_SECONDS))
+        *p = (struct os_process){.status = SIGNAL_STATUS + SIGKILL, .signal = strsignal(SIGKILL)};
 }
 
 bool os_ran_out_of_time(const struct os_process *p)

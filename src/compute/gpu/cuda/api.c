@@ -4,7 +4,11 @@
 
 #define QUOTE(name) #name
 
+#ifdef _WIN32
+static const char LIBRARY[] = "nvcuda.dll";
+#else
 static const char LIBRARY[] = "libcuda.so.1";
+#endif
 
 int cuda_api_check(const struct cuda_api *api, CUresult result, const char *doing,
                    struct trit_error *err)

@@ -6,9 +6,13 @@
 
 #include "base/os/os.h"
 
-#ifdef __APPLE__
-static const char *const LOADERS[] = {"libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib",
-                                      "libMoltenVK.dylib"};
+#if defined(_WIN32)
+static const char *const LOADERS[] = {"vulkan-1.dll"};
+#elif defined(__APPLE__)
+/* macOS searches neither Homebrew's folders nor the SDK's. MoltenVK also works without a loader. */
+static const char *const LOADERS[] = {
+    "libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib",
+    "libMoltenVK.dylib", "/opt/homebrew/lib/libMoltenVK.dylib", "/usr/local/lib/libMoltenVK.dylib"};
 #else
 static const char *const LOADERS[] = {"libvulkan.so.1", "libvulkan.so"};
 #endif
