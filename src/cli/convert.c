@@ -5,6 +5,7 @@
 #include "cli/load.h"
 #include "cli/outfile.h"
 #include "format/encode.h"
+#include "format/gguf.h"
 #include "hub/name.h"
 #include "tools/convert/convert.h"
 
@@ -39,6 +40,18 @@ static int write_part(const struct conversion *c, enum convert_part part, const 
     return rc;
 }
 
+/* Every part of a split file is an input. */
+static int protect_parts(const char *input, const char *output, struct trit_error *err)
+{
+    int rc = outfile_protect_input(input, output, err);
+    for (size_t number = 1; !rc && number <= gguf_part_name(input).count; number++) {
+        char *part = gguf_part_path(input, number);
+        rc = part ? outfile_protect_input(part, output, err) : fail_nomem(err);
+        free(part);
+    }
+    return rc;
+}
+
 /* "model.gguf" has "model-mmproj.gguf" beside it, where a later run finds it. */
 static int name_tower(struct bytes *out, const char *input, const char *output,
                       struct trit_error *err)
@@ -49,7 +62,7 @@ static int name_tower(struct bytes *out, const char *input, const char *output,
                     "%s: the vision tower becomes a second file; give OUT as a file's name", input);
     size_t stem = strlen(output) - (name_ends_with(output, ".gguf") ? strlen(".gguf") : 0);
     bytes_printf(out, "%.*s-mmproj.gguf", (int)stem, output);
-    return out->failed ? fail_nomem(err) : outfile_protect_input(input, out->data, err);
+    return out->failed ? fail_nomem(err) : protect_parts(input, out->data, err);
 }
 
 /* Finds out before the first file is written that the second could not be. */
@@ -74,7 +87,7 @@ static int convert(const char *input, const char *output, unsigned flags,
     struct conversion *c = NULL;
     struct bytes tower = {0};
     options.log = (struct trit_log){on_note, &bar};
-    int rc = outfile_protect_input(input, output, err);
+    int rc = protect_parts(input, output, err);
     if (!rc)
         rc = conversion_open(&c, input, &options, err);
     if (!rc && conversion_bytes(c, CONVERT_TOWER))

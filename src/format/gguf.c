@@ -1,8 +1,9 @@
-#include "format/gguf.h"
-
+/* The header of one GGUF file. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "format/gguf_part.h"
 
 enum {
     FIRST_READ = 1 << 20,
@@ -75,12 +76,21 @@ static int parse_value(struct gguf *g, struct cursor *c, struct trit_error *err)
 static const char *foreign_type_name(uint64_t id)
 {
     static const char *const names[] = {
-        [6] = "Q5_0",   [7] = "Q5_1",    [10] = "Q2_K",    [11] = "Q3_K",   [12] = "Q4_K",
-        [13] = "Q5_K",  [14] = "Q6_K",   [16] = "IQ2_XXS", [17] = "IQ2_XS", [18] = "IQ3_XXS",
-        [19] = "IQ1_S", [20] = "IQ4_NL", [21] = "IQ3_S",   [22] = "IQ2_S",  [23] = "IQ4_XS",
-        [29] = "IQ1_M", [39] = "MXFP4",
+        [6] = "Q5_0",    [7] = "Q5_1",     [9] = "Q8_1",   [10] = "Q2_K",   [11] = "Q3_K",
+        [12] = "Q4_K",   [13] = "Q5_K",    [14] = "Q6_K",  [15] = "Q8_K",   [16] = "IQ2_XXS",
+        [17] = "IQ2_XS", [18] = "IQ3_XXS", [19] = "IQ1_S", [20] = "IQ4_NL", [21] = "IQ3_S",
+        [22] = "IQ2_S",  [23] = "IQ4_XS",  [24] = "I8",    [25] = "I16",    [26] = "I32",
+        [27] = "I64",    [28] = "F64",     [29] = "IQ1_M", [39] = "MXFP4",  [40] = "NVFP4",
     };
     return id < COUNT_OF(names) && names[id] ? names[id] : "unknown";
+}
+
+static int refuse_type(const struct tensor *t, uint64_t id, struct trit_error *err)
+{
+    return fail(err, TRIT_E_UNSUPPORTED,
+                "%s: tensor %s has unsupported type %" PRIu64 " (%s); choose another file of this "
+                "model, such as its Q4_K_M, Q8_0 or a ternary one",
+                t->file->path, t->name, id, foreign_type_name(id));
 }
 
 static int parse_tensor(struct gguf *g, struct cursor *c, struct trit_error *err)
@@ -102,10 +112,7 @@ static int parse_tensor(struct gguf *g, struct cursor *c, struct trit_error *err
     while (t->packing < PACK_COUNT && packing_info(t->packing)->gguf_id != (int64_t)id)
         t->packing++;
     if (t->packing == PACK_COUNT)
-        return fail(err, TRIT_E_UNSUPPORTED,
-                    "%s: tensor %s has unsupported type %" PRIu64 " (%s); use a Q1_0, Q2_0, PQ2_0, "
-                    "PTQ1_0, TQ1_0, TQ2_0, Q4_0, Q4_1, Q8_0 or floating-point file",
-                    g->file.path, t->name, id, foreign_type_name(id));
+        return refuse_type(t, id, err);
     if (!tensor_set_shape(t, dims, n_dims) || t->width % packing_info(t->packing)->block_values)
         return fail(err, TRIT_E_FORMAT, "%s: damaged: tensor %s has an impossible shape",
                     g->file.path, t->name);
@@ -114,9 +121,10 @@ static int parse_tensor(struct gguf *g, struct cursor *c, struct trit_error *err
 
 static int parse_header(struct gguf *g, struct cursor *c, struct trit_error *err)
 {
+    const struct span start = {(const char *)c->at, (size_t)(c->end - c->at)};
     const uint8_t *magic = skip(c, 4, 1);
     if (!magic || memcmp(magic, "GGUF", 4) != 0) {
-        int rc = refuse_impostor(&g->file, err);
+        int rc = refuse_impostor(g->file.path, start, err);
         return rc ? rc
                   : fail(err, TRIT_E_FORMAT,
                          "%s: not a GGUF file; give a .gguf file or a safetensors folder",
@@ -142,27 +150,45 @@ static int parse_header(struct gguf *g, struct cursor *c, struct trit_error *err
     return rc;
 }
 
-static void forget_header(struct gguf *g)
+static void forget_entries(struct gguf *g)
 {
     tensor_table_free(&g->tensors);
     free(g->values);
+    g->values = NULL;
+    g->n_values = 0;
+}
+
+void gguf_part_forget(struct gguf *g)
+{
+    forget_entries(g);
     free(g->header);
-    *g = (struct gguf){.file = g->file};
+    g->header = NULL;
+}
+
+/* The header has the file's first `had` bytes, and gets the rest up to `size`. */
+static int extend_header(struct gguf *g, const struct gguf_reader *reader, size_t had, size_t size,
+                         struct trit_error *err)
+{
+    uint8_t *header = realloc(g->header, size + 1);
+    if (!header)
+        return fail_nomem(err);
+    g->header = header;
+    return reader ? reader->read(reader->user, g->file.path, had, header + had, size - had, err)
+                  : file_read_at(&g->file, had, header + had, size - had, err);
 }
 
 /* The header does not state its size, so read a longer start of the file until it parses. */
-static int read_header(struct gguf *g, size_t *header_size, struct trit_error *err)
+static int read_header(struct gguf *g, const struct gguf_reader *reader, size_t *header_size,
+                       struct trit_error *err)
 {
-    for (size_t want = FIRST_READ; want <= HEADER_LIMIT; want *= 4) {
-        size_t size = min_size(want, g->file.size);
-        forget_header(g);
-        g->header = malloc(size + 1);
-        if (!g->header)
-            return fail_nomem(err);
+    for (size_t had = 0, want = FIRST_READ; want <= HEADER_LIMIT; had = want, want *= 4) {
+        const size_t size = min_size(want, g->file.size);
+        forget_entries(g);
+        int rc = extend_header(g, reader, had, size, err);
+        if (rc)
+            return rc;
         struct cursor c = {g->header, g->header + size, false};
-        int rc = file_read_at(&g->file, 0, g->header, size, err);
-        if (!rc)
-            rc = parse_header(g, &c, err);
+        rc = parse_header(g, &c, err);
         *header_size = (size_t)(c.at - g->header);
         if (rc || !c.exhausted)
             return rc;
@@ -227,27 +253,31 @@ static int place_tensors(struct gguf *g, size_t header_size, struct trit_error *
     return 0;
 }
 
-int gguf_open(struct gguf *g, const char *path, struct trit_error *err)
+static int open_file(struct file *file, const char *path, const struct gguf_reader *reader,
+                     struct trit_error *err)
+{
+    if (reader) {
+        *file = (struct file){.path = strdup(path), .fd = OS_NO_FILE};
+        return file->path ? reader->size(reader->user, path, &file->size, err) : fail_nomem(err);
+    }
+    const int rc = file_open(file, path, err);
+    return rc ? rc : file_watch(file, err);
+}
+
+int gguf_part_open(struct gguf *g, const char *path, const struct gguf_reader *reader,
+                   struct trit_error *err)
 {
     size_t header_size = 0;
-    int rc = file_open(&g->file, path, err);
+    int rc = open_file(&g->file, path, reader, err);
     if (!rc)
-        rc = file_watch(&g->file, err);
-    if (!rc)
-        rc = read_header(g, &header_size, err);
+        rc = read_header(g, reader, &header_size, err);
     /* These files would pass for legacy Q2_0, but keep each scale after its codes. */
     if (!rc &&
         (span_equals(gguf_string(gguf_find(g, "general.quantization_version")), "TQ2_0_G128") ||
          span_equals(gguf_string(gguf_find(g, "oxibonsai.quant_format")), "TQ2_0_G128")))
         rc = fail(err, TRIT_E_UNSUPPORTED,
                   "%s: OxiBonsai's TQ2_0_G128 layout is unsupported; use PrismML's own file", path);
-    if (!rc)
-        rc = place_tensors(g, header_size, err);
-    if (!rc)
-        rc = tensor_table_sort(&g->tensors, err);
-    if (rc)
-        gguf_close(g);
-    return rc;
+    return rc ? rc : place_tensors(g, header_size, err);
 }
 
 struct gguf_architecture gguf_peek(const char *path)
@@ -262,20 +292,15 @@ struct gguf_architecture gguf_peek(const char *path)
         !memcmp(head, "GGUF", 4)) {
         if (span_equals(take_string(&c), "general.architecture") && take_uint(&c, 4) == GGUF_STRING)
             name = take_string(&c);
-        else if (!read_header(&g, &(size_t){0}, NULL))
+        else if (!read_header(&g, NULL, &(size_t){0}, NULL))
             name = gguf_string(gguf_find(&g, "general.architecture"));
     }
     struct gguf_architecture found = {""};
     if (name.size)
         memcpy(found.name, name.data, min_size(name.size, sizeof found.name - 1));
-    gguf_close(&g);
+    gguf_part_forget(&g);
+    file_close(&g.file);
     return found;
-}
-
-void gguf_close(struct gguf *g)
-{
-    forget_header(g);
-    file_close(&g->file);
 }
 
 const struct gguf_value *gguf_find(const struct gguf *g, const char *key)

@@ -35,11 +35,38 @@ struct gguf {
     uint8_t *header;
     struct gguf_value *values;
     size_t n_values;
-    struct tensor_table tensors;
+    struct tensor_table tensors; /* These are the tensors of every part. */
+    struct gguf *later;          /* A split file's other parts keep only their `file`. */
+    size_t n_later;
 };
 
+/* The first part of a split file stands for all of them. */
 int gguf_open(struct gguf *g, const char *path, struct trit_error *err);
 void gguf_close(struct gguf *g);
+/* Returns the file of each part in turn, and then NULL. */
+const struct file *gguf_file(const struct gguf *g, size_t index);
+
+/* A reader supplies the headers of files that are not on this machine. */
+struct gguf_reader {
+    int (*size)(void *user, const char *path, uint64_t *out, struct trit_error *err);
+    int (*read)(void *user, const char *path, uint64_t offset, void *out, size_t size,
+                struct trit_error *err);
+    void *user;
+};
+
+/* Checks all that gguf_open() does, but no tensor can then be read. A NULL reader is the disk. */
+int gguf_open_with(struct gguf *g, const char *path, const struct gguf_reader *reader,
+                   struct trit_error *err);
+
+/* "NAME-00002-of-00003.gguf" is number 2 of 3. All members are 0 for a name of another form. */
+struct gguf_part_name {
+    size_t stem; /* This is the length of the path up to the end of NAME. */
+    size_t number, count;
+};
+
+struct gguf_part_name gguf_part_name(const char *path);
+/* Gives the path of another part than the one at `path`, for the caller to free; or NULL. */
+char *gguf_part_path(const char *path, size_t number);
 
 struct gguf_architecture {
     char name[32];

@@ -53,7 +53,11 @@ static int read_header(const struct file *file, json_t **header, uint64_t *start
                        struct trit_error *err)
 {
     uint64_t size = 0;
-    int rc = refuse_impostor(file, err);
+    char head[256];
+    const struct span first = {head, min_size(file->size, sizeof head)};
+    int rc = file_read_at(file, 0, head, first.size, err);
+    if (!rc)
+        rc = refuse_impostor(file->path, first, err);
     if (!rc)
         rc = file_read_at(file, 0, &size, sizeof size, err);
     if (rc)
@@ -130,7 +134,7 @@ static int open_shard(struct safetensors *s, const char *path, struct trit_error
 static int add_shard(struct safetensors *s, const char *folder, const char *name,
                      struct trit_error *err)
 {
-    if (!name || strchr(name, '/'))
+    if (!name || strpbrk(name, "/\\:"))
         return fail(err, TRIT_E_FORMAT, "%s: the index names a shard outside the folder", folder);
     char *path = path_join(folder, name);
     int rc = !path ? fail_nomem(err) : is_open(s, path) ? 0 : open_shard(s, path, err);

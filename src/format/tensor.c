@@ -28,6 +28,12 @@ uint64_t tensor_bytes(const struct tensor *t)
     return (uint64_t)t->rows * packing_row_bytes(t->packing, t->width);
 }
 
+bool tensor_contains(const struct tensor *whole, const struct tensor *piece)
+{
+    return piece && piece->file == whole->file &&
+           piece->offset - whole->offset < tensor_bytes(whole);
+}
+
 static int by_name(const void *a, const void *b)
 {
     return strcmp(((const struct tensor *)a)->name, ((const struct tensor *)b)->name);
@@ -60,7 +66,7 @@ void tensor_table_free(struct tensor_table *table)
     *table = (struct tensor_table){0};
 }
 
-int refuse_impostor(const struct file *file, struct trit_error *err)
+int refuse_impostor(const char *path, struct span start, struct trit_error *err)
 {
     static const struct {
         const char *start, *what;
@@ -72,12 +78,12 @@ int refuse_impostor(const struct file *file, struct trit_error *err)
         {"{\"error\"", "a server's error message, not a model; download it again"},
     };
     char head[256] = {0};
-    if (!file->size)
-        return fail(err, TRIT_E_FORMAT, "%s: the file is empty; download it again", file->path);
-    int rc = file_read_at(file, 0, head, min_size(file->size, sizeof head - 1), err);
+    if (!start.size)
+        return fail(err, TRIT_E_FORMAT, "%s: the file is empty; download it again", path);
+    memcpy(head, start.data, min_size(start.size, sizeof head - 1));
     const char *text = head + strspn(head, "\xef\xbb\xbf \t\r\n");
-    for (size_t i = 0; !rc && i < COUNT_OF(known); i++)
+    for (size_t i = 0; i < COUNT_OF(known); i++)
         if (!strncasecmp(text, known[i].start, strlen(known[i].start)))
-            rc = fail(err, TRIT_E_FORMAT, "%s: this is %s", file->path, known[i].what);
-    return rc;
+            return fail(err, TRIT_E_FORMAT, "%s: this is %s", path, known[i].what);
+    return 0;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "format/gguf.h"
 
 #define WEIGHTS "model.safetensors"
 #define INDEX "model.safetensors.index.json"
@@ -81,10 +82,23 @@ static int choose_folder(struct hub_choice *out, const struct listing *listing,
 
 /* GGUF files */
 
+size_t choose_stem_size(const char *path)
+{
+    const struct gguf_part_name part = gguf_part_name(path);
+    return part.count ? part.stem
+                      : strlen(path) - (name_ends_with(path, ".gguf") ? strlen(".gguf") : 0);
+}
+
+/* The first part of a split file stands for all of them. */
+static bool starts_a_gguf(const char *path)
+{
+    return name_ends_with(path, ".gguf") && gguf_part_name(path).number <= 1;
+}
+
 const char *choose_sidecar_kind(const char *path)
 {
     const char *name = path_base_name(path);
-    if (!name_ends_with(name, ".gguf"))
+    if (!starts_a_gguf(name))
         return NULL;
     if (strcasestr(name, "mmproj"))
         return TOWER_PACKING;
@@ -93,7 +107,7 @@ const char *choose_sidecar_kind(const char *path)
 
 bool choose_is_model(const char *path)
 {
-    return name_ends_with(path, ".gguf") && !choose_sidecar_kind(path) &&
+    return starts_a_gguf(path) && !choose_sidecar_kind(path) &&
            !name_ends_with(path, "imatrix.gguf");
 }
 

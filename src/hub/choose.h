@@ -20,7 +20,10 @@ struct hub_choice {
 int choose_files(struct hub_choice *out, const struct listing *listing,
                  const struct model_name *name, const char *snapshot, struct trit_error *err);
 
-/* Whether this is a GGUF of a language model, as opposed to a projector or a drafter. */
+/* Returns the length of the path without any ".gguf", or "-00001-of-00003.gguf". */
+size_t choose_stem_size(const char *path);
+/* Whether this is a GGUF of a language model, as opposed to a projector, a drafter or a later part
+ * of a split file. */
 bool choose_is_model(const char *path);
 /* TOWER_PACKING or DRAFTER_PACKING if the file's name says that it is one; else NULL. */
 const char *choose_sidecar_kind(const char *path);

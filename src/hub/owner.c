@@ -28,7 +28,8 @@ static struct stem stem_of(const char *path)
 {
     struct stem stem = {""};
     size_t used = 0;
-    for (const char *word = path_base_name(path); *(word += strspn(word, SEPARATORS));) {
+    const char *end = path + choose_stem_size(path);
+    for (const char *word = path_base_name(path); (word += strspn(word, SEPARATORS)) < end;) {
         const bool packing = choose_starts_with_type(word);
         const size_t size = strcspn(word, packing ? "-. " : SEPARATORS);
         if (!packing && !says_role(word, size) && used + size + 1 < sizeof stem.text) {

@@ -35,9 +35,8 @@ static void summarise(struct checkpoint *c)
     for (enum packing p = 0; p < PACK_COUNT; p++)
         if (by_packing[p] > by_packing[c->packing])
             c->packing = p;
-    c->file_bytes = c->gguf.file.size;
-    for (size_t i = 0; i < c->safetensors.n_files; i++)
-        c->file_bytes += c->safetensors.files[i].size;
+    for (size_t i = 0; checkpoint_file(c, i); i++)
+        c->file_bytes += checkpoint_file(c, i)->size;
 }
 
 static int describe(struct checkpoint *c, bool quantize, struct trit_error *err)
@@ -53,16 +52,16 @@ static int describe(struct checkpoint *c, bool quantize, struct trit_error *err)
     return rc;
 }
 
-int checkpoint_open(struct checkpoint **out, const char *path, bool quantize,
-                    struct trit_error *err)
+static int open_checkpoint(struct checkpoint **out, const char *path,
+                           const struct gguf_reader *reader, bool quantize, struct trit_error *err)
 {
     struct checkpoint *c = calloc(1, sizeof *c);
     if (!c)
         return fail_nomem(err);
     c->path = strdup(path);
-    int rc = !c->path               ? fail_nomem(err)
-             : path_is_folder(path) ? open_folder(c, err)
-                                    : gguf_open(&c->gguf, path, err);
+    int rc = !c->path                          ? fail_nomem(err)
+             : !reader && path_is_folder(path) ? open_folder(c, err)
+                                               : gguf_open_with(&c->gguf, path, reader, err);
     if (!rc)
         rc = describe(c, quantize, err);
     if (rc) {
@@ -71,6 +70,25 @@ int checkpoint_open(struct checkpoint **out, const char *path, bool quantize,
     }
     *out = c;
     return 0;
+}
+
+int checkpoint_open(struct checkpoint **out, const char *path, bool quantize,
+                    struct trit_error *err)
+{
+    return open_checkpoint(out, path, NULL, quantize, err);
+}
+
+int checkpoint_open_with(struct checkpoint **out, const char *path,
+                         const struct gguf_reader *reader, struct trit_error *err)
+{
+    return open_checkpoint(out, path, reader, false, err);
+}
+
+const struct file *checkpoint_file(const struct checkpoint *c, size_t index)
+{
+    if (c->container == CONTAINER_GGUF)
+        return gguf_file(&c->gguf, index);
+    return index < c->safetensors.n_files ? &c->safetensors.files[index] : NULL;
 }
 
 void checkpoint_close(struct checkpoint *c)

@@ -29,6 +29,11 @@ struct checkpoint {
 /* `quantize` plans the float matrices of a safetensors folder as Q8_0. */
 int checkpoint_open(struct checkpoint **out, const char *path, bool quantize,
                     struct trit_error *err);
+/* Does the same for a GGUF whose header comes from `reader`, as gguf_open_with() does. */
+int checkpoint_open_with(struct checkpoint **out, const char *path,
+                         const struct gguf_reader *reader, struct trit_error *err);
 void checkpoint_close(struct checkpoint *c);
+/* Returns each file of tensors in turn, and then NULL. */
+const struct file *checkpoint_file(const struct checkpoint *c, size_t index);
 
 #endif

@@ -41,6 +41,24 @@ double reading_positive(struct reading *r, const char *key, double value)
     return 1;
 }
 
+#define CHANGES_ANSWERS ", which changes the answers and is not implemented; choose another model"
+
+void reading_require(struct reading *r, const char *key, double value, double neutral)
+{
+    /* Files round their numbers to floats. */
+    if (!r->rc && !(fabs(value - neutral) <= 1e-6 * fabs(neutral)))
+        r->rc =
+            fail(r->err, TRIT_E_UNSUPPORTED, "unsupported: %s is %g" CHANGES_ANSWERS, key, value);
+}
+
+void reading_require_text(struct reading *r, const char *key, struct span value,
+                          const char *neutral)
+{
+    if (!r->rc && value.data && !span_equals(value, neutral))
+        r->rc = fail(r->err, TRIT_E_UNSUPPORTED, "unsupported: %s is %.*s" CHANGES_ANSWERS, key,
+                     (int)min_size(value.size, 64), value.data);
+}
+
 void rope_set_scaling(struct rope_params *rope, enum rope_scaling scaling)
 {
     rope->scaling = scaling;

@@ -41,6 +41,8 @@ int hparams_from_gguf(struct hparams *hp, const struct gguf *g, struct trit_erro
  * vocabulary, from the keys under `prefix`. */
 int hparams_from_keys(struct hparams *hp, const struct gguf *g, const char *prefix,
                       struct trit_error *err);
+/* Ollama keeps an MTP head outside block_count, under names that start with "mtp.". */
+bool hparams_has_ollama_mtp(const struct gguf *g);
 int hparams_from_config(struct hparams *hp, const json_t *config, struct trit_error *err);
 
 /* For those two: each step does nothing once one has failed, so a reader checks once. */
@@ -52,6 +54,10 @@ struct reading {
 /* `value` as a count from `least`, or as a positive number. NaN stands for an absent key. */
 size_t reading_count(struct reading *r, const char *key, double value, size_t least);
 double reading_positive(struct reading *r, const char *key, double value);
+/* Refuses a setting that trit does not implement, unless it has the value that changes nothing. */
+void reading_require(struct reading *r, const char *key, double value, double neutral);
+void reading_require_text(struct reading *r, const char *key, struct span value,
+                          const char *neutral);
 /* Of Qwen3.5, where a file leaves them out. */
 enum { DEFAULT_Y_PAIRS = 11, DEFAULT_X_PAIRS = 10 };
 /* Sets the defaults of `scaling`, once the factor is known. */

@@ -66,19 +66,25 @@ static void read_rope(struct hparams *hp, struct reading *r, const json_t *text)
     const json_t *p = json_object_get(text, "rope_scaling");
     if (!json_is_object(p))
         p = json_object_get(text, "rope_parameters");
+    if (json_is_object(
+            json_object_get(p, "full_attention"))) /* It has a set for each layer type. */
+        p = json_object_get(p, "full_attention");
+    const double theta = number(json_object_get(text, "rope_parameters"), "rope_theta", 10000);
     double share = number(text, "partial_rotary_factor", hp->arch == ARCH_QWEN35 ? 0.25 : 1);
     share = positive(r, p, "partial_rotary_factor", share);
     rope->dims = reading_count(r, "partial_rotary_factor", floor(share * (double)hp->head_dim), 2);
-    rope->base = positive(r, p, "rope_theta", number(text, "rope_theta", 10000));
+    rope->base = positive(r, p, "rope_theta", number(text, "rope_theta", theta));
     rope->original_context =
-        positive(r, p, "original_max_position_embeddings", (double)hp->context);
+        positive(r, text, "original_max_position_embeddings",
+                 number(p, "original_max_position_embeddings", (double)hp->context));
     if (hp->arch == ARCH_QWEN35) {
         rope->y_pairs = section(r, p, 1, DEFAULT_Y_PAIRS);
         rope->x_pairs = section(r, p, 2, DEFAULT_X_PAIRS);
     }
 
     const char *type = string(p, "rope_type", string(p, "type", "default"));
-    rope->factor = strcmp(type, "default") ? positive(r, p, "factor", 1) : 1;
+    const double stretch = strcmp(type, "yarn") ? 1 : (double)hp->context / rope->original_context;
+    rope->factor = strcmp(type, "default") ? positive(r, p, "factor", stretch) : 1;
     rope_set_scaling(rope, !strcmp(type, "yarn")     ? ROPE_YARN
                            : !strcmp(type, "llama3") ? ROPE_LLAMA3
                                                      : ROPE_LINEAR);
@@ -116,6 +122,66 @@ static void read_layer_types(struct hparams *hp, struct reading *r, const json_t
         refuse(r, "layer type", "sliding_attention");
 }
 
+static void require(struct reading *r, const json_t *object, const char *key, double neutral)
+{
+    const json_t *v = json_object_get(object, key);
+    reading_require(r, key, json_is_boolean(v) ? json_is_true(v) : number(object, key, neutral),
+                    neutral);
+}
+
+static void require_silu(struct reading *r, const json_t *text, const char *key)
+{
+    const char *name = string(text, key, "silu");
+    if (strcmp(name, "swish") != 0)
+        reading_require_text(r, key, span_of(name), "silu");
+}
+
+/* These keys belong to relatives of the four architectures, whose tensors may look the same. */
+static void refuse_relatives(const struct hparams *hp, struct reading *r, const json_t *text)
+{
+    static const char *const switches[] = {
+        "num_experts", "num_local_experts",           "attn_logit_softcapping",
+        "clip_qkv",    "use_bidirectional_attention", "final_logit_softcapping",
+    };
+    static const char *const scales[] = {"logit_scale", "logits_scaling", "embedding_multiplier",
+                                         "residual_multiplier"};
+    for (size_t i = 0; i < COUNT_OF(switches); i++)
+        require(r, text, switches[i], 0);
+    for (size_t i = 0; i < COUNT_OF(scales); i++)
+        require(r, text, scales[i], 1);
+    require(r, text, "attention_multiplier", 1 / sqrt((double)hp->head_dim));
+    require(r, text, "is_causal", true);
+    require_silu(r, text, "hidden_act");
+    if (hp->arch != ARCH_QWEN35)
+        return;
+    require(r, text, "attn_output_gate", true);
+    require(r, text, "linear_conv_kernel_dim", CONV_TAPS);
+    require(r, text, "linear_value_head_dim", (double)hp->gdn_dim);
+    require_silu(r, text, "output_gate_type");
+}
+
+/* MLX writes "quantization", and the libraries of transformers "quantization_config". Some of those
+ * keep float weights, and round them or the activations as they run. */
+static int check_quantization(const json_t *config, struct trit_error *err)
+{
+    const json_t *q = json_object_get(config, "quantization");
+    const json_t *other = json_object_get(config, "quantization_config");
+    if (!q && json_object_size(other))
+        return fail(err, TRIT_E_UNSUPPORTED,
+                    "unsupported quantization_config (%.32s); use the original checkpoint, or a "
+                    "GGUF file of this model",
+                    string(other, "quant_method", "of no known method"));
+    const double bits = number(q, "bits", 0), group = number(q, "group_size", 0);
+    const char *mode = string(q, "mode", "affine");
+    if (q && ((bits != 1 && bits != 2) || group != 128 || strcmp(mode, "affine") != 0))
+        return fail(
+            err, TRIT_E_UNSUPPORTED,
+            "unsupported MLX quantisation (%g bits in groups of %g, %.16s); trit runs "
+            "affine 1-bit and 2-bit packs in groups of 128, so use a GGUF file of this model",
+            bits, group, mode);
+    return 0;
+}
+
 int hparams_from_config(struct hparams *hp, const json_t *config, struct trit_error *err)
 {
     struct reading r = {read_architecture(&hp->arch, config, err), err};
@@ -131,9 +197,10 @@ int hparams_from_config(struct hparams *hp, const json_t *config, struct trit_er
     hp->kv_heads = count(&r, text, "num_key_value_heads", (double)hp->heads);
     hp->head_dim = count(&r, text, "head_dim", (double)hp->embd / (double)hp->heads);
     hp->eps = (float)positive(&r, text, "rms_norm_eps", 1e-6);
-    if (strcmp(string(text, "hidden_act", "silu"), "silu") != 0)
-        refuse(&r, "activation", string(text, "hidden_act", ""));
     read_rope(hp, &r, text);
     read_layer_types(hp, &r, text);
+    refuse_relatives(hp, &r, text);
+    if (!r.rc)
+        r.rc = check_quantization(config, err);
     return r.rc ? r.rc : hparams_check(hp, err);
 }

@@ -169,9 +169,7 @@ static int load(struct model *m, const struct trit_model_options *options, size_
         options->threads ? options->threads : min_size(default_threads(), POOL_MAX_THREADS);
     int rc = pool_new(&m->workers, threads, err);
     if (!rc && options->mmproj)
-        rc = file_open(&m->mmproj, options->mmproj, err);
-    if (!rc && options->mmproj)
-        rc = file_watch(&m->mmproj, err);
+        rc = gguf_open(&m->mmproj, options->mmproj, err);
     if (!rc)
         rc = open_stages(m, options, split, err);
     if (!rc)
@@ -255,7 +253,7 @@ void model_free(struct model *m)
     for (size_t i = 0; i < MAX_STAGES; i++)
         close_stage(m, i);
     pool_free(m->workers);
-    file_close(&m->mmproj);
+    gguf_close(&m->mmproj);
     free(m->layers);
     free(m->segments);
     free(m->staging);

@@ -26,7 +26,7 @@ struct stage {
 
 struct model {
     const struct checkpoint *checkpoint;
-    struct file mmproj; /* A tower may come from this file alone, if the options named one. */
+    struct gguf mmproj; /* A tower may come from this file alone, if the options named one. */
     struct memory_plan plan;
     /* The model's one thread pool. The back ends borrow it, and between operations so may the
      * thread that calls the model. */

@@ -9,65 +9,11 @@
 
 enum { NAME_SIZE = 320 };
 
-static const struct {
-    const char *gguf, *folder;
-    bool bare; /* the names do not end in ".weight" */
-} NAMES[ROLE_COUNT] = {
-    [ROLE_EMBEDDING] = {"token_embd", "embed_tokens", false},
-    [ROLE_HEAD] = {"output", "lm_head", false},
-    [ROLE_OUTPUT_NORM] = {"output_norm", "norm", false},
-    [ROLE_ROPE_DIVISORS] = {"rope_freqs", "rope_freqs", false},
-    [ROLE_MIXER_NORM] = {"attn_norm", "input_layernorm", false},
-    [ROLE_FFN_NORM] = {"ffn_norm", "post_attention_layernorm", false},
-    [ROLE_GATE] = {"ffn_gate", "mlp.gate_proj", false},
-    [ROLE_UP] = {"ffn_up", "mlp.up_proj", false},
-    [ROLE_DOWN] = {"ffn_down", "mlp.down_proj", false},
-    [ROLE_Q] = {"attn_q", "self_attn.q_proj", false},
-    [ROLE_K] = {"attn_k", "self_attn.k_proj", false},
-    [ROLE_V] = {"attn_v", "self_attn.v_proj", false},
-    [ROLE_ATTENTION_OUT] = {"attn_output", "self_attn.o_proj", false},
-    [ROLE_Q_NORM] = {"attn_q_norm", "self_attn.q_norm", false},
-    [ROLE_K_NORM] = {"attn_k_norm", "self_attn.k_norm", false},
-    [ROLE_QKV] = {"attn_qkv", "linear_attn.in_proj_qkv", false},
-    [ROLE_Z] = {"attn_gate", "linear_attn.in_proj_z", false},
-    [ROLE_ALPHA] = {"ssm_alpha", "linear_attn.in_proj_a", false},
-    [ROLE_BETA] = {"ssm_beta", "linear_attn.in_proj_b", false},
-    [ROLE_GDN_OUT] = {"ssm_out", "linear_attn.out_proj", false},
-    [ROLE_TAPS] = {"ssm_conv1d", "linear_attn.conv1d", false},
-    [ROLE_A] = {"ssm_a", "linear_attn.A_log", true},
-    [ROLE_DT_BIAS] = {"ssm_dt.bias", "linear_attn.dt_bias", true},
-    [ROLE_GDN_NORM] = {"ssm_norm", "linear_attn.norm", false},
-};
-
-/* The weights of the MTP head that are outside its layer. */
-static const struct {
-    const char *gguf, *folder;
-} MTP_NAMES[MTP_ROLE_COUNT] = {
-    [ROLE_EMBEDDING] = {"nextn.embed_tokens", "embed_tokens"},
-    [ROLE_HEAD] = {"nextn.shared_head_head", "lm_head"},
-    [ROLE_OUTPUT_NORM] = {"nextn.shared_head_norm", "norm"},
-    [MTP_JOIN] = {"nextn.eh_proj", "fc"},
-    [MTP_EMBEDDING_NORM] = {"nextn.enorm", "pre_fc_norm_embedding"},
-    [MTP_HIDDEN_NORM] = {"nextn.hnorm", "pre_fc_norm_hidden"},
-};
-
-const char *plan_gguf_stem(const struct hparams *hp, size_t role, bool mtp)
-{
-    if (mtp && MTP_NAMES[role].gguf)
-        return MTP_NAMES[role].gguf;
-    return role == ROLE_FFN_NORM && hp->arch == ARCH_QWEN35 ? "post_attention_norm"
-                                                            : NAMES[role].gguf;
-}
-
-const char *plan_suffix(size_t role)
-{
-    return role < ROLE_COUNT && NAMES[role].bare ? "" : ".weight";
-}
-
 static void stem_of(char stem[NAME_SIZE], const struct planner *p, enum tensor_role role)
 {
     const char *prefix = p->prefix;
-    const char *name = prefix ? NAMES[role].folder : plan_gguf_stem(&p->c->hp, role, false);
+    const char *name =
+        prefix ? plan_folder_stem(role, false) : plan_gguf_stem(&p->c->hp, role, false);
     if (prefix && role == ROLE_HEAD)
         prefix = prefix[0] == 'l' ? "language_model." : "";
     if (role < ROLE_MIXER_NORM)
@@ -301,9 +247,10 @@ static void plan_mtp_ends(struct planner *p, const struct hparams *hp)
     for (size_t i = 0; i < COUNT_OF(ends); i++) {
         char stem[NAME_SIZE];
         if (p->prefix)
-            snprintf(stem, sizeof stem, "%s%s", p->prefix, MTP_NAMES[ends[i].role].folder);
+            snprintf(stem, sizeof stem, "%s%s", p->prefix, plan_folder_stem(ends[i].role, true));
         else
-            snprintf(stem, sizeof stem, "blk.%zu.%s", p->layer, MTP_NAMES[ends[i].role].gguf);
+            snprintf(stem, sizeof stem, "blk.%zu.%s", p->layer,
+                     plan_gguf_stem(hp, ends[i].role, true));
         if (ends[i].optional && !plan_claim(p->c->plan, stem, ".weight"))
             continue;
         struct weight_plan *w = &p->weights[ends[i].role];
@@ -353,6 +300,23 @@ static void plan_norm_offsets(struct checkpoint *c)
     for (size_t role = 0; raw && role < MTP_ROLE_COUNT; role++)
         if (is_offset_norm(role))
             plan->mtp[role].fixup = FIX_PLUS_ONE;
+    /* Ollama's converter adds the 1 only to the norms that it renames, which these are not. */
+    static const size_t ends[] = {ROLE_OUTPUT_NORM, MTP_EMBEDDING_NORM, MTP_HIDDEN_NORM};
+    for (size_t i = 0; hparams_has_ollama_mtp(&c->gguf) && i < COUNT_OF(ends); i++)
+        plan->mtp[ends[i]].fixup = FIX_PLUS_ONE;
+}
+
+/* A folder may also hold a tower, an MTP head, another model altogether, or a copy of a tied head.
+ */
+static bool belongs_to_decoder(const struct model_plan *plan, const char *name)
+{
+    static const char *const modules[] = {"embed_tokens.", "norm."};
+    const size_t length = plan->prefix ? strlen(plan->prefix) : 0;
+    bool belongs = !plan->prefix;
+    for (size_t i = 0; length && i < COUNT_OF(modules); i++)
+        belongs |= !strncmp(name, plan->prefix, length) &&
+                   span_starts_with(span_of(name + length), modules[i]);
+    return belongs || strstr(name, "lm_head.bias");
 }
 
 /* Running without a tensor that the model was trained with would give wrong answers quietly. */
@@ -367,9 +331,12 @@ static int refuse_strays(const struct checkpoint *c, struct trit_error *err)
         const char *name = plan->tensors->items[i].name;
         bool in_layer = !strncmp(name, layers, length);
         size_t layer = in_layer ? strtoul(name + length, NULL, 10) : 0;
-        bool skipped = in_layer ? layer - c->hp.layers < c->hp.mtp_layers : plan->prefix != NULL;
+        bool skipped =
+            in_layer ? layer - c->hp.layers < c->hp.mtp_layers : !belongs_to_decoder(plan, name);
         if (!plan->claimed[i] && !skipped && !strstr(name, "rotary_emb"))
-            return fail(err, TRIT_E_UNSUPPORTED, "unsupported: tensor %s has no part in a %s model",
+            return fail(err, TRIT_E_UNSUPPORTED,
+                        "unsupported: tensor %s has no part in a %s model, and the answers would "
+                        "be wrong without it; choose another file",
                         name, architecture_name(c->hp.arch));
     }
     return 0;
@@ -385,16 +352,7 @@ static void read_folder_style(struct planner *p)
     if (p->c->container != CONTAINER_MLX)
         return;
     const json_t *q = json_object_get(p->c->config, "quantization");
-    double bits = json_number_value(json_object_get(q, "bits"));
-    double group = json_number_value(json_object_get(q, "group_size"));
-    const char *mode = json_string_value(json_object_get(q, "mode"));
-    p->mlx_bits = bits == 1 ? 1 : 2;
-    if ((bits != 1 && bits != 2) || group != 128 || (mode && strcmp(mode, "affine") != 0))
-        p->rc =
-            fail(p->err, TRIT_E_UNSUPPORTED,
-                 "unsupported MLX quantisation (%g bits in groups of %g, %.16s); trit runs affine "
-                 "1-bit and 2-bit packs in groups of 128",
-                 bits, group, mode ? mode : "affine");
+    p->mlx_bits = (size_t)json_number_value(json_object_get(q, "bits"));
 }
 
 void planner_start(struct planner *p)
@@ -402,13 +360,16 @@ void planner_start(struct planner *p)
     struct checkpoint *c = p->c;
     size_t n_weights = c->hp.layers * ROLE_COUNT;
     struct model_plan *plan = c->plan = calloc(1, sizeof *plan + n_weights * sizeof *plan->weights);
-    if (plan) {
-        plan->n_weights = n_weights;
-        plan->tensors = c->container == CONTAINER_GGUF ? &c->gguf.tensors : &c->safetensors.tensors;
-        plan->claimed = calloc(plan->tensors->count + 1, sizeof *plan->claimed);
-        p->weights = plan->weights;
+    if (!plan) {
+        p->rc = fail_nomem(p->err);
+        return;
     }
-    if (!plan || !plan->claimed)
+    plan->n_weights = n_weights;
+    plan->tensors = c->container == CONTAINER_GGUF ? &plan->separate : &c->safetensors.tensors;
+    p->weights = plan->weights;
+    if (c->container == CONTAINER_GGUF)
+        p->rc = plan_separate_tensors(&plan->separate, &c->gguf.tensors, &c->hp, p->err);
+    if (!p->rc && !(plan->claimed = calloc(plan->tensors->count + 1, sizeof *plan->claimed)))
         p->rc = fail_nomem(p->err);
 }
 
@@ -447,6 +408,7 @@ void plan_free(struct model_plan *plan)
         return;
     for (size_t i = 0; i < plan->n_rotations; i++)
         free(plan->rotations[i].signs);
+    tensor_table_free(&plan->separate);
     free(plan->claimed);
     free(plan);
 }

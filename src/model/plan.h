@@ -60,9 +60,10 @@ struct rotation_plan {
 };
 
 struct model_plan {
-    const struct tensor_table *tensors;
-    bool *claimed;      /* for each tensor */
-    const char *prefix; /* of the decoder's tensors in a folder */
+    const struct tensor_table *tensors; /* These are a folder's own, or else `separate`. */
+    struct tensor_table separate;       /* A GGUF's fused tensors are cut up here. */
+    bool *claimed;                      /* for each tensor */
+    const char *prefix;                 /* of the decoder's tensors in a folder */
     struct rotation_plan rotations[MAX_ROTATIONS];
     size_t n_rotations;
     bool grouped_heads; /* a rotated ROLE_GDN_OUT wants its input in grouped order */
@@ -91,6 +92,8 @@ int plan_check_weights(const struct checkpoint *c, const struct trit_progress *p
 
 /* A GGUF tensor's name is any "blk.N.", the stem, and the suffix. `mtp` is for the head's roles. */
 const char *plan_gguf_stem(const struct hparams *hp, size_t role, bool mtp);
+/* A folder's tensor has this stem, after its prefix and any "layers.N.". */
+const char *plan_folder_stem(size_t role, bool mtp);
 const char *plan_suffix(size_t role);
 
 /* Finds a tensor and marks it as accounted for. */

@@ -18,6 +18,10 @@ struct planner {
 
 /* Gives p->c an empty plan, which the caller frees even after a failure. */
 void planner_start(struct planner *p);
+/* planner_start() makes a GGUF's table with this, which gives each weight a tensor of its own under
+ * llama.cpp's name. The caller frees *out, even after a failure. */
+int plan_separate_tensors(struct tensor_table *out, const struct tensor_table *stored,
+                          const struct hparams *hp, struct trit_error *err);
 /* The final norm and every layer. */
 void planner_trunk(struct planner *p);
 /* Tensor STEM.weight, in any packing. */

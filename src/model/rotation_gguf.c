@@ -58,36 +58,63 @@ static bool is_in_idle_block(const struct checkpoint *c, const char *name)
            strtoul(name + 4, NULL, 10) >= first;
 }
 
-static int rotate_listed(struct checkpoint *c, const char *key, bool inverse, bool identity,
-                         struct trit_error *err)
+struct name_list {
+    const char *key;
+    bool inverse;  /* It names the embedding, and nothing else. */
+    bool identity; /* All signs are 1. */
+};
+
+static int rotate(struct checkpoint *c, const struct name_list *list, const char *name,
+                  struct trit_error *err)
 {
-    const struct gguf_value *list = gguf_find(&c->gguf, key);
-    struct span entry = gguf_string(list);
+    if (!list->inverse && is_in_idle_block(c, name))
+        return 0;
+    struct weight_plan *w = rotation_find_matrix(c->plan, name);
+    if (!w || list->inverse != (w == &c->plan->weights[ROLE_EMBEDDING]))
+        return rotation_refuse(err, "%s lists %s, which is missing or cannot be rotated that way",
+                               list->key, name);
+    if (w->rotation)
+        return rotation_refuse(err, "%s lists %s twice", list->key, name);
+    const size_t width = w->source.width;
+    const bool adds = list->identity && !rotation_for_width(c->plan, width);
+    const int rc = adds ? add_signs(c, width, NULL, 0, err) : 0;
+    w->rotation = rotation_for_width(c->plan, width);
+    return rc || w->rotation
+               ? rc
+               : rotation_refuse(err, "no sign vector has the width of %s, %zu", name, width);
+}
+
+/* The name of a fused tensor stands for all of its pieces. */
+static int rotate_named(struct checkpoint *c, const struct name_list *list, const char *name,
+                        struct trit_error *err)
+{
+    const struct tensor_table *separate = c->plan->tensors;
+    const struct tensor *stored = tensor_find(&c->gguf.tensors, name);
+    if (!stored || tensor_find(separate, name))
+        return rotate(c, list, name, err);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < separate->count; i++)
+        if (tensor_contains(stored, &separate->items[i]))
+            rc = rotate(c, list, separate->items[i].name, err);
+    return rc;
+}
+
+static int rotate_listed(struct checkpoint *c, struct name_list list, struct trit_error *err)
+{
+    const struct gguf_value *names = gguf_find(&c->gguf, list.key);
+    struct span entry = gguf_string(names);
     if (!entry.data)
-        return inverse && (!list || !list->count) ? 0
-                                                  : rotation_refuse(err, "%s lists no names", key);
-    for (size_t i = 0; i < list->count; i++) {
+        return list.inverse && (!names || !names->count)
+                   ? 0
+                   : rotation_refuse(err, "%s lists no names", list.key);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < names->count; i++) {
         char name[128];
         entry = i ? gguf_next_string(entry) : entry;
         snprintf(name, sizeof name, "%.*s", (int)min_size(entry.size, sizeof name), entry.data);
-        if (!inverse && is_in_idle_block(c, name))
-            continue;
-        struct weight_plan *w = rotation_find_matrix(c->plan, name);
-        if (!w || inverse != (w == &c->plan->weights[ROLE_EMBEDDING]))
-            return rotation_refuse(
-                err, "%s lists %s, which is missing or cannot be rotated that way", key, name);
-        if (w->rotation)
-            return rotation_refuse(err, "%s lists %s twice", key, name);
-        size_t width = w->source.width;
-        int rc =
-            identity && !rotation_for_width(c->plan, width) ? add_signs(c, width, NULL, 0, err) : 0;
-        if (rc)
-            return rc;
-        w->rotation = rotation_for_width(c->plan, width);
-        if (!w->rotation)
-            return rotation_refuse(err, "no sign vector has the width of %s, %zu", name, width);
+        rc = rotate_named(c, &list, name, err);
     }
-    return 0;
+    return rc;
 }
 
 static int check_tying(const struct checkpoint *c, struct trit_error *err)
@@ -134,8 +161,9 @@ int rotation_read_gguf(struct checkpoint *c, struct trit_error *err)
     c->plan->grouped_heads = number_at(gguf_find(g, PREFIX "gdn_v_grouped"), 0, 0) != 0;
     int rc = identity ? 0 : read_explicit_signs(c, err);
     if (!rc)
-        rc = rotate_listed(c, PREFIX "weight_names", false, identity, err);
+        rc = rotate_listed(c, (struct name_list){PREFIX "weight_names", false, identity}, err);
     if (!rc)
-        rc = rotate_listed(c, PREFIX "inverse_weight_names", true, identity, err);
+        rc = rotate_listed(c, (struct name_list){PREFIX "inverse_weight_names", true, identity},
+                           err);
     return rc ? rc : check_tying(c, err);
 }

@@ -39,8 +39,8 @@ static int add_file(struct hasher *hashers, size_t count, const char *folder,
 }
 
 /* A folder keeps its shape and its rotation outside the tensors' files. */
-static int add_folder(struct hasher h[HASHERS], const char *folder, const struct checkpoint *c,
-                      struct trit_error *err)
+static int add_settings(struct hasher h[HASHERS], const struct checkpoint *c,
+                        struct trit_error *err)
 {
     struct bytes config = {0};
     json_print(&config, c->config, JSON_SORT_KEYS | JSON_COMPACT);
@@ -53,8 +53,6 @@ static int add_folder(struct hasher h[HASHERS], const char *folder, const struct
     for (size_t i = 0; i < c->plan->n_rotations; i++)
         hasher_add(&h[OWNER], c->plan->rotations[i].signs,
                    c->plan->rotations[i].width * sizeof(float));
-    for (size_t i = 0; !rc && i < c->safetensors.n_files; i++)
-        rc = add_file(h, HASHERS, folder, &c->safetensors.files[i], err);
     return rc;
 }
 
@@ -79,9 +77,11 @@ int identity_find(struct identity *out, const char *folder, const struct model *
         hasher_add(&h[OWNER], &(uint64_t){front->end}, sizeof(uint64_t));
         hasher_add(&h[OWNER], front->backend->kernels, strlen(front->backend->kernels) + 1);
     }
-    rc = gguf ? add_file(h, HASHERS, folder, &c->gguf.file, err) : add_folder(h, folder, c, err);
-    if (!rc && options->mmproj)
-        rc = add_file(&h[OWNER], 1, folder, &m->mmproj, err);
+    rc = gguf ? 0 : add_settings(h, c, err);
+    for (size_t i = 0; !rc && checkpoint_file(c, i); i++)
+        rc = add_file(h, HASHERS, folder, checkpoint_file(c, i), err);
+    for (size_t i = 0; !rc && gguf_file(&m->mmproj, i); i++)
+        rc = add_file(&h[OWNER], 1, folder, gguf_file(&m->mmproj, i), err);
     const bool has_owner = !hasher_finish(&h[OWNER], &out->owner, NULL);
     const bool has_weights = !hasher_finish(&h[WEIGHTS], &out->weights, NULL);
     return rc || (has_owner && has_weights) ? rc : fail_nomem(err);

@@ -117,8 +117,8 @@ int tower_new(struct tower **out, struct model *m, const char *mmproj, bool quan
 {
     struct tower *t = calloc(1, sizeof *t);
     int rc = t ? tower_plan_new(&t->plan, m->checkpoint, mmproj, quantize, err) : fail_nomem(err);
-    if (!rc && m->mmproj.path)
-        rc = file_check_same(&m->mmproj, &t->plan->gguf.file, err);
+    for (size_t i = 0; !rc && gguf_file(&m->mmproj, i); i++)
+        rc = file_check_same(gguf_file(&m->mmproj, i), gguf_file(&t->plan->gguf, i), err);
     if (!rc)
         rc = check_memory(t->plan, m, err);
     if (!rc)

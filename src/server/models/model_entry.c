@@ -123,10 +123,8 @@ int model_entry_open(struct model_entry **out, const struct server_settings *set
 bool model_entry_is_stale(const struct model_entry *m)
 {
     const struct checkpoint *c = m->checkpoint;
-    if (c->container == CONTAINER_GGUF)
-        return file_check_unchanged(&c->gguf.file, NULL);
-    for (size_t i = 0; i < c->safetensors.n_files; i++)
-        if (file_check_unchanged(&c->safetensors.files[i], NULL))
+    for (size_t i = 0; checkpoint_file(c, i); i++)
+        if (file_check_unchanged(checkpoint_file(c, i), NULL))
             return true;
     return false;
 }

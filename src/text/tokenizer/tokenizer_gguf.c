@@ -147,6 +147,16 @@ static int read_roles(struct tokenizer *t, const struct gguf *g, struct trit_err
         rc = read_id(t, g, "tokenizer.ggml.eot_token_id", &end_of_turn, err);
     if (!rc && end_of_turn >= 0)
         rc = token_list_push(&t->stops, end_of_turn, err);
+    /* Ollama's files list every token that ends a reply. */
+    const char *key = "tokenizer.ggml.eos_token_ids";
+    const struct gguf_value *ends = gguf_find(g, key);
+    double number;
+    for (size_t i = 0; !rc && gguf_number(ends, i, &number); i++) {
+        int32_t id;
+        rc = tokenizer_check_id(t, number, key, &id, err);
+        if (!rc)
+            rc = token_list_push(&t->stops, id, err);
+    }
     return rc;
 }
 

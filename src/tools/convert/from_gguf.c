@@ -1,27 +1,31 @@
-/* A GGUF file keeps its metadata, its tensors and their order. Only types change. */
+/* A GGUF file keeps its metadata, its tensors and their order. Only types change, and the parts of
+ * a split file become one. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "tools/convert/layout.h"
 
 static bool describes_encoding(struct span key)
 {
     return span_equals(key, "general.file_type") || span_equals(key, "general.alignment") ||
-           span_equals(key, "general.quantization_version");
+           span_equals(key, "general.quantization_version") || span_starts_with(key, "split.");
 }
 
 static enum duty duty_in(const struct model_plan *plan, const struct tensor *t)
 {
     for (size_t i = 0; i < plan->n_weights; i++)
-        if (plan->weights[i].source.tensor == t && plan->weights[i].is_matrix)
+        if (tensor_contains(t, plan->weights[i].source.tensor) && plan->weights[i].is_matrix)
             return duty_of((enum tensor_role)(i % ROLE_COUNT));
     return DUTY_KEPT;
 }
 
+/* The names of the parts sort in their order. */
 static int by_place_in_file(const void *a, const void *b)
 {
-    uint64_t x = ((const struct item *)a)->source.tensor->offset;
-    uint64_t y = ((const struct item *)b)->source.tensor->offset;
-    return (x > y) - (x < y);
+    const struct tensor *x = ((const struct item *)a)->source.tensor;
+    const struct tensor *y = ((const struct item *)b)->source.tensor;
+    const int by_part = strcmp(x->file->path, y->file->path);
+    return by_part ? by_part : (x->offset > y->offset) - (x->offset < y->offset);
 }
 
 void lay_out_gguf(struct conversion *c)

@@ -31,6 +31,24 @@ static int validate_checksum(const struct console *console, const char *path, co
     return rc;
 }
 
+/* The first part of a split GGUF stands for all. */
+static int validate_parts(const struct console *console, const char *path, const char *expected,
+                          struct trit_error *err)
+{
+    const struct gguf_part_name name = gguf_part_name(path);
+    const size_t count = name.number == 1 ? name.count : 1;
+    if (expected && count > 1)
+        return fail(err, TRIT_E_ARGUMENT, "--sha256: %s is in %zu parts, not one file", path,
+                    count);
+    int rc = validate_checksum(console, path, expected, err);
+    for (size_t number = 2; !rc && number <= count; number++) {
+        char *part = gguf_part_path(path, number);
+        rc = part ? validate_checksum(console, part, NULL, err) : fail_nomem(err);
+        free(part);
+    }
+    return rc;
+}
+
 static bool is_part_of_model(const char *name)
 {
     return name_ends_with(name, ".safetensors") || name_ends_with(name, ".json") ||
@@ -41,7 +59,7 @@ static int validate_checksums(const struct console *console, const char *path, c
                               struct trit_error *err)
 {
     if (!path_is_folder(path))
-        return validate_checksum(console, path, expected, err);
+        return validate_parts(console, path, expected, err);
     if (expected)
         return fail(err, TRIT_E_ARGUMENT, "--sha256: %s is a folder, not one file", path);
     struct listing names = {0};
@@ -196,8 +214,8 @@ static int validate_forward(const struct console *console, struct trit_model *mo
 int validate_sidecars(const struct console *console, const struct sidecars *s,
                       struct trit_error *err)
 {
-    const int rc = s->drafter ? validate_checksum(console, s->drafter, NULL, err) : 0;
-    return rc || !s->mmproj ? rc : validate_checksum(console, s->mmproj, NULL, err);
+    const int rc = s->drafter ? validate_parts(console, s->drafter, NULL, err) : 0;
+    return rc || !s->mmproj ? rc : validate_parts(console, s->mmproj, NULL, err);
 }
 
 int validate_files(const struct console *console, const char *path, const char *sha256,
