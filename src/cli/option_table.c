@@ -246,9 +246,16 @@ const struct option_spec option_table[] = {
     {"-cram, --cache-ram", "MIB", REPLIES, INTEGER(cache_ram, -1, MAX_MIB),
      "Most memory for cached prompts, though the latest always stays; -1 is all that is free "
      "(default: a quarter of what the weights leave, up to 8192)"},
-    {"--cache-dir", "DIR", REPLIES, TEXT(cache_dir), "Keep cached prompts in this folder too"},
+    {"--cache-dir", "DIR", REPLIES, TEXT(cache_dir),
+     "Keep cached prompts in this folder too (default for launch: trit/prompts in your cache "
+     "folder)"},
     {"--cache-disk", "MIB", REPLIES, SIZE(cache_disk, 1, MAX_MIB),
-     "Most space for that folder (default 16384)"},
+     "Most space for that folder (default 16384; for launch, at most a quarter of what is free)"},
+
+    {"--no-cache-dir", NULL, TAKES_AGENT, FLAG(launch.no_cache_dir), "Keep no prompts on disk"},
+    {"--lean", NULL, TAKES_AGENT, FLAG(launch.lean),
+     "Give the agent only its tools for reading, editing and running commands, for a short first "
+     "prompt"},
 
     {"--json", NULL, TAKES_JSON, FLAG(json), "Print JSON"},
     {"-h, --help", NULL, 0, FLAG(help), "Show this help"},

@@ -177,6 +177,22 @@ static int read_message(void *reader, json_t *message, struct trit_error *err)
     return rc ? rc : content_append(r->x, &turn->content, message, "content", err);
 }
 
+/* Claude Code describes its environment, agents and skills in a system message that follows the
+ * first query. In front of the query, those thousands of tokens are cached for every other task. */
+static void move_environment_up(struct conversation *c)
+{
+    const size_t query = c->count && c->turns[0].role == ROLE_SYSTEM;
+    if (c->count < query + 2)
+        return;
+    struct turn *pair = c->turns + query;
+    if (pair[0].role != ROLE_USER || pair[1].role != ROLE_SYSTEM || pair[1].content.n_images ||
+        !strstr(bytes_span(&pair[1].content.text).data, "# Environment\n"))
+        return;
+    const struct turn environment = pair[1];
+    pair[1] = pair[0];
+    pair[0] = environment;
+}
+
 static int read_conversation(struct exchange *x, struct trit_error *err)
 {
     struct reader r = {.x = x, .conversation = &x->request.chat.conversation};
@@ -240,5 +256,9 @@ int messages_read(struct exchange *x, struct trit_error *err)
         rc = read_conversation(x, err);
     if (!rc)
         rc = read_thinking(x, err);
-    return rc ? rc : chat_fields_end(x, err);
+    if (!rc)
+        rc = chat_fields_end(x, err);
+    if (!rc)
+        move_environment_up(&x->request.chat.conversation);
+    return rc;
 }

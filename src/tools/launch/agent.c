@@ -39,6 +39,19 @@ size_t agent_output_limit(const struct local_server *server)
     return min_size(max_size(server->window / 4, LEAST_OUTPUT), MOST_OUTPUT);
 }
 
+const char *agent_option(const struct agent_setup *s, const char *name)
+{
+    const size_t size = strlen(name);
+    for (size_t i = 0; i < s->n_arguments && strcmp(s->arguments[i], "--") != 0; i++) {
+        const char *word = s->arguments[i];
+        if (!strcmp(word, name))
+            return i + 1 < s->n_arguments ? s->arguments[i + 1] : "";
+        if (!strncmp(word, name, size) && word[size] == '=')
+            return word + size + 1;
+    }
+    return NULL;
+}
+
 char *agent_no_proxy(void)
 {
     const char *lower = os_getenv("no_proxy");

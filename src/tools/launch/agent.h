@@ -23,6 +23,9 @@ struct agent_setup {
     const char *folder;  /* It is private, has the same path from run to run, and is removed. */
     const char *kept;    /* This folder, which may not exist yet, lasts from run to run. */
     const struct trit_log *notes;
+    const char *const *arguments; /* These are the user's, for the agent. */
+    size_t n_arguments;
+    bool lean; /* The agent is to have only its tools for reading, editing and running commands. */
 
     struct string_list flags;       /* Other users can read these, so they never hold the key. */
     struct string_list environment; /* These are changes, as struct os_command takes them. */
@@ -30,6 +33,8 @@ struct agent_setup {
 
 struct agent {
     const char *name;
+    /* Its first prompt has about this many tokens, until a launch has shown how many. */
+    size_t first_prompt, lean_first_prompt;
     /* The flags go after one of these, if the user's arguments start with it. */
     const char *subcommands[2];
     /* If this is set, it counts the words of an option at the start of `words` that must stand
@@ -39,13 +44,15 @@ struct agent {
     int (*configure)(struct agent_setup *setup, struct trit_error *err);
 };
 
-extern const struct agent agent_claude, agent_codex, agent_opencode, agent_pi;
+extern const struct agent agent_aider, agent_claude, agent_codex, agent_opencode, agent_pi;
 
 #define AGENT_PATIENCE_MS "86400000" /* This is a day: on a CPU, a long prompt can take hours. */
 #define AGENT_HOST "127.0.0.1"
 
 /* Returns the most tokens that an agent should ask for in one reply. */
 size_t agent_output_limit(const struct local_server *server);
+/* Returns NULL unless the user gave the agent this option, and otherwise what follows it. */
+const char *agent_option(const struct agent_setup *s, const char *name);
 /* Returns the user's no_proxy list with the server's address in it, for the caller to free; or
  * NULL. */
 char *agent_no_proxy(void);

@@ -3,9 +3,9 @@
  * project's. */
 #include <stdlib.h>
 
-#include "tools/launch/agent.h"
+#include "tools/launch/claude_mode.h"
 
-enum { ENOUGH_WINDOW = 65536 };
+enum { FIRST_PROMPT = 13000, LEAN_FIRST_PROMPT = 4000, ENOUGH_WINDOW = 65536 };
 
 /* Each of these would turn it to another service, or have it send another key or model. */
 static const char *const CLEARED[] = {
@@ -77,25 +77,46 @@ static json_t *set_variables(struct agent_setup *s, const char *no_proxy)
     return block;
 }
 
+/* A list of tools runs on until the next option, so none may come last. */
+static void add_flags(struct agent_setup *s)
+{
+    /* Its own default has the model judge each call in a further request, and asks nobody. */
+    if (!claude_mode_is_chosen(s))
+        string_list_add(&s->flags, "--permission-mode=default");
+    if (s->lean && !agent_option(s, "--tools")) {
+        string_list_add(&s->flags, "--tools");
+        string_list_add(&s->flags, "Bash,Edit,PowerShell,Read,Write");
+    }
+    if (s->lean) {
+        string_list_add(&s->flags, "--strict-mcp-config");
+        string_list_add(&s->environment, "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1");
+    }
+    string_list_add(&s->flags, "--disallowedTools");
+    string_list_add(&s->flags, "WebSearch");
+    string_list_add(&s->flags, "--settings");
+    string_list_add(&s->flags, "%s/settings.json", s->folder);
+}
+
 static int configure(struct agent_setup *s, struct trit_error *err)
 {
     if (s->server->window < ENOUGH_WINDOW)
         log_printf(s->notes,
-                   "warning: Claude Code's first prompt takes about 14,000 tokens, and the context "
+                   "warning: Claude Code's first prompt takes about %d tokens, and the context "
                    "is %zu; it needs -c %d or more to work well",
-                   s->server->window, ENOUGH_WINDOW);
+                   s->lean ? LEAN_FIRST_PROMPT : FIRST_PROMPT, s->server->window, ENOUGH_WINDOW);
     char *no_proxy = agent_no_proxy();
     if (!no_proxy)
         return fail_nomem(err);
     json_t *settings = json_pack("{so ss sb}", "env", set_variables(s, no_proxy), "apiKeyHelper",
                                  "", "remoteControlAtStartup", false);
     free(no_proxy);
-    /* The list of tools runs on until the next option, so it must not come last. */
-    string_list_add(&s->flags, "--disallowedTools");
-    string_list_add(&s->flags, "WebSearch");
-    string_list_add(&s->flags, "--settings");
-    string_list_add(&s->flags, "%s/settings.json", s->folder);
+    add_flags(s);
     return agent_write_json(s, "settings.json", settings, err);
 }
 
-const struct agent agent_claude = {.name = "claude", .configure = configure};
+const struct agent agent_claude = {
+    .name = "claude",
+    .first_prompt = FIRST_PROMPT,
+    .lean_first_prompt = LEAN_FIRST_PROMPT,
+    .configure = configure,
+};

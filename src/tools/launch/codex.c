@@ -4,10 +4,12 @@
 
 #include "base/file.h"
 #include "tools/launch/agent.h"
+#include "tools/launch/codex_catalog.h"
 
 /* Codex merges tables, so a user's own provider named "trit" would add its headers to ours. */
 #define PROVIDER "trit_launch"
 #define KEY_VARIABLE "TRIT_LAUNCH_KEY"
+#define CATALOG "models.json"
 
 #define add_setting(flags, ...) (string_list_add(flags, "-c"), string_list_add(flags, __VA_ARGS__))
 
@@ -26,6 +28,15 @@ static const char *const FIXED[] = {
     "features.remote_plugin=false",
     "features.daemon_auto_start=false",
     "features.shell_snapshot=false", /* A snapshot would put the key in a file. */
+};
+
+static const char *const LEAN[] = {
+    "features.multi_agent=false",
+    "features.goals=false",
+    "features.plugins=false",
+    "features.view_image=false",
+    "skills.include_instructions=false",
+    "tools.experimental_request_user_input.enabled=false",
 };
 
 static void append_toml_string(struct bytes *out, const char *text)
@@ -83,18 +94,31 @@ static int check_dotenv(struct trit_error *err)
     return rc == TRIT_E_NOT_FOUND ? 0 : rc;
 }
 
+static void add_text_setting(struct string_list *flags, const char *key, const char *text)
+{
+    struct bytes quoted = {0};
+    append_toml_string(&quoted, text);
+    add_setting(flags, "%s=%s", key, bytes_span(&quoted).data);
+    flags->failed |= quoted.failed;
+    bytes_free(&quoted);
+}
+
+static int add_catalog(struct agent_setup *s, struct trit_error *err)
+{
+    char *path = path_join(s->folder, CATALOG);
+    if (!path)
+        return fail_nomem(err);
+    add_text_setting(&s->flags, "model_catalog_json", path);
+    free(path);
+    return agent_write_json(s, CATALOG, codex_catalog(s->server, s->lean), err);
+}
+
 static int configure(struct agent_setup *s, struct trit_error *err)
 {
-    struct bytes model = {0};
-    append_toml_string(&model, s->server->model);
-    if (model.failed) {
-        bytes_free(&model);
-        return fail_nomem(err);
-    }
     struct string_list *flags = &s->flags;
-    add_setting(flags, "model_provider=\"" PROVIDER "\"");
-    add_setting(flags, "model=%s", model.data);
-    add_setting(flags, "review_model=%s", model.data);
+    add_text_setting(flags, "model_provider", PROVIDER);
+    add_text_setting(flags, "model", s->server->model);
+    add_text_setting(flags, "review_model", s->server->model);
     add_setting(flags, "model_context_window=%zu", s->server->window);
     add_setting(flags,
                 "model_providers." PROVIDER "={name=\"trit\", base_url=\"%s/v1\", "
@@ -103,9 +127,11 @@ static int configure(struct agent_setup *s, struct trit_error *err)
                 s->server->url);
     for (size_t i = 0; i < COUNT_OF(FIXED); i++)
         add_setting(flags, "%s", FIXED[i]);
+    for (size_t i = 0; s->lean && i < COUNT_OF(LEAN); i++)
+        add_setting(flags, "%s", LEAN[i]);
     string_list_add(&s->environment, KEY_VARIABLE "=%s", s->server->key.text);
-    bytes_free(&model);
-    return check_dotenv(err);
+    const int rc = check_dotenv(err);
+    return rc ? rc : add_catalog(s, err);
 }
 
 /* After some of Codex's subcommands, a -c replaces all those that came before the subcommand, and
@@ -120,6 +146,8 @@ static size_t setting_words(const char *const *words, size_t count)
 
 const struct agent agent_codex = {
     .name = "codex",
+    .first_prompt = 6000,
+    .lean_first_prompt = 2000,
     .joins_flags = setting_words,
     .configure = configure,
 };

@@ -5,11 +5,14 @@
 #include "base/file.h"
 #include "hub/catalog.h"
 #include "hub/hub.h"
+#include "tools/launch/server_log.h"
 
 struct launch {
     const struct launch_options *o;
     struct bytes folder; /* This is private, and ours for as long as `lock` is open. */
     int lock;
+    unsigned number; /* The folder has this in its name. */
+    char *log;
     struct local_server server;
 };
 
@@ -18,7 +21,7 @@ struct launch {
 const struct agent *launch_agent_named(const char *name)
 {
     static const struct agent *const agents[] = {&agent_opencode, &agent_pi, &agent_claude,
-                                                 &agent_codex};
+                                                 &agent_codex, &agent_aider};
     for (size_t i = 0; i < COUNT_OF(agents); i++)
         if (!strcmp(name, agents[i]->name))
             return agents[i];
@@ -84,8 +87,8 @@ static int take_folder(struct launch *l, unsigned number)
 static int make_private_folder(struct launch *l, struct trit_error *err)
 {
     int cause = EWOULDBLOCK;
-    for (unsigned number = 1; cause == EWOULDBLOCK; number++)
-        cause = take_folder(l, number);
+    while (cause == EWOULDBLOCK)
+        cause = take_folder(l, ++l->number);
     return cause ? os_fail(err, cause, "launch: set XDG_STATE_HOME to a writable folder; %s",
                            l->o->state)
                  : 0;
@@ -106,12 +109,14 @@ static void add_arguments(struct string_list *line, const struct launch_options 
                           bool joining)
 {
     bool may_join = o->agent->joins_flags != NULL;
-    for (size_t i = first, left = 0; i<o->n_arguments; i++, left -= left> 0) {
+    size_t left = 0; /* This many words of a joining option are still to come. */
+    for (size_t i = first; i < o->n_arguments; i++) {
         may_join = may_join && strcmp(o->arguments[i], "--") != 0;
         if (may_join && !left)
             left = o->agent->joins_flags(o->arguments + i, o->n_arguments - i);
         if ((left > 0) == joining)
             string_list_add(line, "%s", o->arguments[i]);
+        left -= left != 0;
     }
 }
 
@@ -170,6 +175,9 @@ static int run_agent(struct launch *l, int *status, struct trit_error *err)
         .folder = l->folder.data,
         .kept = l->o->state,
         .notes = &l->o->server.notes,
+        .arguments = l->o->arguments,
+        .n_arguments = l->o->n_arguments,
+        .lean = l->o->lean,
     };
     int rc = l->o->agent->configure(&setup, err);
     if (!rc)
@@ -181,18 +189,47 @@ static int run_agent(struct launch *l, int *status, struct trit_error *err)
     return rc ? rc : local_server_check(&l->server, err);
 }
 
+/* The server */
+
+static struct string_list server_words(const struct launch_options *o)
+{
+    struct string_list words = {0};
+    for (size_t i = 0; i < o->server.n_words; i++)
+        string_list_add(&words, "%s", o->server.words[i]);
+    if (o->cache_dir)
+        string_list_add(&words, "--cache-dir=%s", o->cache_dir);
+    if (o->cache_disk)
+        string_list_add(&words, "--cache-disk=%zu", o->cache_disk);
+    return words;
+}
+
 static int start_server(struct launch *l, struct trit_error *err)
 {
-    char *log = path_join(l->folder.data, "server.log");
+    struct string_list words = server_words(l->o);
     struct local_server_options options = l->o->server;
-    options.log = log;
+    options.words = words.items;
+    options.n_words = words.count;
+    options.saves_cache = l->o->cache_dir != NULL;
+    options.log = l->log = path_join(l->folder.data, "server.log");
     options.cancelled = os_stop_pending;
-    const int rc = log ? local_server_start(&l->server, &options, err) : fail_nomem(err);
+    const int rc =
+        l->log && !words.failed ? local_server_start(&l->server, &options, err) : fail_nomem(err);
     if (!rc)
         log_printf(&options.notes, "serving %s at %s, with a context of %zu; the log is %s",
-                   l->server.model, l->server.url, l->server.window, log);
-    free(log);
+                   l->server.model, l->server.url, l->server.window, l->log);
+    string_list_free(&words);
     return rc;
+}
+
+static void keep_log(const struct launch *l)
+{
+    struct bytes kept = {0};
+    if (l->o->show_log)
+        server_log_show(l->log, l->o->show_log);
+    bytes_printf(&kept, "%s/server-%u.log", l->o->state, l->number);
+    if (!kept.failed)
+        server_log_keep(l->log, kept.data, &l->o->server.notes);
+    bytes_free(&kept);
 }
 
 int launch_run(const struct launch_options *o, int *status, struct trit_error *err)
@@ -205,9 +242,12 @@ int launch_run(const struct launch_options *o, int *status, struct trit_error *e
     if (!rc)
         rc = run_agent(&l, status, err);
     local_server_stop(&l.server);
+    if (l.log && (rc || *status || o->show_log))
+        keep_log(&l);
     if (l.lock != OS_NO_FILE)
         os_remove_tree(l.folder.data);
     os_close(l.lock);
     bytes_free(&l.folder);
+    free(l.log);
     return rc;
 }

@@ -4,7 +4,7 @@
 
 #include "tools/launch/agent.h"
 
-#define AGENT_NAMES "opencode, pi, claude or codex"
+#define AGENT_NAMES "opencode, pi, claude, codex or aider"
 
 /* Returns NULL if there is none of that name. */
 const struct agent *launch_agent_named(const char *name);
@@ -19,11 +19,19 @@ struct launch_options {
     const char *const *arguments; /* These are the user's, for the agent. */
     size_t n_arguments;
     const char *state; /* This folder is trit's own for that agent, and is made if need be. */
+    bool lean;
+    /* Prompts are kept in this folder, within this many MiB. They may be NULL and 0, for whatever
+     * the server's own options say. */
+    const char *cache_dir;
+    size_t cache_disk;
+    /* If this is set, it is shown the server's log once the agent has left the screen. */
+    void (*show_log)(struct span text);
     struct local_server_options server; /* The log and the cancelling are left to launch_run(). */
 };
 
 /* Sets *status to the agent's exit status, if it ran. Requests to stop are passed on to the agent,
- * and stay held afterwards, so that nothing cuts the cleaning up short. */
+ * and stay held afterwards, so that nothing cuts the cleaning up short. The server's log is kept if
+ * it is shown, or if anything has failed. */
 int launch_run(const struct launch_options *o, int *status, struct trit_error *err);
 
 #endif

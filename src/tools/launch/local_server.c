@@ -4,7 +4,7 @@
 
 #include "tools/launch/supervised.h"
 
-enum { STOP_SECONDS = 5, SAVING_STOP_SECONDS = 120 };
+enum { SILENT_STOP_SECONDS = 2, STOP_SECONDS = 5, SAVING_STOP_SECONDS = 120 };
 static const double POLL_SECONDS = 0.02;
 
 /* Starting */
@@ -109,7 +109,8 @@ int local_server_start(struct local_server *s, const struct local_server_options
     if (rc)
         return rc;
     s->key = digest_hex(&key);
-    s->stop_seconds = o->saves_cache ? SAVING_STOP_SECONDS : STOP_SECONDS;
+    s->saves_cache = o->saves_cache;
+    s->notes = o->notes;
     log_printf(&o->notes, "loading %s", o->model);
     rc = start_process(s, o, err);
     while (!rc && !s->ready)
@@ -137,7 +138,9 @@ void local_server_stop(struct local_server *s)
 {
     if (s->lifeline)
         os_close(s->lifeline);
-    os_stop(&s->process, s->stop_seconds);
+    if (s->saves_cache && s->ready && !os_wait(&s->process, SILENT_STOP_SECONDS))
+        log_printf(&s->notes, "saving the cached prompts");
+    os_stop(&s->process, s->saves_cache ? SAVING_STOP_SECONDS : STOP_SECONDS);
     if (s->pipe)
         os_close(s->pipe);
     bytes_free(&s->unread);

@@ -29,7 +29,8 @@ struct local_server {
     int lifeline, pipe; /* These are its standard input and output, or 0. */
     struct bytes unread;
     json_t *ready; /* This holds the strings above. */
-    double stop_seconds;
+    bool saves_cache;
+    struct trit_log notes;
 };
 
 /* Starts the server and waits until it is ready. The caller stops it, even after a failure. */

@@ -61,10 +61,22 @@ static json_t *agents_json(const char *reference)
     return agents;
 }
 
-/* Version 2 has a schema of its own, and also reads this one. The hosted searches are turned off
- * under "tools", because an object under "permission" would replace a user's plain "ask". */
-static json_t *config_json(const struct local_server *server, const char *reference)
+/* Tools are turned off here, because an object under "permission" would replace a user's plain
+ * "ask". The first two are hosted. */
+static json_t *tools_json(bool lean)
 {
+    static const char *const names[] = {"websearch", "codesearch", "task",  "todoread",
+                                        "todowrite", "webfetch",   "skill", "question"};
+    json_t *tools = json_object();
+    for (size_t i = 0; i < (lean ? COUNT_OF(names) : 2); i++)
+        tools = json_put(tools, names[i], json_false());
+    return tools;
+}
+
+/* Version 2 has a schema of its own, and also reads this one. */
+static json_t *config_json(const struct agent_setup *s, const char *reference)
+{
+    const struct local_server *server = s->server;
     const struct json_field fields[] = {
         {"model", json_string(reference)},
         {"small_model", json_string(reference)},
@@ -73,7 +85,7 @@ static json_t *config_json(const struct local_server *server, const char *refere
         {"enabled_providers", json_pack("[s]", "trit")},
         {"disabled_providers", json_array()},
         {"share", json_string("disabled")},
-        {"tools", json_pack("{sb sb}", "websearch", false, "codesearch", false)},
+        {"tools", tools_json(s->lean)},
         {"experimental", json_pack("{sb}", "openTelemetry", false)},
     };
     return json_fields(fields, COUNT_OF(fields));
@@ -120,13 +132,15 @@ static int configure(struct agent_setup *s, struct trit_error *err)
     }
     for (size_t i = 0; i < COUNT_OF(CLEARED); i++)
         string_list_add(&s->environment, "%s", CLEARED[i]);
-    const int rc = export_config(s, config_json(s->server, reference.data), err);
+    const int rc = export_config(s, config_json(s, reference.data), err);
     bytes_free(&reference);
     return rc;
 }
 
 const struct agent agent_opencode = {
     .name = "opencode",
+    .first_prompt = 10000,
+    .lean_first_prompt = 6000,
     .subcommands = {"run", "mini"},
     .configure = configure,
 };

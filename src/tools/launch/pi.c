@@ -28,7 +28,7 @@ static int add_link(const struct agent_setup *s, const char *name, const char *t
                     struct trit_error *err)
 {
     char *path = path_join(s->folder, name);
-    const int cause = path ? os_make_link(path, target) : ENOMEM;
+    const int cause = path ? os_make_alias(path, target) : ENOMEM;
     free(path);
     return cause && cause != EEXIST ? os_fail(err, cause, "%s/%s", s->folder, name) : 0;
 }
@@ -114,7 +114,7 @@ static int take_users_folder(const struct agent_setup *s, const char *given, str
         cause = os_list_folder(&names, folder);
     int rc = cause && cause != ENOENT ? os_fail(err, cause, "%s", given) : 0;
     /* pi resolves ".." by the letter, so a folder that is a link must keep its given path. */
-    const char *base = *given == '/' ? given : folder;
+    const char *base = path_is_absolute(given) ? given : folder;
     for (size_t i = 0; !rc && i < names.count; i++)
         rc = take_entry(s, base, names.items[i], err);
     os_names_free(&names);
@@ -142,4 +142,9 @@ static int configure(struct agent_setup *s, struct trit_error *err)
     return rc;
 }
 
-const struct agent agent_pi = {.name = "pi", .configure = configure};
+const struct agent agent_pi = {
+    .name = "pi",
+    .first_prompt = 1500,
+    .lean_first_prompt = 1500, /* It has no other tools than those. */
+    .configure = configure,
+};
