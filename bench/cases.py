@@ -51,6 +51,7 @@ ONE_BIT = {"Q1_0": Targets(Target(0.70, llama=5, best=2), Target(0.65, llama=3.5
 TWO_BIT = Targets(Target(0.60, llama=2), Target(0.65, llama=1.5))
 TERNARY = {"PQ2_0": TWO_BIT, "Q2_0": TWO_BIT, "PTQ1_0": Targets(TWO_BIT.prefill, Target(0.50, llama=1.5))}
 EIGHT_BIT = {"Q8_0": Targets(Target(llama=1.5), Target(0.75, best=1))}
+K_QUANTS = {"Q4_K_M": Targets(Target(llama=1.5), Target(llama=1))}
 DEEP = {"Q1_0": Targets(decode=Target(0.55, llama=2))}
 FEW_ROWS = Targets(prefill=Target(0.55))
 
@@ -64,6 +65,7 @@ CASES = {
         Case("ternary-2b", "bonsai2-2b", TERNARY, ("Q2_0", "TQ2_0")),
         Case("ternary-27b", "bonsai2-27b", TERNARY, ("Q2_0", "TQ2_0"), prompt=32, gen=8, rounds=1),
         Case("q8", "qwen2.5-1.5b", EIGHT_BIT, ("Q8_0",)),
+        Case("k-quants", "bonsai2-2b", K_QUANTS, ("Q4_K_M",)),
         Case("depth", "bonsai-1.7b", DEEP, ("Q1_0",), prompt=0, gen=16, depth=8192, rounds=1, repetitions=3),
         *(
             Case(f"rows-{rows}{suffix}", model, {packing: FEW_ROWS}, (), prompt=64, gen=0, batch=rows)

@@ -4,6 +4,7 @@
 
 #include "base/half.h"
 #include "base/lanes.h"
+#include "format/kquant.h"
 
 enum { GROUP = 128, PQ2_BYTES = 34, FOUR_ZEROS = 0x55 };
 
@@ -126,6 +127,24 @@ void codec_q2_to_q4(uint8_t *out, const uint8_t *in, size_t count)
     }
 }
 
+void codec_tops_by_quad(uint8_t out[4], const uint8_t tops[4])
+{
+    uint32_t word = 0;
+    /* The product copies a nibble's bit i to the start of byte i. */
+    for (size_t q = 0; q < 8; q++)
+        word |= ((tops[q / 2] >> q % 2 * 4 & 15U) * 0x204081 & 0x01010101) << q;
+    memcpy(out, &word, sizeof word);
+}
+
+void codec_add_q5_offsets(uint8_t *out, const uint8_t *in, size_t count)
+{
+    for (size_t i = 0; i < count; i += 32, in += 22, out += 24) {
+        half_store(out, half_load(in));
+        half_store(out + 2, half_from_float(-16 * half_to_float(half_load(in))));
+        memcpy(out + 4, in + 2, 20);
+    }
+}
+
 static inline float float_at(const uint8_t *in, enum packing type, size_t i)
 {
     if (type == PACK_F16)
@@ -194,8 +213,8 @@ static bool floats_are_finite(const uint8_t *in, size_t bytes, uint64_t exponent
 
 bool codec_is_finite(const uint8_t *in, enum packing packing, size_t count)
 {
-    const size_t bytes = packing_row_bytes(packing, count),
-                 step = packing_info(packing)->block_bytes;
+    const struct packing_info *info = packing_info(packing);
+    const size_t bytes = packing_row_bytes(packing, count), step = info->block_bytes;
     if (packing_is_float(packing))
         return floats_are_finite(in, bytes,
                                  packing == PACK_F32   ? 0x7f8000007f800000
@@ -203,12 +222,10 @@ bool codec_is_finite(const uint8_t *in, enum packing packing, size_t count)
                                                        : 0x7f807f807f807f80);
     if (packing == PACK_U32)
         return true;
-    const bool scale_is_last =
-        packing == PACK_PTQ1_0 || packing == PACK_TQ1_0 || packing == PACK_TQ2_0;
     uint64_t found = 0;
-    for (size_t at = scale_is_last ? step - sizeof(half) : 0; at < bytes; at += step)
+    for (size_t at = info->scale_at; at < bytes; at += step)
         found |= carries(half_load(in + at), 0x7c00);
-    for (size_t at = sizeof(half); packing == PACK_Q4_1 && at < bytes; at += step)
+    for (size_t at = info->scale_at + sizeof(half); info->has_offset && at < bytes; at += step)
         found |= carries(half_load(in + at), 0x7c00);
     return !found;
 }
@@ -226,6 +243,10 @@ static float block_value(const uint8_t *block, enum packing from, size_t j)
         return d * (float)((block[2 + j % 16] >> shift & 15) - 8);
     case PACK_Q4_1:
         return d * (float)(block[4 + j % 16] >> shift & 15) + half_to_float(half_load(block + 2));
+    case PACK_Q5_0:
+        return d * (float)(codec_five_bit_code(block + 2, j) - 16);
+    case PACK_Q5_1:
+        return d * (float)codec_five_bit_code(block + 4, j) + half_to_float(half_load(block + 2));
     default:
         return d * (float)(int8_t)block[2 + j];
     }
@@ -237,6 +258,14 @@ void codec_to_floats(float *out, const uint8_t *in, enum packing from, size_t co
     if (packing_is_float(from)) {
         for (size_t i = 0; i < count; i++)
             out[i] = float_at(in, from, i);
+        return;
+    }
+    if (packing_is_k(from)) {
+        for (size_t i = 0; i < count / K_GROUP; i++) {
+            struct k_group group;
+            k_group_read(&group, in, from, i);
+            k_group_to_floats(out + i * K_GROUP, &group, k_bits(from));
+        }
         return;
     }
     for (size_t i = 0; i < count; i += info->block_values, in += info->block_bytes)

@@ -28,6 +28,9 @@ static void read_run(int8_t *out, const uint8_t *codes, enum packing from)
     } else if (from == PACK_Q4_0) {
         for (size_t j = 0; j < RUN; j++)
             out[j] = (int8_t)((codes[j % 16] >> (j / 16 * 4) & 15) - 8);
+    } else if (from == PACK_Q5_0) {
+        for (size_t j = 0; j < RUN; j++)
+            out[j] = (int8_t)(codec_five_bit_code(codes, j) - 16);
     } else if (from == PACK_Q1_0) {
         for (size_t j = 0; j < RUN; j++)
             out[j] = (int8_t)((codes[j / 8] >> j % 8 & 1) * 2 - 1);
@@ -43,9 +46,9 @@ static void read_run(int8_t *out, const uint8_t *codes, enum packing from)
 /* False if the packing is not integers times a scale. */
 static bool read_levels(struct levels *out, const uint8_t *in, enum packing from, size_t count)
 {
-    if (packing_is_float(from) || from == PACK_Q4_1)
-        return false;
     const struct packing_info *info = packing_info(from);
+    if (packing_is_float(from) || packing_is_k(from) || info->has_offset)
+        return false;
     size_t runs = info->block_values / RUN, run_bytes = (info->block_bytes - 2) / runs;
     for (size_t i = 0; i < count / RUN; in += info->block_bytes) {
         for (size_t j = 0; j < runs; j++, i++) {
@@ -122,8 +125,7 @@ static void put_block(uint8_t *restrict out, enum packing to, half scale,
                       const int8_t *restrict values)
 {
     const struct packing_info *info = packing_info(to);
-    bool scale_last = to == PACK_PTQ1_0 || to == PACK_TQ1_0 || to == PACK_TQ2_0;
-    half_store(scale_last ? out + info->block_bytes - 2 : out, scale);
+    half_store(out + info->scale_at, scale);
     switch (to) {
     case PACK_Q8_0:
         memcpy(out + 2, values, RUN);

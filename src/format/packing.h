@@ -11,6 +11,13 @@ enum packing {
     PACK_Q8_0,
     PACK_Q4_0,
     PACK_Q4_1,
+    PACK_Q5_0,
+    PACK_Q5_1,
+    PACK_Q2_K,
+    PACK_Q3_K,
+    PACK_Q4_K,
+    PACK_Q5_K,
+    PACK_Q6_K,
     PACK_Q1_0,
     PACK_Q2_0,
     PACK_Q2_0_LEGACY, /* the bytes of PQ2_0 under the type id of Q2_0 */
@@ -27,6 +34,8 @@ struct packing_info {
     const char *name;
     int gguf_id; /* -1 if GGUF has none */
     size_t block_values, block_bytes;
+    size_t scale_at; /* where a block of integers has its scale, which is a half */
+    bool has_offset; /* whether another half follows, for an offset or for the scale of offsets */
 };
 
 const struct packing_info *packing_info(enum packing packing);
@@ -34,6 +43,11 @@ const struct packing_info *packing_info(enum packing packing);
 static inline bool packing_is_float(enum packing packing)
 {
     return packing <= PACK_BF16;
+}
+
+static inline bool packing_is_k(enum packing packing)
+{
+    return packing >= PACK_Q2_K && packing <= PACK_Q6_K;
 }
 
 /* One bit or ternary. */

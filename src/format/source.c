@@ -27,6 +27,8 @@ enum packing plain_packing(enum packing stored, size_t width)
     case PACK_TQ1_0:
     case PACK_TQ2_0:
         return PACK_PQ2_0;
+    case PACK_Q5_0:
+        return PACK_Q5_1;
     default:
         return stored;
     }
@@ -117,16 +119,17 @@ static int read_plain(const struct source *s, size_t first, size_t rows, uint8_t
     int rc = gather(s, s->tensor, first, rows, work, err);
     if (rc)
         return rc;
-    if (s->plain == PACK_Q8_0) { /* a huge weight makes an infinite scale */
-        quantise_rows(s, rows, out, work);
-        return check_finite(s->tensor, out, PACK_Q8_0,
-                            rows * packing_row_bytes(PACK_Q8_0, s->width), err);
-    }
+    if (s->plain == PACK_PQ2_0)
+        return codec_to_pq2(out, work, s->stored, rows * s->width) ? 0 : SOURCE_UNEVEN_SCALES;
     if (s->plain == PACK_Q4_0)
         codec_q2_to_q4(out, work, rows * s->width);
-    else if (!codec_to_pq2(out, work, s->stored, rows * s->width))
-        return SOURCE_UNEVEN_SCALES;
-    return 0;
+    else if (s->plain == PACK_Q5_1)
+        codec_add_q5_offsets(out, work, rows * s->width);
+    else
+        quantise_rows(s, rows, out, work);
+    /* A huge weight makes an infinite scale or offset. */
+    return check_finite(s->tensor, out, s->plain, rows * packing_row_bytes(s->plain, s->width),
+                        err);
 }
 
 int source_read(const struct source *s, size_t first, size_t rows, uint8_t *buffer,
@@ -149,7 +152,7 @@ int source_read_floats(const struct source *s, size_t first, size_t rows, float 
                        uint8_t *buffer, struct trit_error *err)
 {
     struct source exact = *s;
-    if (packing_is_float(s->stored))
+    if (packing_is_float(s->stored) || s->stored == PACK_Q5_0)
         exact.plain = s->stored;
     else if (s->stored == PACK_Q2_0)
         exact.plain = PACK_Q4_0;

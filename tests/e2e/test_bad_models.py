@@ -119,8 +119,8 @@ def test_wrong_metadata(refusal, path, changes, cause):
 
 
 def test_an_unsupported_type(refusal, path, monkeypatch):
-    monkeypatch.setitem(packing.TYPE_IDS, "Q1_0", 12)
-    assert "unsupported type 12" in refusal(variants.gguf().write(path))
+    monkeypatch.setitem(packing.TYPE_IDS, "Q1_0", 16)
+    assert "unsupported type 16" in refusal(variants.gguf().write(path))
 
 
 def test_type_42_of_neither_group_size(refusal, path, monkeypatch):

@@ -6,6 +6,17 @@
 #include "base/os/os.h"
 #include "compute/check/trial.h"
 
+/* The size of what a scale multiplies, when the bytes are random. */
+static float typical_integer(enum packing packing)
+{
+    static const uint16_t sizes[PACK_COUNT] = {
+        [PACK_Q8_0] = 64,  [PACK_Q4_0] = 4,    [PACK_Q4_1] = 4,  [PACK_Q5_0] = 8,
+        [PACK_Q5_1] = 8,   [PACK_Q2_K] = 8,    [PACK_Q3_K] = 32, [PACK_Q4_K] = 128,
+        [PACK_Q5_K] = 256, [PACK_Q6_K] = 1024,
+    };
+    return sizes[packing] ? sizes[packing] : 1;
+}
+
 /* Any bytes are valid codes. */
 static void random_block(uint8_t *block, enum packing packing, float size, uint32_t *random)
 {
@@ -18,14 +29,16 @@ static void random_block(uint8_t *block, enum packing packing, float size, uint3
         half_store(block, packing == PACK_F16 ? half_from_float(x) : (half)(float_bits(x) >> 16));
         return;
     }
-    for (size_t i = 0; i < packing_info(packing)->block_bytes; i += 2)
+    const struct packing_info *info = packing_info(packing);
+    for (size_t i = 0; i < info->block_bytes; i += 2)
         half_store(block + i, (half)random_word(random));
-    const int code = packing == PACK_Q8_0                           ? 64
-                     : packing == PACK_Q4_0 || packing == PACK_Q4_1 ? 4
-                                                                    : 1;
-    half_store(block + (packing == PACK_PTQ1_0 ? 26 : 0), half_from_float(scale / (float)code));
-    if (packing == PACK_Q4_1)
-        half_store(block + 2, half_from_float(-2 * size));
+    half_store(block + info->scale_at, half_from_float(scale / typical_integer(packing)));
+    /* The offset about centres the weights. A K-quant's is subtracted, times a min. */
+    const float offset = packing == PACK_Q2_K    ? size / 4
+                         : packing_is_k(packing) ? size / 16
+                                                 : -2 * size;
+    if (info->has_offset)
+        half_store(block + info->scale_at + sizeof(half), half_from_float(offset));
 }
 
 void random_blocks(uint8_t *out, size_t bytes, enum packing packing, size_t width, uint32_t *random)

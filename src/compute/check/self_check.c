@@ -9,12 +9,15 @@ enum { MAX_CHECKS = 2 * PACK_COUNT + 3 };
  * second has the model's own width, with the norm and the rotation. */
 static size_t list_checks(struct check *checks, const struct model_kernels *k)
 {
+    /* The product that follows the heads must be as wide as whole blocks. */
+    const size_t heads = packing_is_k(k->packing) ? 8 : 4;
     size_t n = 0;
     for (enum packing p = 0; p < PACK_COUNT; p++) {
         if (!k->products[p].width)
             continue;
-        checks[n++] = (struct check){"products", CHECK_PRODUCT, 131,
-                                     .product = {p, p, 1152, 70, .normed = false}};
+        checks[n++] =
+            (struct check){"products", CHECK_PRODUCT, 131,
+                           .product = {p, p, packing_is_k(p) ? 1280 : 1152, 70, .normed = false}};
         checks[n++] = (struct check){"normed products", CHECK_PRODUCT, 2,
                                      .product = {p, p, k->products[p].width, 70, true,
                                                  k->products[p].rotation, ACTIVATION_NONE}};
@@ -22,9 +25,10 @@ static size_t list_checks(struct check *checks, const struct model_kernels *k)
     checks[n++] =
         (struct check){"attention", CHECK_ATTENTION, 5,
                        .attention = {2, 1, k->head_dim, k->kv, .past = 254, .qwen = true}};
-    checks[n++] = (struct check){"attention and its product", CHECK_ATTENTION, 3,
-                                 .attention = {4, 1, k->head_dim, k->kv, .past = 254, .start = 250,
-                                               .projected = true, .packing = k->packing}};
+    checks[n++] =
+        (struct check){"attention and its product", CHECK_ATTENTION, 3,
+                       .attention = {heads, 1, k->head_dim, k->kv, .past = 254, .start = 250,
+                                     .projected = true, .packing = k->packing}};
     if (k->gdn_dim)
         checks[n++] = (struct check){"the delta rule", CHECK_DELTA, 9,
                                      .delta = {1, 4, k->gdn_dim, .projected = true}};

@@ -23,8 +23,11 @@ enum {
 typedef void encode_fn(void *cells, size_t step, const float *x, size_t n_cells);
 
 /* out[t][r] = dot(row r, token t). In the integer layouts each slab gives an exact integer, and in
- * order of slabs out = fma(integer, weight scale * input scale, out); Q4M then does
- * out = fma(offset, input sum * input scale, out). */
+ * order of slabs out = fma(integer, weight scale * input scale, out); Q4M and Q5M then do
+ * out = fma(offset, input sum * input scale, out). In a K layout the integer includes the factors.
+ * With `mins` the exact sum of each run's min times its input sum,
+ * out = fma(fma(integer, scale, mins * -min scale), input scale, out); without, the inner fma is a
+ * plain product. */
 struct panel {
     float (*out)[PANEL_ROWS]; /* aligned to 64 bytes */
     struct slabs slabs;       /* of the whole matrix; see slab_at, and simd/vec.h for prefetching */
@@ -55,14 +58,22 @@ struct matmul_kernel {
 
 #define DEFINE_PLANE_KERNELS(f) \
     DEFINE_KERNEL(f, BITS1) DEFINE_KERNEL(f, BITS2) DEFINE_KERNEL(f, TRITS)
-#define DEFINE_BLOCK_KERNELS(f) DEFINE_KERNEL(f, Q8) DEFINE_KERNEL(f, Q4) DEFINE_KERNEL(f, Q4M)
+#define DEFINE_BLOCK_KERNELS(f) \
+    DEFINE_KERNEL(f, Q8) DEFINE_KERNEL(f, Q4) DEFINE_KERNEL(f, Q4M) DEFINE_KERNEL(f, Q5M)
+#define DEFINE_K_KERNELS(f) \
+    DEFINE_KERNEL(f, K2)    \
+    DEFINE_KERNEL(f, K3) DEFINE_KERNEL(f, K4) DEFINE_KERNEL(f, K5) DEFINE_KERNEL(f, K6)
 #define DEFINE_FLOAT_KERNELS(f) DEFINE_KERNEL(f, F32) DEFINE_KERNEL(f, F16) DEFINE_KERNEL(f, BF16)
 #define SET_PLANE_KERNELS(table, f, form)                                  \
     (SET_KERNEL(table, f, BITS1, form), SET_KERNEL(table, f, BITS2, form), \
      SET_KERNEL(table, f, TRITS, form))
 #define SET_BLOCK_KERNELS(table, f)                                              \
     (SET_KERNEL(table, f, Q8, FORM_BLOCK), SET_KERNEL(table, f, Q4, FORM_BLOCK), \
-     SET_KERNEL(table, f, Q4M, FORM_BLOCK))
+     SET_KERNEL(table, f, Q4M, FORM_BLOCK), SET_KERNEL(table, f, Q5M, FORM_BLOCK))
+#define SET_K_KERNELS(table, f)                                                \
+    (SET_KERNEL(table, f, K2, FORM_RUNS), SET_KERNEL(table, f, K3, FORM_RUNS), \
+     SET_KERNEL(table, f, K4, FORM_RUNS), SET_KERNEL(table, f, K5, FORM_RUNS), \
+     SET_KERNEL(table, f, K6, FORM_RUNS))
 #define SET_FLOAT_KERNELS(table, f)                                                \
     (SET_KERNEL(table, f, F32, FORM_FLOAT), SET_KERNEL(table, f, F16, FORM_FLOAT), \
      SET_KERNEL(table, f, BF16, FORM_FLOAT))

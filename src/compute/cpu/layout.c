@@ -1,6 +1,7 @@
 #include "compute/cpu/layout.h"
 
 #include "base/lanes.h"
+#include "format/codec.h"
 
 struct slabs layout_measure(enum matrix_layout layout, size_t rows, size_t width)
 {
@@ -139,10 +140,36 @@ static void pack_q4(struct slab_q4 *slab, const uint8_t *blocks, size_t codes_at
     gather_quads(slab->codes, BLOCK / 8, blocks + codes_at, row_bytes, 0);
 }
 
-static void pack_q4m(struct slab_q4m *slab, const uint8_t *blocks, size_t row_bytes)
+static void pack_q4m(struct slab_q4m *slab, const uint8_t *blocks, size_t codes_at,
+                     size_t row_bytes)
 {
-    pack_q4(&slab->q4, blocks, 4, row_bytes);
+    pack_q4(&slab->q4, blocks, codes_at, row_bytes);
     gather_halves(slab->offsets, blocks + 2, row_bytes);
+}
+
+static void pack_q5m(struct slab_q5m *slab, const uint8_t *blocks, size_t row_bytes)
+{
+    pack_q4m(&slab->q4m, blocks, 8, row_bytes);
+    for (size_t r = 0; r < TILE; r++)
+        codec_tops_by_quad(slab->tops[r], blocks + r * row_bytes + 4);
+}
+
+static void pack_k(struct slab_k *slab, enum matrix_layout layout, const uint8_t *rows,
+                   size_t row_bytes, size_t index)
+{
+    const size_t bits = layout_k_bits(layout);
+    uint8_t folded[TILE][GROUP], factors[TILE][K_FACTOR_BYTES];
+    for (size_t r = 0; r < TILE; r++) {
+        struct k_group group;
+        k_group_read(&group, rows + r * row_bytes, layout_k_packing(layout), index);
+        k_fold_codes(folded[r], group.codes, bits);
+        memcpy(factors[r], group.factors, K_FACTOR_BYTES);
+        slab->scales[r] = group.scale;
+        if (k_has_mins(bits))
+            slab_min_scales(slab, bits)[r] = group.min_scale;
+    }
+    gather_quads(slab->factors, K_FACTOR_BYTES / 4, (uint8_t *)factors, sizeof *factors, 0);
+    gather_quads(slab->codes, 4 * bits, (uint8_t *)folded, sizeof *folded, 0);
 }
 
 static inline void pack_floats(uint8_t *slab, const uint8_t *values, size_t row_bytes,
@@ -174,7 +201,11 @@ void layout_pack_tile(enum matrix_layout layout, const struct slabs *slabs, size
         else if (layout == LAYOUT_Q4)
             pack_q4(slab, blocks, 2, row_bytes);
         else if (layout == LAYOUT_Q4M)
-            pack_q4m(slab, blocks, row_bytes);
+            pack_q4m(slab, blocks, 4, row_bytes);
+        else if (layout == LAYOUT_Q5M)
+            pack_q5m(slab, blocks, row_bytes);
+        else if (layout_is_k(layout))
+            pack_k(slab, layout, rows, row_bytes, i);
         else if (layout == LAYOUT_F32)
             pack_floats(slab, blocks, row_bytes, min_size(BLOCK, width - i * BLOCK), sizeof(float));
         else

@@ -16,19 +16,20 @@
 enum {
     TILE = 64,       /* rows in a tile of integers */
     FLOAT_TILE = 16, /* and of floats */
-    GROUP = 128,     /* columns that share a scale in the plane layouts */
+    GROUP = 128,     /* columns that share a scale in the plane and K layouts */
     QUADS = GROUP / 4,
     BANKS = 4,
     BLOCK = 32, /* columns in a slab of the other layouts */
 };
 
 /* The first three layouts are bit planes. A nibble holds one plane of a quad: four columns of a
- * row, the first lowest. The next three are blocks of unsigned codes. Before it is scaled a weight
+ * row, the first lowest. The next four are blocks of unsigned codes. Before it is scaled a weight
  * is:
  *
  *     BITS1   2 p0 - 1           Q8    code - 128
  *     BITS2   p0 + 2 p1 - 1      Q4    code - 8
  *     TRITS   p0 + p1 - 1        Q4M   code, and an offset is added after scaling
+ *                                Q5M   likewise
  *
  * A slab of floats is [BLOCK][FLOAT_TILE] values. */
 
@@ -81,6 +82,30 @@ struct slab_q4m {
     half offsets[TILE];
 };
 
+/* Bit q of a row's byte i is the fifth bit of column 4 q + i. */
+struct slab_q5m {
+    struct slab_q4m q4m;
+    uint8_t tops[TILE][4];
+};
+
+/* A k_group of each row, four bytes at a time. Its codes are folded, so they fill 4 * bits lines,
+ * and quad q is in the lines numbered q % 4 modulo 4. If there are mins, the halves that scale them
+ * follow. */
+struct slab_k {
+    half scales[TILE];
+    uint8_t factors[K_FACTOR_BYTES / 4][TILE][4];
+    uint8_t codes[][TILE][4];
+};
+
+static_assert((int)GROUP == K_GROUP, "a slab is one group wide");
+
+#define SLAB_K_BYTES(bits, halves) (TILE * (16 * (bits) + K_FACTOR_BYTES + (halves) * sizeof(half)))
+
+static inline half *slab_min_scales(const struct slab_k *slab, size_t bits)
+{
+    return (half *)slab->codes[4 * bits];
+}
+
 struct layout_info {
     size_t tile_rows, slab_columns, slab_bytes;
 };
@@ -94,6 +119,12 @@ static inline struct layout_info layout_info(enum matrix_layout layout)
         [LAYOUT_Q8] = {TILE, BLOCK, sizeof(struct slab_q8)},
         [LAYOUT_Q4] = {TILE, BLOCK, sizeof(struct slab_q4)},
         [LAYOUT_Q4M] = {TILE, BLOCK, sizeof(struct slab_q4m)},
+        [LAYOUT_Q5M] = {TILE, BLOCK, sizeof(struct slab_q5m)},
+        [LAYOUT_K2] = {TILE, GROUP, SLAB_K_BYTES(2, 2)},
+        [LAYOUT_K3] = {TILE, GROUP, SLAB_K_BYTES(3, 1)},
+        [LAYOUT_K4] = {TILE, GROUP, SLAB_K_BYTES(4, 2)},
+        [LAYOUT_K5] = {TILE, GROUP, SLAB_K_BYTES(5, 2)},
+        [LAYOUT_K6] = {TILE, GROUP, SLAB_K_BYTES(6, 1)},
         [LAYOUT_F32] = {FLOAT_TILE, BLOCK, sizeof(float[BLOCK][FLOAT_TILE])},
         [LAYOUT_F16] = {FLOAT_TILE, BLOCK, sizeof(half[BLOCK][FLOAT_TILE])},
         [LAYOUT_BF16] = {FLOAT_TILE, BLOCK, sizeof(half[BLOCK][FLOAT_TILE])},
@@ -122,7 +153,7 @@ void layout_pack_tile(enum matrix_layout layout, const struct slabs *slabs, size
                       const uint8_t *rows, size_t row_bytes, size_t width);
 
 /* The forms of an input. */
-enum form { FORM_GROUP, FORM_TABLES, FORM_BLOCK, FORM_FLOAT, FORM_COUNT };
+enum form { FORM_GROUP, FORM_TABLES, FORM_BLOCK, FORM_RUNS, FORM_FLOAT, FORM_COUNT };
 
 /* A group's scale keeps each value within 127, and each quad's magnitudes within 255 in total, so
  * that a table of its sums fits in bytes. On normal data the two limits nearly coincide. Rounding
@@ -151,6 +182,25 @@ struct cell_block {
     int32_t sum;
 };
 
+/* The scale keeps each value within 127. The sums are those of each run of 16 values and of 32, in
+ * the order that run_place gives. */
+struct cell_runs {
+    alignas(16) int8_t values[GROUP];
+    int16_t short_sums[GROUP / 16], long_sums[GROUP / 32];
+    float scale;
+};
+
+/* Runs i and i + 2 are neighbours, since one mask takes their mins from a word of factors. */
+static inline size_t run_place(size_t run)
+{
+    return run / 4 * 4 + run % 2 * 2 + run / 2 % 2;
+}
+
+static inline const int16_t *run_sums(const struct cell_runs *x, size_t bits)
+{
+    return k_run(bits) == 16 ? x->short_sums : x->long_sums;
+}
+
 struct cell_float {
     float values[BLOCK];
 };
@@ -165,6 +215,7 @@ static inline struct form_info form_info(enum form form)
         [FORM_GROUP] = {GROUP, sizeof(struct cell_group)},
         [FORM_TABLES] = {GROUP, sizeof(struct cell_tables)},
         [FORM_BLOCK] = {BLOCK, sizeof(struct cell_block)},
+        [FORM_RUNS] = {GROUP, sizeof(struct cell_runs)},
         [FORM_FLOAT] = {BLOCK, sizeof(struct cell_float)},
     };
     return table[form];

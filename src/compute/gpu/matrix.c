@@ -167,6 +167,8 @@ int gpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
     if (!m)
         return fail_nomem(err);
     m->kind = layout_for(source);
+    if (m->kind >= SLAB_Q5M && m->kind <= SLAB_K6)
+        return fail(err, TRIT_E_UNSUPPORTED, "%s needs --device cpu", source->tensor->name);
     m->per_tile = (uint32_t)ceil_div(source->width, slab_columns(m->kind));
     m->slabs = gpu_allocate(g, gpu_matrix_bytes(source));
     if (!m->slabs)

@@ -42,9 +42,12 @@ PARAMS(view)
 #define SLAB_Q8 3
 #define SLAB_Q4 4
 #define SLAB_Q4M 5 /* a scale and an offset */
-#define SLAB_F32 6
-#define SLAB_F16 7
-#define SLAB_BF16 8
+#define SLAB_Q5M 6 /* and then a word of fifth bits: bit q of byte i is that of column 4q + i */
+#define SLAB_K2 7  /* to SLAB_K6: the folded codes of a k_group, its factors and its two scales */
+#define SLAB_K6 11
+#define SLAB_F32 12
+#define SLAB_F16 13
+#define SLAB_BF16 14
 
 #define SLAB_IS_FLOAT(kind) ((kind) >= SLAB_F32)
 #define SLAB_COLUMNS(kind) ((kind) <= SLAB_TRITS ? 128 : 32)

@@ -20,9 +20,9 @@ static_assert(sizeof(struct ranked) == sizeof(struct sort_entry), "the kernels' 
 static void download_top(struct gpu *g, size_t at, struct rows x, size_t n_rows, size_t k)
 {
     const struct buffer *scratch = g->scratch[SCRATCH_RANKS];
-    const size_t half = scratch->bytes / 2;
+    const size_t middle = scratch->bytes / 2;
     struct sort_params p = {.x = view_of(x), .count = (uint32_t)x.width, .k = (uint32_t)k};
-    for (size_t offset = 0;; offset = half - offset) {
+    for (size_t offset = 0;; offset = middle - offset) {
         const struct dispatch d = {.kernel = {.name = KERNEL_SORT_RUNS},
                                    .groups = {ceil_div(p.count, SORT_RUN), n_rows, 1},
                                    .operation = OP_PREPARE};

@@ -9,7 +9,8 @@ enum { SORTED_ROWS = 4 };
 
 static_assert(SLAB_BITS1 == LAYOUT_BITS1 && SLAB_BITS2 == LAYOUT_BITS2 &&
                   SLAB_TRITS == LAYOUT_TRITS && SLAB_Q8 == LAYOUT_Q8 && SLAB_Q4 == LAYOUT_Q4 &&
-                  SLAB_Q4M == LAYOUT_Q4M && SLAB_F32 == LAYOUT_F32 && SLAB_F16 == LAYOUT_F16 &&
+                  SLAB_Q4M == LAYOUT_Q4M && SLAB_Q5M == LAYOUT_Q5M && SLAB_K2 == LAYOUT_K2 &&
+                  SLAB_K6 == LAYOUT_K6 && SLAB_F32 == LAYOUT_F32 && SLAB_F16 == LAYOUT_F16 &&
                   SLAB_BF16 == LAYOUT_BF16,
               "a kind of slab is a layout, as the kernels spell it");
 

@@ -51,7 +51,8 @@ void layout_finish(struct convert_layout *l)
         [PACK_F32] = 0,          [PACK_F16] = 1,      [PACK_BF16] = 32,  [PACK_Q8_0] = 7,
         [PACK_Q4_0] = 2,         [PACK_Q4_1] = 3,     [PACK_Q1_0] = 40,  [PACK_Q2_0] = 41,
         [PACK_PQ2_0] = 141,      [PACK_PTQ1_0] = 143, [PACK_TQ1_0] = 36, [PACK_TQ2_0] = 37,
-        [PACK_Q2_0_LEGACY] = 41,
+        [PACK_Q2_0_LEGACY] = 41, [PACK_Q5_0] = 8,     [PACK_Q5_1] = 9,   [PACK_Q2_K] = 10,
+        [PACK_Q3_K] = 12,        [PACK_Q4_K] = 15,    [PACK_Q5_K] = 17,  [PACK_Q6_K] = 18,
     };
     if (l->rc || !l->count)
         return;

@@ -49,6 +49,8 @@ static int write_rows(struct stream *s, const struct item *item, bool *rounded)
         source.plain = to; /* byte for byte */
     else if (source.stored == PACK_Q2_0)
         source.plain = PACK_Q4_0; /* keeps the scale of each block */
+    else if (source.stored == PACK_Q5_0)
+        source.plain = PACK_Q5_0; /* integers with no offset, which Q8_0 can hold */
     size_t step = ceil_div(SLICE_VALUES, source.width);
     size_t row_bytes = packing_row_bytes(to, source.width);
     uint8_t *in = malloc(source_buffer_bytes(&source, step)), *out = malloc(step * row_bytes);

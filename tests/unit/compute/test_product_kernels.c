@@ -5,10 +5,11 @@
 #include "format/codec.h"
 
 static const char *const LAYOUT_NAMES[LAYOUT_COUNT] = {"BITS1", "BITS2", "TRITS", "Q8",  "Q4",
-                                                       "Q4M",   "F32",   "F16",   "BF16"};
+                                                       "Q4M",   "Q5M",   "K2",    "K3",  "K4",
+                                                       "K5",    "K6",    "F32",   "F16", "BF16"};
 static const enum packing PACKINGS[LAYOUT_COUNT] = {
-    PACK_Q1_0, PACK_PQ2_0, PACK_PQ2_0, PACK_Q8_0, PACK_Q4_0,
-    PACK_Q4_1, PACK_F32,   PACK_F16,   PACK_BF16,
+    PACK_Q1_0, PACK_PQ2_0, PACK_PQ2_0, PACK_Q8_0, PACK_Q4_0, PACK_Q4_1, PACK_Q5_1, PACK_Q2_K,
+    PACK_Q3_K, PACK_Q4_K,  PACK_Q5_K,  PACK_Q6_K, PACK_F32,  PACK_F16,  PACK_BF16,
 };
 
 /* Inputs. */
@@ -92,16 +93,18 @@ static void fill_float_row(uint8_t *row, enum matrix_layout layout, size_t width
 static void fill_integer_row(uint8_t *row, enum matrix_layout layout, size_t width)
 {
     const struct packing_info *info = packing_info(PACKINGS[layout]);
-    const size_t kind = random_between(0, 7), n_scales = layout == LAYOUT_Q4M ? 2 : 1;
+    const size_t kind = random_between(0, 7), n_scales = info->has_offset ? 2 : 1;
     const uint8_t smallest = layout == LAYOUT_Q8 ? 0x80 : 0, largest = (uint8_t)~smallest;
     for (size_t b = 0; b < width / info->block_values; b++, row += info->block_bytes) {
-        for (size_t i = 0; i < n_scales; i++)
-            half_store(row + 2 * i, random_scale());
-        for (size_t i = 2 * n_scales; i < info->block_bytes; i++) {
+        for (size_t i = 0; i < info->block_bytes; i++) {
             row[i] = kind == 0 ? smallest : kind == 1 ? largest : (uint8_t)random_bits();
             if (layout == LAYOUT_TRITS) /* code 3 becomes 2 */
                 row[i] &= (uint8_t) ~(row[i] >> 1 & 0x55);
         }
+        if (layout == LAYOUT_K6 && kind < 2) /* with the factor of the greatest size */
+            memset(row + 192, 0x80, 16);
+        for (size_t i = 0; i < n_scales; i++)
+            half_store(row + info->scale_at + 2 * i, random_scale());
     }
 }
 
@@ -125,7 +128,8 @@ static struct problem make_problem(enum matrix_layout layout, size_t n_tokens, s
     p.n_tiles = random_between(1, PANEL_ROWS / info.tile_rows);
     p.first_tile = random_between(0, 2);
     p.rows = p.n_tiles * info.tile_rows;
-    p.padded = random_between(1, max_slabs) * info.slab_columns;
+    p.padded = round_up(random_between(1, max_slabs) * info.slab_columns,
+                        packing_info(PACKINGS[layout])->block_values);
     p.width = p.padded - (layout >= LAYOUT_F32 ? random_between(0, BLOCK - 1) : 0);
     p.row_bytes = packing_row_bytes(PACKINGS[layout], p.width);
     describe("%s, %zu rows by %zu columns, %zu tokens", LAYOUT_NAMES[layout], p.rows, p.width,
@@ -181,17 +185,20 @@ static double *rounded_input(const struct problem *p, size_t token)
     double *out = allot(p->padded * sizeof *out, 0);
     const struct cell_group *groups = encode(&scalar, FORM_GROUP, x, p->padded, 1);
     const struct cell_block *small = encode(&scalar, FORM_BLOCK, x, p->padded, 1);
+    const struct cell_runs *runs = encode(&scalar, FORM_RUNS, x, p->padded, 1);
     for (size_t j = 0; j < p->padded; j++) {
+        const struct cell_runs *run = runs + j / GROUP;
         const struct cell_group *group = groups + j / GROUP;
         const struct cell_block *block = small + j / BLOCK;
         out[j] = p->layout < LAYOUT_Q8    ? (double)group->scale * group->values[j % GROUP]
+                 : layout_is_k(p->layout) ? (double)run->scale * run->values[j % GROUP]
                  : p->layout < LAYOUT_F32 ? (double)block->scale * block->values[j % BLOCK]
                                           : x[j];
     }
     return out;
 }
 
-/* Q4M's scale and offset may cancel, so each weight counts as the largest of its block. */
+/* A scale and an offset may cancel, so each weight counts as the largest of its slab. */
 static double size_of_terms(const float *w, const double *x, size_t width, size_t block)
 {
     double size = 0;
@@ -210,10 +217,12 @@ static double size_of_terms(const float *w, const double *x, size_t width, size_
 static void check_against_doubles(const struct problem *p, size_t token, const float *got)
 {
     const double *x = rounded_input(p, token), underflow = 1e-39;
+    const bool offsets = packing_info(PACKINGS[p->layout])->has_offset;
     float *w = allot_floats(p->width);
     for (size_t r = 0; r < p->rows; r++) {
         codec_to_floats(w, p->file + r * p->row_bytes, PACKINGS[p->layout], p->width);
-        double want = 0, size = size_of_terms(w, x, p->width, p->layout == LAYOUT_Q4M ? BLOCK : 1);
+        double want = 0, size = size_of_terms(w, x, p->width,
+                                              offsets ? layout_info(p->layout).slab_columns : 1);
         for (size_t j = 0; j < p->width; j++)
             want += w[j] * x[j];
         expect_near(got[r], want, 16 * FLT_EPSILON * size + underflow, r);
@@ -284,6 +293,7 @@ static void test_quantisers_match_scalar(void **state)
         [FORM_GROUP] = END_OF(struct cell_group, sum),
         [FORM_TABLES] = END_OF(struct cell_tables, negative),
         [FORM_BLOCK] = END_OF(struct cell_block, sum),
+        [FORM_RUNS] = END_OF(struct cell_runs, scale),
         [FORM_FLOAT] = END_OF(struct cell_float, values),
     };
     for (enum form form = 0; form < FORM_COUNT; form++)
@@ -348,10 +358,16 @@ static void test_quantisers_round_to_nearest_and_fill_their_range(void **state)
         fill_input(x, GROUP, kind);
         const struct cell_group *g = encode(&tested, FORM_GROUP, x, GROUP, 1);
         const struct cell_block *b = encode(&tested, FORM_BLOCK, x, BLOCK, 1);
+        const struct cell_runs *r = encode(&tested, FORM_RUNS, x, GROUP, 1);
         if (kind % PATTERN_COUNT != ZEROS && kind % PATTERN_COUNT != TINY) {
             check_rounding(g->values, g->scale, g->sum, x, GROUP);
             check_rounding(b->values, b->scale, b->sum, x, BLOCK);
             check_limits(g, b);
+            int32_t sum = 0;
+            for (size_t i = 0; i < COUNT_OF(r->long_sums); i++)
+                sum += r->long_sums[i];
+            check_rounding(r->values, r->scale, sum, x, GROUP);
+            assert_int_equal(largest_run(r->values, GROUP, 1, true), VALUE_LIMIT);
         }
         check_guards();
     }

@@ -18,6 +18,7 @@ INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
 #include "compute/cpu/simd/encode.h"
 #include "compute/cpu/simd/matmul_dot.h"
 #include "compute/cpu/simd/matmul_float.h"
+#include "compute/cpu/simd/matmul_k.h"
 #include "compute/cpu/simd/matmul_lookup.h"
 #include "compute/cpu/simd/recurrent.h"
 
@@ -28,6 +29,7 @@ void kernels_init_armv8(struct kernels *k)
     set_elementwise_kernels(k);
     set_encode_kernels(k);
     set_float_kernels(k);
+    set_k_kernels(k);
     set_lookup_kernels(k);
     set_dot_kernels(k);
     set_recurrent_kernels(k);

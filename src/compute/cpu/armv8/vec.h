@@ -1,4 +1,4 @@
-/* The primitives of simd/vec.h and simd/quads.h on the NEON that every 64-bit Arm has. */
+/* The primitives of the kernels in simd/ on the NEON that every 64-bit Arm has. */
 #ifndef TRIT_COMPUTE_CPU_ARMV8_VEC_H
 #define TRIT_COMPUTE_CPU_ARMV8_VEC_H
 
@@ -6,6 +6,7 @@
 
 #define VEC_BYTES 16
 #define VEC_REGISTERS 32
+#define DOT_PAIRS 0
 #define DOT_SIGNED 1
 
 #include "compute/cpu/simd/vec.h"
@@ -103,6 +104,12 @@ INLINE vw vw_weigh(vb a, int8_t ka, vb b, int8_t kb, int upper)
 INLINE vi vi_zip(vw low, vw high, int upper)
 {
     return (vi)(upper ? vzip2q_u16(low, high) : vzip1q_u16(low, high));
+}
+
+INLINE vi vi_dot_words(vi sums, vi a, vi b)
+{
+    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return sums + vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 
 #endif

@@ -1,9 +1,9 @@
-/* Products with Q8 and Q4 blocks on AVX2, whose byte multiply adds pairs in 16 bits. */
+/* Products with the block layouts on AVX2, whose byte multiply adds pairs in 16 bits. */
 
 enum { ROW_VECTORS = TILE / LANES };
 
 static_assert(UINT8_MAX * (VALUE_LIMIT + 1) <= INT16_MAX, "a pair overflows with Q8");
-static_assert(BLOCK / 2 * 15 * VALUE_LIMIT <= INT16_MAX, "a lane overflows with Q4");
+static_assert(BLOCK / 4 * 31 * (VALUE_LIMIT + 1) <= INT16_MAX, "a lane overflows with Q5M");
 
 INLINE vw times_quad(vb codes, const int8_t *values)
 {
@@ -32,18 +32,27 @@ INLINE void dot_q8(vi *dots, const struct slab_q8 *slab, const int8_t *x, const 
     }
 }
 
-INLINE void dot_q4(vi *dots, const struct slab_q4 *slab, const int8_t *x, const struct ahead *ahead)
+/* For Q4, Q4M and Q5M, which begin alike. */
+INLINE void dot_nibbles(vi *dots, enum matrix_layout layout, const void *slab, const int8_t *x,
+                        const struct ahead *ahead)
 {
+    const struct slab_q4 *q4 = slab;
+    const struct slab_q5m *q5 = slab;
     vw sums[ROW_VECTORS] = {0};
     for (size_t i = 0; i < BLOCK / 8; i++) {
-        const uint8_t *line = slab->codes[i][0];
+        const uint8_t *line = q4->codes[i][0];
         if (ahead)
             prefetch_round(*ahead, i);
         UNROLL
         for (size_t v = 0; v < ROW_VECTORS; v++) {
-            vb codes = vb_load(line + v * VEC_BYTES);
-            sums[v] += times_quad(vb_nibble(codes, 0), x + 4 * i) +
-                       times_quad(vb_nibble(codes, 1), x + 4 * i + BLOCK / 2);
+            const vb codes = vb_load(line + v * VEC_BYTES);
+            vb low = vb_nibble(codes, 0), high = vb_nibble(codes, 1);
+            if (layout == LAYOUT_Q5M) {
+                const vb tops = (vb)((vu)vb_load(q5->tops[v * LANES]) >> i);
+                low |= vb_field(tops, 1, 0, 4);
+                high |= vb_field(tops, 1, 4, 4);
+            }
+            sums[v] += times_quad(low, x + 4 * i) + times_quad(high, x + 4 * i + BLOCK / 2);
         }
     }
     UNROLL
@@ -64,14 +73,16 @@ INLINE void block_slab(float *out, enum matrix_layout layout, const void *slab,
     if (layout == LAYOUT_Q8)
         dot_q8(dots, slab, x->values, ahead);
     else
-        dot_q4(dots, slab, x->values, ahead);
+        dot_nibbles(dots, layout, slab, x->values, ahead);
+    if (ahead && layout == LAYOUT_Q5M)
+        prefetch_round(*ahead, slab_lines(layout) / BANKS - 2);
     if (ahead)
         prefetch_round(*ahead, slab_lines(layout) / BANKS - 1);
     UNROLL
     for (size_t row = 0; row < TILE; row += LANES) {
         vf d = vf_load_half((const half *)slab + row) * scale;
         vf sum = vf_fma(vf_from_int(dots[row / LANES]), d, vf_load(out + row));
-        if (layout == LAYOUT_Q4M)
+        if (layout_has_offsets(layout))
             sum = vf_fma(vf_load_half(((const struct slab_q4m *)slab)->offsets + row),
                          vf_set(total), sum);
         vf_store(out + row, sum);

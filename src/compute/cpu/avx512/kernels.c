@@ -5,6 +5,7 @@
 #include "compute/cpu/simd/encode.h"
 #include "compute/cpu/simd/matmul_dot.h"
 #include "compute/cpu/simd/matmul_float.h"
+#include "compute/cpu/simd/matmul_k.h"
 #include "compute/cpu/simd/matmul_lookup.h"
 #include "compute/cpu/simd/recurrent.h"
 
@@ -15,6 +16,7 @@ void kernels_init_avx512(struct kernels *k)
     set_elementwise_kernels(k);
     set_encode_kernels(k);
     set_float_kernels(k);
+    set_k_kernels(k);
     set_lookup_kernels(k);
     set_dot_kernels(k); /* replaces some look-ups */
     set_recurrent_kernels(k);

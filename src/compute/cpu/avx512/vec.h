@@ -1,4 +1,4 @@
-/* The primitives of simd/vec.h and simd/matmul_dot.h on AVX-512 (F, BW, DQ, VL and VNNI). */
+/* The primitives of the kernels in simd/ on AVX-512 (F, BW, DQ, VL and VNNI). */
 #ifndef TRIT_COMPUTE_CPU_AVX512_VEC_H
 #define TRIT_COMPUTE_CPU_AVX512_VEC_H
 
@@ -7,6 +7,7 @@
 #define VEC_BYTES 64
 #define VEC_REGISTERS 32
 #define DOT_NATIVE 1
+#define DOT_PAIRS 0
 #define DOT_SIGNED 0
 
 #include "compute/cpu/simd/vec.h"
@@ -110,6 +111,11 @@ INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
     int32_t four;
     memcpy(&four, values + 4 * quad, sizeof four);
     return (vi)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights, _mm512_set1_epi32(four));
+}
+
+INLINE vi vi_dot_words(vi sums, vi a, vi b)
+{
+    return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
 }
 
 #endif

@@ -13,9 +13,11 @@ INLINE vi vi_dot(vi sums, vb weights, const int8_t *values, size_t quad)
 }
 
 #include "compute/cpu/simd/matmul_dot.h"
+#include "compute/cpu/simd/matmul_k.h"
 
 void kernels_init_dotprod(struct kernels *k)
 {
     k->name = "dotprod";
     set_dot_kernels(k);
+    set_k_kernels(k);
 }

@@ -70,7 +70,7 @@ INLINE void mmla_rows(float *restrict out, enum matrix_layout layout, const stru
         const vi *two = &sums[t / 2 * PER_PAIR + i % VECTORS * 2];
         add_scaled(out + t * PANEL_ROWS + at, layout, zip_halves(two[0], two[1], t % 2),
                    vf_load(e->scales + at),
-                   layout == LAYOUT_Q4M ? vf_load(e->offsets + at) : (vf){0},
+                   layout_has_offsets(layout) ? vf_load(e->offsets + at) : (vf){0},
                    pairs[t / 2].x[t % 2]);
     }
 }

@@ -73,6 +73,20 @@ static void encode_block(void *cells, size_t step, const float *x, size_t n_cell
     }
 }
 
+static void encode_runs(void *cells, size_t step, const float *x, size_t n_cells)
+{
+    for (size_t i = 0; i < n_cells; i++, x += GROUP) {
+        struct cell_runs *cell = (struct cell_runs *)cells + i * step;
+        *cell = (struct cell_runs){.scale = largest_magnitude(x, GROUP) * (1.0f / VALUE_LIMIT)};
+        for (size_t j = 0; j < GROUP; j += 16) {
+            const int16_t sum = (int16_t)quantise(cell->values + j, x + j, 16, cell->scale);
+            int16_t *both = &cell->long_sums[run_place(j / 32)];
+            cell->short_sums[run_place(j / 16)] = sum;
+            *both = (int16_t)(*both + sum);
+        }
+    }
+}
+
 static void encode_float(void *cells, size_t step, const float *x, size_t n_cells)
 {
     for (size_t i = 0; i < n_cells; i++)
@@ -132,9 +146,11 @@ static void decode_block(struct decoded *d, enum matrix_layout layout, const voi
     for (size_t j = 0; j < BLOCK; j++) {
         int code = layout == LAYOUT_Q8 ? q8->codes[j / 4][row][j % 4]
                                        : (int)nibble(q4->codes[j % 16 / 4][row][j % 4], j / 16);
+        if (layout == LAYOUT_Q5M)
+            code += (((const struct slab_q5m *)slab)->tops[row][j % 4] >> j / 4 & 1) << 4;
         d->weights[j] = (int8_t)(code - (layout == LAYOUT_Q8 ? 128 : layout == LAYOUT_Q4 ? 8 : 0));
     }
-    if (layout == LAYOUT_Q4M)
+    if (layout_has_offsets(layout))
         d->offset = half_to_float(((const struct slab_q4m *)slab)->offsets[row]);
 }
 
@@ -160,8 +176,48 @@ static void add_integers(const struct panel *p, enum matrix_layout layout, const
         }
         const struct cell_block *x = (const struct cell_block *)p->cells + s * p->n_tokens + t;
         *out = fmaf(dot(d.weights, x->values, BLOCK), d.scale * x->scale, *out);
-        if (layout == LAYOUT_Q4M)
+        if (layout_has_offsets(layout))
             *out = fmaf(d.offset, (float)x->sum * x->scale, *out);
+    }
+}
+
+static int k_code(const struct slab_k *slab, size_t bits, size_t row, size_t j)
+{
+    int code = 0;
+    for (size_t width = 4; width; width /= 2) {
+        const struct k_field f = k_field(bits, width, j / 16);
+        if (bits & width)
+            code |=
+                (slab->codes[4 * f.line + j / 4 % 4][row][j % 4] >> f.shift & ((1 << width) - 1))
+                << f.place;
+    }
+    return code;
+}
+
+static void add_k(const struct panel *p, enum matrix_layout layout, const struct slab_k *slab,
+                  size_t s, size_t row)
+{
+    const size_t bits = layout_k_bits(layout), r = row % TILE;
+    uint8_t factors[K_FACTOR_BYTES];
+    int16_t weights[GROUP];
+    for (size_t i = 0; i < K_FACTOR_BYTES; i++)
+        factors[i] = slab->factors[i / 4][r][i % 4];
+    for (size_t j = 0; j < GROUP; j++)
+        weights[j] = (int16_t)(k_factor(factors, bits, j / k_run(bits)) *
+                               (k_code(slab, bits, r, j) - k_zero(bits)));
+    for (size_t t = 0; t < p->n_tokens; t++) {
+        const struct cell_runs *x = (const struct cell_runs *)p->cells + s * p->n_tokens + t;
+        int32_t sum = 0, mins = 0;
+        for (size_t j = 0; j < GROUP; j++)
+            sum += weights[j] * x->values[j];
+        for (size_t run = 0; run < GROUP / k_run(bits); run++)
+            mins += k_min(factors, bits, run) * run_sums(x, bits)[run_place(run)];
+        const float scale = half_to_float(slab->scales[r]);
+        const float y = k_has_mins(bits)
+                            ? fmaf((float)sum, scale,
+                                   (float)mins * -half_to_float(slab_min_scales(slab, bits)[r]))
+                            : (float)sum * scale;
+        p->out[t][row] = fmaf(y, x->scale, p->out[t][row]);
     }
 }
 
@@ -186,12 +242,16 @@ static void matmul(const struct panel *p, enum matrix_layout layout)
         for (size_t s = 0; s < p->slabs.per_tile; s++) {
             const void *slab = slab_at(&p->slabs, layout, slab_number(p, tile, s));
             for (size_t r = tile * info.tile_rows; r < (tile + 1) * info.tile_rows; r++)
-                (layout < LAYOUT_F32 ? add_integers : add_floats)(p, layout, slab, s, r);
+                if (layout_is_k(layout))
+                    add_k(p, layout, slab, s, r);
+                else
+                    (layout < LAYOUT_F32 ? add_integers : add_floats)(p, layout, slab, s, r);
         }
 }
 
 DEFINE_PLANE_KERNELS(matmul)
 DEFINE_BLOCK_KERNELS(matmul)
+DEFINE_K_KERNELS(matmul)
 DEFINE_FLOAT_KERNELS(matmul)
 
 static void add_tile(const struct addend_tile *a)
@@ -211,9 +271,11 @@ void kernels_matmul_scalar(struct kernels *k)
     k->encode[FORM_GROUP] = encode_group;
     k->encode[FORM_TABLES] = encode_tables;
     k->encode[FORM_BLOCK] = encode_block;
+    k->encode[FORM_RUNS] = encode_runs;
     k->encode[FORM_FLOAT] = encode_float;
     SET_PLANE_KERNELS(k->few, matmul, FORM_GROUP);
     SET_BLOCK_KERNELS(k->few, matmul);
+    SET_K_KERNELS(k->few, matmul);
     SET_FLOAT_KERNELS(k->few, matmul);
     memcpy(k->many, k->few, sizeof k->many);
 }

@@ -75,6 +75,36 @@ static void encode_block(void *cells, size_t step, const float *x, size_t n_cell
     }
 }
 
+/* With 128 added to each, the bytes are summed in pairs, and the product sums the four words. */
+INLINE int sum_of_16(const int8_t *values)
+{
+    const u16x8 bytes = (u16x8)(u8x16_load(values) ^ 0x80), pairs = (bytes & 255) + (bytes >> 8);
+    uint64_t words[2];
+    memcpy(words, &pairs, sizeof words);
+    return (int)((words[0] + words[1]) * 0x0001000100010001 >> 48) - 16 * 128;
+}
+
+static void encode_runs(void *cells, size_t step, const float *x, size_t n_cells)
+{
+    for (size_t i = 0; i < n_cells; i++, x += GROUP) {
+        struct cell_runs *cell = (struct cell_runs *)cells + i * step;
+        vf top = {0};
+        UNROLL
+        for (size_t j = 0; j < GROUP; j += LANES)
+            top = vf_max(top, vf_abs(vf_load(x + j)));
+        cell->scale = vf_largest(top) * (1.0f / VALUE_LIMIT);
+        quantise_all(cell->values, x, GROUP, cell->scale);
+        UNROLL
+        for (size_t run = 0; run < GROUP / 32; run++) {
+            const int first = sum_of_16(cell->values + 32 * run);
+            const int second = sum_of_16(cell->values + 32 * run + 16);
+            cell->short_sums[run_place(2 * run)] = (int16_t)first;
+            cell->short_sums[run_place(2 * run + 1)] = (int16_t)second;
+            cell->long_sums[run_place(run)] = (int16_t)(first + second);
+        }
+    }
+}
+
 /* The tables of the quads in 16 values. Entry 0 is the magnitude of the negative values, and each
  * set bit adds its value. */
 INLINE void build_tables(uint8_t (*sums)[16], const uint8_t *values, const uint8_t *negatives)
@@ -120,4 +150,5 @@ static void set_encode_kernels(struct kernels *k)
     k->encode[FORM_GROUP] = encode_group;
     k->encode[FORM_TABLES] = encode_tables;
     k->encode[FORM_BLOCK] = encode_block;
+    k->encode[FORM_RUNS] = encode_runs;
 }

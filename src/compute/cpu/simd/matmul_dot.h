@@ -44,8 +44,8 @@ INLINE void dot_rows(float *restrict out, struct meeting m, size_t row, size_t v
         const size_t at = row + i / tokens * LANES, t = i % tokens;
         vf scales =
             m.packed ? vf_load_half((const half *)m.slab + at) : vf_load(m.expanded->scales + at);
-        vf offsets = m.packed || m.layout != LAYOUT_Q4M ? slab_offsets(m.layout, m.slab, at)
-                                                        : vf_load(m.expanded->offsets + at);
+        vf offsets = m.packed || !layout_has_offsets(m.layout) ? slab_offsets(m.layout, m.slab, at)
+                                                               : vf_load(m.expanded->offsets + at);
         add_scaled(out + t * PANEL_ROWS + at, m.layout, sums[t * vectors + i / tokens], scales,
                    offsets, operand_at(m.layout, cells, t));
     }

@@ -25,14 +25,6 @@ struct operand {
     int32_t sum;
 };
 
-/* Hides where a pointer came from. Otherwise compilers lift a loop's loads and addresses out of it,
- * to more registers than there are. */
-INLINE void *opaque(const void *p)
-{
-    __asm__ volatile("" : "+r"(p));
-    return (void *)p;
-}
-
 INLINE void settle(vi *sums, size_t count)
 {
     UNROLL
@@ -71,7 +63,10 @@ INLINE vb block_quads(enum matrix_layout layout, const void *slab, size_t quad, 
     const struct slab_q4 *q4 = slab;
     if (layout == LAYOUT_Q8)
         return vb_load(q8->codes[quad][row]) ^ (DOT_SIGNED ? 0x80 : 0);
-    return vb_nibble(vb_load(q4->codes[quad % 4][row]), quad / 4);
+    const vb nibbles = vb_nibble(vb_load(q4->codes[quad % 4][row]), quad / 4);
+    if (layout != LAYOUT_Q5M)
+        return nibbles;
+    return nibbles | vb_field(vb_load(((const struct slab_q5m *)slab)->tops[row]), 1, (int)quad, 4);
 }
 
 /* The same in a plane layout, for the first lanes: vector i has the rows from plane_row(4 i). */
@@ -96,8 +91,8 @@ INLINE void plane_quads(vb out[4], enum matrix_layout layout, const void *slab, 
 
 INLINE vf slab_offsets(enum matrix_layout layout, const void *slab, size_t row)
 {
-    return layout == LAYOUT_Q4M ? vf_load_half(((const struct slab_q4m *)slab)->offsets + row)
-                                : (vf){0};
+    return layout_has_offsets(layout) ? vf_load_half(((const struct slab_q4m *)slab)->offsets + row)
+                                      : (vf){0};
 }
 
 /* Stores two quads of a vector's worth of rows: an even one at `to`, and the next a line on. */
@@ -141,7 +136,7 @@ INLINE void expand(struct expanded *restrict e, enum matrix_layout layout,
         if (layout >= LAYOUT_Q8)
             expand_block(e, layout, slab, row, store);
         vf_store(e->scales + row, vf_load_half((const half *)slab + row));
-        if (layout == LAYOUT_Q4M)
+        if (layout_has_offsets(layout))
             vf_store(e->offsets + row, slab_offsets(layout, slab, row));
     }
 }
@@ -151,18 +146,9 @@ INLINE void add_scaled(float *out, enum matrix_layout layout, vi dots, vf scales
                        struct operand x)
 {
     vf sum = vf_fma(vf_from_int(dots), scales * x.scale, vf_load(out));
-    if (layout == LAYOUT_Q4M)
+    if (layout_has_offsets(layout))
         sum = vf_fma(offsets, vf_set((float)x.sum * x.scale), sum);
     vf_store(out, sum);
-}
-
-/* Prefetches parts `from` to `to` of what goes with a slab, where there are `parts` in all. */
-INLINE void prefetch_parts(struct ahead ahead, enum matrix_layout layout, size_t from, size_t to,
-                           size_t parts)
-{
-    const size_t rounds = slab_lines(layout) / BANKS, each = ceil_div(rounds, parts);
-    for (size_t i = from * each; i < min_size(to * each, rounds); i++)
-        prefetch_round(ahead, i);
 }
 
 /* A slab, and the cells that it meets. */

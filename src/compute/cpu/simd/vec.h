@@ -53,6 +53,14 @@ INLINE vi vi_zip(vw low, vw high, int upper);
 /* Keeps later loads from being hoisted out of the loop around them, only to be spilled. */
 #define RELOAD() __asm__ volatile("" ::: "memory")
 
+/* Hides where a pointer came from. Otherwise compilers lift a loop's loads and addresses out of it,
+ * to more registers than there are. */
+INLINE void *opaque(const void *p)
+{
+    __asm__ volatile("" : "+r"(p));
+    return (void *)p;
+}
+
 /* Makes Clang compute a vector here, where it would put that off and spill the inputs. */
 #if defined(__clang__) && defined(__aarch64__)
 #define SETTLE(x) __asm__ volatile("" : "+w"(x))
@@ -123,6 +131,13 @@ INLINE void vb_store(void *p, vb x)
 INLINE vb vb_nibble(vb x, size_t upper)
 {
     return upper ? x >> 4 : x & 15;
+}
+
+/* The field of `width` bits at bit `from` of each byte, moved to bit `to`. */
+INLINE vb vb_field(vb x, size_t width, int from, int to)
+{
+    const vu moved = from > to ? (vu)x >> (from - to) : (vu)x << (to - from);
+    return (vb)(moved & (0x01010101U * ((1U << width) - 1) << to));
 }
 
 INLINE vi vi_lane_numbers(void)
@@ -245,6 +260,15 @@ INLINE void prefetch_round(struct ahead a, size_t round)
     UNROLL
     for (size_t i = 0; i < BANKS; i++)
         __builtin_prefetch(a.start + i * a.stride + round * CACHE_LINE);
+}
+
+/* Prefetches parts `from` to `to` of what goes with a slab, where there are `parts` in all. */
+INLINE void prefetch_parts(struct ahead ahead, enum matrix_layout layout, size_t from, size_t to,
+                           size_t parts)
+{
+    const size_t rounds = slab_lines(layout) / BANKS, each = ceil_div(rounds, parts);
+    for (size_t i = from * each; i < min_size(to * each, rounds); i++)
+        prefetch_round(ahead, i);
 }
 
 #endif

@@ -1,0 +1,102 @@
+"""The K-quants, Q5_0 and Q5_1: their values against the gguf package, and their logits against transformers."""
+
+import json
+
+import numpy as np
+import pytest
+from drafters import Block, BlockDrafter
+from gguf import GGUFReader
+from gguf.quants import dequantize
+from kquants import HALVES, SPECS, TYPES, KModel
+from test_logits import error
+
+NAN = b"\x01\x7c"  # as a half
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kquants")
+    for name, spec in SPECS.items():
+        model = KModel(name, spec)
+        model.write_gguf(folder / f"{name}.gguf", "mixed")
+        (folder / f"{name}.tokens").write_text(",".join(map(str, model.tokens)))
+    return folder
+
+
+@pytest.fixture
+def logits(trit, models, tmp_path):
+    def compute(name, *flags, **kwargs):
+        tokens = (models / f"{name}.tokens").read_text()
+        trit("logits", models / f"{name}.gguf", "--tokens", tokens, "--out", tmp_path / "logits", *flags, **kwargs)
+        return (tmp_path / "logits").read_bytes()
+
+    return compute
+
+
+def tensors(path):
+    return {t.name: t for t in GGUFReader(path).tensors}
+
+
+def values(tensor):
+    return dequantize(tensor.data, tensor.tensor_type)
+
+
+def altered(source, path, kind, place, data):
+    """Copies the file with other bytes in the first block of its last tensor of that type, and returns its name."""
+    tensor = [t for t in tensors(source).values() if t.tensor_type.name == kind][-1]
+    whole = bytearray(source.read_bytes())
+    whole[tensor.data_offset + place : tensor.data_offset + place + len(data)] = data
+    path.write_bytes(whole)
+    return tensor.name
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_logits_are_within_the_bound_and_do_not_depend_on_batches(logits, name):
+    (result,) = {logits(name, "-t", t, "-b", b) for t, b in [(1, 1), (2, 3), (3, 7), (2, 512)]}
+    assert error(name, result) < 0.06
+
+
+def test_every_weight_has_the_value_that_the_gguf_package_gives(trit, models, tmp_path):
+    trit("convert", models / "k-llama.gguf", tmp_path / "out.gguf", "--type", "F32")
+    ours, theirs = tensors(tmp_path / "out.gguf"), tensors(models / "k-llama.gguf")
+    assert {t.tensor_type.name for t in theirs.values()} == {"F32", *TYPES}
+    for name, tensor in theirs.items():
+        assert ours[name].tensor_type.name == "F32"
+        assert np.array_equal(ours[name].data, values(tensor)), name
+
+
+def test_convert_keeps_their_bytes_and_rounds_only_when_asked(trit, models, tmp_path):
+    source = models / "k-llama.gguf"
+    trit("convert", source, tmp_path / "same.gguf")
+    assert "--lossy" in trit.refuses("convert", source, tmp_path / "q8.gguf", "--type", "Q8_0")
+    trit("convert", source, tmp_path / "q8.gguf", "--type", "Q8_0", "--lossy")
+    same, rounded = tensors(tmp_path / "same.gguf"), tensors(tmp_path / "q8.gguf")
+    for name, tensor in tensors(source).items():
+        assert same[name].tensor_type == tensor.tensor_type and np.array_equal(same[name].data, tensor.data)
+        off = np.linalg.norm(values(rounded[name]) - values(tensor)) / np.linalg.norm(values(tensor))
+        assert off == 0 if tensor.tensor_type.name == "Q5_0" else off < 0.01, name
+
+
+def test_validate_and_inspect_know_them(trit, models):
+    assert "Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K" in trit("validate", models / "k-rotated.gguf").stdout
+    assert json.loads(trit("inspect", models / "k-llama.gguf", "--json").stdout)["packing"] in TYPES
+
+
+@pytest.mark.parametrize(
+    ("kind", "place"), [(kind, at + i) for kind, (at, second) in HALVES.items() for i in ((0, 2) if second else (0,))]
+)
+def test_a_scale_that_is_not_finite_is_refused(trit, models, tmp_path, kind, place):
+    name = altered(models / "k-llama.gguf", tmp_path / "m.gguf", kind, place, NAN)
+    assert f"tensor {name} holds a value that is not finite" in trit.refuses("run", tmp_path / "m.gguf", "hi", "-n", 1)
+
+
+class KDrafter(BlockDrafter, KModel):
+    pass
+
+
+@pytest.mark.parametrize("kind", ["Q4_K", "Q6_K"])
+def test_a_drafter_in_them_drafts_and_changes_no_word(trit, fixtures, tmp_path, kind):
+    KDrafter(Block("hybrid-1bit", "dspark", kind, 4, (2, 5, 7))).write(tmp_path)
+    command = ["run", fixtures / "hybrid-1bit-Q1_0.gguf", "--raw", "one", "-n", 12, "--temp", 0]
+    drafted = trit(*command, "-md", tmp_path / "hybrid-1bit-dspark.gguf")
+    assert drafted.stdout == trit(*command).stdout and "draft" in drafted.stderr
