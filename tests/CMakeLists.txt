@@ -1,5 +1,10 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
+if(WIN32)
+  add_subdirectory(windows)
+  return()
+endif()
+
 # These go through the instruction sets, and emulation/ runs them on those that this CPU lacks.
 set(kernel_tests test_attention test_float_kernels test_product_kernels test_fixtures)
 

@@ -298,7 +298,7 @@ struct os_process {
 
 /* The child starts without the signals that this process holds or ignores. On Windows it ends with
  * this process unless it is detached, and it may be a batch file. No argument of one can hold a
- * line break, and EILSEQ says so. */
+ * line break or a percent sign, and EILSEQ says so. */
 int os_spawn(struct os_process *out, const struct os_command *command);
 /* Waits up to `seconds`, which may be 0 or INFINITY, and tells whether the process has ended. */
 bool os_wait(struct os_process *p, double seconds);

@@ -76,7 +76,7 @@ static inline uint8_t filler(size_t offset)
 static inline void *allot(size_t bytes, size_t skew)
 {
     struct guarded b = {.start = GUARD + skew, .end = GUARD + skew + bytes};
-    b.base = aligned_alloc(64, round_up(b.end + GUARD, 64));
+    b.base = os_aligned_alloc(64, round_up(b.end + GUARD, 64));
     if (!b.base || n_blocks == MAX_BLOCKS)
         abort();
     for (size_t i = 0; i < b.end + GUARD; i++)
@@ -97,7 +97,7 @@ static inline void check_guards(void)
             intact &= b.base[i] == filler(i);
         for (size_t i = b.end; i < b.end + GUARD; i++)
             intact &= b.base[i] == filler(i);
-        free(b.base);
+        os_aligned_free(b.base);
     }
     if (!intact)
         fail_msg("%s, %s: wrote outside its output", tested.name, situation);

@@ -334,7 +334,7 @@ static void long_conversations_take_linear_memory(void **state)
 static void format_today(char out[64])
 {
     struct tm now;
-    assert_non_null(localtime_r(&(time_t){time(NULL)}, &now));
+    now = *localtime(&(time_t){time(NULL)});
     size_t size = strftime(out, 64, "%d %b %Y, 100%% ", &now);
     snprintf(out + size, 64 - size, "%d", now.tm_mon + 1);
 }

@@ -1,13 +1,11 @@
 /* A child's command line and environment. Windows passes one string, which the child takes apart.
  *
  * npm installs a program as a batch file. Only cmd.exe runs one, and it reads the string as
- * commands before the program does. So there every word is in quotes, inside which only three
- * things are special: a quote is doubled, so that none of the word is ever outside of them; a
- * percent sign comes from a variable, whose value is not read again; and a line break is refused.
- */
+ * commands before the program does. So there each word is in quotes, and a quote is doubled, so
+ * that none of the word is ever outside of them. That leaves line breaks and percent signs, which
+ * are refused: no escape holds through every batch file, since one may have its arguments expanded
+ * again. */
 #include "base/os/windows/win32.h"
-
-#define PERCENT_VARIABLE "TRIT_PERCENT_SIGN"
 
 enum { MAX_LINE = 32766, MAX_BATCH_LINE = 8191 };
 
@@ -29,8 +27,6 @@ static void put_quoted(struct bytes *line, const char *word, bool batch)
             bytes_puts(line, "\\\\");
         else if (*word == '"')
             bytes_puts(line, batch ? "\"\"" : "\\\"");
-        else if (*word == '%' && batch)
-            bytes_puts(line, "%" PERCENT_VARIABLE "%");
         else
             bytes_append(line, word, 1);
     }
@@ -51,8 +47,6 @@ static int put_words(struct bytes *line, const char *program, const char *const 
     bytes_puts(line, batch ? "cmd.exe /d /e:on /v:off /s /c \"" : "");
     put_quoted(line, program, batch);
     for (; *arguments; arguments++) {
-        if (batch && strpbrk(*arguments, "\r\n"))
-            return EILSEQ;
         bytes_puts(line, " ");
         if (is_plain(*arguments))
             bytes_puts(line, *arguments);
@@ -60,7 +54,9 @@ static int put_words(struct bytes *line, const char *program, const char *const 
             put_quoted(line, *arguments, batch);
     }
     bytes_puts(line, batch ? "\"" : "");
-    return line->failed ? ENOMEM : 0;
+    if (line->failed)
+        return ENOMEM;
+    return batch && strpbrk(line->data, "%\r\n") ? EILSEQ : 0;
 }
 
 /* The interpreter is the system's own, whatever COMSPEC and the current folder hold. */
@@ -148,7 +144,7 @@ static int apply_change(struct bytes *block, const char *change)
     return 0;
 }
 
-int environment_make(wchar_t **out, const char *const *changes, const char *program)
+int environment_make(wchar_t **out, const char *const *changes)
 {
     struct bytes block = {0};
     wchar_t *own = GetEnvironmentStringsW();
@@ -157,7 +153,7 @@ int environment_make(wchar_t **out, const char *const *changes, const char *prog
         return ENOMEM;
     copy_block(&block, own, NULL);
     FreeEnvironmentStringsW(own);
-    int cause = is_batch_file(program) ? apply_change(&block, PERCENT_VARIABLE "=%") : 0;
+    int cause = 0;
     for (; !cause && changes && *changes; changes++)
         cause = apply_change(&block, *changes);
     append_entry(&block, L""); /* Even a block without entries ends with two zeros. */

@@ -94,7 +94,7 @@ int os_spawn(struct os_process *out, const struct os_command *command)
     if (!cause)
         cause = command_line_make(&program, &line, command->words);
     if (!cause)
-        cause = environment_make(&environment, command->environment, command->words[0]);
+        cause = environment_make(&environment, command->environment);
     if (!cause)
         cause = inheritance_open(&h, command->streams);
     STARTUPINFOEXW start = {

@@ -93,9 +93,9 @@ bool console_has_keys(HANDLE console);
 /* command_line.c. The caller frees what either gives. */
 
 int command_line_make(wchar_t **program, wchar_t **line, const char *const *words);
-/* Gives this process's environment with the changes, for `program`, as CreateProcessW() takes it.
+/* Gives this process's environment with the changes, as CreateProcessW() takes it.
  */
-int environment_make(wchar_t **out, const char *const *changes, const char *program);
+int environment_make(wchar_t **out, const char *const *changes);
 
 /* threads.c */
 
