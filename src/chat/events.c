@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "chat/next_turn.h"
+
 struct choice_state {
     bool in_tags; /* Reasoning is being shown as text, and its tag is open. */
     bool in_call, has_call;
@@ -14,6 +16,9 @@ struct chat_reply {
     const struct engine_event *source; /* NULL if it has been used up */
     size_t step;                       /* This counts the steps made through `source`. */
     struct chat_event event;
+    bool has_begun;          /* The prompt is done. */
+    enum chat_ending ending; /* This and `next_turn` are of the first choice. */
+    struct next_turn next_turn;
     struct choice_state choices[];
 };
 
@@ -53,10 +58,26 @@ struct engine_request *chat_reply_request(const struct chat_reply *reply)
     return reply->request;
 }
 
+bool chat_reply_has_sequel(const struct chat_reply *reply)
+{
+    return reply->has_begun && reply->ending != CHAT_ENDED_BY_CONTEXT &&
+           next_turn_may_differ(&reply->next_turn, reply->job,
+                                reply->ending == CHAT_ENDED_WITH_CALLS);
+}
+
+void chat_reply_compute_ahead(struct chat_reply *reply)
+{
+    if (chat_reply_has_sequel(reply))
+        next_turn_compute(&reply->next_turn, reply->job, reply->ending == CHAT_ENDED_WITH_CALLS,
+                          reply->request);
+}
+
 void chat_reply_free(struct chat_reply *reply)
 {
-    if (reply)
-        engine_request_free(reply->request);
+    if (!reply)
+        return;
+    engine_request_free(reply->request);
+    next_turn_free(&reply->next_turn);
     free(reply);
 }
 
@@ -92,6 +113,7 @@ static bool next_of_token(struct chat_reply *r)
         [PART_CALL_END] = CHAT_CALL_END,
     };
     const struct generate_step *token = &r->source->step;
+    r->has_begun = true;
     if (!r->step) {
         r->step++;
         make(r, CHAT_TOKEN, span_of(""));
@@ -110,6 +132,8 @@ static bool next_of_token(struct chat_reply *r)
     if (part->kind == PART_CALL_START || part->kind == PART_CALL_END)
         c->in_call = part->kind == PART_CALL_START;
     c->has_call |= part->kind == PART_CALL_END;
+    if (!r->source->choice)
+        next_turn_add(&r->next_turn, part->kind, part->text);
     return make(r, inlined ? CHAT_TEXT : KINDS[part->kind], part->text);
 }
 
@@ -165,6 +189,8 @@ static bool next_of_finish(struct chat_reply *r)
     r->step = FINISHED;
     make(r, CHAT_FINISH, span_of(""));
     r->event.ending = ending_of(r);
+    if (!r->source->choice)
+        r->ending = r->event.ending;
     r->event.stop_string = r->source->result.stop_string;
     return true;
 }

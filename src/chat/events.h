@@ -62,6 +62,11 @@ int chat_submit(struct chat_reply **out, struct trit_model *model, const struct 
 const struct chat_event *chat_reply_next(struct chat_reply *reply, double seconds);
 /* The engine's request, for any thread to cancel it or to end its thinking. */
 struct engine_request *chat_reply_request(const struct chat_reply *reply);
+/* Whether the conversation's next prompt is worth computing ahead (next_turn.h), if the reply ends
+ * with the events that have been taken. */
+bool chat_reply_has_sequel(const struct chat_reply *reply);
+/* If it is, cancels what is left of the reply, renders that prompt, and leaves it to the engine. */
+void chat_reply_compute_ahead(struct chat_reply *reply);
 /* Cancels what is left. NULL is ignored. */
 void chat_reply_free(struct chat_reply *reply);
 

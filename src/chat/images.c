@@ -96,6 +96,23 @@ static int tell_of_notes(const struct loading *l, json_t **notices, struct trit_
     return notices_add(notices, "image_not_shown", line, err);
 }
 
+static int allocate(struct prompt_images *p, struct trit_error *err)
+{
+    p->given = calloc(p->n_given, sizeof *p->given);
+    p->shown = calloc(p->n_given, sizeof *p->shown);
+    return p->given && p->shown ? 0 : fail_nomem(err);
+}
+
+int prompt_images_borrow(struct prompt_images *p, const struct prompt_images *from,
+                         struct trit_error *err)
+{
+    p->n_given = from->n_given;
+    const int rc = p->n_given ? allocate(p, err) : 0;
+    for (size_t i = 0; !rc && i < p->n_given; i++)
+        p->given[i] = from->given[i];
+    return rc;
+}
+
 int prompt_images_load(struct prompt_images *p, const struct chat_request *r,
                        struct image_loader loader, const char *why_no_vision, json_t **notices,
                        struct trit_error *err)
@@ -106,13 +123,12 @@ int prompt_images_load(struct prompt_images *p, const struct chat_request *r,
         p->n_given += c->turns[i].content.n_images;
     if (!p->n_given)
         return 0;
-    p->given = calloc(p->n_given, sizeof *p->given);
-    p->shown = calloc(p->n_given, sizeof *p->shown);
-    if (!p->given || !p->shown)
-        return fail_nomem(err);
+    int rc = allocate(p, err);
+    if (rc)
+        return rc;
 
     struct loading l = {p, loader, why_no_vision, .index = p->n_given};
-    int rc = load_content(&l, &r->attached, ROLE_USER, true, err);
+    rc = load_content(&l, &r->attached, ROLE_USER, true, err);
     for (size_t i = c->count, newest = newest_message(c); !rc && i--;)
         rc = load_content(&l, &c->turns[i].content, c->turns[i].role, i >= newest, err);
     return !rc && l.left_out ? tell_of_notes(&l, notices, err) : rc;

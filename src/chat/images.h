@@ -30,6 +30,9 @@ struct prompt_images {
 int prompt_images_load(struct prompt_images *p, const struct chat_request *r,
                        struct image_loader loader, const char *why_no_vision, json_t **notices,
                        struct trit_error *err);
+/* Sets `given` to the pixels that `from` has, which stay its own. */
+int prompt_images_borrow(struct prompt_images *p, const struct prompt_images *from,
+                         struct trit_error *err);
 /* Adds given[index] to `shown`. False if it has no pixels. */
 bool prompt_images_show(struct prompt_images *p, size_t index);
 /* Gives each shown image its tokens in the place of one IMAGE_PAD, and moves the prompt's marks.

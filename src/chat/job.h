@@ -46,6 +46,9 @@ struct chat_job {
 /* Loads the images, and renders and tokenizes the prompt. That is enough to count, show or evict
  * it. TRIT_E_CONTEXT if it is plainly too long. */
 int chat_job_render(struct chat_job *job, struct trit_error *err);
+/* Does that for a request with the same images as a rendered job's, which must outlive this one. */
+int chat_job_render_like(struct chat_job *job, const struct chat_job *rendered,
+                         struct trit_error *err);
 /* Then settles how to generate, and finds all that is wrong with the request. TRIT_E_CONTEXT if
  * the prompt leaves no room for a reply. */
 int chat_job_prepare(struct chat_job *job, struct trit_error *err);

@@ -158,6 +158,18 @@ static const char *why_no_images(const struct chat_job *job)
     return chat_habits(job->model.template)->hides_images ? "images: " TEMPLATE_ADVICE : NULL;
 }
 
+static int render_with_images(struct chat_job *job, struct trit_error *err)
+{
+    const struct chat_request *r = job->request;
+    int rc = r->prompt ? render_raw(job, err) : render_conversation(job, err);
+    if (!rc)
+        rc = prompt_images_place(
+            &job->images, &job->prompt, job->model.tokenizer,
+            r->prompt ? "write " MEDIA_MARKER " once for each" : TEMPLATE_ADVICE, err);
+    job->n_tokens = job->prompt.tokens.count;
+    return rc;
+}
+
 int chat_job_render(struct chat_job *job, struct trit_error *err)
 {
     const struct chat_request *r = job->request;
@@ -167,15 +179,14 @@ int chat_job_render(struct chat_job *job, struct trit_error *err)
     if (!rc)
         rc = prompt_images_load(&job->images, r, job->loader, why_no_images(job), &job->notices,
                                 err);
-    if (rc)
-        return rc;
-    rc = r->prompt ? render_raw(job, err) : render_conversation(job, err);
-    if (!rc)
-        rc = prompt_images_place(
-            &job->images, &job->prompt, job->model.tokenizer,
-            r->prompt ? "write " MEDIA_MARKER " once for each" : TEMPLATE_ADVICE, err);
-    job->n_tokens = job->prompt.tokens.count;
-    return rc;
+    return rc ? rc : render_with_images(job, err);
+}
+
+int chat_job_render_like(struct chat_job *job, const struct chat_job *rendered,
+                         struct trit_error *err)
+{
+    const int rc = prompt_images_borrow(&job->images, &rendered->images, err);
+    return rc ? rc : render_with_images(job, err);
 }
 
 struct trit_prompt chat_job_prompt(const struct chat_job *job)

@@ -90,6 +90,8 @@ int local_chat_reply(const struct local_chat *c, const struct chat_job *job,
     int rc = chat_submit(&reply, c->weights, job, submission, err);
     if (!rc)
         rc = follow(reply, listener, out, err);
+    if (!rc)
+        chat_reply_compute_ahead(reply);
     chat_reply_free(reply);
     return rc;
 }

@@ -11,11 +11,13 @@ struct active_request {
     struct choice_context shared; /* It comes first, so that its address is the request's. */
     struct sampling_round *round;
     struct placed_images images;
-    bool announced; /* The owner has been told that the prompt was admitted. */
-    bool forked;    /* The prompt is done. */
-    bool ended;     /* ENGINE_END has been posted, and no task is enrolled. */
-    size_t n_open;  /* This many choices have not finished. */
-    size_t count;   /* There is at least one choice, whose task computes the prompt. */
+    struct lineage lineage; /* The cache gave the prompt this one, which outlasts the tasks'. */
+    uint64_t evictions;     /* The engine had counted this many when the request started. */
+    bool announced;         /* The owner has been told that the prompt was admitted. */
+    bool forked;            /* The prompt is done. */
+    bool ended;             /* ENGINE_END has been posted, and no task is enrolled. */
+    size_t n_open;          /* This many choices have not finished. */
+    size_t count;           /* There is at least one choice, whose task computes the prompt. */
     struct choice items[];
 };
 
@@ -114,6 +116,7 @@ static int fork_choices(struct active_request *r, struct trit_error *err)
             engine_fork(e, t, &first->sequence, first->sequence.length, NULL);
     }
     r->forked = true;
+    r->lineage = first->cache.lineage;
     for (size_t i = 0; i < r->count; i++)
         add_to_round(&r->items[i]);
     return 0;
@@ -209,6 +212,7 @@ void active_request_start(struct active_request *r, const struct task *from)
 {
     struct engine *e = r->round->engine;
     struct task *t = &r->items[0].task;
+    r->evictions = e->evictions;
     engine_enrol(e, t);
     if (from && engine_fork(e, t, &from->sequence, from->sequence.length, &t->work.error)) {
         end(r, &t->work.error);
@@ -244,6 +248,13 @@ void active_request_cancel(struct active_request *r)
 void active_request_end_thinking(struct active_request *r)
 {
     r->shared.ends_thinking = true;
+}
+
+bool active_request_origin(struct active_request *r, struct cache_request *out)
+{
+    *out = *task_cache_request(&r->items[0].task, r->shared.submission.prompt.count);
+    out->lineage = r->lineage;
+    return r->ended && r->lineage.request && r->evictions == r->round->engine->evictions;
 }
 
 /* Making and freeing */

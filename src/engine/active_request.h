@@ -40,6 +40,9 @@ void active_request_start(struct active_request *r, const struct task *from);
 void active_request_resume(struct active_request *r);
 void active_request_cancel(struct active_request *r);
 void active_request_end_thinking(struct active_request *r);
+/* Gives the prompt as the cache knew it. Returns false unless the request has ended after its
+ * prompt was cached, and nothing has been evicted on command since it started. */
+bool active_request_origin(struct active_request *r, struct cache_request *out);
 /* active_request_drop_borrowed must have been called. */
 void active_request_free(struct active_request *r);
 

@@ -15,10 +15,10 @@ enum {
 /* Matching */
 
 /* Returns how many last tokens must run even if they are cached. A prompt needs none to, since the
- * cache may have its logits. */
+ * cache may have its logits, but work ahead has no place for those. */
 static size_t must_run(const struct task *t)
 {
-    return t->work.is_prompt ? 0 : t->work.n_outputs;
+    return t->cache.is_ahead ? 1 : t->work.is_prompt ? 0 : t->work.n_outputs;
 }
 
 static bool may_reuse(const struct task *t)
@@ -120,11 +120,13 @@ static struct task *choose(struct engine *e)
 
 /* Admitting */
 
-/* Besides its own marks, a prompt gets one where it leaves the cache, for the next prompt that
- * does, and a few along the way, for an edit in the middle. */
+/* Besides its own marks, a prompt gets one where it leaves the cache or its folder, for the next
+ * prompt that does, and a few along the way, for an edit in the middle. */
 static void plan_checkpoints(struct task *t)
 {
-    const size_t start = t->sequence.length, common = min_size(t->candidacy.common, t->length - 1);
+    const size_t start = t->sequence.length;
+    const size_t common =
+        min_size(max_size(t->candidacy.common, t->cache.lineage.branch), t->length - 1);
     const size_t gap = max_size(SPARSE_GAP, task_remaining(t) / SPARSE_PARTS);
     if (common >= start + MIN_SHARE)
         task_add_mark(t, common);
@@ -139,7 +141,7 @@ static void begin_computing(struct engine *e, struct task *t)
     const size_t length = t->sequence.length;
     if (!progress->admitted) {
         *progress = (struct work_progress){true, length, length, clock_seconds()};
-        if (t->work.is_prompt)
+        if (t->work.is_prompt && !t->cache.is_ahead)
             plan_checkpoints(t);
     }
     progress->length = max_size(progress->length, length);

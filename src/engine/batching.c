@@ -132,6 +132,8 @@ static size_t next_stop(const struct batching *b, const struct engine *e, const 
     const size_t at = t->sequence.length;
     const size_t first_output = max_size(at, t->length - t->work.n_outputs);
     size_t stop = min_size(t->length, first_output + b->most_outputs - b->pass.n_outputs);
+    if (t->cache.is_ahead)
+        stop = min_size(stop, max_size(at, t->work.stop_at));
     if (t->share_at > at)
         stop = min_size(stop, t->share_at);
     for (size_t i = 0; e->model->state_bytes && t->cacheable && i < t->n_marks; i++)

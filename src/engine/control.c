@@ -33,6 +33,39 @@ void engine_promise_memory(struct trit_model *model, uint64_t bytes)
     loop_wake(l);
 }
 
+/* Idle work */
+
+struct prefetch {
+    struct idle_job *job;
+    size_t *cached;
+};
+
+static void start_prefetch(struct loop *l, void *user)
+{
+    const struct prefetch *p = user;
+    *p->cached = idle_work_load(&l->idle_work, p->job);
+}
+
+int engine_prefetch(struct trit_model *model, const struct tenant *tenant,
+                    const struct trit_prompt *prompt, size_t *cached, struct trit_error *err)
+{
+    struct prefetch p = {NULL, cached};
+    *cached = 0;
+    int rc = engine_check_prompt(model, prompt, err);
+    if (!rc)
+        rc = idle_job_new(&p.job, tenant, prompt, err);
+    if (!rc)
+        loop_call(engine_loop(model), start_prefetch, &p);
+    return rc;
+}
+
+void engine_suspend_idle_work(struct trit_model *model, bool suspended)
+{
+    struct loop *l = engine_loop(model);
+    if (atomic_exchange(&l->idle_work.suspended, suspended) != suspended)
+        loop_wake(l);
+}
+
 /* Eviction */
 
 struct eviction {
@@ -71,6 +104,8 @@ static void end_eviction(void *user, size_t freed, const struct trit_error *fail
 static void start_eviction(void *user)
 {
     struct eviction *ev = user;
+    ev->loop->engine.evictions++;
+    idle_work_drop(&ev->loop->idle_work, ev->tenant);
     bar_tasks(&ev->loop->engine, ev);
     cache_evict(ev->loop->engine.cache, ev->tenant, ev->prefix, end_eviction, ev);
 }
@@ -122,6 +157,7 @@ struct reset {
 static void reset_cache(struct loop *l, void *user)
 {
     const struct reset *reset = user;
+    idle_work_drop(&l->idle_work, NULL);
     cache_reset(l->engine.cache, reset->tokens);
     l->engine.parallel = reset->parallel ? reset->parallel : SIZE_MAX;
     l->engine.admission_due = true;
@@ -164,6 +200,7 @@ void engine_hold(struct trit_model *model, bool held)
 
 static void step_once(struct loop *l, void *moved)
 {
+    idle_work_step(&l->idle_work);
     *(bool *)moved = loop_step(l);
 }
 

@@ -13,8 +13,9 @@ static struct drafter *model_drafter(const struct engine *e)
 static bool reserve_draft_memory(struct engine *e, struct task *t, size_t count)
 {
     const struct drafter *d = model_drafter(e);
-    const bool reserved = memory_take_spare(e, sequence_draft_cost(&t->sequence, d, count)) &&
-                          !sequence_draft_reserve(e->model, &t->sequence, d, count, NULL);
+    const uint64_t cost = sequence_draft_cost(&t->sequence, d, count);
+    const bool taken = t->cache.is_ahead ? memory_take_ahead(e, cost) : memory_take_spare(e, cost);
+    const bool reserved = taken && !sequence_draft_reserve(e->model, &t->sequence, d, count, NULL);
     engine_account(e);
     return reserved;
 }

@@ -45,7 +45,8 @@ struct engine_stats {
     size_t running, waiting;      /* A session counts as one, and so does each choice. */
     uint64_t bytes, cached_bytes; /* All sequences take these, and the cache holds that part. */
     size_t cached_tokens, checkpoints;
-    size_t unsaved; /* This many cached prompts are yet to be written to the disk. */
+    size_t unsaved;   /* This many cached prompts are yet to be written to the disk. */
+    size_t idle_jobs; /* This many are yet to be computed or loaded ahead. */
     bool device_lost;
 
     /* These have added up since the model was opened. */
@@ -53,6 +54,7 @@ struct engine_stats {
     uint64_t matches;         /* A prompt was looked up in the cache this often. */
     uint64_t set_aside;       /* A sequence gave up its memory to another this often. */
     uint64_t restored_tokens; /* These were read from the disk. */
+    uint64_t idle_tokens;     /* These were computed ahead. */
     uint64_t images_encoded;
     double sampling_seconds;
     uint64_t rounds; /* This many passes checked drafts, and their parts took these times. */
@@ -74,6 +76,15 @@ void engine_promise_memory(struct trit_model *model, uint64_t bytes);
  * go. */
 int engine_evict(struct trit_model *model, const struct tenant *tenant,
                  const struct trit_prompt *prefix, size_t *freed, struct trit_error *err);
+
+/* Has all that the cache folder holds of an expected prompt loaded while the model is idle, and
+ * computes nothing. *cached gets the number of its first tokens that the memory or the folder can
+ * supply. It waits only for the pass under way. */
+int engine_prefetch(struct trit_model *model, const struct tenant *tenant,
+                    const struct trit_prompt *prompt, size_t *cached, struct trit_error *err);
+/* While this is set nothing is computed or loaded ahead, as when another model needs the machine.
+ * It never waits. */
+void engine_suspend_idle_work(struct trit_model *model, bool suspended);
 
 /* Whether the model's device has been lost. Every request then fails, and the only cure is to close
  * the model and open it again. It is set before the first such request ends. */

@@ -117,7 +117,8 @@ bool loop_step(struct loop *l)
 static double work_once(struct loop *l)
 {
     struct engine *e = &l->engine;
-    const double patience = cache_step(e->cache, e->tasks[TASK_RUNNING].count);
+    const double saving = cache_step(e->cache, e->tasks[TASK_RUNNING].count);
+    const double patience = l->held ? saving : fmin(saving, idle_work_step(&l->idle_work));
     memory_yield(e);
     const bool moved = !l->held && loop_step(l);
     engine_show_stats(e);
@@ -136,9 +137,11 @@ static void *loop_main(void *user)
             report_changes(l);
         }
         if (closing)
-            return NULL;
+            break;
         seconds = work_once(l);
     }
+    idle_work_drop(&l->idle_work, NULL);
+    return NULL;
 }
 
 int loop_open(struct loop *l, struct model *m, const struct trit_model_options *options,
@@ -147,6 +150,7 @@ int loop_open(struct loop *l, struct model *m, const struct trit_model_options *
     l->monitor = l->answers = MONITOR_INIT;
     l->commands_end = &l->commands;
     l->sampling = (struct sampling_round){&l->engine, &l->batching.outputs, NULL};
+    l->idle_work.engine = &l->engine;
     int rc = engine_init(&l->engine, m, options, loop_wake, l, err);
     if (!rc)
         rc = batching_init(&l->batching, m, err);

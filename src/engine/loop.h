@@ -1,7 +1,7 @@
 /* The engine's thread. There is one for each loaded model, and it alone touches the back ends, the
  * pages and the cache. Other threads post commands, which it runs between steps. It repeats:
  *
- *     1. run the commands, and take what the file thread has finished;
+ *     1. run the commands, take what the file thread has finished, and see to the idle work;
  *     2. admit, draft, and run one pass (step.h);
  *     3. report to the tasks' owners, and sample the choices in parallel (active_request.h).
  *
@@ -11,6 +11,7 @@
 
 #include "engine/active_request.h"
 #include "engine/batching.h"
+#include "engine/idle_work.h"
 
 /* The poster fills the first two fields, and keeps the command until it has run. */
 struct loop_command {
@@ -25,6 +26,7 @@ struct loop {
     struct engine engine;
     struct batching batching;
     struct sampling_round sampling;
+    struct idle_work idle_work;
     bool held; /* It runs a step only when it is told to. */
 
     /* The monitor guards these. */

@@ -46,6 +46,14 @@ bool memory_take_spare(struct engine *e, uint64_t bytes)
     return true;
 }
 
+bool memory_take_ahead(struct engine *e, uint64_t bytes)
+{
+    while (!take(e, bytes))
+        if (!cache_shrink_spare(e->cache))
+            return false;
+    return true;
+}
+
 static uint64_t cost_of(const struct engine *e, const struct task *t)
 {
     return sequence_reserve_cost(e->model, &t->sequence, task_remaining(t));
@@ -131,11 +139,23 @@ static bool stall(struct engine *e, struct task *t)
     return false;
 }
 
+/* Work ahead displaces no task, and never waits for memory. */
+static bool reserve_ahead(struct engine *e, struct task *t)
+{
+    const int rc = memory_take_ahead(e, cost_of(e, t))
+                       ? sequence_reserve(e->model, &t->sequence, task_remaining(t), &t->work.error)
+                       : fail_nomem(&t->work.error);
+    engine_account(e);
+    return !rc || fail_work(e, t, rc);
+}
+
 /* The cost is asked anew each time, as a page that the cache lets go need no longer be copied. A
  * GPU may run out well within the limit, and then there is nothing to wait for. */
 bool memory_reserve(struct engine *e, struct task *t)
 {
     assert(t->state == TASK_RUNNING && !t->restore);
+    if (t->cache.is_ahead)
+        return reserve_ahead(e, t);
     if (bytes_alone(e, t) > ceiling(e))
         return refuse(e, t);
     for (;;) {

@@ -22,6 +22,9 @@ bool memory_reserve_all(struct engine *e);
 /* Takes bytes from the ledger for what a task can do without, at the cost of the cache alone. The
  * caller takes the pages, and then calls engine_account. */
 bool memory_take_spare(struct engine *e, uint64_t bytes);
+/* Does that for work ahead, at the cost of only what no live conversation needs. While the ledger
+ * is over its limit even 0 bytes are refused. */
+bool memory_take_ahead(struct engine *e, uint64_t bytes);
 
 /* Tells the ledger what this step has lacked. */
 void memory_wait(struct engine *e);

@@ -1,6 +1,7 @@
 /* The owner's side of a request. All that it asks of the engine is posted to the loop. */
 #include "engine/request.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -15,11 +16,14 @@ enum {
 };
 
 struct engine_request {
+    struct trit_model *model;
     struct loop *loop;
+    struct tenant tenant;
     struct event_queue queue;
     struct active_request *active;
     const struct task *after;
-    struct loop_command start, update, release;
+    struct idle_job *next_turn;
+    struct loop_command start, update, compute_ahead, release;
     atomic_bool cancelled, ends_thinking;
 };
 
@@ -45,6 +49,18 @@ static void update(void *user)
     if (r->cancelled)
         active_request_cancel(r->active);
     active_request_resume(r->active);
+}
+
+static void compute_ahead(void *user)
+{
+    struct engine_request *r = user;
+    struct cache_request origin;
+    active_request_cancel(r->active);
+    if (active_request_origin(r->active, &origin))
+        idle_work_compute(&r->loop->idle_work, r->next_turn, &origin);
+    else
+        idle_job_free(r->next_turn);
+    engine_show_stats(&r->loop->engine);
 }
 
 static void release(void *user)
@@ -85,10 +101,13 @@ int engine_submit(struct engine_request **out, struct trit_model *model,
     struct engine_request *r = calloc(1, sizeof *r);
     if (!r)
         return fail_nomem(err);
+    r->model = model;
     r->loop = engine_loop(model);
+    r->tenant = submission->tenant;
     r->after = submission->after ? session_task(submission->after) : NULL;
     r->start = (struct loop_command){.run = start, .user = r};
     r->update = (struct loop_command){.run = update, .user = r};
+    r->compute_ahead = (struct loop_command){.run = compute_ahead, .user = r};
     r->release = (struct loop_command){.run = release, .user = r};
     event_queue_init(&r->queue, submission->wake, submission->user);
     rc = active_request_new(&r->active, &r->loop->sampling, &r->queue, submission,
@@ -129,6 +148,14 @@ void engine_request_end_thinking(struct engine_request *request)
 {
     request->ends_thinking = true;
     loop_post(request->loop, &request->update);
+}
+
+void engine_request_compute_ahead(struct engine_request *request, const struct trit_prompt *next)
+{
+    assert(!request->next_turn);
+    if (!engine_check_prompt(request->model, next, NULL) &&
+        !idle_job_new(&request->next_turn, &request->tenant, next, NULL))
+        loop_post(request->loop, &request->compute_ahead);
 }
 
 void engine_request_free(struct engine_request *request)

@@ -90,6 +90,10 @@ const struct engine_event *engine_request_wait(struct engine_request *request, d
 void engine_request_cancel(struct engine_request *request);
 /* Closes the think block of every choice, as if its budget were spent. */
 void engine_request_end_thinking(struct engine_request *request);
+/* Has the prompt computed that the request's conversation will probably send next, as far as the
+ * model is idle until then (idle_work.h). It cancels what is left of the request, and may be called
+ * once. It does nothing if the request was not cached or if memory is short. */
+void engine_request_compute_ahead(struct engine_request *request, const struct trit_prompt *next);
 /* Cancels what is left, and drops the events. It waits at most for the picking of one round of this
  * request's tokens. NULL is ignored. */
 void engine_request_free(struct engine_request *request);

@@ -58,7 +58,7 @@ int engine_fail_damaged(const struct engine *e, struct trit_error *err)
 void engine_account(struct engine *e)
 {
     const struct cache_stats cache = cache_stats(e->cache);
-    const uint64_t held = e->model->pool.bytes + cache.host_bytes;
+    const uint64_t held = e->model->pool.bytes + cache.host_bytes + e->idle_bytes;
     assert(engine_is_owned(e) && e->model->pool.cached <= e->model->pool.bytes);
     if (held != e->held)
         ledger_hold(&e->account, held);

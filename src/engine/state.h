@@ -2,8 +2,9 @@
  * thread touches them, so none of it is locked; only the copy of the counters is.
  *
  * Pages: every page of the model's pool is held by a resident task or by the cache. Between steps
- * the ledger account holds exactly the pool's bytes and the cache's host bytes. Within a step,
- * bytes are taken from the ledger before pages are, and engine_account settles the difference. */
+ * the ledger account holds exactly the pool's bytes and the host bytes of the cache and of the idle
+ * work. Within a step, bytes are taken from the ledger before pages are, and engine_account settles
+ * the difference. */
 #ifndef TRIT_ENGINE_STATE_H
 #define TRIT_ENGINE_STATE_H
 
@@ -31,6 +32,8 @@ struct engine {
     } admission_view;
 
     struct cache *cache;
+    uint64_t evictions;  /* This many have been commanded. */
+    uint64_t idle_bytes; /* The jobs of idle_work.h hold this much host memory. */
     struct speculation speculation;
     struct vision_encoder vision_encoder;
 

@@ -44,6 +44,7 @@ struct work {
     enum trit_pooling pooling;
 
     bool is_prompt, fresh, may_draft;
+    size_t stop_at;    /* Work ahead runs only as far as this position, which its owner moves on. */
     bool ends_at_mark; /* The next prompt is expected to go on from the end of this one. */
 
     struct work_progress progress;

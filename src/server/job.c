@@ -51,6 +51,11 @@ static uint64_t text_bytes(const struct job *job)
     return size > job->chat.model.max_prompt_bytes ? 0 : size;
 }
 
+uint64_t job_rendering_bytes(const struct job *job)
+{
+    return TEMPLATE_BYTES + TOKENIZING_FACTOR * text_bytes(job);
+}
+
 static uint64_t compiling_bytes(const struct job *job)
 {
     const struct chat_request *r = &job->exchange.request.chat;
@@ -111,7 +116,7 @@ static int prepare(struct route_context *ctx, struct trit_error *err)
 static int measure(struct route_context *ctx, struct trit_error *err)
 {
     struct job *job = job_of(ctx);
-    uint64_t text = TEMPLATE_BYTES + TOKENIZING_FACTOR * text_bytes(job) + compiling_bytes(job);
+    uint64_t text = job_rendering_bytes(job) + compiling_bytes(job);
     uint64_t spare = job->capacity - min_size(job->capacity, ctx->kept + text);
     struct image_cost images;
     int rc = image_sources_measure(&job->images, spare, &images, err);

@@ -30,6 +30,8 @@ struct job {
  * Once the prompt is ready the route goes on with `done`. */
 int job_start(struct route_context *ctx, struct job *job, enum job_purpose purpose,
               struct route_step done, struct trit_error *err);
+/* Returns the memory that rendering and tokenizing the job's text may take. */
+uint64_t job_rendering_bytes(const struct job *job);
 void job_free(struct job *job);
 
 #endif

@@ -121,15 +121,42 @@ static int write_whole(struct route_context *ctx, struct trit_error *err)
     return route_reply(ctx, ctx->adapter->whole(&r->job.exchange), err);
 }
 
-static int complete(struct route_context *ctx, struct reply *r)
+static int complete(struct route_context *ctx, struct trit_error *err)
 {
+    struct reply *r = ctx->state;
     const struct exchange *x = &r->job.exchange;
+    if (!r->writer.ended)
+        return break_off(ctx, r, route_fail_gone(err), err);
+    event_writer_flush(&r->writer);
     stop(ctx, r);
     if (x->request.stream)
         return 0;
     size_t entries = x->tally.output_tokens * (x->request.chat.top_logprobs + 1);
     enum step_place place = entries > QUICK_REPLY_TOKENS ? ON_WORKER : ON_EVENT_THREAD;
     return route_then(ctx, step_on(place, write_whole));
+}
+
+/* This runs on a worker. */
+static int compute_ahead(struct route_context *ctx, struct trit_error *err)
+{
+    (void)err;
+    struct reply *r = ctx->state;
+    chat_reply_compute_ahead(r->running);
+    return route_then(ctx, step_on(ON_EVENT_THREAD, complete));
+}
+
+/* The reply has ended, or its client has left, as a user does who interrupts an agent. Either way
+ * the next prompt is computed ahead, if the memory to render it is free right now. */
+static int conclude(struct route_context *ctx, struct reply *r, struct trit_error *err)
+{
+    const uint64_t bytes = job_rendering_bytes(&r->job) + r->engine_bytes;
+    if (!r->running || !chat_reply_has_sequel(r->running) ||
+        !claim_try(channel_claim(ctx->channel), ctx->kept + bytes))
+        return complete(ctx, err);
+    engine_request_cancel(chat_reply_request(r->running));
+    r->engine_bytes += bytes;
+    ctx->kept += bytes;
+    return route_then(ctx, step_on(ON_WORKER, compute_ahead));
 }
 
 /* Running */
@@ -204,8 +231,6 @@ static void pass_on_control(struct reply *r)
 static int check_failure(const struct route_context *ctx, const struct reply *r,
                          struct trit_error *err)
 {
-    if (channel_gone(ctx->channel))
-        return route_fail_gone(err);
     const struct trit_error *cause =
         ctx->reservation.state == RESERVATION_FAILED ? &ctx->reservation.error : &r->submit_error;
     return cause->status ? fail(err, cause->status, "%s", cause->message) : 0;
@@ -215,6 +240,8 @@ static int check_failure(const struct route_context *ctx, const struct reply *r,
 static int run(struct route_context *ctx, struct trit_error *err)
 {
     struct reply *r = ctx->state;
+    if (channel_gone(ctx->channel))
+        return conclude(ctx, r, err);
     int rc = check_failure(ctx, r, err);
     if (!rc && ctx->reservation.state == RESERVATION_RECALLED)
         set_aside(ctx, r);
@@ -226,8 +253,10 @@ static int run(struct route_context *ctx, struct trit_error *err)
         rc = take_events(ctx, r, err);
     if (rc)
         return break_off(ctx, r, rc, err);
+    if (r->writer.ended)
+        return conclude(ctx, r, err);
     event_writer_flush(&r->writer);
-    return r->writer.ended ? complete(ctx, r) : route_then(ctx, step_on(ON_WAKE, run));
+    return route_then(ctx, step_on(ON_WAKE, run));
 }
 
 /* Starting */

@@ -68,9 +68,8 @@ static size_t opening_of(const struct tokenizer *t, const struct template_input 
     return 0;
 }
 
-/* The start of the last `count` whole turns before `end`; 0 if nothing precedes them. */
-static size_t turns_back(const struct tokenizer *t, const struct token_list *tokens, size_t end,
-                         size_t count)
+size_t turns_back(const struct tokenizer *t, const struct token_list *tokens, size_t end,
+                  size_t count)
 {
     while (end--)
         if (tokenizer_is_stop(t, tokens->ids[end]) && !count--)

@@ -11,6 +11,10 @@
 void turns_mark(const struct tokenizer *t, const struct token_list *header,
                 const struct template_input *request, struct chat_prompt *prompt);
 
+/* Returns the start of the last `count` whole turns before `end`, or 0 if nothing precedes them. */
+size_t turns_back(const struct tokenizer *t, const struct token_list *tokens, size_t end,
+                  size_t count);
+
 /* Whether the text starts and ends with these, white space aside. */
 bool text_is_wrapped(struct span text, const char *open, const char *close);
 

@@ -66,7 +66,8 @@ class Agent:
         repeated = [head for e in self.sent if text.startswith(head := e[: e.rindex(HEADER) + len(HEADER)])]
         assert cached(reply) >= self.count(max(repeated, key=len, default=""))
         common = max((os.path.commonprefix([text, earlier]) for earlier in self.sent), key=len, default="")
-        assert cached(reply) <= self.count(common) + 200 * bool(old)
+        foreseen = text[: text.index(f"<|im_start|>user\n{self.queries[-1]}")] if old else ""
+        assert cached(reply) <= max(self.count(common) + 200 * bool(old), self.count(foreseen))
         self.sent.append(text)
         self.messages.append(reply["choices"][0]["message"])
         return reply

@@ -94,7 +94,7 @@ double cache_step(struct cache *c, bool busy)
 
 void cache_save_soon(struct cache *c)
 {
-    c->saving.overdue_at = clock_seconds();
+    c->saving.is_hurried = true;
 }
 
 void cache_post(struct cache *c, struct file_job *job)
@@ -118,31 +118,55 @@ struct cache_match cache_match(struct cache *c, const struct cache_request *r, s
     return m;
 }
 
+size_t cache_saved(struct cache *c, const struct tenant *tenant, struct keys keys)
+{
+    if (!c->tree.has_folder)
+        return 0;
+    const struct scope scope = disk_scope(&c->disk, tenant);
+    size_t length = 0;
+    restore_find(&c->disk, &scope, keys, &length);
+    return length;
+}
+
 uint64_t cache_version(const struct cache *c)
 {
     return c->tree.version;
 }
 
+static void begin_in_folder(struct cache *c, struct cache_request *r)
+{
+    const struct scope scope = disk_scope(&c->disk, &r->tenant);
+    size_t common = 0;
+    if (r->lineage.conversation == r->lineage.request)
+        index_nearest(&c->disk.index, &scope, r->keys, &common);
+    if (common < r->keys.count && common > cache_saved(c, &r->tenant, r->keys))
+        r->lineage.branch = common;
+    save_policy_keep_marks(&c->saving, r);
+}
+
 void cache_begin(struct cache *c, struct cache_request *r, size_t reused)
 {
+    if (r->is_ahead)
+        return;
     const bool is_new = c->tree.has_folder && !r->lineage.request;
     retention_begin(&c->retention, r, reused,
                     is_new ? save_policy_find_conversation(&c->saving, r) : 0, record_date_now());
     if (is_new)
-        save_policy_keep_marks(&c->saving, r);
+        begin_in_folder(c, r);
     c->saving.last_busy = clock_seconds();
 }
 
 void cache_insert(struct cache *c, const struct cache_request *r, const struct sequence *s,
                   const float *logits)
 {
-    assert(r->lineage.request && s->length <= r->keys.count);
+    assert((r->lineage.request || r->is_ahead) && s->length <= r->keys.count);
     struct tree_node *n = tree_insert(&c->tree, &r->tenant, r->keys.at, s, logits);
     if (!n)
         return;
     retention_inserted(&c->retention, r, n);
     while ((cache_stats(c).bytes > c->byte_limit || c->tree.tokens > c->token_limit) &&
-           retention_drop(&c->retention, n))
+           (r->is_ahead ? retention_drop_spare(&c->retention, &r->lineage)
+                        : retention_drop(&c->retention, n)))
         continue;
     c->saving.last_busy = clock_seconds();
 }
@@ -150,6 +174,11 @@ void cache_insert(struct cache *c, const struct cache_request *r, const struct s
 bool cache_shrink(struct cache *c)
 {
     return retention_drop(&c->retention, NULL);
+}
+
+bool cache_shrink_spare(struct cache *c)
+{
+    return retention_drop_spare(&c->retention, NULL);
 }
 
 void cache_reset(struct cache *c, size_t tokens)

@@ -30,7 +30,7 @@ uint64_t cache_transfer_bytes(const struct memory_plan *plan, size_t vocabulary,
  * Returns the seconds after which it wants another call even if nothing wakes the caller: 0 for at
  * once, and INFINITY for never. */
 double cache_step(struct cache *c, bool busy);
-/* Has what is unsaved now written without waiting for a pause. */
+/* Has all that is unsaved now written without waiting. */
 void cache_save_soon(struct cache *c);
 /* Runs other slow file work on the file thread. Its `done` is called from cache_step. */
 void cache_post(struct cache *c, struct file_job *job);
@@ -48,6 +48,8 @@ struct cache_match {
 
 /* The last `must_run` keys are not usable. With none, a match of all keys comes with logits. */
 struct cache_match cache_match(struct cache *c, const struct cache_request *r, size_t must_run);
+/* Returns how many of the keys a restore could supply, if more of them followed. */
+size_t cache_saved(struct cache *c, const struct tenant *tenant, struct keys keys);
 /* Returns a number that changes whenever the result of a match may have. */
 uint64_t cache_version(const struct cache *c);
 
@@ -61,6 +63,8 @@ void cache_insert(struct cache *c, const struct cache_request *r, const struct s
 
 /* Drops the leaf or checkpoint that is worth least. Returns false if the tree is empty. */
 bool cache_shrink(struct cache *c);
+/* Does that among those which no live conversation needs. Returns false if there is none. */
+bool cache_shrink_spare(struct cache *c);
 /* Empties the tree, which from now on holds at most `tokens`, or any number if that is 0. */
 void cache_reset(struct cache *c, size_t tokens);
 

@@ -171,6 +171,14 @@ static struct index_node *find_extension(struct index *x, const struct scope *sc
     return NULL;
 }
 
+static struct index_node *find_ahead(struct index *x, const struct scope *scope)
+{
+    struct index_node *top = find_scope(x, scope), *p = first_below(top);
+    while (p && !p->is_ahead)
+        p = next_below(p, top);
+    return p;
+}
+
 size_t index_evict(struct index *x, const struct scope *scope, struct keys keys, bool is_cached,
                    struct bytes *files)
 {
@@ -180,6 +188,8 @@ size_t index_evict(struct index *x, const struct scope *scope, struct keys keys,
         longest = max_size(longest, p->written ? p->length : 0);
         index_remove(x, p, files);
     }
+    while ((p = find_ahead(x, scope)))
+        index_remove(x, p, files);
     while ((longest || is_cached) && (p = index_prefix(x, scope, keys)) && !p->has_logits &&
            !find_extension(x, scope, (struct keys){keys.at, p->length}, p))
         index_remove(x, p, files);

@@ -24,8 +24,8 @@ struct index_node {
     bool written;   /* Until its file is whole, no search finds it. */
     bool is_saving; /* A save holds on to the node, so nothing else may remove it. */
     bool has_logits;
-    bool is_anchor, shared;         /* These mean what they do in the tree. */
-    uint64_t conversation, request; /* These are 0 until a request of this process uses it. */
+    bool is_anchor, is_ahead, shared; /* These mean what they do in the tree. */
+    uint64_t conversation, request;   /* These are 0 until a request of this process uses it. */
 
     uint64_t keys[]; /* A scope's node holds its struct scope here. */
 };
@@ -44,9 +44,9 @@ int index_add(struct index *x, const struct scope *scope, struct keys keys, stru
 /* Removes a prompt and the pages that only it needs. If `files` is given, their records are
  * appended to it, the prompt's first. */
 void index_remove(struct index *x, struct index_node *prompt, struct bytes *files);
-/* Removes the prompts that start with the keys. If there are any, or with `is_cached`, it also
- * removes the shorter ones along the keys that lead to nothing else and have no logits. Returns the
- * most tokens that one prompt lost. */
+/* Removes the prompts that start with the keys, and those that were made ahead. If there are any of
+ * the former, or with `is_cached`, it also removes the shorter ones along the keys that lead to
+ * nothing else and have no logits. Returns the most tokens that one prompt lost. */
 size_t index_evict(struct index *x, const struct scope *scope, struct keys keys, bool is_cached,
                    struct bytes *files);
 

@@ -28,6 +28,7 @@ struct lineage {
     uint64_t due;          /* The conversation counts as live until the request of this number. */
     int64_t date;          /* The request began at this many nanoseconds since 1970. */
     size_t prompt_length;
+    size_t branch; /* Unless 0, a new conversation parts here from one in the folder. */
     bool rewrites; /* The request left its predecessor before that one's anchor. */
 };
 
@@ -43,6 +44,10 @@ struct cache_request {
      * the end of a raw one. */
     size_t anchor;
     struct lineage lineage;
+    /* Nobody has sent these keys yet: they are being computed or loaded ahead. The caller then
+     * fills the lineage too, with that of the request which they would follow, or leaves it zeroed.
+     */
+    bool is_ahead;
 };
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { HAS_LOGITS = 1, HAS_TENANT = 2 };
+enum { HAS_LOGITS = 1, HAS_TENANT = 2, IS_AHEAD = 4 };
 
 struct head {
     uint64_t count, flags;
@@ -26,11 +26,12 @@ struct prompt_layout prompt_layout(const struct model *m, const struct tenant *t
 }
 
 void prompt_write_keys(char *payload, const struct tenant *tenant, struct keys keys,
-                       bool has_logits)
+                       bool has_logits, bool is_ahead)
 {
     const bool has_tenant = !tenant_is_empty(tenant);
-    const struct head head = {
-        keys.count, (has_logits ? HAS_LOGITS : 0) | (has_tenant ? HAS_TENANT : 0), *tenant};
+    const uint64_t flags =
+        (has_logits ? HAS_LOGITS : 0) | (has_tenant ? HAS_TENANT : 0) | (is_ahead ? IS_AHEAD : 0);
+    const struct head head = {keys.count, flags, *tenant};
     memcpy(payload, &head, head_size(has_tenant));
     memcpy(payload + head_size(has_tenant), keys.at, keys.count * sizeof *keys.at);
 }
@@ -66,6 +67,7 @@ static int enter(struct index *x, const char *folder, const struct record *r,
     }
     n->written = true;
     n->has_logits = head->flags & HAS_LOGITS;
+    n->is_ahead = head->flags & IS_AHEAD;
     return 0;
 }
 

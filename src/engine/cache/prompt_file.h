@@ -15,7 +15,7 @@ struct prompt_layout prompt_layout(const struct model *m, const struct tenant *t
                                    bool has_logits);
 /* Writes all that comes before the last page. */
 void prompt_write_keys(char *payload, const struct tenant *tenant, struct keys keys,
-                       bool has_logits);
+                       bool has_logits, bool is_ahead);
 
 /* Enters a prompt's file in the index, unless `only` is given and is not its tenant. The file's
  * name vouches for the tenant and the keys, and the rest is checked when it is used. */

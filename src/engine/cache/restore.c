@@ -81,18 +81,26 @@ static void read_files(void *user)
 
 /* Choosing */
 
-/* Returns the prompt that saves the most tokens, with their number, or NULL. */
+struct index_node *restore_find(struct disk *d, const struct scope *scope, struct keys keys,
+                                size_t *length)
+{
+    if (!d->model->state_bytes)
+        return index_nearest(&d->index, scope, keys, length);
+    struct index_node *p = index_prefix(&d->index, scope, keys);
+    *length = p ? p->length : 0;
+    return p;
+}
+
+/* The last key must run, unless a checkpoint after it has logits that will do. */
 static struct index_node *choose(struct disk *d, const struct scope *scope, struct keys keys,
                                  size_t must_run, size_t *length)
 {
-    const struct keys usable = {keys.at, keys.count - max_size(must_run, 1)};
-    if (!d->model->state_bytes)
-        return index_nearest(&d->index, scope, usable, length);
-    struct index_node *p = index_prefix(&d->index, scope, keys);
-    if (p && p->length > usable.count && (must_run || p->length < keys.count || !p->has_logits))
-        p = index_prefix(&d->index, scope, usable);
-    *length = p ? p->length : 0;
-    return p;
+    struct index_node *whole =
+        d->model->state_bytes && !must_run ? restore_find(d, scope, keys, length) : NULL;
+    if (whole && whole->length == keys.count && whole->has_logits)
+        return whole;
+    keys.count -= max_size(must_run, 1);
+    return restore_find(d, scope, keys, length);
 }
 
 static void post(struct cache_restore *r)

@@ -13,6 +13,10 @@ struct restores {
     struct cache_restore *first;
 };
 
+/* Returns the prompt that supplies the most of the keys, with their number, or NULL. */
+struct index_node *restore_find(struct disk *d, const struct scope *scope, struct keys keys,
+                                size_t *length);
+
 struct cache_restore *restore_start(struct restores *all, const struct cache_request *request,
                                     size_t must_run, size_t at_least, struct sequence *s,
                                     float *logits);

@@ -37,10 +37,12 @@ static void claim(struct retention *k, const struct cache_request *r, struct tre
     if (use->owner.request > r->lineage.request)
         return;
     use->shared |= use->owner.request && use->owner.conversation != r->lineage.conversation;
+    use->shared |= tree_length(n) == r->lineage.branch && n->sequence.state && !r->is_ahead;
     use->owner = r->lineage;
     use->role = role_at(r, tree_length(n));
     use->was_anchor |= use->role == TREE_ANCHOR;
     use->stale = false;
+    n->is_ahead &= r->is_ahead;
     tree_set_unsaved(k->tree, n, true);
 }
 
@@ -68,8 +70,8 @@ static void make_stale(struct tree_node *n, uint64_t request)
     n->use.stale = !n->use.shared;
 }
 
-/* Takes over the conversation of the request that owns `met`. All of that one's nodes lie above or
- * below it. */
+/* Takes over the conversation of the request that owns `met`. That one's nodes may lie on two
+ * branches, if its next turn was computed ahead. */
 static void succeed(struct lineage *lineage, struct tree_node *met)
 {
     const struct lineage earlier = met->use.owner;
@@ -77,9 +79,10 @@ static void succeed(struct lineage *lineage, struct tree_node *met)
     lineage->conversation = earlier.conversation;
     lineage->due = lineage->request + (patience > MIN_PATIENCE ? patience : MIN_PATIENCE);
     lineage->rewrites = met->use.role != TREE_ANCHOR;
-    for (struct tree_node *n = met; n; n = tree_next(n, met))
-        make_stale(n, earlier.request);
-    for (struct tree_node *n = met->parent; n; n = n->parent)
+    struct tree_node *tenant = met;
+    while (tree_length(tenant))
+        tenant = tenant->parent;
+    for (struct tree_node *n = tenant; n; n = tree_next(n, tenant))
         make_stale(n, earlier.request);
 }
 
@@ -151,8 +154,22 @@ static void leave_earlier_turns_unsaved(struct tree *t, const struct lineage *li
     }
 }
 
+/* What was only loaded belongs to no request, and has its files already. */
+static void inserted_ahead(struct retention *k, const struct cache_request *r, struct tree_node *n)
+{
+    n->is_ahead |= !n->use.owner.request;
+    if (n->use.owner.request < r->lineage.request)
+        claim(k, r, n);
+    k->inserter = r->lineage.request;
+    touch(k, r, n);
+}
+
 void retention_inserted(struct retention *k, const struct cache_request *r, struct tree_node *n)
 {
+    if (r->is_ahead) {
+        inserted_ahead(k, r, n);
+        return;
+    }
     k->inserter = r->lineage.request;
     n->ended |= tree_length(n) >= r->lineage.prompt_length;
     claim(k, r, n);
@@ -192,9 +209,37 @@ static double worth(const struct retention *k, const struct tree_node *n)
     return (double)saved / (double)(m->state_bytes + kv) / age;
 }
 
+/* In a dense model a live conversation goes on from its leaf. */
+static bool is_needed(const struct retention *k, const struct tree_node *n)
+{
+    return tree_is_recurrent(k->tree) ? is_awaited(k, n)
+                                      : !n->use.stale && n->use.owner.due > k->requests;
+}
+
+/* A dense leaf is also used by a request that takes only the start of its edge. */
+static bool is_of_latest_request(const struct retention *k, const struct tree_node *n)
+{
+    return (tree_is_recurrent(k->tree) ? n->use.request : n->use.owner.request) == k->inserter;
+}
+
+/* Which nodes a drop must leave alone. */
+struct protection {
+    const struct tree_node *node;
+    bool needed;         /* Those that live conversations need stay, */
+    uint64_t but_own;    /* unless this request owns them. */
+    bool latest_request; /* Its nodes all stay once no other request has any. */
+};
+
+static bool is_protected(const struct retention *k, const struct protection *p,
+                         const struct tree_node *n)
+{
+    const bool is_own = p->but_own && n->use.owner.request == p->but_own;
+    return n == p->node || (p->needed && !is_own && is_needed(k, n));
+}
+
 /* Nodes go by rank, and then by worth: first those that nobody awaits, and of either kind the
  * latest request's last. */
-bool retention_drop(struct retention *k, const struct tree_node *inserted)
+static bool drop_least(struct retention *k, struct protection p)
 {
     struct tree *t = k->tree;
     struct tree_node *victim = NULL;
@@ -202,20 +247,33 @@ bool retention_drop(struct retention *k, const struct tree_node *inserted)
     double least = INFINITY;
     bool any_other = false;
     for (struct tree_node *n = &t->root; (n = tree_next(n, &t->root));) {
-        if (n == inserted || (tree_is_recurrent(t) ? !n->sequence.state : n->child != NULL))
+        if (tree_is_recurrent(t) ? !n->sequence.state : n->child != NULL)
             continue;
-        const bool is_latest = n->use.request == k->inserter;
+        const bool is_latest = is_of_latest_request(k, n);
         const int rank = 2 * is_awaited(k, n) + is_latest;
         const double w = worth(k, n);
         any_other |= !is_latest;
-        if (!victim || rank < lowest || (rank == lowest && w < least)) {
+        if (!is_protected(k, &p, n) &&
+            (!victim || rank < lowest || (rank == lowest && w < least))) {
             victim = n;
             lowest = rank;
             least = w;
         }
     }
-    if (!victim || (inserted && !any_other))
+    if (!victim || (p.latest_request && !any_other))
         return false;
     tree_drop(t, victim);
     return true;
+}
+
+bool retention_drop(struct retention *k, const struct tree_node *inserted)
+{
+    return drop_least(k, (struct protection){.node = inserted, .latest_request = inserted});
+}
+
+bool retention_drop_spare(struct retention *k, const struct lineage *origin)
+{
+    return drop_least(k, (struct protection){.needed = true,
+                                             .but_own = origin ? origin->request : 0,
+                                             .latest_request = origin});
 }

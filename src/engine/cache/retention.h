@@ -24,5 +24,9 @@ void retention_inserted(struct retention *k, const struct cache_request *r, stru
 /* Drops the node that is worth least, and returns false if there is none. If `inserted` is given,
  * that node stays, and so do the others of its request once no other request has any. */
 bool retention_drop(struct retention *k, const struct tree_node *inserted);
+/* Does that for work ahead, which must not cost a live conversation anything. If `origin` is given,
+ * the work has just inserted a node on that request's behalf: the request's own nodes may then go,
+ * the new one included, but only while another request has any. */
+bool retention_drop_spare(struct retention *k, const struct lineage *origin);
 
 #endif

@@ -136,7 +136,7 @@ static bool download_prompt(struct save *s, const struct sequence *sequence, con
     s->state_done += size;
     if (s->state_done < m->state_bytes)
         return false;
-    prompt_write_keys(s->buffer, &s->tenant, s->keys, s->has_logits);
+    prompt_write_keys(s->buffer, &s->tenant, s->keys, s->has_logits, s->is_ahead);
     if (l->state > l->page)
         page_read(&m->pool, sequence->kv.pages[count_pages(s)], 0, s->buffer + l->page,
                   m->page_bytes);

@@ -23,7 +23,7 @@ struct save {
     struct disk *disk;
     struct tenant tenant;
     struct keys keys;
-    bool has_logits;
+    bool has_logits, is_ahead;
     int64_t date;
     bool may_delete; /* Without this, no file makes room for the save. */
 

@@ -9,6 +9,10 @@
 static const double IDLE = 1, OVERDUE = 30;
 static const double RETRY = 5; /* It pauses for this many after a failure. */
 
+/* A checkpoint is written at once if it has at most this many times the bytes of the KV that it
+ * adds. Any other waits a second for each so many of its bytes, and by then most are stale. */
+enum { STATE_PER_KV = 2, STATE_BYTES_PER_SECOND = 256 << 10 };
+
 /* Checkpoints in the folder */
 
 /* A checkpoint is large, so one that is already in the folder stands in for another that is only
@@ -17,13 +21,6 @@ static size_t stand_in_reach(const struct save_policy *s)
 {
     enum { BYTES_PER_TOKEN = 64 << 10, MOST = 256 };
     return min_size(s->disk->model->state_bytes / BYTES_PER_TOKEN, MOST);
-}
-
-static struct index_node *find_stand_in(struct save_policy *s, const struct scope *scope,
-                                        struct keys keys)
-{
-    struct index_node *p = index_prefix(&s->disk->index, scope, keys);
-    return p && keys.count - p->length <= stand_in_reach(s) ? p : NULL;
 }
 
 static void claim(struct index_node *p, const struct lineage *owner)
@@ -55,7 +52,7 @@ void save_policy_keep_marks(struct save_policy *s, const struct cache_request *r
     for (size_t i = 0; tree_is_recurrent(s->tree) && i < r->n_marks; i++) {
         struct index_node *p =
             r->marks[i] < min_size(r->anchor, r->keys.count)
-                ? find_stand_in(s, &scope, (struct keys){r->keys.at, r->marks[i]})
+                ? index_prefix(&s->disk->index, &scope, (struct keys){r->keys.at, r->marks[i]})
                 : NULL;
         if (p)
             claim(p, &r->lineage);
@@ -163,6 +160,7 @@ static void enter_prompt(struct save_policy *s)
     struct index_node *p = s->prompt;
     p->written = true;
     p->has_logits = s->save.has_logits;
+    p->is_ahead = s->save.is_ahead;
     p->is_anchor = s->use.role == TREE_ANCHOR;
     p->shared |= s->use.shared;
     claim(p, &s->use.owner);
@@ -224,15 +222,35 @@ static void continue_save(struct save_policy *s)
 
 /* The latest request goes first, in case there is no room or time for all. Its nodes go in their
  * order, so that each can stand in for the next. */
-static struct tree_node *choose(const struct tree *t)
+static bool goes_before(const struct tree_node *a, const struct tree_node *b)
 {
-    struct tree_node *best = t->unsaved;
-    for (struct tree_node *n = best; n; n = n->next_unsaved) {
-        const uint64_t request = n->use.owner.request, latest = best->use.owner.request;
-        if (request > latest || (request == latest && tree_length(n) < tree_length(best)))
+    const uint64_t request = a->use.owner.request, other = b->use.owner.request;
+    return request > other || (request == other && tree_length(a) < tree_length(b));
+}
+
+/* Returns the next node to save, or else NULL and in *later the time at which there will be one. */
+static struct tree_node *choose(const struct save_policy *s, double now, double *later)
+{
+    struct tree_node *best = NULL;
+    *later = INFINITY;
+    for (struct tree_node *n = s->tree->unsaved; n; n = n->next_unsaved) {
+        if (n->save_at > now && !s->is_hurried)
+            *later = fmin(*later, n->save_at);
+        else if (!best || goes_before(n, best))
             best = n;
     }
     return best;
+}
+
+/* Returns whether the node, which adds `gain` tokens to the folder, is now left for later. */
+static bool put_off(const struct save_policy *s, struct tree_node *n, size_t gain)
+{
+    const struct model *m = s->disk->model;
+    const uint64_t kv = (uint64_t)gain * m->page_bytes / KV_PAGE;
+    if (!gain || m->state_bytes <= STATE_PER_KV * kv || n->save_at || s->is_hurried)
+        return false;
+    n->save_at = clock_seconds() + (double)m->state_bytes / STATE_BYTES_PER_SECOND;
+    return true;
 }
 
 static int check_size(const struct save_policy *s, const struct tree_node *n,
@@ -249,7 +267,7 @@ static int check_size(const struct save_policy *s, const struct tree_node *n,
                       s->disk->folder.path, length);
 }
 
-/* Starts the save of a node, unless another's file will do for it. */
+/* Starts the save of a node, unless another's file will do for it or it can wait. */
 static int start_with_keys(struct save_policy *s, struct tree_node *n, struct trit_error *err)
 {
     struct tenant tenant;
@@ -257,12 +275,15 @@ static int start_with_keys(struct save_policy *s, struct tree_node *n, struct tr
     const struct scope scope = disk_scope(s->disk, &tenant);
     const struct keys keys = {s->keys, tree_length(n)};
     const bool is_anchor = n->use.role == TREE_ANCHOR;
-    struct index_node *other = find_stand_in(s, &scope, keys);
-    if (other && other->length < keys.count && !is_anchor && !n->logits) {
+    struct index_node *other = index_prefix(&s->disk->index, &scope, keys);
+    const size_t gain = keys.count - (other ? other->length : 0);
+    if (other && gain && gain <= stand_in_reach(s) && !is_anchor && !n->logits && !n->use.shared) {
         claim(other, &n->use.owner);
         tree_set_unsaved(s->tree, n, false);
         return 0;
     }
+    if (put_off(s, n, gain))
+        return 0;
     int rc = check_size(s, n, &tenant, err);
     if (rc || (rc = index_add(&s->disk->index, &scope, keys, &s->prompt, err)))
         return rc;
@@ -274,6 +295,7 @@ static int start_with_keys(struct save_policy *s, struct tree_node *n, struct tr
                             .tenant = tenant,
                             .keys = keys,
                             .has_logits = n->logits,
+                            .is_ahead = n->is_ahead,
                             .date = n->use.owner.date + (is_anchor ? SAVE_DATE_STEP : 0)};
     save_start(&s->save, s->prompt);
     return 0;
@@ -303,16 +325,20 @@ double save_policy_step(struct save_policy *s, bool busy)
         continue_save(s);
     if (s->keys)
         return s->save.is_posted ? INFINITY : 0;
-    if (!s->tree->unsaved) {
+    double later;
+    struct tree_node *next = choose(s, now, &later);
+    if (!next) {
         s->overdue_at = 0;
-        return INFINITY;
+        s->is_hurried = s->is_closing;
+        return later - now;
     }
     if (!s->overdue_at)
         s->overdue_at = now + OVERDUE;
-    const double due = fmax(s->retry_at, fmin(s->last_busy + IDLE, s->overdue_at));
+    const double due =
+        fmax(s->retry_at, s->is_hurried ? now : fmin(s->last_busy + IDLE, s->overdue_at));
     if (now < due && !s->is_closing)
         return due - now;
-    start_save(s, choose(s->tree));
+    start_save(s, next);
     return 0;
 }
 
@@ -324,7 +350,7 @@ void save_policy_finish(struct save_policy *s)
     disk_keep_folder(s->disk, &was_lost, NULL);
     if (was_lost || s->save.folder_was_lost)
         mark_all_unsaved(s->tree);
-    s->is_closing = true;
+    s->is_closing = s->is_hurried = true;
     while (s->keys || s->tree->unsaved)
         if (save_policy_step(s, false) > 0)
             file_thread_collect(s->disk->thread, true);

@@ -12,6 +12,7 @@ struct save_policy {
 
     /* These are clock readings. */
     double last_busy, overdue_at, retry_at;
+    bool is_hurried; /* Nothing waits until all has been saved. */
     bool is_closing;
     bool is_failing; /* A save has failed, and none has succeeded since. */
 

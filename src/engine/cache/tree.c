@@ -253,11 +253,24 @@ void tree_drop(struct tree *t, struct tree_node *n)
     merge(t, n);
 }
 
+static struct tree_node *find_leaf_ahead(struct tree *t, const struct tenant *tenant)
+{
+    size_t common;
+    struct tree_node *const top = tree_find(t, tenant, (struct keys){0}, &common), *n = top;
+    while (top->parent && (n = tree_next(n, top)))
+        if (n->is_ahead && !n->child)
+            return n;
+    return NULL;
+}
+
 size_t tree_remove(struct tree *t, const struct tenant *tenant, struct keys keys)
 {
     size_t common;
     const size_t before = t->tokens;
-    struct tree_node *n = tree_find(t, tenant, keys, &common);
+    struct tree_node *n;
+    while ((n = find_leaf_ahead(t, tenant)))
+        tree_drop(t, n);
+    n = tree_find(t, tenant, keys, &common);
     if (n->parent && common == keys.count)
         n = remove_branch(t, n);
     if (n->parent && tree_length(n) <= common)
@@ -293,6 +306,7 @@ struct tree_node *tree_split(struct tree *t, struct tree_node *n, size_t length)
     if (!upper)
         return NULL;
     upper->use = (struct tree_use){.clock = n->use.clock, .owner = n->use.owner};
+    upper->is_ahead = n->is_ahead;
     memmove(n->edge, n->edge + count, (tree_length(n) - length) * sizeof *n->edge);
     detach(n);
     attach(n, upper);

@@ -25,7 +25,9 @@ struct tree_node {
     struct sequence sequence;
     float *logits; /* These follow a checkpoint at the end of a prompt, and are NULL elsewhere. */
     bool ended;    /* A whole prompt or a reply ended here. */
+    bool is_ahead; /* It was made ahead, and no request has claimed it. */
     bool unsaved;
+    double save_at; /* Unless this clock reading is 0, saving has been put off until then. */
     struct tree_node *next_unsaved, **unsaved_link;
 
     struct tree_use {
@@ -86,7 +88,8 @@ struct tree_node *tree_insert(struct tree *t, const struct tenant *tenant, const
 struct tree_node *tree_split(struct tree *t, struct tree_node *n, size_t length);
 /* Drops a leaf, or the state of a checkpoint that is none, and whatever that leaves useless. */
 void tree_drop(struct tree *t, struct tree_node *n);
-/* Drops all that starts with the keys, and all before that which no other prompt uses. Returns the
+/* Drops all that starts with the keys, and all before that which no other prompt uses. What was
+ * made ahead for the tenant goes too, since it may hold the same text under other keys. Returns the
  * tokens freed. */
 size_t tree_remove(struct tree *t, const struct tenant *tenant, struct keys keys);
 void tree_clear(struct tree *t);

@@ -98,6 +98,7 @@ static void add_counters(struct engine_stats *sum, const struct engine_stats *on
     sum->segments += one->segments;
     sum->set_aside += one->set_aside;
     sum->restored_tokens += one->restored_tokens;
+    sum->idle_tokens += one->idle_tokens;
     sum->images_encoded += one->images_encoded;
     sum->rounds += one->rounds;
 }
@@ -115,6 +116,7 @@ struct engine_stats weights_stats(const struct models *all)
         sum.cached_tokens += one.cached_tokens;
         sum.checkpoints += one.checkpoints;
         sum.unsaved += one.unsaved;
+        sum.idle_jobs += one.idle_jobs;
     }
     return sum;
 }

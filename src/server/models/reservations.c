@@ -229,6 +229,18 @@ static void unload_one(struct reservations *all)
         recall_some(all);
 }
 
+/* The models share the machine, so none works ahead while another is wanted. */
+static void suspend_idle_work(const struct reservations *all)
+{
+    for (struct model_entry *m = all->models->open; m; m = m->next) {
+        const struct reservation *r = all->first;
+        while (r && r->model == m)
+            r = r->next;
+        if (m->residence == MODEL_LOADED)
+            engine_suspend_idle_work(m->weights, r);
+    }
+}
+
 /* Does whatever the reservations now allow or need. This is called outside the monitor. */
 static void advance(struct reservations *all)
 {
@@ -242,6 +254,7 @@ static void advance(struct reservations *all)
     if (!all->moving)
         unload_one(all);
     budget_share(&all->models->budget);
+    suspend_idle_work(all);
     monitor_leave(&all->models->monitor);
 }
 
