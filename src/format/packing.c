@@ -24,6 +24,7 @@ const struct packing_info *packing_info(enum packing packing)
         [PACK_TQ1_0] = {"TQ1_0", 34, 256, 54, .scale_at = 52},
         [PACK_TQ2_0] = {"TQ2_0", 35, 256, 66, .scale_at = 64},
         [PACK_U32] = {"U32", -1, 1, 4},
+        [PACK_I64] = {"I64", 27, 1, 8},
         [PACK_OPAQUE] = {"an unsupported type", -1, 1, 0},
     };
     return &table[packing];

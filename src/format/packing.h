@@ -26,6 +26,7 @@ enum packing {
     PACK_TQ1_0,
     PACK_TQ2_0,
     PACK_U32,    /* the words of an MLX pack; their scales are another tensor */
+    PACK_I64,    /* a drafter's list of tokens; no weight has it */
     PACK_OPAQUE, /* a safetensors type that no weight uses; its size is not known */
     PACK_COUNT,
 };

@@ -26,6 +26,7 @@ TYPE_IDS = {
     "Q4_K": 12,
     "Q5_K": 13,
     "Q6_K": 14,
+    "I64": 27,
     "BF16": 30,
     "TQ1_0": 34,
     "TQ2_0": 35,
@@ -122,7 +123,7 @@ def encode(tensor: Tensor, kind: str) -> Array:
         return tensor.blocks(kind)
     if kind == "BF16":  # truncates: callers give values that fit
         return np.asarray((np.ascontiguousarray(tensor, "<f4").view("<u4") >> 16).astype("<u2"))
-    return np.ascontiguousarray(tensor, {"F32": "<f4", "F16": "<f2", "U32": "<u4"}[kind])
+    return np.ascontiguousarray(tensor, {"F32": "<f4", "F16": "<f2", "U32": "<u4", "I64": "<i8"}[kind])
 
 
 def hadamard(x: Array, size: int) -> Array:

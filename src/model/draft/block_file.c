@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "model/draft/network.h"
+#include "model/draft/reduced_vocabulary.h"
 #include "model/planner.h"
 
 enum { DSPARK_CONTEXT = 4096 }; /* it was trained on no more, and its drafts get worse beyond */
@@ -86,15 +87,12 @@ static void refuse_relatives(struct keys *k)
                "unsupported: a LiliCorr drafter; trit runs DSpark, DFlash and DFlash2");
     if (gguf_find(k->g, "prism.hadamard.version"))
         refuse(k, TRIT_E_UNSUPPORTED, "unsupported: a drafter with rotated weights of its own");
-    if (tensor_find(&k->g->tensors, "d2t"))
-        refuse(k, TRIT_E_UNSUPPORTED,
-               "unsupported: a drafter with a reduced vocabulary (tensor d2t)");
     const struct gguf_value *activation = find(k, "hidden_activation");
     if (activation && !span_equals(gguf_string(activation), "silu"))
         refuse(k, TRIT_E_UNSUPPORTED, "unsupported: a drafter whose hidden_activation is not silu");
 }
 
-/* The embedding and the head are the target's, even if the file has copies. */
+/* The embedding and a whole head are the target's, even if the file has copies. */
 static void check_target(struct hparams *hp, struct keys *k)
 {
     const struct hparams *target = &k->target->hp;
@@ -157,11 +155,17 @@ static void read_block(struct block_file *f, struct keys *k)
         refuse(k, TRIT_E_UNSUPPORTED, "unsupported: a drafter with partial RoPE");
 }
 
+/* Counts the columns of the drafter's logits. */
+static size_t head_rows(const struct block_file *f)
+{
+    return f->tokens ? f->n_tokens : f->c->hp.vocabulary;
+}
+
 static void read_dflash2(struct block_file *f, struct keys *k)
 {
     const struct hparams *hp = &f->c->hp;
     f->rank = count(k, "selector_rank", 1, SIZE_MAX);
-    f->candidates = count(k, "selector_top_k", 1, min_size(MAX_TOP, hp->vocabulary));
+    f->candidates = count(k, "selector_top_k", 1, min_size(MAX_TOP, head_rows(f)));
     f->conv_taps = count(k, "conv_kernel_size", 1, MAX_BLOCK);
     f->conv_group = count(k, "conv_group_size", 1, SIZE_MAX);
     f->logit_scale = scale(k, "logit_scale");
@@ -187,6 +191,10 @@ static int read_settings(struct block_file *f, struct keys *k)
     read_taps(f, k);
     read_block(f, k);
     read_windows(f, k);
+    const struct tensor *d2t = tensor_find(&k->g->tensors, "d2t");
+    if (d2t && !k->r.rc)
+        k->r.rc = reduced_vocabulary_read(&f->tokens, d2t, f->c->hp.vocabulary, k->r.err);
+    f->n_tokens = f->tokens ? d2t->width : 0;
     if (f->variant == VARIANT_DFLASH2)
         read_dflash2(f, k);
     return k->r.rc;
@@ -217,7 +225,7 @@ static void plan_dspark(struct block_file *f, struct planner *p, const struct ke
     f->host.predecessors =
         planner_matrix(p, k->prism ? "dspark.markov_head_a" : "markov_w1", f->rank, hp->vocabulary);
     f->parts[0][PART_MARKOV_OUT] =
-        matrix(p, k->prism ? "dspark.markov_head_b" : "markov_w2", f->rank, hp->vocabulary);
+        matrix(p, k->prism ? "dspark.markov_head_b" : "markov_w2", f->rank, head_rows(f));
     plan_confidence(f, p, k);
     const bool has_snr = tensor(k, "dspark.log_snr_fc1.weight", "log_snr_fc1.weight");
     for (size_t i = 0; i < 2 && number(k, "log_snr_conditioning", has_snr) != 0; i++) {
@@ -269,6 +277,8 @@ static int plan_file(struct block_file *f, const struct keys *k, struct trit_err
         return p.rc;
     plan_claim(f->c->plan, "token_embd", ".weight");
     plan_claim(f->c->plan, "output", ".weight");
+    if (plan_claim(f->c->plan, "d2t", ""))
+        f->parts[0][PART_HEAD] = matrix(&p, "output", hp->embd, f->n_tokens);
     planner_trunk(&p);
     f->parts[0][PART_FUSE] =
         matrix(&p, k->prism ? "dspark.fc" : "fc", f->n_taps * hp->embd, hp->embd);
@@ -315,6 +325,7 @@ void block_file_close(struct block_file *f)
 {
     checkpoint_close(f->c);
     free(f->parts);
+    free(f->tokens);
     *f = (struct block_file){0};
 }
 

@@ -14,6 +14,7 @@ enum block_part {
     /* Of the drafter. */
     PART_FUSE,
     PART_FUSED_NORM,
+    PART_HEAD, /* with a reduced vocabulary */
     PART_MARKOV_OUT,
     PART_SELECTOR,
     /* Of each DFlash2 layer: the fixed taps of a convolution, then the matrix that adds to them. */
@@ -42,6 +43,8 @@ struct block_file {
     size_t first_row; /* the one that gives the first draft */
     int32_t mask;
     size_t taps[MAX_TAPS], n_taps; /* each is the target's stream after so many layers */
+    int32_t *tokens; /* of a reduced vocabulary, by row of the drafter's head; or NULL */
+    size_t n_tokens;
     bool causal;
     size_t windows[MAX_LAYERS]; /* as in struct attention */
 

@@ -5,6 +5,9 @@
  *     DSpark     argmax z + B A[p]                   confidence: sigmoid(w . [h; A[p]] + b)
  *     DFlash2    argmax z[t] + U[t] . (P[p] * Ws h), confidence: the softmax of those scores
  *                among the few largest z[t]
+ *
+ * The head is the target's, unless the drafter has a reduced vocabulary. Then z and B A[p] have a
+ * column for each of its tokens, while A, U and P still have a row for every token.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -132,7 +135,7 @@ static float shape_logit(const struct block_file *f, float logit)
 {
     if (f->logit_scale != 0)
         logit *= f->logit_scale;
-    return f->logit_cap != 0 ? f->logit_cap * tanhf(logit / f->logit_cap) : logit;
+    return f->logit_cap != 0 && logit != -INFINITY ? f->logit_cap * tanhf(logit / f->logit_cap) : logit;
 }
 
 static int dflash2_step(struct draft_block *d, const struct slot *slot, size_t row,
@@ -205,7 +208,9 @@ int block_heads(struct draft_block *d, struct draft_request *requests, size_t co
         requests[i].n_drafts = 0;
     const size_t n_slots = gather_slots(d, slots, h, requests, count);
     network_normalize(n, h, h, &d->layers[0].roles[ROLE_OUTPUT_NORM], n_slots);
-    multiply_rows(n->backend, &n->target->layers[0][ROLE_HEAD],
+    const struct weight *head =
+        n->tokens ? &d->layers[0].parts[PART_HEAD] : &n->target->layers[0][ROLE_HEAD];
+    multiply_rows(n->backend, head,
                   (struct wiring){.in = h, .out = n->a.logits}, 0, n_slots);
     if (d->file.variant == VARIANT_DSPARK)
         return choose_dspark(d, h, slots, n_slots, err);

@@ -1,6 +1,7 @@
 #include "model/draft/network.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* Checking one more draft costs a CPU about this share of a plain step. */
@@ -20,7 +21,7 @@ static size_t lay_out(struct network *n, struct buffer *buffer, const struct net
     n->a.q = take_rows(buffer, &used, hp->arch == ARCH_QWEN35 ? 2 * q : q, size->run);
     n->a.attended = take_rows(buffer, &used, q, size->run);
     n->a.hidden = take_rows(buffer, &used, hp->ff, size->run);
-    n->a.logits = take_rows(buffer, &used, hp->vocabulary, size->logits);
+    n->a.logits = take_rows(buffer, &used, n->tokens ? n->n_tokens : hp->vocabulary, size->logits);
     size->lay_out(n, buffer, &used);
     return used;
 }
@@ -51,7 +52,7 @@ int network_init(struct network *n, const struct network_size *size, struct trit
         return rc;
     n->memory = b->buffer_new(b, lay_out(n, NULL, size) * sizeof(float));
     lay_out(n, n->memory, size);
-    n->logits = malloc(hp->vocabulary * sizeof *n->logits);
+    n->logits = malloc((hp->vocabulary + n->n_tokens) * sizeof *n->logits);
     n->segments = calloc(n->target->batch, sizeof *n->segments);
     return n->memory && n->logits && n->segments ? 0 : fail_nomem(err);
 }
@@ -85,13 +86,21 @@ void network_top(const struct network *n, struct ranked *top, size_t k, size_t f
     for (size_t i = 0; i < n_rows; i++)
         selections[i] = (struct selection){.top = top + i * k, .k = k};
     n->backend->select(n->backend, rows_from(n->a.logits, first), selections, n_rows);
+    for (size_t i = 0; n->tokens && i < k * n_rows; i++) /* a lost device gives column 0 */
+        top[i].column = (uint32_t)n->tokens[top[i].column];
 }
 
 bool network_shows(const struct network *n, size_t row)
 {
-    if (n->watch)
-        read_row(n->backend, n->logits, n->a.logits, row);
-    return n->watch != NULL;
+    if (!n->watch)
+        return false;
+    float *columns = n->tokens ? n->logits + n->hp->vocabulary : n->logits;
+    read_row(n->backend, columns, n->a.logits, row);
+    for (size_t i = 0; n->tokens && i < n->hp->vocabulary; i++)
+        n->logits[i] = -INFINITY;
+    for (size_t i = 0; n->tokens && i < n->n_tokens; i++)
+        n->logits[n->tokens[i]] = columns[i];
+    return true;
 }
 
 void network_offer(const struct network *n, struct draft_request *request, int32_t token,

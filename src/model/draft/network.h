@@ -16,11 +16,14 @@ struct network {
     struct backend *backend;
     const struct hparams *hp; /* These describe the drafter's own layers. */
     const struct rope *rope;
+    /* If the drafter has a reduced vocabulary, this has the token of each column of its logits. */
+    const int32_t *tokens;
+    size_t n_tokens;
 
     struct activations a; /* Those of a recurrent layer are left out. */
     struct buffer *memory;
     struct segment *segments; /* There is room for those of a pass of the target. */
-    float *logits;            /* One row is brought here for a watcher. */
+    float *logits;            /* One row is brought here for a watcher, with room for another. */
 
     void (*watch)(void *user, const struct draft_step *step);
     void *user;
@@ -34,7 +37,7 @@ struct network_size {
     void (*lay_out)(struct network *n, struct buffer *buffer, size_t *used);
 };
 
-/* `n` has its target, hp and rope. It is to be freed even after a failure. */
+/* `n` has its target, hp, rope and any tokens. It is to be freed even after a failure. */
 int network_init(struct network *n, const struct network_size *size, struct trit_error *err);
 void network_free(struct network *n);
 
@@ -53,10 +56,11 @@ void network_normalize(const struct network *n, struct rows out, struct rows in,
 void network_place(struct network *n, size_t row, struct place place);
 
 /* Finds the k best tokens in each of at most GROUP_LOGITS rows of n->a.logits, from row `first`.
- * `top` receives k for each row. */
+ * `top` receives k for each row, with a token in place of each column. */
 void network_top(const struct network *n, struct ranked *top, size_t k, size_t first,
                  size_t n_rows);
-/* Brings a row of n->a.logits to n->logits if there is a watcher, and returns whether there is. */
+/* Brings a row of n->a.logits to n->logits if there is a watcher, and returns whether there is. A
+ * token outside a reduced vocabulary gets minus infinity. */
 bool network_shows(const struct network *n, size_t row);
 /* Adds a draft to the request if it is worth the model's time. A watcher is shown n->logits. */
 void network_offer(const struct network *n, struct draft_request *request, int32_t token,
