@@ -77,6 +77,12 @@ struct trit_log {
     void *user;
 };
 
+/* A LoRA adapter. Several add up. */
+struct trit_lora {
+    const char *path; /* a GGUF file or a PEFT folder; it is read only while the model opens */
+    float scale;      /* 1: as it was trained; 0 is refused */
+};
+
 struct trit_model_options {
     size_t threads;   /* 0: the fast physical cores that the process may use */
     size_t context;   /* 0: the model's full context; memory is taken as it fills */
@@ -104,6 +110,9 @@ struct trit_model_options {
     /* The last so many layers go on the GPU, and the rest on the CPU. 0: as many as fit. Unless
      * `device` names a GPU, this is only the most that may. For none, choose the device "cpu". */
     size_t gpu_layers;
+
+    const struct trit_lora *loras;
+    size_t n_loras;
 };
 
 struct trit_model_info {

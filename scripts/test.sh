@@ -13,13 +13,14 @@ stage() {
 # Written again whenever one of the tools changes.
 make_fixtures() {
     local stamp
-    stamp=$(cat tests/tools/{fixtures,packing,synth,vision_fixture,drafters,chat_fixtures,puppet}.py \
-        tests/data/{vision/*.xz,templates/*.jinja} tests/requirements.txt | cksum)
+    stamp=$(cat tests/tools/{fixtures,packing,synth,vision_fixture,drafters,adapters,chat_fixtures,puppet}.py \
+        tests/data/{vision/*.xz,drafters/*.drafts,adapters/*.json,templates/*.jinja} tests/requirements.txt | cksum)
     [[ $(cat "$TRIT_FIXTURES.stamp" 2>/dev/null) != "$stamp" || ! -d $TRIT_FIXTURES ]] || return 0
     rm -rf "$TRIT_FIXTURES" "$TRIT_FIXTURES.stamp"
     $venv/bin/python tests/tools/fixtures.py "$TRIT_FIXTURES"
     $venv/bin/python tests/tools/vision_fixture.py "$TRIT_FIXTURES/vision"
     $venv/bin/python tests/tools/drafters.py "$TRIT_FIXTURES"
+    $venv/bin/python tests/tools/adapters.py "$TRIT_FIXTURES/lora"
     $venv/bin/python tests/tools/chat_fixtures.py "$TRIT_FIXTURES/chat"
     echo "$stamp" >"$TRIT_FIXTURES.stamp"
 }

@@ -64,6 +64,11 @@ struct texts {
     size_t count;
 };
 
+struct loras {
+    struct trit_lora *items; /* The list owns their paths. */
+    size_t count;
+};
+
 /* These are in the order of enum thinking. */
 #define THINK_WORDS "auto|off|on|low|medium|high"
 
@@ -89,6 +94,7 @@ struct options {
     unsigned key_type, value_type; /* Each is an enum trit_kv_type. */
     unsigned speculation;          /* This is an enum trit_speculation. */
     const char *device, *key_bias, *mmproj, *drafter, *cache_dir;
+    struct loras loras;
     bool no_mmproj;
     struct number cache_ram, gpu_layers;
     struct number drafts_max;

@@ -68,7 +68,7 @@ static void complete_value(const struct cursor *c, const struct command *command
     const bool model = span_equals(name, "MODEL"), suite = span_equals(name, "SUITE");
     const bool by_name = command == &command_pull || command == &command_rm;
     const bool file =
-        (model && !by_name) || suite || span_equals(name, "FILE") || span_equals(name, "OUT");
+        (model && !by_name) || suite || span_starts_with(name, "FILE") || span_equals(name, "OUT");
     fputs(file ? "files\n" : span_equals(name, "DIR") ? "folders\n" : "words\n", c->out);
     if (model && command == &command_rm) {
         offer_stored(c, store_list);

@@ -31,6 +31,8 @@ static json_t *option_json(const struct option_spec *spec, const struct options 
     case OPTION_TEXT:
     case OPTION_INPUT:
         return *(char *const *)field ? json_c_string(*(char *const *)field) : json_null();
+    case OPTION_LORAS: /* which the header then lists by their content */
+        return o->loras.count ? json_true() : json_null();
     case OPTION_SIZE:
         return *(const size_t *)field ? json_size(*(const size_t *)field) : json_null();
     case OPTION_CHOICE:
@@ -137,6 +139,8 @@ static int describe_local(struct evaluation *e, const struct options *o, struct 
             .mmproj = found.mmproj,
             .drafter = found.drafter,
             .key_means = o->key_bias,
+            .loras = o->loras.items,
+            .n_loras = o->loras.count,
             .template_file = o->template_file,
             .isa = load_options(o).isa,
         };

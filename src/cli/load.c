@@ -66,6 +66,8 @@ struct trit_model_options load_options(const struct options *o)
         .key_bias = o->key_bias,
         .mmproj = o->mmproj,
         .drafter = o->drafter,
+        .loras = o->loras.items,
+        .n_loras = o->loras.count,
         .speculation =
             number_or(o->drafts_max, 1) ? (enum trit_speculation)o->speculation : TRIT_SPEC_OFF,
         .drafts_min = o->drafts_min,

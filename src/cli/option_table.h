@@ -6,14 +6,16 @@
 
 /* Each comment says what the option takes, and the type of its field in struct options. */
 enum option_kind {
-    OPTION_FLAG,    /* nothing; bool */
-    OPTION_TEXT,    /* any word, of which the last counts; const char * */
-    OPTION_INPUT,   /* any word, but not two that differ, as one would be lost; const char * */
-    OPTION_TEXTS,   /* any word, and may be repeated; struct texts */
-    OPTION_SIZE,    /* a whole number; size_t */
-    OPTION_SIZES,   /* whole numbers between commas, and may be repeated; struct counts */
-    OPTION_INTEGER, /* a whole number; struct number */
-    OPTION_REAL,    /* a decimal number; struct number */
+    OPTION_FLAG,         /* nothing; bool */
+    OPTION_TEXT,         /* any word, of which the last counts; const char * */
+    OPTION_INPUT,        /* any word, but not two that differ, as one would be lost; const char * */
+    OPTION_TEXTS,        /* any word, and may be repeated; struct texts */
+    OPTION_LORAS,        /* files between commas, and may be repeated; struct loras */
+    OPTION_SCALED_LORAS, /* the same, each with a colon and a scale */
+    OPTION_SIZE,         /* a whole number; size_t */
+    OPTION_SIZES,        /* whole numbers between commas, and may be repeated; struct counts */
+    OPTION_INTEGER,      /* a whole number; struct number */
+    OPTION_REAL,         /* a decimal number; struct number */
     OPTION_LAYERS, /* a whole number, "all" for the most, or "auto" for none given; struct number */
     OPTION_CHOICE, /* one of the words in `value`; its index, as unsigned */
     OPTION_SWITCH, /* the same, but the word may be left out, which gives UINT_MAX */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/lora_option.h"
 #include "cli/option_table.h"
 #include "compute/device.h"
 
@@ -124,6 +125,9 @@ static int set_value(struct options *o, const struct option_spec *spec, const ch
         return set_input(field, text, err);
     case OPTION_TEXTS:
         return add_text(field, text, err);
+    case OPTION_LORAS:
+    case OPTION_SCALED_LORAS:
+        return loras_add(field, text, spec->kind == OPTION_SCALED_LORAS, err);
     case OPTION_SIZES:
         return add_sizes(field, spec, text, err);
     case OPTION_LAYERS:
@@ -224,6 +228,7 @@ void options_free(struct options *o)
 {
     free(o->arguments.items);
     free(o->for_server.items);
+    loras_free(&o->loras);
     for (const struct option_spec *spec = option_table; spec->names; spec++) {
         void *field = (char *)o + spec->offset;
         if (spec->kind == OPTION_TEXTS)

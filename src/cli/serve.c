@@ -159,6 +159,8 @@ static int check_options(const struct options *o, const struct server_settings *
         return fail(err, TRIT_E_ARGUMENT, "--models-root %s: not a folder", s->models_root);
     if (s->media_path && !path_is_folder(s->media_path))
         return fail(err, TRIT_E_ARGUMENT, "--media-path %s: not a folder", s->media_path);
+    if (!o->model && o->loras.count)
+        return fail(err, TRIT_E_ARGUMENT, "--lora: needs the MODEL that it belongs to");
     if (!o->model && (o->mmproj || o->drafter || o->key_bias))
         return fail(err, TRIT_E_ARGUMENT, "%s: needs the MODEL that it belongs to",
                     o->mmproj    ? "--mmproj"

@@ -162,17 +162,24 @@ static int add_indexed_shards(struct safetensors *s, const char *folder, struct 
     return rc;
 }
 
-int safetensors_open(struct safetensors *s, const char *folder, struct trit_error *err)
+int safetensors_open_file(struct safetensors *s, const char *folder, const char *name,
+                          struct trit_error *err)
 {
     s->files = calloc(SHARD_LIMIT + 1, sizeof *s->files);
-    int rc = s->files ? add_shard(s, folder, "model.safetensors", err) : fail_nomem(err);
-    if (rc == TRIT_E_NOT_FOUND)
-        rc = add_indexed_shards(s, folder, err);
+    int rc = !s->files ? fail_nomem(err)
+             : name    ? add_shard(s, folder, name, err)
+                       : add_indexed_shards(s, folder, err);
     if (!rc)
         rc = tensor_table_sort(&s->tensors, err);
     if (rc)
         safetensors_close(s);
     return rc;
+}
+
+int safetensors_open(struct safetensors *s, const char *folder, struct trit_error *err)
+{
+    const int rc = safetensors_open_file(s, folder, "model.safetensors", err);
+    return rc == TRIT_E_NOT_FOUND ? safetensors_open_file(s, folder, NULL, err) : rc;
 }
 
 void safetensors_close(struct safetensors *s)

@@ -12,6 +12,9 @@ struct safetensors {
 };
 
 int safetensors_open(struct safetensors *s, const char *folder, struct trit_error *err);
+/* Opens the one file of this name, or if that is NULL the shards of the index. */
+int safetensors_open_file(struct safetensors *s, const char *folder, const char *name,
+                          struct trit_error *err);
 void safetensors_close(struct safetensors *s);
 
 #endif

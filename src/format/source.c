@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/affine.h"
 #include "format/codec.h"
 
 enum { CHECK_BYTES = 256 << 10 };
@@ -63,6 +64,10 @@ static int gather(const struct source *s, const struct tensor *t, size_t first, 
                   uint8_t *out, struct trit_error *err)
 {
     size_t row_bytes = stored_bytes(t, s, 1);
+    if (s->memory) {
+        memcpy(out, s->memory + first * row_bytes, rows * row_bytes);
+        return 0;
+    }
     int rc = 0;
     for (size_t i = 0, run; !rc && i < rows; i += run) {
         size_t from = reorder_index(&s->row_order, first + i);
@@ -88,6 +93,17 @@ static int read_mlx(const struct source *s, size_t first, size_t rows, uint8_t *
         rc = gather(s, s->scales, first, rows, scales, err);
     if (!rc)
         rc = gather(s, s->biases, first, rows, biases, err);
+    if (!rc && !packing_is_low_bit(s->plain)) {
+        const struct affine from = {words,
+                                    scales,
+                                    biases,
+                                    s->scales->packing,
+                                    32 * s->tensor->width / s->width,
+                                    s->width / s->scales->width};
+        affine_convert(out, &from, rows * s->width);
+        return check_finite(s->scales, out, s->plain, rows * packing_row_bytes(s->plain, s->width),
+                            err);
+    }
     if (!rc &&
         !codec_from_mlx(out, s->plain, words, scales, biases, s->scales->packing, rows * s->width))
         rc = fail(err, TRIT_E_UNSUPPORTED,

@@ -15,9 +15,10 @@ struct reorder {
 struct source {
     const struct tensor *tensor;
     const struct tensor *scales, *biases; /* of an MLX pack */
-    size_t width, rows;  /* floats read as Q8_0 may be padded with zeros to a whole block */
-    enum packing stored; /* for MLX, the GGUF type with the same codes */
-    enum packing plain;  /* what reading gives */
+    const uint8_t *memory; /* if not NULL, the tensor's values are here, finite and in order */
+    size_t width, rows;    /* floats read as Q8_0 may be padded with zeros to a whole block */
+    enum packing stored;   /* for MLX, the GGUF type with the same codes */
+    enum packing plain;    /* what reading gives */
     struct reorder row_order, column_order;
 };
 

@@ -1,1 +1,1 @@
-trit_layer(model USES compute)
+trit_layer(model USES compute PACKAGES libpcre2-8)

@@ -45,6 +45,8 @@ static int describe(struct checkpoint *c, bool quantize, struct trit_error *err)
                                             : hparams_from_config(&c->hp, c->config, err);
     if (!rc)
         rc = plan_new(c, quantize, err);
+    if (!rc)
+        rc = plan_mtp_folder(c, quantize, err);
     if (rc)
         error_prefix(err, c->path);
     else
@@ -99,6 +101,7 @@ void checkpoint_close(struct checkpoint *c)
     json_decref(c->config);
     json_decref(c->manifest);
     safetensors_close(&c->safetensors);
+    safetensors_close(&c->mtp_head);
     gguf_close(&c->gguf);
     free(c->path);
     free(c);

@@ -12,6 +12,7 @@ struct checkpoint {
     enum container container;
     struct gguf gguf;               /* CONTAINER_GGUF */
     struct safetensors safetensors; /* the others */
+    struct safetensors mtp_head;    /* their folder mtp/, if they have one */
     json_t *config;                 /* the others */
     json_t *manifest;               /* their hadamard_packing.json, or NULL */
 

@@ -11,6 +11,7 @@
 #include <assert.h>
 
 #include "model/layer.h"
+#include "model/lora/lora.h"
 #include "model/recurrent.h"
 #include "model/sequence.h"
 #include "model/weights.h"
@@ -30,6 +31,7 @@ static int embed(struct model *m, const struct stage *s, const struct input_row 
     }
     if (rotation)
         s->backend->unrotate(s->backend, x, n_rows, rotation);
+    lora_embed(m, s, inputs, n_rows, x);
     for (size_t row = 0; row < n_rows; row++)
         if (inputs[row].embedding)
             write_row(s->backend, x, row, inputs[row].embedding);

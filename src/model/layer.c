@@ -1,11 +1,40 @@
 #include "model/layer.h"
 
+static void add_narrowing(struct projection *narrowing, const struct linear *weights)
+{
+    const struct lora_factors *lora = weights ? (const struct lora_factors *)weights->addend : NULL;
+    if (lora)
+        narrowing->products[narrowing->n_products++] =
+            (struct product){&lora->a, .out = lora->b.in};
+}
+
+/* With adapters y = W x + B (A x). Every A x comes first, and the back end adds the B. */
+void layer_project(struct backend *b, const struct projection *op, size_t n_rows)
+{
+    struct projection narrowing = {.in = op->in, .norm = op->norm, .eps = op->eps};
+    for (size_t i = 0; i < op->n_products; i++) {
+        add_narrowing(&narrowing, op->products[i].weights);
+        add_narrowing(&narrowing, op->products[i].gate);
+    }
+    if (narrowing.n_products)
+        b->project(b, &narrowing, n_rows);
+    b->project(b, op, n_rows);
+}
+
+void finish_output(struct backend *b, struct rows mixed, const struct product *output,
+                   size_t n_rows)
+{
+    const struct projection op = sequel_of(mixed, output);
+    if (!fusable_output(output))
+        layer_project(b, &op, n_rows);
+}
+
 void multiply_rows(struct backend *b, const struct weight *w, struct wiring io, float eps,
                    size_t n_rows)
 {
     struct projection op = {io.in, io.norm, 1, {product_of(w, io.out)}, eps};
     op.products[0].accumulate = io.accumulate;
-    b->project(b, &op, n_rows);
+    layer_project(b, &op, n_rows);
 }
 
 struct attention layer_attention_op(const struct layer *l, size_t index)
@@ -40,12 +69,14 @@ void layer_attend(const struct layer *l, struct wiring io, const struct attentio
         .products = {product_of(&w[ROLE_K], op->k), product_of(&w[ROLE_V], op->v),
                      product_of(&w[ROLE_Q], op->q)},
     };
-    l->backend->project(l->backend, &inputs, batch->n_rows);
+    layer_project(l->backend, &inputs, batch->n_rows);
     const struct product output = {&w[ROLE_ATTENTION_OUT].linear, .out = io.out,
                                    .accumulate = io.accumulate};
     struct attention whole = *op;
-    whole.then = op->q.buffer ? &output : NULL;
+    whole.then = op->q.buffer ? fusable_output(&output) : NULL;
     l->backend->attend(l->backend, &whole, batch);
+    if (op->q.buffer)
+        finish_output(l->backend, op->out, &output, batch->n_rows);
 }
 
 void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows)
@@ -53,7 +84,7 @@ void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows)
     struct projection op = {
         io.in, io.norm, 1, {product_of(&l->w[ROLE_UP], l->a->hidden)}, l->hp->eps};
     op.products[0].gate = &l->w[ROLE_GATE].linear;
-    l->backend->project(l->backend, &op, n_rows);
+    layer_project(l->backend, &op, n_rows);
     multiply_rows(l->backend, &l->w[ROLE_DOWN],
                   (struct wiring){l->a->hidden, io.out, NULL, io.accumulate}, 0, n_rows);
 }

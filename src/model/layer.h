@@ -36,6 +36,19 @@ void layer_attend(const struct layer *l, struct wiring io, const struct attentio
                   const struct batch *batch);
 void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows);
 
+/* Runs a projection of a model's weights, with their adapters. */
+void layer_project(struct backend *b, const struct projection *op, size_t n_rows);
+
+/* A mixer ends with a product, which a back end can run as part of it unless it has adapters. The
+ * first function gives the mixer's `then`, and the second runs whatever that has left out. */
+static inline const struct product *fusable_output(const struct product *output)
+{
+    return output->weights->addend ? NULL : output;
+}
+
+void finish_output(struct backend *b, struct rows mixed, const struct product *output,
+                   size_t n_rows);
+
 /* out = w . norm(in). `eps` is for the norm. */
 void multiply_rows(struct backend *b, const struct weight *w, struct wiring io, float eps,
                    size_t n_rows);

@@ -2,6 +2,7 @@
 
 #include "compute/gpu/open.h"
 #include "model/draft/draft.h"
+#include "model/lora/lora_size.h"
 #include "model/vision/vision.h"
 
 enum {
@@ -19,6 +20,7 @@ struct basis {
     const struct trit_model_options *options;
     struct drafter_info drafter;
     struct vision_info tower;
+    struct lora_size lora;
 };
 
 static struct basis basis_of(const struct checkpoint *c, const struct trit_model_options *options)
@@ -28,6 +30,7 @@ static struct basis basis_of(const struct checkpoint *c, const struct trit_model
         b.drafter = (struct drafter_info){0};
     if (vision_probe(&b.tower, c, options->mmproj, !options->no_quantize, NULL))
         b.tower = (struct vision_info){0};
+    lora_probe(&b.lora, c, options, NULL);
     return b;
 }
 
@@ -60,6 +63,10 @@ static void add_layers(struct memory_plan *plan, enum memory_kind memory, const 
     for (size_t i = first * ROLE_COUNT; i < end * ROLE_COUNT; i++)
         if (i % ROLE_COUNT >= ROLE_MIXER_NORM)
             f->weights += weight_bytes(&b->c->plan->weights[i], memory);
+    for (size_t i = first; i < end; i++)
+        f->weights += b->lora.layers[i];
+    f->weights += b->lora.embedding;
+    f->working += lora_lay_out(&(struct rows){0}, NULL, b->lora.rank, plan->batch);
     f->working +=
         activations_lay_out(&(struct activations){0}, NULL, hp, plan->batch, end == hp->layers);
     f->working +=
@@ -76,6 +83,8 @@ static void add_head(struct memory_plan *plan, enum memory_kind memory, const st
     struct footprint *f = &plan->on[memory];
     for (size_t role = ROLE_HEAD; role < ROLE_MIXER_NORM; role++)
         f->weights += weight_bytes(&b->c->plan->weights[role], memory);
+    f->weights += b->lora.head;
+    plan->on[MEMORY_HOST].weights += b->lora.table;
     f->tower = b->tower.memory_bytes;
     f->drafter = d->memory_bytes;
     f->weights += d->memory_bytes;
@@ -141,6 +150,8 @@ struct device_needs memory_plan_needs(const struct checkpoint *c,
     const struct device_needs whole = needs_with(&b, most_layers(&b)), one = needs_with(&b, 1);
     struct device_needs needs = is_fixed(&b) || whole.bytes <= one.bytes ? whole : one;
     needs.kernels = plan_kernels(c, (struct kv_format){options->key_type, options->value_type});
+    if (b.lora.rank && !needs.kernels.products[PACK_F16].width) /* the adapters' A */
+        needs.kernels.products[PACK_F16].width = c->hp.embd;
     return needs;
 }
 

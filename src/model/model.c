@@ -7,22 +7,15 @@
 #include <stdlib.h>
 
 #include "base/system.h"
+#include "model/lora/lora.h"
 #include "model/recurrent.h"
 #include "model/weights.h"
-
-/* Returns the stage of a weight, by its index in the plan. The embedding's is the main one, which
- * is where drafters use it. */
-static size_t stage_of_weight(const struct model *m, size_t index)
-{
-    const bool in_layer = index % ROLE_COUNT >= ROLE_MIXER_NORM;
-    return in_layer && index / ROLE_COUNT < m->stages[STAGE_FRONT].end ? STAGE_FRONT : STAGE_MAIN;
-}
 
 static int load_weight(struct model *m, size_t index, struct trit_error *err)
 {
     const struct model_plan *plan = m->checkpoint->plan;
     const struct weight_plan *w = &plan->weights[index];
-    struct stage *s = &m->stages[stage_of_weight(m, index)];
+    struct stage *s = &m->stages[model_stage_of(m, index)];
     struct weight *out = &m->layers[index / ROLE_COUNT][index % ROLE_COUNT];
     out->linear.rotation = stage_rotation(s, plan, w);
     if (index == ROLE_EMBEDDING) /* it stays in its file; if it is the head, it is read as that */
@@ -163,7 +156,7 @@ void model_set_kv(struct model *m, struct kv_format format)
 }
 
 static int load(struct model *m, const struct trit_model_options *options, size_t split,
-                struct trit_error *err)
+                const struct lora_files *loras, struct trit_error *err)
 {
     const size_t threads =
         options->threads ? options->threads : min_size(default_threads(), POOL_MAX_THREADS);
@@ -178,6 +171,8 @@ static int load(struct model *m, const struct trit_model_options *options, size_
         rc = take_working_memory(m, err);
     if (!rc)
         rc = load_rope(m, err);
+    if (!rc)
+        rc = lora_load(m, loras, err);
     if (!rc)
         rc = load_weights(m, &options->progress, err);
     if (rc)
@@ -197,7 +192,11 @@ int model_load_split(struct model **out, const struct checkpoint *checkpoint,
     if (!m)
         return fail_nomem(err);
     m->checkpoint = checkpoint;
-    const int rc = load(m, options, split, err);
+    struct lora_files loras = {0};
+    int rc = lora_files_open(&loras, checkpoint, options, err);
+    if (!rc)
+        rc = load(m, options, split, &loras, err);
+    lora_files_close(&loras);
     if (rc)
         model_free(m);
     else
@@ -232,7 +231,7 @@ static void close_stage(struct model *m, size_t stage)
     if (!b)
         return;
     for (size_t i = 0; m->layers && i < m->checkpoint->plan->n_weights; i++)
-        if (stage_of_weight(m, i) == stage)
+        if (model_stage_of(m, i) == stage)
             free_weights(b, &m->layers[i / ROLE_COUNT][i % ROLE_COUNT], 1);
     for (size_t i = 0; i < MAX_ROTATIONS; i++)
         b->buffer_free(b, s->rotations[i].signs);
@@ -242,6 +241,7 @@ static void close_stage(struct model *m, size_t stage)
             m->key_means[i] = NULL;
         }
     b->buffer_free(b, s->activation_memory);
+    b->buffer_free(b, s->narrow.buffer);
     b->free(b);
 }
 
@@ -255,6 +255,7 @@ void model_free(struct model *m)
     pool_free(m->workers);
     gguf_close(&m->mmproj);
     free(m->layers);
+    free(m->lora.table);
     free(m->segments);
     free(m->staging);
     free(m->read_buffer);

@@ -3,15 +3,23 @@
 #ifndef TRIT_MODEL_MODEL_H
 #define TRIT_MODEL_MODEL_H
 
+#include "base/digest.h"
 #include "model/activations.h"
 #include "model/memory_plan.h"
 #include "model/pages.h"
 #include "model/plan.h"
 #include "model/rope.h"
 
+/* The adapters of one matrix, as in model/lora/lora.h. */
+struct lora_factors {
+    struct addend b; /* It comes first, so that a matrix's addend leads to `a`. */
+    struct linear a; /* Its product goes to b.in. */
+};
+
 struct weight {
     struct linear linear;  /* of a matrix */
     struct buffer *vector; /* of the others */
+    struct lora_factors lora;
 };
 
 /* A stage is a range of layers on one back end. A layer never changes stage, since that would
@@ -22,6 +30,8 @@ struct stage {
     struct rotation rotations[MAX_ROTATIONS];
     struct activations a;
     struct buffer *activation_memory;
+    struct rows narrow;           /* The adapters' A x go here, in a buffer of their own. */
+    struct linear lora_embedding; /* This is the B of the embedding's adapters. */
 };
 
 struct model {
@@ -41,6 +51,14 @@ struct model {
     struct weight (*layers)[ROLE_COUNT]; /* Weights that belong to no layer are in the first. */
     struct rope rope;
 
+    struct {
+        size_t count;         /* of adapters */
+        struct digest digest; /* This covers all that they add, with their scales. */
+        uint16_t *table;      /* The embedding's A has `rank` halves for each token, */
+        size_t rank;
+        float scale; /* which are to be multiplied by this. */
+    } lora;
+
     struct kv_format kv;
     /* Each attention layer may have one, on its stage. The model frees them. */
     struct buffer *key_means[MAX_LAYERS];
@@ -52,6 +70,14 @@ struct model {
     float *staging;           /* This holds one row on its way to a back end. */
     uint8_t *read_buffer;     /* A row of the embedding is read from its file into this. */
 };
+
+/* Returns the stage of a weight, by its index in the plan. The embedding's is the main one, which
+ * is where drafters use it. */
+static inline size_t model_stage_of(const struct model *m, size_t index)
+{
+    const bool in_layer = index % ROLE_COUNT >= ROLE_MIXER_NORM;
+    return in_layer && index / ROLE_COUNT < m->stages[STAGE_FRONT].end ? STAGE_FRONT : STAGE_MAIN;
+}
 
 /* The checkpoint must outlive the model. The options that count are those that memory_plan_place
  * reads, the threads, the instruction set and the progress. */

@@ -39,7 +39,7 @@ static const struct tensor *require(struct planner *p, const char *stem, const c
         return NULL;
     if (!t)
         p->rc = fail(p->err, TRIT_E_FORMAT, "damaged: tensor %s%s is missing", stem, suffix);
-    else if (t->packing == PACK_OPAQUE)
+    else if (t->packing == PACK_OPAQUE || t->packing == PACK_I64)
         p->rc =
             fail(p->err, TRIT_E_UNSUPPORTED, "tensor %s has an unsupported type or shape", t->name);
     else if (t->width * t->rows != width * rows || (width > 1 && t->width > 1 && t->width != width))
@@ -77,6 +77,8 @@ static struct source mlx_source(struct planner *p, const char *stem, size_t widt
 
 struct source planner_matrix(struct planner *p, const char *stem, size_t width, size_t rows)
 {
+    if (p->affine && plan_claim(p->c->plan, stem, ".scales"))
+        return planner_affine(p, stem, width, rows);
     if (p->mlx_bits && plan_claim(p->c->plan, stem, ".scales"))
         return mlx_source(p, stem, width, rows);
     if (p->c->container != CONTAINER_GGUF)
@@ -98,7 +100,7 @@ static struct weight_plan named_matrix(struct planner *p, const char *stem, size
                                        size_t rows)
 {
     struct weight_plan w = {.source = planner_matrix(p, stem, width, rows), .is_matrix = true};
-    if (p->quantize && p->c->container == CONTAINER_HF && width % 32 == 0)
+    if (p->quantize && p->c->container == CONTAINER_HF && !w.source.scales && width % 32 == 0)
         w.source.plain = PACK_Q8_0;
     return w;
 }
@@ -124,9 +126,26 @@ static void vector(struct planner *p, enum tensor_role role, size_t width, size_
     weight_of(p, role)->source = planner_floats(p, stem, plan_suffix(role), width, rows);
 }
 
-static void reorder_rows(struct planner *p, enum tensor_role role, struct reorder order)
+struct reorder plan_row_order(const struct hparams *hp, size_t role, bool gguf)
 {
-    weight_of(p, role)->source.row_order = weight_of(p, role)->bias.row_order = order;
+    /* RoPE pairs are neighbours in llama's GGUF, and half a head apart everywhere else. */
+    if (gguf && hp->arch == ARCH_LLAMA && (role == ROLE_Q || role == ROLE_K))
+        return (struct reorder){0, 1, 2, hp->head_dim / 2};
+    if (gguf || role < ROLE_QKV || role > ROLE_DT_BIAS || role == ROLE_GDN_OUT)
+        return (struct reorder){0};
+
+    /* Folders group the value heads by key head; GGUF tiles them, and so do we. */
+    const bool after_keys = role == ROLE_QKV || role == ROLE_TAPS;
+    return (struct reorder){after_keys ? 2 * hp->gdn_key_heads * hp->gdn_dim : 0,
+                            after_keys || role == ROLE_Z ? hp->gdn_dim : 1,
+                            hp->gdn_value_heads / hp->gdn_key_heads, hp->gdn_key_heads};
+}
+
+static void reorder_rows(struct planner *p, enum tensor_role first, enum tensor_role last)
+{
+    for (enum tensor_role role = first; role <= last; role++)
+        weight_of(p, role)->source.row_order = weight_of(p, role)->bias.row_order =
+            plan_row_order(&p->c->hp, role, p->c->container == CONTAINER_GGUF);
 }
 
 static void plan_attention(struct planner *p, const struct hparams *hp)
@@ -140,11 +159,7 @@ static void plan_attention(struct planner *p, const struct hparams *hp)
         vector(p, ROLE_Q_NORM, 1, hp->head_dim);
         vector(p, ROLE_K_NORM, 1, hp->head_dim);
     }
-    if (hp->arch == ARCH_LLAMA && p->c->container == CONTAINER_GGUF) {
-        /* RoPE pairs are neighbours there, and half a head apart everywhere else. */
-        reorder_rows(p, ROLE_Q, (struct reorder){0, 1, 2, hp->head_dim / 2});
-        reorder_rows(p, ROLE_K, (struct reorder){0, 1, 2, hp->head_dim / 2});
-    }
+    reorder_rows(p, ROLE_Q, ROLE_K);
 }
 
 static void plan_recurrent(struct planner *p, const struct hparams *hp)
@@ -162,19 +177,11 @@ static void plan_recurrent(struct planner *p, const struct hparams *hp)
     if (p->rc || p->c->container == CONTAINER_GGUF)
         return;
 
-    /* Folders group the value heads by key head; GGUF tiles them, and so do we. */
-    size_t ratio = heads / hp->gdn_key_heads, values = channels - heads * dim;
-    for (enum tensor_role role = ROLE_QKV; role <= ROLE_DT_BIAS; role++) {
-        struct source *s = &weight_of(p, role)->source;
-        struct reorder tiled = {s->rows == channels ? values : 0, s->rows == heads ? 1 : dim, ratio,
-                                hp->gdn_key_heads};
-        if (role != ROLE_GDN_OUT)
-            reorder_rows(p, role, tiled);
-        else if (dim % packing_info(s->plain)->block_values == 0)
-            s->column_order = (struct reorder){0, dim, ratio, hp->gdn_key_heads};
-        else
-            p->rc = fail(p->err, TRIT_E_UNSUPPORTED, "unsupported: packed heads of size %zu", dim);
-    }
+    reorder_rows(p, ROLE_QKV, ROLE_DT_BIAS);
+    struct source *out = &weight_of(p, ROLE_GDN_OUT)->source;
+    out->column_order = plan_row_order(hp, ROLE_Z, false); /* its columns are the heads of z */
+    if (dim % packing_info(out->plain)->block_values)
+        p->rc = fail(p->err, TRIT_E_UNSUPPORTED, "unsupported: packed heads of size %zu", dim);
     weight_of(p, ROLE_A)->fixup = FIX_NEGATIVE_EXP;
 }
 
@@ -262,8 +269,9 @@ static void plan_mtp_ends(struct planner *p, const struct hparams *hp)
 }
 
 /* Of several heads, the first is used for every step. */
-static void plan_mtp(struct planner p, const struct hparams *hp)
+void planner_mtp(struct planner p)
 {
+    const struct hparams *hp = &p.c->hp;
     const bool folder = p.prefix != NULL;
     p.err = &p.c->plan->mtp_fault;
     p.weights = p.c->plan->mtp;
@@ -384,7 +392,7 @@ int plan_new(struct checkpoint *c, bool quantize, struct trit_error *err)
     plan_weights(&p, &c->hp);
     if (p.rc)
         return p.rc;
-    plan_mtp(p, &c->hp);
+    planner_mtp(p);
     plan_norm_offsets(c);
     const int rc =
         c->container == CONTAINER_GGUF ? rotation_read_gguf(c, err) : rotation_read_folder(c, err);

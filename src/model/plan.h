@@ -78,6 +78,9 @@ struct model_plan {
 
 /* Makes c->plan, which the caller frees even after a failure. */
 int plan_new(struct checkpoint *c, bool quantize, struct trit_error *err);
+/* Plans the MTP head in an MLX pack's folder mtp/, if the plan has none yet. It fails only if
+ * memory runs out, and leaves any other fault in the plan. */
+int plan_mtp_folder(struct checkpoint *c, bool quantize, struct trit_error *err);
 void plan_free(struct model_plan *plan);
 
 /* What these weights take once loaded. */
@@ -95,6 +98,10 @@ const char *plan_gguf_stem(const struct hparams *hp, size_t role, bool mtp);
 /* A folder's tensor has this stem, after its prefix and any "layers.N.". */
 const char *plan_folder_stem(size_t role, bool mtp);
 const char *plan_suffix(size_t role);
+
+/* Returns the order that brings the rows of a weight from a GGUF, or else from a folder, to ours.
+ */
+struct reorder plan_row_order(const struct hparams *hp, size_t role, bool gguf);
 
 /* Finds a tensor and marks it as accounted for. */
 const struct tensor *plan_claim(struct model_plan *plan, const char *stem, const char *suffix);

@@ -8,6 +8,7 @@
 struct planner {
     struct checkpoint *c;
     bool quantize;
+    bool affine;                 /* matrices may be in any of MLX's ordinary quantisations */
     size_t mlx_bits;             /* 0 if this is no MLX pack */
     const char *prefix;          /* of the tensors' names in a folder; NULL in a GGUF */
     size_t layer;                /* as the names number it */
@@ -24,6 +25,10 @@ int plan_separate_tensors(struct tensor_table *out, const struct tensor_table *s
                           const struct hparams *hp, struct trit_error *err);
 /* The final norm and every layer. */
 void planner_trunk(struct planner *p);
+/* The MTP head, whose faults go to the plan. */
+void planner_mtp(struct planner p);
+/* STEM.weight with its .scales and .biases, in an ordinary MLX quantisation. */
+struct source planner_affine(struct planner *p, const char *stem, size_t width, size_t rows);
 /* Tensor STEM.weight, in any packing. */
 struct source planner_matrix(struct planner *p, const char *stem, size_t width, size_t rows);
 /* A tensor that must be floating point. */

@@ -58,7 +58,7 @@ void recurrent_mix(const struct model *m, size_t stage, const struct weight *w, 
         .products = {product_of(&w[ROLE_ALPHA], op.alpha), product_of(&w[ROLE_BETA], op.beta),
                      product_of(&w[ROLE_QKV], op.qkv), product_of(&w[ROLE_Z], op.z)},
     };
-    b->project(b, &inputs, batch->n_rows);
+    layer_project(b, &inputs, batch->n_rows);
     for (const struct segment *s = batch->segments; s < batch->segments + batch->n_segments; s++)
         if (s->log) {
             const struct delta_net log = logged(a, op, s->log->buffers[stage]);
@@ -66,8 +66,10 @@ void recurrent_mix(const struct model *m, size_t stage, const struct weight *w, 
             copy_segment(b, log.alpha, op.alpha, s);
             copy_segment(b, log.beta, op.beta, s);
         }
-    op.then = &(struct product){&w[ROLE_GDN_OUT].linear, .out = a->x, .accumulate = true};
+    const struct product output = {&w[ROLE_GDN_OUT].linear, .out = a->x, .accumulate = true};
+    op.then = fusable_output(&output);
     b->delta_net(b, &op, batch);
+    finish_output(b, op.out, &output, batch->n_rows);
 }
 
 void model_replay(struct model *m, const struct page *state, const struct page *log, size_t count)

@@ -52,21 +52,34 @@ static int read_module(struct checkpoint *c, json_t *module, struct trit_error *
     return rotation_add(&w->rotation, c->plan, r, err);
 }
 
+/* Schema 1 is a text model alone. It means the same as schema 2, but need not say so. */
+static int check_schema(const json_t *config, struct trit_error *err)
+{
+    static const char *const fixed[][2] = {{"base_model_type", "qwen3_5"},
+                                           {"tensor_namespace", "mlx-vlm-qwen3_5"},
+                                           {"gdn_activation_layout", "grouped"}};
+    const double version = json_number_value(json_object_get(config, "schema_version"));
+    if (version != 1 && version != 2)
+        return fail(err, TRIT_E_UNSUPPORTED,
+                    "unsupported Hadamard rotation: schema_version is %g, and trit reads 1 and 2",
+                    version);
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        if ((version == 2 || json_object_get(config, fixed[i][0])) &&
+            !says(config, fixed[i][0], fixed[i][1]))
+            return fail(err, TRIT_E_UNSUPPORTED, "unsupported Hadamard rotation: %s must be %s",
+                        fixed[i][0], fixed[i][1]);
+    return json_array_size(json_object_get(config, "modules"))
+               ? 0
+               : fail(err, TRIT_E_UNSUPPORTED,
+                      "unsupported Hadamard rotation: it lists no modules");
+}
+
 static int read_mlx(struct checkpoint *c, struct trit_error *err)
 {
     json_t *modules = json_object_get(c->config, "modules");
-    if (json_number_value(json_object_get(c->config, "schema_version")) != 2 ||
-        !says(c->config, "base_model_type", "qwen3_5") ||
-        !says(c->config, "tensor_namespace", "mlx-vlm-qwen3_5") ||
-        !says(c->config, "gdn_activation_layout", "grouped") || !json_array_size(modules))
-        return fail(
-            err, TRIT_E_UNSUPPORTED,
-            "unsupported Hadamard rotation: trit reads schema_version 2, with base_model_type "
-            "qwen3_5, tensor_namespace mlx-vlm-qwen3_5, gdn_activation_layout grouped and a "
-            "list of modules");
+    int rc = check_schema(c->config, err);
     c->rotation_version = c->tied ? 2 : 1;
     c->plan->grouped_heads = true;
-    int rc = 0;
     for (size_t i = 0; !rc && i < json_array_size(modules); i++)
         rc = read_module(c, json_array_get(modules, i), err);
     return rc;

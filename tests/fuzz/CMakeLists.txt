@@ -18,6 +18,7 @@ set(patterns
     compute/cpu/layout.c compute/cpu/matrix.c
     model/checkpoint.c model/hparams*.c model/plan*.c model/rotation*.c model/vision/vision_plan.c
     model/vision/vision_shape.c model/draft/block_file*.c model/draft/network.c
+    model/draft/reduced_vocabulary.c model/lora/lora_file.c model/lora/names.c model/lora/peft.c
     engine/cache/*.c engine/key_bias.c model/forward.c model/pages.c model/sequence.c
     engine/sample/sampler_settings.c image/expand.c image/image.c
     chat/*.c

@@ -8,15 +8,18 @@ OUT/refused holds files that trit must refuse as drafters for dense-1bit.
 
 import argparse
 import copy
+import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from fixtures import SPECS, Model, Spec
-from packing import Array, Matrix, Metadata, Tensors, hadamard, rotation_keys, write_gguf
+from packing import Array, Matrix, Metadata, Tensors, hadamard, rotation_keys, write_gguf, write_safetensors
 from synth import vocabulary
 
+DATA = Path(__file__).resolve().parent.parent / "data/drafters"
 RANK, SNR_FEATURES = 32, 128
+REDUCED = ("rotated-v1-dspark", "dense-ternary-dflash", "rotated-v2-dflash2")
 PRISM_NAMES = {
     "fc.": "dspark.fc.",
     "enc.output_norm.": "dspark.hidden_norm.",
@@ -139,6 +142,23 @@ class BlockDrafter(Model):
             tensors["token_embd.weight"] = target["model.embed_tokens.weight"], "Q2_0_legacy"
             tensors["output.weight"] = values(target["lm_head.weight"]), "F16"
         write_gguf(out / f"{self.name}.gguf", self.metadata(prism), tensors)
+        if self.name in REDUCED and (DATA / f"{self.name}.drafts").exists():
+            (out / "reduced").mkdir(exist_ok=True)
+            write_gguf(out / f"reduced/{self.name}.gguf", self.metadata(prism), tensors | self.reduced())
+
+    def reduced(self) -> Tensors:
+        """A vocabulary of only the tokens that come near the top in the reference, which thus holds for it too."""
+        target = Model(self.block.target, SPECS[self.block.target])
+        logits = np.fromfile(DATA / f"{self.name}.drafts", "<f4").reshape(-1, 2 + target.spec.vocab)[:, 2:]
+        tokens = self.rng.permutation(np.unique(np.argsort(logits, kind="stable")[:, -8:]))
+        name = "model.embed_tokens.weight" if target.spec.tied else "lm_head.weight"
+        head = values(target.tensors[name])
+        if target.rotated(name):
+            head = hadamard(head, target.spec.block) * target.signs[head.shape[1]]
+        tensors: Tensors = {"d2t": (tokens, "I64"), "output.weight": (head[tokens], "F32")}
+        if "markov_w2.weight" in self.tensors:
+            tensors["markov_w2.weight"] = self.tensors["markov_w2.weight"][tokens], self.block.type
+        return tensors
 
 
 def values(tensor: Array | Matrix) -> Array:
@@ -195,6 +215,28 @@ class MtpModel(Model):
             outside = name.startswith(tuple(theirs for _, theirs in self.FOLDER_NAMES))
             whole.tensors[f"mtp.{name}" if outside else f"mtp.layers.0.{name}"] = tensor
         whole.write_hf(out / f"{self.name}-hf")
+        head = {name.removeprefix("mtp."): t for name, t in whole.tensors.items() if name.startswith("mtp.")}
+        pack = out / f"{self.name}-mlx"
+        self.write_mlx(pack)
+        (pack / "mtp").mkdir(exist_ok=True)
+        (pack / "mtp/config.json").write_text(json.dumps({"model_type": "qwen3_5_mtp"}))
+        write_safetensors(pack / "mtp/model.safetensors", {name: (t, "F16") for name, t in head.items()}, "mlx")
+
+
+def write_affine_head(pack: Path, block: Tensors, bits: int) -> None:
+    """Gives an MLX pack the MTP block of a GGUF, in the form of Bonsai 2.5."""
+    tensors: Tensors = {}
+    for name, (t, _) in block.items():
+        stem = name.split(".", 2)[2].removesuffix(".weight")
+        if not isinstance(t, Matrix):
+            tensors[f"{stem}.weight"] = t, "F32"
+            continue
+        stream = np.unpackbits(t.codes[..., None], axis=-1, count=bits, bitorder="little").reshape(t.shape[0], -1)
+        tensors[f"{stem}.weight"] = np.packbits(stream, axis=-1, bitorder="little").view("<u4"), "U32"
+        tensors[f"{stem}.scales"] = t.scale, "F16"
+        tensors[f"{stem}.biases"] = -t.zero * t.scale if t.offset is None else t.offset, "F16"
+    (pack / "mtp").mkdir(exist_ok=True)
+    write_safetensors(pack / "mtp/mtp-v2-head.safetensors", tensors, "mlx")
 
 
 def write_refused(out: Path) -> None:
@@ -219,6 +261,12 @@ def write_refused(out: Path) -> None:
     }
     tensors: dict[str, Tensors] = {
         "d2t": {"d2t": spare},
+        "d2t-twice": {"d2t": (np.arange(20) % 19, "I64")},
+        "d2t-outside": {"d2t": (np.arange(20) + 274, "I64")},
+        "d2t-negative": {"d2t": (np.arange(20) - 1, "I64")},
+        "d2t-headless": {"d2t": (np.arange(20), "I64")},
+        "d2t-whole-head": {"d2t": (np.arange(20), "I64"), "output.weight": (np.zeros((293, 256)), "F16")},
+        "integers": {"fc.weight": (np.zeros((256, 256)), "I64")},
         "joint": {"joint_proj.weight": spare},
         "bias": {"blk.1.attn_k.bias": spare},
         "vocabulary": {"token_embd.weight": (np.zeros((300, 256), np.float32), "F16")},
@@ -241,6 +289,9 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
     for model in (*map(BlockDrafter, BLOCKS), MtpModel("mtp"), MtpModel("mtp-own")):
         model.write(out)
+    rotated = Model("rotated-v2", SPECS["rotated-v2"])
+    rotated.write_mlx(out / "rotated-v2-mlx-mtp")
+    write_affine_head(out / "rotated-v2-mlx-mtp", rotated.mtp_block(), 8)
     write_refused(out / "refused")
 
 

@@ -72,6 +72,8 @@ int identity_find(struct identity *out, const char *folder, const struct model *
     hasher_add(&h[OWNER], &means, sizeof means);
     hasher_add(&h[OWNER], m->backend->device, strlen(m->backend->device) + 1);
     hasher_add(&h[OWNER], m->backend->kernels, strlen(m->backend->kernels) + 1);
+    if (m->lora.count)
+        hasher_add(&h[OWNER], &m->lora.digest, sizeof m->lora.digest);
     const struct stage *front = &m->stages[STAGE_FRONT];
     if (front->backend) { /* a model in one stage keeps the digest of version 1 */
         hasher_add(&h[OWNER], &(uint64_t){front->end}, sizeof(uint64_t));

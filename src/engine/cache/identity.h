@@ -7,7 +7,7 @@
 
 struct identity {
     struct digest weights; /* This covers the content of the model's files alone, */
-    struct digest owner;   /* and this the vision tower and the settings too. */
+    struct digest owner;   /* and this the tower, the adapters and the settings too. */
 };
 
 /* Reads the open files that the weights came from, whatever their paths name by now. Each is read

@@ -241,8 +241,12 @@ int block_open(struct drafter **out, struct model *target, struct block_file *fi
     d->file = *file;
     *file = (struct block_file){0};
     d->net = (struct network){
-        .observer.stream = observe, .target = target, .hp = &d->file.c->hp, .rope = &d->rope,
-        .tokens = d->file.tokens, .n_tokens = d->file.n_tokens,
+        .observer.stream = observe,
+        .target = target,
+        .hp = &d->file.c->hp,
+        .rope = &d->rope,
+        .tokens = d->file.tokens,
+        .n_tokens = d->file.n_tokens,
     };
     d->net.drafter = (struct drafter){
         .kind = info.speculation == TRIT_SPEC_DSPARK ? "dspark" : "dflash",

@@ -135,7 +135,8 @@ static float shape_logit(const struct block_file *f, float logit)
 {
     if (f->logit_scale != 0)
         logit *= f->logit_scale;
-    return f->logit_cap != 0 && logit != -INFINITY ? f->logit_cap * tanhf(logit / f->logit_cap) : logit;
+    return f->logit_cap != 0 && logit != -INFINITY ? f->logit_cap * tanhf(logit / f->logit_cap)
+                                                   : logit;
 }
 
 static int dflash2_step(struct draft_block *d, const struct slot *slot, size_t row,
@@ -210,8 +211,7 @@ int block_heads(struct draft_block *d, struct draft_request *requests, size_t co
     network_normalize(n, h, h, &d->layers[0].roles[ROLE_OUTPUT_NORM], n_slots);
     const struct weight *head =
         n->tokens ? &d->layers[0].parts[PART_HEAD] : &n->target->layers[0][ROLE_HEAD];
-    multiply_rows(n->backend, head,
-                  (struct wiring){.in = h, .out = n->a.logits}, 0, n_slots);
+    multiply_rows(n->backend, head, (struct wiring){.in = h, .out = n->a.logits}, 0, n_slots);
     if (d->file.variant == VARIANT_DSPARK)
         return choose_dspark(d, h, slots, n_slots, err);
     if (d->file.variant == VARIANT_DFLASH2)

@@ -32,8 +32,9 @@ int reduced_vocabulary_read(int32_t **out, const struct tensor *d2t, size_t voca
                     vocabulary);
     int64_t *ids = malloc(d2t->width * sizeof *ids);
     int32_t *tokens = malloc(d2t->width * sizeof *tokens);
-    int rc = ids && tokens ? file_read_at(d2t->file, d2t->offset, ids, d2t->width * sizeof *ids, err)
-                           : fail_nomem(err);
+    int rc = ids && tokens
+                 ? file_read_at(d2t->file, d2t->offset, ids, d2t->width * sizeof *ids, err)
+                 : fail_nomem(err);
     if (!rc)
         rc = take_tokens(tokens, ids, d2t->width, vocabulary, err);
     free(ids);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/lora/lora_size.h"
 #include "model/vision/vision.h"
 #include "server/models/model_list.h"
 
@@ -72,11 +73,15 @@ static int find_sidecars(const struct server_settings *s, struct model_entry *m,
                          struct trit_error *err)
 {
     struct trit_model_options *o = &m->options;
-    if (!first)
+    if (!first) {
         o->mmproj = o->drafter = o->key_bias = NULL;
+        o->n_loras = 0;
+    }
     if (s->no_vision)
         o->mmproj = NULL;
-    int rc = sidecars_find(&m->sidecars, m->path, o, !s->no_vision, err);
+    int rc = lora_probe(&(struct lora_size){0}, m->checkpoint, o, err);
+    if (!rc)
+        rc = sidecars_find(&m->sidecars, m->path, o, !s->no_vision, err);
     if (!rc)
         rc = find_tower(s, m, o->mmproj, err);
     o->mmproj = m->no_vision.status ? NULL : m->sidecars.mmproj;

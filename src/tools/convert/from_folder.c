@@ -168,12 +168,6 @@ static void account_for_strays(struct conversion *c)
         conversion_lose(c, "tensor %s has no place in GGUF", first);
     else if (count)
         conversion_lose(c, "tensor %s, like %zu more, has no place in GGUF", first, count - 1);
-
-    char *mtp = path_join(c->checkpoint->path, "mtp");
-    if (mtp && path_is_folder(mtp))
-        log_printf(&c->options.log, "note: trit does not read the folder %s, which is left out",
-                   mtp);
-    free(mtp);
 }
 
 void lay_out_folder(struct conversion *c)

@@ -90,6 +90,19 @@ int header_make(json_t **out, const struct suite *suite, json_t *request,
     return rc;
 }
 
+static int set_loras(const struct header_model *m, const struct console *console,
+                     struct trit_error *err)
+{
+    int rc = m->n_loras ? set_field(m->options, "lora", json_array(), err) : 0;
+    for (size_t i = 0; !rc && i < m->n_loras; i++) {
+        json_t *entry = json_pack("{sf}", "scale", m->loras[i].scale);
+        rc = json_array_append_new(json_object_get(m->options, "lora"), entry)
+                 ? fail_nomem(err)
+                 : set_digest(entry, "sha256", m->loras[i].path, console, err);
+    }
+    return rc;
+}
+
 /* A file counts by its content, whether an option named it or it was found. */
 int header_set_model(json_t *header, const struct header_model *m, const struct console *console,
                      struct trit_error *err)
@@ -109,5 +122,7 @@ int header_set_model(json_t *header, const struct header_model *m, const struct 
         json_object_del(m->options, files[i][0]);
         rc = set_digest(m->options, files[i][1], files[i][2], console, err);
     }
+    if (!rc)
+        rc = set_loras(m, console, err);
     return rc || !m->isa ? rc : set_field(m->options, "isa", json_c_string(m->isa), err);
 }

@@ -15,6 +15,8 @@ struct header_model {
     const char *path;
     json_t *options; /* These are the engine's that were given, by their long names. */
     const char *mmproj, *drafter, *key_means, *template_file, *isa; /* Each may be NULL. */
+    const struct trit_lora *loras;
+    size_t n_loras;
 };
 
 /* Describes a local model, which takes reading all of its files. */

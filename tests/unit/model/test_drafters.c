@@ -27,24 +27,30 @@ struct pair {
     const char *drafter;       /* TARGET-DRAFTER.gguf, or NULL for the MTP head */
     bool floats;               /* nothing is multiplied in integers */
     bool always;               /* also in brief runs */
+    bool reduced;              /* the drafter's edition with a reduced vocabulary */
 };
 
 static const struct pair PAIRS[] = {
-    {"dense-ternary", "hf", "dspark", true, true},
-    {"dense-1bit", "hf", "dspark", true, false},
-    {"rotated-v1", "hf", "dspark", true, false},
-    {"dense-ternary", "hf", "dflash", true, true},
-    {"hybrid-1bit", "hf", "dflash2", true, false},
-    {"rotated-v2", "hf", "dflash2", true, false},
-    {"mtp", "F16.gguf", NULL, true, false},
-    {"mtp", "hf", NULL, true, true},
-    {"mtp", "rotated.gguf", NULL, true, true},
-    {"mtp-own", "F16.gguf", NULL, true, false},
-    {"dense-ternary", "PQ2_0.gguf", "dspark", false, false},
-    {"hybrid-1bit", "Q1_0.gguf", "dspark", false, false},
-    {"rotated-v1", "PQ2_0.gguf", "dspark", false, false},
-    {"rotated-v2", "mlx", "dflash2", false, true},
-    {"rotated-v2", "PQ2_0.gguf", NULL, false, false},
+    {"dense-ternary", "hf", "dspark", true, true, false},
+    {"dense-1bit", "hf", "dspark", true, false, false},
+    {"rotated-v1", "hf", "dspark", true, false, false},
+    {"dense-ternary", "hf", "dflash", true, true, false},
+    {"hybrid-1bit", "hf", "dflash2", true, false, false},
+    {"rotated-v2", "hf", "dflash2", true, false, false},
+    {"mtp", "F16.gguf", NULL, true, false, false},
+    {"mtp", "hf", NULL, true, true, false},
+    {"mtp", "rotated.gguf", NULL, true, true, false},
+    {"mtp-own", "F16.gguf", NULL, true, false, false},
+    {"dense-ternary", "PQ2_0.gguf", "dspark", false, false, false},
+    {"hybrid-1bit", "Q1_0.gguf", "dspark", false, false, false},
+    {"rotated-v1", "PQ2_0.gguf", "dspark", false, false, false},
+    {"rotated-v2", "mlx", "dflash2", false, true, false},
+    {"rotated-v2", "PQ2_0.gguf", NULL, false, false, false},
+    {"mtp", "mlx", NULL, true, false, false},
+    {"rotated-v2", "mlx-mtp", NULL, false, false, false},
+    {"rotated-v1", "hf", "dspark", true, false, true},
+    {"dense-ternary", "hf", "dflash", true, true, true},
+    {"rotated-v2", "hf", "dflash2", true, false, true},
 };
 
 struct rig {
@@ -93,9 +99,12 @@ static void open_rig(struct rig *r, const struct pair *p, size_t batch)
     const struct trit_model_options options = {
         .device = test_device(), .batch = batch, .threads = 1, .isa = getenv("TRIT_TEST_ISA")};
     check(model_load(&r->model, r->checkpoint, &options, &err));
-    check(drafter_open(&r->drafter, r->model,
-                       p->drafter ? fixture("%s-%s.gguf", p->target, p->drafter).text : NULL,
-                       TRIT_SPEC_AUTO, &err));
+    check(drafter_open(
+        &r->drafter, r->model,
+        p->drafter
+            ? fixture("%s%s-%s.gguf", p->reduced ? "reduced/" : "", p->target, p->drafter).text
+            : NULL,
+        TRIT_SPEC_AUTO, &err));
     assert_non_null(r->drafter);
     r->selects = p->drafter && !strcmp(p->drafter, "dflash2");
 }
@@ -238,6 +247,22 @@ static void compare(struct tally *t, const struct proposal *got, const struct st
     }
 }
 
+/* A reduced vocabulary gives minus infinity to the tokens that it lacks, and to no others. Those
+ * then take the oracle's logits, which are below those of its candidates. */
+static void fill_unlisted(struct proposal *got, const struct step *want, const struct network *n)
+{
+    assert_true(n->n_tokens < VOCABULARY);
+    for (size_t i = 0; i < got->count; i++) {
+        size_t unlisted = 0;
+        for (size_t j = 0; j < VOCABULARY; j++)
+            if (got->steps[i].logits[j] == -INFINITY) {
+                got->steps[i].logits[j] = want[i].logits[j];
+                unlisted++;
+            }
+        assert_int_equal(unlisted, VOCABULARY - n->n_tokens);
+    }
+}
+
 /* Reaching an anchor is most of the work, and on a software rasteriser it is slow. */
 static size_t anchors_for(const struct pair *p)
 {
@@ -266,6 +291,8 @@ static void check_against_reference(const struct pair *p)
         advance(&r, &s, ANCHORS[i], false);
         struct proposal *got = propose(&r, &s, most);
         assert_int_equal(got->count, most);
+        if (p->reduced)
+            fill_unlisted(got, want, (const struct network *)r.drafter);
         compare(&t, got, want, r.selects);
         free(got);
     }
