@@ -141,6 +141,27 @@ need_nvcc() {
     nvcc_options+=(-DTRIT_NVCC="$nvcc" -UTRIT_BIN2C -UTRIT_CUDA_HEADERS)
 }
 
+# Sets vulkan_options, with which a build gets cooperative matrices and a driver to test them on.
+# Debian 12's tools are too old for those, so they come from conda-forge where micromamba is at hand.
+need_vulkan_tools() {
+    local packages=tests/vulkan/conda-packages.txt folder=${TRIT_VULKAN_TOOLS:-$PWD/build/vulkan-tools}
+    vulkan_options=(-UTRIT_RECENT_LAVAPIPE)
+    if [[ $(uname -sm) != "Linux x86_64" ]] || ! have command micromamba; then
+        say "Without micromamba on x86-64 Linux, Vulkan gets only the system's tools"
+        return
+    fi
+    if ! cmp -s $packages "$folder/packages.txt"; then
+        say "Installing the packages of $packages"
+        rm -rf "$folder"
+        micromamba create -qy -p "$folder" -c conda-forge -f $packages >&2
+        mkdir "$folder/headers" # apart from those of other libraries
+        cp -r "$folder"/include/{vulkan,vk_video} "$folder/headers/"
+        cp $packages "$folder/packages.txt"
+    fi
+    vulkan_options=(-DTRIT_GLSLC="$folder/bin/glslc" -DTRIT_VULKAN_HEADERS="$folder/headers"
+        -DTRIT_RECENT_LAVAPIPE="$folder/share/vulkan/icd.d/lvp_icd.x86_64.json")
+}
+
 # Builds
 
 # configure FOLDER [OPTION...]: a folder keeps the generator that it has.
@@ -189,12 +210,14 @@ configure_checked_builds() {
     local checked=(-DTRIT_TESTS=ON -DTRIT_WERROR=ON)
     need_packages build python check test deb "$(can_cross_build && echo cross)"
     need_nvcc
-    configure build "${checked[@]}" "${nvcc_options[@]}"
+    need_vulkan_tools
+    configure build "${checked[@]}" "${nvcc_options[@]}" "${vulkan_options[@]}"
     configure build/sanitize "${checked[@]}" -DTRIT_SANITIZE=address,undefined \
         -DTRIT_TESTS_FULL="${TRIT_TEST_FULL:-OFF}" "${nvcc_options[@]}" -DTRIT_CUDA_ARCHITECTURES='75;80'
     configure build/threads "${checked[@]}" -DTRIT_SANITIZE=thread -DTRIT_CUDA=OFF
     if can_cross_build; then
         scripts/sysroot.sh
+        scripts/spirv-cross.sh
         configure build/aarch64 "${checked[@]}" -DTRIT_LAYERS='base;format;compute;model' \
             -DCMAKE_TOOLCHAIN_FILE="$PWD/scripts/aarch64.cmake"
     fi

@@ -27,18 +27,18 @@ mirror_of() {
     apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sort -u | sed -n 1p
 }
 
-# Reads Debian's lists of sources, once in a run.
-need_source_lists() {
-    [[ -z ${have_source_lists:-} ]] || return 0
+# need_lists deb|deb-src reads Debian's lists of that kind, once in a run.
+need_lists() {
+    [[ -z ${have_lists:-} ]] || return 0
     local signed='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]' main security
     [[ -n $(mirror_of Debian) ]] || as_root apt-get -qq update || true
     main=$(mirror_of Debian) security=$(mirror_of Debian-Security)
     [[ -n $main && -n $security ]] || die "apt must have Debian's main and security archives among its sources"
     mkdir -p "$cache/apt/lists/partial"
-    printf 'deb-src %s %s %s main\n' "$signed" "$main" $debian_release \
-        "$signed" "$security" $debian_release-security >"$cache/apt/sources.list"
-    private_apt update --error-on=any || die "could not read the lists of Debian's sources"
-    have_source_lists=1
+    printf '%s %s %s %s main\n' "$1" "$signed" "$main" $debian_release \
+        "$1" "$signed" "$security" $debian_release-security >"$cache/apt/sources.list"
+    private_apt update --error-on=any || die "could not read Debian's lists of packages"
+    have_lists=1
 }
 
 # pin_of PACKAGE prints its version and checksum.
@@ -53,7 +53,7 @@ need_source() {
     local name=$1 folder=$cache/sources/$1 version checksum wanted found
     read -r version checksum < <(pin_of "$name")
     [[ $(cat "$folder/pinned" 2>/dev/null) != "$checksum" ]] || return 0
-    need_source_lists
+    need_lists deb-src
     wanted=$name=$version
     private_apt source --only-source --print-uris "$wanted" &>/dev/null || wanted=$name
     rm -rf "$folder" "$folder.download"

@@ -32,7 +32,7 @@ endfunction()
 
 # The same, but skipped unless TRIT_TEST_FULL is set.
 function(long_gpu_test name program pattern)
-  gpu_test(${name} sh ${pattern} -c "test -z \"$TRIT_TEST_FULL\" && exit 77 || exec \"$0\""
-           $<TARGET_FILE:${program}>)
+  gpu_test(${name} sh ${pattern} -c "test -z \"$TRIT_TEST_FULL\" && exit 77 || exec \"$0\" \"$@\""
+           $<TARGET_FILE:${program}> ${ARGN})
   set_tests_properties(${name}.${driver} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 7200)
 endfunction()

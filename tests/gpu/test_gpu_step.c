@@ -27,7 +27,7 @@ static struct gpu_facts cost_of_step(struct model *m, struct sequence *s, size_t
     check(model_forward(
         m,
         &(struct pass){
-            {&segment, 1, n_rows}, inputs, outputs + n_rows - n_outputs, n_outputs, NULL},
+            {&segment, 1, n_rows}, inputs, outputs + n_rows - n_outputs, .n_outputs = n_outputs},
         &err));
     free(logits);
     const struct gpu_facts *after = gpu_facts(m->backend);

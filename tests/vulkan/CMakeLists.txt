@@ -42,6 +42,7 @@ set(properties RESOURCE_LOCK lavapipe COST 100)
 
 gpu_program(test_lavapipe test_lavapipe.c)
 gpu_program(test_vulkan_driver test_vulkan_driver.c)
+gpu_program(test_variants test_variants.c)
 
 # The sanitizers see only the host's code, which these run.
 gpu_test(test_lavapipe test_lavapipe *)
@@ -56,6 +57,7 @@ gpu_test(test_layers_speak test_lavapipe * hazard)
 set_tests_properties(test_layers_speak.vulkan PROPERTIES FAIL_REGULAR_EXPRESSION VUID
                      PASS_REGULAR_EXPRESSION SYNC-HAZARD-WRITE-AFTER-WRITE)
 gpu_test(test_gpu_kernels test_gpu_kernels *)
+gpu_test(test_variants test_variants * 3)
 gpu_test(test_select test_select *)
 gpu_test(test_stages test_stages *hybrid)
 gpu_test(test_gpu_step test_gpu_step *)
@@ -67,3 +69,16 @@ long_gpu_test(test_gpu_device test_gpu_device *)
 long_gpu_test(test_self_check test_self_check *)
 long_gpu_test(test_drafters test_drafters *oracles)
 long_gpu_test(test_vision test_vision a_small_tower*)
+
+# lavapipe's vector width sets the size of its subgroups, and only a recent one has cooperative
+# matrices. The validation layers are too old for those.
+set(usual ${environment})
+foreach(width 128 512)
+  set(environment ${usual} LP_NATIVE_VECTOR_WIDTH=${width})
+  long_gpu_test(test_variants_${width} test_variants *bit 3)
+endforeach()
+if(TRIT_RECENT_LAVAPIPE)
+  list(FILTER usual EXCLUDE REGEX "^VK_")
+  set(environment ${usual} LP_NATIVE_VECTOR_WIDTH=256 VK_ICD_FILENAMES=${TRIT_RECENT_LAVAPIPE})
+  gpu_test(test_matrices test_variants *bit 7)
+endif()

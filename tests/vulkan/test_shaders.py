@@ -2,12 +2,13 @@
 
 import os
 import re
-import shutil
 import subprocess
 import unittest
 from pathlib import Path
 
-SHADERS = Path(__file__).parents[2] / "src/compute/gpu/vulkan/shaders"
+ROOT = Path(__file__).parents[2]
+SHADERS = ROOT / "src/compute/gpu/vulkan/shaders"
+SPIRV_CROSS = ROOT / "build/spirv-cross/spirv-cross"
 
 
 def compile_shader(path, *options):
@@ -16,7 +17,7 @@ def compile_shader(path, *options):
 
 
 def to_metal(path, *options):
-    command = ["spirv-cross", "--msl", "--msl-version", "30000", "-"]
+    command = [SPIRV_CROSS, "--msl", "--msl-version", "30000", "-"]
     return subprocess.run(command, input=compile_shader(path, *options), capture_output=True)
 
 
@@ -31,18 +32,17 @@ class Shaders(unittest.TestCase):
                 self.assertTrue(results, name)
                 self.assertEqual(len(results - guarded), 0, name)
 
-    @unittest.skipUnless(shutil.which("spirv-cross"), "spirv-cross is not installed")
-    def test_metal_gets_no_unoptimised_arithmetic(self):
+    @unittest.skipUnless(SPIRV_CROSS.exists(), "scripts/spirv-cross.sh has not run")
+    def test_every_shader_translates_to_metal_with_no_unoptimised_arithmetic(self):
         self.assertIn(b"optnone", to_metal(SHADERS / "product_few.comp").stdout)
-        for path in SHADERS.glob("*.comp"):
-            with self.subTest(path.name):
-                metal = to_metal(path, *os.environ["GLSL_METAL_FLAGS"].split())
-                if b"No backing variable for atomic" in metal.stderr:
-                    # SPIRV-Cross learnt atomics through an address in March 2024.
-                    self.assertIn(path.stem, ("attention_store", "delta_net"))
-                else:
-                    self.assertIn(b"kernel void", metal.stdout, metal.stderr)
-                    self.assertNotIn(b"optnone", metal.stdout)
+        variants = [(name, "-DDOT_PRODUCT") for name in ("product_few", "product_tiled")]
+        variants += [(name, "-DSUBGROUPS") for name in ("prepare", "attention_merge")]
+        cases = [(path,) for path in SHADERS.glob("*.comp")] + [(SHADERS / f"{n}.comp", flag) for n, flag in variants]
+        for path, *options in cases:
+            with self.subTest(path.name, options=options):
+                metal = to_metal(path, *options, *os.environ["GLSL_METAL_FLAGS"].split())
+                self.assertIn(b"kernel void", metal.stdout, metal.stderr)
+                self.assertNotIn(b"optnone", metal.stdout)
 
 
 if __name__ == "__main__":

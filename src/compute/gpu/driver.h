@@ -141,6 +141,9 @@ struct gpu {
     struct tiles tiles;
     size_t most_groups[3];
     double most_work; /* in a submission, so that no watchdog takes it for a hang */
+    /* A bit for each variant of the kernels that is in use. `open` sets all that the device can
+     * run. A driver clears one whose kernel it cannot compile. */
+    unsigned variants;
 
     struct heap matrices;
     struct gpu_block *blocks;                            /* the device's */
@@ -173,6 +176,7 @@ struct gpu_driver {
     void (*submit)(struct gpu *g);
     /* `launch` heeds first_y, so a dispatch of more than most_work is split among submissions. */
     bool takes_pieces;
+    const char *const *variant_names; /* by the number of the bit */
 };
 
 extern const struct gpu_driver cuda_driver, vulkan_driver;

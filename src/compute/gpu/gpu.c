@@ -181,6 +181,10 @@ int backend_open_gpu(struct backend **out, const struct gpu_options *options,
         rc = finish(&g->backend, err);
     if (!rc)
         rc = equip(g, err);
+    /* Timing a software rasteriser tells nothing. It keeps every variant, so that tests reach them.
+     */
+    if (!rc && g->variants && !g->facts.software)
+        rc = gpu_tune(g, (struct tuning_size){.rows = 4096, .tokens = 256, .repeats = 32}, err);
     if (rc) {
         gpu_free(&g->backend);
         return rc;

@@ -58,6 +58,14 @@ struct prepared gpu_form_for(const struct gpu *g, const struct product *product,
 void gpu_project_sequel(struct gpu *g, struct rows in, const struct product *product,
                         const struct prepared *form, size_t n_rows);
 
+/* tuning.c: keeps those of g->variants that are right and faster, and reports on each in the facts.
+ * It must come before `reserve`. */
+struct tuning_size {
+    size_t rows, tokens; /* of the matrix that is timed, and of a batch */
+    size_t repeats;      /* of one token, in a submission */
+};
+int gpu_tune(struct gpu *g, struct tuning_size size, struct trit_error *err);
+
 /* The rest of backend.h. */
 int gpu_matrix_new(struct backend *b, struct matrix **out, const struct source *source,
                    struct trit_error *err);

@@ -18,7 +18,7 @@ struct gpu_options {
     enum gpu_choice choice;
     size_t number;        /* in the driver's order */
     struct pool *workers; /* load matrices and deliver rows; borrowed, or NULL */
-    /* Uses nothing optional: on Vulkan no integer dot products, and on CUDA no graphs and no
+    /* Uses nothing optional: on Vulkan no variant of a shader, and on CUDA no graphs and no
      * overlap of kernels. The bits are the same. */
     bool plain;
 };

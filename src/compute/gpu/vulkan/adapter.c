@@ -13,36 +13,29 @@ struct adapter {
     VkPhysicalDeviceMemoryProperties memory;
     uint64_t free_bytes;
     uint32_t queue_family;
-    bool dot_product, fast_dot_product, portability, budget;
+    bool budget;
     const char *lacks; /* or NULL */
 };
 
-static void find_extensions(const struct api *vk, struct adapter *a)
+/* The caller frees the list, which is empty after a failure. */
+static VkExtensionProperties *list_extensions(const struct api *vk, VkPhysicalDevice handle,
+                                              uint32_t *count)
 {
-    uint32_t count = 0;
-    if (vk->EnumerateDeviceExtensionProperties(a->handle, NULL, &count, NULL) < 0)
-        return;
-    VkExtensionProperties *list = calloc(count + 1, sizeof *list);
-    if (list && vk->EnumerateDeviceExtensionProperties(a->handle, NULL, &count, list) >= 0) {
-        a->dot_product =
-            extension_listed(list, count, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
-        a->portability = extension_listed(list, count, "VK_KHR_portability_subset");
-        a->budget = extension_listed(list, count, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
-    }
-    free(list);
+    VkExtensionProperties *list = NULL;
+    if (vk->EnumerateDeviceExtensionProperties(handle, NULL, count, NULL) >= 0)
+        list = calloc(*count + 1, sizeof *list);
+    if (!list || vk->EnumerateDeviceExtensionProperties(handle, NULL, count, list) < 0)
+        *count = 0;
+    return list;
 }
 
-static void find_features(const struct api *vk, struct adapter *a)
+static void check_requirements(const struct api *vk, struct adapter *a)
 {
-    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR};
     VkPhysicalDeviceVulkan12Features core = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-        .pNext = a->dot_product ? &dot : NULL};
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
     vk->GetPhysicalDeviceFeatures2(
         a->handle, &(VkPhysicalDeviceFeatures2){
                        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = &core});
-    a->dot_product = dot.shaderIntegerDotProduct;
     const VkPhysicalDeviceLimits *limits = &a->properties.limits;
     if (!core.bufferDeviceAddress)
         a->lacks = "buffer device addresses";
@@ -51,17 +44,6 @@ static void find_features(const struct api *vk, struct adapter *a)
         a->lacks = "workgroups of 256 threads";
     else if (limits->maxComputeSharedMemorySize < SHARED_BYTES)
         a->lacks = "32 KiB of shared memory";
-}
-
-/* Some drivers offer dot products and emulate them, as on Polaris and Navi 10. */
-static bool accelerates_dot_products(const struct api *vk, VkPhysicalDevice handle)
-{
-    VkPhysicalDeviceShaderIntegerDotProductPropertiesKHR dot = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES_KHR};
-    vk->GetPhysicalDeviceProperties2(
-        handle, &(VkPhysicalDeviceProperties2){
-                    .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &dot});
-    return dot.integerDotProduct4x8BitPackedSignedAccelerated;
 }
 
 /* A queue without graphics, where there is one, does not hold up the desktop. */
@@ -135,9 +117,11 @@ static struct adapter examine(const struct api *vk, VkPhysicalDevice handle)
         a.lacks = "version 1.2";
         return a;
     }
-    find_extensions(vk, &a);
-    find_features(vk, &a);
-    a.fast_dot_product = a.dot_product && accelerates_dot_products(vk, handle);
+    uint32_t count;
+    VkExtensionProperties *list = list_extensions(vk, handle, &count);
+    a.budget = extension_listed(list, count, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+    free(list);
+    check_requirements(vk, &a);
     find_queue(vk, &a);
     find_memory(vk, &a);
     return a;
@@ -189,31 +173,19 @@ static int choose(const struct api *vk, const struct gpu_options *options, struc
     return 0;
 }
 
-static int create_device(struct vulkan *v, bool portability, struct trit_error *err)
+static int create_device(struct vulkan *v, struct trit_error *err)
 {
-    const char *extensions[2];
-    uint32_t count = 0;
-    if (portability)
-        extensions[count++] = "VK_KHR_portability_subset";
-    if (v->dot_product)
-        extensions[count++] = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
-    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
-        .shaderIntegerDotProduct = VK_TRUE};
-    const VkPhysicalDeviceVulkan12Features core = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-        .pNext = v->dot_product ? &dot : NULL,
-        .bufferDeviceAddress = VK_TRUE};
+    const struct features *f = &v->features;
     const VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                            .queueFamilyIndex = v->queue_family,
                                            .queueCount = 1,
                                            .pQueuePriorities = &(float){1}};
     const VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                     .pNext = &core,
+                                     .pNext = &f->core,
                                      .queueCreateInfoCount = 1,
                                      .pQueueCreateInfos = &queue,
-                                     .enabledExtensionCount = count,
-                                     .ppEnabledExtensionNames = extensions};
+                                     .enabledExtensionCount = f->n_extensions,
+                                     .ppEnabledExtensionNames = f->extensions};
     VkDevice device = NULL;
     int rc =
         api_check(v->vk.CreateDevice(v->physical, &info, NULL, &device), "opening the device", err);
@@ -267,17 +239,21 @@ int vulkan_survey(struct gpu_listing *out, const struct gpu_options *options,
     return rc;
 }
 
-/* A software rasteriser takes even emulated dot products, so that tests reach those shaders. Saved
- * prompts are keyed by the kernels' name, so its number rises when their arithmetic changes. */
+/* Saved prompts are keyed by the kernels' name, so its number rises when their arithmetic changes.
+ */
 static void choose_kernels(struct vulkan *v, const struct adapter *a, bool plain)
 {
     struct backend *b = &v->gpu.backend;
-    v->dot_product = !plain && (is_software(a) ? a->dot_product : a->fast_dot_product);
-    b->kernels = v->dot_product ? "vulkan-2-dot" : "vulkan-2";
+    uint32_t count;
+    VkExtensionProperties *list = list_extensions(&v->vk, a->handle, &count);
+    vulkan_find_features(&v->vk, a->handle, list, count, &v->features);
+    free(list);
+    v->gpu.variants = plain ? 0 : v->features.variants;
+    b->kernels = "vulkan-2";
     if (is_software(a))
         b->notice = "this Vulkan device is a software rasteriser, which is far slower than "
                     "--device cpu";
-    else if (!a->fast_dot_product)
+    else if (!v->features.fast_dot_products)
         b->notice = "this GPU or its driver has no fast integer dot products, so slower kernels "
                     "are in use";
 }
@@ -296,5 +272,5 @@ int vulkan_open_device(struct vulkan *v, const struct gpu_options *options, stru
     v->gpu.backend.device = v->properties.deviceName;
     choose_kernels(v, &a, options->plain);
     describe(&v->vk, &a, &v->gpu.facts);
-    return create_device(v, a.portability, err);
+    return create_device(v, err);
 }

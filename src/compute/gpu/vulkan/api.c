@@ -95,6 +95,7 @@ static int open_instance(struct api *api, struct trit_error *err)
     int rc = create_instance(api, find, err);
     if (rc)
         return rc;
+    api->find = find;
     bool complete = true;
 #define FIND(name) complete &= (api->name = (PFN_vk##name)find(api->instance, "vk" #name)) != NULL;
     VULKAN_FUNCTIONS(FIND)

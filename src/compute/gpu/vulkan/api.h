@@ -30,6 +30,7 @@
 struct api {
     void *library;
     VkInstance instance;
+    PFN_vkGetInstanceProcAddr find; /* for the functions of extensions */
 #define DECLARE(name) PFN_vk##name name;
     VULKAN_FUNCTIONS(DECLARE)
 #undef DECLARE

@@ -16,6 +16,12 @@ static const struct tiles TILES = {
     .delta_tokens = 256, /* lavapipe ends a thread's loops after 65,535 rounds in all */
 };
 
+static const char *const VARIANT_NAMES[VARIANT_COUNT] = {
+    [VARIANT_DOT_PRODUCTS] = "Dot products",
+    [VARIANT_SUBGROUPS] = "Subgroups",
+    [VARIANT_MATRICES] = "Cooperative matrices",
+};
+
 static void describe(struct vulkan *v)
 {
     struct gpu *g = &v->gpu;
@@ -62,4 +68,5 @@ const struct gpu_driver vulkan_driver = {
     .launch = vulkan_launch,
     .submit = vulkan_submit,
     .takes_pieces = true,
+    .variant_names = VARIANT_NAMES,
 };

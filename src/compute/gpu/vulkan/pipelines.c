@@ -7,6 +7,7 @@
 
 struct pipeline {
     struct kernel kernel;
+    const struct code *code;
     VkPipeline handle;
     struct pipeline *next;
 };
@@ -35,10 +36,15 @@ static const struct code CODE[KERNEL_COUNT] = {
     SHADER(DELTA_NET, delta_net),
 };
 
-/* These take the place of the plain ones where the device has integer dot products. */
-static const struct code DOT_CODE[KERNEL_COUNT] = {
-    SHADER(PRODUCT_FEW, product_few_dot),
-    SHADER(PRODUCT_TILED, product_tiled_dot),
+/* These take the place of the plain ones while their variant is in use, the last of them first. */
+static const struct code VARIANT_CODE[VARIANT_COUNT][KERNEL_COUNT] = {
+    [VARIANT_DOT_PRODUCTS] = {SHADER(PRODUCT_FEW, product_few_dot),
+                              SHADER(PRODUCT_TILED, product_tiled_dot)},
+    [VARIANT_SUBGROUPS] = {SHADER(PREPARE, prepare_subgroups),
+                           SHADER(ATTENTION_MERGE, attention_merge_subgroups)},
+#ifdef TRIT_HAS_COOPERATIVE_MATRICES
+    [VARIANT_MATRICES] = {SHADER(PRODUCT_TILED, product_tiled_matrices)},
+#endif
 };
 #undef SHADER
 
@@ -99,17 +105,29 @@ void vulkan_pipelines_free(struct vulkan *v)
     v->vk.DestroyDescriptorSetLayout(v->device, v->set_layout, NULL);
 }
 
-static VkResult compile(struct vulkan *v, struct pipeline *p)
+/* Returns the variant to take, or VARIANT_COUNT for the plain shader. Matrices pay only for slabs
+ * of 128 columns, and a product's first constant is the lowest of its kinds. */
+static enum variant variant_of(const struct vulkan *v, const struct kernel *k)
 {
-    static const VkSpecializationMapEntry entries[] = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}, {3, 12, 4}};
-    const struct kernel *k = &p->kernel;
-    const uint32_t constants[] = {k->constants[0], k->constants[1], k->constants[2],
-                                  v->gpu.facts.software};
-    const struct code *shader =
-        v->dot_product && DOT_CODE[k->name].words ? &DOT_CODE[k->name] : &CODE[k->name];
+    for (enum variant i = VARIANT_COUNT; i-- > 0;)
+        if (v->gpu.variants >> i & 1 && VARIANT_CODE[i][k->name].words &&
+            (i != VARIANT_MATRICES || k->constants[0] <= SLAB_TRITS))
+            return i;
+    return VARIANT_COUNT;
+}
+
+static VkResult compile(struct vulkan *v, struct pipeline *p, bool full_subgroups)
+{
+    const struct features *f = &v->features;
+    const uint32_t *own = p->kernel.constants;
+    const uint32_t constants[] = {own[0],      own[1],     own[2],     v->gpu.facts.software,
+                                  f->subgroup, f->shape.m, f->shape.n, f->shape.k};
+    VkSpecializationMapEntry entries[COUNT_OF(constants)];
+    for (uint32_t i = 0; i < COUNT_OF(entries); i++)
+        entries[i] = (VkSpecializationMapEntry){i, i * sizeof *constants, sizeof *constants};
     const VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                           .codeSize = shader->bytes,
-                                           .pCode = shader->words};
+                                           .codeSize = p->code->bytes,
+                                           .pCode = p->code->words};
     VkComputePipelineCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .flags = VK_PIPELINE_CREATE_DISPATCH_BASE,
@@ -119,6 +137,8 @@ static VkResult compile(struct vulkan *v, struct pipeline *p)
                   .pSpecializationInfo = &(VkSpecializationInfo){COUNT_OF(entries), entries,
                                                                  sizeof constants, constants}},
         .layout = v->pipeline_layout};
+    if (full_subgroups)
+        info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
     VkResult result = v->vk.CreateShaderModule(v->device, &code, NULL, &info.stage.module);
     if (result)
         return result;
@@ -127,22 +147,42 @@ static VkResult compile(struct vulkan *v, struct pipeline *p)
     return result;
 }
 
+static VkResult find_pipeline(struct vulkan *v, const struct kernel *kernel, enum variant variant,
+                              VkPipeline *out)
+{
+    const struct code *code =
+        &(variant < VARIANT_COUNT ? VARIANT_CODE[variant] : CODE)[kernel->name];
+    struct pipeline *p = v->pipelines;
+    while (p && (p->code != code || memcmp(&p->kernel, kernel, sizeof *kernel) != 0))
+        p = p->next;
+    if (!p) {
+        p = malloc(sizeof *p);
+        if (!p)
+            return VK_ERROR_OUT_OF_HOST_MEMORY;
+        *p = (struct pipeline){*kernel, code, VK_NULL_HANDLE, v->pipelines};
+        const VkResult result =
+            compile(v, p, variant == VARIANT_SUBGROUPS || variant == VARIANT_MATRICES);
+        if (result) {
+            free(p);
+            return result;
+        }
+        v->pipelines = p;
+    }
+    *out = p->handle;
+    return VK_SUCCESS;
+}
+
 VkPipeline vulkan_pipeline(struct vulkan *v, const struct kernel *kernel)
 {
     /* The descriptor needs the tables, which are allocated after the device has opened. */
     if (!v->params_set && !(create_layouts(v) && create_params_set(v)))
         return VK_NULL_HANDLE;
-    for (const struct pipeline *p = v->pipelines; p; p = p->next)
-        if (!memcmp(&p->kernel, kernel, sizeof *kernel))
-            return p->handle;
-    struct pipeline *p = malloc(sizeof *p);
-    if (p)
-        *p = (struct pipeline){*kernel, VK_NULL_HANDLE, v->pipelines};
-    if (!vulkan_check(v, p ? compile(v, p) : VK_ERROR_OUT_OF_HOST_MEMORY, "compiling a shader") ||
-        !p) {
-        free(p);
-        return VK_NULL_HANDLE;
+    for (;;) {
+        VkPipeline handle = VK_NULL_HANDLE;
+        const enum variant variant = variant_of(v, kernel);
+        const VkResult result = find_pipeline(v, kernel, variant, &handle);
+        if (!result || variant == VARIANT_COUNT)
+            return vulkan_check(v, result, "compiling a shader") ? handle : VK_NULL_HANDLE;
+        v->gpu.variants &= ~(1u << variant);
     }
-    v->pipelines = p;
-    return p->handle;
 }

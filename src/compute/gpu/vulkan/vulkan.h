@@ -18,6 +18,33 @@ struct block_handles {
     VkDeviceSize bytes; /* of the allocation */
 };
 
+/* The optional forms of shaders. All give the plain ones' bits. */
+enum variant {
+    VARIANT_DOT_PRODUCTS, /* of packed bytes, in both products */
+    VARIANT_SUBGROUPS,    /* shuffles in place of barriers, where an input is prepared */
+    VARIANT_MATRICES,     /* cooperative ones, in the tiled product of low-bit weights */
+    VARIANT_COUNT,
+};
+
+/* What a device offers, and how to open it with that. It points into itself, and must not move. */
+struct features {
+    unsigned variants;
+    bool fast_dot_products;
+    uint32_t subgroup;
+    struct matrix_shape {
+        uint32_t m, n, k;
+    } shape;
+
+    const char *extensions[1 + VARIANT_COUNT];
+    uint32_t n_extensions;
+    VkPhysicalDeviceVulkan12Features core; /* It leads a chain of those below that are enabled. */
+    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot;
+    VkPhysicalDeviceSubgroupSizeControlFeaturesEXT sizes;
+#ifdef TRIT_HAS_COOPERATIVE_MATRICES
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
+#endif
+};
+
 /* How far a submission has come. It starts zeroed. */
 struct progress {
     VkCommandBuffer commands; /* being recorded, or NULL */
@@ -33,7 +60,8 @@ struct vulkan {
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
     VkDeviceSize allocated[VK_MAX_MEMORY_HEAPS];
-    bool dot_product, has_budget;
+    struct features features;
+    bool has_budget;
     VkDevice device;
     VkQueue queue;
     uint32_t queue_family;
@@ -66,6 +94,10 @@ static inline bool vulkan_check(struct vulkan *v, VkResult result, const char *d
 {
     return !v->gpu.failure.status && !api_check(result, doing, &v->gpu.failure);
 }
+
+/* features.c: `list` holds the device's extensions. */
+void vulkan_find_features(const struct api *vk, VkPhysicalDevice handle,
+                          const VkExtensionProperties *list, uint32_t count, struct features *f);
 
 /* adapter.c: chooses a device and opens it. */
 int vulkan_survey(struct gpu_listing *out, const struct gpu_options *options,

@@ -1,10 +1,19 @@
 // What every shader starts with. Memory is reached by address, so no binding limits a matrix.
 //
-// Threads cooperate through shared memory only, so the subgroup size does not matter. Floats are
-// `precise` wherever two paths must give the same bits: the compiler may not fuse or reorder them.
+// Threads cooperate through shared memory, and in the variants with SUBGROUPS within their subgroup
+// too. Floats are `precise` wherever two paths must give the same bits: the compiler may not fuse
+// or reorder them.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
+
+#ifdef SUBGROUPS
+#extension GL_KHR_shader_subgroup_shuffle : require
+layout(constant_id = 4) const uint SUBGROUP = 4; // consecutive threads, all of them active
+#else
+const uint SUBGROUP = 1;
+#define subgroupShuffleXor(x, mask) (x)
+#endif
 
 #include "../../params.h"
 

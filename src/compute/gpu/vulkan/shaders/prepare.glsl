@@ -6,6 +6,37 @@ shared int sums[THREADS];
 
 #include "hadamard.glsl"
 
+// These two combine a value of each of `words` neighbouring threads, and give all of them the result:
+// first within each subgroup, and then across subgroups if the threads span several.
+uint max_of_threads(uint x, uint words)
+{
+    for (uint mask = 1; mask < min(SUBGROUP, words); mask *= 2)
+        x = max(x, subgroupShuffleXor(x, mask));
+    if (SUBGROUP >= words)
+        return x;
+    tops[thread] = x;
+    barrier();
+    for (uint i = thread & ~(words - 1), end = i + words; i < end; i += max(SUBGROUP, 8))
+        [[unroll]] for (uint j = 0; j < ROLLED_IN_SOFTWARE(8); j += SUBGROUP)
+            x = max(x, tops[i + j]);
+    return x;
+}
+
+int sum_of_threads(int x, uint words)
+{
+    for (uint mask = 1; mask < min(SUBGROUP, words); mask *= 2)
+        x += subgroupShuffleXor(x, mask);
+    if (SUBGROUP >= words)
+        return x;
+    sums[thread] = x;
+    barrier();
+    x = 0;
+    for (uint i = thread & ~(words - 1), end = i + words; i < end; i += max(SUBGROUP, 8))
+        [[unroll]] for (uint j = 0; j < ROLLED_IN_SOFTWARE(8); j += SUBGROUP)
+            x += sums[i + j];
+    return x;
+}
+
 // Each thread makes one word of the PREPARE_COLUMNS from `from` in the tile.
 void quantise(prepared form, uint row, uint column, uint from)
 {
@@ -14,31 +45,20 @@ void quantise(prepared form, uint row, uint column, uint from)
                   tile[at + 3 * form.spread]);
     // Compared as integers, a NaN is the largest, so a broken input cannot pass for zeros.
     uvec4 sizes = floatBitsToUint(x) & 0x7fffffffu;
-    tops[thread] = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
-    barrier();
-
-    uint words = form.columns / 4, leader = thread & ~(words - 1), top = 0;
-    for (uint i = leader; i < leader + words; i += 8)
-        [[unroll]] for (uint j = 0; j < ROLLED_IN_SOFTWARE(8); j++)
-            top = max(top, tops[i + j]);
+    uint words = form.columns / 4;
+    uint top = max_of_threads(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), words);
     precise float scale = uintBitsToFloat(top) / 127;
     precise vec4 scaled = x * (scale > 1e-37 ? 1 / scale : 0);
     ivec4 codes = ivec4(roundEven(scaled));
-    sums[thread] = codes.x + codes.y + codes.z + codes.w;
-    barrier();
+    int sum = sum_of_threads(codes.x + codes.y + codes.z + codes.w, words);
 
     uint word = column / 4 + thread;
     if (word >= form.slabs * words)
         return;
     uvec4 bytes = (uvec4(codes) & 255u) << uvec4(0, 8, 16, 24);
     Words(form.values).at[row * form.slabs * words + word] = bytes.x | bytes.y | bytes.z | bytes.w;
-    if (thread == leader) {
-        int sum = 0;
-        for (uint i = leader; i < leader + words; i += 8)
-            [[unroll]] for (uint j = 0; j < ROLLED_IN_SOFTWARE(8); j++)
-                sum += sums[i + j];
+    if ((thread & (words - 1)) == 0)
         Floats2(form.cells).at[row * form.slabs + word / words] = vec2(scale, sum);
-    }
 }
 
 // What the rotation first multiplies this thread's four values by, as load_four counts them.

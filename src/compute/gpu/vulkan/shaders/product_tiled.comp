@@ -3,14 +3,16 @@
 // Workgroups: runs of TILED_SIDE tokens, runs of TILED_SIDE rows.
 #version 450
 #extension GL_EXT_spirv_intrinsics : enable
+#ifdef MATRICES
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int8 : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int32 : require
+#endif
 #include "common.glsl"
 #include "product.glsl"
+#include "tiles.glsl"
 
-// A thread's rows, and its tokens, are this far apart, so that neighbours read neighbouring words.
-const uint APART = TILED_SIDE / 4;
-
-// The threads that store one token's inputs would meet in one bank, but for the padding.
-shared uvec4 weights[8][TILED_SIDE], inputs[8][TILED_SIDE + 1];
 shared vec2 scales[TILED_SIDE], cells[TILED_SIDE];
 
 // All threads fetch inputs, and a quarter of them weights. Every load starts before the first store.
@@ -32,29 +34,20 @@ void fill_tiles(uint kind, factor_params f, uint row, uint first_token, uint sla
         slab_row w = unpack_slab(kind, loaded, row);
         [[unroll]] for (uint i = 0; i < 8; i++)
             if (i < count)
-                weights[i][thread] = w.operands[i];
+                put_operand(WEIGHTS, thread, i, w.operands[i]);
         scales[thread] = w.scale;
         cells[thread] = cell;
     }
     [[unroll]] for (uint i = 0; i < 2; i++)
         if ((i + 1) * THREADS <= count * TILED_SIDE || tokens[i] < TILED_SIDE)
-            inputs[thread % count][tokens[i]] = x[i];
+            put_operand(INPUTS, tokens[i], thread % count, x[i]);
 }
 
 void add_tiles(uint kind, inout mat4 totals)
 {
     uint row = thread % APART, token = thread / APART;
-    ivec4 sums[4] = {ivec4(0), ivec4(0), ivec4(0), ivec4(0)};
-    [[dont_unroll]] for (uint i = 0; i < operand_count(kind); i++) {
-        uvec4 w[4];
-        [[unroll]] for (uint r = 0; r < 4; r++)
-            w[r] = weights[i][row + r * APART];
-        [[unroll]] for (uint t = 0; t < 4; t++) {
-            uvec4 x = inputs[i][token + t * APART];
-            [[unroll]] for (uint r = 0; r < 4; r++)
-                sums[t][r] = multiply_add(kind, sums[t][r], w[r], x);
-        }
-    }
+    ivec4 sums[4];
+    sum_tiles(kind, sums);
     vec2 scale[4];
     [[unroll]] for (uint r = 0; r < 4; r++)
         scale[r] = scales[row + r * APART];
