@@ -31,13 +31,19 @@ struct unpacked {
 INLINE void stream_add(struct lookup_stream *s, size_t quad, vb picked)
 {
     s->wrapped = quad ? s->wrapped + picked : picked;
-    SETTLE(s->wrapped);
     size_t level = (size_t)__builtin_ctzl(~quad);
     UNROLL
     for (size_t below = 0; below < level; below++)
         picked = vb_mean(s->means[below], picked);
-    SETTLE(picked);
     s->means[level] = picked;
+}
+
+/* Clang reuses no load across this or a prefetch. So both come only between the pairs of quads that
+ * share a byte. */
+INLINE void stream_settle(struct lookup_stream *s, size_t quad)
+{
+    SETTLE(s->wrapped);
+    SETTLE(s->means[__builtin_ctzl(~quad)]);
 }
 
 /* The exact sums of half the rows, times `weight`. */
@@ -79,27 +85,33 @@ INLINE void accumulate(float *out, enum matrix_layout layout, const struct looku
 INLINE void multiply_slab(float *out, enum matrix_layout layout, const void *slab, bool packed,
                           const struct cell_tables *x, struct ahead ahead)
 {
-    const struct unpacked *unpacked = slab;
     const size_t planes = plane_count(layout),
                  vectors = min_size(STREAMS / planes, TILE / VEC_BYTES);
     const size_t width = vectors * VEC_BYTES;
     for (size_t lane = 0; lane < TILE; lane += width) {
         struct lookup_stream streams[STREAMS];
+        /* Clang would keep each of these 64 addresses in a stack slot of its own. */
+        const uint8_t *nibbles =
+            packed ? NULL : opaque(&((const struct unpacked *)slab)->nibbles[0][0][lane]);
         RELOAD();
         UNROLL
         for (size_t q = 0; q < QUADS; q++) {
-            if (packed)
-                prefetch_share(ahead, layout, width, q, QUADS);
+            if (packed && q % 2 == 0)
+                prefetch_share(ahead, layout, width, q / 2, QUADS / 2);
             vb table = vb_table(x->sums[q]);
             UNROLL
             for (size_t s = 0; s < STREAMS; s++) { /* a constant bound keeps them in registers */
                 if (s >= vectors * planes)
                     continue;
-                size_t at = lane + s / planes * VEC_BYTES;
-                vb index = packed ? plane_nibbles(layout, slab, s % planes, q, at)
-                                  : vb_load(&unpacked->nibbles[s % planes][q][at]);
+                size_t plane = s % planes, at = s / planes * VEC_BYTES;
+                vb index = packed ? plane_nibbles(layout, slab, plane, q, lane + at)
+                                  : vb_load(nibbles + (plane * QUADS + q) * TILE + at);
                 stream_add(&streams[s], q, vb_lookup(table, index));
             }
+            UNROLL
+            for (size_t s = 0; s < STREAMS; s++)
+                if (q % 2 && s < vectors * planes)
+                    stream_settle(&streams[s], q);
         }
         UNROLL
         for (size_t s = 0; s < STREAMS; s++)
