@@ -25,12 +25,6 @@ static const char *const container_names[] = {
 static const char *const kind_names[] = {
     [SIDECAR_TOWER] = "projector", [SIDECAR_DRAFTER] = "drafter"};
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static bool is_used(const struct report *r, const struct sidecar *s)
 {
     return s == sidecars_best(&r->sidecars, s->kind, TRIT_SPEC_AUTO);
@@ -40,7 +34,7 @@ static json_t *sidecar_json(const struct report *r, const struct sidecar *s)
 {
     const struct json_field fields[] = {
         {"kind", json_string(kind_names[s->kind])},
-        {"file", json_c_string(base_name(s->path))},
+        {"file", json_c_string(path_base_name(s->path))},
         {"path", json_c_string(s->path)},
         {"used", json_boolean(is_used(r, s))},
         {"misfit", s->misfit.status ? json_c_string(s->misfit.message) : json_null()},
@@ -132,7 +126,7 @@ static void print_sidecar(const struct report *r, const struct sidecar *s)
     const char *why = s->misfit.message;
     if (!strncmp(why, s->path, strlen(s->path)) && why[strlen(s->path)])
         why += strlen(s->path) + 1;
-    cli_write(stdout, span_of(base_name(s->path)), false);
+    cli_write(stdout, span_of(path_base_name(s->path)), false);
     printf(" (%s, %s", kind_names[s->kind],
            s->misfit.status ? "does not fit:"
            : is_used(r, s)  ? "used"

@@ -23,7 +23,11 @@ static void print_downloads(const struct store *store, const char *heading)
     for (size_t i = 0; i < store->count; i++) {
         const struct stored_model *m = &store->models[i];
         printf("  %-*s  %9s", width, m->name, human_bytes(m->size).text);
-        if (!m->path)
+        if (m->keeper)
+            printf("  %s's", m->keeper);
+        if (m->fault)
+            printf(": %s", m->fault);
+        else if (!m->path)
             printf("  incomplete: %s so far", human_bytes(m->arrived).text);
         putchar('\n');
     }
@@ -32,11 +36,11 @@ static void print_downloads(const struct store *store, const char *heading)
 static void print_catalog(uint64_t memory)
 {
     printf("\nCatalog (this machine has %s of memory):\n", human_bytes(memory).text);
-    printf("  %-20s  %-7s  %9s  %-4s  %s\n", "NAME", "PACKING", "SIZE", "FITS",
+    printf("  %-20s  %-9s  %9s  %-4s  %s\n", "NAME", "PACKING", "SIZE", "FITS",
            "OTHER PACKINGS, AND SIDECARS");
     for (size_t i = 0; catalog_at(i); i++) {
         const struct catalog_model *m = catalog_at(i);
-        printf("  %-20s  %-7s  %9s  %-4s  ", m->name, m->files[0].packing,
+        printf("  %-20s  %-9s  %9s  %-4s  ", m->name, m->files[0].packing,
                human_bytes(m->files[0].size).text, fits(&m->files[0], memory) ? "yes" : "no");
         for (size_t j = 1; j < m->n_files; j++)
             printf("%s ", m->files[j].packing);
@@ -54,8 +58,9 @@ static json_t *download_json(const struct stored_model *m)
         {"path", m->path ? json_c_string(m->path) : json_null()},
         {"size", json_size(m->size)},
         {"arrived", json_size(m->arrived)},
+        {"keeper", m->keeper ? json_string(m->keeper) : NULL},
     };
-    return json_fields(fields, COUNT_OF(fields));
+    return json_fields(fields, COUNT_OF(fields) - !m->keeper);
 }
 
 static json_t *downloads_json(const struct store *store)
@@ -133,7 +138,8 @@ const struct command command_list = {
     .summary = "Show the downloaded models and the catalog",
     .details = "NAME means a model's first packing, and NAME:PACKING another. NAME:mmproj is\n"
                "its vision tower, and NAME:drafter its drafter. FITS is an estimate for a short\n"
-               "context.\n",
+               "context. Models that Ollama or LM Studio downloaded are shown too, and trit runs\n"
+               "them by these names.\n",
     .groups = TAKES_JSON,
     .main = list_main,
 };

@@ -27,7 +27,8 @@ const struct command command_rm = {
     .summary = "Remove downloaded models",
     .details = "MODEL is a name from `trit list`, never a path. Other packings stay, and so do\n"
                "sidecars (NAME:mmproj, NAME:drafter) and any file that another snapshot in the\n"
-               "Hugging Face cache still uses.\n",
+               "Hugging Face cache still uses. Ollama's and LM Studio's models are never\n"
+               "removed.\n",
     .groups = TAKES_MODEL,
     .max_arguments = SIZE_MAX,
     .main = rm_main,

@@ -1,4 +1,4 @@
-trit_layer(hub USES model PACKAGES libcurl)
+trit_layer(hub USES model text PACKAGES libcurl)
 
 include(catalog.cmake)
 catalog_to_c(${CMAKE_CURRENT_SOURCE_DIR}/catalog.json ${CMAKE_CURRENT_BINARY_DIR}/catalog.inc)

@@ -164,3 +164,47 @@ int api_confirm(struct http *http, const char *url, struct repo_file *file, stru
                     file->digest);
     return 0;
 }
+
+struct range {
+    const struct http *http;
+    uint64_t offset, received; /* The second counts the bytes of this reply. */
+    char *out;
+    size_t size, filled;
+};
+
+/* A server that ignores the range sends the whole file, and is cut off once it has passed it. */
+static int receive_range(void *user, const struct reply *reply, struct span data,
+                         struct trit_error *err)
+{
+    struct range *r = user;
+    if (reply->status == 206 && reply->range_start != (int64_t)r->offset)
+        return fail(err, TRIT_E_NETWORK, "the server sent another part than was asked for");
+    if (reply->web_page)
+        return api_fail_web_page(r->http, err);
+    const uint64_t before = reply->status == 206 ? 0 : r->offset;
+    const size_t skipped = r->received < before ? min_size(before - r->received, data.size) : 0;
+    const size_t taken = min_size(data.size - skipped, r->size - r->filled);
+    memcpy(r->out + r->filled, data.data + skipped, taken);
+    r->filled += taken;
+    r->received += data.size;
+    return skipped + taken < data.size ? fail(err, TRIT_E_NETWORK, "the reply goes on") : 0;
+}
+
+int api_read_range(struct http *http, const char *url, uint64_t offset, void *out, size_t size,
+                   struct trit_error *err)
+{
+    struct range r;
+    const struct hub_request request = {url, offset, offset + size, receive_range, &r};
+    struct reply reply;
+    unsigned tries = 0;
+    int rc;
+    do {
+        r = (struct range){http, offset, .out = out, .size = size};
+        rc = http_send(http, &request, &reply, err);
+        if (r.filled == size && rc != TRIT_E_CANCELLED)
+            return 0;
+        reply.transient |= !rc;
+        rc = rc ? rc : fail(err, TRIT_E_NETWORK, "the server stopped inside the file");
+    } while (http_again(http, &reply, &tries, &rc, err));
+    return rc;
+}

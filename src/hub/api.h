@@ -17,6 +17,10 @@ int api_file_url(const struct http *http, const char *repo, const char *commit, 
  * TRIT_E_NOT_FOUND if the hub has a different file under that name. */
 int api_confirm(struct http *http, const char *url, struct repo_file *file, struct trit_error *err);
 
+/* Reads exactly `size` bytes of a file, which are more than none, from `offset` on. */
+int api_read_range(struct http *http, const char *url, uint64_t offset, void *out, size_t size,
+                   struct trit_error *err);
+
 /* The error for an HTML page where data was due. */
 int api_fail_web_page(const struct http *http, struct trit_error *err);
 

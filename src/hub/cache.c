@@ -61,19 +61,20 @@ struct path cache_path(const struct cache *cache, const char *format, ...)
 
 bool cache_place_of(struct cache_place *out, const char *path)
 {
-    static const char prefix[] = "models--", middle[] = "/snapshots/";
+    static const char prefix[] = "models--", middle[] = "snapshots";
     for (const char *at = path; (at = strstr(at, prefix)); at++) {
-        const char *owner = at + strlen(prefix), *end = owner + strcspn(owner, "/");
+        const char *owner = at + strlen(prefix), *end = owner + strcspn(owner, OS_SEPARATORS);
         const char *dashes = strstr(owner, "--");
-        if (!dashes || dashes > end || end - owner >= REPO_LIMIT ||
-            strncmp(end, middle, strlen(middle)) != 0)
+        if (!dashes || dashes > end || end - owner >= REPO_LIMIT || !*end ||
+            strncmp(end + 1, middle, strlen(middle)) != 0 ||
+            !path_is_separator(end[1 + strlen(middle)]))
             continue;
-        const char *commit = end + strlen(middle);
-        size_t size = strcspn(commit, "/");
+        const char *commit = end + strlen(middle) + 2;
+        size_t size = strcspn(commit, OS_SEPARATORS);
         snprintf(out->repo, sizeof out->repo, "%.*s/%.*s", (int)(dashes - owner), owner,
                  (int)(end - dashes - 2), dashes + 2);
         snprintf(out->commit.id, sizeof out->commit.id, "%s", commit);
-        out->file = commit + size + strspn(commit + size, "/");
+        out->file = commit + size + strspn(commit + size, OS_SEPARATORS);
         return size == SHA1_DIGITS && is_commit(out->commit.id);
     }
     return false;
@@ -111,9 +112,9 @@ struct blob_name cache_linked_digest(const char *path)
     struct blob_name digest = {""};
     struct path target;
     os_read_link(path, target.text, sizeof target.text);
-    const char *slash = strrchr(target.text, '/');
-    if (slash && is_digest(slash + 1))
-        memcpy(digest.hex, slash + 1, strlen(slash + 1) + 1);
+    const char *name = path_base_name(target.text);
+    if (name != target.text && is_digest(name))
+        memcpy(digest.hex, name, strlen(name) + 1);
     return digest;
 }
 
@@ -144,18 +145,23 @@ static int scan_folder(const char *snapshot, const char *folder, struct listing 
     return rc;
 }
 
-int cache_scan(const struct cache *cache, const char *commit, struct listing *out,
-               struct trit_error *err)
+int cache_scan_folder(const char *folder, struct listing *out, struct trit_error *err)
 {
     struct listing folders = {0}; /* It grows as it is walked. */
-    struct path snapshot = cache_path(cache, "snapshots/%s", commit);
-    int rc = scan_folder(snapshot.text, snapshot.text, out, &folders, err);
+    int rc = scan_folder(folder, folder, out, &folders, err);
     for (size_t i = 0; i < folders.count && !rc; i++) {
-        struct path folder = cache_path(cache, "snapshots/%s/%s", commit, folders.files[i].path);
-        rc = scan_folder(snapshot.text, folder.text, out, &folders, err);
+        char *inner = path_join(folder, folders.files[i].path);
+        rc = inner ? scan_folder(folder, inner, out, &folders, err) : fail_nomem(err);
+        free(inner);
     }
     listing_free(&folders);
     return rc;
+}
+
+int cache_scan(const struct cache *cache, const char *commit, struct listing *out,
+               struct trit_error *err)
+{
+    return cache_scan_folder(cache_path(cache, "snapshots/%s", commit).text, out, err);
 }
 
 int cache_read_listing(const struct cache *cache, const char *commit, struct listing *out,

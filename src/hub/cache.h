@@ -61,6 +61,8 @@ bool cache_read_main(const struct cache *cache, struct commit *out);
 /* The files that a snapshot holds, with the digests of those that are links. */
 int cache_scan(const struct cache *cache, const char *commit, struct listing *out,
                struct trit_error *err);
+/* Does the same for any folder. */
+int cache_scan_folder(const char *folder, struct listing *out, struct trit_error *err);
 /* The commit's saved listing, or else what cache_scan() finds. */
 int cache_read_listing(const struct cache *cache, const char *commit, struct listing *out,
                        struct trit_error *err);

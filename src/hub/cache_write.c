@@ -15,9 +15,9 @@ int cache_check_write(int cause, const char *path, struct trit_error *err)
     if (os_out_of_room(cause))
         return fail(err, TRIT_E_IO,
                     "no room on the disk for %s (%s); free some and try again, or set HF_HUB_CACHE",
-                    path, strerror(cause));
+                    path, os_cause_text(cause));
     return fail(err, TRIT_E_IO, "cannot write %s: %s; HF_HUB_CACHE names another folder", path,
-                strerror(cause));
+                os_cause_text(cause));
 }
 
 int cache_make_parents(const char *path, struct trit_error *err)
@@ -47,7 +47,7 @@ int cache_try_lock(const struct cache *cache, const char *digest, int *fd, struc
     if (!cause)
         cause = os_open(fd, path.text, OS_READ | OS_WRITE | OS_CREATE);
     if (!cause)
-        cause = os_lock(*fd, OS_NO_WAIT);
+        cause = os_lock(*fd, OS_NO_WAIT | OS_LOCK_FILE);
     if (!cause)
         cause = os_file_info(*fd, &info);
     if (cause || info.deleted) {

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/file.h"
+
 static const struct catalog_model models[] = {
 #include "catalog.inc"
 };
@@ -43,18 +45,29 @@ static bool is_last_part(const char *path, const char *known)
 {
     const char *slash = strchr(known, '/'), *name = slash ? slash + 1 : known;
     size_t end = strlen(path), size = strlen(name);
-    while (end && path[end - 1] == '/')
+    while (end && path_is_separator(path[end - 1]))
         end--;
     return end >= size && !strncasecmp(path + end - size, name, size) &&
-           (end == size || path[end - size - 1] == '/');
+           (end == size || path_is_separator(path[end - size - 1]));
 }
 
 /* Whether the path goes through "...--NAME/snapshots/". */
 static bool is_in_cache(const char *path, const char *repo)
 {
     const char *name = strchr(repo, '/') + 1, *at = strcasestr(path, name);
-    return at && at - path >= 2 && !strncmp(at - 2, "--", 2) &&
-           !strncmp(at + strlen(name), "/snapshots/", strlen("/snapshots/"));
+    const char *end = at ? at + strlen(name) : NULL;
+    return at && at - path >= 2 && !strncmp(at - 2, "--", 2) && path_is_separator(*end) &&
+           !strncmp(end + 1, "snapshots", strlen("snapshots"));
+}
+
+const struct catalog_model *catalog_by_blob(const char *path)
+{
+    const char *name = path_base_name(path);
+    for (const struct catalog_model *m = models; m < models + COUNT_OF(models); m++)
+        for (size_t i = 0; i < m->n_files; i++)
+            if (!strncmp(name, "sha256-", 7) && !strcmp(name + 7, m->files[i].sha256))
+                return m;
+    return NULL;
 }
 
 const struct catalog_model *catalog_by_repo(const char *repo)
@@ -65,7 +78,9 @@ const struct catalog_model *catalog_by_repo(const char *repo)
 const struct catalog_model *catalog_by_path(const char *path)
 {
     const struct catalog_model *model = search(path, true, is_last_part);
-    return model ? model : search(path, false, is_in_cache);
+    if (!model)
+        model = search(path, false, is_in_cache);
+    return model ? model : catalog_by_blob(path);
 }
 
 const struct catalog_file *catalog_file(const struct catalog_model *model, const char *packing)
@@ -76,6 +91,16 @@ const struct catalog_file *catalog_file(const struct catalog_model *model, const
     for (size_t i = 0; i < model->n_sidecars; i++)
         if (packing && !strcasecmp(model->sidecars[i].packing, packing))
             return &model->sidecars[i];
+    return NULL;
+}
+
+const struct catalog_file *catalog_without_mtp(const struct catalog_model *model,
+                                               const struct catalog_file *file)
+{
+    for (const struct catalog_file *f = model->files; f < model->files + model->n_files; f++)
+        if (!strncmp(file->packing, f->packing, strlen(f->packing)) &&
+            !strcmp(file->packing + strlen(f->packing), "_mtp"))
+            return f;
     return NULL;
 }
 

@@ -39,11 +39,17 @@ const struct catalog_model *catalog_at(size_t index);
 /* Each lookup ignores letter case, and gives NULL if nothing matches. */
 const struct catalog_model *catalog_by_name(const char *name);
 const struct catalog_model *catalog_by_repo(const char *repo);
+/* By the digest in the name of one of Ollama's blobs. */
+const struct catalog_model *catalog_by_blob(const char *path);
 /* By the name of a published file or repository at the end of a local path, or by the repository
- * of a path in the cache. Good for defaults such as sampling; it proves nothing of the content. */
+ * of a path in the cache, or as a blob. Good for defaults such as sampling; it proves nothing of
+ * the content. */
 const struct catalog_model *catalog_by_path(const char *path);
 /* A NULL packing means the default. Finds sidecars too. */
 const struct catalog_file *catalog_file(const struct catalog_model *model, const char *packing);
+/* Finds the packing that differs from `file` only in having no MTP head. */
+const struct catalog_file *catalog_without_mtp(const struct catalog_model *model,
+                                               const struct catalog_file *file);
 /* The sidecar that is published under the name at the end of `path`, for whichever model. */
 const struct catalog_file *catalog_sidecar_by_path(const char *path);
 

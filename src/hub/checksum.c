@@ -25,3 +25,37 @@ int checksum_file(struct blob_name *out, const char *path, const char *expected,
     file_close(&file);
     return rc ? rc : finished;
 }
+
+static bool name_note(struct bytes *out, const struct os_info *file)
+{
+    const int64_t stamp[] = {(int64_t)file->device, (int64_t)file->node,    (int64_t)file->size,
+                             file->modified.tv_sec, file->modified.tv_nsec, file->changed.tv_sec,
+                             file->changed.tv_nsec};
+    struct digest name;
+    if (digest_bytes(&name, stamp, sizeof stamp, NULL) || !os_user_folder(out, OS_CACHE))
+        return false;
+    bytes_printf(out, "/trit/checksums/%s", digest_hex(&name).text);
+    return !out->failed;
+}
+
+void checksum_remember(const struct os_info *then, const char *sha256)
+{
+    const struct span text = span_of(sha256);
+    struct bytes note = {0};
+    if (name_note(&note, then) && !os_make_parents(note.data, OS_PRIVATE))
+        os_write_file(note.data, &text, 1, OS_SWEEP);
+    bytes_free(&note);
+}
+
+struct blob_name checksum_recall(const char *path)
+{
+    struct blob_name sum = {""};
+    struct bytes note = {0}, text = {0};
+    struct os_info info;
+    if (!os_path_info(path, &info) && name_note(&note, &info) &&
+        !file_read(note.data, SHA256_DIGITS, &text, NULL) && text.size == SHA256_DIGITS)
+        memcpy(sum.hex, text.data, SHA256_DIGITS);
+    bytes_free(&note);
+    bytes_free(&text);
+    return sum;
+}

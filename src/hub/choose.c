@@ -12,6 +12,9 @@
 
 static int add(struct hub_choice *out, const struct repo_file *file, struct trit_error *err)
 {
+    if (!is_portable_path(file->path))
+        return fail(err, TRIT_E_UNSUPPORTED,
+                    "%s: a file cannot have this name on every system; choose another", file->path);
     return listing_add(&out->listing, file->path, file->size, file->digest, err);
 }
 
@@ -55,6 +58,11 @@ static int add_shards(struct hub_choice *out, const struct listing *listing, con
     return rc ? rc : add_required(out, listing, INDEX, err);
 }
 
+bool choose_is_mtp_file(const struct hub_choice *choice, const char *path)
+{
+    return choice->folder && !strncmp(path, "mtp/", 4) && name_ends_with(path, ".safetensors");
+}
+
 static int choose_folder(struct hub_choice *out, const struct listing *listing,
                          const char *snapshot, struct trit_error *err)
 {
@@ -75,6 +83,9 @@ static int choose_folder(struct hub_choice *out, const struct listing *listing,
     for (size_t i = 0; i < COUNT_OF(optional) && !rc; i++)
         if (listing_find(listing, optional[i]))
             rc = add_required(out, listing, optional[i], err);
+    for (size_t i = 0; i < listing->count && !rc; i++)
+        if (choose_is_mtp_file(out, listing->files[i].path))
+            rc = add_required(out, listing, listing->files[i].path, err);
     if (!rc)
         rc = add_required(out, listing, "tokenizer.json", err);
     return rc ? rc : add_required(out, listing, "config.json", err);
@@ -111,6 +122,20 @@ bool choose_is_model(const char *path)
            !name_ends_with(path, "imatrix.gguf");
 }
 
+/* Adds the file, or all the parts of the split file that it belongs to. */
+static int add_gguf(struct hub_choice *out, const struct listing *listing, const char *path,
+                    struct trit_error *err)
+{
+    const size_t count = gguf_part_name(path).count;
+    int rc = count ? 0 : add_required(out, listing, path, err);
+    for (size_t number = 1; !rc && number <= count; number++) {
+        char *part = gguf_part_path(path, number);
+        rc = part ? add_required(out, listing, part, err) : fail_nomem(err);
+        free(part);
+    }
+    return rc;
+}
+
 /* Sidecars of one kind differ only in precision, so the first type that trit runs well will do. */
 static int choose_sidecar(struct hub_choice *out, const struct listing *listing, const char *kind,
                           struct trit_error *err)
@@ -121,7 +146,7 @@ static int choose_sidecar(struct hub_choice *out, const struct listing *listing,
             const struct repo_file *file = &listing->files[i];
             const char *its = choose_sidecar_kind(file->path);
             if (its && !strcasecmp(its, kind) && strcasestr(path_base_name(file->path), types[t]))
-                return add(out, file, err);
+                return add_gguf(out, listing, file->path, err);
         }
     }
     return fail(err, TRIT_E_NOT_FOUND, "the repository has no %s file", kind);
@@ -139,15 +164,22 @@ bool choose_starts_with_type(const char *word)
     return false;
 }
 
-/* A model file's name from the first word that is a type, without ".gguf". So PQ2_0 is not taken
- * for Q2_0, nor "PQ2_0-MTP-Q8_0" for Q8_0. Empty if there is no such word. */
-static struct span tag_of(const char *path)
+/* Returns the text from its first word that is a type, or an empty span at its end. */
+static struct span from_type(const char *start, const char *end)
 {
-    const char *name = path_base_name(path), *end = name + strlen(name) - strlen(".gguf");
-    for (const char *c = name; c < end; c++)
-        if ((c == name || strchr("-._", c[-1])) && choose_starts_with_type(c))
+    for (const char *c = start; c < end; c++)
+        if ((c == start || strchr("-._", c[-1])) && choose_starts_with_type(c))
             return (struct span){c, (size_t)(end - c)};
     return (struct span){end, 0};
+}
+
+/* A tag is the stem of a file's name from the first word that is a type. So PQ2_0 is not taken for
+ * Q2_0, nor "PQ2_0-MTP-Q8_0" for Q8_0. A file without such a word has the tag of its folder. */
+static struct span tag_of(const char *path)
+{
+    const char *name = path_base_name(path);
+    const struct span tag = from_type(name, path + choose_stem_size(path));
+    return tag.size || name == path ? tag : from_type(path, path + strcspn(path, "/"));
 }
 
 static int fold(char c)
@@ -155,7 +187,35 @@ static int fold(char c)
     return c == '-' ? '_' : tolower((unsigned char)c);
 }
 
-enum match { MATCH_NONE, MATCH_START_OF_TAG, MATCH_TAG, MATCH_NAME, MATCH_PATH };
+static bool is_spelt(const char *text, struct span packing)
+{
+    for (size_t i = 0; i < packing.size; i++)
+        if (fold(text[i]) != fold(packing.data[i]))
+            return false;
+    return true;
+}
+
+/* A packing may bring the words before a tag along, as "UD-Q4_K_XL" and "i1-Q4_K_M" do. */
+static bool ends_in_tag(const char *path, struct span tag, struct span packing)
+{
+    const size_t end = (size_t)(tag.data - path) + tag.size;
+    const char *start = path + end - min_size(end, packing.size);
+    return tag.size && packing.size <= end && is_spelt(start, packing) &&
+           (start == path || strchr("-._/", start[-1]));
+}
+
+static bool is_unsloths(const char *path, struct span tag)
+{
+    return tag.size && tag.data - path >= 3 && !strncasecmp(tag.data - 3, "UD-", 3);
+}
+
+/* Beside X-Q4_K_M.gguf there may be Unsloth's own mix of that name, or an MTP head on its own. */
+static bool is_variant(const char *path, struct span tag)
+{
+    return is_unsloths(path, tag) || !strncasecmp(path_base_name(path), "mtp-", 4);
+}
+
+enum match { MATCH_NONE, MATCH_START_OF_TAG, MATCH_VARIANT, MATCH_TAG, MATCH_NAME, MATCH_PATH };
 
 /* An empty packing matches every model file. */
 static enum match match_of(const char *path, struct span packing)
@@ -169,14 +229,15 @@ static enum match match_of(const char *path, struct span packing)
         return MATCH_NAME;
     if (!choose_is_model(path))
         return MATCH_NONE;
-    struct span tag = tag_of(path);
-    if (tag.size < packing.size)
-        return MATCH_NONE;
-    for (size_t i = 0; i < packing.size; i++)
-        if (fold(tag.data[i]) != fold(packing.data[i]))
-            return MATCH_NONE;
-    if (tag.size == packing.size || !packing.size)
+    const struct span tag = tag_of(path);
+    if (!packing.size)
         return MATCH_TAG;
+    if (tag.size < packing.size)
+        return ends_in_tag(path, tag, packing) ? MATCH_TAG : MATCH_NONE;
+    if (!is_spelt(tag.data, packing))
+        return MATCH_NONE;
+    if (tag.size == packing.size)
+        return is_variant(path, tag) ? MATCH_VARIANT : MATCH_TAG;
     return strchr("-.", tag.data[packing.size]) ? MATCH_START_OF_TAG : MATCH_NONE;
 }
 
@@ -185,7 +246,7 @@ static enum match match_of(const char *path, struct span packing)
 static size_t best_matches(const struct listing *listing, struct span packing,
                            const struct repo_file **first)
 {
-    enum match best = listing->whole ? MATCH_START_OF_TAG : MATCH_TAG;
+    enum match best = listing->whole ? MATCH_START_OF_TAG : MATCH_VARIANT;
     size_t count = 0;
     for (size_t i = 0; i < listing->count; i++) {
         enum match match = match_of(listing->files[i].path, packing);
@@ -204,6 +265,8 @@ void choose_packing_of(const struct listing *listing, const struct repo_file *fi
 {
     const struct repo_file *first = NULL;
     struct span tag = tag_of(file->path);
+    if (is_unsloths(file->path, tag))
+        tag = (struct span){tag.data - 3, tag.size + 3};
     if (tag.size && best_matches(listing, tag, &first) == 1 && first == file)
         bytes_append(out, tag.data, tag.size);
     else
@@ -230,12 +293,6 @@ static int fail_with_choices(const struct listing *listing, enum trit_status sta
     return status;
 }
 
-static bool is_split(const char *path)
-{
-    const char *of = strstr(path_base_name(path), "-of-");
-    return of && strspn(of + 4, "0123456789") == 5;
-}
-
 int choose_files(struct hub_choice *out, const struct listing *listing,
                  const struct model_name *name, const char *snapshot, struct trit_error *err)
 {
@@ -257,10 +314,10 @@ int choose_files(struct hub_choice *out, const struct listing *listing,
         return choose_folder(out, listing, snapshot, err);
     if (!count)
         return fail_with_choices(listing, TRIT_E_NOT_FOUND, "no file has that packing", err);
-    if (is_split(file->path) && (*packing || count == 1))
-        return fail(err, TRIT_E_UNSUPPORTED, "%s is part of a split GGUF, which trit cannot read",
-                    file->path);
+    if (count > 1 && !*packing && name->as_in_ollama &&
+        best_matches(listing, span_of("Q4_K_M"), &file) == 1)
+        count = 1;
     if (count > 1)
         return fail_with_choices(listing, TRIT_E_ARGUMENT, "several files would do", err);
-    return add(out, file, err);
+    return add_gguf(out, listing, file->path, err);
 }

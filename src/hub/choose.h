@@ -20,6 +20,9 @@ struct hub_choice {
 int choose_files(struct hub_choice *out, const struct listing *listing,
                  const struct model_name *name, const char *snapshot, struct trit_error *err);
 
+/* Whether this is in the folder of an MLX pack's MTP head. It is downloaded with the pack, but a
+ * copy without it is complete all the same. */
+bool choose_is_mtp_file(const struct hub_choice *choice, const char *path);
 /* Returns the length of the path without any ".gguf", or "-00001-of-00003.gguf". */
 size_t choose_stem_size(const char *path);
 /* Whether this is a GGUF of a language model, as opposed to a projector, a drafter or a later part

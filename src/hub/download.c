@@ -175,23 +175,26 @@ static int transfer_checked(struct download *d, struct trit_error *err)
     return rc;
 }
 
-/* Refuses at once what the disk cannot hold. A file system that reports no size is trusted. */
-static int check_room(const struct download *d, struct trit_error *err)
+/* A file system that reports no size is trusted. */
+int download_check_room(const struct cache *cache, uint64_t needed, struct trit_error *err)
 {
-    uint64_t needed = d->http->total - d->http->done;
-    uint64_t room = os_free_space(d->partial.text);
+    struct path folder = cache_path(cache, "blobs");
+    /* A folder that is not there yet will be on the disk of its nearest parent. */
+    for (char *slash; !path_is_folder(folder.text) && (slash = strrchr(folder.text, '/'));)
+        *slash = '\0';
+    const uint64_t room = os_free_space(folder.text);
     if (needed <= room)
         return 0;
     return fail(err, TRIT_E_IO,
                 "no room on the disk: the model needs %" PRIu64 " MiB more and %s has %" PRIu64
                 " MiB free; free some, or set HF_HUB_CACHE",
-                (needed >> 20) + 1, d->cache->root, room >> 20);
+                (needed >> 20) + 1, cache->root, room >> 20);
 }
 
 static int write_blob(struct download *d, struct trit_error *err)
 {
     const struct path blob = cache_path(d->cache, "blobs/%s", d->file.digest);
-    int rc = check_room(d, err);
+    int rc = download_check_room(d->cache, d->http->total - d->http->done, err);
     if (!rc)
         rc = transfer_checked(d, err);
     if (!rc)

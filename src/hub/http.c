@@ -185,7 +185,7 @@ static bool is_success(const struct reply *reply)
 
 static void reply_reset(struct reply *reply)
 {
-    *reply = (struct reply){.length = -1, .range_start = -1, .retry_after = -1};
+    *reply = (struct reply){.length = -1, .range_start = -1, .retry_after = -1, .limit_ends = -1};
 }
 
 static int64_t parse_number(const char *text)
@@ -211,6 +211,19 @@ static void parse_link(struct reply *reply, const char *value)
         snprintf(reply->next_page, sizeof reply->next_page, "%.*s", (int)strcspn(url, ">"), url);
 }
 
+/* From `"api";r=0;t=55`, where r requests are left for the next t seconds. */
+static void parse_rate_limit(struct reply *reply, const char *value)
+{
+    int64_t left = -1, seconds = -1;
+    for (const char *c = value; (c = strchr(c, ';'));) {
+        c += 1 + strspn(c + 1, " \t");
+        const char *number = c + strspn(c, "rt \t=");
+        left = *c == 'r' ? parse_number(number) : left;
+        seconds = *c == 't' ? parse_number(number) : seconds;
+    }
+    reply->limit_ends = left == 0 ? seconds : -1;
+}
+
 static void parse_header(struct reply *reply, const char *name, const char *value)
 {
     if (!strcasecmp(name, "Content-Length"))
@@ -221,6 +234,8 @@ static void parse_header(struct reply *reply, const char *name, const char *valu
         reply->web_page = !strncasecmp(value, "text/html", 9);
     else if (!strcasecmp(name, "Retry-After"))
         reply->retry_after = parse_number(value);
+    else if (!strcasecmp(name, "RateLimit"))
+        parse_rate_limit(reply, value);
     else if (!strcasecmp(name, "ETag"))
         parse_etag(reply->etag, sizeof reply->etag, value);
     else if (!strcasecmp(name, "X-Linked-Etag"))
@@ -333,14 +348,16 @@ int http_collect(void *body, const struct reply *reply, struct span data, struct
 static CURLcode perform(struct exchange *x, const char *url, bool with_headers)
 {
     CURL *curl = x->http->curl;
-    char range[32];
-    snprintf(range, sizeof range, "%" PRIu64 "-", x->request->from);
+    char range[48];
+    const int size = snprintf(range, sizeof range, "%" PRIu64 "-", x->request->from);
+    if (x->request->end)
+        snprintf(range + size, sizeof range - (size_t)size, "%" PRIu64, x->request->end - 1);
     reply_reset(x->reply);
     CURLcode code = curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, x->request->receive ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
     if (x->json)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, x->json);
-    curl_easy_setopt(curl, CURLOPT_RANGE, x->request->from ? range : NULL);
+    curl_easy_setopt(curl, CURLOPT_RANGE, x->request->from || x->request->end ? range : NULL);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, with_headers ? x->http->headers : NULL);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, x);
@@ -425,13 +442,16 @@ bool http_again(struct http *http, const struct reply *reply, unsigned *tries, i
     if (!*rc || !reply->transient)
         return false;
     struct trit_error cause = *err;
+    const bool limited = reply->status == 429 && reply->limit_ends >= 0;
+    const int64_t asked = limited ? reply->limit_ends : reply->retry_after;
     /* A machine with no network should hear so at once. */
-    if (*tries >= (http->answered ? MOST_RETRIES : 1) || reply->retry_after > LONGEST_WAIT) {
+    if (*tries >= (http->answered ? MOST_RETRIES : 1) || asked > LONGEST_WAIT) {
         error_set(err, cause.status, "%s; %s", cause.message,
                   reply->status >= 400 ? "try again later" : "check the network and try again");
         return false;
     }
-    double seconds = reply->retry_after >= 0 ? (double)reply->retry_after : 0.25 * (1 << *tries);
+    /* The hub counts whole seconds, so its limit may last one more. */
+    const double seconds = asked >= 0 ? (double)asked + limited : 0.25 * (1 << *tries);
     ++*tries;
     if (http->answered)
         http_notice(http, "%s; trying again in %g s", cause.message, seconds);

@@ -30,6 +30,7 @@ struct http {
 struct reply {
     long status;
     int64_t length, range_start, retry_after;
+    int64_t limit_ends; /* A rate limit that is used up lasts this many seconds more. */
     char etag[80], linked_etag[80], error_code[32];
     char next_page[2048];
     bool web_page;
@@ -38,7 +39,7 @@ struct reply {
 
 struct hub_request {
     const char *url;
-    uint64_t from; /* The bytes from this offset on are asked for. */
+    uint64_t from, end; /* These bytes are asked for. An `end` of 0 is the file's. */
     /* Gets the body of a successful reply, in pieces; an error ends the request. Without it the
      * request is a HEAD, which stops at the hub's own reply and leaves file stores alone. */
     int (*receive)(void *user, const struct reply *reply, struct span data, struct trit_error *err);

@@ -1,11 +1,12 @@
 #include "hub/hub.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "hub/api.h"
 #include "hub/download.h"
+#include "hub/find.h"
 #include "hub/local.h"
+#include "hub/preflight.h"
 #include "hub/settings.h"
 
 /* One model on its way from the hub. */
@@ -41,23 +42,27 @@ static int fetch_published(struct fetch *f, struct trit_error *err)
     return rc ? rc : cache_write_main(&f->cache, f->copy.commit.id, err);
 }
 
-static int fetch_listed(struct fetch *f, const struct listing *listing, struct trit_error *err)
+/* Chooses afresh, and downloads the choice unless trit could not run it. */
+static int fetch_choice(struct fetch *f, const struct listing *listing, struct trit_error *err)
 {
     const char *commit = f->copy.commit.id;
     struct hub_choice *choice = &f->copy.choice;
-    struct path snapshot = cache_path(&f->cache, "snapshots/%s", commit);
-    int rc = choose_files(choice, listing, f->name, snapshot.text, err);
+    listing_free(&choice->listing);
+    int rc = choose_files(choice, listing, f->name,
+                          cache_path(&f->cache, "snapshots/%s", commit).text, err);
+    if (!rc)
+        rc = preflight_check(&f->http, &f->cache, f->name->repo, commit, choice, err);
     if (!rc)
         rc = cache_write_listing(&f->cache, commit, listing, err);
-    if (!rc)
-        rc = download_copy(f, err);
-    if (!rc && choice->index_only) {
-        listing_free(&choice->listing);
-        rc = choose_files(choice, listing, f->name, snapshot.text, err);
-        if (!rc)
-            rc = download_copy(f, err);
-    }
-    return rc ? rc : cache_write_main(&f->cache, commit, err);
+    return rc ? rc : download_copy(f, err);
+}
+
+static int fetch_listed(struct fetch *f, const struct listing *listing, struct trit_error *err)
+{
+    int rc = fetch_choice(f, listing, err);
+    if (!rc && f->copy.choice.index_only)
+        rc = fetch_choice(f, listing, err);
+    return rc ? rc : cache_write_main(&f->cache, f->copy.commit.id, err);
 }
 
 static int fetch_repo(struct fetch *f, struct trit_error *err)
@@ -91,60 +96,63 @@ static int fetch(struct path *out, const struct model_name *name, const struct h
     return rc;
 }
 
-/* The ref is written last, so a kill may have come before it. Only other programs need it. */
-static void restore_main(const struct cache *cache, const struct copy *copy)
-{
-    struct commit known;
-    if (!cache_read_main(cache, &known))
-        cache_write_main(cache, copy->commit.id, NULL);
-}
-
-/* `may_fetch` is false for a caller that only looks. */
-static int find(struct path *out, const struct model_name *name, bool may_fetch,
-                struct trit_error *err)
-{
-    char advice[64] = "`trit pull` fetches it";
-    if (may_fetch && settings_offline())
-        snprintf(advice, sizeof advice, "unset %s to fetch it", settings_offline());
-    struct copies copies = {0};
-    int rc = local_copies(&copies, name, false, err);
-    const struct copy *copy = rc ? NULL : local_complete(&copies);
-    if (copy && may_fetch && !name->file)
-        restore_main(&copies.cache, copy);
-    if (copy)
-        *out = local_path(&copies.cache, copy);
-    else if (!rc && copies.ambiguity.status)
-        rc = fail(err, TRIT_E_NOT_FOUND, "%s", copies.ambiguity.message);
-    else if (!rc)
-        rc = fail(err, TRIT_E_NOT_FOUND, "%snot downloaded; %s",
-                  name->packing || name->entry ? "" : "no such file or folder, and ", advice);
-    local_free(&copies);
-    return rc;
-}
-
 /* NULL options keep off the network. */
-static int locate(struct path *out, const struct model_name *name,
+static int locate(struct store *out, const struct model_name *name,
                   const struct hub_options *options, struct trit_error *err)
 {
-    int rc = find(out, name, options, err);
-    bool fetches = rc == TRIT_E_NOT_FOUND && options && !settings_offline();
-    return fetches ? fetch(out, name, options, err) : rc;
+    struct path path;
+    int rc = find_by_name(out, name, options, err);
+    if (rc != TRIT_E_NOT_FOUND || !options || settings_offline())
+        return rc;
+    rc = fetch(&path, name, options, err);
+    return rc ? rc
+              : store_add(out,
+                          &(struct stored_model){.name = (char *)name->text, .path = path.text},
+                          err);
+}
+
+/* Takes the path of a model that has been found, unless more belongs to it than can be honoured. */
+static int accept_found(struct hub_model *out, struct stored_model *m,
+                        const struct hub_options *options, struct trit_error *err)
+{
+    if (m->fault)
+        return fail(err, TRIT_E_UNSUPPORTED, "%s's model cannot be used: %s", m->keeper, m->fault);
+    if (m->adapter)
+        return fail(err, TRIT_E_UNSUPPORTED,
+                    "%s's model has an adapter; in place of its name, give %s --lora %s", m->keeper,
+                    m->path, m->adapter);
+    if (m->has_settings && options && options->notice)
+        options->notice(
+            options->progress.user,
+            "note: Ollama's template, system prompt and parameters for this model are not "
+            "used; `ollama show --modelfile` lists them");
+    out->entry = out->entry ? out->entry : catalog_by_path(m->path);
+    out->path = m->path;
+    m->path = NULL;
+    return 0;
 }
 
 static int resolve(struct hub_model *out, const char *model, const struct hub_options *options,
                    struct trit_error *err)
 {
     struct model_name name;
-    struct path path;
+    struct store found = {0};
     struct trit_error why;
-    int rc = name_parse(&name, model, err);
-    if (rc)
-        return rc;
-    rc = name.kind == NAME_PATH ? 0 : locate(&path, &name, options, &why);
-    if (rc)
-        return fail(err, rc, "%s: %s", model, why.message);
-    *out = (struct hub_model){strdup(name.kind == NAME_PATH ? model : path.text), name.entry};
-    return out->path ? 0 : fail_nomem(err);
+    const int parsed = name_parse(&name, model, err);
+    *out = (struct hub_model){.entry = parsed ? NULL : name.entry};
+    if (!parsed && name.kind == NAME_PATH)
+        return (out->path = strdup(model)) ? 0 : fail_nomem(err);
+    if (parsed && parsed != TRIT_E_NOT_FOUND)
+        return parsed;
+    int rc =
+        parsed ? find_by_other_name(&found, model, &why) : locate(&found, &name, options, &why);
+    if (!rc)
+        rc = accept_found(out, found.models, options, &why);
+    store_free(&found);
+    /* The parser's complaint says more than that nothing has the name. */
+    if (parsed && (rc == TRIT_E_NOT_FOUND || rc == TRIT_E_IO))
+        return parsed;
+    return rc ? fail(err, rc, "%s: %s", model, why.message) : 0;
 }
 
 int hub_resolve(struct hub_model *out, const char *model, const struct hub_options *options,

@@ -3,7 +3,9 @@
  *   a .gguf file or a folder   taken as it is; what exists on disk wins over a name
  *   NAME[:PACKING]             a model of the catalog, pinned by its SHA-256
  *   OWNER/NAME[:PACKING]       a Hugging Face repository; a file's name may stand for PACKING
+ *   anything else              Ollama's name for a model, or the last part of a download's name
  *
+ * What LM Studio or Ollama has downloaded is used where it lies, and never written to.
  * Downloads go to the cache that Hugging Face's own tools use. A model that is there needs no
  * network, and a model that cannot be had is an error: no other is ever put in its place. */
 #ifndef TRIT_HUB_HUB_H

@@ -36,6 +36,31 @@ static bool is_safe_path(const char *path)
     }
 }
 
+static bool is_device(const char *name)
+{
+    static const char *const devices[] = {"CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"};
+    size_t size = strcspn(name, "./");
+    while (size && name[size - 1] == ' ')
+        size--;
+    for (size_t i = 0; i < COUNT_OF(devices); i++)
+        if (size == strlen(devices[i]) && !strncasecmp(name, devices[i], size))
+            return true;
+    return size == 4 && (!strncasecmp(name, "COM", 3) || !strncasecmp(name, "LPT", 3)) &&
+           name[3] >= '0' && name[3] <= '9';
+}
+
+bool is_portable_path(const char *path)
+{
+    for (const char *name = path;; name += strcspn(name, "/") + 1) {
+        const size_t size = strcspn(name, "/");
+        /* Windows drops the spaces and dots that end a name, so ".. " would lead out. */
+        if (is_device(name) || strspn(name, ". ") >= size)
+            return false;
+        if (!name[size])
+            return !strpbrk(path, ":\\");
+    }
+}
+
 int listing_add(struct listing *listing, const char *path, uint64_t size, const char *digest,
                 struct trit_error *err)
 {

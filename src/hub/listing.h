@@ -23,6 +23,10 @@ struct listing {
 bool is_commit(const char *text);
 bool is_digest(const char *text);
 
+/* Whether every system takes the path for that of an ordinary file. Windows gives a meaning to a
+ * colon, and to the names of its devices in any folder and with any extension. */
+bool is_portable_path(const char *path);
+
 /* Leaves out a path that could lead out of its folder, and forgets a digest that is not one.
  * Either may be NULL. */
 int listing_add(struct listing *listing, const char *path, uint64_t size, const char *digest,

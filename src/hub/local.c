@@ -1,9 +1,11 @@
 #include "hub/local.h"
-#include "base/os/os.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/os/os.h"
+#include "hub/checksum.h"
 
 static int newest_first(const void *a, const void *b)
 {
@@ -92,8 +94,8 @@ static int add_published(struct copies *out, const struct catalog_file *file, co
     return rc;
 }
 
-/* The pinned snapshot, and any other that links to the right blob. Elsewhere a plain file does
- * not count: published files differ that have the same name and size. */
+/* The pinned snapshot, and any other that links to the right blob. Elsewhere a plain file
+ * counts only once it has been hashed: published files differ that have the same name and size. */
 static int add_from_catalog(struct copies *out, const struct catalog_file *file,
                             struct trit_error *err)
 {
@@ -111,7 +113,9 @@ static int add_from_catalog(struct copies *out, const struct catalog_file *file,
         if (is_commit(commit) && strcmp(commit, pinned.id) != 0)
             rc = cache_scan(&out->cache, commit, &held, err);
         const struct repo_file *found = listing_find(&held, file->name);
-        if (!rc && found && !strcmp(found->digest, file->sha256))
+        const struct path path = cache_path(&out->cache, "snapshots/%s/%s", commit, file->name);
+        if (!rc && found &&
+            !strcmp(*found->digest ? found->digest : checksum_recall(path.text).hex, file->sha256))
             rc = add_published(out, file, commit, err);
         listing_free(&held);
     }
@@ -149,8 +153,8 @@ static uint64_t extent(const struct copies *copies)
 }
 
 /* Other programs make a folder for each spelling of a name, so the model may be in any of them. */
-int local_copies(struct copies *out, const struct model_name *name, bool on_disk,
-                 struct trit_error *err)
+static int search_spellings(struct copies *out, const struct model_name *name, bool on_disk,
+                            struct trit_error *err)
 {
     struct listing others = {0};
     int rc = cache_init(&out->cache, name->repo, err);
@@ -173,6 +177,25 @@ int local_copies(struct copies *out, const struct model_name *name, bool on_disk
     return rc;
 }
 
+int local_copies(struct copies *out, const struct model_name *name, bool on_disk,
+                 struct trit_error *err)
+{
+    int rc = search_spellings(out, name, on_disk, err);
+    if (rc || !name->plain || local_complete(out))
+        return rc;
+    struct model_name plain = *name;
+    struct copies others = {0};
+    plain.file = name->plain;
+    rc = search_spellings(&others, &plain, on_disk, err);
+    if (!rc && local_complete(&others)) {
+        local_free(out);
+        *out = others;
+    } else {
+        local_free(&others);
+    }
+    return rc;
+}
+
 void local_free(struct copies *copies)
 {
     for (size_t i = 0; i < copies->count; i++)
@@ -188,7 +211,8 @@ const struct copy *local_complete(const struct copies *copies)
         const struct listing *files = &copy->choice.listing;
         bool complete = !copy->choice.index_only;
         for (size_t j = 0; j < files->count && complete; j++)
-            complete = cache_holds(&copies->cache, copy->commit.id, &files->files[j]);
+            complete = cache_holds(&copies->cache, copy->commit.id, &files->files[j]) ||
+                       choose_is_mtp_file(&copy->choice, files->files[j].path);
         if (complete)
             return copy;
     }

@@ -1,13 +1,23 @@
 #include "hub/name.h"
-#include "base/os/os.h"
 
 #include <stdio.h>
 #include <string.h>
+
+#include "base/file.h"
 
 bool name_ends_with(const char *text, const char *suffix)
 {
     size_t size = strlen(text), tail = strlen(suffix);
     return size >= tail && !strcasecmp(text + size - tail, suffix);
+}
+
+const char *name_without_hub(const char *text)
+{
+    static const char *const hosts[] = {"hf.co/", "huggingface.co/"};
+    for (size_t i = 0; i < COUNT_OF(hosts); i++)
+        if (!strncasecmp(text, hosts[i], strlen(hosts[i])) && strchr(text + strlen(hosts[i]), '/'))
+            return text + strlen(hosts[i]);
+    return text;
 }
 
 /* The length of the owner or name at the start of `text`, by the hub's rules; 0 if it has none. */
@@ -67,6 +77,7 @@ static int parse_catalog_name(struct model_name *name, struct trit_error *err)
     if (!name->file)
         return fail_unknown_packing(name, err);
     name->kind = NAME_CATALOG;
+    name->plain = name->packing ? NULL : catalog_without_mtp(name->entry, name->file);
     snprintf(name->repo, sizeof name->repo, "%s", name->file->repo);
     return 0;
 }
@@ -74,16 +85,24 @@ static int parse_catalog_name(struct model_name *name, struct trit_error *err)
 static void describe_repo(struct model_name *name)
 {
     name->kind = NAME_REPO;
+    if (name->packing && !strcasecmp(name->packing, "latest")) {
+        name->packing = NULL;
+        name->as_in_ollama = true;
+    }
     name->entry = catalog_by_repo(name->repo);
     name->file = name->entry ? catalog_file(name->entry, name->packing) : NULL;
     if (name->file && strcasecmp(name->file->repo, name->repo) != 0)
         name->file = NULL;
+    if (name->file && !name->packing)
+        name->plain = catalog_without_mtp(name->entry, name->file);
 }
 
 int name_parse_remote(struct model_name *out, const char *text, struct trit_error *err)
 {
-    size_t size = strcspn(text, ":");
-    *out = (struct model_name){.text = text, .packing = text[size] ? text + size + 1 : NULL};
+    const char *repo = name_without_hub(text);
+    const size_t size = strcspn(repo, ":");
+    *out = (struct model_name){
+        .text = text, .packing = repo[size] ? repo + size + 1 : NULL, .as_in_ollama = repo != text};
     if (!size)
         return fail(err, TRIT_E_ARGUMENT, "the model's name is empty; `trit list` shows the names");
     if (size >= sizeof out->repo)
@@ -93,10 +112,13 @@ int name_parse_remote(struct model_name *out, const char *text, struct trit_erro
                     text);
     if (out->packing && !*out->packing)
         return fail(err, TRIT_E_ARGUMENT, "%s: the packing after the colon is missing", text);
-    memcpy(out->repo, text, size);
+    memcpy(out->repo, repo, size);
 
     bool like_file = name_ends_with(text, ".gguf") || name_ends_with(text, ".safetensors");
-    if ((like_file && !out->packing) || (strchr(out->repo, '/') && !is_repo(out->repo)))
+    /* A drive's letter is followed by a colon too. */
+    const bool like_path = strchr(text, '\\') || path_is_absolute(text);
+    if ((like_file && !out->packing) || like_path ||
+        (strchr(out->repo, '/') && !is_repo(out->repo)))
         return fail(err, TRIT_E_NOT_FOUND, "%s: no such file or folder", text);
     if (!strchr(out->repo, '/'))
         return parse_catalog_name(out, err);

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/os/os.h"
+#include "hub/find.h"
 #include "hub/local.h"
 #include "hub/shared_blobs.h"
 #include "hub/store.h"
@@ -101,29 +102,50 @@ static int remove_copies(struct removal *r, const struct copies *copies, struct 
     return rc;
 }
 
-int store_remove(const char *model, uint64_t *freed, struct trit_error *err)
+static int remove_named(const struct model_name *name, uint64_t *freed, struct trit_error *err)
 {
-    struct model_name name;
     struct copies copies = {0};
     struct removal r = {.cache = &copies.cache};
-    int rc = name_parse_remote(&name, model, err);
-    if (rc && !os_access(model, 0))
-        return fail(err, TRIT_E_ARGUMENT,
-                    "%s: trit removes downloads by name, never a path; `trit list` shows the names",
-                    model);
-    if (rc)
-        return rc;
-
-    rc = local_copies(&copies, &name, true, err);
+    int rc = local_copies(&copies, name, true, err);
     if (!rc && copies.ambiguity.status)
         rc = fail(err, TRIT_E_ARGUMENT, "%s", copies.ambiguity.message);
     if (!rc && path_is_folder(cache_path(r.cache, ".").text))
         rc = remove_copies(&r, &copies, err);
     if (!rc && !r.found)
         rc = fail(err, TRIT_E_NOT_FOUND, "not downloaded; `trit list` shows what is");
-    if (rc)
-        error_prefix(err, model);
     *freed = r.freed;
     local_free(&copies);
     return rc;
+}
+
+static int remove_found(const struct stored_model *m, uint64_t *freed, struct trit_error *err)
+{
+    struct model_name name;
+    if (m->keeper)
+        return fail(err, TRIT_E_ARGUMENT,
+                    "this model is %s's, and trit never changes its files; remove it with %s",
+                    m->keeper, m->keeper);
+    const int rc = name_parse_remote(&name, m->name, err);
+    return rc ? rc : remove_named(&name, freed, err);
+}
+
+int store_remove(const char *model, uint64_t *freed, struct trit_error *err)
+{
+    struct model_name name;
+    struct store found = {0};
+    struct trit_error why;
+    const int parsed = name_parse_remote(&name, model, err);
+    if (parsed && !os_access(model, 0))
+        return fail(err, TRIT_E_ARGUMENT,
+                    "%s: trit removes downloads by name, never a path; `trit list` shows the names",
+                    model);
+    int rc = parsed ? find_by_other_name(&found, model, &why) : remove_named(&name, freed, &why);
+    if (parsed && rc == TRIT_E_NOT_FOUND)
+        return parsed;
+    if (!parsed && rc == TRIT_E_NOT_FOUND)
+        find_by_name(&found, &name, NULL, &(struct trit_error){0});
+    if (found.count && rc != TRIT_E_NOMEM)
+        rc = remove_found(found.models, freed, &why);
+    store_free(&found);
+    return rc ? fail(err, rc, "%s: %s", model, why.message) : 0;
 }

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 
-enum { TOKEN_LIMIT = 16 << 10, DEFAULT_TIMEOUT = 30, LONGEST_TIMEOUT = 3600 };
+enum { TOKEN_LIMIT = 16 << 10, POINTER_LIMIT = 4096, DEFAULT_TIMEOUT = 30, LONGEST_TIMEOUT = 3600 };
 
 static const char *variable(const char *name)
 {
@@ -43,7 +43,7 @@ static size_t append_reference(struct bytes *out, const char *text)
 
 static void drop_last_slashes(struct bytes *out)
 {
-    while (out->size && out->data[out->size - 1] == '/')
+    while (out->size && path_is_separator(out->data[out->size - 1]))
         bytes_truncate(out, out->size - 1);
 }
 
@@ -53,7 +53,8 @@ static bool append_path(struct bytes *out, const char *name)
     const char *value = variable(name);
     if (!value)
         return false;
-    value += value[0] == '~' && (!value[1] || value[1] == '/') && os_user_folder(out, OS_HOME);
+    value += value[0] == '~' && (!value[1] || path_is_separator(value[1])) &&
+             os_user_folder(out, OS_HOME);
     while (*value) {
         const size_t taken = *value == '$' ? append_reference(out, value) : 0;
         bytes_append(out, value, !taken);
@@ -85,6 +86,63 @@ int settings_cache_root(struct bytes *out, struct trit_error *err)
         !append_in_home(out, "/hub"))
         return fail(err, TRIT_E_IO, "no folder for the model cache; set HOME or HF_HUB_CACHE");
     return out->failed ? fail_nomem(err) : 0;
+}
+
+bool settings_ollama_root(struct bytes *out, size_t index)
+{
+    bytes_truncate(out, 0);
+    if (append_path(out, "OLLAMA_MODELS"))
+        return index == 0;
+    if (index || !os_user_folder(out, OS_HOME))
+        bytes_puts(out, "/usr/share/ollama"); /* This is the home of the Linux service. */
+    drop_last_slashes(out);
+    bytes_puts(out, "/.ollama/models");
+    return index < 2;
+}
+
+/* A file in the user's home may point to LM Studio's. Before it did, that was under .cache. */
+static int append_lm_studio_home(struct bytes *out, const char *home, struct trit_error *err)
+{
+    struct bytes path = {0}, text = {0};
+    bytes_printf(&path, "%s/.lmstudio-home-pointer", home);
+    const int rc =
+        path.failed ? fail_nomem(err) : file_read_text(path.data, POINTER_LIMIT, &text, err);
+    const struct span pointed = span_trim(bytes_span(&text));
+    if (!rc && pointed.size) {
+        bytes_append(out, pointed.data, pointed.size);
+    } else {
+        bytes_printf(out, "%s/.cache/lm-studio", home);
+        if (!out->failed && !path_is_folder(out->data)) {
+            bytes_truncate(out, strlen(home));
+            bytes_puts(out, "/.lmstudio");
+        }
+    }
+    bytes_free(&path);
+    bytes_free(&text);
+    return rc == TRIT_E_NOMEM || out->failed ? fail_nomem(err) : 0;
+}
+
+int settings_lm_studio_root(struct bytes *out, struct trit_error *err)
+{
+    struct bytes home = {0};
+    json_t *settings = NULL;
+    char *path = NULL;
+    if (!os_user_folder(&home, OS_HOME))
+        return 0;
+    int rc = home.failed ? fail_nomem(err) : append_lm_studio_home(out, home.data, err);
+    if (!rc && (!(path = path_join(out->data, "settings.json")) ||
+                file_read_json(path, &settings, NULL) == TRIT_E_NOMEM))
+        rc = fail_nomem(err);
+    const char *chosen = json_string_value(json_object_get(settings, "downloadsFolder"));
+    if (chosen && *chosen)
+        bytes_set(out, span_of(chosen));
+    else
+        bytes_puts(out, "/models");
+    drop_last_slashes(out);
+    json_decref(settings);
+    free(path);
+    bytes_free(&home);
+    return rc || !out->failed ? rc : fail_nomem(err);
 }
 
 int settings_endpoint(struct bytes *out, struct trit_error *err)

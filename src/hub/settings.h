@@ -1,4 +1,5 @@
-/* The environment variables that Hugging Face's tools share. An empty one counts as unset. */
+/* The environment variables that Hugging Face's tools share, and where other programs keep their
+ * models. An empty variable counts as unset. */
 #ifndef TRIT_HUB_SETTINGS_H
 #define TRIT_HUB_SETTINGS_H
 
@@ -7,6 +8,10 @@
 
 /* The folder of the model cache, which need not exist. */
 int settings_cache_root(struct bytes *out, struct trit_error *err);
+/* Sets `out` to each folder that may be Ollama's store in turn, and then returns false. */
+bool settings_ollama_root(struct bytes *out, size_t index);
+/* Appends LM Studio's folder of models, or nothing if the user has no home. */
+int settings_lm_studio_root(struct bytes *out, struct trit_error *err);
 /* The hub's URL, without a final slash. */
 int settings_endpoint(struct bytes *out, struct trit_error *err);
 /* The access token, fit for a header; `out` stays empty if there is none. */

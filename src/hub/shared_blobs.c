@@ -51,7 +51,7 @@ uint64_t shared_blob_release(const struct cache *cache, const char *hash)
     const bool removed =
         has_known_layout(cache) &&
         !os_open(&lock, shared_path(cache, hash, ".lock").text, OS_WRITE | OS_CREATE) &&
-        !os_lock(lock, 0) && !os_link_info(path.text, &bytes) && bytes.kind == OS_FILE &&
+        !os_lock(lock, OS_LOCK_FILE) && !os_link_info(path.text, &bytes) && bytes.kind == OS_FILE &&
         is_unused(cache, hash, &bytes) && !os_remove(path.text);
     if (removed)
         os_remove(shared_path(cache, hash, ".refs").text);

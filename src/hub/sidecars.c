@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "hub/lm_studio.h"
 #include "hub/local.h"
+#include "hub/ollama.h"
 #include "hub/owner.h"
 #include "model/draft/draft.h"
 #include "model/vision/vision.h"
@@ -56,9 +58,9 @@ static int add_if_sidecar(struct sidecar_list *list, char *path, const char *mod
 static int gather_beside(struct sidecar_list *list, struct listing *neighbours, const char *model,
                          struct trit_error *err)
 {
-    const char *slash = strrchr(model, '/');
+    const size_t size = (size_t)(path_base_name(model) - model);
     char *folder = path_is_folder(model) ? strdup(model)
-                   : slash               ? strndup(model, max_size((size_t)(slash - model), 1))
+                   : size                ? strndup(model, size)
                                          : strdup(".");
     struct os_names names = {0};
     int rc = !folder || os_list_folder(&names, folder) == ENOMEM ? fail_nomem(err) : 0;
@@ -96,11 +98,14 @@ static int gather_published(struct listing *neighbours, const char *model, struc
 int sidecars_hub_name(char **out, const char *model_path, const char *kind, struct trit_error *err)
 {
     struct cache_place place;
-    if (!cache_place_of(&place, model_path))
+    const bool has_repo =
+        cache_place_of(&place, model_path) || lm_studio_repo_of(place.repo, model_path);
+    const struct catalog_model *entry =
+        has_repo ? catalog_by_repo(place.repo) : catalog_by_blob(model_path);
+    if (!has_repo && !entry)
         return fail(err, TRIT_E_NOT_FOUND,
                     "%s: not a download, so trit cannot tell where its %s is published", model_path,
                     kind);
-    const struct catalog_model *entry = catalog_by_repo(place.repo);
     if (asprintf(out, "%s:%s", entry ? entry->name : place.repo, kind) >= 0)
         return 0;
     *out = NULL;
@@ -118,6 +123,13 @@ static int gather_download(struct sidecar_list *list, const char *model, const c
         rc = hub_find(&found, name, err);
     free(name);
     return !rc ? add_if_sidecar(list, found.path, model, err) : rc == TRIT_E_NOMEM ? rc : 0;
+}
+
+static int gather_from_ollama(struct sidecar_list *list, const char *model, struct trit_error *err)
+{
+    struct path tower;
+    const int rc = ollama_find_tower(&tower, model, err);
+    return !rc ? add_if_sidecar(list, strdup(tower.text), model, err) : rc == TRIT_E_NOMEM ? rc : 0;
 }
 
 /* Judging */
@@ -183,6 +195,8 @@ static int gather_and_judge(struct sidecar_list *out, struct listing *neighbours
     int rc = gather_beside(out, neighbours, model_path, err);
     if (!rc)
         rc = gather_published(neighbours, model_path, err);
+    if (!rc)
+        rc = gather_from_ollama(out, model_path, err);
     if (!rc)
         rc = gather_download(out, model_path, TOWER_PACKING, err);
     if (!rc)

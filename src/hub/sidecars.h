@@ -30,7 +30,7 @@ int sidecars_fetch_tower(struct sidecars *s, const struct hub_options *options,
  */
 bool sidecars_tower_is_published(const char *model_path);
 /* The hub's name for the sidecar of a downloaded model, for the caller to free; `kind` is
- * TOWER_PACKING or DRAFTER_PACKING. TRIT_E_NOT_FOUND if the path is not in the cache. */
+ * TOWER_PACKING or DRAFTER_PACKING. TRIT_E_NOT_FOUND if its repository is not known. */
 int sidecars_hub_name(char **out, const char *model_path, const char *kind, struct trit_error *err);
 
 /* What sidecars_find() chooses from */

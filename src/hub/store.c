@@ -1,10 +1,11 @@
 /* store_list(). Removal is in remove.c. */
 #include "hub/store.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "hub/lm_studio.h"
 #include "hub/local.h"
+#include "hub/ollama.h"
 
 struct survey {
     struct store *store;
@@ -15,20 +16,14 @@ struct survey {
 static int add_model(struct survey *s, const char *name, const struct copies *copies,
                      const struct copy *copy, struct trit_error *err)
 {
-    struct store *store = s->store;
-    struct stored_model *models = realloc(store->models, (store->count + 1) * sizeof *models);
-    if (!models)
-        return fail_nomem(err);
-    store->models = models;
-    bool complete = copy == local_complete(copies);
-    struct stored_model *model = &models[store->count++];
-    *model = (struct stored_model){
-        .name = strdup(name),
-        .path = complete ? strdup(local_path(&copies->cache, copy).text) : NULL,
+    struct path path = local_path(&copies->cache, copy);
+    const struct stored_model model = {
+        .name = (char *)name,
+        .path = copy == local_complete(copies) ? path.text : NULL,
         .size = listing_bytes(&copy->choice.listing),
         .arrived = cache_total_bytes(&copies->cache, copy->commit.id, &copy->choice.listing),
     };
-    return model->name && (model->path || !complete) ? 0 : fail_nomem(err);
+    return store_add(s->store, &model, err);
 }
 
 /* The complete copy, or else the first that has been started. */
@@ -142,8 +137,9 @@ static int survey_entry(struct survey *s, const struct catalog_model *model, str
             rc = survey_name(s, model->name, model->sidecars[i].packing, err);
         return rc;
     }
+    rc = survey_name(s, model->name, NULL, err);
     for (size_t i = 0; i < model->n_files && !rc; i++)
-        rc = survey_name(s, model->name, i ? model->files[i].packing : NULL, err);
+        rc = survey_name(s, model->name, model->files[i].packing, err);
     return rc ? rc : survey_name(s, model->name, "mlx", err);
 }
 
@@ -166,20 +162,13 @@ static int survey(struct store *out, bool sidecars, struct trit_error *err)
 
 int store_list(struct store *out, struct trit_error *err)
 {
-    return survey(out, false, err);
+    int rc = survey(out, false, err);
+    if (!rc)
+        rc = lm_studio_list(out, err);
+    return rc ? rc : ollama_list(out, err);
 }
 
 int store_list_sidecars(struct store *out, struct trit_error *err)
 {
     return survey(out, true, err);
-}
-
-void store_free(struct store *store)
-{
-    for (size_t i = 0; i < store->count; i++) {
-        free(store->models[i].name);
-        free(store->models[i].path);
-    }
-    free(store->models);
-    *store = (struct store){0};
 }

@@ -37,7 +37,7 @@ int verify_file(struct verify_result *out, const char *path, const char *expecte
 {
     struct blob_name hub = hub_digest(path), git = {""};
     const struct catalog_file *published = published_as(path);
-    const char *advice = "download it again";
+    const char *advice = "download it again", *blob = path_base_name(path);
     *out = (struct verify_result){0};
     if (expected) {
         out->witness = "the given";
@@ -45,6 +45,10 @@ int verify_file(struct verify_result *out, const char *path, const char *expecte
         out->witness = "the hub's";
         expected = hub.hex;
         advice = "`trit rm` it and pull it again";
+    } else if (!strncmp(blob, "sha256-", 7) && is_digest(blob + 7)) {
+        out->witness = "Ollama's";
+        expected = blob + 7;
+        advice = "pull it again with Ollama";
     } else if (published) {
         out->witness = "the catalog's";
         expected = published->sha256;

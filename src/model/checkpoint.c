@@ -39,7 +39,7 @@ static void summarise(struct checkpoint *c)
         c->file_bytes += checkpoint_file(c, i)->size;
 }
 
-static int describe(struct checkpoint *c, bool quantize, struct trit_error *err)
+int checkpoint_describe(struct checkpoint *c, bool quantize, struct trit_error *err)
 {
     int rc = c->container == CONTAINER_GGUF ? hparams_from_gguf(&c->hp, &c->gguf, err)
                                             : hparams_from_config(&c->hp, c->config, err);
@@ -54,36 +54,24 @@ static int describe(struct checkpoint *c, bool quantize, struct trit_error *err)
     return rc;
 }
 
-static int open_checkpoint(struct checkpoint **out, const char *path,
-                           const struct gguf_reader *reader, bool quantize, struct trit_error *err)
+int checkpoint_open(struct checkpoint **out, const char *path, bool quantize,
+                    struct trit_error *err)
 {
     struct checkpoint *c = calloc(1, sizeof *c);
     if (!c)
         return fail_nomem(err);
     c->path = strdup(path);
-    int rc = !c->path                          ? fail_nomem(err)
-             : !reader && path_is_folder(path) ? open_folder(c, err)
-                                               : gguf_open_with(&c->gguf, path, reader, err);
+    int rc = !c->path               ? fail_nomem(err)
+             : path_is_folder(path) ? open_folder(c, err)
+                                    : gguf_open(&c->gguf, path, err);
     if (!rc)
-        rc = describe(c, quantize, err);
+        rc = checkpoint_describe(c, quantize, err);
     if (rc) {
         checkpoint_close(c);
         return rc;
     }
     *out = c;
     return 0;
-}
-
-int checkpoint_open(struct checkpoint **out, const char *path, bool quantize,
-                    struct trit_error *err)
-{
-    return open_checkpoint(out, path, NULL, quantize, err);
-}
-
-int checkpoint_open_with(struct checkpoint **out, const char *path,
-                         const struct gguf_reader *reader, struct trit_error *err)
-{
-    return open_checkpoint(out, path, reader, false, err);
 }
 
 const struct file *checkpoint_file(const struct checkpoint *c, size_t index)

@@ -30,9 +30,9 @@ struct checkpoint {
 /* `quantize` plans the float matrices of a safetensors folder as Q8_0. */
 int checkpoint_open(struct checkpoint **out, const char *path, bool quantize,
                     struct trit_error *err);
-/* Does the same for a GGUF whose header comes from `reader`, as gguf_open_with() does. */
-int checkpoint_open_with(struct checkpoint **out, const char *path,
-                         const struct gguf_reader *reader, struct trit_error *err);
+/* This is the second half of that, for a caller that has set `path` and opened `gguf` itself. It
+ * reads none of a GGUF's tensors. */
+int checkpoint_describe(struct checkpoint *c, bool quantize, struct trit_error *err);
 void checkpoint_close(struct checkpoint *c);
 /* Returns each file of tensors in turn, and then NULL. */
 const struct file *checkpoint_file(const struct checkpoint *c, size_t index);

@@ -29,7 +29,7 @@ class Trit:
 
     def __init__(self, home):
         self.path = str(Path(os.environ.get("TRIT", ROOT / "build" / "trit")).resolve())
-        foreign = ("HF_", "HUGGING", "TRANSFORMERS_OFFLINE", "LLAMA_", "XDG_", "NO_COLOR")
+        foreign = ("HF_", "HUGGING", "TRANSFORMERS_OFFLINE", "LLAMA_", "OLLAMA_", "XDG_", "NO_COLOR")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
         self.env |= {"HOME": str(home), "HF_HUB_OFFLINE": "1", "LC_ALL": "C.UTF-8", "TERM": "xterm"}
         # By default a sanitizer exits with 1, as a clean refusal does.

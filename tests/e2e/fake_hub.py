@@ -56,12 +56,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def start_file(self, data):
         """Sends the headers of an honest reply, and returns the body that is due."""
-        start = int(self.headers.get("Range", "bytes=0-")[6:].split("-")[0])
-        if start:
-            self.start(206, len(data) - start, {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"})
+        first, last = self.headers.get("Range", "bytes=0-")[6:].split("-")
+        start, end = int(first), int(last) + 1 if last else len(data)
+        if start or last:
+            self.start(206, end - start, {"Content-Range": f"bytes {start}-{end - 1}/{len(data)}"})
         else:
             self.start(200, len(data))
-        return data[start:]
+        return data[start:end]
 
     def do_GET(self):
         self.server.hub.serve(self)

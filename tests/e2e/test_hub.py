@@ -300,10 +300,6 @@ def test_a_cached_neighbour_is_not_swapped_in(trit, family):
     assert "several files" in trit.refuses("pull", "o/f", env={"HF_HUB_OFFLINE": 1})
 
 
-def test_a_split_file_is_refused(trit, family):
-    assert "split GGUF" in trit.refuses("pull", "o/f:F32")
-
-
 @pytest.mark.parametrize("weights", [{"model.safetensors": WEIGHTS}, SHARDS | INDEX], ids=["single", "sharded"])
 def test_a_checkpoint_brings_only_what_is_needed(trit, hub, weights):
     needed = SMALL | weights | {"hadamard.json": b"[1]", "chat_template.jinja": b"", "generation_config.json": b"{}"}

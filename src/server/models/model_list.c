@@ -10,14 +10,9 @@
 
 enum { MAX_DEPTH = 3 }; /* OWNER/NAME/FILE.gguf, as other programs lay out their folders */
 
-static size_t stem_size(const char *name)
-{
-    return strlen(name) - (name_ends_with(name, ".gguf") ? strlen(".gguf") : 0);
-}
-
 char *model_name_of(const char *name)
 {
-    return strndup(name, stem_size(name));
+    return strndup(name, choose_stem_size(name));
 }
 
 int model_list_add(struct store *list, const char *name, const char *path, struct trit_error *err)
@@ -34,7 +29,7 @@ int model_list_add(struct store *list, const char *name, const char *path, struc
 const struct stored_model *model_list_find(const struct store *list, const char *name)
 {
     const struct stored_model *near = NULL;
-    size_t size = stem_size(name);
+    size_t size = choose_stem_size(name);
     for (size_t i = 0; i < list->count; i++) {
         const struct stored_model *model = &list->models[i];
         if (!strcmp(model->name, name))
@@ -42,6 +37,8 @@ const struct stored_model *model_list_find(const struct store *list, const char 
         if (!near && strlen(model->name) == size && !strncasecmp(model->name, name, size))
             near = model;
     }
+    if (!near)
+        store_find(&near, list, name, NULL);
     return near;
 }
 
@@ -88,7 +85,7 @@ int model_list_add_downloads(struct store *list, struct trit_error *err)
     struct store downloads = {0};
     int rc = store_list(&downloads, err);
     for (size_t i = 0; !rc && i < downloads.count; i++)
-        if (downloads.models[i].path)
+        if (downloads.models[i].path && !downloads.models[i].adapter)
             rc = model_list_add(list, downloads.models[i].name, downloads.models[i].path, err);
     store_free(&downloads);
     return rc == TRIT_E_NOMEM ? rc : 0;
