@@ -1,6 +1,7 @@
 #include "text/turns.h"
 
 #include "base/json.h"
+#include "text/preamble.h"
 
 /* Text */
 
@@ -89,6 +90,23 @@ static size_t headers_back(const struct token_list *header, const struct token_l
     return 0;
 }
 
+/* The end of the first header; 0 if there is none. */
+static size_t first_header(const struct token_list *header, const struct token_list *tokens)
+{
+    for (size_t at = 0; header->count && at + header->count <= tokens->count; at++)
+        if (!memcmp(tokens->ids + at, header->ids, header->count * sizeof *header->ids))
+            return at + header->count;
+    return 0;
+}
+
+static void add_mark(struct chat_prompt *prompt, size_t position)
+{
+    for (size_t i = 0; i < prompt->n_marks; i++)
+        if (prompt->marks[i] == position)
+            return;
+    prompt->marks[prompt->n_marks++] = position;
+}
+
 /* A client may rewrite its last query, or take back a reminder that stood beside it: one mark
  * serves all the queries in a row. And a new query makes a template drop the reasoning of the whole
  * tool loop, which changes everything after the loop's first header. */
@@ -100,10 +118,13 @@ void turns_mark(const struct tokenizer *t, const struct token_list *header,
     struct last_round round = last_round(request->messages);
     if (!request->add_generation_prompt || !round.queries)
         return;
+    const size_t first_reply = first_header(header, tokens);
+    prompt->n_marks = preamble_mark(t, prompt, turns_back(t, tokens, first_reply, 1), first_reply,
+                                    CHAT_MAX_MARKS - 2);
     size_t reply = headers_back(header, tokens, prompt->stable, round.replies);
     size_t query = turns_back(t, tokens, reply, round.queries);
     if (query > prompt->opening)
-        prompt->marks[prompt->n_marks++] = query;
+        add_mark(prompt, query);
     if (reply && reply < prompt->stable)
-        prompt->marks[prompt->n_marks++] = reply;
+        add_mark(prompt, reply);
 }

@@ -53,7 +53,7 @@ static void check_rendering(const struct chat_request *r, bool no_vision)
     if (accepted(chat_job_render(&job, &err), &err)) {
         CHECK(prompt->opening <= prompt->tokens.count && prompt->stable <= prompt->tokens.count);
         for (size_t i = 0; i < prompt->n_marks; i++)
-            CHECK(prompt->marks[i] > prompt->opening && prompt->marks[i] < prompt->stable);
+            CHECK(prompt->marks[i] && prompt->marks[i] < prompt->stable);
     } else {
         CHECK(r->variables || r->prompt || job.images.n_given);
     }
