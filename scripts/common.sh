@@ -108,16 +108,21 @@ need_packages() {
     [[ -z $missing ]] || die "installed, but not found by this shell's tools: ${missing% }"
 }
 
-# The Python environment. Its copy of the requirements is made last, and marks it as complete.
-need_python() {
-    cmp -s tests/requirements.txt $venv/requirements.txt && $venv/bin/python -c '' && return
+# need_environment FOLDER REQUIREMENTS [PIP-OPTION...]: a Python environment. Its copy of the
+# requirements is made last, and marks it as complete.
+need_environment() {
+    cmp -s "$2" "$1/requirements.txt" && "$1/bin/python" -c '' && return
     need_packages python
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
         die "the tests and tools need python3 to be version 3.11 or later"
-    say "Installing the Python packages of tests/requirements.txt in $venv"
-    python3 -m venv --clear $venv
-    $venv/bin/python -m pip install -q --disable-pip-version-check -r tests/requirements.txt >&2
-    cp tests/requirements.txt $venv/
+    say "Installing the Python packages of $2 in $1"
+    python3 -m venv --clear "$1"
+    "$1/bin/python" -m pip install -q --disable-pip-version-check -r "$2" "${@:3}" >&2
+    cp "$2" "$1/requirements.txt"
+}
+
+need_python() {
+    need_environment $venv tests/requirements.txt
 }
 
 # Sets nvcc_options, with which a build gets its CUDA back end. Where the system has no CUDA 13, the

@@ -94,6 +94,7 @@ stage "Fuzz targets, briefly"
 scripts/fuzz.sh short
 workers=(-n "$(cores)" --maxprocesses 8)
 end_to_end build/sanitize "not (release or slow or published)" "${workers[@]}" --dist worksteal
+need_environment build/aider tests/aider-requirements.txt --no-deps --no-compile
 workers+=(--dist loadfile) # a file's tests share their models and their browser
 if [[ ${1:-} == full ]]; then
     end_to_end build "not published" "${workers[@]}"

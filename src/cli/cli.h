@@ -153,10 +153,10 @@ struct options {
 
     struct {
         const char *host, *alias, *models_root, *template_kwargs, *budget_message, *media_path;
-        const char *admin_key, *log_file;
+        const char *admin_key, *log_file, *first_prompt_file;
         struct texts api_keys, origins, hostnames, peers, image_hosts;
         struct number port, timeout, max_queue, slots, memory_limit, resume_window;
-        size_t max_models;
+        size_t max_models, first_prompt_tokens;
         unsigned reasoning_format; /* This is an index into REASONING_FORMATS. */
         bool no_api_key, no_warmup, no_page, supervised, verbose;
     } serve;

@@ -68,6 +68,16 @@ static void on_ready(void *sinks, json_t *state)
     supervised_ready(((struct log_sinks *)sinks)->parent, state);
 }
 
+static void on_loaded(void *sinks, struct trit_model *model)
+{
+    supervised_loaded(((struct log_sinks *)sinks)->parent, model);
+}
+
+static void on_prompt(void *sinks, const struct trit_prompt *prompt)
+{
+    first_prompt_see(&((struct log_sinks *)sinks)->parent->first_prompt, prompt);
+}
+
 /* The log of a supervised server is a file, and its notes must reach the parent before it is ready.
  */
 static int be_supervised(struct server_settings *s, struct supervised *state,
@@ -76,6 +86,8 @@ static int be_supervised(struct server_settings *s, struct supervised *state,
     ((struct log_sinks *)s->log.user)->parent = state;
     s->log_never_blocks = true;
     s->on_ready = on_ready;
+    s->on_loaded = on_loaded;
+    s->on_prompt = on_prompt;
     return supervised_start(err);
 }
 
@@ -221,7 +233,9 @@ static int serve_main(const struct options *o)
     if (settings.api_keys.count && !settings.admin_key)
         settings.admin_key = os_getenv("TRIT_ADMIN_KEY");
 
-    struct supervised supervised = {0};
+    struct supervised supervised = {.first_prompt = {.file = o->serve.first_prompt_file,
+                                                     .usual_length = o->serve.first_prompt_tokens,
+                                                     .monitor = MONITOR_INIT}};
     int rc = o->serve.supervised ? be_supervised(&settings, &supervised, &err) : 0;
     if (!rc)
         rc = check_options(o, &settings, &err);
@@ -245,6 +259,7 @@ static int serve_main(const struct options *o)
     if (rc)
         log_to_file(&sinks, err.message);
     os_close(sinks.file);
+    monitor_destroy(&supervised.first_prompt.monitor);
     return misused ? cli_usage(o->command, "%s", err.message) : cli_exit(rc, &err);
 }
 

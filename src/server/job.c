@@ -91,6 +91,14 @@ static void log_prompt(const struct route_context *ctx, int rc)
         prompt_log_rendered(&settings->log, job->exchange.id, &job->chat);
 }
 
+static void pass_on_prompt(const struct route_context *ctx)
+{
+    const struct server_settings *settings = &ctx->server->settings;
+    const struct trit_prompt prompt = chat_job_prompt(&job_of(ctx)->chat);
+    if (settings->on_prompt)
+        settings->on_prompt(settings->log.user, &prompt);
+}
+
 static int prepare(struct route_context *ctx, struct trit_error *err)
 {
     struct job *job = job_of(ctx);
@@ -105,6 +113,8 @@ static int prepare(struct route_context *ctx, struct trit_error *err)
                          .asked_to_truncate = field_is(job->exchange.body, "truncation", "auto")};
     if (!rc && job->purpose == JOB_REPLY)
         rc = chat_job_prepare(&job->chat, err);
+    if (!rc && job->purpose == JOB_REPLY)
+        pass_on_prompt(ctx);
     ctx->kept += prepared_bytes(&job->chat);
     if (rc == TRIT_E_CONTEXT && job->purpose == JOB_REPLY) {
         job->overflowed = *err;

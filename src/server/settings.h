@@ -51,6 +51,10 @@ struct server_settings {
     /* If it is set, this gets the log's user once the first model has loaded. It takes over
      * `state`, which has "url", "model", "context" and "vision", or is NULL if memory ran out. */
     void (*on_ready)(void *user, json_t *state);
+    /* These may be NULL too, and get the log's user on a worker: each model when it has loaded and
+     * before it has a request, and each prompt that asks for a reply. */
+    void (*on_loaded)(void *user, struct trit_model *model);
+    void (*on_prompt)(void *user, const struct trit_prompt *prompt);
 };
 
 #endif

@@ -57,9 +57,9 @@ struct chat_prompt {
     size_t stable;
     /* This many tokens make the turn with the system message and the tools. It may be 0. */
     size_t opening;
-    /* The marks are the places before the first reply where an agent's next conversation may differ,
-     * the start of the last query, and in a tool loop the end of the first reply's header after it.
-     * They are in that order, and lie before `stable`. */
+    /* The marks are the places before the first reply where an agent's next conversation may
+     * differ, the start of the last query, and in a tool loop the end of the first reply's header
+     * after it. They are in that order, and lie before `stable`. */
     size_t marks[CHAT_MAX_MARKS], n_marks;
     bool in_think; /* The text ends inside an open <think> block. */
     bool thinks;   /* The reply will start with reasoning, whichever side opens the block. */

@@ -7,11 +7,12 @@ enum {
     MIN_GAP = 64,
 };
 
-/* These are found in the lines that vary, as Claude Code, Codex, aider, OpenCode and pi write them. */
+/* These are found in the lines that vary, as Claude Code, Codex, aider, OpenCode and pi write them.
+ */
 static const char *const SIGNS[] = {
-    "orking directory:", "<cwd>",        "file-based memory at", "writable root",
-    "Today's date",      "Current date", "<current_date>",       "gitStatus",
-    "<permissions instructions>",
+    "orking directory:", "<cwd>",        "file-based memory at",
+    "writable root",     "Today's date", "Current date",
+    "<current_date>",    "gitStatus",    "<permissions instructions>",
 };
 
 /* Claude Code puts notes in these tags at the start of the task's own turn. */
@@ -54,15 +55,16 @@ static bool is_worthwhile(const struct chat_prompt *prompt, size_t n_marks, size
     return position >= MIN_LENGTH && position >= before + max_size(MIN_GAP, position / PARTS);
 }
 
-size_t preamble_mark(const struct tokenizer *t, struct chat_prompt *prompt, size_t query, size_t end,
-                     size_t most)
+size_t preamble_mark(const struct tokenizer *t, struct chat_prompt *prompt, size_t query,
+                     size_t end, size_t most)
 {
     size_t n_marks = 0, task = query;
     for (size_t at = 0; end > MIN_LENGTH && at < end;) {
         const struct line line = line_at(t, prompt->tokens.ids, at, end);
         if (n_marks + 1 < most && varies(&line) && is_worthwhile(prompt, n_marks, line.start))
             prompt->marks[n_marks++] = line.start;
-        if (line.start >= query && line.end < end && !strncmp(line.text, END_OF_NOTE, strlen(END_OF_NOTE)))
+        if (line.start >= query && line.end < end &&
+            !strncmp(line.text, END_OF_NOTE, strlen(END_OF_NOTE)))
             task = line.end;
         at = line.end;
     }

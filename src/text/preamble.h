@@ -10,7 +10,7 @@
 /* Writes the starts of up to `most` of those lines to the prompt's marks, and returns their number.
  * The task's turn starts at `query`, and the preamble ends at `end`. Nothing after that plays a
  * part, so every turn of a conversation gets the same marks. */
-size_t preamble_mark(const struct tokenizer *t, struct chat_prompt *prompt, size_t query, size_t end,
-                     size_t most);
+size_t preamble_mark(const struct tokenizer *t, struct chat_prompt *prompt, size_t query,
+                     size_t end, size_t most);
 
 #endif

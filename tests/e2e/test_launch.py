@@ -289,7 +289,7 @@ def test_the_server_does_not_outlive_a_killed_launcher(trit, model, home):
 
 def test_refusals(trit, model, home, tmp_path):
     assert "name an agent" in trit.refuses("launch", status=2)
-    assert "opencode, pi, claude or codex" in trit.refuses("launch", "emacs", model, status=2)
+    assert "opencode, pi, claude, codex or aider" in trit.refuses("launch", "emacs", model, status=2)
     assert "put --" in trit.refuses("launch", "codex", model, "exec", status=2)
     assert "codex: is not installed" in trit.refuses("launch", "codex", "missing.gguf", env={"PATH": "/nowhere"})
     assert "no MODEL" in trit.refuses("launch", "codex", "--", "exec")

@@ -1,18 +1,12 @@
 """trit launch with the real Claude Code and Codex, in a scratch home whose settings name another provider."""
 
-import importlib.util
 import json
-import os
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
-import codex_cli_bin
 import pytest
 from clients import TEMPLATES, write_puppet, xml_call
+from workplace import Workplace, other_provider
 
-CLAUDE = Path(importlib.util.find_spec("claude_agent_sdk").origin).parent / "_bundled" / "claude"
 INSTRUCTION = "Sign every note as Quince."
 
 MCP_SERVER = """
@@ -31,50 +25,19 @@ for line in sys.stdin:
 """
 
 
-class Recorder(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.requestline)
-        self.send_error(400)
-
-    do_HEAD = do_POST = do_CONNECT = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def other():
-    """The address of another provider or proxy, which must get nothing."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as server:
-        server.requests = []
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-    assert server.requests == []
+    with other_provider() as address:
+        yield address
 
 
-class Workplace:
-    def __init__(self, trit, folder):
-        self.trit, self.folder, self.home, self.project = trit, folder, folder / "home", folder / "project"
-        self.saved = {}
-        self.home.mkdir()
-        self.project.mkdir()
-        path = [CLAUDE.parent, codex_cli_bin.bundled_codex_path().parent, os.defpath]
-        trit.env = {name: value for name, value in trit.env.items() if name.endswith("SAN_OPTIONS")}
-        trit.env |= {"HOME": str(self.home), "PATH": ":".join(map(str, path)), "DISABLE_AUTOUPDATER": "1"}
-
-    def save(self, path, content):
-        """Writes a file of the user's, which no launch may change."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.saved[path] = content if isinstance(content, str) else json.dumps(content)
-        path.write_text(self.saved[path])
-
+class CheckedPlace(Workplace):
     def launch(self, agent, call, arguments, sees=(), never=(), options=(), status=0):
         """The model makes `call`, and then says "Done."; the agent's events are returned. The template refuses a
         conversation that lacks a text of `sees`, or has one of `never`. A puppet takes a token for each byte, so
         the template then drops the system message and all tools but one."""
         script = f"A tool is wanted.\n</think>\n\n{call}", None, "It ran!\n</think>\n\nDone."
-        model = write_puppet(self.folder / "puppet.gguf", "qwen3.6", *script)
+        write_puppet(self.model, "qwen3.6", *script)
         wrong = [f"{text!r} not in all" for text in sees] + [f"{text!r} in all" for text in never]
         checks = "".join(f"{{% if {test} %}}{{{{ raise_exception({test!r}) }}}}{{% endif %}}" for test in wrong)
         template = self.folder / "checking.jinja"
@@ -84,16 +47,13 @@ class Workplace:
             + "{% set messages = messages[1:] %}{% set tools = tools[-1:] %}{% endif %}"
             + (TEMPLATES / "qwen3.6.jinja").read_text()
         )
-        ours = [model, "-t", 2, "--chat-template-file", template, *options]
-        done = self.trit("launch", agent, *ours, "--", *arguments, cwd=self.project, timeout=300, status=None)
-        assert done.returncode == status, done.stderr + done.stdout[-2000:]
-        assert {path: path.read_text() for path in self.saved} == self.saved
+        done = self.run(agent, arguments, ["-t", 2, "--chat-template-file", template, *options], status)
         return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 @pytest.fixture
 def place(trit, tmp_path):
-    return Workplace(trit, tmp_path)
+    return CheckedPlace(trit, tmp_path)
 
 
 # Claude Code

@@ -35,6 +35,8 @@ struct agent {
     const char *name;
     /* Its first prompt has about this many tokens, until a launch has shown how many. */
     size_t first_prompt, lean_first_prompt;
+    /* With one of these arguments it has no screen, and may send another first prompt. */
+    const char *batch_words[2];
     /* The flags go after one of these, if the user's arguments start with it. */
     const char *subcommands[2];
     /* If this is set, it counts the words of an option at the start of `words` that must stand

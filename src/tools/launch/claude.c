@@ -118,5 +118,6 @@ const struct agent agent_claude = {
     .name = "claude",
     .first_prompt = FIRST_PROMPT,
     .lean_first_prompt = LEAN_FIRST_PROMPT,
+    .batch_words = {"-p", "--print"},
     .configure = configure,
 };

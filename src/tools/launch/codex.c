@@ -148,6 +148,7 @@ const struct agent agent_codex = {
     .name = "codex",
     .first_prompt = 6000,
     .lean_first_prompt = 2000,
+    .batch_words = {"exec", "e"},
     .joins_flags = setting_words,
     .configure = configure,
 };

@@ -4,7 +4,11 @@
 
 extern const struct asset launch_assets[];
 
-enum { MOST_OUTPUT_KEPT = 10000, PARTS_OF_WINDOW = 8 };
+enum {
+    MOST_OUTPUT_KEPT = 10000, /* Codex cuts a tool's output to this many tokens, */
+    PARTS_OF_WINDOW = 8,      /* or to this part of the context. */
+    PARTS_FOR_REPLY = 4,      /* It compacts the conversation while this part is still free. */
+};
 
 /* A catalog must bring the instructions too. Codex's own are written for OpenAI's models. */
 static json_t *instructions(bool lean)
@@ -25,6 +29,7 @@ json_t *codex_catalog(const struct local_server *server, bool lean)
         {"supported_in_api", json_true()},
         {"base_instructions", instructions(lean)},
         {"context_window", json_size(server->window)},
+        {"auto_compact_token_limit", json_size(server->window - server->window / PARTS_FOR_REPLY)},
         {"input_modalities", json_pack("[s s*]", "text", server->vision ? "image" : NULL)},
         {"supported_reasoning_levels", json_array()},
         {"supports_reasoning_summaries", json_true()},

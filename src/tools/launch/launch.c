@@ -1,10 +1,12 @@
 #include "tools/launch/launch.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "hub/catalog.h"
 #include "hub/hub.h"
+#include "tools/launch/first_prompt.h"
 #include "tools/launch/server_log.h"
 
 struct launch {
@@ -96,6 +98,15 @@ static int make_private_folder(struct launch *l, struct trit_error *err)
 
 /* The agent */
 
+static bool is_batch(const struct launch_options *o)
+{
+    const struct agent_setup given = {.arguments = o->arguments, .n_arguments = o->n_arguments};
+    for (size_t i = 0; i < COUNT_OF(o->agent->batch_words); i++)
+        if (o->agent->batch_words[i] && agent_option(&given, o->agent->batch_words[i]))
+            return true;
+    return false;
+}
+
 static bool is_subcommand(const struct agent *agent, const char *word)
 {
     for (size_t i = 0; i < COUNT_OF(agent->subcommands); i++)
@@ -151,6 +162,24 @@ static int bypass_proxies(struct string_list *environment, struct trit_error *er
     return environment->failed ? fail_nomem(err) : 0;
 }
 
+/* The pause lets the user read this before the agent takes the screen. */
+static void announce_wait(const struct launch *l)
+{
+    enum { READING_SECONDS = 3 };
+    const struct launch_options *o = l->o;
+    if (!l->server.seconds)
+        return;
+    const double minutes = round(l->server.seconds / 60);
+    log_printf(&o->server.notes,
+               "note: the first prompt will take about %.0f minute%s here, for %zu tokens that are "
+               "not cached%s%s",
+               minutes, minutes > 1 ? "s" : "", l->server.uncached,
+               o->cache_dir ? "; the next launch will reuse them" : "",
+               o->lean ? "" : "; --lean makes it shorter");
+    if (os_is_terminal(stderr) && !is_batch(o))
+        os_sleep(READING_SECONDS);
+}
+
 static int spawn_and_wait(const struct launch_options *o, const struct agent_setup *setup,
                           int *status, struct trit_error *err)
 {
@@ -183,6 +212,10 @@ static int run_agent(struct launch *l, int *status, struct trit_error *err)
     if (!rc)
         rc = bypass_proxies(&setup.environment, err);
     if (!rc)
+        announce_wait(l);
+    if (!rc && os_stop_pending())
+        rc = fail(err, TRIT_E_CANCELLED, "interrupted");
+    if (!rc)
         rc = spawn_and_wait(l->o, &setup, status, err);
     string_list_free(&setup.flags);
     string_list_free(&setup.environment);
@@ -196,8 +229,14 @@ static struct string_list server_words(const struct launch_options *o)
     struct string_list words = {0};
     for (size_t i = 0; i < o->server.n_words; i++)
         string_list_add(&words, "%s", o->server.words[i]);
-    if (o->cache_dir)
+    string_list_add(&words, FIRST_PROMPT_TOKENS_OPTION "=%zu",
+                    o->lean ? o->agent->lean_first_prompt : o->agent->first_prompt);
+    if (o->cache_dir) {
         string_list_add(&words, "--cache-dir=%s", o->cache_dir);
+        string_list_add(&words, FIRST_PROMPT_FILE_OPTION "=%s/trit-launch-%s%s%s.json",
+                        o->cache_dir, o->agent->name, is_batch(o) ? "-batch" : "",
+                        o->lean ? "-lean" : "");
+    }
     if (o->cache_disk)
         string_list_add(&words, "--cache-disk=%zu", o->cache_disk);
     return words;

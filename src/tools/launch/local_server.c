@@ -119,6 +119,8 @@ int local_server_start(struct local_server *s, const struct local_server_options
     s->url = json_span(json_object_get(s->ready, "url")).data;
     s->model = json_span(json_object_get(s->ready, "model")).data;
     s->window = (size_t)json_integer_value(json_object_get(s->ready, "context"));
+    s->uncached = (size_t)json_integer_value(json_object_get(s->ready, "uncached"));
+    s->seconds = json_number_value(json_object_get(s->ready, "seconds"));
     s->vision = json_is_true(json_object_get(s->ready, "vision"));
     return rc;
 }

@@ -23,6 +23,8 @@ struct local_server {
     const char *model;
     size_t window;
     bool vision;
+    size_t uncached; /* These two are those of struct first_prompt. */
+    double seconds;
     struct digest_text key;
 
     struct os_process process;

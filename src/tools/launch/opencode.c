@@ -141,6 +141,7 @@ const struct agent agent_opencode = {
     .name = "opencode",
     .first_prompt = 10000,
     .lean_first_prompt = 6000,
+    .batch_words = {"run"},
     .subcommands = {"run", "mini"},
     .configure = configure,
 };

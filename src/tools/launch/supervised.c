@@ -41,8 +41,16 @@ void supervised_log(struct supervised *s, const char *line)
         tell("note", json_c_string(line));
 }
 
+void supervised_loaded(struct supervised *s, struct trit_model *model)
+{
+    if (!atomic_load(&s->ready))
+        first_prompt_expect(&s->first_prompt, model);
+}
+
 void supervised_ready(struct supervised *s, json_t *state)
 {
+    state = json_put(state, "uncached", json_size(s->first_prompt.uncached));
+    state = json_put(state, "seconds", json_real(s->first_prompt.seconds));
     atomic_store(&s->ready, true);
     if (!tell("ready", state))
         os_request_stop();
