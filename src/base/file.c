@@ -84,8 +84,8 @@ static int check_same(const struct file *file, const struct os_info *now, struct
 
 int file_check_unchanged(const struct file *file, struct trit_error *err)
 {
-    struct os_info now;
-    const int cause = os_file_info(file->fd, &now);
+    struct os_info now = file->opened;
+    const int cause = os_file_refresh(file->fd, &now);
     return cause ? os_fail(err, cause, "%s", file->path) : check_same(file, &now, err);
 }
 

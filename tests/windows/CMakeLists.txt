@@ -21,6 +21,8 @@ foreach(test ${tests})
   windows_test(../unit/${test}.c ${layer})
 endforeach()
 windows_test(test_windows.c base)
+# The kernels' own tests have compared the other sets with this one.
+set_tests_properties(test_fixtures PROPERTIES ENVIRONMENT TRIT_TEST_ISA=avx2)
 
 # This one is linked with the DLL.
 add_executable(library_client ../tools/library_client.c)

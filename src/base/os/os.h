@@ -95,6 +95,10 @@ int os_file_info(int fd, struct os_info *out);
 int os_path_info(const char *path, struct os_info *out);
 int os_link_info(const char *path, struct os_info *out);
 
+/* Brings the size and the times of os_file_info() up to date, which may cost less than all of it.
+ */
+int os_file_refresh(int fd, struct os_info *info);
+
 static inline bool os_same_file(const struct os_info *a, const struct os_info *b)
 {
     return a->kind != OS_MISSING && a->kind == b->kind && a->device == b->device &&

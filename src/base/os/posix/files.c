@@ -163,6 +163,11 @@ int os_file_info(int fd, struct os_info *out)
     return describe(out, fstat(fd, &st), &st);
 }
 
+int os_file_refresh(int fd, struct os_info *info)
+{
+    return os_file_info(fd, info);
+}
+
 int os_path_info(const char *path, struct os_info *out)
 {
     struct stat st;

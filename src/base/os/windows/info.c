@@ -11,11 +11,6 @@ static struct timespec time_of(LARGE_INTEGER ticks)
                              (long)(ticks.QuadPart % TICKS_PER_SECOND * NANOSECONDS_PER_TICK)};
 }
 
-static uint64_t join_halves(DWORD high, DWORD low)
-{
-    return (uint64_t)high << 32 | low;
-}
-
 /* Not every reparse point is a link: a file that OneDrive keeps is one too. */
 static enum os_kind kind_of(HANDLE file, DWORD attributes)
 {
@@ -25,6 +20,20 @@ static enum os_kind kind_of(HANDLE file, DWORD attributes)
         IsReparseTagNameSurrogate(tag.ReparseTag))
         return OS_LINK;
     return attributes & FILE_ATTRIBUTE_DIRECTORY ? OS_FOLDER : OS_FILE;
+}
+
+int os_file_refresh(int fd, struct os_info *info)
+{
+    FILE_BASIC_INFO times;
+    FILE_STANDARD_INFO sizes;
+    if (!GetFileInformationByHandleEx(handle_of(fd), FileBasicInfo, &times, sizeof times) ||
+        !GetFileInformationByHandleEx(handle_of(fd), FileStandardInfo, &sizes, sizeof sizes))
+        return cause_of(FALSE);
+    info->size = (uint64_t)sizes.EndOfFile.QuadPart;
+    info->modified = time_of(times.LastWriteTime);
+    info->changed = time_of(times.ChangeTime);
+    info->deleted = sizes.DeletePending || !sizes.NumberOfLinks;
+    return 0;
 }
 
 static int describe(struct os_info *out, HANDLE file)
@@ -37,21 +46,18 @@ static int describe(struct os_info *out, HANDLE file)
         out->kind = OS_OTHER;
         return 0;
     }
+    struct os_info info;
     BY_HANDLE_FILE_INFORMATION about;
-    FILE_BASIC_INFO times;
-    if (!GetFileInformationByHandle(file, &about) ||
-        !GetFileInformationByHandleEx(file, FileBasicInfo, &times, sizeof times))
-        return cause_of(FALSE);
-    *out = (struct os_info){
-        .kind = kind_of(file, about.dwFileAttributes),
-        .size = join_halves(about.nFileSizeHigh, about.nFileSizeLow),
-        .device = about.dwVolumeSerialNumber,
-        .node = join_halves(about.nFileIndexHigh, about.nFileIndexLow),
-        .modified = time_of(times.LastWriteTime),
-        .changed = time_of(times.ChangeTime),
-        .mine = is_mine(file),
-        .deleted = !about.nNumberOfLinks,
-    };
+    const int cause = GetFileInformationByHandle(file, &about)
+                          ? os_file_refresh(descriptor_of(file), &info)
+                          : cause_of(FALSE);
+    if (cause)
+        return cause;
+    info.kind = kind_of(file, about.dwFileAttributes);
+    info.device = about.dwVolumeSerialNumber;
+    info.node = (uint64_t)about.nFileIndexHigh << 32 | about.nFileIndexLow;
+    info.mine = is_mine(file);
+    *out = info;
     return 0;
 }
 
