@@ -9,7 +9,7 @@ set(TRIT_LAYERS "" CACHE STRING "The layers to build; empty for all")
 
 set(library_layers base format text compute model image engine chat)
 if(NOT TRIT_LAYERS)
-  set(TRIT_LAYERS ${library_layers} hub server tools/console tools/bench tools/convert
+  set(TRIT_LAYERS ${library_layers} hub server tools/console tools/bench tools/convert tools/doctor
                   tools/launch tools/eval tools/perplexity tools/validate cli)
 endif()
 

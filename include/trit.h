@@ -93,7 +93,7 @@ struct trit_model_options {
     struct trit_log log;
 
     const char
-        *device; /* "cpu", "cuda[:N]" or "vulkan[:N]"; NULL or "auto": a GPU if one will do */
+        *device; /* "cpu", "cuda[:N]" or "vulkan[:N]"; NULL or "auto": the fastest that works */
     enum trit_kv_type key_type, value_type;
     const char *key_bias; /* a file of key means, for Q4_0 keys; NULL: trit measures them */
     const char *mmproj;   /* the vision tower's file; NULL: the checkpoint's own, if any */
@@ -113,13 +113,19 @@ struct trit_model_options {
 
     const struct trit_lora *loras;
     size_t n_loras;
+
+    /* "auto" checks and times the devices. If this is the path of the trit program, that is done in
+     * its child processes, so that a driver which crashes or hangs cannot take the caller along. */
+    const char *probe_program;
+    const char
+        *probe_cache; /* a folder that keeps those times; NULL: they are measured each time */
 };
 
 struct trit_model_info {
     const char *architecture;
     const char *packing; /* the type that holds most of the weights */
     const char *kernels; /* the instruction set in use */
-    const char *notice;  /* why a slower path was taken, for the user; NULL if none was */
+    const char *notice;  /* for the user: why this device or a slower path was taken; or NULL */
     size_t vocabulary, context, threads, batch;
     uint64_t parameters;
     const char *device;      /* "CPU", or the GPU's name */

@@ -5,8 +5,8 @@ else()
   list(FILTER sources EXCLUDE REGEX "/editor_console\\.c$")
 endif()
 add_executable(trit ${sources})
-target_link_libraries(trit PRIVATE trit_hub trit_server trit_bench trit_convert trit_eval
-                                   trit_launch trit_perplexity trit_validate)
+target_link_libraries(trit PRIVATE trit_hub trit_server trit_bench trit_convert trit_doctor
+                                   trit_eval trit_launch trit_perplexity trit_validate)
 if(NOT WIN32) # whose console edits lines itself
   pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
   target_link_libraries(trit PRIVATE PkgConfig::libedit)

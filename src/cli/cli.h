@@ -33,6 +33,7 @@ enum option_group {
     TAKES_VALIDATE = 1 << 12,
     TAKES_CONVERT = 1 << 13,
     TAKES_PERPLEXITY = 1 << 14,
+    TAKES_DOCTOR = 1 << 15,
     TAKES_ALL_OF_SERVE = TAKES_SERVE | TAKES_ADDRESS | TAKES_CONTEXT | TAKES_ENGINE,
 };
 
@@ -50,8 +51,8 @@ struct command {
 };
 
 extern const struct command command_run, command_serve, command_launch, command_pull, command_list,
-    command_rm, command_inspect, command_validate, command_convert, command_perplexity,
-    command_tokenize, command_logits, command_bench, command_eval;
+    command_rm, command_inspect, command_validate, command_doctor, command_convert,
+    command_perplexity, command_tokenize, command_logits, command_bench, command_eval;
 
 extern const struct command *const commands[]; /* NULL follows the last. */
 /* Returns NULL if there is none of that name. */
@@ -121,6 +122,11 @@ struct options {
         const char *sha256;
         bool only; /* The command is to stop after its checks. */
     } validate;
+
+    struct {
+        const char *fixtures;
+        bool quick;
+    } doctor;
 
     struct {
         const char *type;

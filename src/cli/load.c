@@ -48,6 +48,21 @@ static void on_log(void *user, const char *line)
     os_stream_unlock(stderr);
 }
 
+/* These two strings last as long as the program. Either may be NULL. */
+static const char *probe_program(void)
+{
+    static char *path;
+    return path ? path : (path = os_program());
+}
+
+static const char *probe_cache(void)
+{
+    static struct bytes path;
+    if (!path.size && os_user_folder(&path, OS_CACHE))
+        bytes_puts(&path, "/trit/devices");
+    return path.size && !path.failed ? path.data : NULL;
+}
+
 struct trit_model_options load_options(const struct options *o)
 {
     const char *isa = os_getenv("TRIT_ISA");
@@ -61,6 +76,8 @@ struct trit_model_options load_options(const struct options *o)
         .log = {on_log, NULL},
         .device = number_or(o->gpu_layers, 1) ? o->device : "cpu",
         .gpu_layers = (size_t)number_or(o->gpu_layers, 0),
+        .probe_program = probe_program(),
+        .probe_cache = probe_cache(),
         .key_type = (enum trit_kv_type)o->key_type,
         .value_type = (enum trit_kv_type)o->value_type,
         .key_bias = o->key_bias,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/os/os.h"
+#include "cli/doctor.h"
 #include "cli/help.h"
 
 static int run_command(const struct command *command, char **words)
@@ -47,6 +48,8 @@ static int dispatch(char **words)
         help_overview(stderr);
         return EXIT_USAGE;
     }
+    if (!strcmp(words[0], CHILD_OPTION) && words[1])
+        return doctor_child(words[1]);
     if (describe_program(words))
         return EXIT_OK;
     bool help = asks_for_help(words[0]);

@@ -140,7 +140,13 @@ const struct option_spec option_table[] = {
 
     {"--type", "TYPE", TAKES_CONVERT, TEXT(convert.type),
      "Q1_0, Q2_0, PQ2_0, PTQ1_0, TQ1_0, TQ2_0, Q8_0, F16, BF16 or F32 (default: the input's own)"},
-    {"--force", NULL, TAKES_CONVERT | TAKES_LOGITS | TAKES_EVAL, FLAG(force),
+    {"--quick", NULL, TAKES_DOCTOR, FLAG(doctor.quick), "Leave out the full-size timings"},
+    {"-o, --out", "FILE", TAKES_DOCTOR, TEXT(out), "Also write the report as JSON"},
+    {"--device", "cpu|" GPU_NAMES, TAKES_DOCTOR, TEXT(device), "Examine only this device"},
+    {"--fixtures", "DIR", TAKES_DOCTOR, TEXT(doctor.fixtures),
+     "Also check the test models in this folder against their stored logits"},
+
+    {"--force", NULL, TAKES_DOCTOR | TAKES_CONVERT | TAKES_LOGITS | TAKES_EVAL, FLAG(force),
      "Replace a file that is in the way of the output"},
     {"--lossy", NULL, TAKES_CONVERT, FLAG(convert.lossy),
      "Round what the type cannot hold, and leave out what the file has no place for"},
@@ -228,7 +234,7 @@ const struct option_spec option_table[] = {
     {"--kv-mean-center", "FILE", COMPUTES, INPUT(key_bias),
      "PrismML's file of key means, for -ctk q4_0 (default: trit measures them)"},
     {"--device", "auto|cpu|" GPU_NAMES, COMPUTES, TEXT(device),
-     "Where to compute; auto takes a GPU that passes a self-check, else the CPU"},
+     "Where to compute; auto takes the fastest device that passes a self-check"},
     {"-ngl, --gpu-layers, --n-gpu-layers", "N|all|auto", COMPUTES, LAYERS(gpu_layers),
      "Layers on the GPU, with the rest on the CPU; 0 is the CPU (default auto: as many as fit)"},
     {"--spec", SPECULATIONS, TAKES_ENGINE, CHOICE(speculation),

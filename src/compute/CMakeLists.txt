@@ -58,6 +58,3 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES ${arm})
   target_compile_options(trit_compute PRIVATE
                          "$<$<C_COMPILER_ID:GNU>:-fno-schedule-insns;-fschedule-insns2>")
 endif()
-
-add_executable(gpu_report ${PROJECT_SOURCE_DIR}/bench/gpu.c)
-target_link_libraries(gpu_report PRIVATE trit_compute)

@@ -15,10 +15,12 @@
 int engine_read_tokenizer(struct tokenizer **out, const struct checkpoint *checkpoint,
                           struct trit_error *err);
 
-/* This is trit_model_open for a checkpoint and a tokenizer that outlive the model. */
+/* This is trit_model_open for a checkpoint and a tokenizer that outlive the model. `choice` is NULL
+ * unless the caller has chosen the device already (model/placement/choice.h). */
+struct device_choice;
 int engine_open_with(struct trit_model **out, const struct checkpoint *checkpoint,
                      const struct tokenizer *tokenizer, const struct trit_model_options *options,
-                     struct trit_error *err);
+                     const struct device_choice *choice, struct trit_error *err);
 
 const struct checkpoint *engine_checkpoint(const struct trit_model *model);
 const struct tokenizer *engine_tokenizer(const struct trit_model *model);

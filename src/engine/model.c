@@ -7,6 +7,7 @@
 
 #include "base/system.h"
 #include "engine/key_means.h"
+#include "model/placement/choice.h"
 
 struct trit_model {
     const struct checkpoint *checkpoint;
@@ -16,7 +17,7 @@ struct trit_model {
     struct model *weights;
     struct loop loop;
     struct trit_model_info info;
-    char notice[2048];
+    char notice[2304];
     struct monitor indexing;
     struct token_index *index; /* It is NULL until a reply is constrained. */
 };
@@ -35,7 +36,7 @@ int engine_read_tokenizer(struct tokenizer **out, const struct checkpoint *check
 }
 
 static int load(struct trit_model *m, const struct trit_model_options *options,
-                struct trit_error *err)
+                const struct device_choice *choice, struct trit_error *err)
 {
     const struct hparams *hp = &m->checkpoint->hp;
     if (options->context > hp->context)
@@ -50,7 +51,7 @@ static int load(struct trit_model *m, const struct trit_model_options *options,
     fitted.threads = min_size(options->threads, usable_cpus());
     int rc = key_means_check(hp, options, err);
     if (!rc)
-        rc = model_load(&m->weights, m->checkpoint, &fitted, err);
+        rc = device_load_model(&m->weights, m->checkpoint, &fitted, choice, err);
     if (!rc)
         rc = key_means_load(m->weights, m->tokenizer, options, err);
     return rc ? rc : loop_open(&m->loop, m->weights, options, err);
@@ -70,7 +71,7 @@ static const char *notice_of(struct trit_model *m, size_t threads)
 
 int engine_open_with(struct trit_model **out, const struct checkpoint *c,
                      const struct tokenizer *tokenizer, const struct trit_model_options *options,
-                     struct trit_error *err)
+                     const struct device_choice *choice, struct trit_error *err)
 {
     struct trit_model *m = calloc(1, sizeof *m);
     if (!m)
@@ -78,7 +79,7 @@ int engine_open_with(struct trit_model **out, const struct checkpoint *c,
     m->indexing = MONITOR_INIT;
     m->checkpoint = c;
     m->tokenizer = tokenizer;
-    int rc = load(m, options, err);
+    int rc = load(m, options, choice, err);
     if (rc) {
         trit_model_close(m);
         return rc;
@@ -113,7 +114,7 @@ int trit_model_open(struct trit_model **out, const char *path,
     if (!rc)
         rc = engine_read_tokenizer(&tokenizer, checkpoint, err);
     if (!rc)
-        rc = engine_open_with(out, checkpoint, tokenizer, options, err);
+        rc = engine_open_with(out, checkpoint, tokenizer, options, NULL, err);
     if (rc) {
         tokenizer_free(tokenizer);
         checkpoint_close(checkpoint);

@@ -55,33 +55,58 @@ static int load_rope(struct model *m, struct trit_error *err)
     return rc;
 }
 
-/* `fallback` says why a better GPU was passed over, if one was. */
-static void note_placement(struct model *m, const struct trit_error *fallback)
+/* Joins what there is to say about the device to any notice that loading has left. */
+static void note_placement(struct model *m, const struct device_choice *choice)
 {
     const size_t layers = m->checkpoint->hp.layers, on_gpu = m->plan.gpu_layers;
-    const char *slower = fallback->status ? fallback->message : m->backend->notice;
+    char split[400] = "";
     if (on_gpu && on_gpu < layers)
-        snprintf(m->placement, sizeof m->placement,
-                 "%zu of %zu layers on %s, and the rest on the CPU%s%s", on_gpu, layers,
-                 m->backend->device, slower ? "; " : "", slower ? slower : "");
-    else if (slower)
-        snprintf(m->placement, sizeof m->placement, "%s", slower);
+        snprintf(split, sizeof split, "%zu of %zu layers on %s, and the rest on the CPU", on_gpu,
+                 layers, m->backend->device);
+    const char *const parts[] = {split, choice ? choice->why : NULL, m->backend->notice, m->notice};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const size_t used = strlen(m->placement);
+        if (parts[i] && *parts[i])
+            snprintf(m->placement + used, sizeof m->placement - used, "%s%s", used ? "; " : "",
+                     parts[i]);
+    }
     m->notice = *m->placement ? m->placement : NULL;
 }
 
-static int open_stages(struct model *m, const struct trit_model_options *options, size_t split,
-                       struct trit_error *err)
+/* Where a model is to go, beyond what its options say. */
+struct destination {
+    const struct device_choice *choice;  /* or NULL */
+    const struct model_kernels *checked; /* If this is NULL, a GPU is taken on trust. */
+    size_t split;
+};
+
+static int open_main(struct model *m, const struct trit_model_options *options,
+                     struct destination to, struct trit_error *err)
+{
+    const struct device_choice *choice = to.choice;
+    const bool named = device_is_named(options);
+    int rc = options->device ? device_check_name(options->device, err) : 0;
+    if (rc)
+        return rc;
+    if (!named && !(choice && choice->gpu.memory.bytes))
+        return backend_open_cpu(&m->backend, m->workers, options->isa, err);
+    const struct device_needs needs = memory_plan_needs(m->checkpoint, options);
+    rc = device_open(&m->backend, named ? options->device : choice->gpu.name, m->workers, &needs,
+                     to.checked, err);
+    return rc && !named ? MODEL_GPU_REFUSED : rc;
+}
+
+static int open_stages(struct model *m, const struct trit_model_options *options,
+                       struct destination to, struct trit_error *err)
 {
     const struct checkpoint *c = m->checkpoint;
-    const struct device_needs needs = memory_plan_needs(c, options);
     struct stage *front = &m->stages[STAGE_FRONT];
-    struct trit_error fallback = {0};
-    int rc = device_open(&m->backend, m->workers, options, &needs, &fallback, err);
+    int rc = open_main(m, options, to, err);
     if (rc)
         return rc;
     const struct gpu_memory chosen = {m->backend->memory, .named = true};
     m->plan = memory_plan_place(c, options, &chosen);
-    front->end = m->plan.gpu_layers ? c->hp.layers - m->plan.gpu_layers : split;
+    front->end = m->plan.gpu_layers ? c->hp.layers - m->plan.gpu_layers : to.split;
     m->stages[STAGE_MAIN] = (struct stage){m->backend, .first = front->end, .end = c->hp.layers};
     if (front->end)
         rc = backend_open_cpu(&front->backend, m->workers, options->isa, err);
@@ -89,7 +114,6 @@ static int open_stages(struct model *m, const struct trit_model_options *options
         m->pool.backends[i] = m->stages[i].backend;
     m->batch = m->plan.batch;
     m->logit_rows = min_size(m->batch, LOGIT_ROWS);
-    note_placement(m, &fallback);
     return rc;
 }
 
@@ -155,7 +179,7 @@ void model_set_kv(struct model *m, struct kv_format format)
     m->state_bytes = page_size_total(m->state_size);
 }
 
-static int load(struct model *m, const struct trit_model_options *options, size_t split,
+static int load(struct model *m, const struct trit_model_options *options, struct destination to,
                 const struct lora_files *loras, struct trit_error *err)
 {
     const size_t threads =
@@ -164,7 +188,7 @@ static int load(struct model *m, const struct trit_model_options *options, size_
     if (!rc && options->mmproj)
         rc = gguf_open(&m->mmproj, options->mmproj, err);
     if (!rc)
-        rc = open_stages(m, options, split, err);
+        rc = open_stages(m, options, to, err);
     if (!rc)
         rc = check_room(m, err);
     if (!rc)
@@ -177,14 +201,16 @@ static int load(struct model *m, const struct trit_model_options *options, size_
         rc = load_weights(m, &options->progress, err);
     if (rc)
         return rc;
+    note_placement(m, to.choice);
     model_set_kv(m, (struct kv_format){options->key_type, options->value_type});
     return model_finish(m, err);
 }
 
-int model_load_split(struct model **out, const struct checkpoint *checkpoint,
-                     const struct trit_model_options *options, size_t split, struct trit_error *err)
+static int load_new(struct model **out, const struct checkpoint *checkpoint,
+                    const struct trit_model_options *options, struct destination to,
+                    struct trit_error *err)
 {
-    assert(split < checkpoint->hp.layers);
+    assert(to.split < checkpoint->hp.layers);
     if (options->batch > MAX_BATCH)
         return fail(err, TRIT_E_ARGUMENT, "batch size %zu: above the limit of %d", options->batch,
                     MAX_BATCH);
@@ -195,7 +221,7 @@ int model_load_split(struct model **out, const struct checkpoint *checkpoint,
     struct lora_files loras = {0};
     int rc = lora_files_open(&loras, checkpoint, options, err);
     if (!rc)
-        rc = load(m, options, split, &loras, err);
+        rc = load(m, options, to, &loras, err);
     lora_files_close(&loras);
     if (rc)
         model_free(m);
@@ -207,7 +233,21 @@ int model_load_split(struct model **out, const struct checkpoint *checkpoint,
 int model_load(struct model **out, const struct checkpoint *checkpoint,
                const struct trit_model_options *options, struct trit_error *err)
 {
-    return model_load_split(out, checkpoint, options, 0, err);
+    return load_new(out, checkpoint, options, (struct destination){0}, err);
+}
+
+int model_load_split(struct model **out, const struct checkpoint *checkpoint,
+                     const struct trit_model_options *options, size_t split, struct trit_error *err)
+{
+    return load_new(out, checkpoint, options, (struct destination){.split = split}, err);
+}
+
+int model_load_on(struct model **out, const struct checkpoint *checkpoint,
+                  const struct trit_model_options *options, const struct device_choice *choice,
+                  const struct model_kernels *checked, struct trit_error *err)
+{
+    return load_new(out, checkpoint, options, (struct destination){choice, .checked = checked},
+                    err);
 }
 
 struct backend *model_attention_backend(const struct model *m, size_t index)

@@ -45,8 +45,8 @@ struct model {
     struct backend *backend; /* This is the main stage's. */
     size_t batch;            /* A pass has at most this many rows, */
     size_t logit_rows;       /* and this many outputs stay readable after it. */
-    const char *notice;      /* This says why a slower path was taken, or is NULL. */
-    char placement[1536];    /* This holds a notice about where the layers went. */
+    const char *notice;      /* This says why the device or a slower path was taken, or is NULL. */
+    char placement[2048];    /* This holds the notice. */
 
     struct weight (*layers)[ROLE_COUNT]; /* Weights that belong to no layer are in the first. */
     struct rope rope;
@@ -80,7 +80,8 @@ static inline size_t model_stage_of(const struct model *m, size_t index)
 }
 
 /* The checkpoint must outlive the model. The options that count are those that memory_plan_place
- * reads, the threads, the instruction set and the progress. */
+ * reads, the threads, the instruction set and the progress. The device is the GPU that they name,
+ * unchecked, or else the CPU. placement/choice.h has the loader that chooses. */
 int model_load(struct model **out, const struct checkpoint *checkpoint,
                const struct trit_model_options *options, struct trit_error *err);
 /* Does the same, but the first `split` layers, which are not all, form a stage of their own even if
@@ -88,6 +89,13 @@ int model_load(struct model **out, const struct checkpoint *checkpoint,
 int model_load_split(struct model **out, const struct checkpoint *checkpoint,
                      const struct trit_model_options *options, size_t split,
                      struct trit_error *err);
+/* Does the same, but "auto" stands for the choice, if there is one, and a GPU must pass the
+ * self-check of those kernels. If a GPU that is not named cannot be used, the result is
+ * MODEL_GPU_REFUSED, and *err says why. */
+enum { MODEL_GPU_REFUSED = 2 };
+int model_load_on(struct model **out, const struct checkpoint *checkpoint,
+                  const struct trit_model_options *options, const struct device_choice *choice,
+                  const struct model_kernels *checked, struct trit_error *err);
 void model_free(struct model *m);
 
 /* Changes the format of KV. No sequence may hold any. */

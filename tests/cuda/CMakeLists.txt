@@ -27,7 +27,7 @@ set_tests_properties(test_emulator PROPERTIES LABELS cuda
 
 gpu_program(test_cuda_bits test_cuda_bits.c)
 gpu_program(test_cuda_driver test_cuda_driver.c)
-target_link_options(test_cuda_driver PRIVATE LINKER:--wrap=os_may_have_gpu,--wrap=clock_gettime)
+target_link_options(test_cuda_driver PRIVATE LINKER:--wrap=clock_gettime)
 
 # A test fails if the emulator says anything. Vulkan is hidden, so that "auto" has only the CPU left.
 set(driver cuda)

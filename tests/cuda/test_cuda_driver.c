@@ -5,26 +5,15 @@
 
 #include <time.h>
 
-#include "compute/device.h"
 #include "compute/gpu/cuda/card.h"
+#include "model/placement/choice.h"
 
-static const struct device_needs SMALL = {
-    .bytes = 1 << 20,
-    .tokens = 64,
-    .kernels = {.products[PACK_Q1_0].width = 1024, .packing = PACK_Q1_0, .head_dim = 128}};
-
-/* The linker puts these in the place of two functions. "auto" then looks for a GPU on a machine
- * that has none, and a test can make each reading of the clock a minute later than the last. */
-bool pretend_gpu(void) __asm__("__wrap_os_may_have_gpu");
+/* The linker puts this in the place of the system's clock, so that a test can make each reading a
+ * minute later than the last. */
 int hurried_time(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
 int real_time(clockid_t clock, struct timespec *now) __asm__("__real_clock_gettime");
 
 static time_t hurry, gained;
-
-bool pretend_gpu(void)
-{
-    return true;
-}
 
 int hurried_time(clockid_t clock, struct timespec *now)
 {
@@ -101,42 +90,41 @@ static void test_more_graphs_than_are_kept_and_more_launches_than_one_holds(void
     b->free(b);
 }
 
-/* Returns whether "auto" takes the card. If it says why not, that must hold the words. */
-static bool auto_takes_card(const char *words)
+/* "auto" runs in this process here, as it does for a library that names no probe program. Its
+ * reasons must hold the words. */
+static void expect_choice(const struct checkpoint *c, const char *words)
 {
-    struct backend *b = NULL;
-    struct trit_error fallback = {0};
-    check(device_open(&b, NULL, &(struct trit_model_options){0}, &SMALL, &fallback, &err));
-    if (!b)
-        abort();
-    const bool taken = !strcmp(b->kernels, "cuda");
-    b->free(b);
-    assert_int_equal(fallback.status != 0, *words != 0);
-    assert_says(&fallback, words);
+    struct device_choice choice;
+    check(device_choose(&choice, c, &(struct trit_model_options){0}, NULL, &err));
+    if (!strstr(choice.why, words) || !*choice.why != !*words)
+        fail_msg("\"%s\" is not \"%s\"", choice.why, words);
+    assert_int_equal(choice.gpu.memory.bytes, 0);
     assert_int_equal(emulator_counts().objects, 0);
-    return taken;
 }
 
-static void test_auto_takes_only_a_card_that_works(void **state)
+static void test_auto_takes_only_a_card_that_works_and_is_fast(void **state)
 {
     (void)state;
     static const struct {
         const char *fault, *words;
     } cases[] = {
-        {"wrong_mma", "not Emulated sm_90: the check of products differs from the CPU"},
+        {"", " on Emulated sm_90 (cuda:0)"},
+        {"wrong_mma", "not Emulated sm_90 (cuda:0): it computes wrongly"},
         {"old_driver", "the driver supports version 12.4, and trit needs 13.0"},
         {"out_of_memory", "out of memory"},
         {"no_card", ""},
     };
+    struct checkpoint *c = NULL;
     need_emulator();
-    assert_true(auto_takes_card(""));
+    check(checkpoint_open(&c, fixture("dense-1bit-Q1_0.gguf").text, true, &err));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         setenv("TRIT_EMULATOR_FAULT", cases[i].fault, 1);
-        assert_false(auto_takes_card(cases[i].words));
+        expect_choice(c, cases[i].words);
     }
     unsetenv("TRIT_EMULATOR_FAULT");
     setenv("TRIT_EMULATOR_ARCH", "70", 1);
-    assert_false(auto_takes_card("the card is sm_70, and trit needs sm_75 or later"));
+    expect_choice(c, "the card is sm_70, and trit needs sm_75 or later");
+    checkpoint_close(c);
 }
 
 static void test_running_out_of_memory_is_not_the_end(void **state)
@@ -195,7 +183,7 @@ int main(void)
         cmocka_unit_test(test_a_replayed_graph_takes_new_parameters),
         cmocka_unit_test(test_only_parameters_that_changed_are_set_again),
         cmocka_unit_test(test_more_graphs_than_are_kept_and_more_launches_than_one_holds),
-        emulated_test(test_auto_takes_only_a_card_that_works),
+        emulated_test(test_auto_takes_only_a_card_that_works_and_is_fast),
         emulated_test(test_running_out_of_memory_is_not_the_end),
         emulated_test(test_a_wait_for_a_card_that_hangs_ends),
         emulated_test(test_an_illegal_address_ruins_the_process),

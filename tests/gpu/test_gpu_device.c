@@ -1,4 +1,4 @@
-/* The back end's memory, its failures, and the choice between it and the CPU. */
+/* The back end's memory, its failures, and what is asked of it before it runs a model. */
 #include "drivers.h"
 #include "model/support.h"
 
@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #include "compute/check/trial.h"
-#include "compute/device.h"
+#include "model/placement/choice.h"
 
 static const struct device_needs SMALL = {
     .bytes = 1 << 20,
@@ -107,17 +107,14 @@ static void test_a_lost_device_fails_every_call(void **state)
     cpu->free(cpu);
 }
 
-/* What "auto" makes of this device, were it a GPU: whether it is taken, and if not, why. */
-static bool is_taken(struct backend *gpu, const struct device_needs *needs, const char *why)
+/* Tells whether the device passes the self-check. If not, the reason must hold the words. */
+static bool passes(struct backend *gpu, const struct device_needs *needs, const char *words)
 {
-    struct backend *cpu = NULL;
     struct trit_error reason = {0};
-    check(backend_open_cpu(&cpu, NULL, NULL, &err));
-    const bool taken = !device_try(gpu, cpu, needs, &reason);
-    assert_says(&reason, why);
+    const bool passed = !device_self_check(gpu, &needs->kernels, &reason);
+    assert_says(&reason, words);
     gpu->free(gpu);
-    cpu->free(cpu);
-    return taken;
+    return passed;
 }
 
 static void project_without_bias(struct backend *b, const struct projection *op, size_t n_rows)
@@ -128,18 +125,18 @@ static void project_without_bias(struct backend *b, const struct projection *op,
     gpu_project(b, &wrong, n_rows);
 }
 
-static void test_auto_takes_only_a_device_that_is_right_and_has_room(void **state)
+static void test_only_a_device_that_is_right_passes(void **state)
 {
     (void)state;
-    struct device_needs large = SMALL, odd = SMALL;
-    large.bytes = (uint64_t)12 << 40;
+    struct device_needs odd = SMALL;
     odd.kernels.rotation_block = 2 * MAX_ROTATION_BLOCK;
-    struct backend *faulty = open_gpu(false);
+    struct backend *faulty = open_gpu(false), *idle = open_gpu(false);
     faulty->project = project_without_bias;
-    assert_false(is_taken(faulty, &SMALL, "the check of products differs from the CPU"));
-    assert_false(is_taken(open_gpu(false), &large, "needs 12582912 MiB with 64 tokens"));
-    assert_false(is_taken(open_gpu(false), &odd, "rotates blocks of 8192"));
-    assert_true(is_taken(open_gpu(false), &SMALL, ""));
+    skip_kernels(idle);
+    assert_false(passes(faulty, &SMALL, "it computes wrongly: the check of products differs"));
+    assert_false(passes(idle, &SMALL, "it computes wrongly"));
+    assert_false(passes(open_gpu(false), &odd, "rotates blocks of 8192"));
+    assert_true(passes(open_gpu(false), &SMALL, ""));
 }
 
 /* The driver's name, as in "cuda", and a suffix. */
@@ -153,7 +150,9 @@ static struct path device_named(const char *suffix)
 
 static struct gpu_memory survey(const char *name)
 {
-    return device_survey(&(struct trit_model_options){.device = name});
+    struct device_choice choice;
+    check(device_choose(&choice, NULL, &(struct trit_model_options){.device = name}, NULL, &err));
+    return choice.gpu.memory;
 }
 
 static void test_a_survey_finds_the_device_that_would_be_opened(void **state)
@@ -185,11 +184,11 @@ static void test_a_named_device_is_never_replaced(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct backend *b = NULL;
-        struct trit_error fallback = {0}, err = {0};
+        struct trit_error err = {0};
         struct path name = device_named(cases[i].suffix);
         name.text[0] = (char)toupper(name.text[0]);
-        assert_int_equal(device_open(&b, NULL, &(struct trit_model_options){.device = name.text},
-                                     &(struct device_needs){.bytes = UINT64_MAX}, &fallback, &err),
+        assert_int_equal(device_open(&b, name.text, NULL,
+                                     &(struct device_needs){.bytes = UINT64_MAX}, NULL, &err),
                          cases[i].rc);
         assert_says(&err, cases[i].words);
     }
@@ -235,7 +234,7 @@ int main(void)
         cmocka_unit_test(test_transfers_happen_in_order),
         cmocka_unit_test(test_buffers_start_zeroed_and_give_memory_back),
         cmocka_unit_test(test_a_lost_device_fails_every_call),
-        cmocka_unit_test(test_auto_takes_only_a_device_that_is_right_and_has_room),
+        cmocka_unit_test(test_only_a_device_that_is_right_passes),
         cmocka_unit_test(test_a_survey_finds_the_device_that_would_be_opened),
         cmocka_unit_test(test_a_named_device_is_never_replaced),
         cmocka_unit_test(test_any_thread_may_use_the_device),

@@ -1,6 +1,6 @@
 /* Checks of one back end against another, through backend.h alone. A check gives both the same
- * random input. They run when a GPU is chosen, in `trit validate`, in the tests, and in `make
- * bench-gpu`. */
+ * random input. They run when a GPU is chosen, in `trit validate`, in the tests, and in `trit
+ * doctor`. */
 #ifndef TRIT_COMPUTE_CHECK_CHECK_H
 #define TRIT_COMPUTE_CHECK_CHECK_H
 

@@ -47,14 +47,14 @@ void budget_destroy(struct budget *b)
 static uint64_t fixed_in(const struct budget *b, const struct model_entry *m, bool images,
                          enum memory_kind memory)
 {
-    struct model_cost cost = model_cost_in(m, memory, b->gpu.own, 0, images);
+    struct model_cost cost = model_cost_in(m, memory, b->gpu.memory.own, 0, images);
     return cost.weights + cost.working;
 }
 
 static uint64_t sequence_in(const struct budget *b, const struct model_entry *m, size_t tokens,
                             enum memory_kind memory)
 {
-    struct model_cost cost = model_cost_in(m, memory, b->gpu.own, tokens, false);
+    struct model_cost cost = model_cost_in(m, memory, b->gpu.memory.own, tokens, false);
     return cost.state + cost.kv;
 }
 
@@ -67,7 +67,7 @@ uint64_t budget_sequence(const struct model_entry *m, size_t tokens)
 uint64_t budget_model(const struct budget *b, const struct model_entry *m)
 {
     return fixed_in(b, m, m->has_tower,
-                    m->plan.gpu_layers && b->gpu.own ? MEMORY_GPU : MEMORY_HOST);
+                    m->plan.gpu_layers && b->gpu.memory.own ? MEMORY_GPU : MEMORY_HOST);
 }
 
 /* An engine counts its sequences in both memories together. This is the part that lies in one. */
@@ -117,7 +117,7 @@ static uint64_t host_total(struct budget *b, uint64_t ours)
 
 static struct budget_figures figures_in(struct budget *b, enum memory_kind memory)
 {
-    struct budget_figures sum = {.total = b->gpu.bytes};
+    struct budget_figures sum = {.total = b->gpu.memory.bytes};
     uint64_t ours = 0;
     for (const struct model_entry *m = *b->models; m; m = m->next) {
         struct budget_figures f = figures_of(b, m, memory);
@@ -139,7 +139,7 @@ static struct budget_figures figures_in(struct budget *b, enum memory_kind memor
 struct budget_figures budget_now(struct budget *b)
 {
     struct budget_figures host = figures_in(b, MEMORY_HOST), gpu = figures_in(b, MEMORY_GPU);
-    return gpu.fixed && (b->gpu.own || gpu.total < host.total) ? gpu : host;
+    return gpu.fixed && (b->gpu.memory.own || gpu.total < host.total) ? gpu : host;
 }
 
 static bool holds(struct budget *b, bool all_at_once)
@@ -292,7 +292,7 @@ int budget_refuse(struct budget *b, const struct model_entry *m, size_t tokens, 
                   struct trit_error *err)
 {
     const struct room room = tightest_room(b, m, images);
-    struct model_cost cost = model_cost_in(m, room.memory, b->gpu.own, tokens, images);
+    struct model_cost cost = model_cost_in(m, room.memory, b->gpu.memory.own, tokens, images);
     cost.working += room.apart;
     return fail(
         err, TRIT_E_NOMEM,

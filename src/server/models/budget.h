@@ -14,8 +14,7 @@
 struct budget {
     const struct server_settings *settings;
     struct model_entry *const *models; /* the head of the list of open models */
-    struct gpu_memory gpu;             /* before any model was loaded */
-    bool surveyed;
+    struct device gpu; /* the first that a model chose, as it was before any was loaded on it */
     struct ledger requests; /* of what clients make the server hold, besides sequences */
     uint64_t host_bytes;    /* that the system leaves us */
     double host_expires;    /* the clock reading at which the system is asked again */

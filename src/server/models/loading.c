@@ -40,7 +40,7 @@ static int open_engine(struct models *all, struct model_entry *m, struct trit_pr
 {
     struct trit_model_options options = m->options;
     options.progress = progress;
-    int rc = engine_open_with(&m->weights, m->checkpoint, m->tokenizer, &options, err);
+    int rc = engine_open_with(&m->weights, m->checkpoint, m->tokenizer, &options, &m->choice, err);
     if (rc)
         return rc;
     monitor_enter(&all->monitor);

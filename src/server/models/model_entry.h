@@ -36,6 +36,7 @@ struct model_entry {
     struct trit_error no_vision; /* why it takes no images; the status is 0 if it does */
     struct image_limits image_limits;
     struct trit_model_options options; /* what the engine is opened with */
+    struct device_choice choice;       /* where it is loaded, and budgeted */
     uint64_t tower_working;            /* the activations of the largest image */
 
     /* The models' monitor guards these. */

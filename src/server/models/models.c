@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/os/os.h"
+#include "model/placement/choice.h"
 #include "server/models/model_list.h"
 
 void models_init(struct models *all, const struct server_settings *settings)
@@ -71,6 +72,28 @@ static struct model_entry *share_loaded(struct models *all)
     return best;
 }
 
+/* The budget covers one GPU, so once a model has chosen one, the others choose between it and the
+ * CPU. A choice is made again if another model's has come between. */
+static int choose_device(struct models *all, struct model_entry *m, struct trit_error *err)
+{
+    const struct device *chosen = &m->choice.gpu;
+    struct device *budgeted = &all->budget.gpu;
+    int rc = 0;
+    for (bool settled = false; !rc && !settled;) {
+        monitor_enter(&all->monitor);
+        const struct device only = *budgeted;
+        monitor_leave(&all->monitor);
+        rc = device_choose(&m->choice, m->checkpoint, &m->options, only.memory.bytes ? &only : NULL,
+                           err);
+        monitor_enter(&all->monitor);
+        settled = !chosen->memory.bytes || budgeted->memory.bytes == only.memory.bytes;
+        if (chosen->memory.bytes && !budgeted->memory.bytes)
+            *budgeted = *chosen;
+        monitor_leave(&all->monitor);
+    }
+    return rc;
+}
+
 int models_open(struct models *all, const char *id, const char *path, struct model_entry **out,
                 struct trit_error *err)
 {
@@ -81,11 +104,13 @@ int models_open(struct models *all, const char *id, const char *path, struct mod
     int rc = model_entry_open(&m, all->settings, id, path, is_first(all, path), err);
     if (rc)
         return rc;
-    struct gpu_memory gpu = all->budget.surveyed ? all->budget.gpu : device_survey(&m->options);
-    m->plan = memory_plan_place(m->checkpoint, &m->options, &gpu);
+    rc = choose_device(all, m, err);
+    if (rc) {
+        model_entry_free(m);
+        return rc;
+    }
+    m->plan = memory_plan_place(m->checkpoint, &m->options, &m->choice.gpu.memory);
     monitor_enter(&all->monitor);
-    all->budget.gpu = gpu;
-    all->budget.surveyed = true;
     m->users = 1;
     m->next = all->open;
     *out = all->open = m;

@@ -1,6 +1,8 @@
 /* The driver, its one card, and that card's primary context. */
+#include <csignal>
 #include <cstdarg>
 #include <cstdio>
+#include <unistd.h>
 
 #include "driver.h"
 
@@ -71,6 +73,10 @@ CUresult cuInit(unsigned flags)
     const std::lock_guard<std::mutex> guard(driver_lock);
     if (flags)
         return refuse(CUDA_ERROR_INVALID_VALUE, "cuInit takes no flags");
+    if (has_fault("crash_at_start"))
+        raise(SIGSEGV);
+    while (has_fault("hang_at_start"))
+        pause();
     if (has_fault("no_card"))
         return CUDA_ERROR_NO_DEVICE;
     initialised = true;

@@ -5,7 +5,8 @@
  *   TRIT_EMULATOR_SMS     its multiprocessors; with the default of 2, small tests reach the kernels
  *                         that are meant for large work
  *   TRIT_EMULATOR_SEED    of the order of blocks, warps and threads
- *   TRIT_EMULATOR_FAULT   old_driver, no_card, out_of_memory, illegal_address, hang or wrong_mma */
+ *   TRIT_EMULATOR_FAULT   old_driver, no_card, crash_at_start, hang_at_start, out_of_memory,
+ *                         illegal_address, hang or wrong_mma */
 #ifndef TRIT_TESTS_EMULATOR_SETTINGS_H
 #define TRIT_TESTS_EMULATOR_SETTINGS_H
 

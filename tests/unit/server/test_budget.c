@@ -24,7 +24,7 @@ static void world_open(struct world *w, struct gpu_memory gpu, uint64_t host)
 {
     *w = (struct world){.settings = {.memory_limit = host, .engine.parallel = 1}};
     budget_init(&w->all, &w->settings, &w->open);
-    w->all.gpu = gpu;
+    w->all.gpu.memory = gpu;
     w->open = &w->a;
     w->a.next = &w->b;
     for (struct model_entry *m = w->open; m; m = m->next) {

@@ -47,7 +47,8 @@ bool os_may_have_gpu(void)
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         if (!access(nodes[i], F_OK))
             return true;
-    return false;
+    /* A driver that the user has named may reach its device in another way. */
+    return os_getenv("VK_DRIVER_FILES") || os_getenv("VK_ICD_FILENAMES");
 }
 
 size_t os_allowed_cpus(void)

@@ -17,6 +17,12 @@ static const char *const LOADERS[] = {
 static const char *const LOADERS[] = {"libvulkan.so.1", "libvulkan.so"};
 #endif
 
+#ifdef __APPLE__
+#define MAC_ADVICE ", with `brew install molten-vk`"
+#else
+#define MAC_ADVICE ""
+#endif
+
 int api_check(VkResult result, const char *doing, struct trit_error *err)
 {
     switch (result) {
@@ -30,7 +36,8 @@ int api_check(VkResult result, const char *doing, struct trit_error *err)
                     "Vulkan: %s: the device was lost; load the model again, or use --device cpu",
                     doing);
     case VK_ERROR_INCOMPATIBLE_DRIVER:
-        return fail(err, TRIT_E_NOT_FOUND, "Vulkan: no driver was found; install your GPU's");
+        return fail(err, TRIT_E_NOT_FOUND,
+                    "Vulkan: no driver was found; install your GPU's" MAC_ADVICE);
     default:
         return fail(err, TRIT_E_IO, "Vulkan: %s: the driver failed with VkResult %d", doing,
                     result);
@@ -88,9 +95,10 @@ static int open_instance(struct api *api, struct trit_error *err)
         api->library = os_library_open(LOADERS[i]);
     void *entry = api->library ? os_library_find(api->library, "vkGetInstanceProcAddr") : NULL;
     if (!entry)
-        return fail(err, TRIT_E_NOT_FOUND,
-                    "Vulkan: cannot open its loader, %s; install it and your GPU's driver",
-                    LOADERS[0]);
+        return fail(
+            err, TRIT_E_NOT_FOUND,
+            "Vulkan: cannot open its loader, %s; install it and your GPU's driver" MAC_ADVICE,
+            LOADERS[0]);
     PFN_vkGetInstanceProcAddr find = (PFN_vkGetInstanceProcAddr)entry;
     int rc = create_instance(api, find, err);
     if (rc)

@@ -1,0 +1,150 @@
+#include "model/placement/choice.h"
+
+#include <stdlib.h>
+
+#include "model/placement/probe.h"
+#include "model/placement/ranking.h"
+#include "model/plan.h"
+
+/* All that a choice is made from. */
+struct contest {
+    const struct checkpoint *c;
+    const struct trit_model_options *options;
+    struct model_shape shape;
+    struct device_needs needs;
+    struct candidate *candidates;
+    size_t count;
+};
+
+/* A card that works through CUDA is not timed again through Vulkan, which is the slower there. */
+static bool is_entered(const struct contest *t, const struct device *d)
+{
+    for (const struct candidate *c = t->candidates; c < t->candidates + t->count; c++)
+        if (!c->fault.status && !strcmp(c->device->model, d->model) &&
+            strcmp(c->device->driver, d->driver) != 0 &&
+            span_starts_with(span_of(c->device->name), gpu_api_name(GPU_CUDA)))
+            return true;
+    return false;
+}
+
+/* A driver that is not installed is no fault worth telling. */
+static void enter(struct contest *t, const struct device *d)
+{
+    if (d->software || d->fault.status == TRIT_E_NOT_FOUND || is_entered(t, d))
+        return;
+    struct candidate *c = &t->candidates[t->count++];
+    *c = (struct candidate){.device = d, .fault = d->fault};
+    if (c->fault.status || device_check_room(d->memory.bytes, &t->needs, &c->fault))
+        return;
+    c->layers = memory_plan_place(t->c, t->options, &d->memory).gpu_layers;
+    probe_time(&c->times, d, &t->shape, &t->needs.kernels, t->options, &c->fault);
+}
+
+static bool any_works(const struct contest *t)
+{
+    for (size_t i = 0; i < t->count; i++)
+        if (!t->candidates[i].fault.status)
+            return true;
+    return false;
+}
+
+static int decide(struct device_choice *out, const struct contest *t, struct trit_error *err)
+{
+    struct layer_times cpu;
+    struct bytes why = {0};
+    const bool timed =
+        any_works(t) && !probe_time(&cpu, NULL, &t->shape, &t->needs.kernels, t->options, NULL);
+    const struct candidate *best =
+        rank_candidates(t->candidates, t->count, timed ? &cpu : NULL, &t->shape, &why);
+    if (best)
+        out->gpu = *best->device;
+    snprintf(out->why, sizeof out->why, "%s", bytes_span(&why).data);
+    const int rc = why.failed ? fail_nomem(err) : 0;
+    bytes_free(&why);
+    return rc;
+}
+
+static int choose_among(struct device_choice *out, const struct checkpoint *c,
+                        const struct trit_model_options *options, const struct device *devices,
+                        size_t count, struct trit_error *err)
+{
+    struct contest t = {c, options, model_shape_of(c), .needs = memory_plan_needs(c, options)};
+    t.candidates = calloc(count + 1, sizeof *t.candidates);
+    if (!t.candidates)
+        return fail_nomem(err);
+    for (size_t i = 0; i < count; i++)
+        enter(&t, &devices[i]);
+    const int rc = t.count ? decide(out, &t, err) : 0;
+    free(t.candidates);
+    return rc;
+}
+
+static int choose_among_all(struct device_choice *out, const struct checkpoint *c,
+                            const struct trit_model_options *options, struct trit_error *err)
+{
+    struct device_list list = {0};
+    int rc = 0;
+    for (enum gpu_api api = 0; !rc && api < GPU_API_COUNT; api++)
+        rc = probe_list(&list, api, options, err);
+    if (!rc)
+        rc = choose_among(out, c, options, list.items, list.count, err);
+    free(list.items);
+    return rc;
+}
+
+int device_choose(struct device_choice *out, const struct checkpoint *c,
+                  const struct trit_model_options *options, const struct device *only,
+                  struct trit_error *err)
+{
+    struct gpu_options named = {0};
+    *out = (struct device_choice){0};
+    if (options->device && gpu_parse_name(options->device, &named)) {
+        if (only)
+            out->gpu = *only;
+        else
+            device_describe(&out->gpu, &named);
+        out->gpu.memory.named = true;
+        return 0;
+    }
+    if (!device_is_auto(options) || options->isa || !os_may_have_gpu())
+        return 0;
+    return only ? choose_among(out, c, options, only, 1, err)
+                : choose_among_all(out, c, options, err);
+}
+
+/* Loading */
+
+/* If the GPU is refused, *choice becomes the CPU, and the GPU will be checked and timed afresh. */
+static int try_choice(struct model **out, const struct checkpoint *c,
+                      const struct trit_model_options *options, struct device_choice *choice,
+                      struct trit_error *err)
+{
+    struct trit_error why = {0};
+    const struct model_kernels kernels =
+        plan_kernels(c, (struct kv_format){options->key_type, options->value_type});
+    const int rc = model_load_on(out, c, options, choice, &kernels, &why);
+    if (rc != MODEL_GPU_REFUSED)
+        return rc ? fail(err, rc, "%s", why.message) : 0;
+    const struct model_shape shape = model_shape_of(c);
+    probe_forget(&choice->gpu, &shape, &kernels, options);
+    snprintf(choice->why, sizeof choice->why, "auto chose the CPU; not %s: %s", choice->gpu.name,
+             why.message);
+    choice->gpu = (struct device){0};
+    return rc;
+}
+
+int device_load_model(struct model **out, const struct checkpoint *c,
+                      const struct trit_model_options *options, const struct device_choice *choice,
+                      struct trit_error *err)
+{
+    struct device_choice tried = choice ? *choice : (struct device_choice){0};
+    int rc = MODEL_GPU_REFUSED;
+    /* A second choice is made without the cached times, and so finds the fault itself. */
+    for (size_t choices = choice || !device_is_auto(options) ? 0 : 2; rc == MODEL_GPU_REFUSED;) {
+        rc = choices ? device_choose(&tried, c, options, NULL, err) : 0;
+        choices -= choices > 0;
+        if (!rc)
+            rc = try_choice(out, c, options, &tried, err);
+    }
+    return rc;
+}
