@@ -19,6 +19,8 @@ CURL *http_new_handle(void)
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "trit/" TRIT_VERSION);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    /* Only Windows asks whether a certificate is revoked, and a company's proxy rarely says. */
+    curl_easy_setopt(curl, CURLOPT_SSL_OPTIONS, (long)CURLSSLOPT_REVOKE_BEST_EFFORT);
     if (file)
         curl_easy_setopt(curl, CURLOPT_CAINFO, file);
     if (folder)

@@ -189,6 +189,11 @@ static int spawn_and_wait(const struct launch_options *o, const struct agent_set
     struct os_process agent;
     const int cause = line.failed ? ENOMEM : os_spawn(&agent, &command);
     string_list_free(&line);
+    if (cause == EILSEQ)
+        return fail(err, TRIT_E_ARGUMENT,
+                    "%s: an argument has a line break or a %%, which cannot be passed safely to a "
+                    "batch file; pipe that text in, or install the agent's .exe",
+                    o->program);
     if (cause)
         return os_fail(err, cause, "%s", o->program);
     os_wait_in_foreground(&agent);

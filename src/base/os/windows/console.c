@@ -3,7 +3,7 @@
 
 #include "base/os/windows/win32.h"
 
-enum { LINE_UNITS = 16 << 10, BYTES_PER_UNIT = 3, CTRL_Z = 0x1a };
+enum { LINE_UNITS = 16 << 10, BYTES_PER_UNIT = 3, CTRL_D = 0x04, CTRL_Z = 0x1a };
 
 static struct {
     UINT code_page; /* This is 0 if there is no console. */
@@ -54,13 +54,16 @@ static int read_units(HANDLE console, wchar_t *line, DWORD room, DWORD *count)
     SetConsoleMode(console, (mode & ~ENABLE_VIRTUAL_TERMINAL_INPUT) | ENABLE_LINE_INPUT |
                                 ENABLE_ECHO_INPUT | ENABLE_PROCESSED_INPUT);
     SetLastError(ERROR_SUCCESS);
-    const BOOL done = ReadConsoleW(console, line, room, count, NULL);
+    CONSOLE_READCONSOLE_CONTROL control = {.nLength = sizeof control,
+                                           .dwCtrlWakeupMask = 1 << CTRL_D};
+    const BOOL done = ReadConsoleW(console, line, room, count, &control);
     const int cause = GetLastError() == ERROR_OPERATION_ABORTED ? EINTR : cause_of(done);
     SetConsoleMode(console, mode);
     return cause;
 }
 
-/* A line that starts with Ctrl-Z is the end of the input. */
+/* Ctrl-D hands over what has been typed, as on POSIX, so on an empty line it ends the input. So
+ * does a line that starts with Ctrl-Z. */
 int console_read(HANDLE console, char *out, size_t size, size_t *got)
 {
     wchar_t line[LINE_UNITS];
@@ -70,6 +73,7 @@ int console_read(HANDLE console, char *out, size_t size, size_t *got)
         return EINVAL;
     const int cause =
         read_units(console, line, (DWORD)min_size(size / BYTES_PER_UNIT, LINE_UNITS), &count);
+    count -= count && line[count - 1] == CTRL_D;
     if (cause || !count || line[0] == CTRL_Z)
         return cause;
     if (count >= 2 && line[count - 2] == L'\r' && line[count - 1] == L'\n')

@@ -212,8 +212,8 @@ INLINE void k_few(const struct panel *panel, enum matrix_layout layout)
 INLINE void k_many(const struct panel *panel, enum matrix_layout layout)
 {
     const struct panel p = *panel;
-    struct expanded_k expanded;
-    const struct k_slab w = {layout_k_bits(layout), false, NULL, opaque(&expanded)};
+    struct expanded_k expanded, *room = &expanded;
+    const struct k_slab w = {layout_k_bits(layout), false, NULL, opaque(room)};
     memset(p.out, 0, p.n_tokens * sizeof *p.out);
     for (size_t tile = 0; tile < p.n_tiles; tile++)
         for (size_t s = 0; s < p.slabs.per_tile; s++) {
