@@ -1,9 +1,11 @@
 #include "text/preamble.h"
 
+#include "base/json.h"
+
 enum {
-    LINE_START = 160,  /* Only this many bytes of a line are searched. */
-    MIN_LENGTH = 1024, /* Fewer tokens are soon computed again. */
-    PARTS = 64,        /* A checkpoint must save at least this part of the tokens before it. */
+    LINE_START = 160, /* Only this many bytes of a line are searched. */
+    MIN_LENGTH = 512, /* Fewer tokens are soon computed again. */
+    PARTS = 64,       /* A checkpoint must save at least this part of the tokens before it. */
     MIN_GAP = 64,
 };
 
@@ -17,6 +19,28 @@ static const char *const SIGNS[] = {
 
 /* Claude Code puts notes in these tags at the start of the task's own turn. */
 static const char END_OF_NOTE[] = "</system-reminder>";
+
+/* aider gives reference files and a map of the repository as the user's turns, with these replies.
+ */
+static bool is_staged(struct span reply)
+{
+    return span_starts_with(reply, "Ok, I will use these files as references") ||
+           span_starts_with(reply, "Ok, I won't try and edit those files");
+}
+
+size_t preamble_replies(const json_t *messages)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *message = json_array_get(messages, i);
+        if (!span_equals(json_span(json_object_get(message, "role")), "assistant"))
+            continue;
+        if (!is_staged(json_span(json_object_get(message, "content"))))
+            break;
+        count++;
+    }
+    return count;
+}
 
 struct line {
     size_t start, end; /* These count tokens. */

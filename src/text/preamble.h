@@ -7,6 +7,9 @@
 
 #include "text/chat.h"
 
+/* Counts the first replies that the client has written itself. They are part of the preamble. */
+size_t preamble_replies(const json_t *messages);
+
 /* Writes the starts of up to `most` of those lines to the prompt's marks, and returns their number.
  * The task's turn starts at `query`, and the preamble ends at `end`. Nothing after that plays a
  * part, so every turn of a conversation gets the same marks. */

@@ -90,11 +90,12 @@ static size_t headers_back(const struct token_list *header, const struct token_l
     return 0;
 }
 
-/* The end of the first header; 0 if there is none. */
-static size_t first_header(const struct token_list *header, const struct token_list *tokens)
+/* The end of the header that has `count` others before it; 0 if there is none. */
+static size_t headers_on(const struct token_list *header, const struct token_list *tokens,
+                         size_t count)
 {
     for (size_t at = 0; header->count && at + header->count <= tokens->count; at++)
-        if (!memcmp(tokens->ids + at, header->ids, header->count * sizeof *header->ids))
+        if (!memcmp(tokens->ids + at, header->ids, header->count * sizeof *header->ids) && !count--)
             return at + header->count;
     return 0;
 }
@@ -118,7 +119,7 @@ void turns_mark(const struct tokenizer *t, const struct token_list *header,
     struct last_round round = last_round(request->messages);
     if (!request->add_generation_prompt || !round.queries)
         return;
-    const size_t first_reply = first_header(header, tokens);
+    const size_t first_reply = headers_on(header, tokens, preamble_replies(request->messages));
     prompt->n_marks = preamble_mark(t, prompt, turns_back(t, tokens, first_reply, 1), first_reply,
                                     CHAT_MAX_MARKS - 2);
     size_t reply = headers_back(header, tokens, prompt->stable, round.replies);

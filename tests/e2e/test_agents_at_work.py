@@ -139,13 +139,13 @@ def test_a_full_context_is_compacted_and_the_work_goes_on(place, agent, window):
     assert done.requests[-1].tokens < max(request.tokens for request in done.requests)
 
 
-@pytest.mark.slow
-def test_aider_sums_up_a_long_conversation(place):
+def test_aider_knows_a_full_context_and_sums_it_up_when_restarted(place):
     place.script({"'summarize' in messages[0].content": "Quince was discussed."})
-    questions = "".join(f"Question {i}: {'and so on, ' * 100}\n" for i in range(40))
-    done = place.run("aider", ["--no-pretty", "--no-gitignore"], ["-c", 8192], input=questions)
-    last = (place.folder / "log").read_text().split("Question 39")[0].split("the prompt of")[-1]
-    assert done.stdout.count("Done.") == 40 and "Quince was discussed." in last
+    flags = ["--no-pretty", "--no-git", "--yes-always"]
+    questions = "".join(f"Question {i}: {'and so on, ' * 500}\n" for i in range(7))
+    assert "has hit a token limit" in place.run("aider", flags, ["-c", 16384], input=questions).stdout
+    done = place.run("aider", [*flags, "--restore-chat-history", "--message", "Go on."], ["-c", 16384])
+    assert "Quince was discussed." in done.requests[-1].prompt and "Go on." in done.requests[-1].prompt
 
 
 # On a terminal

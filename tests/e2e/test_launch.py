@@ -26,6 +26,8 @@ if sys.argv[1:] == ["--version"]:
     sys.exit(print(os.environ.get("VERSION", "1.18.0")))
 home = os.environ.get("PI_CODING_AGENT_DIR")
 folder = pathlib.Path(sys.argv[sys.argv.index("--settings") + 1]).parent if "--settings" in sys.argv else home
+for word in sys.argv:
+    folder = pathlib.Path(word[11:]).parent if word.startswith("--env-file=") else folder
 paths = [path for path in pathlib.Path(folder).rglob("*") if path.is_file()] if folder else []
 files = {path.name: path.read_text() for path in paths if path.name != "server.log"}
 modes = {path.name: path.stat().st_mode & 0o777 for path in [*paths, pathlib.Path(folder or ".")]}
@@ -69,7 +71,7 @@ def model(tmp_path_factory):
 @pytest.fixture
 def home(trit, tmp_path):
     """Puts the stand-ins on the PATH, and gives the home folder, whose name is also odd."""
-    for name in "opencode", "pi", "claude", "codex":
+    for name in "opencode", "pi", "claude", "codex", "aider":
         (tmp_path / name).write_text(f"#!{sys.executable} -IS\n{STAND_IN}")
         (tmp_path / name).chmod(0o755)
     folder = tmp_path / ODD_NAME
@@ -84,7 +86,7 @@ def launch(trit, model, home):
     def run(agent, *arguments, context=8192, options=(), **kwargs):
         done = trit("launch", agent, model, "-t", 1, "-c", context, *options, "--", *arguments, **kwargs)
         seen = json.loads(done.stdout)
-        assert seen["reply"] == "Hello." and "/v1/messages" not in done.stderr
+        assert seen["reply"] == "Hello." and ("/v1/messages" in done.stderr) == ("-v" in options)
         assert seen["strangers"] == [401] * 3 and seen["key"] not in str(seen["arguments"]) + done.stderr
         assert_all_gone(seen, home)
         return seen | {"stderr": done.stderr}
@@ -220,9 +222,58 @@ def test_codex(launch, home):
     assert set(flags[::2]) == {"-c"} and last == "exec" and seen["env"]["CODEX_HOME"] == str(home)
     config = tomllib.loads("\n".join(flags[1::2]))
     assert (config["model"], config["model_context_window"]) == (ODD_NAME, 8192)
+    assert config["model_catalog_json"] == f"{home}/.local/state/trit/codex/run-1/models.json"
     provider = config["model_providers"][config["model_provider"]]
     assert (provider["base_url"], provider["wire_api"]) == (seen["url"] + "/v1", "responses")
     assert seen["env"][provider["env_key"]] == seen["key"]
+
+
+def test_aider(launch):
+    seen = launch("aider", "a.py", options=["--lean"])
+    name = f"openai/{ODD_NAME}"
+    assert seen["arguments"][0] == f"--model={name}" and seen["arguments"][-2:] == ["--map-tokens=0", "a.py"]
+    own, for_all = json.loads(seen["files"]["model-settings.yml"])
+    assert own["name"] == name and for_all["extra_params"] == {"api_base": seen["url"] + "/v1", "api_key": seen["key"]}
+    assert json.loads(seen["files"]["model-metadata.json"])[name]["max_input_tokens"] == 8192
+    assert seen["modes"]["model-settings.yml"] == 0o600
+
+
+def test_claude_asks_unless_the_user_chose_a_mode(launch, home, tmp_path):
+    def asks(*arguments, **kwargs):
+        return "--permission-mode=default" in launch("claude", *arguments, cwd=tmp_path, **kwargs)["arguments"]
+
+    choice = json.dumps({"permissions": {"defaultMode": "plan"}})
+    assert asks() and asks("--settings", "{}", "--", "--permission-mode")
+    assert not asks("--permission-mode=plan") and not asks("--dangerously-skip-permissions")
+    assert not asks("--settings", choice)
+    for path in home / ".claude/settings.json", tmp_path / ".claude/settings.local.json":
+        path.parent.mkdir()
+        path.write_text(f"\ufeff{choice}\r\n")
+        assert not asks()
+        path.write_text("{")
+    assert asks()
+
+
+def test_prompts_are_kept_privately_by_default(trit, launch, model, home, tmp_path):
+    launch("pi", options=["--no-cache-dir"])
+    launch("pi", options=["--cache-dir", tmp_path / "mine"])
+    assert not (home / ".cache").exists() and list((tmp_path / "mine").glob("*.prompt"))
+    launch("pi")
+    kept = list((home / ".cache").rglob("*"))
+    assert any(path.match("trit/prompts/*.prompt") for path in kept)
+    assert not any(path.stat().st_mode & 0o077 for path in kept)
+    assert "prompts are not kept" in launch("pi", env={"XDG_CACHE_HOME": model})["stderr"]
+    assert "was also given" in trit.refuses("launch", "pi", model, "--no-cache-dir", "--cache-dir", "x", status=2)
+
+
+def test_the_log_is_kept_after_a_failure_and_shown_on_request(launch, home):
+    log = home / ".local/state/trit/pi/server-1.log"
+    launch("pi")
+    assert not log.exists()
+    assert str(log) in launch("pi", env={"STATUS": 3}, status=3)["stderr"]
+    assert "POST /v1/messages 200" in log.read_text() and "<|im_start|>" not in log.read_text()
+    assert "| <|im_start|>user\n| Hi" in launch("pi", options=["-v"])["stderr"]
+    assert "<|im_start|>" in log.read_text() and log.stat().st_mode & 0o777 == 0o600
 
 
 def test_codex_is_not_started_if_its_dotenv_would_use_a_proxy(trit, launch, model, home):

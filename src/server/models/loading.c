@@ -79,6 +79,8 @@ int weights_load(struct models *all, struct model_entry *m, struct trit_progress
         return rc;
     }
     announce(all, m, clock_seconds() - start);
+    if (all->settings->on_loaded)
+        all->settings->on_loaded(all->settings->log.user, m->weights);
     set_residence(all, m, MODEL_LOADED);
     return 0;
 }

@@ -75,7 +75,8 @@ static json_t *overflow_error(const struct failure *f)
 {
     json_t *message = json_sprintf(
         "prompt is too long: the request (%zu tokens) exceeds the available "
-        "context size (%zu tokens) [context_length_exceeded: it exceeds the context window]%s",
+        "context size (%zu tokens) [context_length_exceeded: it exceeds the context window, "
+        "the model's maximum context limit]%s",
         f->prompt_tokens, f->context,
         f->asked_to_truncate ? "; truncation: this server never shortens a conversation" : "");
     return json_pack("{s{so ss sn ss sI sI}}", "error", "message", message, "type",

@@ -31,10 +31,15 @@ struct agent_setup {
     struct string_list environment; /* These are changes, as struct os_command takes them. */
 };
 
+struct prompt_size {
+    size_t whole, lean;
+};
+
 struct agent {
     const char *name;
-    /* Its first prompt has about this many tokens, until a launch has shown how many. */
-    size_t first_prompt, lean_first_prompt;
+    /* Its first prompt has about this many tokens, until a launch has shown how many. The second
+     * size is zeroed, unless the prompt is much shorter without a screen. */
+    struct prompt_size first_prompt, batch_first_prompt;
     /* With one of these arguments it has no screen, and may send another first prompt. */
     const char *batch_words[2];
     /* The flags go after one of these, if the user's arguments start with it. */

@@ -59,6 +59,8 @@ static void add_flags(struct agent_setup *s, const char *name)
     string_list_add(&s->flags, "--model-settings-file=%s/" SETTINGS, s->folder);
     string_list_add(&s->flags, "--model-metadata-file=%s/" METADATA, s->folder);
     string_list_add(&s->flags, "--env-file=%s/" VARIABLES, s->folder);
+    /* A summary costs a reply, and then all the conversation that was cached. */
+    string_list_add(&s->flags, "--max-chat-history-tokens=%zu", s->server->window / 2);
     if (s->lean)
         string_list_add(&s->flags, "--map-tokens=0");
 }
@@ -80,7 +82,6 @@ static int configure(struct agent_setup *s, struct trit_error *err)
 
 const struct agent agent_aider = {
     .name = "aider",
-    .first_prompt = 1800,
-    .lean_first_prompt = 1800,
+    .first_prompt = {1800, 1800},
     .configure = configure,
 };

@@ -90,6 +90,8 @@ static void add_flags(struct agent_setup *s)
     if (s->lean) {
         string_list_add(&s->flags, "--strict-mcp-config");
         string_list_add(&s->environment, "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1");
+        string_list_add(&s->environment,
+                        "CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1"); /* It is a request. */
     }
     string_list_add(&s->flags, "--disallowedTools");
     string_list_add(&s->flags, "WebSearch");
@@ -116,8 +118,7 @@ static int configure(struct agent_setup *s, struct trit_error *err)
 
 const struct agent agent_claude = {
     .name = "claude",
-    .first_prompt = FIRST_PROMPT,
-    .lean_first_prompt = LEAN_FIRST_PROMPT,
+    .first_prompt = {FIRST_PROMPT, LEAN_FIRST_PROMPT},
     .batch_words = {"-p", "--print"},
     .configure = configure,
 };

@@ -35,6 +35,7 @@ static const char *const LEAN[] = {
     "features.goals=false",
     "features.plugins=false",
     "features.view_image=false",
+    "mcp_servers.codex_tui={command=\"none\", enabled=false}", /* Its tools manage other threads. */
     "skills.include_instructions=false",
     "tools.experimental_request_user_input.enabled=false",
 };
@@ -146,8 +147,8 @@ static size_t setting_words(const char *const *words, size_t count)
 
 const struct agent agent_codex = {
     .name = "codex",
-    .first_prompt = 6000,
-    .lean_first_prompt = 2000,
+    .first_prompt = {8700, 2800},
+    .batch_first_prompt = {5800, 1700},
     .batch_words = {"exec", "e"},
     .joins_flags = setting_words,
     .configure = configure,

@@ -11,11 +11,10 @@
 enum {
     MAX_PROJECTS = 8,
     FEW_TOKENS = 256, /* So few are worth neither remembering nor timing. */
-    FIRST_TRIAL = 16, /* The trials grow from this many tokens up to FEW_TOKENS. */
-    TRIAL_GROWTH = 4,
+    MAX_DEPTH = 8192,
 };
 
-static const double LONG_TRIAL = 1; /* No trial follows one of this many seconds. */
+static const double LONGEST_TRIAL = 4; /* No trial is begun that would take more seconds. */
 
 /* The file */
 
@@ -119,29 +118,37 @@ static size_t count_uncached(const struct first_prompt *f, struct trit_model *mo
     return uncached;
 }
 
-/* Returns the seconds that `count` tokens take, or 0 if they cannot be computed. */
-static double time_trial(struct trit_model *model, size_t count)
+/* Returns the seconds that a token takes in a batch of `count`, after `depth` others; or 0 if they
+ * cannot be computed. */
+static double time_trial(struct trit_model *model, size_t count, size_t depth)
 {
     const int32_t tokens[FEW_TOKENS] = {0};
     struct trit_session *session = NULL;
+    bool failed =
+        trit_session_new(&session, model, NULL) || (depth && session_fill(session, depth, NULL));
     const double start = clock_seconds();
-    const bool failed = trit_session_new(&session, model, NULL) ||
-                        trit_session_append(session, tokens, count, NULL, NULL);
+    failed = failed || trit_session_append(session, tokens, count, NULL, NULL);
     const double seconds = clock_seconds() - start;
     trit_session_free(session);
-    return failed ? 0 : seconds;
+    return failed ? 0 : seconds / (double)count;
 }
 
-/* A larger batch is never slower for each token, so one trial is enough on a fast machine. */
+/* The trials grow until one shows that the wait is short, or the next would be a wait itself. The
+ * last is in the middle of the prompt, where attention may take as long as all the rest. */
 void first_prompt_expect(struct first_prompt *f, struct trit_model *model)
 {
+    static const size_t counts[] = {4, 16, 64, FEW_TOKENS};
     f->uncached = count_uncached(f, model);
-    for (size_t count = FIRST_TRIAL; f->uncached > FEW_TOKENS && count <= FEW_TOKENS;
-         count *= TRIAL_GROWTH) {
-        const double trial = time_trial(model, count);
-        const double whole = trial * (double)f->uncached / (double)count;
-        f->seconds = whole > FIRST_PROMPT_PATIENCE ? whole : 0;
-        if (!f->seconds || trial > LONG_TRIAL)
+    const size_t length = min_size(f->uncached, trit_model_info(model)->context);
+    double whole = 0;
+    for (size_t i = 0; length > 2 * FEW_TOKENS && i < COUNT_OF(counts); i++) {
+        const bool is_last = i + 1 == COUNT_OF(counts);
+        const double each =
+            time_trial(model, counts[i], is_last ? min_size(length / 2, MAX_DEPTH) : 0);
+        whole = each * (double)f->uncached;
+        if (is_last || whole < FIRST_PROMPT_PATIENCE / 2.0 ||
+            each * (double)counts[i + 1] > LONGEST_TRIAL)
             break;
     }
+    f->seconds = whole > FIRST_PROMPT_PATIENCE ? whole : 0;
 }

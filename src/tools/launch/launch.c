@@ -229,13 +229,20 @@ static int run_agent(struct launch *l, int *status, struct trit_error *err)
 
 /* The server */
 
+static size_t usual_first_prompt(const struct launch_options *o)
+{
+    const struct agent *a = o->agent;
+    const struct prompt_size size =
+        is_batch(o) && a->batch_first_prompt.whole ? a->batch_first_prompt : a->first_prompt;
+    return o->lean ? size.lean : size.whole;
+}
+
 static struct string_list server_words(const struct launch_options *o)
 {
     struct string_list words = {0};
     for (size_t i = 0; i < o->server.n_words; i++)
         string_list_add(&words, "%s", o->server.words[i]);
-    string_list_add(&words, FIRST_PROMPT_TOKENS_OPTION "=%zu",
-                    o->lean ? o->agent->lean_first_prompt : o->agent->first_prompt);
+    string_list_add(&words, FIRST_PROMPT_TOKENS_OPTION "=%zu", usual_first_prompt(o));
     if (o->cache_dir) {
         string_list_add(&words, "--cache-dir=%s", o->cache_dir);
         string_list_add(&words, FIRST_PROMPT_FILE_OPTION "=%s/trit-launch-%s%s%s.json",

@@ -139,8 +139,7 @@ static int configure(struct agent_setup *s, struct trit_error *err)
 
 const struct agent agent_opencode = {
     .name = "opencode",
-    .first_prompt = 10000,
-    .lean_first_prompt = 6000,
+    .first_prompt = {10000, 6000},
     .batch_words = {"run"},
     .subcommands = {"run", "mini"},
     .configure = configure,

@@ -278,6 +278,30 @@ static void marks_stay_at_the_last_query_through_a_tool_loop(void **state)
     }
 }
 
+static void an_agents_preamble_has_the_same_marks_in_every_turn(void **state)
+{
+#define TEN(x) x x x x x x x x x x
+#define FILLER TEN(TEN("filler "))
+#define PREAMBLE                                                                                \
+    "{'role': 'system', 'content': '" FILLER "\\nWorking directory: /a\\n<cwd>\\n" FILLER "'}," \
+    "{'role': 'user', 'content': '" FILLER "'},"                                                \
+    "{'role': 'assistant', 'content': 'Ok, I will use these files as references.'},"            \
+    "{'role': 'user', 'content': '<system-reminder>\\nnote\\n</system-reminder>\\ntask'}"
+    struct chat *chat = open_stock(*state, "qwen3.6");
+    struct chat_prompt first = render(chat, (struct ask){.messages = "[" PREAMBLE "]"});
+    struct chat_prompt later = render(
+        chat, (struct ask){.messages = "[" PREAMBLE ", {'role': 'assistant', 'content': 'done'},"
+                                       "{'role': 'user', 'content': '\\nCurrent date'}]"});
+    assert_mark(*state, &first, first.marks[0], "filler \n", "Working directory");
+    assert_mark(*state, &first, first.marks[1], "</system-reminder>\n", "task");
+    assert_int_equal(later.n_marks, 3);
+    assert_memory_equal(later.marks, first.marks, 2 * sizeof *first.marks);
+    assert_mark(*state, &later, later.marks[2], "done<|im_end|>\n", "<|im_start|>user");
+    chat_prompt_free(&first);
+    chat_prompt_free(&later);
+    chat_close(chat);
+}
+
 static void the_callers_text_never_becomes_a_control_token(void **state)
 {
 #define CONVERSATION(x)                                                                        \
@@ -414,6 +438,7 @@ int main(void)
         cmocka_unit_test(every_template_reports_its_thinking_and_stable_prefix),
         cmocka_unit_test(the_stable_prefix_needs_no_known_spelling),
         cmocka_unit_test(marks_stay_at_the_last_query_through_a_tool_loop),
+        cmocka_unit_test(an_agents_preamble_has_the_same_marks_in_every_turn),
         cmocka_unit_test(the_callers_text_never_becomes_a_control_token),
         cmocka_unit_test(only_standard_roles_and_the_models_own_tokens_are_trusted),
         cmocka_unit_test(efforts_are_put_in_the_templates_words),
