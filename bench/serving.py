@@ -1,10 +1,9 @@
 #!/usr/bin/env python3
-"""Check the speed targets of the prompt cache, of parallel streams, of the server and of speculation.
+"""Check the speed targets of the prompt cache, of parallel streams and of the server.
 
     bench/serving.py cache streams server
-    bench/serving.py ngram --trained FILE     FILE: a rotated PQ2_0 from tests/tools/widen.py
 
-But for FILE, the models have real shapes and random weights. A missed target gives exit status 1.
+The models have real shapes and random weights. A missed target gives exit status 1.
 """
 
 import argparse
@@ -30,17 +29,6 @@ import synth  # workload has put its folder on the path
 Figure = tuple[str, float, str, bool]  # what, its value, its target, whether that is met
 
 STREAMS, ROUNDS = 8, 3
-PASSAGE = (
-    "The harbour master keeps three books. The first lists every vessel that has tied up since the breakwater was "
-    "rebuilt, with her draught, her cargo and the state of her lines. The second records the weather at dawn and at "
-    "dusk, in a hand that grows smaller as winter comes on. Nobody is allowed to read the third, which she locks in a "
-    "tin box under the stairs, although the pilots say that it holds nothing but recipes for smoked eel and a tally "
-    "of the money that each of them still owes her for coffee."
-)
-CHAT = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
-# Left to start its reply, the small model paraphrases the first two sentences.
-QUOTATION = CHAT.format(f"Copy this text exactly:\n\n{PASSAGE}") + PASSAGE.partition(" rebuilt")[0]
-PROSE = CHAT.format("Describe a walk through a forest in autumn.")
 
 
 def at_least(what: str, value: float, target: float) -> Figure:
@@ -110,32 +98,15 @@ def server(args: argparse.Namespace) -> Iterator[Figure]:
     yield at_least("a stream before 64 queued prompts: share of alone", median(slowdowns), 0.9)
 
 
-def ngram(args: argparse.Namespace) -> Iterator[Figure]:
-    for name, text, target in (("quotation", QUOTATION, 1.5), ("prose", PROSE, 0.97)):
-        with tempfile.NamedTemporaryFile("w") as file:
-            file.write(text)
-            file.flush()
-            (result,) = bench(args, args.trained, "--spec", "-f", file.name, "-n", 80, "-r", ROUNDS + 2)
-        on, off = result["on"], result["off"]
-        if on["output_sha256"] != off["output_sha256"]:
-            raise SystemExit(f"{name}: speculation changed the reply")
-        yield noted(f"{name}: drafts checked", on["draft_n"])
-        yield noted(f"{name}: drafts accepted", on["draft_n_accepted"])
-        yield at_least(f"{name}: speed-up", on["avg_ts"] / off["avg_ts"], target)
-
-
 def main() -> None:
-    checks = {"cache": cache, "streams": streams, "server": server, "ngram": ngram}
+    checks = {"cache": cache, "streams": streams, "server": server}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--trit", type=Path, default=ROOT / "build/trit")
     parser.add_argument("--models", type=Path, default=ROOT / "build/bench-models", help="missing ones are written")
-    parser.add_argument("--trained", type=Path)
     parser.add_argument("--llama-batched-bench", type=Path, help="default: the pinned llama.cpp's, built once")
     parser.add_argument("--threads", type=int, default=toolchain.usable_cpus())
     args = parser.parse_args()
-    if "ngram" in args.checks and not args.trained:
-        parser.error("ngram needs --trained")
     missed = False
     for what, value, target, met in (figure for name in args.checks for figure in checks[name](args)):
         print(f"{what:50} {value:9.2f}  {target}{'' if met else ': missed'}", flush=True)

@@ -141,8 +141,10 @@ static void begin_computing(struct engine *e, struct task *t)
     const size_t length = t->sequence.length;
     if (!progress->admitted) {
         *progress = (struct work_progress){true, length, length, clock_seconds()};
-        if (t->work.is_prompt && !t->cache.is_ahead)
+        if (t->work.is_prompt && !t->cache.is_ahead) {
+            t->known = t->candidacy.common;
             plan_checkpoints(t);
+        }
     }
     progress->length = max_size(progress->length, length);
     engine_note_change(e, t);

@@ -106,6 +106,7 @@ static void start_eviction(void *user)
     struct eviction *ev = user;
     ev->loop->engine.evictions++;
     idle_work_drop(&ev->loop->idle_work, ev->tenant);
+    history_forget(&ev->loop->engine.speculation.history, ev->tenant);
     bar_tasks(&ev->loop->engine, ev);
     cache_evict(ev->loop->engine.cache, ev->tenant, ev->prefix, end_eviction, ev);
 }
@@ -158,6 +159,7 @@ static void reset_cache(struct loop *l, void *user)
 {
     const struct reset *reset = user;
     idle_work_drop(&l->idle_work, NULL);
+    history_forget(&l->engine.speculation.history, NULL);
     cache_reset(l->engine.cache, reset->tokens);
     l->engine.parallel = reset->parallel ? reset->parallel : SIZE_MAX;
     l->engine.admission_due = true;

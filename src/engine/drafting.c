@@ -7,7 +7,7 @@
 
 static struct drafter *model_drafter(const struct engine *e)
 {
-    return e->speculation.drafters[DRAFTER_MODEL];
+    return e->speculation.drafter;
 }
 
 static bool reserve_draft_memory(struct engine *e, struct task *t, size_t count)
@@ -69,10 +69,11 @@ void drafting_propose(struct engine *e, struct task *const *streams, size_t coun
     const double started = clock_seconds();
     for (size_t i = 0; i < count; i++) {
         struct draft_request request = request_for(e, streams[i], rows - expected);
+        const struct tenant *tenant = streams[i]->recalls ? &streams[i]->cache.tenant : NULL;
         planned[i] = request.most;
         if (planned[i])
             request.most =
-                speculation_plan(&e->speculation, &streams[i]->round, &request, expected);
+                speculation_plan(&e->speculation, &streams[i]->round, &request, tenant, expected);
         if (!request.most)
             continue;
         expected += request.most;

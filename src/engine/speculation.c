@@ -12,22 +12,43 @@ static const double ODDS_RATE = 1.0 / 24, TIME_RATE = 1.0 / 4;
 static const double FADE_RATE = 1.0 / 2000;
 static const double ROW_COST = 0.2; /* A further row is assumed to add this part of a pass. */
 static const double MARGIN = 1.03;  /* Drafting must promise to be this much faster. */
-static const double PROBE_SHARE =
-    0.01; /* A drafter that has not paid gets this part of the time. */
+/* A drafter that has not paid gets this part of the time. */
+static const double PROBE_SHARE = 0.01;
 
-static double assumed_shape(size_t rows)
+enum {
+    FIRST_PASSES = 3,   /* This many are timed before anything is drafted. */
+    LONG_QUOTATION = 8, /* A shorter match may be chance. */
+    LONGEST_EDIT = 32,  /* After this many other tokens, a quotation is not expected to resume. */
+};
+
+/* A model's drafts get worse along its block, whereas a quotation gets surer the longer it runs. The
+ * first ranks stand for one length each, and the others for several. */
+static size_t rank_of(size_t length)
 {
-    return 1 + ROW_COST * (double)(rows - 1);
+    enum { SINGLE = 8, STEP = 4 };
+    return length < SINGLE ? length : min_size(SINGLE + (length - SINGLE) / STEP, MAX_DRAFTS - 1);
+}
+
+static void assume_odds(struct speculation *s)
+{
+    for (size_t length = 0; length <= LOOKUP_MAX_MATCH; length++) {
+        s->odds[DRAFT_OF_MODEL][rank_of(length)] = 0.8;
+        s->odds[DRAFT_QUOTED][rank_of(length)] = 1 - 1.5 / fmax((double)length, 2);
+        s->odds[DRAFT_RESUMED][rank_of(length)] = 1 - 1 / ((double)length + 2);
+    }
+}
+
+static double shape_of(const struct speculation *s, size_t rows)
+{
+    return fmax(1, 1 + s->row_cost * (double)(rows - 1) + s->excess[rows]);
 }
 
 static void describe(struct speculation *s)
 {
-    const struct drafter *model = s->drafters[DRAFTER_MODEL], *lookup = s->drafters[DRAFTER_LOOKUP];
-    snprintf(s->name, sizeof s->name, "%s%s%s",
-             model    ? model->kind
-             : lookup ? ""
-                      : "off",
-             model && lookup ? "+" : "", lookup ? lookup->kind : "");
+    if (s->drafter)
+        snprintf(s->name, sizeof s->name, "%s%s", s->drafter->kind, s->looks_up ? "+ngram" : "");
+    else
+        snprintf(s->name, sizeof s->name, "%s", s->looks_up ? "ngram" : "off");
 }
 
 int speculation_init(struct speculation *s, struct model *m,
@@ -38,20 +59,13 @@ int speculation_init(struct speculation *s, struct model *m,
     s->most = options->drafts_max ? min_size(options->drafts_max, MAX_DRAFTS) : MAX_DRAFTS;
     s->most = wanted == TRIT_SPEC_OFF ? 0 : s->most;
     s->least = options->drafts_min;
-    for (size_t i = 0; i < MAX_DRAFTS; i++) {
-        s->odds[DRAFTER_LOOKUP][i] = 0.95 - 0.6 / (double)(i + 1);
-        s->odds[DRAFTER_MODEL][i] = 0.8;
-    }
-    for (size_t rows = 1; rows <= TIMED_ROWS; rows++)
-        s->shape[rows] = assumed_shape(rows);
+    s->looks_up = wanted == TRIT_SPEC_AUTO || wanted == TRIT_SPEC_NGRAM;
+    assume_odds(s);
+    s->row_cost = ROW_COST;
 
     int rc = 0;
     if (wanted != TRIT_SPEC_OFF && wanted != TRIT_SPEC_NGRAM)
-        rc = drafter_open(&s->drafters[DRAFTER_MODEL], m, options->drafter, wanted, err);
-    if (!rc && (wanted == TRIT_SPEC_AUTO || wanted == TRIT_SPEC_NGRAM)) {
-        s->drafters[DRAFTER_LOOKUP] = ngram_drafter();
-        rc = s->drafters[DRAFTER_LOOKUP] ? 0 : fail_nomem(err);
-    }
+        rc = drafter_open(&s->drafter, m, options->drafter, wanted, err);
     describe(s);
     return rc;
 }
@@ -59,17 +73,16 @@ int speculation_init(struct speculation *s, struct model *m,
 void speculation_replace(struct speculation *s, struct drafter *drafter)
 {
     speculation_free(s);
-    s->drafters[DRAFTER_MODEL] = drafter;
+    s->drafter = drafter;
+    s->looks_up = false;
     describe(s);
 }
 
 void speculation_free(struct speculation *s)
 {
-    for (size_t i = 0; i < DRAFTER_ROLES; i++) {
-        if (s->drafters[i])
-            s->drafters[i]->free(s->drafters[i]);
-        s->drafters[i] = NULL;
-    }
+    if (s->drafter)
+        s->drafter->free(s->drafter);
+    history_forget(&s->history, NULL);
 }
 
 void draft_round_reset(struct draft_round *r)
@@ -86,22 +99,36 @@ static void learn_time(double *estimate, double sample)
         *estimate ? *estimate + TIME_RATE * (fmin(sample, 2 * *estimate) - *estimate) : sample;
 }
 
+/* A model's first passes are slow, so the scale starts as the least of several. */
+static void learn_scale(struct speculation *s, double sample)
+{
+    if (s->timed >= FIRST_PASSES)
+        learn_time(&s->scale, sample);
+    else if (!s->timed++ || sample < s->scale)
+        s->scale = sample;
+    s->row_cost += FADE_RATE * (ROW_COST - s->row_cost);
+    for (size_t rows = 2; rows <= TIMED_ROWS; rows++)
+        s->excess[rows] -= FADE_RATE * s->excess[rows];
+}
+
+/* Most of a surprise is put down to the cost of a row, which all sizes share. So one slow pass does
+ * not make its size look bad, and sizes that have not been tried follow the others. */
+static void learn_shape(struct speculation *s, size_t rows, double sample)
+{
+    const double expected = shape_of(s, rows), further = (double)(rows - 1);
+    const double surprise = fmin(sample - expected, expected / 4);
+    s->row_cost = fmax(0, s->row_cost + TIME_RATE * surprise * further / (further * further + 4));
+    s->excess[rows] += TIME_RATE / 2 * surprise;
+}
+
 void speculation_time_pass(struct speculation *s, size_t rows, size_t n_drafts, double seconds)
 {
     if (rows > TIMED_ROWS)
         return;
-    if (!n_drafts || !s->scale) {
-        learn_time(&s->scale, seconds / s->shape[rows]);
-        for (size_t r = 2; r <= TIMED_ROWS; r++)
-            s->shape[r] += FADE_RATE * (assumed_shape(r) - s->shape[r]);
-        return;
-    }
-    learn_time(&s->shape[rows], seconds / s->scale);
-    s->measured[rows] = true;
-    const double row_cost = fmax(0, s->shape[rows] - 1) / (double)(rows - 1);
-    for (size_t r = 2; r <= TIMED_ROWS; r++)
-        if (!s->measured[r])
-            s->shape[r] = 1 + row_cost * (double)(r - 1);
+    if (n_drafts && s->timed >= FIRST_PASSES)
+        learn_shape(s, rows, seconds / s->scale);
+    else
+        learn_scale(s, seconds / shape_of(s, rows));
 }
 
 void speculation_time_rollback(struct speculation *s, double seconds)
@@ -109,24 +136,18 @@ void speculation_time_rollback(struct speculation *s, double seconds)
     learn_time(&s->rollback_seconds, seconds);
 }
 
-/* A model's drafts get worse along its block, whereas a quotation gets surer the longer it runs. */
-static size_t rank_of(enum drafter_role role, const struct guess *g, size_t i)
-{
-    return min_size(role == DRAFTER_LOOKUP ? g->streak + i : i, MAX_DRAFTS - 1);
-}
-
-static void score(struct speculation *s, enum drafter_role role, struct guess *g,
-                  const struct draft_request *request)
+/* Returns how many of the guess's tokens are known to have been right. */
+static size_t score(struct speculation *s, struct guess *g, const struct draft_request *request)
 {
     size_t right = 0;
     for (bool hit = true; hit && right < g->count && g->position + right < request->count;) {
-        double *odds = &s->odds[role][rank_of(role, g, right)];
+        double *odds = &s->odds[g->kind][rank_of(g->matched + right)];
         hit = g->tokens[right] == request->tokens[g->position + right];
         *odds += ODDS_RATE * (hit - *odds);
         right += hit;
     }
-    const bool unbroken = right && (right == g->count || g->position + right == request->count);
-    *g = (struct guess){.position = request->count, .streak = unbroken ? g->streak + right : 0};
+    *g = (struct guess){.position = request->count};
+    return right;
 }
 
 /* Choosing */
@@ -138,17 +159,16 @@ struct draft_plan {
 
 static double pass_seconds(const struct speculation *s, size_t rows)
 {
-    return s->scale * s->shape[rows];
+    return s->scale * shape_of(s, rows);
 }
 
 /* Finds the best number of a guess's first `most` drafts, if getting them takes `seconds`. */
-static struct draft_plan weigh(const struct speculation *s, enum drafter_role role,
-                               const struct guess *g, size_t most, size_t rows, double seconds)
+static struct draft_plan weigh(const struct speculation *s, const struct guess *g, size_t most, size_t rows, double seconds)
 {
     struct draft_plan best = {0, MARGIN};
     double tokens = (double)rows, chance = 1;
-    for (size_t n = 1; s->scale && n <= most && rows + n <= TIMED_ROWS; n++) {
-        chance *= s->odds[role][rank_of(role, g, n - 1)];
+    for (size_t n = 1; s->timed >= FIRST_PASSES && n <= most && rows + n <= TIMED_ROWS; n++) {
+        chance *= s->odds[g->kind][rank_of(g->matched + n - 1)];
         tokens += chance;
         const double gain = tokens / (double)rows * pass_seconds(s, rows) /
                             (pass_seconds(s, rows + n) + seconds + s->rollback_seconds);
@@ -159,11 +179,24 @@ static struct draft_plan weigh(const struct speculation *s, enum drafter_role ro
     return best;
 }
 
-static void look_up(struct drafter *d, struct guess *g, struct draft_request request)
+static void look_up(struct speculation *s, struct draft_round *r,
+                    const struct draft_request *request, const struct tenant *tenant)
 {
-    request.most = min_size(request.most, d->max_drafts);
-    request.drafts = g->tokens;
-    g->count = d->propose(d, &request, 1, NULL) ? 0 : request.n_drafts;
+    const struct sources sources = {request->tokens, request->count,
+                                    tenant ? history_of(&s->history, tenant) : NULL};
+    struct guess *g = &r->lookup;
+    const size_t right = score(s, g, request);
+    if (r->quoted.matched + right >= LONG_QUOTATION || (r->quoted.resumes && right > 1)) {
+        r->left = r->quoted;
+        r->left.place += right;
+        r->left_at = request->count;
+    } else if (request->count > r->left_at + LONGEST_EDIT) {
+        r->left = (struct quote){0};
+    }
+    r->quoted = lookup_find(&sources, r->left);
+    g->count = lookup_copy(&sources, r->quoted, g->tokens, request->most);
+    g->kind = r->quoted.resumes ? DRAFT_RESUMED : DRAFT_QUOTED;
+    g->matched = r->quoted.matched;
 }
 
 /* Returns how many drafts to ask of the model's drafter: those that would beat lookup, or now and
@@ -172,45 +205,44 @@ static size_t worth_asking(const struct speculation *s, struct draft_round *r, s
                            size_t rows, struct draft_plan lookup)
 {
     const struct draft_plan hope =
-        weigh(s, DRAFTER_MODEL, &r->guesses[DRAFTER_MODEL], most, rows, s->draft_seconds);
+        weigh(s, &r->own, most, rows, s->draft_seconds);
     if (hope.count && (hope.gain > lookup.gain || !lookup.count))
         return min_size(hope.count + 1, most); /* The extra draft is only scored. */
     return !lookup.count && (double)++r->rested * PROBE_SHARE * s->scale > s->draft_seconds;
 }
 
-static struct draft_plan weigh_guess(const struct speculation *s, const struct draft_round *r,
-                                     enum drafter_role role, size_t most, size_t rows)
+static struct draft_plan weigh_guess(const struct speculation *s, const struct guess *g,
+                                     size_t most, size_t rows)
 {
-    return weigh(s, role, &r->guesses[role], min_size(r->guesses[role].count, most), rows, 0);
+    return weigh(s, g, min_size(g->count, most), rows, 0);
 }
 
 size_t speculation_plan(struct speculation *s, struct draft_round *r,
-                        const struct draft_request *request, size_t rows)
+                        const struct draft_request *request, const struct tenant *tenant,
+                        size_t rows)
 {
-    const struct drafter *model = s->drafters[DRAFTER_MODEL];
-    for (enum drafter_role role = 0; role < DRAFTER_ROLES; role++)
-        score(s, role, &r->guesses[role], request);
-    if (s->drafters[DRAFTER_LOOKUP])
-        look_up(s->drafters[DRAFTER_LOOKUP], &r->guesses[DRAFTER_LOOKUP], *request);
-    if (!model || !request->memory.segment.position || r->suspended)
+    score(s, &r->own, request);
+    if (s->looks_up)
+        look_up(s, r, request, tenant);
+    if (!s->drafter || !request->memory.segment.position || r->suspended)
         return 0;
-    return worth_asking(s, r, min_size(request->most, model->max_drafts), rows,
-                        weigh_guess(s, r, DRAFTER_LOOKUP, request->most, rows));
+    return worth_asking(s, r, min_size(request->most, s->drafter->max_drafts), rows,
+                        weigh_guess(s, &r->lookup, request->most, rows));
 }
 
 /* Each stream is charged its share of the time. */
 void speculation_propose(struct speculation *s, struct draft_round *const *rounds,
                          struct draft_request *requests, size_t count)
 {
-    struct drafter *d = s->drafters[DRAFTER_MODEL];
+    struct drafter *d = s->drafter;
     struct trit_error err;
     for (size_t i = 0; i < count; i++)
-        requests[i].drafts = rounds[i]->guesses[DRAFTER_MODEL].tokens;
+        requests[i].drafts = rounds[i]->own.tokens;
     const double started = clock_seconds();
     const bool failed = d->propose(d, requests, count, &err);
     learn_time(&s->draft_seconds, (clock_seconds() - started) / (double)count);
     for (size_t i = 0; i < count; i++) {
-        rounds[i]->guesses[DRAFTER_MODEL].count = failed ? 0 : requests[i].n_drafts;
+        rounds[i]->own.count = failed ? 0 : requests[i].n_drafts;
         rounds[i]->suspended = failed;
         rounds[i]->rested = 0;
     }
@@ -221,11 +253,11 @@ void speculation_propose(struct speculation *s, struct draft_round *const *round
 size_t speculation_choose(const struct speculation *s, struct draft_round *r, size_t most,
                           size_t rows)
 {
-    const struct draft_plan lookup = weigh_guess(s, r, DRAFTER_LOOKUP, most, rows);
-    const struct draft_plan own = weigh_guess(s, r, DRAFTER_MODEL, most, rows);
+    const struct draft_plan lookup = weigh_guess(s, &r->lookup, most, rows);
+    const struct draft_plan own = weigh_guess(s, &r->own, most, rows);
     const bool takes_own = own.gain > lookup.gain || !lookup.count;
     const size_t count = takes_own ? own.count : lookup.count;
-    memcpy(r->drafts, r->guesses[takes_own ? DRAFTER_MODEL : DRAFTER_LOOKUP].tokens,
+    memcpy(r->drafts, takes_own ? r->own.tokens : r->lookup.tokens,
            count * sizeof *r->drafts);
     return count;
 }

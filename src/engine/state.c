@@ -267,12 +267,23 @@ void engine_release(struct engine *e, struct task *t)
     start_waiting(e, t);
 }
 
+/* The passage starts a little early, so that its first new token can be found. */
+static void add_to_history(struct engine *e, const struct task *t)
+{
+    const size_t from = t->known - min_size(t->known, LOOKUP_MAX_MATCH);
+    if (e->speculation.looks_up && !t->uncacheable && !t->cache.is_ahead &&
+        t->sequence.length > t->known)
+        history_add(&e->speculation.history, &t->cache.tenant, t->tokens + from, t->length - from);
+}
+
 void engine_withdraw(struct engine *e, struct task *t)
 {
     if (!t->enrolled)
         return;
-    if (t->cacheable)
+    if (t->cacheable) {
         commit_round(e, t);
+        add_to_history(e, t);
+    }
     engine_release(e, t);
     if (t->changed)
         forget_change(e, t);
@@ -280,4 +291,5 @@ void engine_withdraw(struct engine *e, struct task *t)
     t->state = TASK_IDLE;
     t->enrolled = t->cacheable = t->uncacheable = false;
     t->cache.lineage = (struct lineage){0};
+    t->known = 0;
 }

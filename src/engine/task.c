@@ -85,6 +85,7 @@ int task_set_prompt(struct task *t, struct placed_images *images, const struct t
         return rc;
     task_push(t, prompt->tokens, prompt->count);
     t->images = images;
+    t->recalls = !t->no_cache && !prompt->fresh;
     t->work = (struct work){.n_outputs = 1, .is_prompt = true, .fresh = prompt->fresh};
     t->work.out = out;
     take_marks(t, prompt);
@@ -105,6 +106,8 @@ int task_copy_prompt(struct task *t, const struct task *from, struct trit_error 
     memcpy(t->marks, from->marks, sizeof t->marks);
     t->n_marks = from->n_marks;
     t->images = from->images;
+    t->recalls = from->recalls;
+    t->known = t->length;
     t->cache = from->cache;
     return 0;
 }

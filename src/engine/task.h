@@ -45,6 +45,7 @@ struct work {
 
     bool is_prompt, fresh, may_draft;
     size_t stop_at;    /* Work ahead runs only as far as this position, which its owner moves on. */
+    bool noticed;   /* The idle work has been told of this prompt. */
     bool ends_at_mark; /* The next prompt is expected to go on from the end of this one. */
 
     struct work_progress progress;
@@ -73,6 +74,7 @@ struct task {
     size_t marks[MAX_MARKS];    /* A recurrent state is cached at each of these positions. */
     size_t n_marks;             /* The first cache.n_marks are the prompt's own. */
     bool no_cache;
+    bool recalls; /* It may draft from its tenant's history. */
     bool has_own_thread; /* It is a session. */
     struct draft_round round;
     struct work work;
@@ -91,6 +93,7 @@ struct task {
     bool batched;       /* The batch that is being filled has considered it. */
     uint64_t seniority; /* It rises with each prompt; the lowest is the last to lose its memory. */
     struct candidacy candidacy;
+    size_t known;    /* Its tenant had sent this many of its tokens before. */
     size_t share_at; /* A waiting task wants the sequence at this length; 0 if none does. */
     struct sequence sequence;
     struct page *log;              /* A tentative pass notes here what a replay needs. */

@@ -177,32 +177,58 @@ static void test_real_drafters_leave_the_bits_alone(void **state)
     }
 }
 
-/* The controller alone, on a simulated machine where each further row costs `row_cost` of a pass.
- * Returns the speed over plain decoding. */
-static double simulate(const int32_t *text, size_t length, double row_cost)
+/* The controller alone, on a simulated machine where each further row costs `row_cost` of a pass. */
+struct simulation {
+    const int32_t *text;
+    size_t prompt, length;
+    double row_cost;
+    bool without_lookup;
+    struct script *script; /* It stands for the model's drafter, unless it is NULL. */
+};
+
+static size_t simulate_round(struct speculation *s, struct draft_round *round,
+                             const struct simulation *sim, size_t count)
+{
+    struct buffer *pages[64];
+    for (size_t i = 0; i < COUNT_OF(pages); i++)
+        pages[i] = (struct buffer *)pages; /* The script wants to see that they are there. */
+    struct draft_request request = {.tokens = sim->text, .count = count, .most = MAX_DRAFTS};
+    request.memory.segment = (struct segment){.position = count, .pages = pages};
+    request.most = speculation_plan(s, round, &request, NULL, 1);
+    if (request.most)
+        speculation_propose(s, &round, &request, 1);
+    return speculation_choose(s, round, MAX_DRAFTS, 1);
+}
+
+/* Returns the speed over plain decoding. */
+static double simulate_with(struct simulation sim)
 {
     struct speculation s = {0};
     struct draft_round round = {.most = MAX_DRAFTS};
     struct trit_error err;
-    check(speculation_init(&s, NULL, &(struct trit_model_options){.speculation = TRIT_SPEC_OFF},
+    check(speculation_init(&s, NULL, &(struct trit_model_options){.speculation = TRIT_SPEC_NGRAM},
                            &err),
           &err);
-    s.drafters[DRAFTER_LOOKUP] = ngram_drafter();
+    s.drafter = sim.script ? &sim.script->drafter : NULL;
+    s.looks_up = !sim.without_lookup;
     double seconds = 0;
-    size_t count = 1;
-    while (count + MAX_TENTATIVE < length) {
-        const struct draft_request request = {.tokens = text, .count = count, .most = MAX_DRAFTS};
-        assert_int_equal(speculation_plan(&s, &round, &request, 1), 0);
-        const size_t n = speculation_choose(&s, &round, MAX_DRAFTS, 1);
+    size_t count = sim.prompt;
+    while (count + MAX_TENTATIVE < sim.length) {
+        const size_t n = simulate_round(&s, &round, &sim, count);
         size_t kept = 0;
-        while (kept < n && round.drafts[kept] == text[count + kept])
+        while (kept < n && round.drafts[kept] == sim.text[count + kept])
             kept++;
         count += kept + 1;
-        seconds += 1 + row_cost * (double)n;
-        speculation_time_pass(&s, 1 + n, n, 1 + row_cost * (double)n);
+        seconds += 1 + sim.row_cost * (double)n;
+        speculation_time_pass(&s, 1 + n, n, 1 + sim.row_cost * (double)n);
     }
     speculation_free(&s);
-    return (double)(count - 1) / seconds;
+    return (double)(count - sim.prompt) / seconds;
+}
+
+static double simulate(const int32_t *text, size_t length, double row_cost)
+{
+    return simulate_with((struct simulation){text, 1, length, row_cost, false, NULL});
 }
 
 static void test_depth_follows_acceptance_and_cost(void **state)
@@ -220,6 +246,37 @@ static void test_depth_follows_acceptance_and_cost(void **state)
     assert_true(simulate(quotation, COUNT, 1.2) > 0.95);
 }
 
+/* The reply is its prompt with every tenth token changed. One pass for each change is the least, and
+ * a search for two matching tokens would need three. */
+static void test_a_quotation_resumes_after_an_edit(void **state)
+{
+    (void)state;
+    enum { HALF = 1500 };
+    static int32_t text[2 * HALF];
+    uint64_t seed = 7;
+    for (size_t i = 0; i < HALF; i++) {
+        text[i] = (int32_t)random_below(&seed, 999);
+        text[HALF + i] = i % 10 ? text[i] : 1000;
+    }
+    assert_true(simulate_with((struct simulation){text, HALF, 2 * HALF, 0, false, NULL}) > 4.5);
+}
+
+/* The text is new for a third of its length, where the script gets two drafts right. */
+static void test_each_drafter_is_used_where_it_is_accepted(void **state)
+{
+    (void)state;
+    enum { COUNT = 3000 };
+    static int32_t text[COUNT];
+    uint64_t seed = 7;
+    for (size_t i = 0; i < COUNT; i++)
+        text[i] = i % 300 < 100 ? (int32_t)random_below(&seed, 9999) : text[i - 100];
+    struct script script = script_of(text, 2);
+    const double lookup = simulate(text, COUNT, 0.05);
+    const double own = simulate_with((struct simulation){text, 1, COUNT, 0.05, true, &script});
+    const double both = simulate_with((struct simulation){text, 1, COUNT, 0.05, false, &script});
+    assert_true(lookup > 2 && own > 2 && both > 1.6 * lookup && both > 1.6 * own);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +284,8 @@ int main(void)
         cmocka_unit_test(test_a_drafters_memory_is_bounded_and_cached),
         cmocka_unit_test(test_real_drafters_leave_the_bits_alone),
         cmocka_unit_test(test_depth_follows_acceptance_and_cost),
+        cmocka_unit_test(test_a_quotation_resumes_after_an_edit),
+        cmocka_unit_test(test_each_drafter_is_used_where_it_is_accepted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
