@@ -122,7 +122,10 @@ def main() -> None:
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}")
     missed = False
-    with tempfile.TemporaryDirectory() as folder, Rig(args.trit, Path(folder)).serve(args.model, "-t", args.threads) as server:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Rig(args.trit, Path(folder)).serve(args.model, "-t", args.threads) as server,
+    ):
         for name in args.cases:
             rounds = [measure(server, CASES[name], f"{name} {i}") for i in range(args.rounds)]
             gain, target = median(gain for gain, _ in rounds), CASES[name].target

@@ -67,9 +67,12 @@ bool chat_reply_has_sequel(const struct chat_reply *reply)
 
 void chat_reply_compute_ahead(struct chat_reply *reply)
 {
-    if (chat_reply_has_sequel(reply))
-        next_turn_compute(&reply->next_turn, reply->job, reply->ending == CHAT_ENDED_WITH_CALLS,
-                          reply->request);
+    const bool calls = reply->ending == CHAT_ENDED_WITH_CALLS;
+    struct next_prompt next = {0};
+    if (chat_reply_has_sequel(reply) &&
+        !next_prompt_render(&next, reply->job, &reply->next_turn, calls, NULL))
+        engine_request_compute_ahead(reply->request, &next.prompt);
+    next_prompt_free(&next);
 }
 
 void chat_reply_free(struct chat_reply *reply)

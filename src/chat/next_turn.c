@@ -52,6 +52,14 @@ static bool has_reasoning(const struct turn *turns, size_t count)
     return false;
 }
 
+/* Returns how many of the first turns reach to the last reply among them. */
+static size_t through_last_reply(const struct turn *turns, size_t count)
+{
+    while (count && turns[count - 1].role != ROLE_ASSISTANT)
+        count--;
+    return count;
+}
+
 /* Whether reasoning will still be sent after the next query. Some clients send it only within a
  * tool loop, so the replies before the last query tell best. Without any sign the answer is no,
  * because the cache has the reply with its reasoning already. */
@@ -60,8 +68,7 @@ static bool keeps_reasoning(const struct conversation *c)
     size_t end = c->count;
     while (end && !turn_is_query(&c->turns[end - 1]))
         end--;
-    while (end && c->turns[end - 1].role != ROLE_ASSISTANT)
-        end--;
+    end = through_last_reply(c->turns, end);
     return has_reasoning(c->turns, end ? end : c->count);
 }
 
@@ -71,58 +78,68 @@ bool next_turn_may_differ(const struct next_turn *n, const struct chat_job *job,
     const struct conversation *c = &r->conversation;
     if (n->failed || r->prompt || r->no_cache || r->n > 1 || job->continued.size)
         return false;
-    return !calls || (n->reply.reasoning.text.size && !has_reasoning(c->turns, c->count));
+    /* Within a tool loop, templates write a reply as it was made, if they get all of it. */
+    const size_t earlier = through_last_reply(c->turns, c->count);
+    return !calls || (n->reply.reasoning.text.size && earlier && !has_reasoning(c->turns, earlier));
 }
 
 /* Rendering */
 
-/* Fills `turns`, which borrow all that they hold, and returns their number. The last one stands for
- * the client's next message. */
-static size_t list_turns(struct turn *turns, const struct next_turn *n,
-                         const struct conversation *c, bool calls)
+/* The turns have room for one more, and borrow all that they hold. */
+static void add_reply(struct conversation *c, const struct next_turn *n, bool calls)
 {
-    size_t count = c->count;
-    for (size_t i = 0; i < count; i++)
-        turns[i] = c->turns[i];
-    turns[count] = n->reply;
-    turns[count].role = ROLE_ASSISTANT;
-    turns[count].calls = calls ? n->reply.calls : NULL;
-    count += calls || n->reply.content.text.size;
-    for (size_t i = keeps_reasoning(c) ? count : 0; i < count; i++)
-        turns[i].reasoning = (struct content){0};
-    turns[count] = (struct turn){.role = calls ? ROLE_TOOL : ROLE_USER};
-    return count + 1;
+    const bool keeps = keeps_reasoning(c);
+    struct turn *reply = &c->turns[c->count];
+    *reply = n->reply;
+    reply->role = ROLE_ASSISTANT;
+    reply->calls = calls ? reply->calls : NULL;
+    c->count += calls || reply->content.text.size;
+    for (size_t i = 0; !keeps && i < c->count; i++)
+        c->turns[i].reasoning = (struct content){0};
 }
 
-/* The prompt stops before the stand-in. The reply gets a mark, in case the client changes it. */
-static void submit(const struct chat_job *next, struct engine_request *request)
+/* The prompt stops before the empty message that stands for the client's. The reply gets a mark, in
+ * case the client changes it. */
+static void cut(struct next_prompt *p)
 {
-    const struct token_list *tokens = &next->prompt.tokens;
-    const size_t reply = turns_back(next->model.tokenizer, tokens, tokens->count, 2);
-    const struct trit_prompt prompt = {
+    const struct tokenizer *tokenizer = p->job.model.tokenizer;
+    const struct token_list *tokens = &p->job.prompt.tokens;
+    p->last_turn = turns_back(tokenizer, tokens, tokens->count, 2);
+    p->prompt = (struct trit_prompt){
         .tokens = tokens->ids,
-        .count = turns_back(next->model.tokenizer, tokens, tokens->count, 1),
-        .marks = &reply,
+        .count = turns_back(tokenizer, tokens, tokens->count, 1),
+        .marks = &p->last_turn,
         .n_marks = 1,
-        .images = next->images.shown,
-        .n_images = next->images.n_shown,
+        .images = p->job.images.shown,
+        .n_images = p->job.images.n_shown,
     };
-    engine_request_compute_ahead(request, &prompt);
 }
 
-void next_turn_compute(const struct next_turn *n, const struct chat_job *job, bool calls,
-                       struct engine_request *request)
+int next_prompt_render(struct next_prompt *p, const struct chat_job *job, const struct next_turn *n,
+                       bool calls, struct trit_error *err)
 {
-    const struct conversation *c = &job->request->conversation;
-    struct turn *turns = calloc(c->count + 2, sizeof *turns);
-    if (!turns)
-        return;
-    struct chat_request asked = *job->request;
-    asked.conversation = (struct conversation){turns, list_turns(turns, n, c, calls), 0};
-    asked.no_reply = true;
-    struct chat_job next = {.request = &asked, .model = job->model, .defaults = job->defaults};
-    if (!chat_job_render_like(&next, job, NULL))
-        submit(&next, request);
-    chat_job_free(&next);
-    free(turns);
+    const struct conversation *sent = &job->request->conversation;
+    struct conversation *c = &p->request.conversation;
+    p->request = *job->request;
+    p->request.no_reply = true;
+    *c = (struct conversation){.turns = calloc(sent->count + 2, sizeof *c->turns)};
+    if (!c->turns)
+        return fail_nomem(err);
+    for (; c->count < sent->count; c->count++)
+        c->turns[c->count] = sent->turns[c->count];
+    if (n)
+        add_reply(c, n, calls);
+    c->turns[c->count++] = (struct turn){.role = calls ? ROLE_TOOL : ROLE_USER};
+    p->job =
+        (struct chat_job){.request = &p->request, .model = job->model, .defaults = job->defaults};
+    const int rc = chat_job_render_like(&p->job, job, err);
+    if (!rc)
+        cut(p);
+    return rc;
+}
+
+void next_prompt_free(struct next_prompt *p)
+{
+    chat_job_free(&p->job);
+    free(p->request.conversation.turns);
 }

@@ -8,7 +8,6 @@
 #define TRIT_CHAT_NEXT_TURN_H
 
 #include "chat/job.h"
-#include "engine/request.h"
 #include "text/reply/reply.h"
 
 /* A reply as its client will send it back. It starts zeroed. */
@@ -22,10 +21,23 @@ void next_turn_add(struct next_turn *n, enum part_kind kind, struct span text);
 /* Whether the next prompt may differ from the job's prompt and its reply. `calls` says that the
  * reply waits for their results. */
 bool next_turn_may_differ(const struct next_turn *n, const struct chat_job *job, bool calls);
-/* Renders that prompt, and has it computed as the sequel of the request. It takes as much time and
- * memory as rendering the job did, and does nothing if that fails. */
-void next_turn_compute(const struct next_turn *n, const struct chat_job *job, bool calls,
-                       struct engine_request *request);
 void next_turn_free(struct next_turn *n);
+
+/* It starts zeroed, must not move, and is freed even after a failure. */
+struct next_prompt {
+    struct trit_prompt prompt; /* It ends before the client's next message. */
+
+    /* The prompt points into these. */
+    struct chat_request request;
+    struct chat_job job;
+    size_t last_turn;
+};
+
+/* Renders what follows a job of a conversation, which must outlive the result. With `n` NULL, a
+ * query follows the messages as they are. It takes as much time and memory as rendering the job
+ * did. */
+int next_prompt_render(struct next_prompt *p, const struct chat_job *job, const struct next_turn *n,
+                       bool calls, struct trit_error *err);
+void next_prompt_free(struct next_prompt *p);
 
 #endif

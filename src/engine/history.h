@@ -1,7 +1,7 @@
 /* The text of earlier prompts and replies, which later replies may repeat.
  *
- * Each tenant has a text of its own, in which a separator follows each passage. A full text loses its
- * older half, and when there are too many, those go that have not grown for the longest. */
+ * Each tenant has a text of its own, in which a separator follows each passage. A full text loses
+ * its older half, and when there are too many, those go that have not grown for the longest. */
 #ifndef TRIT_ENGINE_HISTORY_H
 #define TRIT_ENGINE_HISTORY_H
 

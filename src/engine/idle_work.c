@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/os/os.h"
 #include "engine/memory.h"
@@ -15,7 +16,9 @@ enum {
 };
 
 static const double PASS_SECONDS = 0.05; /* A request should wait no longer for a job's pass. */
-static const double GRACE = 0.02; /* A client that has more to ask does so within these seconds. */
+/* Computing starts after these quiet seconds, within which a program that has more to ask does so.
+ */
+static const double GRACE = 0.25;
 
 /* The task has one token more than it ever runs, as the engine expects of a task with work. */
 struct idle_job {
@@ -26,6 +29,7 @@ struct idle_job {
     struct lineage origin;
     bool only_loads;
     size_t end;     /* The job is over when the cache has this many tokens. */
+    size_t reply;   /* Its last turn starts here. */
     size_t reached; /* A job that only loads has got this far. */
     size_t kinship; /* A prompt with this many of its keys is the one expected, or replaces it. */
 };
@@ -52,6 +56,7 @@ int idle_job_new(struct idle_job **out, const struct tenant *tenant,
     }
     task_push(t, &(int32_t){0}, 1);
     job->end = t->cache.anchor = prompt->count;
+    job->reply = prompt->n_marks ? prompt->marks[prompt->n_marks - 1] : job->end;
     *out = job;
     return 0;
 }
@@ -113,12 +118,36 @@ static void add_job(struct idle_work *w, struct idle_job *job)
         remove_job(oldest);
 }
 
-/* Drops the tenant's jobs that a prompt with these keys replaces; with NULL, all of them. */
-static void remove_jobs(struct idle_work *w, const struct tenant *tenant, const struct keys *prompt)
+/* Whether the prompt's new tokens hold a piece from near the end of the job's last turn. A few
+ * pieces are tried, since a client may escape the text. */
+static bool quotes_reply(const struct task *t, const struct idle_job *job)
+{
+    enum { PIECE = 8, PIECES = 3, MARKUP = 3 };
+    for (size_t back = MARKUP + PIECE, i = 0; i < PIECES && job->reply + MARKUP + back <= job->end;
+         back += PIECE, i++)
+        if (memmem(t->keys + t->known, (t->length - t->known) * sizeof *t->keys,
+                   job->task.keys + job->end - back, PIECE * sizeof *t->keys))
+            return true;
+    return false;
+}
+
+/* A reply that turns up in the course of another conversation was a subagent's, and nobody will
+ * follow it up. A request for a title quotes the reply too, but starts a conversation. */
+static bool is_pointless_after(const struct idle_job *job, const struct task *prompt)
+{
+    const struct lineage *lineage = &prompt->cache.lineage;
+    return keys_common((struct keys){prompt->keys, prompt->length}, job_keys(job)) >=
+               job->kinship ||
+           (!job->only_loads && lineage->conversation != lineage->request &&
+            quotes_reply(prompt, job));
+}
+
+/* Drops the tenant's jobs that the prompt makes pointless. NULL stands for any. */
+static void remove_jobs(struct idle_work *w, const struct tenant *tenant, const struct task *prompt)
 {
     for (struct idle_job **link = &w->first, *job; (job = *link);) {
         if ((!tenant || tenant_equal(tenant, &job->task.cache.tenant)) &&
-            (!prompt || keys_common(*prompt, job_keys(job)) >= job->kinship))
+            (!prompt || is_pointless_after(job, prompt)))
             remove_job(link);
         else
             link = &job->next;
@@ -128,6 +157,16 @@ static void remove_jobs(struct idle_work *w, const struct tenant *tenant, const 
 void idle_work_drop(struct idle_work *w, const struct tenant *tenant)
 {
     remove_jobs(w, tenant, NULL);
+}
+
+void idle_work_notice(struct idle_work *w, struct task *t)
+{
+    struct work *work = &t->work;
+    if (!work->is_prompt || !work->progress.admitted || work->noticed || t->cache.is_ahead)
+        return;
+    work->noticed = true;
+    if (t->cacheable)
+        remove_jobs(w, &t->cache.tenant, t);
 }
 
 void idle_work_compute(struct idle_work *w, struct idle_job *job,
@@ -220,14 +259,6 @@ static bool others_have_work(const struct idle_work *w)
     return tasks[TASK_RUNNING].count + tasks[TASK_WAITING].count > has_work;
 }
 
-/* A prompt is new until admission has matched it. */
-static void meet_new_prompts(struct idle_work *w)
-{
-    for (struct task *t = w->engine->tasks[TASK_WAITING].first; t; t = t->next)
-        if (t->work.is_prompt && t->cacheable && !t->candidacy.version)
-            remove_jobs(w, &t->cache.tenant, &(struct keys){t->keys, t->length});
-}
-
 double idle_work_step(struct idle_work *w)
 {
     while (w->first && !memory_take_ahead(w->engine, 0))
@@ -236,14 +267,13 @@ double idle_work_step(struct idle_work *w)
         return INFINITY;
     if (w->suspended || others_have_work(w)) {
         withdraw(w->first);
-        meet_new_prompts(w);
         w->quiet_since = 0;
         return INFINITY;
     }
     const double now = w->step_started = clock_seconds();
     if (!w->quiet_since)
         w->quiet_since = now;
-    if (now < w->quiet_since + GRACE)
+    if (now < w->quiet_since + GRACE && !w->first->only_loads)
         return w->quiet_since + GRACE - now;
     if (!w->first->task.enrolled)
         start(w->first);

@@ -26,7 +26,7 @@ struct idle_work {
 
 /* Any thread may call these two. */
 
-/* Copies the prompt, which has been checked. Its marks get checkpoints. */
+/* Copies the prompt, which has been checked. Its last mark is where its last turn starts. */
 int idle_job_new(struct idle_job **out, const struct tenant *tenant,
                  const struct trit_prompt *prompt, struct trit_error *err);
 void idle_job_free(struct idle_job *job);
@@ -43,6 +43,9 @@ size_t idle_work_load(struct idle_work *w, struct idle_job *job);
 /* Starts or withdraws a job; it comes before each step. Returns the seconds
  * after which it wants another call even if nothing happens, or INFINITY. */
 double idle_work_step(struct idle_work *w);
+/* Drops the jobs that a newly admitted prompt makes pointless. It comes before each task's report.
+ */
+void idle_work_notice(struct idle_work *w, struct task *t);
 /* Drops the jobs of a tenant, or with NULL all. What they have computed goes to the cache. */
 void idle_work_drop(struct idle_work *w, const struct tenant *tenant);
 

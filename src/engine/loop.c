@@ -101,8 +101,10 @@ static void run_command(struct loop *l)
 
 static void report_changes(struct loop *l)
 {
-    for (struct task *t; (t = engine_next_changed(&l->engine));)
+    for (struct task *t; (t = engine_next_changed(&l->engine));) {
+        idle_work_notice(&l->idle_work, t);
         t->report(t);
+    }
     sampling_round_run(&l->sampling);
 }
 

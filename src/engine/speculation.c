@@ -21,8 +21,8 @@ enum {
     LONGEST_EDIT = 32,  /* After this many other tokens, a quotation is not expected to resume. */
 };
 
-/* A model's drafts get worse along its block, whereas a quotation gets surer the longer it runs. The
- * first ranks stand for one length each, and the others for several. */
+/* A model's drafts get worse along its block, whereas a quotation gets surer the longer it runs.
+ * The first ranks stand for one length each, and the others for several. */
 static size_t rank_of(size_t length)
 {
     enum { SINGLE = 8, STEP = 4 };
@@ -163,7 +163,8 @@ static double pass_seconds(const struct speculation *s, size_t rows)
 }
 
 /* Finds the best number of a guess's first `most` drafts, if getting them takes `seconds`. */
-static struct draft_plan weigh(const struct speculation *s, const struct guess *g, size_t most, size_t rows, double seconds)
+static struct draft_plan weigh(const struct speculation *s, const struct guess *g, size_t most,
+                               size_t rows, double seconds)
 {
     struct draft_plan best = {0, MARGIN};
     double tokens = (double)rows, chance = 1;
@@ -204,8 +205,7 @@ static void look_up(struct speculation *s, struct draft_round *r,
 static size_t worth_asking(const struct speculation *s, struct draft_round *r, size_t most,
                            size_t rows, struct draft_plan lookup)
 {
-    const struct draft_plan hope =
-        weigh(s, &r->own, most, rows, s->draft_seconds);
+    const struct draft_plan hope = weigh(s, &r->own, most, rows, s->draft_seconds);
     if (hope.count && (hope.gain > lookup.gain || !lookup.count))
         return min_size(hope.count + 1, most); /* The extra draft is only scored. */
     return !lookup.count && (double)++r->rested * PROBE_SHARE * s->scale > s->draft_seconds;
@@ -257,7 +257,6 @@ size_t speculation_choose(const struct speculation *s, struct draft_round *r, si
     const struct draft_plan own = weigh_guess(s, &r->own, most, rows);
     const bool takes_own = own.gain > lookup.gain || !lookup.count;
     const size_t count = takes_own ? own.count : lookup.count;
-    memcpy(r->drafts, takes_own ? r->own.tokens : r->lookup.tokens,
-           count * sizeof *r->drafts);
+    memcpy(r->drafts, takes_own ? r->own.tokens : r->lookup.tokens, count * sizeof *r->drafts);
     return count;
 }

@@ -28,13 +28,13 @@ struct guess {
 struct draft_round {
     size_t most;
     int32_t drafts[MAX_DRAFTS];
-    size_t n_drafts; /* The last pass checked this many. */
-    size_t kept;     /* The sequence keeps this many of its rows, with the anchor's. */
+    size_t n_drafts;          /* The last pass checked this many. */
+    size_t kept;              /* The sequence keeps this many of its rows, with the anchor's. */
     struct guess lookup, own; /* The second is that of the model's drafter. */
     struct quote quoted;      /* Lookup's guess is from here, */
     struct quote left;        /* and its last long quotation ended here, */
     size_t left_at;           /* when the sequence had this many tokens. */
-    size_t rested; /* The model's drafter has not been asked for this many rounds. */
+    size_t rested;            /* The model's drafter has not been asked for this many rounds. */
     bool suspended;
     struct draft_counts counts;
 };
@@ -49,8 +49,8 @@ struct speculation {
 
     /* These are the chances that a draft is right if those before it were, by its kind and rank. */
     double odds[DRAFT_KINDS][MAX_DRAFTS];
-    /* A pass of r rows takes scale * (1 + row_cost * (r - 1) + excess[r]) seconds. The scale follows
-     * the context and the load on the machine, and the rest is the hardware's shape. */
+    /* A pass of r rows takes scale * (1 + row_cost * (r - 1) + excess[r]) seconds. The scale
+     * follows the context and the load on the machine, and the rest is the hardware's shape. */
     double scale, row_cost, excess[TIMED_ROWS + 1];
     size_t timed; /* This counts the model's first passes. */
     double draft_seconds, rollback_seconds;
@@ -65,8 +65,9 @@ void speculation_free(struct speculation *s);
 /* A round takes three calls, so that the model's drafter runs once for all streams. `rows` is what
  * the pass would have without this stream's drafts. */
 
-/* Scores the last guesses and tries lookup, in the tenant's history too unless that is NULL. Returns
- * how many drafts to ask of the model's drafter, which is none if request->memory is zeroed. */
+/* Scores the last guesses and tries lookup, in the tenant's history too unless that is NULL.
+ * Returns how many drafts to ask of the model's drafter, which is none if request->memory is
+ * zeroed. */
 size_t speculation_plan(struct speculation *s, struct draft_round *r,
                         const struct draft_request *request, const struct tenant *tenant,
                         size_t rows);

@@ -45,7 +45,7 @@ struct work {
 
     bool is_prompt, fresh, may_draft;
     size_t stop_at;    /* Work ahead runs only as far as this position, which its owner moves on. */
-    bool noticed;   /* The idle work has been told of this prompt. */
+    bool noticed;      /* The idle work has been told of this prompt. */
     bool ends_at_mark; /* The next prompt is expected to go on from the end of this one. */
 
     struct work_progress progress;
@@ -74,7 +74,7 @@ struct task {
     size_t marks[MAX_MARKS];    /* A recurrent state is cached at each of these positions. */
     size_t n_marks;             /* The first cache.n_marks are the prompt's own. */
     bool no_cache;
-    bool recalls; /* It may draft from its tenant's history. */
+    bool recalls;        /* It may draft from its tenant's history. */
     bool has_own_thread; /* It is a session. */
     struct draft_round round;
     struct work work;

@@ -111,7 +111,7 @@ def test_a_template_that_keeps_the_reasoning(serve, models, sends_reasoning):
     server = serve(models["qwen35"], "--chat-template-file", clients.TEMPLATES / "qwen3.8.jinja")
     messages = [user("Begin.")]
     for _ in range(3):
-        messages = answered(server, messages, grammar=ANSWERS["grammar"], logit_bias={"97": 50})
+        messages = answered(server, messages, grammar=ANSWERS["grammar"], logit_bias={"64": 50})
         assert messages[-2]["reasoning_content"]
         if not sends_reasoning:
             del messages[-2]["reasoning_content"]
@@ -123,7 +123,7 @@ def test_a_question_after_an_interruption(serve, models):
     server = serve(models["qwen35"])
     body = {"messages": tool_loop(), "tools": TOOLS, "stream": True, "ignore_eos": True, "top_logprobs": 20}
     with contextlib.closing(server.slow_reader()) as sock:
-        sock.sendall(raw_request("/v1/chat/completions", body | {"logit_bias": {"97": 1000}, "max_tokens": 900}))
+        sock.sendall(raw_request("/v1/chat/completions", body | {"logit_bias": {"64": 1000}, "max_tokens": 900}))
         until(lambda: b"reasoning_content" in sock.recv(4096))
     server.wait_for_metric("trit:replies_total", 1)
     settle(server)
@@ -140,19 +140,27 @@ def test_tenants_and_requests_outside_the_cache_gain_nothing(serve, models):
     assert computed(chat(server, messages, cache_salt="one")) == question_tokens(server)
 
 
-@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("after", ["the answer", "a restart", "a follow-up"])
 @pytest.mark.parametrize("name", ["qwen3", "qwen35"])
-def test_eviction_reaches_the_copy_that_was_made_ahead(serve, models, tmp_path, name, restarts):
+def test_eviction_reaches_the_loop_as_the_template_rewrites_it(serve, models, tmp_path, name, after):
     flags = (models[name], "--cache-dir", tmp_path)
     server = serve(*flags)
     messages = answered(server, tool_loop())
-    if restarts:
+    secret = b"".join(token.to_bytes(8, "little") for token in server.ask("/tokenize", content="line 7 of")["tokens"])
+
+    def files_with_secret():
+        return [file for file in tmp_path.iterdir() if secret in file.read_bytes()]
+
+    if after == "a follow-up":
+        chat(server, messages)
+    if after == "a restart":
         server.stop()
+        assert len(files_with_secret()) >= 2
         server = serve(*flags)
-    server.ask("/cache/evict", messages=tool_loop(), tools=TOOLS)
+    raw = {"prompt": oracle("qwen3.6")(tool_loop(), tools=TOOLS).rpartition("<|im_start|>assistant")[0]}
+    server.ask("/cache/evict", **{"messages": tool_loop(), "tools": TOOLS} if after == "a follow-up" else raw)
     server.stop()
-    secret = b"".join(token.to_bytes(8, "little") for token in b"line 7 of")
-    assert not [file for file in tmp_path.iterdir() if secret in file.read_bytes()]
+    assert not files_with_secret()
     assert computed(chat(serve(*flags), messages)) > len(RESULT)
 
 

@@ -209,17 +209,31 @@ static double worth(const struct retention *k, const struct tree_node *n)
     return (double)saved / (double)(m->state_bytes + kv) / age;
 }
 
+/* Whether the node is of a live conversation's latest turn. */
+static bool is_current(const struct retention *k, const struct tree_node *n)
+{
+    return !n->use.stale && n->use.owner.due > k->requests;
+}
+
 /* In a dense model a live conversation goes on from its leaf. */
 static bool is_needed(const struct retention *k, const struct tree_node *n)
 {
-    return tree_is_recurrent(k->tree) ? is_awaited(k, n)
-                                      : !n->use.stale && n->use.owner.due > k->requests;
+    return tree_is_recurrent(k->tree) ? is_awaited(k, n) : is_current(k, n);
 }
 
 /* A dense leaf is also used by a request that takes only the start of its edge. */
 static bool is_of_latest_request(const struct retention *k, const struct tree_node *n)
 {
     return (tree_is_recurrent(k->tree) ? n->use.request : n->use.owner.request) == k->inserter;
+}
+
+/* The checkpoints that are awaited go last, and before them the others that a live conversation has
+ * just asked for or ended at. Of each kind, the latest request's go last. */
+static int rank_of(const struct retention *k, const struct tree_node *n)
+{
+    const bool is_wanted =
+        n->sequence.state && is_current(k, n) && (n->ended || n->use.role == TREE_MARK);
+    return 2 * (is_awaited(k, n) ? 2 : is_wanted) + is_of_latest_request(k, n);
 }
 
 /* Which nodes a drop must leave alone. */
@@ -237,8 +251,7 @@ static bool is_protected(const struct retention *k, const struct protection *p,
     return n == p->node || (p->needed && !is_own && is_needed(k, n));
 }
 
-/* Nodes go by rank, and then by worth: first those that nobody awaits, and of either kind the
- * latest request's last. */
+/* Nodes go by rank, and then by worth. */
 static bool drop_least(struct retention *k, struct protection p)
 {
     struct tree *t = k->tree;
@@ -249,10 +262,9 @@ static bool drop_least(struct retention *k, struct protection p)
     for (struct tree_node *n = &t->root; (n = tree_next(n, &t->root));) {
         if (tree_is_recurrent(t) ? !n->sequence.state : n->child != NULL)
             continue;
-        const bool is_latest = is_of_latest_request(k, n);
-        const int rank = 2 * is_awaited(k, n) + is_latest;
+        const int rank = rank_of(k, n);
         const double w = worth(k, n);
-        any_other |= !is_latest;
+        any_other |= !is_of_latest_request(k, n);
         if (!is_protected(k, &p, n) &&
             (!victim || rank < lowest || (rank == lowest && w < least))) {
             victim = n;

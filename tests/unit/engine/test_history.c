@@ -7,8 +7,8 @@ enum { PROMPT = 12, REPLY = 60 };
 
 static const int32_t PROMPT_TOKENS[PROMPT] = {5, 80, 31, 7, 200, 19, 64, 3, 111, 42, 9, 150};
 
-/* A random model at a high temperature never repeats itself, but the same seed gives the same reply.
- * Returns how many drafts were accepted. */
+/* A random model at a high temperature never repeats itself, but the same seed gives the same
+ * reply. Returns how many drafts were accepted. */
 static uint64_t say_it(struct trit_model *model, uint8_t tenant, bool no_cache)
 {
     struct engine_submission s = submission_for(PROMPT_TOKENS, PROMPT, REPLY, 1);

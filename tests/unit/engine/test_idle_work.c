@@ -121,6 +121,36 @@ static void test_an_early_follow_up_takes_what_there_is(void **state)
     assert_int_equal(engine_stats(s->model).idle_jobs, 0);
 }
 
+static void run_held(struct subject *s, const int32_t *tokens, size_t count)
+{
+    struct engine_submission submission = submission_for(tokens, count, 1, 0);
+    struct engine_request *request = post(s->model, submission);
+    for (struct heard h = {0}; !h.ended; hear_so_far(&h, request))
+        engine_step(s->model);
+    engine_request_free(request);
+}
+
+/* The reply is quoted by a new conversation, as for a title, and then by one that goes on. */
+static void test_a_subagents_reply_is_not_followed_up(void **state)
+{
+    enum { PARENT = 30, REPLY = 120 };
+    struct subject *s = *state;
+    int32_t parent[PARENT + NEXT - REPLY] = {1, 2, 3};
+    memcpy(parent + PARENT, s->texts->tokens[1] + REPLY, (NEXT - REPLY) * sizeof *parent);
+    request_alone(s->model, submission_for(parent, PARENT, 1, 0));
+
+    struct engine_request *request = answer(s);
+    struct trit_prompt next = prompt_of(s, 1, NEXT);
+    next.marks = &(size_t){REPLY};
+    next.n_marks = 1;
+    engine_request_compute_ahead(request, &next);
+    engine_request_free(request);
+    run_held(s, parent + 1, COUNT_OF(parent) - 1);
+    assert_int_equal(engine_stats(s->model).idle_jobs, 1);
+    run_held(s, parent, COUNT_OF(parent));
+    assert_int_equal(engine_stats(s->model).idle_jobs, 0);
+}
+
 static void test_nothing_runs_while_it_is_suspended(void **state)
 {
     struct subject *s = *state;
@@ -219,6 +249,7 @@ int main(void)
         ON_BOTH(test_the_next_prompt_is_computed_ahead),
         ON_BOTH(test_a_request_runs_alone_and_the_work_goes_on_after_it),
         ON_BOTH(test_an_early_follow_up_takes_what_there_is),
+        ON_BOTH(test_a_subagents_reply_is_not_followed_up),
         ON(test_nothing_runs_while_it_is_suspended, DENSE),
         ON_BOTH(test_closing_keeps_what_there_is_and_waits_for_no_more),
         ON_BOTH(test_an_eviction_ends_it_whenever_it_comes),

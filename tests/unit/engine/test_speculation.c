@@ -177,7 +177,8 @@ static void test_real_drafters_leave_the_bits_alone(void **state)
     }
 }
 
-/* The controller alone, on a simulated machine where each further row costs `row_cost` of a pass. */
+/* The controller alone, on a simulated machine where each further row costs `row_cost` of a pass.
+ */
 struct simulation {
     const int32_t *text;
     size_t prompt, length;
@@ -246,8 +247,8 @@ static void test_depth_follows_acceptance_and_cost(void **state)
     assert_true(simulate(quotation, COUNT, 1.2) > 0.95);
 }
 
-/* The reply is its prompt with every tenth token changed. One pass for each change is the least, and
- * a search for two matching tokens would need three. */
+/* The reply is its prompt with every tenth token changed. One pass for each change is the least,
+ * and a search for two matching tokens would need three. */
 static void test_a_quotation_resumes_after_an_edit(void **state)
 {
     (void)state;
