@@ -21,6 +21,14 @@ static bool is_space(char c)
     return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
+bool skip_prefix(const char **at, const char *end, const char *prefix)
+{
+    const bool found = span_starts_with((struct span){*at, (size_t)(end - *at)}, prefix);
+    if (found)
+        *at += strlen(prefix);
+    return found;
+}
+
 struct span span_trim(struct span span)
 {
     while (span.size && is_space(span.data[span.size - 1]))

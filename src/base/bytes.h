@@ -19,6 +19,8 @@ static inline struct span span_of(const char *text)
 
 bool span_equals(struct span span, const char *text);
 bool span_starts_with(struct span span, const char *prefix);
+/* If the bytes from *at to `end` start with the prefix, moves *at past it and returns true. */
+bool skip_prefix(const char **at, const char *end, const char *prefix);
 /* Returns the span without the ASCII white space at its ends. */
 struct span span_trim(struct span span);
 

@@ -123,27 +123,9 @@ static int render_conversation(struct chat_job *job, struct trit_error *err)
 
 /* Either */
 
-static size_t text_bytes(json_t *value)
-{
-    size_t size = json_string_length(value), i;
-    const char *key;
-    json_t *item;
-    json_array_foreach (value, i, item)
-        size += text_bytes(item);
-    json_object_foreach (value, key, item)
-        size += strlen(key) + text_bytes(item);
-    return size;
-}
-
 static int check_size(struct chat_job *job, struct trit_error *err)
 {
-    const struct chat_request *r = job->request;
-    size_t size = text_bytes(r->prompt) + text_bytes(r->tools);
-    for (size_t i = 0; i < r->conversation.count; i++) {
-        const struct turn *t = &r->conversation.turns[i];
-        size += strlen("role: content: ") + t->content.text.size + t->reasoning.text.size +
-                text_bytes(t->calls);
-    }
+    const size_t size = chat_request_text_bytes(job->request);
     if (!job->model.max_prompt_bytes || size <= job->model.max_prompt_bytes)
         return 0;
     job->n_tokens = size / USUAL_BYTES_PER_TOKEN;

@@ -18,6 +18,29 @@ void chat_request_free(struct chat_request *r)
     *r = (struct chat_request){0};
 }
 
+static size_t string_bytes(json_t *value)
+{
+    size_t size = json_string_length(value), i;
+    const char *key;
+    json_t *item;
+    json_array_foreach (value, i, item)
+        size += 1 + string_bytes(item);
+    json_object_foreach (value, key, item)
+        size += strlen(key) + string_bytes(item);
+    return size;
+}
+
+size_t chat_request_text_bytes(const struct chat_request *r)
+{
+    size_t size = string_bytes(r->prompt) + string_bytes(r->tools) + string_bytes(r->schema);
+    for (size_t i = 0; i < r->conversation.count; i++) {
+        const struct turn *t = &r->conversation.turns[i];
+        size += strlen("role: content: ") + t->content.text.size + t->reasoning.text.size +
+                string_bytes(t->calls);
+    }
+    return size;
+}
+
 int chat_request_add_tool(struct chat_request *r, const char *name, json_t *description,
                           json_t *parameters, bool strict, struct trit_error *err)
 {

@@ -71,6 +71,8 @@ struct chat_request {
 };
 
 void chat_request_free(struct chat_request *r);
+/* Returns about how many bytes of text the prompt will have, without rendering it. */
+size_t chat_request_text_bytes(const struct chat_request *r);
 
 /* Adds a tool. `description` is a string and `parameters` a schema; either may be NULL, and both
  * are borrowed. The calls of a `strict` tool always satisfy its schema. */

@@ -50,14 +50,9 @@ bool guard_allows_origin(const struct guard *g, const char *origin, const char *
 /* A key that was read from a file may bring a byte order mark and a line end. */
 static struct span trim(struct span key)
 {
-    static const char bom[] = "\xef\xbb\xbf", blanks[] = " \t\r\n";
-    if (key.size >= strlen(bom) && !memcmp(key.data, bom, strlen(bom)))
-        key = (struct span){key.data + strlen(bom), key.size - strlen(bom)};
-    while (key.size && strchr(blanks, key.data[0]))
-        key = (struct span){key.data + 1, key.size - 1};
-    while (key.size && strchr(blanks, key.data[key.size - 1]))
-        key.size--;
-    return key;
+    static const char bom[] = "\xef\xbb\xbf";
+    const size_t skipped = span_starts_with(key, bom) ? strlen(bom) : 0;
+    return span_trim((struct span){key.data + skipped, key.size - skipped});
 }
 
 /* The index of the key, or g->count. Digests are compared, so that not even a length shows. */

@@ -26,28 +26,10 @@ void job_free(struct job *job)
 
 /* Memory */
 
-static uint64_t string_bytes(json_t *value)
-{
-    uint64_t size = json_string_length(value);
-    size_t i;
-    const char *key;
-    json_t *item;
-    json_array_foreach (value, i, item)
-        size += 1 + string_bytes(item);
-    json_object_foreach (value, key, item)
-        size += strlen(key) + string_bytes(item);
-    return size;
-}
-
 /* Text that could not fit the context is refused before it is tokenized, so it costs nothing. */
 static uint64_t text_bytes(const struct job *job)
 {
-    const struct chat_request *r = &job->exchange.request.chat;
-    uint64_t size = string_bytes(r->prompt) + string_bytes(r->tools) + string_bytes(r->schema);
-    for (size_t i = 0; i < r->conversation.count; i++) {
-        const struct turn *turn = &r->conversation.turns[i];
-        size += turn->content.text.size + turn->reasoning.text.size + string_bytes(turn->calls);
-    }
+    const size_t size = chat_request_text_bytes(&job->exchange.request.chat);
     return size > job->chat.model.max_prompt_bytes ? 0 : size;
 }
 

@@ -21,11 +21,7 @@ static const struct code_range SPACE[] = {
 
 static bool take(struct parser *p, const char *text)
 {
-    size_t size = strlen(text);
-    if ((size_t)(p->end - p->at) < size || memcmp(p->at, text, size) != 0)
-        return false;
-    p->at += size;
-    return true;
+    return skip_prefix(&p->at, p->end, text);
 }
 
 static bool next_is(const struct parser *p, const char *any_of)
