@@ -6,6 +6,7 @@
 #include "hub/download.h"
 #include "hub/find.h"
 #include "hub/local.h"
+#include "hub/ollama.h"
 #include "hub/preflight.h"
 #include "hub/settings.h"
 
@@ -117,9 +118,9 @@ static int accept_found(struct hub_model *out, struct stored_model *m,
 {
     if (m->fault)
         return fail(err, TRIT_E_UNSUPPORTED, "%s's model cannot be used: %s", m->keeper, m->fault);
-    if (m->adapter)
+    if (m->adapter && !(options && options->takes_adapter))
         return fail(err, TRIT_E_UNSUPPORTED,
-                    "%s's model has an adapter; in place of its name, give %s --lora %s", m->keeper,
+                    "%s's model has an adapter, which would be lost here; in place of its name, give %s --lora %s", m->keeper,
                     m->path, m->adapter);
     if (m->has_settings && options && options->notice)
         options->notice(
@@ -128,7 +129,8 @@ static int accept_found(struct hub_model *out, struct stored_model *m,
             "used; `ollama show --modelfile` lists them");
     out->entry = out->entry ? out->entry : catalog_by_path(m->path);
     out->path = m->path;
-    m->path = NULL;
+    out->adapter = m->adapter;
+    m->path = m->adapter = NULL;
     return 0;
 }
 
@@ -164,4 +166,14 @@ int hub_resolve(struct hub_model *out, const char *model, const struct hub_optio
 int hub_find(struct hub_model *out, const char *model, struct trit_error *err)
 {
     return resolve(out, model, NULL, err);
+}
+
+bool hub_may_have_adapter(const char *model)
+{
+    struct store all = {0};
+    const struct stored_model *found = NULL;
+    const bool has =
+        !ollama_list(&all, NULL) && !store_find(&found, &all, model, NULL) && found->adapter;
+    store_free(&all);
+    return has;
 }

@@ -17,6 +17,7 @@
 struct hub_model {
     char *path;                        /* for the caller to free */
     const struct catalog_model *entry; /* NULL if the catalog does not know the model */
+    char *adapter; /* Only a caller that takes an adapter may get one, and frees its path. */
 };
 
 struct hub_options {
@@ -27,6 +28,8 @@ struct hub_options {
     /* One line on why nothing moves: a retry, or another process at work on the same file. Gets
      * progress.user; may be NULL. */
     void (*notice)(void *user, const char *line);
+    /* One of Ollama's models may include a LoRA adapter. It is refused unless this is set. */
+    bool takes_adapter;
 };
 
 /* Downloads what is missing. `options` may be NULL. After a cancellation or a lost connection,
@@ -36,5 +39,8 @@ int hub_resolve(struct hub_model *out, const char *model, const struct hub_optio
 
 /* The same without the network: TRIT_E_NOT_FOUND unless all of the model is on this machine. */
 int hub_find(struct hub_model *out, const char *model, struct trit_error *err);
+
+/* Tells, without looking for the model elsewhere, whether hub_resolve() might give an adapter. */
+bool hub_may_have_adapter(const char *model);
 
 #endif

@@ -82,6 +82,7 @@ static int forget_commit(struct removal *r, const char *commit, struct trit_erro
     if (rc || in_use)
         return rc;
     struct removal notes = {.cache = r->cache};
+    os_remove_folder(cache_path(r->cache, "blobs").text); /* Without links it was always empty. */
     if (cache_read_main(r->cache, &main_commit) && !strcmp(main_commit.id, commit))
         rc = remove_path(&notes, cache_path(r->cache, "refs/main"), err);
     if (!rc)

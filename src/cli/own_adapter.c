@@ -1,0 +1,20 @@
+#include "cli/own_adapter.h"
+
+#include "cli/load.h"
+#include "cli/lora_option.h"
+
+int own_adapter_spell_out(struct options *o, struct hub_model *parts, struct trit_error *err)
+{
+    /* These two hand MODEL and the options, as they were typed, to a server of their own. */
+    const bool passes_on = o->command == &command_launch || o->command == &command_eval;
+    if (!o->model || passes_on || !(o->command->groups & (TAKES_ENGINE | TAKES_BENCH)) ||
+        !hub_may_have_adapter(o->model))
+        return 0;
+    const int rc = load_resolve_parts(parts, o->model, err);
+    if (rc || !parts->adapter)
+        return rc;
+    if (!o->serve.alias)
+        o->serve.alias = o->model;
+    o->model = parts->path;
+    return loras_add(&o->loras, parts->adapter, false, err);
+}
