@@ -11,7 +11,8 @@
 static int download(const char *model, struct trit_error *err)
 {
     struct hub_model found = {0};
-    const int rc = load_resolve(&found, model, err);
+    /* Ollama has such a model already, and only the server can put its parts together. */
+    const int rc = hub_may_have_adapter(model) ? 0 : load_resolve(&found, model, err);
     free(found.path);
     return rc;
 }

@@ -1,7 +1,12 @@
 #include "cli/own_adapter.h"
 
-#include "cli/load.h"
 #include "cli/lora_option.h"
+
+static void on_notice(void *user, const char *line)
+{
+    (void)user;
+    cli_note("%s", line);
+}
 
 int own_adapter_spell_out(struct options *o, struct hub_model *parts, struct trit_error *err)
 {
@@ -10,7 +15,8 @@ int own_adapter_spell_out(struct options *o, struct hub_model *parts, struct tri
     if (!o->model || passes_on || !(o->command->groups & (TAKES_ENGINE | TAKES_BENCH)) ||
         !hub_may_have_adapter(o->model))
         return 0;
-    const int rc = load_resolve_parts(parts, o->model, err);
+    const struct hub_options options = {.notice = on_notice, .takes_adapter = true};
+    const int rc = hub_resolve(parts, o->model, &options, err);
     if (rc || !parts->adapter)
         return rc;
     if (!o->serve.alias)

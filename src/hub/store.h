@@ -1,4 +1,4 @@
-/* The downloaded models as a whole: listing and removing them. */
+/* The downloaded models as a whole: listing them, finding one in the list, and removing them. */
 #ifndef TRIT_HUB_STORE_H
 #define TRIT_HUB_STORE_H
 

@@ -112,7 +112,8 @@ int store_find(const struct stored_model **out, const struct store *store, const
     const struct name_parts wanted = parts_of(name);
     bool several = false;
     *out = NULL;
-    for (const struct stored_model *m = store->models; m < store->models + store->count; m++) {
+    for (size_t i = 0; i < store->count; i++) {
+        const struct stored_model *m = &store->models[i];
         const enum fit fit = fit_of(wanted, m);
         if (fit == FIT_WHOLE) {
             *out = m;

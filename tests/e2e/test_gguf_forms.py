@@ -4,7 +4,6 @@ import json
 import shutil
 
 import converted
-import drafters
 import numpy as np
 import pytest
 import variants
@@ -133,24 +132,8 @@ def test_the_cache_folder_knows_every_part(serve, tmp_path):
 # Ollama's own files
 
 
-def as_ollama_writes(source):
-    """It adds 1 to the norms of the head's layer, and leaves the three outside it as the checkpoint has them."""
-    metadata, tensors = source.gguf("F16")
-    renamed = {"v.blk.0.attn_q.weight": (np.ones((32, 32), np.float32), "F16"), "mm.0.bias": (np.ones(32), "F32")}
-    for name, (tensor, kind) in tensors.items():
-        name = name.replace("ssm_dt.bias", "ssm_dt").replace("blk.2.", "mtp.layers.0.")
-        for ours, theirs in source.FOLDER_NAMES:
-            if ours in name:
-                name, tensor = f"mtp.{theirs}.weight", tensor - 1 if "norm" in theirs else tensor
-        renamed[name] = tensor, kind
-    del metadata["qwen35.nextn_predict_layers"], metadata["qwen35.full_attention_interval"]
-    keys = {"block_count": 2, "attention.head_count_kv": [0, 2], "rope.dimension_sections": [11, 11, 10]}
-    keys |= {"ssm.v_head_reordered": True, "rope.mrope_interleaved": True, "vision.block_count": 1}
-    return variants.Gguf(metadata | {f"qwen35.{key}": value for key, value in keys.items()}, renamed)
-
-
 def test_ollamas_qwen35(trit, fixtures, tmp_path):
-    model = as_ollama_writes(drafters.MtpModel("mtp")).write(tmp_path / "blob")
+    model = fixtures / "mtp-ollama.gguf"
     assert logits(trit, model) == logits(trit, fixtures / "mtp-F16.gguf")
     assert json.loads(trit("inspect", model, "--json").stdout)["drafter"] == "MTP"
     trit("convert", model, tmp_path / "again.gguf", "--type", "F32")

@@ -22,11 +22,15 @@ set(patterns
     engine/cache/*.c engine/key_bias.c model/forward.c model/pages.c model/sequence.c
     engine/sample/sampler_settings.c image/expand.c image/image.c
     chat/*.c
+    hub/catalog.c hub/choose.c hub/listing.c hub/name.c hub/ollama_manifest.c hub/store_names.c
     server/protocols/*.c)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/src/)
 file(GLOB parsers CONFIGURE_DEPENDS ${patterns})
 add_library(fuzz_parsers STATIC ${parsers})
 target_link_libraries(fuzz_parsers PUBLIC trit_text)
+include(${PROJECT_SOURCE_DIR}/src/hub/catalog.cmake)
+catalog_to_c(${PROJECT_SOURCE_DIR}/src/hub/catalog.json ${CMAKE_CURRENT_BINARY_DIR}/catalog.inc)
+target_include_directories(fuzz_parsers PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Coverage of these would only mislead the fuzzer.
 add_library(fuzz_support OBJECT fuzz.c mutate.c weights.c)

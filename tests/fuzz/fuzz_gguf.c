@@ -1,8 +1,8 @@
 /* Fields: a header; the number of zeros after it; for a sidecar, the fixture model that it is for.
  *
  * A change to one shape would only upset the offsets, so the header may also be described in JSON,
- * as {"keys": {KEY: value...}, "tensors": {NAME: [type id, dimension...]...}}. The file is read as
- * far as its plan and its tokenizer. */
+ * as {"keys": {KEY: value...}, "tensors": {NAME: [type id, dimension...]...}}. A list of those
+ * describes the parts of a split file. The file is read as far as its plan and its tokenizer. */
 #include <math.h>
 #include <stdio.h>
 
@@ -74,7 +74,7 @@ static void put_tensor(struct gguf_writer *w, const char *name, const json_t *en
         gguf_put_tensor(w, &t);
 }
 
-static const char *write_described(json_t *description)
+static const char *write_part(const char *file, json_t *description)
 {
     struct gguf_writer w = {0};
     struct bytes header = {0};
@@ -85,9 +85,22 @@ static const char *write_described(json_t *description)
     json_object_foreach (json_object_get(description, "tensors"), name, value)
         put_tensor(&w, name, value);
     CHECK(!gguf_writer_finish(&w, &header, NULL));
-    const char *path = scratch_write_padded("model.gguf", bytes_span(&header), w.data_bytes);
+    const char *path = scratch_write_padded(file, bytes_span(&header), w.data_bytes);
     bytes_free(&header);
     gguf_writer_free(&w);
+    return path;
+}
+
+/* The first part is written last, since its path is the one to keep. */
+static const char *write_described(json_t *description)
+{
+    const size_t count = min_size(json_array_size(description), 4);
+    const char *path = count ? NULL : write_part("model.gguf", description);
+    for (size_t i = count; i--;) {
+        char name[64];
+        snprintf(name, sizeof name, "model-%05zu-of-%05zu.gguf", i + 1, count);
+        path = write_part(name, json_array_get(description, i));
+    }
     return path;
 }
 

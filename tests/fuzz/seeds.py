@@ -11,6 +11,7 @@ import re
 import shutil
 import struct
 import sys
+import tarfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -194,6 +195,13 @@ def gguf() -> Seeds:
             if path.name.startswith(("dense-ternary-Q2_0", "rotated-v2-PQ2_0")):
                 size = describe_gguf(path)[2]
                 yield fields(path.read_bytes()[:size], path.stat().st_size - size)
+    with TemporaryDirectory() as folder, tarfile.open(DATA / "converted/files.tar.xz") as archive:
+        archive.extractall(folder)
+        yield from (gguf_seed(Path(folder, f"{name}.gguf")) for name in ("llama", "qwen2", "qwen35"))
+        parts = [describe_gguf(path) for path in sorted(Path(folder).glob("split-*"))]
+        brief = [{key: v for key, v in keys.items() if not key.startswith("tokenizer.")} for keys, _, _ in parts]
+        yield fields([{"keys": keys, "tensors": part[1]} for keys, part in zip(brief, parts, strict=True)], "")
+    yield gguf_seed(FIXTURES / "mtp-ollama.gguf")
     for target in ["dense-1bit-Q1_0", "dense-ternary-PQ2_0", "hybrid-1bit-Q1_0", "rotated-v2-PQ2_0"]:
         for path in sorted(FIXTURES.glob(target.rsplit("-", 1)[0] + "-d*.gguf")):
             yield gguf_seed(path, f"{target}.gguf")
@@ -227,15 +235,25 @@ def safetensors() -> Seeds:
     yield fields({}, len(header).to_bytes(8, "little") + header + bytes(4))
 
 
+def store() -> Seeds:
+    files = ["M-Q4_K_M.gguf", "M-UD-Q4_K_XL.gguf", "mmproj-F16.gguf", "config.json", "tokenizer.json", "mtp/a.safetensors"]
+    files += ["model.safetensors", "Q8_0/m-00001-of-00002.gguf", "Q8_0/m-00002-of-00002.gguf", "nul.Q2_K.gguf"]
+    kinds = ["model", "projector", "adapter", "params"]
+    layers = [{"mediaType": f"application/vnd.ollama.image.{k}", "digest": "sha256:" + "a" * 64, "size": 1} for k in kinds]
+    for name in ["hf.co/o/n", "o/n:UD-Q4_K_XL", "o/n:q8_0", "o/n:mmproj", "o/n:safetensors", "n:Q2_K", "bonsai2.5-27b"]:
+        yield fields(name, "\n".join(files), {"layers": layers})
+
+
 # Each target's seeds, and the sources whose string literals are its dictionary.
 TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "cache": (cache, ["engine/cache/record.c"]),
-    "gguf": (gguf, ["format/gguf.c", "model/*.c", "model/draft/*.c", "text/tokenizer/tokenizer_gguf.c"]),
+    "gguf": (gguf, ["format/gguf*.c", "model/*.c", "model/draft/*.c", "text/tokenizer/tokenizer_gguf.c"]),
     "jinja": (jinja, ["text/jinja/*.c"]),
     "reply": (reply, ["text/*.h", "text/reply/*.c", "text/reply/calls/*.[ch]"]),
     "request": (request, ["server/protocols/*.c", "chat/*.h", "text/template.c", "text/*.h"]),
     "safetensors": (safetensors, ["format/*.c", "model/*.c"]),
     "schema": (schema, ["text/grammar/*.c"]),
+    "store": (store, ["hub/choose.c", "hub/listing.c", "hub/name.c", "hub/ollama_manifest.c", "hub/store_names.c"]),
     "tokenizer": (tokenizer, ["text/tokenizer/tokenizer*.c"]),
 }
 

@@ -200,12 +200,29 @@ class MtpModel(Model):
             tensors[name] = hadamard(matrix * signs[matrix.shape[1]], block), "F32"
         write_gguf(path, metadata | rotation_keys(block, signs, list(matrices)), tensors)
 
+    def write_as_ollama(self, path: Path) -> None:
+        """Ollama adds 1 to the norms of the head's layer, and leaves the others as the checkpoint has them."""
+        metadata, tensors = self.gguf("F16")
+        renamed: Tensors = {"v.blk.0.attn_q.weight": (np.ones((32, 32)), "F16"), "mm.0.bias": (np.ones(32), "F32")}
+        for name, (tensor, kind) in tensors.items():
+            name = name.replace("ssm_dt.bias", "ssm_dt").replace("blk.2.", "mtp.layers.0.")
+            for ours, theirs in self.FOLDER_NAMES:
+                if ours in name:
+                    assert isinstance(tensor, np.ndarray)
+                    name, tensor = f"mtp.{theirs}.weight", tensor - ("norm" in theirs)
+            renamed[name] = tensor, kind
+        del metadata["qwen35.nextn_predict_layers"], metadata["qwen35.full_attention_interval"]
+        keys = {"block_count": 2, "attention.head_count_kv": [0, 2], "rope.dimension_sections": [11, 11, 10]}
+        keys |= {"ssm.v_head_reordered": True, "rope.mrope_interleaved": True, "vision.block_count": 1}
+        write_gguf(path, metadata | {f"qwen35.{key}": value for key, value in keys.items()}, renamed)
+
     def write(self, out: Path) -> None:
         self.write_gguf(out / f"{self.name}-F16.gguf", "F16")
         (out / f"{self.name}.tokens").write_text(",".join(map(str, self.tokens)))
         if self.name == "mtp-own":
             return
         self.write_rotated(out / f"{self.name}-rotated.gguf")
+        self.write_as_ollama(out / f"{self.name}-ollama.gguf")
         whole = copy.copy(self)
         whole.tensors = dict(self.tensors)
         for name, tensor in self.head.items():

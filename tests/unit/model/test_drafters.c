@@ -39,6 +39,7 @@ static const struct pair PAIRS[] = {
     {"rotated-v2", "hf", "dflash2", true, false, false},
     {"mtp", "F16.gguf", NULL, true, false, false},
     {"mtp", "hf", NULL, true, true, false},
+    {"mtp", "ollama.gguf", NULL, true, true, false},
     {"mtp", "rotated.gguf", NULL, true, true, false},
     {"mtp-own", "F16.gguf", NULL, true, false, false},
     {"dense-ternary", "PQ2_0.gguf", "dspark", false, false, false},
