@@ -1,9 +1,22 @@
 /* Picks the command, and does what comes before and after any of them. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/os/os.h"
 #include "cli/doctor.h"
 #include "cli/help.h"
+#include "cli/own_adapter.h"
+
+static int run_parsed(struct options *o)
+{
+    struct hub_model parts = {0};
+    struct trit_error err;
+    const int rc = own_adapter_spell_out(o, &parts, &err);
+    const int status = rc ? cli_exit(rc, &err) : o->command->main(o);
+    free(parts.path);
+    free(parts.adapter);
+    return status;
+}
 
 static int run_command(const struct command *command, char **words)
 {
@@ -18,7 +31,7 @@ static int run_command(const struct command *command, char **words)
     else if (o.help)
         help_command(command, stdout);
     else
-        status = command->main(&o);
+        status = run_parsed(&o);
     options_free(&o);
     return status;
 }

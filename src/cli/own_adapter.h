@@ -5,8 +5,8 @@
 #include "cli/cli.h"
 #include "hub/hub.h"
 
-/* Rewrites such a MODEL as if the user had given its weights and --lora, in a command that can apply
- * it. The options then point into *parts, whose paths the caller frees afterwards. */
+/* Rewrites such a MODEL as if the user had given its weights and --lora, in a command that can
+ * apply it. The options then point into *parts, whose paths the caller frees afterwards. */
 int own_adapter_spell_out(struct options *o, struct hub_model *parts, struct trit_error *err);
 
 #endif

@@ -120,8 +120,9 @@ static int accept_found(struct hub_model *out, struct stored_model *m,
         return fail(err, TRIT_E_UNSUPPORTED, "%s's model cannot be used: %s", m->keeper, m->fault);
     if (m->adapter && !(options && options->takes_adapter))
         return fail(err, TRIT_E_UNSUPPORTED,
-                    "%s's model has an adapter, which would be lost here; in place of its name, give %s --lora %s", m->keeper,
-                    m->path, m->adapter);
+                    "%s's model has an adapter, which would be lost here; in place of its name, "
+                    "give %s --lora %s",
+                    m->keeper, m->path, m->adapter);
     if (m->has_settings && options && options->notice)
         options->notice(
             options->progress.user,

@@ -186,7 +186,12 @@ def test_lm_studios_models(trit, home, fixtures):
 
 
 def test_where_lm_studio_keeps_them(trit, home, tmp_path):
-    for root in (home / ".lmstudio/models", home / ".cache/lm-studio/models", tmp_path / "home/models", tmp_path / "big"):
+    for root in (
+        home / ".lmstudio/models",
+        home / ".cache/lm-studio/models",
+        tmp_path / "home/models",
+        tmp_path / "big",
+    ):
         repo = shelve(root, "o/n", {"m.gguf": b"m"})
         if root == tmp_path / "home/models":
             (home / ".lmstudio-home-pointer").write_bytes(f"\ufeff{root.parent}\r\n".encode())

@@ -236,10 +236,19 @@ def safetensors() -> Seeds:
 
 
 def store() -> Seeds:
-    files = ["M-Q4_K_M.gguf", "M-UD-Q4_K_XL.gguf", "mmproj-F16.gguf", "config.json", "tokenizer.json", "mtp/a.safetensors"]
+    files = [
+        "M-Q4_K_M.gguf",
+        "M-UD-Q4_K_XL.gguf",
+        "mmproj-F16.gguf",
+        "config.json",
+        "tokenizer.json",
+        "mtp/a.safetensors",
+    ]
     files += ["model.safetensors", "Q8_0/m-00001-of-00002.gguf", "Q8_0/m-00002-of-00002.gguf", "nul.Q2_K.gguf"]
     kinds = ["model", "projector", "adapter", "params"]
-    layers = [{"mediaType": f"application/vnd.ollama.image.{k}", "digest": "sha256:" + "a" * 64, "size": 1} for k in kinds]
+    layers = [
+        {"mediaType": f"application/vnd.ollama.image.{k}", "digest": "sha256:" + "a" * 64, "size": 1} for k in kinds
+    ]
     for name in ["hf.co/o/n", "o/n:UD-Q4_K_XL", "o/n:q8_0", "o/n:mmproj", "o/n:safetensors", "n:Q2_K", "bonsai2.5-27b"]:
         yield fields(name, "\n".join(files), {"layers": layers})
 
