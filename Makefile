@@ -10,11 +10,12 @@
 #   make soak               ten minutes of 32 clients against one server; ARGS="--seconds N" for less
 #   make fuzz               ten minutes of each fuzz target; ARGS= names some
 #   make bench ARGS="..."   compare speed with llama.cpp
-#   make bench-gpu          check the GPU's kernels and print a report; MODEL= also times a model
+#   make bench-gpu          build trit and run `trit doctor`; MODEL= also times a model
+#   make doctor-bundle      build/trit-doctor.tar.gz, which runs that on a bare Linux machine
 #   make cuda-emulator      build/trit, and a libcuda.so.1 that runs its kernels without a card
 #   make clean              remove what was compiled or generated
 
-.PHONY: all run install uninstall package check test test-full test-published soak fuzz lint format bench bench-gpu cuda-emulator clean
+.PHONY: all run install uninstall package check test test-full test-published soak fuzz lint format bench bench-gpu doctor-bundle cuda-emulator clean
 .NOTPARALLEL:
 
 # These travel in the environment, unexpanded, so that neither make nor a shell reads them.
@@ -70,6 +71,9 @@ bench:
 
 bench-gpu:
 	@scripts/bench-gpu.sh $(ARGS)
+
+doctor-bundle:
+	@scripts/test.sh bundle
 
 cuda-emulator:
 	@scripts/cuda-emulator.sh

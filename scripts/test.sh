@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# test.sh [check|full|published|soak|fuzz]: the stages that docs/testing.md describes. Stops at the first that fails.
+# test.sh [check|full|published|soak|fuzz|bundle]: the stages that docs/testing.md describes. Stops at the first that fails.
 source "$(dirname "$0")/common.sh"
 
 shopt -s extglob
@@ -72,6 +72,17 @@ if [[ ${1:-} == soak ]]; then
     scripts/build.sh
     make_fixtures
     PYTHONPATH=tests/tools exec $venv/bin/python tests/e2e/soak.py "${@:2}"
+fi
+
+if [[ ${1:-} == bundle ]]; then
+    need_packages build
+    need_python
+    need_nvcc
+    need_vulkan_tools
+    configure build "${nvcc_options[@]}" "${vulkan_options[@]}"
+    compile build --target trit
+    make_fixtures
+    exec scripts/doctor-bundle.sh build/trit "$TRIT_FIXTURES" build/trit-doctor.tar.gz
 fi
 
 if [[ ${1:-} == fuzz ]]; then

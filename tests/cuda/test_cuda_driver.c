@@ -127,6 +127,26 @@ static void test_auto_takes_only_a_card_that_works_and_is_fast(void **state)
     checkpoint_close(c);
 }
 
+/* A server makes room on its card only when it loads the next model. */
+static void test_a_card_that_other_models_fill_is_still_chosen(void **state)
+{
+    (void)state;
+    struct checkpoint *c = NULL;
+    struct device card;
+    struct device_choice choice;
+    need_emulator();
+    check(checkpoint_open(&c, fixture("dense-1bit-Q1_0.gguf").text, true, &err));
+    device_describe(&card, &(struct gpu_options){GPU_CUDA, .choice = GPU_BEST});
+    setenv("TRIT_EMULATOR_FAULT", "out_of_memory", 1);
+    check(device_choose(&choice, c, &(struct trit_model_options){0}, &card, &err));
+    assert_string_equal(choice.gpu.name, "cuda:0");
+    card.memory.bytes = 1 << 20;
+    check(device_choose(&choice, c, &(struct trit_model_options){0}, &card, &err));
+    assert_int_equal(choice.gpu.memory.bytes, 0);
+    assert_non_null(strstr(choice.why, "and 1 are free"));
+    checkpoint_close(c);
+}
+
 static void test_running_out_of_memory_is_not_the_end(void **state)
 {
     (void)state;
@@ -184,6 +204,7 @@ int main(void)
         cmocka_unit_test(test_only_parameters_that_changed_are_set_again),
         cmocka_unit_test(test_more_graphs_than_are_kept_and_more_launches_than_one_holds),
         emulated_test(test_auto_takes_only_a_card_that_works_and_is_fast),
+        emulated_test(test_a_card_that_other_models_fill_is_still_chosen),
         emulated_test(test_running_out_of_memory_is_not_the_end),
         emulated_test(test_a_wait_for_a_card_that_hangs_ends),
         emulated_test(test_an_illegal_address_ruins_the_process),

@@ -64,9 +64,16 @@ static int decide(struct device_choice *out, const struct contest *t, struct tri
     return rc;
 }
 
+/* Tells whether the model would fit on a GPU that is too full of other models to be timed now. */
+static bool is_crowded(const struct candidate *c)
+{
+    return c->layers && c->fault.status == TRIT_E_NOMEM;
+}
+
+/* A GPU that is `proven` has been the best for another model, and is taken if it is crowded. */
 static int choose_among(struct device_choice *out, const struct checkpoint *c,
                         const struct trit_model_options *options, const struct device *devices,
-                        size_t count, struct trit_error *err)
+                        size_t count, bool proven, struct trit_error *err)
 {
     struct contest t = {c, options, model_shape_of(c), .needs = memory_plan_needs(c, options)};
     t.candidates = calloc(count + 1, sizeof *t.candidates);
@@ -74,7 +81,14 @@ static int choose_among(struct device_choice *out, const struct checkpoint *c,
         return fail_nomem(err);
     for (size_t i = 0; i < count; i++)
         enter(&t, &devices[i]);
-    const int rc = t.count ? decide(out, &t, err) : 0;
+    int rc = 0;
+    if (proven && is_crowded(t.candidates)) {
+        out->gpu = *devices;
+        snprintf(out->why, sizeof out->why, "auto chose %s (%s), as it did for an earlier model",
+                 devices->model, devices->name);
+    } else if (t.count) {
+        rc = decide(out, &t, err);
+    }
     free(t.candidates);
     return rc;
 }
@@ -87,7 +101,7 @@ static int choose_among_all(struct device_choice *out, const struct checkpoint *
     for (enum gpu_api api = 0; !rc && api < GPU_API_COUNT; api++)
         rc = probe_list(&list, api, options, err);
     if (!rc)
-        rc = choose_among(out, c, options, list.items, list.count, err);
+        rc = choose_among(out, c, options, list.items, list.count, false, err);
     free(list.items);
     return rc;
 }
@@ -108,7 +122,7 @@ int device_choose(struct device_choice *out, const struct checkpoint *c,
     }
     if (!device_is_auto(options) || options->isa || !os_may_have_gpu())
         return 0;
-    return only ? choose_among(out, c, options, only, 1, err)
+    return only ? choose_among(out, c, options, only, 1, true, err)
                 : choose_among_all(out, c, options, err);
 }
 

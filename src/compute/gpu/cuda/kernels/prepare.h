@@ -66,6 +66,11 @@ DEVICE void store_bytes(const prepared &form, uint32_t row, uint32_t column, flo
     UNROLL
     for (uint32_t i = 0; i < 4; i++)
         top = most(top, bits_of_float(values[i]) & 0x7fffffff);
+    /* A block of 32 takes the CPU's scale, which also bounds the sums of pairs, and so its codes.
+     */
+    if (4 * LANES == 32)
+        top = most(top, most(bits_of_float(x.x + x.y) & 0x7fffffff,
+                             bits_of_float(x.z + x.w) & 0x7fffffff));
     UNROLL
     for (uint32_t mask = 1; mask < LANES; mask *= 2)
         top = most(top, warp_exchange(top, mask));

@@ -45,6 +45,11 @@ void quantise(prepared form, uint row, uint column, uint from)
                   tile[at + 3 * form.spread]);
     // Compared as integers, a NaN is the largest, so a broken input cannot pass for zeros.
     uvec4 sizes = floatBitsToUint(x) & 0x7fffffffu;
+    // A block of 32 takes the CPU's scale, which also bounds the sums of pairs, and so its codes.
+    if (form.spread == 1) {
+        precise vec2 pairs = x.xz + x.yw;
+        sizes.xy = max(sizes.xy, floatBitsToUint(pairs) & 0x7fffffffu);
+    }
     uint words = form.columns / 4;
     uint top = max_of_threads(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), words);
     precise float scale = uintBitsToFloat(top) / 127;
