@@ -110,7 +110,7 @@ static int find_in_lm_studio(const struct search *s, const struct model_name *na
     struct path path;
     bool same = true;
     int rc = lm_studio_find(&path, name, s->err);
-    if (!rc && name->kind == NAME_CATALOG)
+    if (!rc && name->file && name->kind == NAME_CATALOG)
         rc = compare(s, path.text, name->file, &same);
     if (!rc && same)
         rc = add_found(s, name, &path, LM_STUDIO);

@@ -73,9 +73,9 @@ static void print_name(struct bytes *out, const char *path)
 {
     static const char host[] = "registry.ollama.ai/", space[] = "library/";
     const char *tag = strrchr(path, '/');
-    const char *full = path + (strncmp(path, host, strlen(host)) ? 0 : strlen(host));
-    const char *brief =
-        full + (full == path || strncmp(full, space, strlen(space)) ? 0 : strlen(space));
+    const bool own = span_starts_with(span_of(path), host);
+    const char *full = path + (own ? strlen(host) : 0);
+    const char *brief = full + (own && span_starts_with(span_of(full), space) ? strlen(space) : 0);
     bytes_printf(out, "%.*s:%s", (int)(tag - brief), brief, tag + 1);
     struct model_name name;
     if (!out->failed && !name_parse_remote(&name, out->data, NULL) && name.kind == NAME_CATALOG) {
