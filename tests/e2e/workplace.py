@@ -50,9 +50,11 @@ class Request:
 
 def requests_in(log):
     """Those that were answered, from the log of a server that had one at a time."""
-    pattern = r"(?m)^the prompt of .*\n((?:\| .*\n)+)POST \S+ 200 .*; prompt (\d+) \((\d+) cached"
-    found = re.findall(pattern, log)
-    return [Request(re.sub(r"(?m)^\| ", "", text), int(tokens), int(cached)) for text, tokens, cached in found]
+    prompts = re.findall(r"(?m)^the prompt of .*\n((?:\| .*\n)+)", log)
+    lines = re.findall(r"(?m)^POST /v1/(?:messages|responses|chat/completions) .*", log)
+    counts = (re.search(r"; prompt (\d+) \((\d+) cached", line) for line in lines)
+    pairs = zip(prompts, counts, strict=False)
+    return [Request(re.sub(r"(?m)^\| ", "", text), int(count[1]), int(count[2])) for text, count in pairs if count]
 
 
 class Workplace:
