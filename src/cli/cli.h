@@ -119,6 +119,10 @@ struct options {
     } pull;
 
     struct {
+        bool lean, no_cache_dir;
+    } launch;
+
+    struct {
         const char *sha256;
         bool only; /* The command is to stop after its checks. */
     } validate;
@@ -166,10 +170,6 @@ struct options {
         unsigned reasoning_format; /* This is an index into REASONING_FORMATS. */
         bool no_api_key, no_warmup, no_page, supervised, verbose;
     } serve;
-
-    struct {
-        bool lean, no_cache_dir;
-    } launch;
 };
 
 /* Parses the words after the command's name. The caller frees *o, even after a failure. */

@@ -80,7 +80,7 @@ def test_completion_offers_the_commands_and_their_options(trit, helps):
         ("bench m --spec --prof", "words", "--profile"),
         ("pull bonsai2-27", "words", "bonsai2-27b"),
         ("rm a b ", "words", "someone/tiny:Q1_0"),
-        ("launch ", "words", "opencode pi claude codex"),
+        ("launch ", "words", "opencode pi claude codex aider"),
         ("launch pi some", "files", "someone/tiny:Q1_0"),
         ("eval t", "files", "tools throughput"),
         ("eval compare a b ", "files", ""),
