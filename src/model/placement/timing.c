@@ -7,6 +7,9 @@
 #include "model/sequence.h"
 
 enum {
+    /* One run may be held up by another program, so a few are worth several budgets. */
+    LEAST_RUNS = 3,
+    PATIENCE = 3,
     TOP_K = 40,
     TIMED_BYTES = 96 << 20, /* Fewer weights would stay in a cache, as a whole model does not. */
     LEAST_VOCABULARY = 64,
@@ -22,7 +25,9 @@ int time_best(timed_work *work, void *job, double budget, double *seconds, struc
     int rc = work(job, err);
     const double start = clock_seconds();
     *seconds = INFINITY;
-    for (double before = start; !rc && before - start < budget;) {
+    double before = start;
+    for (size_t runs = 0; !rc && before - start < (runs < LEAST_RUNS ? PATIENCE : 1) * budget;
+         runs++) {
         rc = work(job, err);
         const double now = clock_seconds();
         *seconds = fmin(*seconds, fmax(now - before, 1e-9));
@@ -187,10 +192,10 @@ static int time_loaded(struct layer_times *out, struct model *m, struct trit_err
     if (!rc)
         rc = time_rows(m, 1, out->round_trip, &out->decode, &seconds, err);
     out->prefill = out->decode;
-    double limit = BATCH_GROWTH * LAYER_BUDGET; /* One row says little about a batch. */
-    for (size_t rows = FIRST_BATCH; !rc && rows <= m->batch && seconds < limit;
-         rows *= BATCH_GROWTH, limit = LAYER_BUDGET)
-        rc = time_rows(m, rows, out->round_trip, &out->prefill, &seconds, err);
+    seconds /= BATCH_GROWTH; /* One row says little about a batch, so it may have taken longer. */
+    for (size_t rows = FIRST_BATCH; !rc && rows <= m->batch; rows *= BATCH_GROWTH)
+        if (seconds < LAYER_BUDGET)
+            rc = time_rows(m, rows, out->round_trip, &out->prefill, &seconds, err);
     return rc;
 }
 
