@@ -91,12 +91,11 @@ struct options {
     bool help, json;
 
     size_t threads, context, batch;
-    bool no_quantize;
+    bool no_quantize, no_mmproj;
     unsigned key_type, value_type; /* Each is an enum trit_kv_type. */
     unsigned speculation;          /* This is an enum trit_speculation. */
     const char *device, *key_bias, *mmproj, *drafter, *cache_dir;
     struct loras loras;
-    bool no_mmproj;
     struct number cache_ram, gpu_layers;
     struct number drafts_max;
     size_t drafts_min, cache_disk, image_max_tokens, image_min_tokens;
@@ -111,8 +110,8 @@ struct options {
     const char *grammar, *grammar_file;
 
     struct counts tokens;
-    bool force; /* An output may replace any file. */
     const char *out;
+    bool force; /* An output may replace any file. */
 
     struct {
         bool mmproj, drafter;

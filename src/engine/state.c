@@ -50,6 +50,11 @@ void engine_check_device(struct engine *e)
 
 int engine_fail_damaged(const struct engine *e, struct trit_error *err)
 {
+    if (e->model->plan.gpu_layers)
+        return fail(err, TRIT_E_FORMAT,
+                    "%s: damaged, or %s computes wrongly: the results are not numbers; try "
+                    "--device cpu, and if that fails too, download it again",
+                    e->model->checkpoint->path, e->model->backend->device);
     return fail(err, TRIT_E_FORMAT,
                 "%s: damaged: its weights give results that are not numbers; download it again",
                 e->model->checkpoint->path);

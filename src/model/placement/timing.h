@@ -7,8 +7,8 @@
 
 typedef int timed_work(void *job, struct trit_error *err);
 
-/* Does the work once unmeasured, since a kernel may be compiled then. It repeats it for about `budget`
- * seconds, and gives the shortest time, which is the one that others disturbed least. */
+/* Does the work once unmeasured, since a kernel may be compiled then. It repeats it for about
+ * `budget` seconds, and gives the shortest time, which is the one that others disturbed least. */
 int time_best(timed_work *work, void *job, double budget, double *seconds, struct trit_error *err);
 
 /* Times asking a back end for one word and waiting for it, which every pass costs. */
