@@ -1,11 +1,12 @@
 /* Open files and pipes. */
 #include <fcntl.h>
 #include <io.h>
+#include <math.h>
 
 #include "base/os/windows/win32.h"
 
 enum { SHARE_ALL = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, PIPE_BYTES = 64 << 10 };
-static const double POLL_SECONDS = 0.005;
+static const double LONGEST_PAUSE = 0.02;
 
 HANDLE handle_of(int fd)
 {
@@ -142,24 +143,29 @@ static OVERLAPPED at_offset(uint64_t offset)
     return (OVERLAPPED){.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};
 }
 
-/* Windows reports the end as an error. From a pipe, no bytes are only another's empty write. */
+/* Windows reports the end as an error. From an open pipe, no bytes are only an empty write. */
 static int read_some(HANDLE file, OVERLAPPED *at, void *out, size_t size, size_t *got)
 {
     DWORD n = 0;
     BOOL done;
     do
         done = ReadFile(file, out, one_transfer(size), &n, at);
-    while (done && size && !n && GetFileType(file) == FILE_TYPE_PIPE);
+    while (done && size && !n && !at && PeekNamedPipe(file, NULL, 0, NULL, NULL, NULL));
     *got = n;
     return cause_of(done || GetLastError() == ERROR_HANDLE_EOF ||
                     GetLastError() == ERROR_BROKEN_PIPE);
 }
 
+/* While a thread waits in ReadFile(), every other call on that pipe waits too. A GPU's driver asks
+ * about standard input as it is loaded, and would hang. So this waits outside the call. */
 int os_read(int fd, void *out, size_t size, size_t *got)
 {
     HANDLE file = handle_of(fd);
-    return is_console(file) ? console_read(file, out, size, got)
-                            : read_some(file, NULL, out, size, got);
+    if (is_console(file))
+        return console_read(file, out, size, got);
+    if (fd == OS_STDIN)
+        os_readable(fd, INFINITY);
+    return read_some(file, NULL, out, size, got);
 }
 
 int os_read_at(int fd, uint64_t offset, void *out, size_t size, size_t *got)
@@ -177,14 +183,15 @@ static bool would_block(HANDLE file)
            PeekNamedPipe(file, NULL, 0, NULL, &waiting, NULL) && !waiting;
 }
 
-/* An anonymous pipe cannot be waited for. */
+/* An anonymous pipe cannot be waited for. The pauses start short, for a writer that is busy. */
 bool os_readable(int fd, double seconds)
 {
-    const double deadline = clock_seconds() + seconds;
+    const double start = clock_seconds();
     while (would_block(handle_of(fd))) {
-        if (clock_seconds() >= deadline)
+        const double waited = clock_seconds() - start;
+        if (waited >= seconds)
             return false;
-        os_sleep(POLL_SECONDS);
+        os_sleep(fmin(waited, LONGEST_PAUSE));
     }
     return true;
 }
