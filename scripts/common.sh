@@ -225,5 +225,6 @@ configure_checked_builds() {
         scripts/spirv-cross.sh
         configure build/aarch64 "${checked[@]}" -DTRIT_LAYERS='base;format;compute;model' \
             -DCMAKE_TOOLCHAIN_FILE="$PWD/scripts/aarch64.cmake"
+        scripts/cross.sh windows-x86_64 "${checked[@]}" -DTRIT_CUDA=OFF
     fi
 }

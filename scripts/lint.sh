@@ -50,9 +50,23 @@ compiles() {
     grep -qF "\"file\": \"$PWD/$2\"" "$1/compile_commands.json"
 }
 
+# foreign_flags windows|darwin prints how zig compiles for that system. Its own clang is too new to
+# share a command with clang-tidy, but its headers will do. Nothing there needs the intrinsics, which
+# would take most of the time.
+foreign_flags() {
+    local cache=${TRIT_CROSS_CACHE:-build/cross}
+    local flags="-std=c11 -Iinclude -Isrc -nostdlibinc -isystem $cache/zig/ziglang/lib/libc/include/any-$1-any"
+    if [[ $1 == darwin ]]; then
+        echo "$flags --target=arm64-apple-macos13"
+    else
+        echo "$flags --target=x86_64-w64-windows-gnu -Itests/unit -isystem $cache/windows-x86_64/include" \
+            -D_WIN32_WINNT=0x0a00 -D__MSVCRT_VERSION__=0xe00 -DWIN32_LEAN_AND_MEAN -DNOGDI -D__X86INTRIN_H
+    fi
+}
+
 # Prints the arguments of each run of clang-tidy. A file is read as this machine compiles it, and as
 # the cross build does if it has code for Arm. The CUDA kernels are read as the emulator compiles them.
-# bench/ and examples/ are compiled outside these builds.
+# bench/, examples/ and the files of other systems are compiled outside these builds.
 tidy_jobs() {
     local file
     for file in "${c_files[@]}"; do
@@ -67,6 +81,10 @@ tidy_jobs() {
             echo "$file -- -fopenmp -march=native"
         elif [[ $file == examples/* ]]; then
             echo "$file -- -Iinclude"
+        elif can_cross_build && [[ $file == */darwin/* ]]; then
+            echo "$file -- $(foreign_flags darwin)"
+        elif can_cross_build && compiles build/windows-x86_64 "$file"; then
+            echo "$file -- $(foreign_flags windows)"
         fi
     done
 }

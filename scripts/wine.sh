@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 
 export WINEPREFIX=$PWD/build/wine WINEDEBUG=${WINEDEBUG:--all}
 # Wine would offer to download the first two, and the third writes menu entries at home.
-export WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=
+export WINEDLLOVERRIDES="mscoree,mshtml,winemenubuilder.exe=;${WINEDLLOVERRIDES:-}"
 export LC_ALL=C.UTF-8 # The names of files are in the locale's encoding.
 
 # The first program would start Wine's services, and they would hold its pipes open. So they are

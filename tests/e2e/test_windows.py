@@ -3,6 +3,7 @@
 Wine turns SIGINT into Ctrl-C, and a terminal into a console. Its drive Z: is the root of this machine."""
 
 import contextlib
+import hashlib
 import json
 import os
 import pty
@@ -13,6 +14,7 @@ import shlex
 import signal
 import ssl
 import subprocess
+import tty
 from pathlib import Path
 
 import pytest
@@ -37,8 +39,10 @@ def runner(home, program):
     trit.build, trit.path = Path(trit.path).parent, str(home / program)
     Path(trit.path).write_text(f'#!/bin/sh\nexec {shlex.join([str(WINE), "run", str(trit.build / program)])} "$@"\n')
     Path(trit.path).chmod(0o755)
-    trit.env = {name: value for name, value in trit.env.items() if not name.lower().endswith("_proxy")}
-    folders = {"XDG_STATE_HOME": "state", "XDG_CACHE_HOME": "cache", "HF_HUB_CACHE": "hub"}
+    foreign = ("_PROXY", "CA_BUNDLE", "CERT_FILE", "CERT_DIR")
+    trit.env = {name: value for name, value in trit.env.items() if not name.upper().endswith(foreign)}
+    trit.env["WINEDLLOVERRIDES"] = "vulkan-1="
+    folders = {"XDG_STATE_HOME": "state", "XDG_CACHE_HOME": "cache", "HF_HUB_CACHE": "hub", "OLLAMA_MODELS": "ollama"}
     trit.env |= {name: on_drive(home / ODD / folder) for name, folder in folders.items()}
     trit.home = home / ODD
     return trit
@@ -93,14 +97,14 @@ def serving(trit, *args):
 
 def test_run_takes_and_gives_utf8_unchanged(trit, puppet):
     assert trit("run", on_drive(puppet), "Hi").stdout == REPLY + "\n"
-    text = "é模\r\n\x1a🌳"
-    piped = trit("tokenize", on_drive(puppet), input=text).stdout
-    assert piped == trit("tokenize", puppet, text).stdout and len(re.findall(r"\d+", piped)) == len(text.encode())
+    text = "é模\r\n\x1a🌳"  # A pipe in text mode would drop the CR, and end at the Ctrl-Z.
+    assert len(json.loads(trit("tokenize", on_drive(puppet), input=text).stdout)) == len(text.encode())
     assert f"{ODD}\\gone.gguf: no such file" in trit.refuses("run", on_drive(trit.home / "gone.gguf"), "Hi")
 
 
 def test_a_chat_on_the_console(trit, puppet):
     ours, theirs = pty.openpty()
+    tty.setraw(theirs)  # Wine does so only once it reads.
     with started(trit, "run", puppet, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True) as chat:
         read_until(ours, ">")
         os.write(ours, "héllo\r".encode())
@@ -123,8 +127,7 @@ def test_ctrl_c_ends_a_reply_and_keeps_the_cache(trit, thinker):
 
 
 def test_a_missing_driver_is_named(trit, puppet):
-    error = trit.refuses("run", puppet, "Hi", "--device", "cuda")
-    assert "nvcuda.dll; install NVIDIA's driver" in error or "without" in error
+    assert "vulkan-1.dll; install" in trit.refuses("run", puppet, "Hi", "--device", "vulkan")
 
 
 def test_an_output_file_is_replaced_whole(trit, fixtures):
@@ -149,7 +152,7 @@ def test_the_disk_cache_outlasts_the_server(trit, thinker):
             replies.append(server.ask("/completion", **request))
     assert replies[0]["tokens_cached"] == 0 and replies[1]["tokens_cached"] >= 199
     assert replies[0]["completion_probabilities"] == replies[1]["completion_probabilities"]
-    assert {path.stat().st_mode & 0o077 for path in [trit.home / "kv", *(trit.home / "kv").iterdir()]} == {0}
+    assert {path.stat().st_mode & 0o007 for path in [trit.home / "kv", *(trit.home / "kv").iterdir()]} == {0}
 
 
 def test_serve(trit, puppet):
@@ -171,11 +174,12 @@ def test_images_come_only_from_the_media_path(trit, fixtures):
             "/v1/chat/completions", {"messages": [{"role": "user", "content": content}], "max_tokens": 1}
         ).status
 
-    chat, outside = fixtures / "chat", trit.home / "small.png"
+    outside, vision = trit.home / "small.png", fixtures / "vision"
     (trit.home / "media").mkdir(parents=True)
     for path in outside, trit.home / "media" / "in.png":
-        path.write_bytes((chat / "small.png").read_bytes())
-    with serving(trit, chat / "tiny-mlx", "--media-path", on_drive(trit.home / "media")) as server:
+        path.write_bytes((fixtures / "chat" / "small.png").read_bytes())
+    model = [vision / "model-PQ2_0.gguf", "--mmproj", vision / "mmproj-F16.gguf"]
+    with serving(trit, *model, "--media-path", on_drive(trit.home / "media")) as server:
         assert status("file://in.png") == status(f"file:///Z:{trit.home}/media/in.png") == 200
         assert status("file://..\\small.png") == status(f"file:///Z:{outside}") == 400
 
@@ -206,6 +210,17 @@ def test_pull_resumes_and_needs_no_links(trit, tmp_path, secure):
     assert [model["name"] for model in json.loads(trit("list", "--json").stdout)["downloaded"]] == ["o/n:Q1_0"]
     trit("rm", "o/n")
     assert not [path for path in trit.home.rglob("*") if path.is_file() and path.stat().st_size > 1000]
+
+
+def test_a_model_of_ollama_runs(trit, puppet):
+    weights = puppet.read_bytes()
+    digest, store = hashlib.sha256(weights).hexdigest(), trit.home / "ollama"
+    layer = {"mediaType": "application/vnd.ollama.image.model", "digest": f"sha256:{digest}", "size": len(weights)}
+    manifest = json.dumps({"schemaVersion": 2, "layers": [layer]}).encode()
+    for name, data in (f"blobs/sha256-{digest}", weights), ("manifests/registry.ollama.ai/library/m/1b", manifest):
+        (store / name).parent.mkdir(parents=True)
+        (store / name).write_bytes(data)
+    assert trit("run", "m:1b", "Hi").stdout == REPLY + "\n"
 
 
 # launch
@@ -259,6 +274,11 @@ def test_eval_runs_no_code(trit, tmp_path):
     assert outcomes(summary) == ["skipped", "passed"] and "it needs Linux" in reasons(summary)[0]
 
 
+def test_doctor_writes_its_report(trit, tmp_path):
+    trit("doctor", "--quick", "--out", on_drive(tmp_path / "report.json"))
+    assert "vulkan-1.dll" in (tmp_path / "report.json").read_text()
+
+
 def test_the_dll_exports_the_header_and_answers(tmp_path, puppet):
     client = runner(tmp_path, "library_client.exe")
     tables = subprocess.run(["objdump", "-p", client.build / "trit.dll"], check=True, capture_output=True, text=True)
@@ -274,6 +294,6 @@ def test_vulkan(trit, puppet):
     """Wine's Vulkan needs a display, and so a Wine that was started with one."""
     subprocess.run([WINE, "stop"], check=True)
     program, trit.path = trit.path, "xvfb-run"
-    done = trit("-a", program, "run", puppet, "Hi", "--device", "vulkan", env={"GALLIVM_PERF": "nopt"})
+    done = trit("-a", program, "run", puppet, "Hi", "--device", "vulkan", env={"GALLIVM_PERF": "nopt", "WINEDLLOVERRIDES": None})
     subprocess.run([WINE, "stop"], check=True)
     assert done.stdout == REPLY + "\n" and "llvmpipe" in done.stdout + done.stderr

@@ -1,9 +1,10 @@
 #include "tools/eval/lines.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <zlib.h>
 
-#include "base/os/os.h"
+#include "base/file.h"
 #include "base/utf8.h"
 
 #define ONE_A_LINE "the file takes one object a line"
@@ -21,38 +22,56 @@ bool span_contains(struct span text, struct span part)
     return memmem(text.data, text.size, part.data, part.size) != NULL;
 }
 
-static int read_all(gzFile file, const char *path, size_t limit, struct bytes *out,
-                    struct trit_error *err)
+static int fail_too_long(const char *path, size_t limit, struct trit_error *err)
 {
-    char chunk[1 << 16];
-    for (int size; (size = gzread(file, chunk, sizeof chunk)) > 0;) {
-        if (out->size + (size_t)size > limit)
-            return fail(err, TRIT_E_FORMAT, "%s: longer than the limit of %zu MiB", path,
-                        limit >> 20);
-        bytes_append(out, chunk, (size_t)size);
-        if (out->failed)
-            return fail_nomem(err);
+    return fail(err, TRIT_E_FORMAT, "%s: longer than the limit of %zu MiB", path, limit >> 20);
+}
+
+static bool is_gzip(const z_stream *z)
+{
+    return z->avail_in >= 2 && z->next_in[0] == 0x1f && z->next_in[1] == 0x8b;
+}
+
+/* A file may be several streams in a row. As gzip does, this ignores what follows the last. */
+static int unzip(z_stream *z, const char *path, size_t limit, struct bytes *out,
+                 struct trit_error *err)
+{
+    enum { GZIP_HEADER = 16 };
+    int code = inflateInit2(z, GZIP_HEADER + MAX_WBITS);
+    while (code == Z_OK && !out->failed && out->size <= limit) {
+        Bytef chunk[1 << 16];
+        z->next_out = chunk;
+        z->avail_out = sizeof chunk;
+        code = inflate(z, Z_NO_FLUSH);
+        bytes_append(out, chunk, sizeof chunk - z->avail_out);
+        if (code == Z_STREAM_END && is_gzip(z))
+            code = inflateReset(z);
     }
-    int code;
-    gzerror(file, &code);
-    if (code == Z_ERRNO)
-        return fail(err, TRIT_E_IO, "%s: %s", path, strerror(errno));
-    return code ? fail(err, TRIT_E_FORMAT, "%s: the gzip data is damaged or cut short", path) : 0;
+    inflateEnd(z);
+    if (code == Z_MEM_ERROR || out->failed)
+        return fail_nomem(err);
+    if (out->size > limit)
+        return fail_too_long(path, limit, err);
+    return code == Z_STREAM_END
+               ? 0
+               : fail(err, TRIT_E_FORMAT, "%s: the gzip data is damaged or cut short", path);
 }
 
 int lines_read(const char *path, size_t limit, struct bytes *out, struct trit_error *err)
 {
-    int fd, cause = os_open(&fd, path, OS_READ);
-    if (cause)
-        return os_fail(err, cause, "%s", path);
-    gzFile file = gzdopen(fd, "rb");
-    if (!file) {
-        os_close(fd);
-        return fail_nomem(err);
-    }
     const size_t start = out->size;
-    int rc = read_all(file, path, limit, out, err);
-    gzclose(file);
+    struct bytes raw = {0};
+    int rc = file_read(path, min_size(limit, UINT_MAX), &raw, err);
+    z_stream z = {.next_in = (Bytef *)raw.data, .avail_in = (uInt)raw.size};
+    if (rc == TRIT_E_ARGUMENT)
+        rc = fail_too_long(path, limit, err);
+    else if (!rc && is_gzip(&z))
+        rc = unzip(&z, path, limit, out, err);
+    else if (!rc)
+        bytes_append(out, raw.data, raw.size);
+    bytes_free(&raw);
+    if (!rc && out->failed)
+        rc = fail_nomem(err);
     return rc ? rc : utf8_convert_utf16(out, start, path, err);
 }
 

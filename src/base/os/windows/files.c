@@ -23,7 +23,6 @@ static bool is_folder(const wchar_t *path)
     return attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_DIRECTORY;
 }
 
-/* The flags for security keep the server of a named pipe from acting as this user. */
 int open_handle(HANDLE *out, const char *path, struct opening how)
 {
     wchar_t *wide;
@@ -33,7 +32,7 @@ int open_handle(HANDLE *out, const char *path, struct opening how)
         return cause;
     *out = CreateFileW(wide, how.access, SHARE_ALL, how.security,
                        how.disposition ? how.disposition : OPEN_EXISTING,
-                       how.flags | SECURITY_SQOS_PRESENT | SECURITY_ANONYMOUS, NULL);
+                       how.flags, NULL);
     cause = cause_of(*out != INVALID_HANDLE_VALUE);
     if (cause == EACCES && !(how.flags & FILE_FLAG_BACKUP_SEMANTICS) && is_folder(wide))
         cause = how.disposition == CREATE_NEW ? EEXIST : EISDIR;

@@ -21,8 +21,10 @@ static atomic_bool catching, interrupted, held, pending;
 static void stop_now(int number)
 {
     (void)number;
-    console_restore(); /* NOLINT(bugprone-signal-handler): raise() is an ordinary call here. */
+    /* NOLINTBEGIN(bugprone-signal-handler, cert-sig30-c): on Windows, raise() is a plain call. */
+    console_restore();
     TerminateProcess(GetCurrentProcess(), STATUS_CONTROL_C_EXIT);
+    /* NOLINTEND(bugprone-signal-handler, cert-sig30-c) */
 }
 
 void os_request_stop(void)
