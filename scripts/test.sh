@@ -38,6 +38,19 @@ end_to_end() {
     TRIT=$PWD/$1/trit $venv/bin/python -m pytest -q -rsfE -m "$2" "${@:3}"
 }
 
+# The slow test restarts Wine, and so runs alone.
+windows_tests() {
+    local folder=build/windows-x86_64
+    stage "The Windows build, under Wine"
+    compile $folder --target windows_tests
+    scripts/wine.sh start
+    ctest --test-dir $folder --parallel "$(cores)" --output-on-failure --no-tests=error
+    local pytest=(env "TRIT=$PWD/$folder/trit.exe" "$venv/bin/python" -m pytest -q -rsfE tests/e2e/test_windows.py)
+    "${pytest[@]}" -m "not slow" -n "$(cores)" --maxprocesses 4
+    [[ -z ${TRIT_TEST_FULL:-} ]] || "${pytest[@]}" -m slow
+    scripts/wine.sh stop
+}
+
 thread_tests() {
     stage "The engine under ThreadSanitizer"
     compile build/threads --target trit test_interleaving test_requests test_disk
@@ -91,15 +104,16 @@ if [[ ${1:-} == fuzz ]]; then
     exec scripts/fuzz.sh "${@:2}"
 fi
 
-scripts/lint.sh # which also installs everything, and configures the four builds
+scripts/lint.sh # which also installs everything, and configures the builds
 make_fixtures
 unit_tests build
 unit_tests build/sanitize
 thread_tests
 if can_cross_build; then
     unit_tests build/aarch64
+    windows_tests
 else
-    say "Skipped the aarch64 cross build, which needs Debian on x86-64"
+    say "Skipped the cross builds, which need Debian on x86-64"
 fi
 stage "Fuzz targets, briefly"
 scripts/fuzz.sh short

@@ -1,4 +1,4 @@
-"""The Windows program and DLL, under Wine. Only scripts/test.sh collects this file, with $TRIT set to trit.exe.
+"""The Windows program and DLL, under Wine. This file is collected only by name, with $TRIT set to trit.exe.
 
 Wine turns SIGINT into Ctrl-C, and a terminal into a console. Its drive Z: is the root of this machine."""
 
@@ -294,6 +294,8 @@ def test_vulkan(trit, puppet):
     """Wine's Vulkan needs a display, and so a Wine that was started with one."""
     subprocess.run([WINE, "stop"], check=True)
     program, trit.path = trit.path, "xvfb-run"
-    done = trit("-a", program, "run", puppet, "Hi", "--device", "vulkan", env={"GALLIVM_PERF": "nopt", "WINEDLLOVERRIDES": None})
+    done = trit(
+        "-a", program, "run", puppet, "Hi", "--device", "vulkan", env={"GALLIVM_PERF": "nopt", "WINEDLLOVERRIDES": None}
+    )
     subprocess.run([WINE, "stop"], check=True)
     assert done.stdout == REPLY + "\n" and "llvmpipe" in done.stdout + done.stderr

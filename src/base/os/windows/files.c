@@ -31,8 +31,7 @@ int open_handle(HANDLE *out, const char *path, struct opening how)
     if (cause)
         return cause;
     *out = CreateFileW(wide, how.access, SHARE_ALL, how.security,
-                       how.disposition ? how.disposition : OPEN_EXISTING,
-                       how.flags, NULL);
+                       how.disposition ? how.disposition : OPEN_EXISTING, how.flags, NULL);
     cause = cause_of(*out != INVALID_HANDLE_VALUE);
     if (cause == EACCES && !(how.flags & FILE_FLAG_BACKUP_SEMANTICS) && is_folder(wide))
         cause = how.disposition == CREATE_NEW ? EEXIST : EISDIR;

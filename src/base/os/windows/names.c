@@ -59,7 +59,8 @@ int rename_handle(HANDLE file, const char *to, bool replace)
     cause = ENOMEM;
     if (request) {
         request->FileNameLength = (DWORD)name_bytes;
-        memcpy((char *)request + offsetof(FILE_RENAME_INFO, FileName), wide, name_bytes + sizeof *wide);
+        memcpy((char *)request + offsetof(FILE_RENAME_INFO, FileName), wide,
+               name_bytes + sizeof *wide);
         int tries = 0;
         do
             cause = rename_once(file, request, (DWORD)(sizeof *request + name_bytes), replace);
