@@ -86,6 +86,9 @@ struct projection {
     size_t n_products;
     struct product products[MAX_PRODUCTS]; /* with their gates, at most MAX_PRODUCTS matrices */
     float eps;                             /* of the norm */
+    /* If not NULL, a projection that runs first and gives the addends their input. It has the same
+     * input and norm, and plain float matrices, so a back end may run it while it prepares. */
+    const struct projection *before;
 };
 
 /* The projection that an operation's `then` stands for, given that operation's output. */
@@ -247,6 +250,8 @@ struct backend {
     /* Zeroed; NULL if memory ran out. Both destructors ignore NULL. */
     struct buffer *(*buffer_new)(struct backend *b, size_t bytes);
     void (*buffer_free)(struct backend *b, struct buffer *buffer);
+    /* A buffer that every pass reads. It lies with the matrices, and is freed with them. */
+    struct buffer *(*weights_new)(struct backend *b, size_t bytes);
     void (*write)(struct backend *b, struct buffer *to, size_t offset, const void *from,
                   size_t bytes);
     void (*read)(struct backend *b, void *to, const struct buffer *from, size_t offset,

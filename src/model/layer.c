@@ -16,9 +16,9 @@ void layer_project(struct backend *b, const struct projection *op, size_t n_rows
         add_narrowing(&narrowing, op->products[i].weights);
         add_narrowing(&narrowing, op->products[i].gate);
     }
-    if (narrowing.n_products)
-        b->project(b, &narrowing, n_rows);
-    b->project(b, op, n_rows);
+    struct projection whole = *op;
+    whole.before = narrowing.n_products ? &narrowing : NULL;
+    b->project(b, &whole, n_rows);
 }
 
 void finish_output(struct backend *b, struct rows mixed, const struct product *output,
@@ -32,7 +32,7 @@ void finish_output(struct backend *b, struct rows mixed, const struct product *o
 void multiply_rows(struct backend *b, const struct weight *w, struct wiring io, float eps,
                    size_t n_rows)
 {
-    struct projection op = {io.in, io.norm, 1, {product_of(w, io.out)}, eps};
+    struct projection op = {io.in, io.norm, 1, {product_of(w, io.out)}, .eps = eps};
     op.products[0].accumulate = io.accumulate;
     layer_project(b, &op, n_rows);
 }
@@ -82,7 +82,7 @@ void layer_attend(const struct layer *l, struct wiring io, const struct attentio
 void layer_feed_forward(const struct layer *l, struct wiring io, size_t n_rows)
 {
     struct projection op = {
-        io.in, io.norm, 1, {product_of(&l->w[ROLE_UP], l->a->hidden)}, l->hp->eps};
+        io.in, io.norm, 1, {product_of(&l->w[ROLE_UP], l->a->hidden)}, .eps = l->hp->eps};
     op.products[0].gate = &l->w[ROLE_GATE].linear;
     layer_project(l->backend, &op, n_rows);
     multiply_rows(l->backend, &l->w[ROLE_DOWN],

@@ -86,6 +86,5 @@ void free_weights(struct backend *b, struct weight *weights, size_t count)
     for (size_t i = 0; i < count; i++) {
         b->buffer_free(b, weights[i].linear.bias);
         b->buffer_free(b, weights[i].vector);
-        b->buffer_free(b, weights[i].lora.b.weights);
     }
 }

@@ -16,6 +16,11 @@ static void buffer_free(struct backend *b, struct buffer *buffer)
     block_free(buffer);
 }
 
+static struct buffer *weights_new(struct backend *b, size_t bytes)
+{
+    return heap_alloc(&((struct cpu *)b)->matrices, bytes);
+}
+
 static void buffer_write(struct backend *b, struct buffer *to, size_t offset, const void *from,
                          size_t bytes)
 {
@@ -147,6 +152,7 @@ int backend_open_cpu(struct backend **out, struct pool *workers, const char *isa
         .finish = finish,
         .buffer_new = buffer_new,
         .buffer_free = buffer_free,
+        .weights_new = weights_new,
         .write = buffer_write,
         .read = buffer_read,
         .read_rows = read_rows,

@@ -3,6 +3,8 @@
 
 #include "compute/cpu/cpu.h"
 
+
+
 /* The input in one form and rotation: for each PANEL_TOKENS rows, cells by slab and then by row. */
 struct input {
     enum form form;
@@ -30,6 +32,12 @@ struct job {
 static size_t padded_width(const struct cpu *cpu)
 {
     return round_up(cpu->workload.width, GROUP);
+}
+
+/* Each thread has two rows, for a normed input and a rotated one. */
+static float *thread_row(const struct cpu *cpu, size_t thread, size_t index)
+{
+    return cpu->rows + (thread * 2 + index) * padded_width(cpu);
 }
 
 size_t cpu_input_bytes(const struct workload *w)
@@ -82,7 +90,7 @@ static void prepare_row(void *arg, size_t row, size_t thread)
     const struct job *job = arg;
     const struct cpu *cpu = job->cpu;
     const size_t width = job->op->in.width, first = row - row % PANEL_TOKENS;
-    float *normed = cpu->rows + 2 * thread * padded_width(cpu), *copy = normed + padded_width(cpu);
+    float *normed = thread_row(cpu, thread, 0), *copy = thread_row(cpu, thread, 1);
 
     const float *x = row_at(job->op->in, row);
     if (job->op->norm) {
@@ -109,6 +117,14 @@ static_assert((size_t)ADDEND_TILE == TILE, "a panel starts at a tile of its adde
 static const half *addend_weights(const struct addend *a, size_t row)
 {
     return (const half *)a->weights + addend_index(row, 0, a->in.width);
+}
+
+/* The weights of an addend are read in too short runs for the hardware to foresee them. */
+static void prefetch_addend(const struct addend *a, size_t row, size_t n_rows)
+{
+    const half *end = addend_weights(a, row + round_up(n_rows, ADDEND_TILE));
+    for (const half *at = addend_weights(a, row); at < end; at += 64 / sizeof *at)
+        __builtin_prefetch(at);
 }
 
 static void add_addend(const struct job *job, const struct addend *a, float (*out)[PANEL_ROWS],
@@ -139,6 +155,8 @@ static void multiply(const struct job *job, const struct factor *f, float (*out)
         .n_tiles = ceil_div(n_rows, tile_rows),
         .n_tokens = tokens_from(job, first),
     };
+    if (f->weights->addend)
+        prefetch_addend(f->weights->addend, row, n_rows);
     f->kernel->run(&panel);
     for (size_t t = 0; f->weights->bias && t < panel.n_tokens; t++)
         job->cpu->k.blend(out[t], out[t], 1, buffer_floats(f->weights->bias) + row, 1, n_rows);
@@ -192,21 +210,76 @@ static void multiply_panel(void *arg, size_t item, size_t thread)
     }
 }
 
+/* `job` has its operation, its rows and the height of its panels. */
+static void plan_job(struct job *job)
+{
+    for (size_t i = 0; i < job->op->n_products; i++) {
+        const struct product *product = &job->op->products[i];
+        job->factors[i] = plan_factor(job, product->weights);
+        if (product->gate)
+            job->gates[i] = plan_factor(job, product->gate);
+        job->n_panels += ceil_div(product->out.width, job->panel_rows);
+    }
+}
+
+static void plan_before(struct job *before, const struct job *job)
+{
+    *before = (struct job){job->cpu, job->op->before, 1, .panel_rows = FLOAT_TILE};
+    plan_job(before);
+    assert(before->n_inputs == 1 && before->inputs->form == FORM_FLOAT);
+}
+
+/* The cells of a lone row of floats are that row itself, padded with zeros. */
+static float *floats_of_row(const struct job *job, size_t thread)
+{
+    const struct projection *op = job->op;
+    const size_t width = op->in.width;
+    float *x = row_at(op->in, 0), *own = thread_row(job->cpu, thread, 0);
+    if (op->norm)
+        job->cpu->k.norm(own, x, buffer_floats(op->norm), width, op->eps, 1);
+    else if (width % BLOCK)
+        memcpy(own, x, width * sizeof *x);
+    else
+        return x;
+    memset(own + width, 0, (round_up(width, BLOCK) - width) * sizeof *x);
+    return own;
+}
+
+/* One row keeps only one thread busy preparing it. Meanwhile the others take the panels of the
+ * projection before, and each norms the input for itself. */
+static void prepare_or_run_before(void *arg, size_t item, size_t thread)
+{
+    const struct job *job = arg;
+    if (!item) {
+        prepare_row(arg, 0, thread);
+        return;
+    }
+    struct job before;
+    plan_before(&before, job);
+    before.inputs->cells = (uint8_t *)floats_of_row(job, thread);
+    multiply_panel(&before, item - 1, thread);
+}
+
+static void run_projection(struct cpu *cpu, const struct projection *op, size_t n_rows)
+{
+    /* Few cells are cheap to read again. */
+    struct job job = {cpu, op, n_rows, .panel_rows = n_rows < PANEL_TOKENS / 2 ? TILE : PANEL_ROWS};
+    plan_job(&job);
+    if (op->before && n_rows == 1) {
+        struct job before;
+        plan_before(&before, &job);
+        cpu_run(cpu, OP_PREPARE, 1 + before.n_panels, prepare_or_run_before, &job);
+    } else {
+        cpu_run(cpu, OP_PREPARE, n_rows, prepare_row, &job);
+    }
+    cpu_run(cpu, OP_MATMUL, ceil_div(n_rows, PANEL_TOKENS) * job.n_panels, multiply_panel, &job);
+}
+
 void cpu_project(struct backend *b, const struct projection *op, size_t n_rows)
 {
-    struct job job = {.cpu = (struct cpu *)b, .op = op, .n_rows = n_rows};
-    job.panel_rows =
-        n_rows < PANEL_TOKENS / 2 ? TILE : PANEL_ROWS; /* few cells are cheap to read again */
-    for (size_t i = 0; i < op->n_products; i++) {
-        const struct product *product = &op->products[i];
-        job.factors[i] = plan_factor(&job, product->weights);
-        if (product->gate)
-            job.gates[i] = plan_factor(&job, product->gate);
-        job.n_panels += ceil_div(product->out.width, job.panel_rows);
-    }
-    cpu_run(job.cpu, OP_PREPARE, n_rows, prepare_row, &job);
-    cpu_run(job.cpu, OP_MATMUL, ceil_div(n_rows, PANEL_TOKENS) * job.n_panels, multiply_panel,
-            &job);
+    if (op->before && n_rows > 1)
+        run_projection((struct cpu *)b, op->before, n_rows);
+    run_projection((struct cpu *)b, op, n_rows);
 }
 
 void cpu_unrotate(struct backend *b, struct rows x, size_t n_rows, const struct rotation *r)

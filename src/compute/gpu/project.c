@@ -218,6 +218,10 @@ void gpu_project(struct backend *b, const struct projection *op, size_t n_rows)
     struct gpu *g = gpu_of(b);
     if (!n_rows || !op->n_products)
         return;
-    for (size_t first = 0; first < n_rows; first += RUN_ROWS)
-        project_run(g, op, first, min_size(RUN_ROWS, n_rows - first), false);
+    for (size_t first = 0; first < n_rows; first += RUN_ROWS) {
+        const size_t count = min_size(RUN_ROWS, n_rows - first);
+        if (op->before)
+            project_run(g, op->before, first, count, false);
+        project_run(g, op, first, count, false);
+    }
 }

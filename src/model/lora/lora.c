@@ -126,7 +126,7 @@ static int upload_addend(struct backend *b, struct buffer **out, const struct st
                          struct trit_error *err)
 {
     const size_t bytes = stack_count(s) * sizeof *s->values;
-    *out = b->buffer_new(b, bytes);
+    *out = b->weights_new(b, bytes);
     if (!*out)
         return fail_nomem(err);
     b->write(b, *out, 0, s->values, bytes);

@@ -70,12 +70,24 @@ DEFINE_FLOAT_KERNELS(matmul_float)
 
 enum { ADDEND_VECTORS = 4 };
 
+/* It prefetches the same strip of the next tile, which keeps the memory busy meanwhile. */
 INLINE void add_strip(const struct addend_tile *a, size_t row, size_t first, size_t tokens)
 {
     vf sums[SUMS] = {0};
-    multiply_add(sums, tokens, ADDEND_VECTORS, a->width, a->in + first * a->stride, a->stride,
-                 LAYOUT_F16, a->weights + row, ADDEND_TILE,
-                 (struct ahead){(const char *)(a->weights + a->width * ADDEND_TILE), CACHE_LINE});
+    const half *weights = a->weights + row;
+    const float *in = a->in + first * a->stride;
+    for (size_t j = 0; j < a->width; j++, weights += ADDEND_TILE) {
+        UNROLL
+        for (size_t v = 0; v < ADDEND_VECTORS; v++) {
+            if (!first && v * LANES * sizeof(half) % CACHE_LINE == 0)
+                __builtin_prefetch(weights + a->width * ADDEND_TILE + v * LANES);
+            const vf w = vf_load_half(weights + v * LANES);
+            UNROLL
+            for (size_t t = 0; t < tokens; t++)
+                sums[t * ADDEND_VECTORS + v] =
+                    vf_fma(vf_set(in[t * a->stride + j]), w, sums[t * ADDEND_VECTORS + v]);
+        }
+    }
     UNROLL
     for (size_t i = 0; i < tokens * ADDEND_VECTORS; i++) {
         float *out =
@@ -89,6 +101,8 @@ static void add_tile(const struct addend_tile *a)
     const size_t most = VEC_REGISTERS / 2 / ADDEND_VECTORS;
     for (size_t row = 0; row < ADDEND_TILE; row += ADDEND_VECTORS * LANES) {
         size_t t = 0;
+        if (a->n_tokens == 1) /* with constant arguments, since decoding waits for this */
+            add_strip(a, row, t++, 1);
         for (; t + most <= a->n_tokens; t += most)
             add_strip(a, row, t, most);
         for (; t < a->n_tokens; t++)
