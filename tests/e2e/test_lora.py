@@ -93,6 +93,13 @@ def test_other_instruction_sets_match_peft(logits, lora, isa):
 
 
 @pytest.mark.release
+def test_a_split_with_cuda_matches_peft(emulated, logits, lora):  # noqa: F811
+    ours = logits(LLAMA, "--device", "cuda", "-ngl", 1, "--lora", lora("llama.gguf"), count=2)
+    assert error("llama", ours) < INT8_BOUND
+
+
+@pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.parametrize("layers", ["all", 2])
 def test_cuda_matches_peft_whole_and_split(emulated, logits, lora, layers):  # noqa: F811
     flags = ("--device", "cuda", "-ngl", layers, *both(lora))

@@ -68,7 +68,8 @@ static void put_tensor(struct gguf_writer *w, const char *name, const json_t *en
     for (; n_dims < COUNT_OF(dims) && n_dims + 1 < json_array_size(entry); n_dims++)
         dims[n_dims] = (uint64_t)json_integer_value(json_array_get(entry, n_dims + 1));
     json_int_t id = json_integer_value(json_array_get(entry, 0));
-    while (t.packing < PACK_TQ2_0 && packing_info(t.packing)->gguf_id != id)
+    while (t.packing < PACK_I64 &&
+           (t.packing == PACK_U32 || packing_info(t.packing)->gguf_id != id))
         t.packing++;
     if (tensor_set_shape(&t, dims, n_dims))
         gguf_put_tensor(w, &t);
@@ -170,6 +171,8 @@ static void read_sidecar(const struct checkpoint *target, const char *path)
         read_key_means(&target->hp, path);
     else if (!strcmp(architecture.name, "clip"))
         read_tower(target, path, true);
+    else if (!strcmp(architecture.name, architecture_name(target->hp.arch)))
+        read_adapter(target, path);
     else
         read_drafter(target, path);
 }

@@ -1,10 +1,12 @@
 /* Fields: config.json; the header of model.safetensors; if the model has one, an index, which may
- * name "shard"; preprocessor_config.json.
+ * name "shard"; preprocessor_config.json; if it has one, the header of the MTP head in mtp/. If the
+ * input mentions peft_type, the first two are those of an adapter for a fixture.
  *
  * A change to one shape would only upset the offsets, so an entry may also be [dtype,
  * dimension...], and is then given its own. The folder is read as far as the plans of its model and
  * its tower. */
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "weights.h"
 
@@ -48,22 +50,48 @@ static void write_tensors(const char *file_name, json_t *header)
     free(text);
 }
 
-static void write_folder(struct span input)
+static void write_header(const char *name, struct span tensors)
 {
-    scratch_empty();
-    scratch_write("config.json", split_field(&input));
-    struct span tensors = split_field(&input), index = split_field(&input);
-    const char *name = index.size ? "shard" : "model.safetensors";
     json_t *header = json_loadb(tensors.data, tensors.size, 0, NULL);
     if (header)
         write_tensors(name, header);
     else
         scratch_write(name, tensors);
     json_decref(header);
+}
+
+static void write_head(struct span tensors)
+{
+    char *folder = path_join(scratch_folder(), "mtp");
+    CHECK(folder && !mkdir(folder, 0700));
+    write_header("mtp/model.safetensors", tensors);
+    free(folder);
+}
+
+static void write_folder(struct span input)
+{
+    scratch_empty();
+    scratch_write("config.json", split_field(&input));
+    struct span tensors = split_field(&input), index = split_field(&input);
+    const struct span preprocessor = split_field(&input);
+    write_header(index.size ? "shard" : "model.safetensors", tensors);
     if (index.size)
         scratch_write("model.safetensors.index.json", index);
+    if (preprocessor.size)
+        scratch_write("preprocessor_config.json", preprocessor);
     if (input.size)
-        scratch_write("preprocessor_config.json", input);
+        write_head(input);
+}
+
+static void try_adapter(struct span input)
+{
+    static struct checkpoint *target;
+    if (!target)
+        CHECK(!checkpoint_open(&target, fixture_path("mtp-F16.gguf"), true, NULL));
+    scratch_empty();
+    scratch_write("adapter_config.json", split_field(&input));
+    write_header("adapter_model.safetensors", split_field(&input));
+    read_adapter(target, scratch_folder());
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -71,7 +99,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct checkpoint *c;
     struct trit_error err;
     bool quantize = size % 2;
-    write_folder((struct span){(const char *)data, size});
+    const struct span input = {(const char *)data, size};
+    if (memmem(data, size, "peft_type", strlen("peft_type"))) {
+        try_adapter(input);
+        return 0;
+    }
+    write_folder(input);
     if (!accepted(checkpoint_open(&c, scratch_folder(), quantize, &err), &err))
         return 0;
     read_model(c);

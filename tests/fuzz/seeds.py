@@ -205,6 +205,10 @@ def gguf() -> Seeds:
     for target in ["dense-1bit-Q1_0", "dense-ternary-PQ2_0", "hybrid-1bit-Q1_0", "rotated-v2-PQ2_0"]:
         for path in sorted(FIXTURES.glob(target.rsplit("-", 1)[0] + "-d*.gguf")):
             yield gguf_seed(path, f"{target}.gguf")
+    yield gguf_seed(FIXTURES / "lora/rotated-v2.gguf", "rotated-v2-PQ2_0.gguf")
+    keys, tensors, _ = describe_gguf(FIXTURES / "dense-ternary-dflash.gguf")
+    reduced = {"d2t": [27, 1], "output.weight": [1, 384, 1]}  # the data is zeros, which make one distinct token
+    yield fields({"keys": keys, "tensors": tensors | reduced}, "", "dense-ternary-PQ2_0.gguf")
     keys = {"general.type": "kv-mean-center", "kv_mean_center.k_rot": True}
     means = {f"kv_bar.blk.{layer}.k": [0, 256] for layer in range(2)}
     yield fields({"keys": keys, "tensors": means}, "", "dense-1bit-Q1_0.gguf")
@@ -212,16 +216,19 @@ def gguf() -> Seeds:
         yield gguf_seed(path, "vision/model-PQ2_0.gguf")
 
 
-def folder_seed(folder: Path, index: object = "") -> bytes:
+def describe_folder(folder: Path) -> dict[str, object]:
     tensors: dict[str, object] = {}
     for path in sorted(folder.glob("*.safetensors")):
         with path.open("rb") as file:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         tensors |= {name: [entry["dtype"], *entry["shape"]] for name, entry in header.items() if "shape" in entry}
-    config, preprocessor = folder / "config.json", folder / "preprocessor_config.json"
-    return fields(
-        json.loads(config.read_text()), tensors, index, preprocessor.read_text() if preprocessor.exists() else ""
-    )
+    return tensors
+
+
+def folder_seed(folder: Path, index: object = "") -> bytes:
+    config, preprocessor = json.loads((folder / "config.json").read_text()), folder / "preprocessor_config.json"
+    settings = preprocessor.read_text() if preprocessor.exists() else ""
+    return fields(config, describe_folder(folder), index, settings, describe_folder(folder / "mtp") or "")
 
 
 def safetensors() -> Seeds:
@@ -229,8 +236,10 @@ def safetensors() -> Seeds:
         for config in sorted(small_models(Path(folder)).glob("*/config.json")):
             yield folder_seed(config.parent)
         yield folder_seed(Path(folder, "llama-hf"), {"weight_map": {"a": "shard", "b": "shard"}})
-    for name in ["mtp-hf", "vision/hf", "vision/mlx"]:
+    for name in ["mtp-hf", "mtp-mlx", "rotated-v2-mlx-mtp", "vision/hf", "vision/mlx"]:
         yield folder_seed(FIXTURES / name)
+    peft = FIXTURES / "lora/mtp-peft"
+    yield fields(json.loads((peft / "adapter_config.json").read_text()), describe_folder(peft))
     header = b'{"a":{"dtype":"F16","shape":[1,2],"data_offsets":[0,4]}}'
     yield fields({}, len(header).to_bytes(8, "little") + header + bytes(4))
 
@@ -256,11 +265,14 @@ def store() -> Seeds:
 # Each target's seeds, and the sources whose string literals are its dictionary.
 TARGETS: dict[str, tuple[Callable[[], Seeds], list[str]]] = {
     "cache": (cache, ["engine/cache/record.c"]),
-    "gguf": (gguf, ["format/gguf*.c", "model/*.c", "model/draft/*.c", "text/tokenizer/tokenizer_gguf.c"]),
+    "gguf": (
+        gguf,
+        ["format/gguf*.c", "model/*.c", "model/draft/*.c", "model/lora/*.c", "text/tokenizer/tokenizer_gguf.c"],
+    ),
     "jinja": (jinja, ["text/jinja/*.c"]),
     "reply": (reply, ["text/*.h", "text/reply/*.c", "text/reply/calls/*.[ch]"]),
     "request": (request, ["server/protocols/*.c", "chat/*.h", "text/template.c", "text/*.h"]),
-    "safetensors": (safetensors, ["format/*.c", "model/*.c"]),
+    "safetensors": (safetensors, ["format/*.c", "model/*.c", "model/lora/*.c"]),
     "schema": (schema, ["text/grammar/*.c"]),
     "store": (store, ["hub/choose.c", "hub/listing.c", "hub/name.c", "hub/ollama_manifest.c", "hub/store_names.c"]),
     "tokenizer": (tokenizer, ["text/tokenizer/tokenizer*.c"]),

@@ -1,5 +1,6 @@
 #include "weights.h"
 
+#include "model/lora/lora_file.h"
 #include "model/vision/vision_plan.h"
 
 static void read_last_row(const struct source *s)
@@ -28,6 +29,21 @@ void read_model(const struct checkpoint *c)
     read_weights(c->plan->weights, c->plan->n_weights);
     if (!c->plan->mtp_fault.status)
         read_weights(c->plan->mtp, MTP_ROLE_COUNT);
+}
+
+void read_adapter(const struct checkpoint *c, const char *path)
+{
+    const struct trit_model_options options = {.loras = &(struct trit_lora){path, 1}, .n_loras = 1};
+    struct lora_files files = {0};
+    struct trit_error err;
+    const bool sound = accepted(lora_files_open(&files, c, &options, &err), &err);
+    for (size_t i = 0; sound && i < c->plan->n_weights; i++) {
+        const struct lora_pair *pair = &files.items->pairs[i];
+        CHECK(!pair->rank || (c->plan->weights[i].is_matrix && pair->rank <= MAX_LORA_RANK));
+        read_last_row(&pair->a);
+        read_last_row(&pair->b);
+    }
+    lora_files_close(&files);
 }
 
 void read_tower(const struct checkpoint *c, const char *mmproj, bool quantize)

@@ -9,7 +9,8 @@
 
 void read_weights(const struct weight_plan *weights, size_t count);
 void read_model(const struct checkpoint *c);
-/* Plans the tower first, as tower_plan_new does, which may refuse it. */
+/* These two plan the adapter or the tower first, which may refuse it. */
+void read_adapter(const struct checkpoint *c, const char *path);
 void read_tower(const struct checkpoint *c, const char *mmproj, bool quantize);
 
 #endif

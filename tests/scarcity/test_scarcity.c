@@ -200,6 +200,19 @@ static void a_drafter(void **state)
     });
 }
 
+static void adapters_and_a_packs_mtp_head(void **state)
+{
+    (void)state;
+    const struct fixture_path peft = fixture_path("lora/mtp-peft"),
+                              gguf = fixture_path("lora/mtp.gguf");
+    const struct trit_lora loras[] = {{peft.text, 1}, {gguf.text, 0.5f}};
+    starve(&(struct job){
+        .model = "mtp-mlx",
+        .options = {.threads = 1, .loras = loras, .n_loras = COUNT_OF(loras)},
+        .request = {.n_messages = 1, .max_tokens = 2},
+    });
+}
+
 /* The first three are stored on their sides, which a decoder must not overlook. There is no
  * lossless WebP, on which libwebp 1.2.4 itself crashes when an allocation fails. */
 static void each_kind_of_picture(void **state)
@@ -243,6 +256,7 @@ int main(void)
         cmocka_unit_test(a_folder_with_a_disk_cache),
         cmocka_unit_test(an_image),
         cmocka_unit_test(a_drafter),
+        cmocka_unit_test(adapters_and_a_packs_mtp_head),
         cmocka_unit_test(each_kind_of_picture),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Write the random LoRA adapters of tests/data/adapters/README.md, for fixtures.py's models. Needs numpy.
 
-adapters.py OUT     OUT/NAME-peft/ and OUT/NAME.gguf, which are the same adapter
+adapters.py OUT     OUT/NAME-peft/ and OUT/NAME.gguf, which differ only if the first has patterns or rsLoRA
 """
 
 import argparse
@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from drafters import MtpModel
 from fixtures import SPECS, D, Model
 from packing import Array, Metadata, Tensors, write_gguf, write_safetensors
 
@@ -48,21 +49,22 @@ RECIPES = {
     "rotated-v1": Recipe("rotated-v1", 16, 16),
     "rotated-v1-writers": Recipe("rotated-v1", 1, 1, ("down_proj", "o_proj", "out_proj", "embed_tokens")),
     "rotated-v2": Recipe("rotated-v2", 5, 5),
+    "mtp": Recipe("mtp", 2, 2, ("embed_tokens", "out_proj", "lm_head"), config={"alpha_pattern": {"lm_.*": 2}}),
 }
 # Each reference, with the adapters that it has and their scales.
-MIXES = {name: {name: 1.0} for name in RECIPES if name != "rotated-v1-writers"}
+MIXES = {name: {name: 1.0} for name in RECIPES if name not in ("rotated-v1-writers", "mtp")}
 MIXES["rotated-v1-both"] = {"rotated-v1": 0.5, "rotated-v1-writers": -1.5}
 
 
 class Adapter:
     """Pairs (A, B) by module, in PEFT's shapes and order of heads."""
 
-    def __init__(self, name: str, model: Model | None = None) -> None:
-        self.name, self.recipe = name, RECIPES[name]
-        self.model = model or Model(self.recipe.target, SPECS[self.recipe.target])
+    def __init__(self, name: str) -> None:
+        self.name, self.recipe, target = name, RECIPES[name], RECIPES[name].target
+        self.model = Model(target, SPECS[target]) if target in SPECS else MtpModel(target)
         self.model.rng = np.random.RandomState(zlib.crc32(f"{name}-lora".encode()))
         self.pairs: dict[str, tuple[Array, Array]] = {}
-        for weight in self.model.types:
+        for weight in filter(self.model.tensors.__contains__, self.model.types):
             module, (rows, width) = weight.removesuffix(".weight"), self.model.tensors[weight].shape
             if self.recipe.only and not module.endswith(self.recipe.only):
                 continue
@@ -99,8 +101,7 @@ class Adapter:
 
     def write(self, out: Path) -> None:
         write_peft(out / f"{self.name}-peft", *self.peft())
-        if not self.recipe.config:
-            write_gguf(out / f"{self.name}.gguf", *self.gguf())
+        write_gguf(out / f"{self.name}.gguf", *self.gguf())
 
 
 def write_peft(folder: Path, config: Metadata, tensors: Tensors) -> None:

@@ -3,8 +3,6 @@
 
 #include "compute/cpu/cpu.h"
 
-
-
 /* The input in one form and rotation: for each PANEL_TOKENS rows, cells by slab and then by row. */
 struct input {
     enum form form;
