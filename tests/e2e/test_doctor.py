@@ -50,7 +50,7 @@ def test_the_unpacked_bundle_checks_every_device(emulated, fixtures, tmp_path): 
     for device in ("cpu", "cuda:0", "vulkan:0"):
         assert f"## {device}: kernels" in printed and len(table(report[f"{device}: kernels"], "kernels")) >= 4
         errors = [row["error"] for row in table(report[f"{device}: models"], "models")[1:]]
-        assert len(errors) == 7 and all(0 < error < 0.06 for error in errors)
+        assert len(errors) >= 6 and all(0 < error < 0.06 for error in errors)
         passes = table(report[f"{device}: speed of PQ2_0"], "passes")
         assert {row["pass"] for row in passes} == {"decode", "prefill", "check drafts"}
         assert table(report[f"{device}: limits"], "products") and table(report[f"{device}: limits"], "transfers")

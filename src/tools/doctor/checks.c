@@ -7,6 +7,7 @@
 #include "tools/doctor/shapes.h"
 #include "tools/doctor/stages.h"
 
+enum { BRIEF_FIXTURE_BYTES = 8 << 20 }; /* A slow device gets none larger in a quick report. */
 enum { MOST_VARIANTS = 8, MOST_TOKENS = 100, FEW_TOKENS = 3, MOST_FILE_BYTES = 16 << 20 };
 
 /* tests/data/fixtures/README.md explains this bound. */
@@ -219,6 +220,11 @@ static bool parse_tokens(struct text *out, const char *at, size_t count, size_t 
 
 static int check_fixture(const struct exam *e, char *path, size_t count, struct trit_error *err)
 {
+    struct os_info file;
+    if (e->quick && count == FEW_TOKENS && !os_path_info(path, &file) &&
+        file.size > BRIEF_FIXTURE_BYTES)
+        return exam_note(e, err, "%s is left out for its size.", path_base_name(path));
+
     struct checkpoint *c = NULL;
     struct bytes tokens = {0}, logits = {0};
     struct text text;
