@@ -99,7 +99,11 @@ static void read_rope(struct hparams *hp, struct keys *k)
     if (yarn) {
         rope->beta_fast = positive(k, "rope.scaling.yarn_beta_fast", rope->beta_fast);
         rope->beta_slow = positive(k, "rope.scaling.yarn_beta_slow", rope->beta_slow);
-        rope->magnitude = positive(k, "rope.scaling.yarn_attn_factor", rope->magnitude);
+        /* The converter writes both transformers' attention_factor and vLLM's attn_factor here.
+         * One below 1 is the latter, which is no magnitude: neither llama.cpp nor transformers
+         * applies it, and nor does trit in a folder. */
+        const double stated = positive(k, "rope.scaling.yarn_attn_factor", rope->magnitude);
+        rope->magnitude = stated < 1 ? rope->magnitude : stated;
         require(k, "rope.scaling.yarn_ext_factor", 1);
         require(k, "rope.scaling.yarn_log_multiplier", 0);
         require(k, "rope.scaling.yarn_truncate", true);

@@ -79,6 +79,10 @@ def test_keys_of_a_config(trit, tmp_path):
             {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}
             | {"beta_fast": 8.0, "beta_slow": 4.0, "attention_factor": 1.5},
         ),
+        (  # This is the setting of DeepSeek-R1-0528-Qwen3-8B. Neither llama.cpp nor transformers applies it.
+            YARN | {"rope.scaling.yarn_attn_factor": 0.87824886},
+            {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512, "attn_factor": 0.87824886},
+        ),
         ({"rope.freq_base": 500.0}, {"full_attention": {"rope_type": "default", "rope_theta": 500.0}}),
     ],
 )
@@ -89,6 +93,34 @@ def test_rope_settings_mean_the_same_in_both_containers(trit, tmp_path, keys, sc
     variants.edit_json(folder / "config.json", rope_parameters=scaling)
     assert logits(trit, variants.gguf().write(tmp_path / "m.gguf", **prefixed("qwen3", keys))) == logits(trit, folder)
     assert logits(trit, folder) != plain
+
+
+@pytest.mark.parametrize(
+    ("container", "setting", "old_owner", "kept"),
+    [
+        ("gguf", YARN, "1290ba542d29d8be", True),
+        (
+            "gguf",
+            {"rope.scale_linear": 8.0, "rope.scaling.factor": None, "rope.scaling.type": None},
+            "80eafa85fa6e20a9",
+            False,
+        ),
+        ("gguf", YARN | {"rope.scaling.yarn_beta_fast": 8.0}, "0d3e72a70e325849", False),
+        ("mlx", {"rope_type": "default", "rope_theta": 500.0}, "35e5f2f7df6986bf", True),
+        ("mlx", {"full_attention": {"rope_type": "default", "rope_theta": 500.0}}, "c81c14a8091b68eb", False),
+    ],
+)
+def test_saved_kv_that_ignored_a_rope_setting_is_not_found(trit, tmp_path, container, setting, old_owner, kept):
+    """A cache file's name starts with its owner. These owners are from a trit that ignored the rare settings."""
+    if container == "gguf":
+        model = variants.gguf().write(tmp_path / "m.gguf", **prefixed("qwen3", setting))
+    else:
+        model = variants.folder(tmp_path / "m", container)
+        variants.edit_json(model / "config.json", rope_parameters=setting)
+    words = ["run", model, "--raw", "a" * 70, "-n", 1, "--device", "cpu", "--cache-dir", tmp_path / "kv"]
+    trit(*words, env={"TRIT_ISA": "scalar"})
+    [owner] = {path.name.split("-")[0] for path in (tmp_path / "kv").glob("*.prompt")}
+    assert (owner == old_owner) == kept
 
 
 def test_a_tensor_outside_the_layers_of_a_folder(trit, tmp_path):

@@ -1,5 +1,7 @@
 #include "engine/cache/identity.h"
 
+#include <stdio.h>
+
 #include "base/json.h"
 #include "engine/cache/record.h"
 #include "engine/key_means.h"
@@ -56,6 +58,41 @@ static int add_settings(struct hasher h[HASHERS], const struct checkpoint *c,
     return rc;
 }
 
+/* Folders exist whose KV was computed without regard to these RoPE settings. A model that has one
+ * of them must not find that KV, while any other keeps the digest of version 1. */
+static bool has_rare_rope_key(const struct checkpoint *c)
+{
+    static const char *const keys[] = {"scale_linear", "scaling.yarn_beta_fast",
+                                       "scaling.yarn_beta_slow", "scaling.yarn_attn_factor"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        char name[64];
+        snprintf(name, sizeof name, "%s.rope.%s", architecture_name(c->hp.arch), keys[i]);
+        if (gguf_find(&c->gguf, name))
+            return true;
+    }
+    return false;
+}
+
+static bool has_rare_rope_config(const struct checkpoint *c)
+{
+    const json_t *inner = json_object_get(c->config, "text_config");
+    const json_t *text = json_is_object(inner) ? inner : c->config;
+    const json_t *scaling = json_object_get(text, "rope_scaling");
+    const json_t *parameters = json_object_get(text, "rope_parameters");
+    const json_t *used = json_is_object(scaling) ? scaling : parameters;
+    return (json_is_object(scaling) && json_is_object(parameters)) ||
+           json_object_get(used, "full_attention") ||
+           json_object_get(text, "original_max_position_embeddings") ||
+           (c->hp.rope.scaling == ROPE_YARN && !json_is_number(json_object_get(used, "factor")));
+}
+
+static void add_rope(struct hasher *h, const struct rope_params *r)
+{
+    const double settings[] = {r->base,      r->factor,    r->original_context,
+                               r->beta_fast, r->beta_slow, r->magnitude};
+    hasher_add(h, settings, sizeof settings);
+}
+
 int identity_find(struct identity *out, const char *folder, const struct model *m,
                   const struct trit_model_options *options, struct trit_error *err)
 {
@@ -72,6 +109,8 @@ int identity_find(struct identity *out, const char *folder, const struct model *
     hasher_add(&h[OWNER], &means, sizeof means);
     hasher_add(&h[OWNER], m->backend->device, strlen(m->backend->device) + 1);
     hasher_add(&h[OWNER], m->backend->kernels, strlen(m->backend->kernels) + 1);
+    if (gguf ? has_rare_rope_key(c) : has_rare_rope_config(c))
+        add_rope(&h[OWNER], &c->hp.rope);
     if (m->lora.count)
         hasher_add(&h[OWNER], &m->lora.digest, sizeof m->lora.digest);
     const struct stage *front = &m->stages[STAGE_FRONT];
