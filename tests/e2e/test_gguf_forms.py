@@ -145,3 +145,16 @@ def test_ollamas_list_of_tokens_that_end_a_reply(trit, tmp_path):
     assert trit("run", variants.gguf().write(tmp_path / "m.gguf"), *ask).stdout == "aaa\n"
     model = variants.gguf().write(tmp_path / "m.gguf", **{"tokenizer.ggml.eos_token_ids": [292, 64]})
     assert trit("run", model, *ask).stdout.strip() == ""
+
+
+# MTP heads
+
+
+def test_a_head_in_the_file_drafts_unasked_in_serve_and_launch(trit, serve, fixtures, tmp_path):
+    model = fixtures / "mtp-F16.gguf"
+    server = serve(model)
+    assert server.ask("/completion", prompt="one two", n_predict=32, ignore_eos=True)["timings"]["draft_n"] > 0
+    server.wait_for_log("speculation mtp")
+    (tmp_path / "pi").write_text("#!/bin/sh\n")
+    (tmp_path / "pi").chmod(0o755)
+    assert "speculation mtp" in trit("launch", "pi", model, "-v", env={"PATH": tmp_path}).stderr
