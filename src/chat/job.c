@@ -23,6 +23,7 @@ struct sampling chat_model_sampling(const struct chat_model *model,
 {
     struct sampling s = model->sampling;
     sampling_override(&s, thinks ? model->presets.thinking : model->presets.non_thinking);
+    sampling_override(&s, &model->defaults.sampling);
     sampling_override(&s, &defaults->sampling);
     if (defaults->dry_breakers) {
         s.dry_breakers = defaults->dry_breakers;
@@ -46,7 +47,9 @@ static int choose_sampling(struct chat_job *job, struct trit_error *err)
     struct sampling *s = &job->options.sampling;
     *s = chat_model_sampling(&job->model, &job->defaults, job->prompt.thinks);
     sampling_override(s, &r->sampling);
-    s->seed = seed_or_random(number_first(r->sampling.seed, job->defaults.sampling.seed));
+    const struct number seed =
+        number_first(job->defaults.sampling.seed, job->model.defaults.sampling.seed);
+    s->seed = seed_or_random(number_first(r->sampling.seed, seed));
     s->biases = r->biases;
     s->n_biases = r->n_biases;
     if (r->dry_breakers) {
@@ -69,7 +72,9 @@ static int choose_limits(struct chat_job *job, struct trit_error *err)
         return fail(err, TRIT_E_CONTEXT,
                     "the prompt is too long: %zu tokens leave no room in a context of %zu",
                     job->n_tokens, job->model.context);
-    o->max_tokens = min_size(token_limit(r->max_tokens, GENERATE_UNLIMITED),
+    const struct number usual =
+        number_first(job->defaults.max_tokens, job->model.defaults.max_tokens);
+    o->max_tokens = min_size(token_limit(number_first(r->max_tokens, usual), GENERATE_UNLIMITED),
                              token_limit(job->defaults.max_tokens, GENERATE_UNLIMITED));
     if (r->min_tokens > o->max_tokens)
         return fail(err, TRIT_E_ARGUMENT, "min_tokens: is more than the %zu that a reply may have",
@@ -169,8 +174,8 @@ static struct reply_options reply_options_of(const struct chat_job *job)
         .mode = raw                    ? REPLY_RAW
                 : job->prompt.in_think ? REPLY_THINKING
                                        : REPLY_CHAT,
-        .stop_strings = r->stop,
-        .n_stop_strings = r->n_stop,
+        .stop_strings = r->n_stop ? r->stop : job->model.defaults.stop,
+        .n_stop_strings = r->n_stop ? r->n_stop : job->model.defaults.n_stop,
         .tools.declared = r->tool_policy == TOOLS_NONE ? NULL : r->tools,
         .tools.format = job->model.call_format,
         .tools.single_call = r->single_call || r->forced_tool,

@@ -4,6 +4,7 @@
 #define TRIT_CHAT_JOB_H
 
 #include "chat/images.h"
+#include "chat/model_defaults.h"
 #include "chat/request.h"
 
 /* What a job needs to know of its model. Everything is borrowed. */
@@ -17,6 +18,7 @@ struct chat_model {
     size_t max_prompt_bytes;  /* More text is refused without being tokenized, unless this is 0. */
     struct sampling sampling; /* It has the file's settings over the built-in ones. */
     struct sampling_presets presets;
+    struct model_defaults defaults;
 };
 
 /* Set the first four, of which the last two may be zeros. The rest starts zeroed. A job borrows its
@@ -59,7 +61,7 @@ struct trit_prompt chat_job_prompt(const struct chat_job *job);
 /* Free a job after a failure too. */
 void chat_job_free(struct chat_job *job);
 
-/* The model's sampling under its presets and the operator's defaults. */
+/* The model's sampling under its presets, its own defaults and the operator's. */
 struct sampling chat_model_sampling(const struct chat_model *model,
                                     const struct chat_defaults *defaults, bool thinks);
 /* Reads a token id, which must be below `vocabulary`. `key` is for the error. */

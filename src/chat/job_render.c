@@ -103,8 +103,8 @@ static int render_conversation(struct chat_job *job, struct trit_error *err)
         .add_generation_prompt = !r->no_reply,
     };
     struct span thought = span_of("");
-    messages_for_template(&input, r, chat_habits(template), &job->images, &job->continued,
-                          &thought);
+    messages_for_template(&input, r, job->model.defaults.system, chat_habits(template),
+                          &job->images, &job->continued, &thought);
     if (job->continued.size && !thought.size)
         input.thinking = THINKING_OFF;
     else if (thought.size && input.thinking <= THINKING_OFF) /* The block has to be left open. */

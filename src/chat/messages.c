@@ -11,6 +11,7 @@
 
 struct builder {
     const struct chat_request *request;
+    const char *system;
     const struct template_habits *habits;
     struct prompt_images *images;
     struct listed_turn *turns;
@@ -214,6 +215,8 @@ static size_t add_opening(struct builder *b)
         write_speaker(&text, b, t);
         append(&text, system_text(b, t));
     }
+    if (!taken && b->system)
+        bytes_puts(&text, b->system);
     const struct byte_range own = instructions_write(&text, b->request, b->habits);
     if (text.size || text.failed || (taken && !repair)) {
         json_t *message =
@@ -248,12 +251,14 @@ static void add_turns(struct builder *b)
 }
 
 void messages_for_template(struct template_input *input, const struct chat_request *r,
-                           const struct template_habits *habits, struct prompt_images *images,
-                           struct bytes *continued, struct span *thought)
+                           const char *system, const struct template_habits *habits,
+                           struct prompt_images *images, struct bytes *continued,
+                           struct span *thought)
 {
     const struct conversation *c = &r->conversation;
     struct builder b = {
         .request = r,
+        .system = system,
         .habits = habits,
         .images = images,
         .turns = calloc(c->count + 1, sizeof *b.turns),

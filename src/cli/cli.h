@@ -85,6 +85,8 @@ enum bench_output { BENCH_TABLE, BENCH_JSON };
 struct options {
     const struct command *command;
     const char *model;
+    /* These are the layers of the name that own_adapter.h has replaced by a path, or NULL. */
+    const struct ollama_layers *layers;
     struct texts arguments;  /* These follow MODEL. */
     size_t after_dashes;     /* This many words followed "--". */
     struct texts for_server; /* These words are the options that `serve` has too. */

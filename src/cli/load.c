@@ -27,6 +27,14 @@ int load_resolve(struct hub_model *out, const char *model, struct trit_error *er
     return rc;
 }
 
+int load_resolve_with_layers(struct hub_model *out, const struct options *o, struct trit_error *err)
+{
+    const int rc = load_resolve(out, o->model, err);
+    if (o->layers)
+        out->layers = *o->layers;
+    return rc;
+}
+
 struct span load_short_name(const char *model, const char *path)
 {
     if (strcmp(model, path) != 0)

@@ -8,6 +8,9 @@
 
 /* Downloads what is missing. The caller frees out->path. */
 int load_resolve(struct hub_model *out, const char *model, struct trit_error *err);
+/* Does the same for the MODEL of a command that generates text, and so needs out->layers. */
+int load_resolve_with_layers(struct hub_model *out, const struct options *o,
+                             struct trit_error *err);
 /* Names the model that resolved to `path`. A name stays as it was given, and a path gives its last
  * part. */
 struct span load_short_name(const char *model, const char *path);

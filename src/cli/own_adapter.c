@@ -22,5 +22,6 @@ int own_adapter_spell_out(struct options *o, struct hub_model *parts, struct tri
     if (!o->serve.alias)
         o->serve.alias = o->model;
     o->model = parts->path;
+    o->layers = &parts->layers;
     return loras_add(&o->loras, parts->adapter, false, err);
 }

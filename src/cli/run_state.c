@@ -30,6 +30,7 @@ static int open_model(struct run_state *s, struct trit_error *err)
     if (!rc)
         rc = local_chat_open(&s->chat, s->model, s->o->template_file, s->o->raw, err);
     s->chat.model.presets = catalog_presets(s->source.entry);
+    s->chat.model.defaults = s->modelfile.defaults;
     return rc;
 }
 
@@ -44,7 +45,9 @@ int run_state_open(struct run_state *s, struct trit_error *err)
 {
     int rc = run_state_clear(s, err);
     if (!rc)
-        rc = load_resolve(&s->source, s->o->model, err);
+        rc = load_resolve_with_layers(&s->source, s->o, err);
+    if (!rc)
+        rc = modelfile_read(&s->modelfile, s->source.path, &s->source.layers, err);
     if (!rc)
         rc = load_sidecars(&s->sidecars, s->source.path, s->o, err);
     if (!rc)
@@ -73,6 +76,7 @@ void run_state_close(struct run_state *s)
     bytes_free(&s->grammar_text);
     image_list_cut(&s->images, 0);
     sidecars_free(&s->sidecars);
+    modelfile_free(&s->modelfile);
     free(s->source.path);
     *s = (struct run_state){0};
 }

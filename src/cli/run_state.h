@@ -5,6 +5,7 @@
 #include "chat/local.h"
 #include "cli/image_files.h"
 #include "cli/load.h"
+#include "hub/modelfile.h"
 
 /* It starts zeroed but for `o`, and for the settings of `request` (cli/settings.h). */
 struct run_state {
@@ -12,6 +13,7 @@ struct run_state {
     struct chat_request request; /* It holds the conversation so far. */
     struct bytes grammar_text;   /* The request borrows this text of --grammar-file. */
     struct hub_model source;
+    struct modelfile modelfile;
     struct sidecars sidecars;
     struct trit_model *model; /* NULL once it has been lost */
     struct local_chat chat;

@@ -192,37 +192,39 @@ static char *id_of(const struct options *o, const char *path)
     return strndup(id.data, id.size);
 }
 
-static int start(struct server *server, const struct options *o, const char *id, const char *path,
+static int start(struct server *server, const struct options *o, const struct stored_model *model,
                  struct trit_error *err)
 {
     if (!o->validate.only)
-        return server_run(server, id, path, err);
-    int rc = server_check(server, id, path, err);
-    if (!rc && path)
-        rc = validate_model(path, o, err);
+        return server_run(server, model, err);
+    int rc = server_check(server, model, err);
+    if (!rc && model)
+        rc = validate_model(model->path, o, err);
     if (!rc)
         puts("server     its options hold, and its port is free");
     return rc;
 }
 
-static int serve(struct server *server, const struct options *o, struct trit_error *err)
+/* The caller frees the name and the path of *model once the server is closed. */
+static int serve(struct server *server, const struct options *o, struct stored_model *model,
+                 struct trit_error *err)
 {
     if (!o->model)
-        return start(server, o, NULL, NULL, err);
+        return start(server, o, NULL, err);
     struct hub_model source = {0};
-    int rc = load_resolve(&source, o->model, err);
-    char *id = rc ? NULL : id_of(o, source.path);
-    if (!rc)
-        rc = id ? start(server, o, id, source.path, err) : fail_nomem(err);
-    free(id);
-    free(source.path);
-    return rc;
+    const int rc = load_resolve_with_layers(&source, o, err);
+    if (rc)
+        return rc;
+    *model = (struct stored_model){
+        .name = id_of(o, source.path), .path = source.path, .layers = source.layers};
+    return model->name ? start(server, o, model, err) : fail_nomem(err);
 }
 
 static int serve_main(const struct options *o)
 {
     struct trit_error err;
     struct server *server = NULL;
+    struct stored_model model = {0};
     struct log_sinks sinks = {.file = OS_NO_FILE};
     struct server_settings settings = settings_of(o, &sinks);
     os_keep_heap_small();
@@ -249,11 +251,13 @@ static int serve_main(const struct options *o)
         rc = server_open(&server, &settings, &err);
     bool misused = rc == TRIT_E_ARGUMENT;
     if (!rc)
-        rc = serve(server, o, &err);
+        rc = serve(server, o, &model, &err);
     if (rc && o->serve.supervised)
         supervised_error(err.message);
     bool log_is_stuck = !server_close(server);
     json_decref(settings.defaults.variables);
+    free(model.name);
+    free(model.path);
     if (log_is_stuck) /* an ordinary exit would wait for standard error */
         _Exit(rc ? EXIT_FAILED : EXIT_OK);
     if (rc)

@@ -123,14 +123,13 @@ static int accept_found(struct hub_model *out, struct stored_model *m,
                     "%s's model has an adapter, which would be lost here; in place of its name, "
                     "give %s --lora %s",
                     m->keeper, m->path, m->adapter);
-    if (m->has_settings && options && options->notice)
-        options->notice(
-            options->progress.user,
-            "note: Ollama's template, system prompt and parameters for this model are not "
-            "used; `ollama show --modelfile` lists them");
+    if (m->has_template && options && options->notice)
+        options->notice(options->progress.user,
+                        "note: chats follow the template in the model's file, not Ollama's");
     out->entry = out->entry ? out->entry : catalog_by_path(m->path);
     out->path = m->path;
     out->adapter = m->adapter;
+    out->layers = m->layers;
     m->path = m->adapter = NULL;
     return 0;
 }

@@ -13,11 +13,13 @@
 
 #include "base/error.h"
 #include "hub/catalog.h"
+#include "hub/ollama_layers.h"
 
 struct hub_model {
     char *path;                        /* for the caller to free */
     const struct catalog_model *entry; /* NULL if the catalog does not know the model */
     char *adapter; /* Only a caller that takes an adapter may get one, and frees its path. */
+    struct ollama_layers layers; /* A caller that generates text gives these to modelfile_read(). */
 };
 
 struct hub_options {

@@ -88,7 +88,7 @@ static int add_model(const struct walk *w, const char *path, const struct manife
                      struct trit_error *err)
 {
     const struct path weights = blob_path(w->root, m->weights.hex);
-    struct path adapter = blob_path(w->root, m->adapter.hex);
+    struct path adapter = blob_path(w->root, m->layers.adapter.hex);
     struct bytes name = {0};
     struct os_info info;
     const bool here = !os_path_info(weights.text, &info) && info.kind == OS_FILE;
@@ -96,12 +96,13 @@ static int add_model(const struct walk *w, const char *path, const struct manife
     const struct stored_model model = {
         .name = name.data,
         .path = here && !m->fault ? (char *)weights.text : NULL,
-        .adapter = *m->adapter.hex ? adapter.text : NULL,
+        .adapter = *m->layers.adapter.hex ? adapter.text : NULL,
         .size = m->size,
         .arrived = info.size,
         .keeper = OLLAMA,
         .fault = m->fault || here ? m->fault : "its weights are missing; pull it again with Ollama",
-        .has_settings = m->has_settings,
+        .layers = m->layers,
+        .has_template = m->has_template,
     };
     const int rc = name.failed ? fail_nomem(err) : store_add(w->user, &model, err);
     bytes_free(&name);

@@ -36,10 +36,16 @@ struct manifest manifest_read(const json_t *root)
         } else if (is_kind(layer, "projector")) {
             take_layer(&m, &m.tower, layer);
         } else if (is_kind(layer, "adapter")) {
-            take_layer(&m, &m.adapter, layer);
+            take_layer(&m, &m.layers.adapter, layer);
+        } else if (is_kind(layer, "system")) {
+            take_layer(&m, &m.layers.system, layer);
+        } else if (is_kind(layer, "params")) {
+            take_layer(&m, &m.layers.parameters, layer);
+        } else if (is_kind(layer, "messages")) {
+            m.fault = "it starts each chat with MESSAGE lines, which trit does not add; create it "
+                      "without them, and send them as messages";
         }
-        m.has_settings |= is_kind(layer, "template") || is_kind(layer, "system") ||
-                          is_kind(layer, "messages") || is_kind(layer, "params");
+        m.has_template |= is_kind(layer, "template");
     }
     if (!m.fault && !*m.weights.hex)
         m.fault = "it has no GGUF file, as a cloud or MLX model has none; choose another tag";

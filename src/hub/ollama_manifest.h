@@ -4,14 +4,15 @@
 
 #include <jansson.h>
 
-#include "hub/cache.h"
+#include "hub/ollama_layers.h"
 
 struct manifest {
     /* Each is the SHA-256 of a blob, or "" if there is no such layer. */
-    struct blob_name weights, tower, adapter;
+    struct blob_name weights, tower;
+    struct ollama_layers layers;
     uint64_t size;     /* The weights have this many bytes. */
     const char *fault; /* This says why trit cannot run the model, or is NULL. */
-    bool has_settings; /* It has a template, a system prompt, messages or parameters. */
+    bool has_template;
 };
 
 struct manifest manifest_read(const json_t *root);

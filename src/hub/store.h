@@ -2,7 +2,7 @@
 #ifndef TRIT_HUB_STORE_H
 #define TRIT_HUB_STORE_H
 
-#include "base/error.h"
+#include "hub/ollama_layers.h"
 
 struct stored_model {
     char *name; /* a MODEL argument that means it */
@@ -12,7 +12,8 @@ struct stored_model {
     /* The rest is for Ollama's models. */
     char *adapter;     /* This is the path of a LoRA adapter that belongs to it, or NULL. */
     const char *fault; /* This says why it has no path, or is NULL. */
-    bool has_settings; /* Ollama keeps a template, a system prompt or parameters for it. */
+    struct ollama_layers layers;
+    bool has_template; /* Ollama has a template of its own for it, in Go's language. */
 };
 
 /* Starts zeroed. */

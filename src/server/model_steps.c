@@ -8,8 +8,7 @@
 
 static int open_model(struct route_context *ctx, struct trit_error *err)
 {
-    const struct stored_model *listed = ctx->to_open.models;
-    int rc = models_open(&ctx->server->models, listed->name, listed->path, &ctx->model, err);
+    int rc = models_open(&ctx->server->models, ctx->to_open.models, &ctx->model, err);
     return rc ? rc : route_then(ctx, ctx->after_model);
 }
 

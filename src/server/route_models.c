@@ -51,7 +51,7 @@ static json_t *model_json(struct models *all, const struct stored_model *listed,
     json_t *entry = file_json(listed);
     monitor_enter(&all->monitor);
     const struct model_entry *m = all->open;
-    while (m && !model_same_file(m->path, listed->path))
+    while (m && !model_is_same(listed, m->path, &m->layers))
         m = m->next;
     enum residence residence = m ? m->residence : MODEL_UNLOADED;
     if (m)
@@ -68,8 +68,8 @@ static bool is_repeat(const struct models *all, const struct store *list,
                       const struct stored_model *listed)
 {
     return model_list_find(list, listed->name) != listed ||
-           (all->first_path && listed != list->models &&
-            model_same_file(all->first_path, listed->path));
+           (all->first && listed != list->models &&
+            model_is_same(all->first, listed->path, &listed->layers));
 }
 
 /* Those that are loaded come first: clients take the first for the default. The list is one page.

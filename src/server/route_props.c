@@ -30,10 +30,10 @@ static json_t *params_json(const struct chat_defaults *defaults, const struct mo
                           s->whole ? json_integer(*(const int *)member)
                                    : json_real(as_written(*(const float *)member)));
     }
-    params =
-        json_put(params, "seed", json_integer((json_int_t)number_or(defaults->sampling.seed, -1)));
-    return json_put(params, "n_predict",
-                    json_integer((json_int_t)number_or(defaults->max_tokens, -1)));
+    const struct number seed = number_first(defaults->sampling.seed, model.defaults.sampling.seed);
+    const struct number limit = number_first(defaults->max_tokens, model.defaults.max_tokens);
+    params = json_put(params, "seed", json_integer((json_int_t)number_or(seed, -1)));
+    return json_put(params, "n_predict", json_integer((json_int_t)number_or(limit, -1)));
 }
 
 static json_t *props_json(struct server *s, const struct model_entry *m, struct span template)

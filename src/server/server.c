@@ -35,7 +35,7 @@ static void on_start(void *server)
 {
     struct server *s = server;
     log_printf(&s->settings.log, "listening on %s", transport_url(s->transport));
-    if (s->models.first_path)
+    if (s->models.first)
         return;
     log_printf(&s->settings.log,
                "no MODEL was given: a request must name one of those at /v1/models");
@@ -57,12 +57,11 @@ static uint64_t rebalance(void *models)
 }
 
 /* The model starts to load once the event loop runs, so that /health can say that it is loading. */
-int server_check(struct server *s, const char *id, const char *path, struct trit_error *err)
+int server_check(struct server *s, const struct stored_model *model, struct trit_error *err)
 {
-    s->models.first_id = id;
-    s->models.first_path = path;
+    s->models.first = model;
     struct model_entry *first = NULL;
-    int rc = path ? models_open(&s->models, id, path, &first, err) : 0;
+    int rc = model ? models_open(&s->models, model, &first, err) : 0;
     if (!first)
         return rc;
     preload_first(&s->preload, first);
@@ -70,9 +69,9 @@ int server_check(struct server *s, const char *id, const char *path, struct trit
                                                  : models_refuse(&s->models, first, 1, false, err);
 }
 
-int server_run(struct server *s, const char *id, const char *path, struct trit_error *err)
+int server_run(struct server *s, const struct stored_model *model, struct trit_error *err)
 {
-    int rc = server_check(s, id, path, err);
+    int rc = server_check(s, model, err);
     if (rc)
         return rc;
     claims_capacity(&s->claims);

@@ -3,6 +3,7 @@
 #ifndef TRIT_SERVER_SERVER_H
 #define TRIT_SERVER_SERVER_H
 
+#include "hub/store.h"
 #include "server/settings.h"
 
 struct server;
@@ -12,10 +13,10 @@ struct server;
 int server_open(struct server **out, const struct server_settings *settings,
                 struct trit_error *err);
 /* What server_run() refuses before it loads or answers anything; call one or the other. */
-int server_check(struct server *s, const char *id, const char *path, struct trit_error *err);
+int server_check(struct server *s, const struct stored_model *model, struct trit_error *err);
 /* Serves until a signal or POST /shutdown, and then until the last reply is out. Meanwhile it loads
- * the model at `path`, if that is not NULL, under the name `id`; failing to is an error. */
-int server_run(struct server *s, const char *id, const char *path, struct trit_error *err);
+ * `model`, if that is not NULL; failing to is an error. The model must outlive the server. */
+int server_run(struct server *s, const struct stored_model *model, struct trit_error *err);
 /* False if a thread has been left waiting in the log, which takes no more lines. */
 bool server_close(struct server *s);
 

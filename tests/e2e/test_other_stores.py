@@ -9,6 +9,7 @@ from pathlib import Path
 import adapters
 import converted
 import pytest
+from clients import write_puppet
 from converted import PARTS, logits
 from fake_hub import FakeHub
 from test_hub import BONSAI_FILE, BONSAI_REPO, BONSAI_SHA256, BONSAI_SIZE
@@ -105,10 +106,10 @@ def test_ollama_models_names_the_store(trit, ollama, tmp_path):
 
 
 def test_ollamas_store_is_only_read(trit, serve, ollama, tmp_path):
-    ollama.add("tiny/2b", model=converted.files()["qwen2.gguf"], system=b"Be brief.")
+    ollama.add("tiny/2b", model=converted.files()["qwen2.gguf"], template=b"{{ .Prompt }}")
     before = state(ollama.root)
     assert converted.error(logits(trit, "tiny:2b"), "qwen2") < 0.005
-    assert "system prompt" in trit("run", "tiny", "hi", "-n", 1).stderr
+    assert "not Ollama's" in trit("run", "tiny", "hi", "-n", 1).stderr
     assert "matches Ollama's checksum" in trit("validate", "tiny").stdout
     assert "tiny:2b" in trit("list").stdout
     server = serve()
@@ -116,6 +117,53 @@ def test_ollamas_store_is_only_read(trit, serve, ollama, tmp_path):
     assert server.ask("/completion", model="tiny", prompt="hi", n_predict=1)["model"] == "tiny:2b"
     assert "this model is Ollama's" in trit.refuses("rm", "tiny:2b")
     assert state(ollama.root) == before
+
+
+def test_ollamas_system_prompt_and_parameters_are_defaults(trit, serve, ollama, tmp_path):
+    weights = write_puppet(tmp_path / "m.gguf", "qwen2.5", "One. Two. Three.").read_bytes()
+    parameters = {"temperature": 0.25, "top_k": 7, "repeat_last_n": 9, "num_ctx": 64, "stop": ["<|im_end|>", "Two"]}
+    ollama.add("base/latest", model=weights)
+    ollama.add("mario/latest", model=weights, system="Be Mário.".encode(), params=json.dumps(parameters).encode())
+    ollama.add("curt/latest", model=weights, params=b'{"num_predict": 1}')
+    assert trit("run", "mario", "hi").stdout.strip() == "One."
+    assert trit("run", "mario", "hi", "--stop", "Three").stdout.strip() == "One. Two."
+
+    def prompt(model, *roles):
+        messages = [{"role": role, "content": "Hi."} for role in roles]
+        return server.ask("/apply-template", model=model, messages=messages)["prompt"]
+
+    def sampling(model):
+        settings = server.get(f"/props?model={model}").json["default_generation_settings"]["params"]
+        return settings["temperature"], settings["top_k"], settings["repeat_last_n"]
+
+    def chat(model, **fields):
+        return server.ask("/v1/chat/completions", model=model, messages=[{"role": "user", "content": "Hi."}], **fields)
+
+    server = serve("mario", "--top-k", 3)
+    assert prompt("mario", "user").startswith("<|im_start|>system\nBe Mário.<|im_end|>\n<|im_start|>user")
+    assert "Mário" not in prompt("mario", "system", "user") + prompt("base", "user")
+    assert (sampling("mario"), sampling("base")) == ((0.25, 3, 9), (pytest.approx(0.8), 3, 64))
+    assert chat("base")["choices"][0]["message"]["content"] == "One. Two. Three."
+    assert chat("mario")["choices"][0]["message"]["content"].strip() == "One."
+    assert [chat("curt", **limit)["usage"]["completion_tokens"] for limit in ({}, {"max_tokens": 2})] == [1, 2]
+
+
+def test_ollamas_system_prompt_is_that_of_run(trit, ollama, fixtures, tmp_path):
+    model, adapter = fixtures / "llama-mixed.gguf", tmp_path / "llama.gguf"
+    adapters.Adapter("llama").write(tmp_path)
+    ollama.add("own/latest", model=model.read_bytes(), adapter=adapter.read_bytes(), system=b"Be brief.")
+    ask = ["hi", "-n", 8, "--temp", 0]
+    by_path = ["run", model, "--lora", adapter, *ask]
+    assert trit("run", "own", *ask).stdout == trit(*by_path, "--system", "Be brief.").stdout != trit(*by_path).stdout
+
+
+def test_ollamas_settings_that_cannot_be_read(trit, ollama):
+    model = converted.files()["qwen2.gguf"]
+    ollama.add("hot/latest", model=model, params=b'{"temperature": "high"}')
+    assert "temperature must be a number" in trit.refuses("run", "hot", "hi")
+    ollama.add("lost/latest", model=model, system=b"lost")
+    ollama.blob(b"lost").unlink()
+    assert "Ollama's system prompt" in trit.refuses("run", "lost", "hi")
 
 
 def test_ollamas_projector(trit, ollama, fixtures):
@@ -135,15 +183,20 @@ def test_ollamas_adapter_is_applied_or_the_model_refused(trit, serve, ollama, fi
     ollama.add("tuned/latest", model=base.read_bytes(), adapter=adapter.read_bytes())
     assert logits(trit, "tuned") == logits(trit, base, "--lora", adapter) != logits(trit, "base")
     ask = {"prompt": "hi", "n_predict": 8, "temperature": 0}
-    reply = serve("tuned").ask("/completion", **ask)
+    server = serve("tuned")
+    reply = server.ask("/completion", **ask)
     assert reply["model"] == "tuned"
     assert reply["content"] == serve(base, "--lora", adapter).ask("/completion", **ask)["content"]
+    plain = server.ask("/completion", model="base", **ask)
+    assert plain["content"] == serve(base).ask("/completion", **ask)["content"] != reply["content"]
     assert [model["id"] for model in serve().get("/v1/models").json["data"]] == ["base:latest"]
     for command in (["pull", "tuned"], ["convert", "tuned", tmp_path / "out.gguf"]):
         assert f"--lora {ollama.blob(adapter.read_bytes())}" in trit.refuses(*command)
 
 
 def test_ollamas_models_that_cannot_be_used(trit, ollama):
+    ollama.add("primed/latest", model=b"primed", messages=b'[{"role": "user", "content": "Hi"}]')
+    assert "MESSAGE" in trit.refuses("run", "primed", "hi")
     ollama.add("cloud/latest", params=b"{}")
     ollama.add("gone/latest", model=b"gone").unlink()
     ollama.add("sound/latest", model=b"sound")

@@ -46,7 +46,9 @@ static void check_manifest(json_t *root)
     const struct manifest m = manifest_read(root);
     CHECK(m.fault || is_digest(m.weights.hex));
     CHECK(!*m.tower.hex || is_digest(m.tower.hex));
-    CHECK(!*m.adapter.hex || is_digest(m.adapter.hex));
+    CHECK(!*m.layers.adapter.hex || is_digest(m.layers.adapter.hex));
+    CHECK(!*m.layers.system.hex || is_digest(m.layers.system.hex));
+    CHECK(!*m.layers.parameters.hex || is_digest(m.layers.parameters.hex));
     json_decref(root);
 }
 

@@ -13,6 +13,7 @@ void model_entry_free(struct model_entry *m)
     tokenizer_free(m->tokenizer);
     checkpoint_close(m->checkpoint);
     sidecars_free(&m->sidecars);
+    modelfile_free(&m->modelfile);
     free(m->path);
     free(m->id);
     free(m);
@@ -102,19 +103,22 @@ static int read_parts(const struct server_settings *s, struct model_entry *m, bo
     if (!rc)
         rc = sampling_from_checkpoint(&m->sampling, m->checkpoint, err);
     if (!rc)
+        rc = modelfile_read(&m->modelfile, m->path, &m->layers, err);
+    if (!rc)
         rc = open_template(m, s, err);
     return rc ? rc : find_sidecars(s, m, first, err);
 }
 
 int model_entry_open(struct model_entry **out, const struct server_settings *settings,
-                     const char *id, const char *path, bool first, struct trit_error *err)
+                     const struct stored_model *listed, bool first, struct trit_error *err)
 {
     struct model_entry *m = calloc(1, sizeof *m);
     if (!m)
         return fail_nomem(err);
-    m->id = model_name_of(id);
-    m->path = strdup(path);
-    m->catalog = catalog_by_path(path);
+    m->id = model_name_of(listed->name);
+    m->path = strdup(listed->path);
+    m->layers = listed->layers;
+    m->catalog = catalog_by_path(listed->path);
     m->sampling = sampling_defaults();
     m->options = settings->engine;
     int rc = m->id && m->path ? read_parts(settings, m, first, err) : fail_nomem(err);
@@ -149,5 +153,6 @@ struct chat_model model_entry_chat(const struct model_entry *m, size_t context)
         .max_prompt_bytes = max_size(ALWAYS_TOKENIZED, HOPELESS_BYTES_PER_TOKEN * context),
         .sampling = m->sampling,
         .presets = catalog_presets(m->catalog),
+        .defaults = m->modelfile.defaults,
     };
 }

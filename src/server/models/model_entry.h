@@ -8,7 +8,9 @@
 
 #include "chat/job.h"
 #include "engine/engine.h"
+#include "hub/modelfile.h"
 #include "hub/sidecars.h"
+#include "hub/store.h"
 #include "model/memory_plan.h"
 #include "server/settings.h"
 
@@ -25,6 +27,8 @@ struct demand {
 struct model_entry {
     /* These do not change while the model is open. */
     char *id, *path;
+    struct ollama_layers layers;
+    struct modelfile modelfile;
     const struct catalog_model *catalog; /* may be NULL */
     struct checkpoint *checkpoint;
     struct tokenizer *tokenizer;
@@ -56,7 +60,7 @@ struct model_entry {
 
 /* Reads the model's files. The sidecars that the operator named belong to the `first` model. */
 int model_entry_open(struct model_entry **out, const struct server_settings *settings,
-                     const char *id, const char *path, bool first, struct trit_error *err);
+                     const struct stored_model *listed, bool first, struct trit_error *err);
 void model_entry_free(struct model_entry *m);
 /* Whether its weights have been written to since it was opened, so that it can serve no more. */
 bool model_entry_is_stale(const struct model_entry *m);

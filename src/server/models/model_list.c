@@ -15,15 +15,16 @@ char *model_name_of(const char *name)
     return strndup(name, choose_stem_size(name));
 }
 
-int model_list_add(struct store *list, const char *name, const char *path, struct trit_error *err)
+int model_list_add(struct store *list, const struct stored_model *model, struct trit_error *err)
 {
     struct stored_model *models = realloc(list->models, (list->count + 1) * sizeof *models);
     if (!models)
         return fail_nomem(err);
     list->models = models;
-    struct stored_model *model = &models[list->count++];
-    *model = (struct stored_model){.name = model_name_of(name), .path = strdup(path)};
-    return model->name && model->path ? 0 : fail_nomem(err);
+    struct stored_model *copy = &models[list->count++];
+    *copy = (struct stored_model){
+        .name = model_name_of(model->name), .path = strdup(model->path), .layers = model->layers};
+    return copy->name && copy->path ? 0 : fail_nomem(err);
 }
 
 const struct stored_model *model_list_find(const struct store *list, const char *name)
@@ -42,9 +43,11 @@ const struct stored_model *model_list_find(const struct store *list, const char 
     return near;
 }
 
-bool model_same_file(const char *a, const char *b)
+bool model_is_same(const struct stored_model *model, const char *path,
+                   const struct ollama_layers *layers)
 {
-    return !strcmp(a, b) || path_same_file(a, b);
+    return ollama_layers_equal(&model->layers, layers) &&
+           (!strcmp(model->path, path) || path_same_file(model->path, path));
 }
 
 static bool is_model(const char *path)
@@ -70,7 +73,11 @@ static int add_folder(struct store *out, const char *folder, size_t skip, size_t
         if (!path)
             rc = fail_nomem(err);
         else if (is_model(path))
-            rc = model_list_add(out, path + skip + strspn(path + skip, OS_SEPARATORS), path, err);
+            rc = model_list_add(
+                out,
+                &(struct stored_model){.name = path + skip + strspn(path + skip, OS_SEPARATORS),
+                                       .path = path},
+                err);
         else if (depth < MAX_DEPTH)
             rc = add_folder(out, path, skip, depth + 1, err);
         free(path);
@@ -86,7 +93,7 @@ int model_list_add_downloads(struct store *list, struct trit_error *err)
     int rc = store_list(&downloads, err);
     for (size_t i = 0; !rc && i < downloads.count; i++)
         if (downloads.models[i].path && !downloads.models[i].adapter)
-            rc = model_list_add(list, downloads.models[i].name, downloads.models[i].path, err);
+            rc = model_list_add(list, &downloads.models[i], err);
     store_free(&downloads);
     return rc == TRIT_E_NOMEM ? rc : 0;
 }

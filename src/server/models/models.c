@@ -22,9 +22,9 @@ void models_destroy(struct models *all)
 
 /* Sharing those that are open */
 
-static bool is_first(const struct models *all, const char *path)
+static bool is_first(const struct models *all, const char *path, const struct ollama_layers *layers)
 {
-    return all->first_path && model_same_file(path, all->first_path);
+    return all->first && model_is_same(all->first, path, layers);
 }
 
 /* A model whose file has been overwritten is opened anew. This is called within the monitor. */
@@ -34,17 +34,19 @@ static bool is_usable(struct model_entry *m)
     return !m->stale;
 }
 
-static bool matches(struct model_entry *m, const char *id, const char *path)
+static bool matches(struct model_entry *m, const char *id, const struct stored_model *listed)
 {
-    return ((id && !strcmp(m->id, id)) || (path && model_same_file(m->path, path))) && is_usable(m);
+    return ((id && !strcmp(m->id, id)) || (listed && model_is_same(listed, m->path, &m->layers))) &&
+           is_usable(m);
 }
 
-/* An open model with this id or this path, either of which may be NULL. */
-static struct model_entry *share(struct models *all, const char *id, const char *path)
+/* An open model that has this id or is the listed one. Either may be NULL. */
+static struct model_entry *share(struct models *all, const char *id,
+                                 const struct stored_model *listed)
 {
     monitor_enter(&all->monitor);
     struct model_entry *m = all->open;
-    while (m && !matches(m, id, path))
+    while (m && !matches(m, id, listed))
         m = m->next;
     if (m)
         m->users++;
@@ -60,7 +62,7 @@ static struct model_entry *share_loaded(struct models *all)
     for (struct model_entry *m = all->open; m; m = m->next) {
         if (m->residence == MODEL_UNLOADED || m->residence == MODEL_UNLOADING || !is_usable(m))
             continue;
-        bool first = is_first(all, m->path);
+        bool first = is_first(all, m->path, &m->layers);
         if (first || !best || m->used > best->used)
             best = m;
         if (first)
@@ -94,14 +96,15 @@ static int choose_device(struct models *all, struct model_entry *m, struct trit_
     return rc;
 }
 
-int models_open(struct models *all, const char *id, const char *path, struct model_entry **out,
+int models_open(struct models *all, const struct stored_model *listed, struct model_entry **out,
                 struct trit_error *err)
 {
-    *out = share(all, NULL, path);
+    *out = share(all, NULL, listed);
     if (*out)
         return 0;
     struct model_entry *m;
-    int rc = model_entry_open(&m, all->settings, id, path, is_first(all, path), err);
+    int rc = model_entry_open(&m, all->settings, listed,
+                              is_first(all, listed->path, &listed->layers), err);
     if (rc)
         return rc;
     rc = choose_device(all, m, err);
@@ -144,8 +147,8 @@ void models_release(struct models *all, struct model_entry *m)
 int models_list(const struct models *all, struct store *out, struct trit_error *err)
 {
     const struct server_settings *s = all->settings;
-    bool chosen = all->first_id || s->models_root;
-    int rc = all->first_id ? model_list_add(out, all->first_id, all->first_path, err) : 0;
+    bool chosen = all->first || s->models_root;
+    int rc = all->first ? model_list_add(out, all->first, err) : 0;
     if (!rc && s->models_root)
         rc = model_list_add_root(out, s->models_root, err);
     return rc || (chosen && s->api_keys.count) ? rc : model_list_add_downloads(out, err);
@@ -172,7 +175,7 @@ static int find_listed(struct models *all, const struct store *list, const char 
                        struct model_entry **out, struct store *to_open, struct trit_error *err)
 {
     const struct stored_model *listed = name ? model_list_find(list, name) : NULL;
-    bool has_default = all->first_id || list->count == 1;
+    bool has_default = all->first || list->count == 1;
     if (!listed && !exact && (!name || (has_default && !all->settings->models_root))) {
         *out = share_loaded(all);
         if (*out)
@@ -181,8 +184,8 @@ static int find_listed(struct models *all, const struct store *list, const char 
     }
     if (!listed)
         return refuse_name(list, name, err);
-    *out = share(all, NULL, listed->path);
-    return *out ? 0 : model_list_add(to_open, listed->name, listed->path, err);
+    *out = share(all, NULL, listed);
+    return *out ? 0 : model_list_add(to_open, listed, err);
 }
 
 int models_find(struct models *all, const char *name, bool exact, struct model_entry **out,

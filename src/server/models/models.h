@@ -8,7 +8,7 @@
 
 struct models {
     const struct server_settings *settings;
-    const char *first_id, *first_path; /* of the model that the server was started with, or NULL */
+    const struct stored_model *first; /* The server was started with it. It may be NULL. */
 
     struct monitor monitor; /* guards the rest, and is held only for moments */
     struct model_entry *open;
@@ -30,7 +30,7 @@ int models_list(const struct models *all, struct store *out, struct trit_error *
 int models_find(struct models *all, const char *name, bool exact, struct model_entry **out,
                 struct store *to_open, struct trit_error *err);
 /* Reads the model's files, unless it is open by now. One thread at a time may call it. */
-int models_open(struct models *all, const char *id, const char *path, struct model_entry **out,
+int models_open(struct models *all, const struct stored_model *listed, struct model_entry **out,
                 struct trit_error *err);
 /* Closes the model if nobody else uses it. NULL is ignored. */
 void models_release(struct models *all, struct model_entry *m);
