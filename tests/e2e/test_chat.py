@@ -7,6 +7,7 @@ import select
 import struct
 import subprocess
 import termios
+import time
 
 import puppet
 import pytest
@@ -119,6 +120,19 @@ def test_earlier_turns_are_not_computed_again(chat, fixtures, file, template):
     c.say("/clear")
     assert c.counts("ten")[0] == first
     c.leave("/exit\r")
+
+
+def test_the_last_reply_is_computed_again_while_the_user_types(chat, fixtures):
+    template = TEMPLATES / "qwen3.5-small.jinja"
+    c = chat(fixtures / "hybrid-1bit-Q1_0.gguf", "--chat-template-file", template, *ONLY_A, "-n", 20)
+    alone, _ = c.counts("one")
+    for pause in (0.5, 1, 2, 4, 8):  # Nothing shows when the work is done.
+        time.sleep(pause)
+        prompt, reused = c.counts("two")
+        if prompt - reused == alone:
+            break
+    assert prompt - reused == alone
+    c.leave()
 
 
 def test_an_image_goes_with_the_next_message_and_is_read_once(chat, fixtures, tmp_path):

@@ -136,6 +136,19 @@ static void test_using_a_saved_prompt_renews_its_date(void **state)
 }
 
 /* The turns are saved one by one, or only at the end. */
+static void test_a_checkpoint_that_adds_little_is_written_late(void **state)
+{
+    struct subject *s = *state;
+    double seconds;
+    ask_raw(&s->toy, 1, 300);
+    while ((seconds = cache_step(s->toy.cache, false)) <= 1)
+        thread_yield();
+    assert_true(seconds < LARGE_STATE / (256 << 10) && cache_stats(s->toy.cache).unsaved);
+    assert_int_equal(count_files(s, "*.p*").count, 0);
+    toy_start(&s->toy);
+    assert_int_equal(ask_raw(&s->toy, 1, 310), 300);
+}
+
 static void test_a_long_tool_loop_keeps_few_files(void **state)
 {
     struct subject *s = *state;
@@ -456,6 +469,7 @@ int main(void)
         ON_BOTH(test_the_newest_prompts_survive),
         ON_BOTH(test_restores_take_turns),
         ON_BOTH(test_using_a_saved_prompt_renews_its_date),
+        ON(test_a_checkpoint_that_adds_little_is_written_late, large),
         ON_BOTH(test_a_long_tool_loop_keeps_few_files),
         ON_BOTH(test_a_loop_with_passing_reminders_keeps_few_files),
         ON_BOTH(test_two_runs_of_one_task_keep_their_files),
