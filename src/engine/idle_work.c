@@ -16,8 +16,7 @@ enum {
 };
 
 static const double PASS_SECONDS = 0.05; /* A request should wait no longer for a job's pass. */
-/* Computing starts after these quiet seconds, within which a program that has more to ask does so.
- */
+/* Computing starts after these quiet seconds. A program that has more to ask does so sooner. */
 static const double GRACE = 0.25;
 
 /* The task has one token more than it ever runs, as the engine expects of a task with work. */

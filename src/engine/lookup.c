@@ -75,7 +75,7 @@ size_t lookup_copy(const struct sources *s, struct quote q, int32_t *drafts, siz
 {
     const struct text text = text_of(s, q.in_history);
     size_t n = 0;
-    for (; q.place && n < most; n++) {
+    for (; q.place && q.place < text.count && n < most; n++) {
         drafts[n] = text.tokens[q.place + n % (text.count - q.place)];
         if (drafts[n] == HISTORY_SEPARATOR)
             break;

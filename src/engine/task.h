@@ -43,8 +43,9 @@ struct work {
     float *pooled; /* Unless NULL, it receives the sum of the states that `pooling` names. */
     enum trit_pooling pooling;
 
+    size_t stop_at; /* Work ahead runs only as far as this position, which its owner moves on. */
+
     bool is_prompt, fresh, may_draft;
-    size_t stop_at;    /* Work ahead runs only as far as this position, which its owner moves on. */
     bool noticed;      /* The idle work has been told of this prompt. */
     bool ends_at_mark; /* The next prompt is expected to go on from the end of this one. */
 

@@ -1,11 +1,13 @@
 """What the server computes ahead, while idle, for a conversation's next question."""
 
+import base64
 import contextlib
 
 import clients
 import pytest
 from clients import oracle, write_thinker, xml_call
 from served import raw_request, until
+from vision_fixture import picture, png
 
 AHEAD, PENDING = "trit:prompt_tokens_ahead_total", "trit:prompts_ahead"
 RESULT = "".join(f"line {i} of the file\n" for i in range(75))
@@ -32,7 +34,7 @@ def tool_loop(result=RESULT, job="Read a.c."):
 
 
 def chat(server, messages, **fields):
-    return server.ask("/v1/chat/completions", messages=messages, tools=TOOLS, **ANSWERS | fields)
+    return server.ask("/v1/chat/completions", messages=messages, **{"tools": TOOLS} | ANSWERS | fields)
 
 
 def answered(server, messages, **fields):
@@ -96,6 +98,15 @@ def test_the_prompt_and_its_reply_are_those_of_a_cold_run(serve, models, name):
     warm, cold = (chat(server, messages, seed=1, top_logprobs=1, cache_prompt=cache) for cache in (True, False))
     assert computed(warm) == question_tokens(server) and computed(cold) == cold["usage"]["prompt_tokens"]
     assert warm["choices"] == cold["choices"] and cold["choices"][0]["logprobs"]
+
+
+def test_an_image_in_the_tool_loop_is_computed_ahead_too(serve, fixtures):
+    folder = fixtures / "vision"
+    server = serve(folder / "model-PQ2_0.gguf", "--mmproj", folder / "mmproj-F16.gguf", "--image-min-tokens", 1)
+    url = f"data:image/png;base64,{base64.b64encode(png(picture(128, 96))).decode()}"
+    messages = answered(server, tool_loop([{"type": "image_url", "image_url": {"url": url}}]), tools=[])
+    warm, cold = (chat(server, messages, tools=[], seed=1, top_logprobs=1, cache_prompt=c) for c in (True, False))
+    assert computed(warm) == question_tokens(server) and warm["choices"] == cold["choices"]
 
 
 def test_a_reply_that_the_client_changes_is_all_that_is_lost(serve, models):
