@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/lanes.h"
 #include "compute/gpu/gpu.h"
+#include "format/codec.h"
 
 enum { MAX_ROW_BYTES = 128 }; /* of one row of a slab */
 
@@ -65,6 +67,35 @@ static void arrange_row(const struct load *load, uint8_t *row, const uint8_t *bl
     memcpy(row, block + rest, bytes - rest);
     memset(row + bytes - rest, 0, codes + rest - bytes);
     memcpy(row + codes, block, rest);
+    if (kind == SLAB_Q5M)
+        codec_tops_by_quad(row + codes + 4, block + 4);
+}
+
+static u8x16 alternate_bytes(u8x16 a, u8x16 b, size_t odd)
+{
+    return odd ? SHUFFLE(u8x16, a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31)
+               : SHUFFLE(u8x16, a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+}
+
+/* The same for group `index` of a row of a K-quant. Of each 64 columns, vector j takes every fourth
+ * from column j. */
+static void arrange_k_row(uint8_t *row, const uint8_t *blocks, enum packing packing, size_t index)
+{
+    struct k_group group;
+    uint8_t spread[K_GROUP];
+    k_group_read(&group, blocks, packing, index);
+    UNROLL
+    for (size_t i = 0; i < K_GROUP / 16; i++) {
+        const uint8_t *from = group.codes + i / 4 * 64;
+        const u8x16 first = alternate_bytes(u8x16_load(from), u8x16_load(from + 16), i % 2);
+        const u8x16 second = alternate_bytes(u8x16_load(from + 32), u8x16_load(from + 48), i % 2);
+        u8x16_store(spread + 16 * i, alternate_bytes(first, second, i / 2 % 2));
+    }
+    k_fold_codes(row, spread, k_bits(packing));
+    uint8_t *rest = row + 16 * k_bits(packing);
+    memcpy(rest, group.factors, K_FACTOR_BYTES);
+    half_store(rest + K_FACTOR_BYTES, group.scale);
+    half_store(rest + K_FACTOR_BYTES + sizeof(half), group.min_scale);
 }
 
 static void scatter_codes(uint32_t kind, uint8_t *slab, size_t lane, const uint8_t *row)
@@ -107,11 +138,15 @@ static void pack_tile(const struct load *load, uint8_t *tile, const uint8_t *row
     const size_t block_bytes = packing_row_bytes(load->source->plain, slab_columns(kind));
     if (n_rows < SLAB_ROWS)
         memset(tile, 0, load->tile_bytes);
-    for (size_t at = 0; at < row_bytes; at += block_bytes, tile += slab_bytes(kind))
+    for (size_t i = 0; i < load->matrix->per_tile; i++, tile += slab_bytes(kind))
         for (size_t lane = 0; lane < n_rows; lane++) {
             uint8_t row[MAX_ROW_BYTES];
-            arrange_row(load, row, rows + lane * row_bytes + at,
-                        min_size(block_bytes, row_bytes - at));
+            const uint8_t *blocks = rows + lane * row_bytes;
+            if (SLAB_IS_K(kind))
+                arrange_k_row(row, blocks, load->source->plain, i);
+            else
+                arrange_row(load, row, blocks + i * block_bytes,
+                            min_size(block_bytes, row_bytes - i * block_bytes));
             scatter_row(load, tile, lane, row);
         }
 }
@@ -167,8 +202,6 @@ int gpu_matrix_new(struct backend *b, struct matrix **out, const struct source *
     if (!m)
         return fail_nomem(err);
     m->kind = layout_for(source);
-    if (m->kind >= SLAB_Q5M && m->kind <= SLAB_K6)
-        return fail(err, TRIT_E_UNSUPPORTED, "%s needs --device cpu", source->tensor->name);
     m->per_tile = (uint32_t)ceil_div(source->width, slab_columns(m->kind));
     m->slabs = gpu_allocate(g, gpu_matrix_bytes(source));
     if (!m->slabs)

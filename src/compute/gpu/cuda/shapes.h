@@ -31,13 +31,14 @@ struct copy_params {
 #define FLOAT_TOKENS 4 /* likewise */
 #define LONE_TOKENS 8  /* in a product of at most this many, such a block takes only one */
 #define FEW_PITCH (SLAB_ROWS + 4)             /* floats between the sums of two tokens */
-#define FEW_DEPTH(runs) ((runs) == 1 ? 4 : 2) /* slabs that a warp has on their way */
+/* The slabs that a warp has on their way, in a kernel with or without the K-quants. */
+#define FEW_DEPTH(runs, with_k) ((runs) == 1 && !(with_k) ? 4 : 2)
 
 /* Shared memory holds the sums of each side's slices, and then each warp's slots. A slot has room
  * for the largest packed slab, and for that slab of each token with its cell. */
 #define FEW_SUM_VECTORS(tokens) (2 * SLICES * (tokens)*FEW_PITCH / 4)
-#define FEW_SLAB_VECTORS (SLAB_BYTES(SLAB_Q8) / 16)
-#define FEW_SLOT_VECTORS(tokens) (FEW_SLAB_VECTORS + MMA_TOKENS + 8 * (tokens))
+#define FEW_SLAB_VECTORS(with_k) (((with_k) ? SLAB_BYTES(SLAB_K6) : SLAB_BYTES(SLAB_Q8)) / 16)
+#define FEW_SLOT_VECTORS(tokens, with_k) (FEW_SLAB_VECTORS(with_k) + MMA_TOKENS + 8 * (tokens))
 
 /* The tiled product has a warp for each tile of rows. */
 #define TILED_WARPS 4

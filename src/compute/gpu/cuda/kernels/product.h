@@ -3,7 +3,7 @@
 #ifndef TRIT_COMPUTE_CUDA_PRODUCT_H
 #define TRIT_COMPUTE_CUDA_PRODUCT_H
 
-#include "compute/gpu/cuda/kernels/slab.h"
+#include "compute/gpu/cuda/kernels/slab_k.h"
 
 DEVICE uint32_t slabs_in_slice(const factor_params &f)
 {

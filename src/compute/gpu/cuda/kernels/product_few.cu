@@ -15,8 +15,9 @@ template <uint32_t TOKENS> DEVICE few_job job_of(const product_params &p, uint32
                    pitch_of(p)};
     if (SLAB_IS_FLOAT(p.factors[2 * index].kind)) {
         job.count = p.n_tokens <= LONE_TOKENS ? 1 : FLOAT_TOKENS;
-        const uint32_t shares = (least(p.n_tokens, TOKENS) + job.count - 1) / job.count;
-        job.first_token += job.tile % shares * job.count;
+        const uint32_t shares = (least(p.n_tokens, FEW_TOKENS_MOST) + job.count - 1) / job.count;
+        const uint32_t share = job.tile % shares * job.count;
+        job.first_token = share < TOKENS ? job.first_token + share : p.n_tokens; /* or it has none */
         job.first_part = job.tile / shares % PHASES;
         job.end_part = job.first_part + 1;
         job.tile /= shares * PHASES;
@@ -27,7 +28,7 @@ template <uint32_t TOKENS> DEVICE few_job job_of(const product_params &p, uint32
 
 /* The warps share the slices; in a gated product, the second half of them share the gate's. The
  * block has room for `tokens`. */
-template <uint32_t RUNS>
+template <uint32_t RUNS, bool WITH_K>
 DEVICE slices slices_of(const factor_params &f, const few_job &job, uint32_t warp, uint32_t gated,
                         uint32_t tokens)
 {
@@ -39,28 +40,35 @@ DEVICE slices slices_of(const factor_params &f, const few_job &job, uint32_t war
     s.end = least(s.begin + s.count * s.each, f.per_tile);
     s.sum_floats = tokens * FEW_PITCH;
     s.sums = shared_memory<float>() + warp * s.count * s.sum_floats;
-    s.slot_bytes = FEW_SLOT_VECTORS(tokens) * sizeof(uint4);
+    s.slot_bytes = FEW_SLOT_VECTORS(tokens, WITH_K) * sizeof(uint4);
     s.slots = shared_memory<uint4>() + FEW_SUM_VECTORS(tokens) +
-              warp * FEW_DEPTH(RUNS) * FEW_SLOT_VECTORS(tokens);
+              warp * FEW_DEPTH(RUNS, WITH_K) * FEW_SLOT_VECTORS(tokens, WITH_K);
     return s;
 }
 
 /* `start` waits for earlier kernels. */
-template <uint32_t RUNS, typename F>
+template <uint32_t RUNS, bool WITH_K, typename F>
 DEVICE void sum_slices(const factor_params &f, const few_job &job, const slices &s, F start)
 {
+    constexpr uint32_t DEPTH = FEW_DEPTH(RUNS, WITH_K);
+    if constexpr (WITH_K) {
+        if (SLAB_IS_K(f.kind))
+            return sum_packed_slices<ANY_K, RUNS, DEPTH>(f, job, s, start);
+    }
     if (f.kind == SLAB_BITS1)
-        sum_packed_slices<SLAB_BITS1, RUNS>(f, job, s, start);
+        sum_packed_slices<SLAB_BITS1, RUNS, DEPTH>(f, job, s, start);
     else if (f.kind == SLAB_BITS2)
-        sum_packed_slices<SLAB_BITS2, RUNS>(f, job, s, start);
+        sum_packed_slices<SLAB_BITS2, RUNS, DEPTH>(f, job, s, start);
     else if (f.kind == SLAB_TRITS)
-        sum_packed_slices<SLAB_TRITS, RUNS>(f, job, s, start);
+        sum_packed_slices<SLAB_TRITS, RUNS, DEPTH>(f, job, s, start);
     else if (f.kind == SLAB_Q8)
-        sum_packed_slices<SLAB_Q8, RUNS>(f, job, s, start);
+        sum_packed_slices<SLAB_Q8, RUNS, DEPTH>(f, job, s, start);
     else if (f.kind == SLAB_Q4)
-        sum_packed_slices<SLAB_Q4, RUNS>(f, job, s, start);
+        sum_packed_slices<SLAB_Q4, RUNS, DEPTH>(f, job, s, start);
     else if (f.kind == SLAB_Q4M)
-        sum_packed_slices<SLAB_Q4M, RUNS>(f, job, s, start);
+        sum_packed_slices<SLAB_Q4M, RUNS, DEPTH>(f, job, s, start);
+    else if (f.kind == SLAB_Q5M)
+        sum_packed_slices<SLAB_Q5M, RUNS, DEPTH>(f, job, s, start);
     else
         sum_any_float_slices(f, job, s, start);
 }
@@ -86,7 +94,7 @@ DEVICE void store_sums(const product_params &p, uint32_t index, uint32_t row, co
     }
 }
 
-template <uint32_t RUNS> DEVICE void multiply_few(const product_params &p)
+template <uint32_t RUNS, bool WITH_K> DEVICE void multiply_few(const product_params &p)
 {
     let_next_kernel_start();
     const uint32_t index = find_result(p, blockIdx.y);
@@ -100,9 +108,9 @@ template <uint32_t RUNS> DEVICE void multiply_few(const product_params &p)
     const bool stores = row < r.y.width && part >= job.first_part && part < job.end_part;
     const uint32_t warp = warp_uniform(warp_index());
     const factor_params &f = p.factors[2 * index + (r.gated && 2 * WARP * warp >= blockDim.x)];
-    const slices s = slices_of<RUNS>(f, job, warp, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
+    const slices s = slices_of<RUNS, WITH_K>(f, job, warp, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
     float base = 0;
-    sum_slices<RUNS>(f, job, s, [&] {
+    sum_slices<RUNS, WITH_K>(f, job, s, [&] {
         wait_for_earlier_kernels();
         if (stores && warp_index() < job.count)
             base = load_base(result_for(p, index, job.first_token, row), warp_index());
@@ -115,10 +123,17 @@ template <uint32_t RUNS> DEVICE void multiply_few(const product_params &p)
 /* The bounds leave registers for five blocks of four warps, and for three of them. */
 KERNEL(product_8, product_params, 5 * 4 * WARP, 1)
 {
-    multiply_few<1>(p);
+    multiply_few<1, false>(p);
 }
 
 KERNEL(product_16, product_params, 3 * 4 * WARP, 1)
 {
-    multiply_few<2>(p);
+    multiply_few<2, false>(p);
+}
+
+/* The K-quants need more registers and larger slots, which the other kinds should not pay for. A
+ * block takes one run of tokens, since the oldest cards lack the shared memory for two. */
+KERNEL(product_k, product_params, 3 * 4 * WARP, 1)
+{
+    multiply_few<1, true>(p);
 }

@@ -6,13 +6,16 @@
 
 #include "compute/gpu/cuda/kernels/product_slice.h"
 
-constexpr uint32_t SLOT_CELLS = FEW_SLAB_VECTORS, SLOT_OPERANDS = SLOT_CELLS + MMA_TOKENS;
+/* Where they start in a slot, in vectors. */
+template <uint32_t KIND> constexpr uint32_t SLOT_CELLS = FEW_SLAB_VECTORS(KIND == ANY_K);
+template <uint32_t KIND> constexpr uint32_t SLOT_OPERANDS = SLOT_CELLS<KIND> + MMA_TOKENS;
 
 /* A thread's part in the ring. Its places are those in the first slot. */
 template <uint32_t KIND, uint32_t RUNS> struct ring {
     const uint4 *weights, *operands, *cells; /* what it copies of the warp's first slab */
     uint4 *first, *first_operand;            /* where to */
-    slab_places slab;
+    uint32_t slab_bytes;
+    slab_places<KIND> slab;
     operand_places inputs[RUNS];
     const uint4 *input_cells[RUNS];
 };
@@ -24,18 +27,19 @@ DEVICE ring<KIND, RUNS> ring_for(const factor_params &f, const few_job &job, con
     constexpr uint32_t OPERANDS = slab_traits<KIND>::OPERANDS;
     const uint32_t first = s.begin * job.pitch + job.first_token, lane = lane_index();
     ring<KIND, RUNS> r = {};
-    r.weights = pointer<const uint4>(s.tile + s.begin * slab_traits<KIND>::BYTES) + lane;
+    r.slab_bytes = slab_bytes_of<KIND>(f.kind);
+    r.weights = pointer<const uint4>(s.tile + s.begin * r.slab_bytes) + lane;
     r.operands = pointer<const uint4>(f.values) + first * OPERANDS + lane;
     r.cells = pointer<const uint4>(f.cells) + first / 2 + lane;
     r.first = s.slots + lane;
-    r.first_operand = s.slots + SLOT_OPERANDS + (lane ^ swap_for<KIND>(lane / OPERANDS));
-    r.slab = places_in<KIND>(s.slots);
+    r.first_operand = s.slots + SLOT_OPERANDS<KIND> + (lane ^ swap_for<KIND>(lane / OPERANDS));
+    find_slab(r.slab, s.slots, f.kind);
     UNROLL
     for (uint32_t run = 0; run < RUNS; run++) {
         const uint32_t token = least(run * MMA_TOKENS + lane / 4, job.count - 1);
         const uint32_t pair = least(run * MMA_TOKENS / 2 + lane % 4, (job.count - 1) / 2);
-        r.inputs[run] = places_in<KIND>(s.slots + SLOT_OPERANDS, token);
-        r.input_cells[run] = s.slots + SLOT_CELLS + pair;
+        r.inputs[run] = places_in<KIND>(s.slots + SLOT_OPERANDS<KIND>, token);
+        r.input_cells[run] = s.slots + SLOT_CELLS<KIND> + pair;
     }
     return r;
 }
@@ -44,11 +48,11 @@ DEVICE ring<KIND, RUNS> ring_for(const factor_params &f, const few_job &job, con
 template <uint32_t KIND, uint32_t RUNS>
 DEVICE void fetch_slab(const ring<KIND, RUNS> &r, uint32_t slab, uint32_t slot)
 {
-    constexpr uint32_t VECTORS = slab_traits<KIND>::BYTES / 16;
+    const uint32_t vectors = r.slab_bytes / 16;
     UNROLL
-    for (uint32_t i = 0; i < VECTORS; i += WARP)
-        copy_start(past(r.first, slot) + i, past(r.weights, slab * VECTORS * 16) + i,
-                   i + WARP <= VECTORS || i + lane_index() < VECTORS);
+    for (uint32_t i = 0; i < SLAB_BYTES(KIND) / 16; i += WARP)
+        copy_start(past(r.first, slot) + i, past(r.weights, slab * r.slab_bytes) + i,
+                   i + WARP <= vectors || i + lane_index() < vectors);
 }
 
 template <uint32_t KIND, uint32_t RUNS>
@@ -60,19 +64,19 @@ DEVICE void fetch_input(const ring<KIND, RUNS> &r, const few_job &job, uint32_t 
         copy_start_cached(past(r.first_operand, slot) + i,
                           past(r.operands, slab * job.pitch * OPERANDS * 16) + i,
                           i + lane_index() < job.count * OPERANDS);
-    copy_start_cached(past(r.first, slot) + SLOT_CELLS, past(r.cells, slab * job.pitch * 8),
+    copy_start_cached(past(r.first, slot) + SLOT_CELLS<KIND>, past(r.cells, slab * job.pitch * 8),
                       2 * lane_index() < job.count);
 }
 
 /* Adds the slab in a slot, and starts to refill the slot if slab `ahead` is among the warp's
  * `count`. */
-template <uint32_t KIND, uint32_t RUNS>
+template <uint32_t DEPTH, uint32_t KIND, uint32_t RUNS>
 DEVICE void add_slot(row_sums *sums, const ring<KIND, RUNS> &r, const few_job &job, uint32_t slot,
                      uint32_t ahead, uint32_t count)
 {
-    copy_wait<FEW_DEPTH(RUNS) - 1>();
+    copy_wait<DEPTH - 1>();
     sync_warp();
-    const stored_slab stored = load_slab<KIND>(r.slab, slot, [](const uint4 *at) { return *at; });
+    const stored_slab<KIND> stored = load_slab(r.slab, slot, [](const uint4 *at) { return *at; });
     slab_input x[RUNS];
     UNROLL
     for (uint32_t run = 0; run < RUNS; run++)
@@ -83,10 +87,10 @@ DEVICE void add_slot(row_sums *sums, const ring<KIND, RUNS> &r, const few_job &j
         fetch_input(r, job, ahead, slot);
     }
     copy_commit();
-    const unpacked_slab<KIND> w = unpack_slab<KIND>(stored);
+    const unpacked_slab<KIND> w = unpack_slab(stored);
     UNROLL
     for (uint32_t run = 0; run < RUNS; run++)
-        add_slab<KIND>(sums[run], w, x[run]);
+        add_slab(sums[run], w, x[run]);
 }
 
 template <uint32_t RUNS>
@@ -103,10 +107,9 @@ DEVICE void store_slice(const few_job &job, float *out, const row_sums *sums)
 
 /* Weights depend on no earlier kernel, so the first are fetched before `start`, which waits for
  * those kernels. */
-template <uint32_t KIND, uint32_t RUNS, typename F>
+template <uint32_t KIND, uint32_t RUNS, uint32_t DEPTH, typename F>
 DEVICE void sum_packed_slices(const factor_params &f, const few_job &job, const slices &s, F start)
 {
-    constexpr uint32_t DEPTH = FEW_DEPTH(RUNS);
     const ring<KIND, RUNS> r = ring_for<KIND, RUNS>(f, job, s);
     const uint32_t count = s.end - s.begin;
     uint32_t slab = 0, slot = 0;
@@ -126,7 +129,7 @@ DEVICE void sum_packed_slices(const factor_params &f, const few_job &job, const 
         row_sums sums[RUNS] = {};
         ROLLED
         for (const uint32_t end = least(slab + s.each, count); slab < end; slab++) {
-            add_slot(sums, r, job, slot, slab + DEPTH, count);
+            add_slot<DEPTH>(sums, r, job, slot, slab + DEPTH, count);
             slot = slot == (DEPTH - 1) * s.slot_bytes ? 0 : slot + s.slot_bytes;
         }
         store_slice<RUNS>(job, s.sums + i * s.sum_floats, sums);

@@ -67,7 +67,7 @@ DEVICE void add_stage(row_sums *sums, const unpacked_slab<KIND> &w, const stage 
     const uint4 *cells = from.cells + lane_index() % 4;
     UNROLL
     for (uint32_t run = 0; run < RUNS && (run % 2 || !run || run * MMA_TOKENS < count); run++)
-        add_slab<KIND>(sums[run], w,
+        add_slab(sums[run], w,
                        load_input<KIND>(places, run * MMA_TOKENS * VECTORS * sizeof(uint4),
                                         cells[run * MMA_TOKENS / 2]));
 }
@@ -89,11 +89,11 @@ template <uint32_t KIND>
 DEVICE void multiply_tile(const product_params &p, const factor_params &f, device_address tile,
                           tiled_shared &shared)
 {
-    constexpr uint32_t BYTES = slab_traits<KIND>::BYTES;
-    const slab_places slabs = places_in<KIND>(pointer<const uint4>(tile));
+    slab_places<KIND> slabs;
+    find_slab(slabs, pointer<const uint4>(tile), f.kind);
     const auto load = [](const uint4 *at) { return load_once(at); };
     const uint32_t each = slabs_in_slice(f), n_slabs = f.per_tile;
-    stored_slab next = load_slab<KIND>(slabs, 0, load);
+    stored_slab<KIND> next = load_slab(slabs, 0, load);
     wait_for_earlier_kernels();
     stage_source source = source_for<KIND>(p, f);
     fetch_stage<KIND>(source, shared.stages[0]);
@@ -103,12 +103,12 @@ DEVICE void multiply_tile(const product_params &p, const factor_params &f, devic
         row_sums sums[RUNS] = {};
         ROLLED
         for (const uint32_t end = least(slab + each, n_slabs); slab < end;) {
-            const unpacked_slab<KIND> w = unpack_slab<KIND>(next);
+            const unpacked_slab<KIND> w = unpack_slab(next);
             copy_wait<0>();
             sync_block(); /* after which no warp reads the stage that is fetched next */
             const stage &current = shared.stages[slab++ % TILED_STAGES];
             if (slab < n_slabs) {
-                next = load_slab<KIND>(slabs, slab * BYTES, load);
+                next = load_slab(slabs, slab * slab_bytes_of<KIND>(f.kind), load);
                 fetch_stage<KIND>(source, shared.stages[slab % TILED_STAGES]);
             }
             add_stage<KIND>(sums, w, current, source.count);
@@ -170,7 +170,7 @@ template <uint32_t KIND> DEVICE void multiply_tiled(const product_params &p)
     const uint32_t tile = least(job.first_tile + warp % job.tiles, (height - 1) / SLAB_ROWS);
     const factor_params &f = p.factors[2 * job.index];
     const device_address slabs =
-        p.factors[2 * job.index + warp / job.tiles].slabs + tile * f.per_tile * SLAB_BYTES(KIND);
+        p.factors[2 * job.index + warp / job.tiles].slabs + tile * f.per_tile * slab_bytes_of<KIND>(f.kind);
     multiply_tile<KIND>(p, f, slabs, shared);
     sync_block();
     /* The job is worked out afresh, so that no register has had to keep it. */
@@ -197,3 +197,10 @@ TILED_KERNEL(trits, SLAB_TRITS)
 TILED_KERNEL(q8, SLAB_Q8)
 TILED_KERNEL(q4, SLAB_Q4)
 TILED_KERNEL(q4m, SLAB_Q4M)
+TILED_KERNEL(q5m, SLAB_Q5M)
+
+/* Its operands take twice the registers, which leaves none for a third block. */
+KERNEL(tiled_k, product_params, THREADS, 2)
+{
+    multiply_tiled<ANY_K>(p);
+}

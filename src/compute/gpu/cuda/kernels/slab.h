@@ -10,14 +10,14 @@
 #include "compute/gpu/cuda/kernels/common.h"
 
 template <uint32_t KIND> struct slab_traits {
-    static constexpr uint32_t BYTES = SLAB_BYTES(KIND), OPERANDS = SLAB_COLUMNS(KIND) / 16;
+    static constexpr uint32_t OPERANDS = SLAB_COLUMNS(KIND) / 16;
     /* A byte b of an operand stands for (b - ZERO) / UNIT. */
     static constexpr int UNIT = KIND < SLAB_TRITS ? -64 : 1;
     static constexpr uint32_t ZERO = KIND == SLAB_TRITS ? 1 : KIND == SLAB_Q4 ? 8 : 0;
 };
 
 /* A thread's part of a slab, as it is stored. Each vector has a word for each of the four rows. */
-struct stored_slab {
+template <uint32_t KIND> struct stored_slab {
     uint4 codes[2], rest;
 };
 
@@ -43,26 +43,26 @@ template <typename T> DEVICE T *past(T *at, uint32_t bytes)
 }
 
 /* Where a thread's part of a slab is. */
-struct slab_places {
-    const uint4 *codes, *shared_trits, *rest;
+template <uint32_t KIND> struct slab_places {
+    const uint4 *codes, *more, *rest; /* `more` is shared trits, or fifth bits */
 };
 
-template <uint32_t KIND> DEVICE slab_places places_in(const uint4 *slab)
+template <uint32_t KIND> DEVICE void find_slab(slab_places<KIND> &at, const uint4 *slab, uint32_t)
 {
     const uint4 *rest = slab + SLAB_VECTORS(KIND) * WARP;
     const uint32_t lane = lane_index(), g = lane / 4;
-    return {slab + lane, rest + lane % 2 * 8 + g,
-            KIND == SLAB_TRITS ? rest + 16 + g : past(rest, g * 4 * SLAB_REST(KIND))};
+    at = {slab + lane, rest + (KIND == SLAB_Q5M ? 8 : lane % 2 * 8) + g,
+            KIND == SLAB_TRITS ? rest + 16 + g : past(rest, g * (SLAB_HAS_OFFSETS(KIND) ? 16 : 8))};
 }
 
 /* Reads the slab that lies `offset` bytes past those places. `load` reads one vector. */
 template <uint32_t KIND, typename F>
-DEVICE stored_slab load_slab(slab_places at, uint32_t offset, F load)
+DEVICE stored_slab<KIND> load_slab(slab_places<KIND> at, uint32_t offset, F load)
 {
-    stored_slab s = {};
+    stored_slab<KIND> s = {};
     s.codes[0] = load(past(at.codes, offset));
-    if (SLAB_VECTORS(KIND) == 2 || KIND == SLAB_TRITS)
-        s.codes[1] = load(past(KIND == SLAB_TRITS ? at.shared_trits : at.codes + WARP, offset));
+    if (SLAB_VECTORS(KIND) == 2 || SLAB_REST(KIND) > 4)
+        s.codes[1] = load(past(SLAB_REST(KIND) > 4 ? at.more : at.codes + WARP, offset));
     if (SLAB_REST(KIND) > 2) {
         s.rest = load(past(at.rest, offset));
     } else {
@@ -112,7 +112,7 @@ template <uint32_t BITS> DEVICE void spread_codes(uint32_t *operands, uint32_t w
         operands[i - 1] = mask_and_flip(word, MASK, 0x40404040);
 }
 
-template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_slab &s)
+template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_slab<KIND> &s)
 {
     unpacked_slab<KIND> w = {};
     UNROLL
@@ -131,7 +131,12 @@ template <uint32_t KIND> DEVICE unpacked_slab<KIND> unpack_slab(const stored_sla
             w.operands[row][0] = KIND == SLAB_Q8 ? words[0] : words[0] & 0x0f0f0f0f;
             w.operands[row][1] = KIND == SLAB_Q8 ? words[1] : words[0] >> 4 & 0x0f0f0f0f;
         }
-        if (KIND == SLAB_Q4M) {
+        if (KIND == SLAB_Q5M) {
+            const uint32_t tops = words[1] >> lane_index() % 4;
+            w.operands[row][0] |= tops << 4 & 0x10101010;
+            w.operands[row][1] |= tops & 0x10101010;
+        }
+        if (SLAB_HAS_OFFSETS(KIND)) {
             scale = element_of(s.rest, row);
             w.offsets[row] = float_of_half(scale >> 16);
         }
@@ -167,7 +172,7 @@ DEVICE void add_slab(row_sums &sums, const unpacked_slab<KIND> &w, const slab_in
             const uint32_t row = top + i / 2, token = i % 2;
             float y = fmaf(float_of_bits(static_cast<uint32_t>(results[i])), w.scales[row],
                            -START * w.scales[row]);
-            if (KIND == SLAB_Q4M)
+            if (SLAB_HAS_OFFSETS(KIND))
                 y = fmaf(w.offsets[row], static_cast<float>(static_cast<int>(input_sums[token])),
                          y);
             sums.at[row][token] = fmaf(y, input_scales[token], sums.at[row][token]);

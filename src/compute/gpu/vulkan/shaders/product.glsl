@@ -37,7 +37,8 @@ struct packed_row {
 // The same, unpacked to operands: vectors of sixteen bytes or of four floats.
 struct slab_row {
     uvec4 operands[8];
-    vec2 scale; // and offset
+    vec2 scale;    // and offset, or the scale of the mins
+    uvec2 factors; // of a K-quant
 };
 
 uint operand_count(uint kind)
@@ -60,6 +61,26 @@ void unpack_trits(inout slab_row w, uvec4 first, uvec3 rest)
     uint last = (words[6] & 0x0f0fu) | (words[6] & 0xf0f0u) << 12;
     w.operands[7].zw = uvec2(last, last >> 2) & 0x03030303u;
     w.scale.x = unpackHalf2x16(words[6]).y;
+}
+
+// Joins the planes from the top of a code down, and takes the code of zero off each byte.
+void unpack_k(uint kind, inout slab_row w, packed_row loaded)
+{
+    uint bits = SLAB_K_BITS(kind), zero = SLAB_K_ZERO(bits);
+    uvec4 v[8] = loaded.vectors;
+    [[unroll]] for (uint i = 0; i < 8; i++) {
+        uint word = i % 4, upper = i / 4;
+        uvec4 codes = uvec4(0);
+        if ((bits & 1) != 0)
+            codes = uvec4(v[(bits - 1) % 8][word]) >> uvec4(0, 1, 2, 3) + 4 * upper & 0x01010101u;
+        if ((bits & 2) != 0)
+            codes = codes << 2 | uvec4(v[(bits & 4) + upper][word]) >> uvec4(0, 2, 4, 6) & 0x03030303u;
+        if ((bits & 4) != 0)
+            codes = codes << 4 | uvec2(v[2 * upper][word], v[2 * upper + 1][word]).xxyy >> uvec4(0, 4, 0, 4) & 0x0f0f0f0fu;
+        w.operands[i] = zero == 0 ? codes : codes + (0x80 - zero) * 0x01010101u ^ 0x80808080u;
+    }
+    w.factors = loaded.rest.xy;
+    w.scale = unpackHalf2x16(loaded.rest.z);
 }
 
 uvec4 unpack_halves(uint kind, uvec2 words)
@@ -85,7 +106,7 @@ packed_row load_slab(uint kind, factor_params f, uint row, uint slab)
 slab_row unpack_slab(uint kind, packed_row loaded, uint row)
 {
     uvec4 v[8] = loaded.vectors;
-    slab_row w = slab_row(v, vec2(0));
+    slab_row w = slab_row(v, vec2(0), uvec2(0));
     if (kind == SLAB_BITS1) {
         [[unroll]] for (uint i = 0; i < 8; i++)
             w.operands[i] = uvec4(v[0][i / 2]) >> uvec4(0, 1, 2, 3) + i % 2 * 4 & 0x01010101u;
@@ -94,16 +115,19 @@ slab_row unpack_slab(uint kind, packed_row loaded, uint row)
             w.operands[i] = uvec4(v[i / 4][i % 4]) >> uvec4(0, 2, 4, 6) & 0x03030303u;
     } else if (kind == SLAB_TRITS) {
         unpack_trits(w, v[0], loaded.rest);
-    } else if (kind == SLAB_Q4 || kind == SLAB_Q4M) {
-        w.operands[0] = v[0] & 0x0f0f0f0fu;
-        w.operands[1] = v[0] >> 4 & 0x0f0f0f0fu;
+    } else if (kind == SLAB_Q4 || SLAB_HAS_OFFSETS(kind)) {
+        uvec4 tops = kind == SLAB_Q5M ? uvec4(loaded.rest.y) >> uvec4(0, 1, 2, 3) : uvec4(0);
+        w.operands[0] = v[0] & 0x0f0f0f0fu | tops << 4 & 0x10101010u;
+        w.operands[1] = v[0] >> 4 & 0x0f0f0f0fu | tops & 0x10101010u;
+    } else if (SLAB_IS_K(kind)) {
+        unpack_k(kind, w, loaded);
     } else if (kind == SLAB_F16 || kind == SLAB_BF16) {
         [[unroll]] for (uint i = 0; i < 8; i++)
             w.operands[i] = unpack_halves(kind, i % 2 == 0 ? v[i / 2].xy : v[i / 2].zw);
     }
     if (SLAB_REST(kind) == 2)
         w.scale.x = unpackHalf2x16(loaded.rest.x >> row % 2 * 16).x;
-    else if (kind == SLAB_Q4M)
+    else if (SLAB_HAS_OFFSETS(kind))
         w.scale = unpackHalf2x16(loaded.rest.x);
     return w;
 }
@@ -140,8 +164,33 @@ float add_slab(uint kind, float total, int sum, vec2 scale, vec2 cell)
     if (kind <= SLAB_TRITS || kind == SLAB_Q4)
         y -= kind == SLAB_Q4 ? 8 * cell.y : cell.y;
     y = fma(y, scale.x * cell.x, total);
-    if (kind == SLAB_Q4M)
+    if (SLAB_HAS_OFFSETS(kind))
         y = fma(cell.y, scale.y * cell.x, y);
+    return y;
+}
+
+// A K-quant has two sums in a slab: of factors times codes times inputs, and of mins times inputs.
+// This gives the factor and the min of operand i.
+ivec2 k_terms(uint kind, uvec2 factors, uint i)
+{
+    uint bits = SLAB_K_BITS(kind);
+    if (SLAB_K_LONG_RUNS(bits))
+        return ivec2(factors >> i / 2 * 8 & 63u);
+    uint own = (i < 4 ? factors.x : factors.y) >> i % 4 * 8;
+    return bits == 2 ? ivec2(uvec2(own, own >> 4) & 15u) : ivec2(int(own) << 24 >> 24, 0);
+}
+
+// What one operand adds to those sums, before its terms multiply them.
+ivec2 k_products(uint kind, uvec4 w, uvec4 x)
+{
+    bool has_mins = SLAB_K_ZERO(SLAB_K_BITS(kind)) == 0;
+    return ivec2(multiply_add(kind, 0, w, x), has_mins ? multiply_add(kind, 0, uvec4(0x01010101u), x) : 0);
+}
+
+float add_k_slab(float total, ivec2 sums, vec2 scale, vec2 cell)
+{
+    precise float y = fma(float(sums.x), scale.x * cell.x, total);
+    y = fma(float(sums.y), -scale.y * cell.x, y);
     return y;
 }
 

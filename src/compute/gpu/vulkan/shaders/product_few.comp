@@ -31,11 +31,23 @@ void stage_inputs(uint kind, factor_params f, uint first)
     barrier();
 }
 
+ivec2 sum_k_row(uint kind, slab_row w, uint first)
+{
+    ivec2 sums = ivec2(0);
+    [[unroll]] for (uint i = 0; i < 8; i++)
+        sums += k_terms(kind, w.factors, i) * k_products(kind, w.operands[i], board[first + i]);
+    return sums;
+}
+
 void add_row(uint kind, slab_row w, uint staged, inout vec4 totals)
 {
     [[unroll]] for (uint t = 0; t < ROLLED_IN_SOFTWARE(TOKENS); t++)
         if (t == 0 || t < n_tokens) {
             uint first = t * STAGED * 8 + staged * operand_count(kind);
+            if (SLAB_IS_K(kind)) {
+                totals[t] = add_k_slab(totals[t], sum_k_row(kind, w, first), w.scale, cells[t][staged]);
+                continue;
+            }
             int sum = 0;
             [[unroll]] for (uint i = 0; i < 8; i++)
                 if (i < operand_count(kind))

@@ -14,6 +14,7 @@
 #include "tiles.glsl"
 
 shared vec2 scales[TILED_SIDE], cells[TILED_SIDE];
+shared uvec2 factors[TILED_SIDE];
 
 // All threads fetch inputs, and a quarter of them weights. Every load starts before the first store.
 void fill_tiles(uint kind, factor_params f, uint row, uint first_token, uint slab)
@@ -35,6 +36,8 @@ void fill_tiles(uint kind, factor_params f, uint row, uint first_token, uint sla
         [[unroll]] for (uint i = 0; i < 8; i++)
             if (i < count)
                 put_operand(WEIGHTS, thread, i, w.operands[i]);
+        if (SLAB_IS_K(kind))
+            factors[thread] = w.factors;
         scales[thread] = w.scale;
         cells[thread] = cell;
     }
@@ -58,6 +61,28 @@ void add_tiles(uint kind, inout mat4 totals)
     }
 }
 
+void add_k_tiles(uint kind, inout mat4 totals)
+{
+    uint row = thread % APART, token = thread / APART;
+    ivec2 sums[16];
+    [[unroll]] for (uint j = 0; j < 16; j++)
+        sums[j] = ivec2(0);
+    [[dont_unroll]] for (uint i = 0; i < 8; i++) {
+        uvec4 x[4];
+        [[unroll]] for (uint t = 0; t < 4; t++)
+            x[t] = get_operand(INPUTS, token + t * APART, i);
+        [[unroll]] for (uint r = 0; r < 4; r++) {
+            uvec4 w = get_operand(WEIGHTS, row + r * APART, i);
+            ivec2 terms = k_terms(kind, factors[row + r * APART], i);
+            [[unroll]] for (uint t = 0; t < 4; t++)
+                sums[4 * t + r] += terms * k_products(kind, w, x[t]);
+        }
+    }
+    [[unroll]] for (uint j = 0; j < 16; j++)
+        totals[j / 4][j % 4] = add_k_slab(totals[j / 4][j % 4], sums[j], scales[row + j % 4 * APART],
+                                          cells[token + j / 4 * APART]);
+}
+
 // `row` is the one that this thread unpacks.
 mat4 multiply(uint kind, factor_params f, uint row, uint first_token, uint slices)
 {
@@ -67,7 +92,10 @@ mat4 multiply(uint kind, factor_params f, uint row, uint first_token, uint slice
         for (uint slab = slice; slab < f.per_tile; slab += slices) {
             fill_tiles(kind, f, row, first_token, slab);
             barrier();
-            add_tiles(kind, sums);
+            if (SLAB_IS_K(kind))
+                add_k_tiles(kind, sums);
+            else
+                add_tiles(kind, sums);
             barrier();
         }
         [[unroll]] for (uint t = 0; t < 4; t++)
