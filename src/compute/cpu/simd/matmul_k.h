@@ -9,7 +9,7 @@
  *     vi_dot(sums, weights, values, quad)   as for matmul_dot.h
  *     DOT_PAIRS                             1 if that leaves two sums of 16 bits in a lane
  */
-enum { K_VECTORS = VEC_REGISTERS > 16 ? 4 : 2, K_TOKENS = 3, K_SUMS = K_VECTORS * K_TOKENS };
+enum { K_VECTORS = VEC_REGISTERS > 16 ? 4 : 2, K_TOKENS = 3 };
 
 /* Each field has a vector for each LANES rows. */
 struct expanded_k {
@@ -119,27 +119,35 @@ INLINE vi times_factors(vi totals, vi sums, vi factors)
 
 /* Some rows and tokens, whose sums stay in registers: sum i is of token i / vectors. */
 struct k_tile {
-    size_t first, vectors, tokens;
+    size_t first, tokens;
     const struct cell_runs *x;
 };
 
 /* totals += factor * (k_span quads from `quad` . their inputs) */
-INLINE void add_span(vi *totals, struct k_slab w, struct k_tile tile, size_t quad)
+INLINE void add_span(vi (*totals)[K_TOKENS], struct k_slab w, struct k_tile tile, size_t quad)
 {
-    const size_t count = tile.tokens * tile.vectors, span = k_span(w.bits);
-    vi sums[K_SUMS] = {0};
+    const size_t span = k_span(w.bits);
+    vi sums[K_VECTORS][K_TOKENS] = {0};
     UNROLL
     for (size_t q = quad; q < quad + span; q++) {
         UNROLL
-        for (size_t i = 0; i < count; i++)
-            sums[i] = vi_dot(sums[i], k_codes(w, q, tile.first + i % tile.vectors),
-                             tile.x[i / tile.vectors].values + q / 4 * 16, q % 4);
+        for (size_t v = 0; v < K_VECTORS; v++) {
+            vb codes = k_codes(w, q, tile.first + v);
+            HOLD(codes);
+            UNROLL
+            for (size_t t = 0; t < tile.tokens; t++)
+                sums[v][t] = vi_dot(sums[v][t], codes, tile.x[t].values + q / 4 * 16, q % 4);
+        }
     }
     UNROLL
-    for (size_t i = 0; i < count; i++) {
-        const vi factors = k_factors(w, 4 * quad / k_run(w.bits), tile.first + i % tile.vectors);
-        totals[i] = times_factors(totals[i], sums[i], factors);
-        SETTLE(totals[i]);
+    for (size_t v = 0; v < K_VECTORS; v++) {
+        vi factors = k_factors(w, 4 * quad / k_run(w.bits), tile.first + v);
+        HOLD(factors);
+        UNROLL
+        for (size_t t = 0; t < tile.tokens; t++) {
+            totals[v][t] = times_factors(totals[v][t], sums[v][t], factors);
+            HOLD(totals[v][t]);
+        }
     }
 }
 
@@ -164,19 +172,19 @@ INLINE void add_total(float *out, vi total, struct k_slab w, size_t v, const str
 INLINE void multiply_k_tile(float *restrict out, struct k_slab w, struct k_tile tile,
                             const struct ahead *ahead)
 {
-    const size_t count = tile.tokens * tile.vectors, span = k_span(w.bits), spans = QUADS / span;
-    vi totals[K_SUMS] = {0};
+    const size_t span = k_span(w.bits), spans = QUADS / span;
+    vi totals[K_VECTORS][K_TOKENS] = {0};
     UNROLL
     for (size_t i = 0; i < spans; i++) {
         if (ahead)
-            prefetch_share(*ahead, LAYOUT_K2 + w.bits - 2, tile.vectors * LANES, i, spans);
+            prefetch_share(*ahead, LAYOUT_K2 + w.bits - 2, K_VECTORS * LANES, i, spans);
         add_span(totals, w, tile, i * span);
         RELOAD();
     }
     UNROLL
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < K_VECTORS * tile.tokens; i++) {
         const size_t v = tile.first + i / tile.tokens, t = i % tile.tokens;
-        add_total(out + t * PANEL_ROWS + v * LANES, totals[t * tile.vectors + i / tile.tokens], w,
+        add_total(out + t * PANEL_ROWS + v * LANES, totals[i / tile.tokens][t], w,
                   v, tile.x + t);
     }
 }
@@ -188,7 +196,7 @@ INLINE void multiply_k_tokens(float *out, struct k_slab w, const struct cell_run
     for (size_t v = 0; v < TILE / LANES; v += K_VECTORS) {
         const struct ahead own = {ahead ? ahead->start + v * share : NULL,
                                   ahead ? ahead->stride : 0};
-        multiply_k_tile(out, w, (struct k_tile){v, K_VECTORS, tokens, opaque(x)},
+        multiply_k_tile(out, w, (struct k_tile){v, tokens, opaque(x)},
                         ahead ? &own : NULL);
     }
 }

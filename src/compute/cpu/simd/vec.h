@@ -61,6 +61,15 @@ INLINE void *opaque(const void *p)
     return (void *)p;
 }
 
+/* Holds a vector in a register, where GCC would load it again for each use. */
+#if defined(__aarch64__)
+#define HOLD(x) __asm__("" : "+w"(x))
+#elif VEC_BYTES == 32 || defined(__AVX512F__)
+#define HOLD(x) __asm__("" : "+v"(x))
+#else
+#define HOLD(x) (void)(x)
+#endif
+
 /* Makes Clang compute a vector here, where it would put that off and spill the inputs. */
 #if defined(__clang__) && defined(__aarch64__)
 #define SETTLE(x) __asm__ volatile("" : "+w"(x))
