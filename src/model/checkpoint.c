@@ -26,9 +26,10 @@ static void summarise(struct checkpoint *c)
     for (size_t i = 0; i < c->plan->n_weights; i++) {
         const struct weight_plan *w = &c->plan->weights[i];
         uint64_t values = (uint64_t)w->source.width * w->source.rows;
-        if (i != ROLE_HEAD || !c->tied)
+        if (i != ROLE_HEAD || !c->tied) {
             c->parameters += values + w->bias.rows;
-        by_packing[c->container == CONTAINER_HF ? w->source.plain : w->source.stored] += values;
+            by_packing[c->container == CONTAINER_HF ? w->source.plain : w->source.stored] += values;
+        }
         if (i != ROLE_EMBEDDING)
             c->memory_bytes += plan_bytes(w, 1);
     }

@@ -18,6 +18,8 @@
 
 #undef _mm256_dpbusd_avx_epi32
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#undef _mm256_dpwssd_avx_epi32
+#define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 
 /* SIMDe 0.7.4 lacks these. Each is its 256-bit form on both halves. */
 

@@ -56,7 +56,8 @@ template <uint32_t KIND> DEVICE void fetch_stage(stage_source &from, stage &to)
     from.cells += from.pitch / 2;
 }
 
-/* Runs past the block's `count` tokens are skipped in pairs. The branches also stop the compiler
+/* Runs past the block's `count` tokens are skipped in pairs, or singly for the K-quants. The
+ * branches also stop the compiler
  * from starting so many runs at once that it runs out of registers. */
 template <uint32_t KIND>
 DEVICE void add_stage(row_sums *sums, const unpacked_slab<KIND> &w, const stage &from,
@@ -65,8 +66,9 @@ DEVICE void add_stage(row_sums *sums, const unpacked_slab<KIND> &w, const stage 
     constexpr uint32_t VECTORS = slab_traits<KIND>::OPERANDS;
     const operand_places places = places_in<KIND>(from.operands, lane_index() / 4);
     const uint4 *cells = from.cells + lane_index() % 4;
+    constexpr uint32_t TOGETHER = KIND == ANY_K ? 1 : 2;
     UNROLL
-    for (uint32_t run = 0; run < RUNS && (run % 2 || !run || run * MMA_TOKENS < count); run++)
+    for (uint32_t run = 0; run < RUNS && (run % TOGETHER || !run || run * MMA_TOKENS < count); run++)
         add_slab(sums[run], w,
                        load_input<KIND>(places, run * MMA_TOKENS * VECTORS * sizeof(uint4),
                                         cells[run * MMA_TOKENS / 2]));

@@ -22,9 +22,8 @@ template <> struct slab_places<ANY_K> {
     uint32_t bits;
 };
 
-/* A plane that the codes lack is left as zeros. */
 template <> struct stored_slab<ANY_K> {
-    uint4 fours[4], twos[2], ones, factors[2], scales;
+    uint4 codes[6], factors[2], scales; /* as many of the codes as there are bits */
     uint32_t bits;
 };
 
@@ -48,17 +47,11 @@ DEVICE stored_slab<ANY_K> load_slab(slab_places<ANY_K> at, uint32_t offset, F lo
     stored_slab<ANY_K> s = {};
     s.bits = at.bits;
     UNROLL
-    for (uint32_t i = 0; i < 4; i++)
-        if (at.bits & 4)
-            s.fours[i] = load(codes + i * WARP);
-    UNROLL
-    for (uint32_t i = 0; i < 2; i++) {
-        if (at.bits & 2)
-            s.twos[i] = load(codes + ((at.bits & 4) + i) * WARP);
-        s.factors[i] = load(rest + 8 * i);
-    }
-    if (at.bits & 1)
-        s.ones = load(codes + (at.bits - 1) * WARP);
+    for (uint32_t i = 0; i < 6; i++)
+        if (i < 2 || i < at.bits)
+            s.codes[i] = load(codes + i * WARP);
+    s.factors[0] = load(rest);
+    s.factors[1] = load(rest + 8);
     s.scales = load(rest + 16);
     return s;
 }
@@ -66,11 +59,11 @@ DEVICE stored_slab<ANY_K> load_slab(slab_places<ANY_K> at, uint32_t offset, F lo
 /* Operand i of a row. The planes are joined from the top of a code down. */
 DEVICE uint32_t k_codes(const stored_slab<ANY_K> &s, uint32_t bits, uint32_t row, uint32_t i)
 {
-    uint32_t codes = bits & 1 ? element_of(s.ones, row) >> i & 0x01010101 : 0;
+    uint32_t codes = bits & 1 ? element_of(s.codes[bits - 1], row) >> i & 0x01010101 : 0;
     if (bits & 2)
-        codes = codes << 2 | (element_of(s.twos[i / 4], row) >> i % 4 * 2 & 0x03030303);
+        codes = codes << 2 | (element_of(s.codes[(bits & 4) + i / 4], row) >> i % 4 * 2 & 0x03030303);
     if (bits & 4)
-        codes = codes << 4 | (element_of(s.fours[i / 2], row) >> i % 2 * 4 & 0x0f0f0f0f);
+        codes = codes << 4 | (element_of(s.codes[i / 2], row) >> i % 2 * 4 & 0x0f0f0f0f);
     return codes;
 }
 

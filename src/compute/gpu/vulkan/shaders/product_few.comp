@@ -34,7 +34,7 @@ void stage_inputs(uint kind, factor_params f, uint first)
 ivec2 sum_k_row(uint kind, slab_row w, uint first)
 {
     ivec2 sums = ivec2(0);
-    [[unroll]] for (uint i = 0; i < 8; i++)
+    [[unroll]] for (uint i = 0; i < ROLLED_IN_SOFTWARE(8); i++)
         sums += k_terms(kind, w.factors, i) * k_products(kind, w.operands[i], board[first + i]);
     return sums;
 }
