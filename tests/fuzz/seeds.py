@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import fixtures
+import kquants
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -185,6 +186,8 @@ def small_models(folder: Path) -> Path:
         layers = 2 if spec.arch == "qwen35" else 1
         small = replace(spec, **sizes, layers=layers, interval=2, block=min(spec.block, 128))  # type: ignore[arg-type]
         fixtures.Model(name, small).write(folder)
+    small = replace(kquants.SPECS["k-llama"], ff=256, layers=1)
+    kquants.KModel("k-llama", small).write_gguf(folder / "k-llama-mixed.gguf", "mixed")
     return folder
 
 

@@ -1,5 +1,6 @@
 #include "weights.h"
 
+#include "format/codec.h"
 #include "model/lora/lora_file.h"
 #include "model/vision/vision_plan.h"
 
@@ -13,6 +14,10 @@ static void read_last_row(const struct source *s)
     CHECK(buffer);
     int rc = source_read(s, s->rows - 1, 1, buffer, &err);
     CHECK(rc >= 0 || rc == TRIT_E_UNSUPPORTED);
+    if (!rc && packing_is_k(s->plain)) {
+        float values[MAX_WIDTH];
+        codec_to_floats(values, buffer, s->plain, s->width);
+    }
     free(buffer);
 }
 

@@ -154,21 +154,34 @@ static void pack_q5m(struct slab_q5m *slab, const uint8_t *blocks, size_t row_by
         codec_tops_by_quad(slab->tops[r], blocks + r * row_bytes + 4);
 }
 
+static void pack_k_factors(struct slab_k *slab, size_t bits, size_t row, const uint8_t *factors)
+{
+    if (k_run(bits) == 16) {
+        memcpy(slab->factors[row], factors, 4);
+        memcpy((uint8_t *)slab_more_factors(slab, bits) + 4 * row, factors + 4, 4);
+        return;
+    }
+    unsigned nibbles = 0;
+    for (size_t run = 0; run < 4; run++) {
+        const unsigned min = factors[4 + run];
+        slab->factors[row][run] = (uint8_t)(factors[run] | min >> 4 << 6);
+        nibbles |= (min & 15) << 4 * run;
+    }
+    ((uint16_t *)slab_more_factors(slab, bits))[row] = (uint16_t)nibbles;
+}
+
 static void pack_k(struct slab_k *slab, enum matrix_layout layout, const uint8_t *rows,
                    size_t row_bytes, size_t index)
 {
     const size_t bits = layout_k_bits(layout);
-    uint8_t folded[TILE][GROUP], factors[TILE][K_FACTOR_BYTES];
+    uint8_t folded[TILE][GROUP];
     for (size_t r = 0; r < TILE; r++) {
         struct k_group group;
         k_group_read(&group, rows + r * row_bytes, layout_k_packing(layout), index);
         k_fold_codes(folded[r], group.codes, bits);
-        memcpy(factors[r], group.factors, K_FACTOR_BYTES);
-        slab->scales[r] = group.scale;
-        if (k_has_mins(bits))
-            slab_min_scales(slab, bits)[r] = group.min_scale;
+        pack_k_factors(slab, bits, r, group.factors);
+        slab->scales[r] = index % 2 ? group.min_scale : group.scale;
     }
-    gather_quads(slab->factors, K_FACTOR_BYTES / 4, (uint8_t *)factors, sizeof *factors, 0);
     gather_quads(slab->codes, 4 * bits, (uint8_t *)folded, sizeof *folded, 0);
 }
 

@@ -88,22 +88,28 @@ struct slab_q5m {
     uint8_t tops[TILE][4];
 };
 
-/* A k_group of each row, four bytes at a time. Its codes are folded, so they fill 4 * bits lines,
- * and quad q is in the lines numbered q % 4 modulo 4. If there are mins, the halves that scale them
- * follow. */
+/* A k_group of each row, in hardly more bytes than a file takes. The codes are folded, so they fill
+ * 4 * bits lines, and quad q is in the lines numbered q % 4 modulo 4.
+ *
+ * Runs of 16 have eight bytes of factors, of which the last four follow the codes. Runs of 32 have
+ * a factor in the low six bits of each byte, and the top of a min in the other two; the mins' low
+ * nibbles follow the codes, in 16 bits for each row.
+ *
+ * Both groups of a block have the same two scales. So an even slab has the scales of its block,
+ * and the odd one after it has the scales of the mins, or zeros. */
 struct slab_k {
     half scales[TILE];
-    uint8_t factors[K_FACTOR_BYTES / 4][TILE][4];
+    uint8_t factors[TILE][4];
     uint8_t codes[][TILE][4];
 };
 
 static_assert((int)GROUP == K_GROUP, "a slab is one group wide");
 
-#define SLAB_K_BYTES(bits, halves) (TILE * (16 * (bits) + K_FACTOR_BYTES + (halves) * sizeof(half)))
+#define SLAB_K_BYTES(bits, more) (sizeof(struct slab_k) + (size_t)TILE * (16 * (bits) + (more)))
 
-static inline half *slab_min_scales(const struct slab_k *slab, size_t bits)
+static inline void *slab_more_factors(const struct slab_k *slab, size_t bits)
 {
-    return (half *)slab->codes[4 * bits];
+    return (void *)slab->codes[4 * bits];
 }
 
 struct layout_info {
@@ -120,11 +126,11 @@ static inline struct layout_info layout_info(enum matrix_layout layout)
         [LAYOUT_Q4] = {TILE, BLOCK, sizeof(struct slab_q4)},
         [LAYOUT_Q4M] = {TILE, BLOCK, sizeof(struct slab_q4m)},
         [LAYOUT_Q5M] = {TILE, BLOCK, sizeof(struct slab_q5m)},
-        [LAYOUT_K2] = {TILE, GROUP, SLAB_K_BYTES(2, 2)},
-        [LAYOUT_K3] = {TILE, GROUP, SLAB_K_BYTES(3, 1)},
+        [LAYOUT_K2] = {TILE, GROUP, SLAB_K_BYTES(2, 4)},
+        [LAYOUT_K3] = {TILE, GROUP, SLAB_K_BYTES(3, 4)},
         [LAYOUT_K4] = {TILE, GROUP, SLAB_K_BYTES(4, 2)},
         [LAYOUT_K5] = {TILE, GROUP, SLAB_K_BYTES(5, 2)},
-        [LAYOUT_K6] = {TILE, GROUP, SLAB_K_BYTES(6, 1)},
+        [LAYOUT_K6] = {TILE, GROUP, SLAB_K_BYTES(6, 4)},
         [LAYOUT_F32] = {FLOAT_TILE, BLOCK, sizeof(float[BLOCK][FLOAT_TILE])},
         [LAYOUT_F16] = {FLOAT_TILE, BLOCK, sizeof(half[BLOCK][FLOAT_TILE])},
         [LAYOUT_BF16] = {FLOAT_TILE, BLOCK, sizeof(half[BLOCK][FLOAT_TILE])},
@@ -146,6 +152,13 @@ static inline void *slab_at(const struct slabs *s, enum matrix_layout layout, si
 {
     return s->banks + number % BANKS * s->bank_bytes +
            number / BANKS * layout_info(layout).slab_bytes;
+}
+
+/* The scales, or those of the mins, that go with slab `number` of a K layout. */
+static inline const half *k_scales_at(const struct slabs *s, enum matrix_layout layout,
+                                      size_t number, bool of_mins)
+{
+    return slab_at(s, layout, number / 2 * 2 + of_mins);
 }
 
 /* Fills one tile from as many rows, in the plain packing that the layout is chosen for. */

@@ -53,14 +53,18 @@ PARAMS(view)
 #define SLAB_IS_K(kind) ((kind) >= SLAB_K2 && (kind) <= SLAB_K6)
 #define SLAB_HAS_OFFSETS(kind) ((kind) == SLAB_Q4M || (kind) == SLAB_Q5M)
 #define SLAB_COLUMNS(kind) ((kind) <= SLAB_TRITS || SLAB_IS_K(kind) ? 128 : 32)
-#define SLAB_VECTORS(kind)                           \
-    ((kind) == SLAB_F32                          ? 8 \
-     : SLAB_IS_FLOAT(kind)                       ? 4 \
-     : SLAB_IS_K(kind) ? SLAB_K_BITS(kind) \
-     : (kind) == SLAB_BITS2 || (kind) == SLAB_Q8 ? 2 \
+#define SLAB_VECTORS(kind)                                           \
+    ((kind) == SLAB_F32                          ? 8                 \
+     : SLAB_IS_FLOAT(kind)                       ? 4                 \
+     : SLAB_IS_K(kind)                           ? SLAB_K_BITS(kind) \
+     : (kind) == SLAB_BITS2 || (kind) == SLAB_Q8 ? 2                 \
                                                  : 1)
-#define SLAB_REST(kind) \
-    (SLAB_IS_FLOAT(kind) ? 0 : (kind) == SLAB_TRITS || SLAB_IS_K(kind) ? 12 : (kind) == SLAB_Q5M ? 8 : (kind) == SLAB_Q4M ? 4 : 2)
+#define SLAB_REST(kind)                             \
+    (SLAB_IS_FLOAT(kind)                       ? 0  \
+     : (kind) == SLAB_TRITS || SLAB_IS_K(kind) ? 12 \
+     : (kind) == SLAB_Q5M                      ? 8  \
+     : (kind) == SLAB_Q4M                      ? 4  \
+                                               : 2)
 #define SLAB_BYTES(kind) (SLAB_ROWS * (16 * SLAB_VECTORS(kind) + SLAB_REST(kind)))
 /* A shift and a mask take four codes from a word, which are this many columns apart. The input is
  * stored in that order, so that the codes can stay in the file's. 0 stands for floats. */

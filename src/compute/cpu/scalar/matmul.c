@@ -194,14 +194,29 @@ static int k_code(const struct slab_k *slab, size_t bits, size_t row, size_t j)
     return code;
 }
 
-static void add_k(const struct panel *p, enum matrix_layout layout, const struct slab_k *slab,
-                  size_t s, size_t row)
+/* As a k_group has them. */
+static void k_factors(uint8_t *factors, const struct slab_k *slab, size_t bits, size_t row)
 {
-    const size_t bits = layout_k_bits(layout), r = row % TILE;
+    const uint8_t *more = slab_more_factors(slab, bits);
+    for (size_t i = 0; i < 4; i++) {
+        const uint8_t own = slab->factors[row][i];
+        factors[i] = k_run(bits) == 16 ? own : own & 63;
+        factors[4 + i] = k_run(bits) == 16
+                             ? more[4 * row + i]
+                             : (uint8_t)(own >> 6 << 4 | nibble(more[2 * row + i / 2], i));
+    }
+}
+
+static void add_k(const struct panel *p, enum matrix_layout layout, size_t s, size_t row)
+{
+    const size_t bits = layout_k_bits(layout), r = row % TILE,
+                 number = slab_number(p, row / TILE, s);
+    const struct slab_k *slab = slab_at(&p->slabs, layout, number);
+    const float scale = half_to_float(k_scales_at(&p->slabs, layout, number, false)[r]);
+    const float min_scale = half_to_float(k_scales_at(&p->slabs, layout, number, true)[r]);
     uint8_t factors[K_FACTOR_BYTES];
     int16_t weights[GROUP];
-    for (size_t i = 0; i < K_FACTOR_BYTES; i++)
-        factors[i] = slab->factors[i / 4][r][i % 4];
+    k_factors(factors, slab, bits, r);
     for (size_t j = 0; j < GROUP; j++)
         weights[j] = (int16_t)(k_factor(factors, bits, j / k_run(bits)) *
                                (k_code(slab, bits, r, j) - k_zero(bits)));
@@ -212,11 +227,8 @@ static void add_k(const struct panel *p, enum matrix_layout layout, const struct
             sum += weights[j] * x->values[j];
         for (size_t run = 0; run < GROUP / k_run(bits); run++)
             mins += k_min(factors, bits, run) * run_sums(x, bits)[run_place(run)];
-        const float scale = half_to_float(slab->scales[r]);
-        const float y = k_has_mins(bits)
-                            ? fmaf((float)sum, scale,
-                                   (float)mins * -half_to_float(slab_min_scales(slab, bits)[r]))
-                            : (float)sum * scale;
+        const float y = k_has_mins(bits) ? fmaf((float)sum, scale, (float)mins * -min_scale)
+                                         : (float)sum * scale;
         p->out[t][row] = fmaf(y, x->scale, p->out[t][row]);
     }
 }
@@ -243,7 +255,7 @@ static void matmul(const struct panel *p, enum matrix_layout layout)
             const void *slab = slab_at(&p->slabs, layout, slab_number(p, tile, s));
             for (size_t r = tile * info.tile_rows; r < (tile + 1) * info.tile_rows; r++)
                 if (layout_is_k(layout))
-                    add_k(p, layout, slab, s, r);
+                    add_k(p, layout, s, r);
                 else
                     (layout < LAYOUT_F32 ? add_integers : add_floats)(p, layout, slab, s, r);
         }

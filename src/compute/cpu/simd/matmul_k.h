@@ -24,8 +24,26 @@ struct k_slab {
     size_t bits;
     bool packed; /* whether to read `slab` rather than `expanded` */
     const struct slab_k *slab;
+    const half *scales, *min_scales;
     const struct expanded_k *expanded;
 };
+
+INLINE struct k_slab k_slab_at(const struct slabs *s, enum matrix_layout layout, size_t number)
+{
+    return (struct k_slab){.bits = layout_k_bits(layout),
+                           .packed = true,
+                           .slab = slab_at(s, layout, number),
+                           .scales = k_scales_at(s, layout, number, false),
+                           .min_scales = k_scales_at(s, layout, number, true)};
+}
+
+/* The factors of runs 0 to 3, or of runs 4 to 7. */
+INLINE vu factor_word(struct k_slab w, size_t upper, size_t v)
+{
+    const uint8_t *words =
+        upper ? slab_more_factors(w.slab, w.bits) : (const void *)w.slab->factors;
+    return (vu)vb_load(words + v * VEC_BYTES);
+}
 
 /* The next five read vector `v` of the slab's rows. */
 INLINE vb k_codes(struct k_slab w, size_t quad, size_t v)
@@ -49,7 +67,7 @@ INLINE vi k_factors(struct k_slab w, size_t run, size_t v)
 {
     if (!w.packed)
         return w.expanded->factors[run][v];
-    const vu word = (vu)vb_load(w.slab->factors[run / 4][v * LANES]);
+    const vu word = factor_word(w, run / 4, v);
     const vi factors = k_has_mins(w.bits) ? (vi)(word >> run % 4 * 8 & (w.bits == 2 ? 15 : 63))
                                           : (vi)(word << (24 - run % 4 * 8)) >> 24;
     return DOT_PAIRS ? (vi)((vu)factors << 16) | (factors & 0xffff) : factors;
@@ -62,27 +80,30 @@ INLINE vi k_mins(struct k_slab w, size_t pair, size_t v)
     typedef int16_t vs __attribute__((vector_size(VEC_BYTES)));
     if (!w.packed)
         return w.expanded->mins[pair][v];
-    const vw word = (vw)vb_load(w.slab->factors[k_run(w.bits) == 32 ? 1 : pair / 2][v * LANES]);
-    const vw top = pair % 2 ? word : word << 8;
-    return k_has_mins(w.bits) ? (vi)(top >> (w.bits == 2 ? 12 : 8)) : (vi)((vs)top >> 8);
+    if (k_run(w.bits) == 32) {
+        const uint16_t *nibbles = slab_more_factors(w.slab, w.bits);
+        const vu low = (vu)vf_load_bfloat(nibbles + v * LANES) >> 4 * pair; /* from bit 16 */
+        const vu tops = factor_word(w, 0, v) >> (2 + 8 * pair) & 0x00300030;
+        return (vi)(tops | (low >> 16 & 15) | (low >> 8 & 0x000f0000));
+    }
+    const vw word = (vw)factor_word(w, pair / 2, v), top = pair % 2 ? word : word << 8;
+    return k_has_mins(w.bits) ? (vi)(top >> 12) : (vi)((vs)top >> 8);
 }
 
 INLINE vf k_scales(struct k_slab w, size_t v)
 {
-    return w.packed ? vf_load_half(w.slab->scales + v * LANES) : w.expanded->scales[v];
+    return w.packed ? vf_load_half(w.scales + v * LANES) : w.expanded->scales[v];
 }
 
 /* These are negated. */
 INLINE vf k_min_scales(struct k_slab w, size_t v)
 {
-    return w.packed ? -vf_load_half(slab_min_scales(w.slab, w.bits) + v * LANES)
-                    : w.expanded->min_scales[v];
+    return w.packed ? -vf_load_half(w.min_scales + v * LANES) : w.expanded->min_scales[v];
 }
 
-INLINE void expand_k(struct expanded_k *restrict e, const struct slab_k *restrict slab, size_t bits)
+INLINE void expand_k(struct expanded_k *restrict e, struct k_slab w)
 {
-    const struct k_slab w = {bits, true, slab, NULL};
-    const size_t runs = GROUP / k_run(bits);
+    const size_t runs = GROUP / k_run(w.bits);
     for (size_t v = 0; v < TILE / LANES; v++) {
         for (size_t column = 0; column < 4; column++) {
             UNROLL
@@ -96,7 +117,7 @@ INLINE void expand_k(struct expanded_k *restrict e, const struct slab_k *restric
                 e->mins[run][v] = k_mins(w, run, v);
         }
         e->scales[v] = k_scales(w, v);
-        if (k_has_mins(bits))
+        if (k_has_mins(w.bits))
             e->min_scales[v] = k_min_scales(w, v);
     }
 }
@@ -117,7 +138,7 @@ INLINE vi times_factors(vi totals, vi sums, vi factors)
 #endif
 }
 
-/* Some rows and tokens, whose sums stay in registers: sum i is of token i / vectors. */
+/* K_VECTORS of rows from vector `first`, and some tokens. Their sums stay in registers. */
 struct k_tile {
     size_t first, tokens;
     const struct cell_runs *x;
@@ -184,8 +205,7 @@ INLINE void multiply_k_tile(float *restrict out, struct k_slab w, struct k_tile 
     UNROLL
     for (size_t i = 0; i < K_VECTORS * tile.tokens; i++) {
         const size_t v = tile.first + i / tile.tokens, t = i % tile.tokens;
-        add_total(out + t * PANEL_ROWS + v * LANES, totals[i / tile.tokens][t], w,
-                  v, tile.x + t);
+        add_total(out + t * PANEL_ROWS + v * LANES, totals[i / tile.tokens][t], w, v, tile.x + t);
     }
 }
 
@@ -196,8 +216,7 @@ INLINE void multiply_k_tokens(float *out, struct k_slab w, const struct cell_run
     for (size_t v = 0; v < TILE / LANES; v += K_VECTORS) {
         const struct ahead own = {ahead ? ahead->start + v * share : NULL,
                                   ahead ? ahead->stride : 0};
-        multiply_k_tile(out, w, (struct k_tile){v, tokens, opaque(x)},
-                        ahead ? &own : NULL);
+        multiply_k_tile(out, w, (struct k_tile){v, tokens, opaque(x)}, ahead ? &own : NULL);
     }
 }
 
@@ -208,8 +227,7 @@ INLINE void k_few(const struct panel *panel, enum matrix_layout layout)
     for (size_t tile = 0; tile < p.n_tiles; tile++)
         for (size_t s = 0; s < p.slabs.per_tile; s++) {
             const size_t number = slab_number(&p, tile, s);
-            const struct k_slab w = {layout_k_bits(layout), true, slab_at(&p.slabs, layout, number),
-                                     NULL};
+            const struct k_slab w = k_slab_at(&p.slabs, layout, number);
             const struct ahead ahead = slab_ahead(&p.slabs, layout, number);
             const struct cell_runs *x = (const struct cell_runs *)p.cells + s * p.n_tokens;
             for (size_t t = 0; t < p.n_tokens; t++)
@@ -221,14 +239,14 @@ INLINE void k_many(const struct panel *panel, enum matrix_layout layout)
 {
     const struct panel p = *panel;
     struct expanded_k expanded, *room = &expanded;
-    const struct k_slab w = {layout_k_bits(layout), false, NULL, opaque(room)};
+    const struct k_slab w = {.bits = layout_k_bits(layout), .expanded = opaque(room)};
     memset(p.out, 0, p.n_tokens * sizeof *p.out);
     for (size_t tile = 0; tile < p.n_tiles; tile++)
         for (size_t s = 0; s < p.slabs.per_tile; s++) {
             const size_t number = slab_number(&p, tile, s);
             const struct ahead ahead = slab_ahead(&p.slabs, layout, number);
             const struct cell_runs *x = (const struct cell_runs *)p.cells + s * p.n_tokens;
-            expand_k(&expanded, slab_at(&p.slabs, layout, number), w.bits);
+            expand_k(&expanded, k_slab_at(&p.slabs, layout, number));
             size_t t = 0;
             for (; t + K_TOKENS <= p.n_tokens; t += K_TOKENS) {
                 prefetch_parts(ahead, layout, t / K_TOKENS, t / K_TOKENS + 1,

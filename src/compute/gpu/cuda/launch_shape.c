@@ -2,7 +2,8 @@
 
 static const char *const TILED_NAMES[] = {
     [SLAB_BITS1] = "tiled_bits1", [SLAB_BITS2] = "tiled_bits2", [SLAB_TRITS] = "tiled_trits",
-    [SLAB_Q8] = "tiled_q8",       [SLAB_Q4] = "tiled_q4",       [SLAB_Q4M] = "tiled_q4m", [SLAB_Q5M] = "tiled_q5m", [SLAB_K2] = "tiled_k", /* which reads all the K-quants */
+    [SLAB_Q8] = "tiled_q8",       [SLAB_Q4] = "tiled_q4",       [SLAB_Q4M] = "tiled_q4m",
+    [SLAB_Q5M] = "tiled_q5m",     [SLAB_K2] = "tiled_k", /* which reads all the K-quants */
 };
 
 /* A thread takes four columns. Shared memory holds the run, and a sum for each warp. */
@@ -22,12 +23,16 @@ static struct launch_shape few_shape(const struct card *c, const struct dispatch
     own.groups[0] = ceil_div(p->n_tokens, tokens);
     const size_t runs = ceil_div(tokens, MMA_TOKENS);
     const size_t sum_bytes = sizeof(uint32_t[4]) * FEW_SUM_VECTORS(tokens);
-    const size_t warp_bytes = sizeof(uint32_t[4]) * FEW_DEPTH(runs, with_k) * FEW_SLOT_VECTORS(tokens, with_k);
+    const size_t warp_bytes =
+        sizeof(uint32_t[4]) * FEW_DEPTH(runs, with_k) * FEW_SLOT_VECTORS(tokens, with_k);
     const bool wide = own.groups[0] * own.groups[1] <= 2 * c->multiprocessors &&
                       2 * (sum_bytes + SLICES * warp_bytes) <= c->shared_bytes;
     const size_t warps = wide ? SLICES : SLICES / 2;
-    return shape_of(&own, with_k ? "product_k" : runs == 1 ? "product_8" : "product_16", warps * WARP,
-                    sum_bytes + warps * warp_bytes);
+    return shape_of(&own,
+                    with_k      ? "product_k"
+                    : runs == 1 ? "product_8"
+                                : "product_16",
+                    warps * WARP, sum_bytes + warps * warp_bytes);
 }
 
 struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatch *d,
@@ -49,8 +54,8 @@ struct launch_shape cuda_launch_shape(const struct card *c, const struct dispatc
     case KERNEL_PRODUCT_FEW:
         return few_shape(c, d, params);
     case KERNEL_PRODUCT_TILED:
-        return shape_of(d, TILED_NAMES[min_size(d->kernel.constants[0], SLAB_K2)], (size_t)TILED_WARPS * WARP,
-                        TILED_SHARED);
+        return shape_of(d, TILED_NAMES[min_size(d->kernel.constants[0], SLAB_K2)],
+                        (size_t)TILED_WARPS * WARP, TILED_SHARED);
     case KERNEL_DELTA_NET:
         return shape_of(d, "delta_rule", DELTA_THREADS, sizeof(struct delta_token[2][DELTA_RUN]));
     case KERNEL_DELTA_CONVOLVE:

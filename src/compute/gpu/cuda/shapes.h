@@ -30,7 +30,7 @@ struct copy_params {
 #define FLOAT_ROWS 8   /* of a block whose weights are floats */
 #define FLOAT_TOKENS 4 /* likewise */
 #define LONE_TOKENS 8  /* in a product of at most this many, such a block takes only one */
-#define FEW_PITCH (SLAB_ROWS + 4)             /* floats between the sums of two tokens */
+#define FEW_PITCH (SLAB_ROWS + 4) /* floats between the sums of two tokens */
 /* The slabs that a warp has on their way, in a kernel with or without the K-quants. */
 #define FEW_DEPTH(runs, with_k) ((runs) == 1 && !(with_k) ? 4 : 2)
 

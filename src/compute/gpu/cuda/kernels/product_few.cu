@@ -17,7 +17,8 @@ template <uint32_t TOKENS> DEVICE few_job job_of(const product_params &p, uint32
         job.count = p.n_tokens <= LONE_TOKENS ? 1 : FLOAT_TOKENS;
         const uint32_t shares = (least(p.n_tokens, FEW_TOKENS_MOST) + job.count - 1) / job.count;
         const uint32_t share = job.tile % shares * job.count;
-        job.first_token = share < TOKENS ? job.first_token + share : p.n_tokens; /* or it has none */
+        job.first_token =
+            share < TOKENS ? job.first_token + share : p.n_tokens; /* or it has none */
         job.first_part = job.tile / shares % PHASES;
         job.end_part = job.first_part + 1;
         job.tile /= shares * PHASES;
@@ -108,7 +109,8 @@ template <uint32_t RUNS, bool WITH_K> DEVICE void multiply_few(const product_par
     const bool stores = row < r.y.width && part >= job.first_part && part < job.end_part;
     const uint32_t warp = warp_uniform(warp_index());
     const factor_params &f = p.factors[2 * index + (r.gated && 2 * WARP * warp >= blockDim.x)];
-    const slices s = slices_of<RUNS, WITH_K>(f, job, warp, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
+    const slices s =
+        slices_of<RUNS, WITH_K>(f, job, warp, r.gated, least(p.n_tokens, RUNS * MMA_TOKENS));
     float base = 0;
     sum_slices<RUNS, WITH_K>(f, job, s, [&] {
         wait_for_earlier_kernels();

@@ -68,10 +68,11 @@ DEVICE void add_stage(row_sums *sums, const unpacked_slab<KIND> &w, const stage 
     const uint4 *cells = from.cells + lane_index() % 4;
     constexpr uint32_t TOGETHER = KIND == ANY_K ? 1 : 2;
     UNROLL
-    for (uint32_t run = 0; run < RUNS && (run % TOGETHER || !run || run * MMA_TOKENS < count); run++)
+    for (uint32_t run = 0; run < RUNS && (run % TOGETHER || !run || run * MMA_TOKENS < count);
+         run++)
         add_slab(sums[run], w,
-                       load_input<KIND>(places, run * MMA_TOKENS * VECTORS * sizeof(uint4),
-                                        cells[run * MMA_TOKENS / 2]));
+                 load_input<KIND>(places, run * MMA_TOKENS * VECTORS * sizeof(uint4),
+                                  cells[run * MMA_TOKENS / 2]));
 }
 
 /* Ends a slice. The totals are touched once in a slice, and would take as many registers as the
@@ -171,8 +172,8 @@ template <uint32_t KIND> DEVICE void multiply_tiled(const product_params &p)
     /* Tiles past the last stand in for it. */
     const uint32_t tile = least(job.first_tile + warp % job.tiles, (height - 1) / SLAB_ROWS);
     const factor_params &f = p.factors[2 * job.index];
-    const device_address slabs =
-        p.factors[2 * job.index + warp / job.tiles].slabs + tile * f.per_tile * slab_bytes_of<KIND>(f.kind);
+    const device_address slabs = p.factors[2 * job.index + warp / job.tiles].slabs +
+                                 tile * f.per_tile * slab_bytes_of<KIND>(f.kind);
     multiply_tile<KIND>(p, f, slabs, shared);
     sync_block();
     /* The job is worked out afresh, so that no register has had to keep it. */

@@ -52,7 +52,7 @@ template <uint32_t KIND> DEVICE void find_slab(slab_places<KIND> &at, const uint
     const uint4 *rest = slab + SLAB_VECTORS(KIND) * WARP;
     const uint32_t lane = lane_index(), g = lane / 4;
     at = {slab + lane, rest + (KIND == SLAB_Q5M ? 8 : lane % 2 * 8) + g,
-            KIND == SLAB_TRITS ? rest + 16 + g : past(rest, g * (SLAB_HAS_OFFSETS(KIND) ? 16 : 8))};
+          KIND == SLAB_TRITS ? rest + 16 + g : past(rest, g * (SLAB_HAS_OFFSETS(KIND) ? 16 : 8))};
 }
 
 /* Reads the slab that lies `offset` bytes past those places. `load` reads one vector. */

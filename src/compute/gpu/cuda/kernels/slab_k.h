@@ -14,7 +14,8 @@ constexpr uint32_t ANY_K = SLAB_K6; /* as a template's argument; it has the larg
 /* Of a matrix of `kind`, which is KIND unless that is ANY_K. */
 template <uint32_t KIND> DEVICE uint32_t slab_bytes_of(uint32_t kind)
 {
-    return KIND == ANY_K ? SLAB_BYTES(SLAB_K2) + (kind - SLAB_K2) * WARP * sizeof(uint4) : SLAB_BYTES(KIND);
+    return KIND == ANY_K ? SLAB_BYTES(SLAB_K2) + (kind - SLAB_K2) * WARP * sizeof(uint4)
+                         : SLAB_BYTES(KIND);
 }
 
 template <> struct slab_places<ANY_K> {
@@ -61,7 +62,8 @@ DEVICE uint32_t k_codes(const stored_slab<ANY_K> &s, uint32_t bits, uint32_t row
 {
     uint32_t codes = bits & 1 ? element_of(s.codes[bits - 1], row) >> i & 0x01010101 : 0;
     if (bits & 2)
-        codes = codes << 2 | (element_of(s.codes[(bits & 4) + i / 4], row) >> i % 4 * 2 & 0x03030303);
+        codes =
+            codes << 2 | (element_of(s.codes[(bits & 4) + i / 4], row) >> i % 4 * 2 & 0x03030303);
     if (bits & 4)
         codes = codes << 4 | (element_of(s.codes[i / 2], row) >> i % 2 * 4 & 0x0f0f0f0f);
     return codes;
