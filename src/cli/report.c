@@ -20,7 +20,7 @@ static bool takes_colour(FILE *stream)
 }
 
 /* `text` is valid UTF-8, so a byte from 0x80 to 0x9f is a control only after 0xc2. */
-static void write_inert(FILE *stream, struct span text)
+static void append_inert(struct bytes *out, struct span text)
 {
     const unsigned char *c = (const unsigned char *)text.data;
     size_t written = 0;
@@ -28,15 +28,24 @@ static void write_inert(FILE *stream, struct span text)
         bool c1 = c[i] == 0xc2 && c[i + 1] < 0xa0;
         if (!c1 && c[i] != 0x7f && (c[i] >= ' ' || c[i] == '\n' || c[i] == '\t'))
             continue;
-        fwrite(c + written, 1, i - written, stream);
+        bytes_append(out, c + written, i - written);
         if (c[i] >= ' ')
-            fputs("\xef\xbf\xbd", stream);
+            bytes_puts(out, "\xef\xbf\xbd");
         else if (c[i] != '\r')
-            fprintf(stream, "\xe2\x90%c", 0x80 + c[i]); /* its picture, from U+2400 */
+            bytes_printf(out, "\xe2\x90%c", 0x80 + c[i]); /* its picture, from U+2400 */
         i += c1;
         written = i + 1;
     }
-    fwrite(c + written, 1, text.size - written, stream);
+    bytes_append(out, c + written, text.size - written);
+}
+
+/* A console on Windows may garble a character that comes in parts, as the C library can send it. If
+ * the one write fails, the stream's own attempt records that. */
+static void write_at_once(FILE *stream, struct span text)
+{
+    const int fd = stream == stdout ? OS_STDOUT : stream == stderr ? OS_STDERR : OS_NO_FILE;
+    if (fflush(stream) || os_write(fd, text.data, text.size))
+        fwrite(text.data, 1, text.size, stream);
 }
 
 void cli_write(FILE *stream, struct span text, bool dim)
@@ -47,14 +56,15 @@ void cli_write(FILE *stream, struct span text, bool dim)
         fwrite(text.data, 1, text.size, stream);
         return;
     }
-    struct bytes valid = {0};
+    struct bytes valid = {0}, shown = {0};
     utf8_append_repaired(&valid, text);
     dim = dim && takes_colour(stream);
-    if (!valid.failed) {
-        fputs(dim ? "\033[2m" : "", stream);
-        write_inert(stream, (struct span){valid.data, valid.size});
-        fputs(dim ? "\033[0m" : "", stream);
-    }
+    bytes_puts(&shown, dim ? "\033[2m" : "");
+    append_inert(&shown, bytes_span(&valid));
+    bytes_puts(&shown, dim ? "\033[0m" : "");
+    if (!valid.failed && !shown.failed)
+        write_at_once(stream, bytes_span(&shown));
+    bytes_free(&shown);
     bytes_free(&valid);
 }
 

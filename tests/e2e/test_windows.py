@@ -74,8 +74,9 @@ def started(trit, *args, env=None, **kwargs):
 
 
 def read_until(fd, wanted):
+    """Wine's console hides and shows the cursor around each write."""
     seen = b""
-    while wanted.encode() not in seen:
+    while not re.search(wanted.encode(), re.sub(rb"\x1b\[\?25[lh]", b"", seen), re.DOTALL):
         assert select.select([fd], [], [], PATIENCE)[0] and (more := os.read(fd, 4096)), seen
         seen += more
     return seen.decode(errors="replace")
@@ -108,8 +109,7 @@ def test_a_chat_on_the_console(trit, puppet):
     with started(trit, "run", puppet, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True) as chat:
         read_until(ours, ">")
         os.write(ours, "héllo\r".encode())
-        read_until(ours, "Grüße.")
-        read_until(ours, "tok/s")
+        read_until(ours, "Grüße.*tok/s.*>")
         os.write(ours, b"\x04")
         assert chat.wait(PATIENCE) == 0
     os.close(ours)
@@ -268,10 +268,10 @@ def test_a_killed_launch_leaves_nothing_running(trit, puppet, agent):
 def test_eval_runs_no_code(trit, tmp_path):
     desk = Desk(trit, tmp_path)
     try:
-        summary = desk.score([({"python": {"tests": "pass"}}, "pass"), ({"exact": "a"}, "a")], "--run-code")
+        summary = desk.score([({"exact": "a"}, "a"), ({"python": {"tests": "pass"}}, "pass")], "--run-code")
     finally:
         desk.model.stop()
-    assert outcomes(summary) == ["skipped", "passed"] and "it needs Linux" in reasons(summary)[0]
+    assert outcomes(summary) == ["passed", "skipped"] and "it needs Linux" in reasons(summary)[1]
 
 
 def test_doctor_writes_its_report(trit, tmp_path):
