@@ -331,10 +331,23 @@ static void long_conversations_take_linear_memory(void **state)
     json_decref(data);
 }
 
+/* The expected text is jinja2's. */
+static void integers_and_reals_compare_exactly(void **state)
+{
+    (void)state;
+    struct result r = render("{{ 9007199254740993 > 9007199254740992.0 }} "
+                             "{{ 9007199254740992.0 == 9007199254740993 }} "
+                             "{{ 9223372036854775807 < 9223372036854775808.0 }} "
+                             "{{ 2.0 == 2 }} {{ 2.5 > 2 }} {{ -3 < -2.5 }}",
+                             NULL);
+    assert_int_equal(r.rc, 0);
+    assert_string_equal(r.text.data, "True False True True True True");
+    result_free(&r);
+}
+
 static void format_today(char out[64])
 {
-    struct tm now;
-    now = *localtime(&(time_t){time(NULL)});
+    const struct tm now = *localtime(&(time_t){time(NULL)});
     size_t size = strftime(out, 64, "%d %b %Y, 100%% ", &now);
     snprintf(out + size, 64 - size, "%d", now.tm_mon + 1);
 }
@@ -362,6 +375,7 @@ int main(void)
         cmocka_unit_test(long_sources_are_refused),
         cmocka_unit_test(runaway_templates_are_stopped),
         cmocka_unit_test(long_conversations_take_linear_memory),
+        cmocka_unit_test(integers_and_reals_compare_exactly),
         cmocka_unit_test(strftime_now_gives_today),
     };
     return cmocka_run_group_tests(tests, load_cases, free_cases);
