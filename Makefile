@@ -4,6 +4,7 @@
 #   make run                chat with the default model; PROMPT="..." answers once, MODEL= picks another
 #   make install            into PREFIX (/usr/local), under any DESTDIR; make uninstall undoes it
 #   make package            a tarball, and on Debian a .deb, in build/dist
+#   make dist               build and test a release for every system, in build/dist; see docs/releasing.md
 #   make check              the quick unit tests and a few end-to-end ones, in a minute
 #   make test               lint, build and test; docs/testing.md also covers the next four
 #   make test-full, test-published, lint, format
@@ -15,7 +16,7 @@
 #   make cuda-emulator      build/trit, and a libcuda.so.1 that runs its kernels without a card
 #   make clean              remove what was compiled or generated
 
-.PHONY: all run install uninstall package check test test-full test-published soak fuzz lint format bench bench-gpu doctor-bundle cuda-emulator clean
+.PHONY: all run install uninstall package dist check test test-full test-published soak fuzz lint format bench bench-gpu doctor-bundle cuda-emulator clean
 .NOTPARALLEL:
 
 # These travel in the environment, unexpanded, so that neither make nor a shell reads them.
@@ -23,7 +24,8 @@ override TRIT_PROMPT := $(value PROMPT)
 override TRIT_MODEL := $(if $(filter command,$(origin MODEL)),$(value MODEL))
 override PREFIX := $(value PREFIX)
 override DESTDIR := $(value DESTDIR)
-export TRIT_PROMPT TRIT_MODEL PREFIX DESTDIR
+override RELEASE_URL := $(value RELEASE_URL)
+export TRIT_PROMPT TRIT_MODEL PREFIX DESTDIR RELEASE_URL
 unexport PROMPT MODEL
 MAKEOVERRIDES :=
 
@@ -41,6 +43,9 @@ uninstall:
 
 package:
 	@scripts/package.sh
+
+dist:
+	@scripts/dist.sh
 
 check:
 	@scripts/test.sh check

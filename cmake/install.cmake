@@ -1,13 +1,14 @@
 # What is installed besides the library, and the packages that hold it all. scripts/uninstall.sh
 # names the same files.
 
-set(made ${CMAKE_CURRENT_BINARY_DIR}/package)
 set(data ${CMAKE_INSTALL_DATADIR})
 
 install(TARGETS trit)
-install(FILES packaging/completions/trit.bash RENAME trit DESTINATION ${data}/bash-completion/completions)
-install(FILES packaging/completions/trit.zsh RENAME _trit DESTINATION ${data}/zsh/site-functions)
-install(FILES packaging/completions/trit.fish DESTINATION ${data}/fish/vendor_completions.d)
+if(NOT WIN32)
+  install(FILES packaging/completions/trit.bash RENAME trit DESTINATION ${data}/bash-completion/completions)
+  install(FILES packaging/completions/trit.zsh RENAME _trit DESTINATION ${data}/zsh/site-functions)
+  install(FILES packaging/completions/trit.fish DESTINATION ${data}/fish/vendor_completions.d)
+endif()
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   install(FILES packaging/trit.service DESTINATION lib/systemd/system)
 endif()
@@ -26,16 +27,22 @@ endif()
 file(CONFIGURE OUTPUT ${made}/copyright CONTENT "@own_licence@@embedded_licences@" @ONLY)
 install(FILES ${made}/copyright TYPE DOC)
 
+add_custom_target(installable ALL)
+add_dependencies(installable trit libtrit_shared)
+if(TRIT_TARGET) # scripts/dist.sh adds the man page, and packs the installed tree.
+  return()
+endif()
+
 if(CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
   message(NOTICE "Building without the man page, which the program writes: this is a cross build")
 else()
   add_custom_command(OUTPUT ${made}/trit.1 COMMAND trit --manual > ${made}/trit.1 DEPENDS trit
                      COMMENT "Writing the man page" VERBATIM)
-  set(manual ${made}/trit.1)
-  install(FILES ${manual} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  add_custom_target(manual DEPENDS ${made}/trit.1)
+  add_dependencies(installable manual)
+  install(FILES ${made}/trit.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
-
-add_custom_target(installable ALL DEPENDS trit libtrit_shared libtrit_static ${manual})
+add_dependencies(installable libtrit_static)
 
 # Packages
 

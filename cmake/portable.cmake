@@ -3,7 +3,8 @@
 # zig's -O2 defines NDEBUG, but trit keeps its assertions. Their messages name files from the root.
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g0 -UNDEBUG")
 add_compile_options(-ffunction-sections -fdata-sections "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
-set(CMAKE_SKIP_RPATH ON)
+add_link_options(-s)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 # Except on macOS, zig would link its own memory and maths functions. They are slower than the
 # system's, and round differently.

@@ -146,11 +146,11 @@ need_nvcc() {
     nvcc_options+=(-DTRIT_NVCC="$nvcc" -UTRIT_BIN2C -UTRIT_CUDA_HEADERS)
 }
 
-# Sets vulkan_options, with which a build gets cooperative matrices and a driver to test them on.
+# Sets vulkan_options and vulkan_headers, which give a build cooperative matrices and a driver for them.
 # Debian 12's tools are too old for those, so they come from conda-forge where micromamba is at hand.
 need_vulkan_tools() {
     local packages=tests/vulkan/conda-packages.txt folder=${TRIT_VULKAN_TOOLS:-$PWD/build/vulkan-tools}
-    vulkan_options=(-UTRIT_RECENT_LAVAPIPE)
+    vulkan_options=(-UTRIT_RECENT_LAVAPIPE) vulkan_headers=/usr/include
     if [[ $(uname -sm) != "Linux x86_64" ]] || ! have command micromamba; then
         say "Without micromamba on x86-64 Linux, Vulkan gets only the system's tools"
         return
@@ -163,8 +163,25 @@ need_vulkan_tools() {
         cp -r "$folder"/include/{vulkan,vk_video} "$folder/headers/"
         cp $packages "$folder/packages.txt"
     fi
-    vulkan_options=(-DTRIT_GLSLC="$folder/bin/glslc" -DTRIT_VULKAN_HEADERS="$folder/headers"
+    vulkan_headers=$folder/headers
+    vulkan_options=(-DTRIT_GLSLC="$folder/bin/glslc" -DTRIT_VULKAN_HEADERS="$vulkan_headers"
         -DTRIT_RECENT_LAVAPIPE="$folder/share/vulkan/icd.d/lvp_icd.x86_64.json")
+}
+
+# Sets TRIT_FIXTURES to the tests' models, which are written again whenever one of the tools changes.
+make_fixtures() {
+    local stamp
+    export TRIT_FIXTURES=$PWD/build/fixtures
+    stamp=$(cat tests/tools/{fixtures,packing,synth,vision_fixture,drafters,adapters,chat_fixtures,puppet}.py \
+        tests/data/{vision/*.xz,drafters/*.drafts,adapters/*.json,templates/*.jinja} tests/requirements.txt | cksum)
+    [[ $(cat "$TRIT_FIXTURES.stamp" 2>/dev/null) != "$stamp" || ! -d $TRIT_FIXTURES ]] || return 0
+    rm -rf "$TRIT_FIXTURES" "$TRIT_FIXTURES.stamp"
+    $venv/bin/python tests/tools/fixtures.py "$TRIT_FIXTURES"
+    $venv/bin/python tests/tools/vision_fixture.py "$TRIT_FIXTURES/vision"
+    $venv/bin/python tests/tools/drafters.py "$TRIT_FIXTURES"
+    $venv/bin/python tests/tools/adapters.py "$TRIT_FIXTURES/lora"
+    $venv/bin/python tests/tools/chat_fixtures.py "$TRIT_FIXTURES/chat"
+    echo "$stamp" >"$TRIT_FIXTURES.stamp"
 }
 
 # Builds

@@ -7,9 +7,10 @@ source scripts/cross/sources.sh
 source scripts/cross/recipes.sh
 
 target=${1:-}
+# The target has one name for zig, and another for configure scripts.
 case $target in
-linux-x86_64 | linux-aarch64) triple=${target#*-}-linux-gnu.2.28 ;;
-macos-arm64) triple=aarch64-macos.13.0 ;;
+linux-x86_64 | linux-aarch64) host=${target#*-}-linux-gnu triple=${target#*-}-linux-gnu.2.28 ;;
+macos-arm64) host=aarch64-apple-darwin triple=aarch64-macos.13.0 ;;
 windows-x86_64) triple=x86_64-windows-gnu ;;
 *) die "usage: cross.sh linux-x86_64|linux-aarch64|macos-arm64|windows-x86_64 [CMAKE-OPTION...]" ;;
 esac
@@ -89,15 +90,16 @@ fetch_inputs() (
 
 can_cross_build || die "the cross builds need Debian on x86-64"
 need_packages build python zig
+need_vulkan_tools
 mkdir -p "$cache"
 exec {lock}>"$prefix.lock"
 flock "$lock"
 fetch_inputs
 write_tools
 build_dependencies
-# Vulkan's headers are the same for every system, but the folder that holds them is not.
-cp -ru /usr/include/{vulkan,vk_video} "$prefix/include/"
+# Vulkan's headers are the same for every system, but the others in the system's folder are not.
+cp -rp "$vulkan_headers"/{vulkan,vk_video} "$prefix/include/"
 exec {lock}>&-
 
 configure "build/$target" -DCMAKE_TOOLCHAIN_FILE="$root/cmake/zig.cmake" -DTRIT_TARGET="$target" \
-    -DTRIT_CROSS_CACHE="$cache" "${@:2}"
+    -DTRIT_CROSS_CACHE="$cache" "${vulkan_options[@]}" "${@:2}"

@@ -3,7 +3,7 @@
 source "$(dirname "$0")/common.sh"
 
 mapfile -t c_files < <(find include src tests bench examples -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' | sort)
-mapfile -t tools < <(find bench scripts tests -name '*.py' ! -name 'test_*' ! -path 'tests/e2e/*' | sort)
+mapfile -t tools < <(find bench python scripts tests -name '*.py' ! -name 'test_*' ! -path 'tests/e2e/*' ! -path 'tests/dist/*' | sort)
 failed=()
 
 check() {
@@ -121,7 +121,7 @@ check "ruff check" $venv/bin/ruff check --quiet .
 check "deno fmt" javascript fmt --check
 check "deno lint" javascript lint
 check mypy $venv/bin/mypy --no-error-summary "${tools[@]}"
-check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR scripts/*.sh deploy/*.sh .ci/run \
-    packaging/debian/p{ostinst,rerm,ostrm} packaging/completions/trit.bash
+check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR scripts/{,*/}*.sh deploy/*.sh .ci/run \
+    packaging/install/install.sh packaging/debian/p{ostinst,rerm,ostrm} packaging/completions/trit.bash
 check clang-tidy tidy
 ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"

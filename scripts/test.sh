@@ -3,26 +3,10 @@
 source "$(dirname "$0")/common.sh"
 
 shopt -s extglob
-export TRIT_FIXTURES=$PWD/build/fixtures
 [[ ${1:-} != full ]] || export TRIT_TEST_FULL=1
 
 stage() {
     say "[$((SECONDS / 60)):$(printf %02d $((SECONDS % 60)))] $*"
-}
-
-# Written again whenever one of the tools changes.
-make_fixtures() {
-    local stamp
-    stamp=$(cat tests/tools/{fixtures,packing,synth,vision_fixture,drafters,adapters,chat_fixtures,puppet}.py \
-        tests/data/{vision/*.xz,drafters/*.drafts,adapters/*.json,templates/*.jinja} tests/requirements.txt | cksum)
-    [[ $(cat "$TRIT_FIXTURES.stamp" 2>/dev/null) != "$stamp" || ! -d $TRIT_FIXTURES ]] || return 0
-    rm -rf "$TRIT_FIXTURES" "$TRIT_FIXTURES.stamp"
-    $venv/bin/python tests/tools/fixtures.py "$TRIT_FIXTURES"
-    $venv/bin/python tests/tools/vision_fixture.py "$TRIT_FIXTURES/vision"
-    $venv/bin/python tests/tools/drafters.py "$TRIT_FIXTURES"
-    $venv/bin/python tests/tools/adapters.py "$TRIT_FIXTURES/lora"
-    $venv/bin/python tests/tools/chat_fixtures.py "$TRIT_FIXTURES/chat"
-    echo "$stamp" >"$TRIT_FIXTURES.stamp"
 }
 
 # unit_tests BUILD [OPTION...]
@@ -49,6 +33,14 @@ windows_tests() {
     "${pytest[@]}" -m "not slow" -n "$(cores)" --maxprocesses 4
     [[ -z ${TRIT_TEST_FULL:-} ]] || "${pytest[@]}" -m slow
     scripts/wine.sh stop
+}
+
+# Nothing here can run it, so it is not optimised, which saves most of the time.
+link_for_macos() {
+    stage "Linking for macOS"
+    scripts/cross.sh macos-arm64 -DTRIT_WERROR=ON -DCMAKE_BUILD_TYPE=Link \
+        -DCMAKE_C_FLAGS_LINK='-O0 -g0 -fno-sanitize=undefined'
+    compile build/macos-arm64 --target installable
 }
 
 thread_tests() {
@@ -112,6 +104,7 @@ thread_tests
 if can_cross_build; then
     unit_tests build/aarch64
     windows_tests
+    link_for_macos
 else
     say "Skipped the cross builds, which need Debian on x86-64"
 fi

@@ -6,7 +6,7 @@
 dependency_chains() {
     case $target in
     linux-*) printf '%s\n' "openssl curl" "ncurses libedit" ;;
-    macos-*) echo curl libedit ;;
+    macos-*) printf '%s\n' curl libedit ;;
     windows-*) echo curl ;;
     esac
     printf '%s\n' libevent pcre2 libjpeg-turbo "zlib libpng1.6" libwebp jansson utf8proc giflib libexif cmocka
@@ -73,7 +73,7 @@ recipe_curl() {
     with_cmake "${tls[@]}" -DHTTP_ONLY=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=40 \
         -D{BUILD_{CURL_EXE,EXAMPLES,LIBCURL_DOCS,MISC_DOCS},ENABLE_CURL_MANUAL,PICKY_COMPILER}=OFF \
         -D{CURL_{ZLIB,BROTLI,ZSTD,USE_LIBPSL,USE_LIBSSH2},USE_{LIBIDN2,NGHTTP2}}=OFF \
-        -DCURL_DISABLE_{ALTSVC,AWS,COOKIES,DOH,HSTS,MIME,NETRC,OPENSSL_AUTO_LOAD_CONFIG,SRP,WEBSOCKETS}=ON
+        -DCURL_DISABLE_{ALTSVC,AWS,COOKIES,DOH,HSTS,MIME,NETRC,NTLM,OPENSSL_AUTO_LOAD_CONFIG,SRP,WEBSOCKETS}=ON
 }
 
 recipe_giflib() {
@@ -86,15 +86,19 @@ recipe_jansson() {
 }
 
 recipe_libedit() {
-    if [[ $target == macos-* ]]; then
-        install_headers . "$source/src/histedit.h"
-        grep -oP '\b(el_|history|tok_)\w*(?=\()' "$source/src/histedit.h" | apple_stub edit 3
-        return
+    local terminal=-ltermcap
+    if [[ $target == macos-* ]]; then # Its own libedit is too old, but its terminal database will do.
+        echo 'int tgetent(char *, const char *), tgetflag(const char *), tgetnum(const char *),
+              tputs(const char *, int, int (*)(int));
+              char *tgetstr(const char *, char **), *tgoto(const char *, int, int);' >"$prefix/include/termcap.h"
+        grep -oP '\bt\w+' "$prefix/include/termcap.h" | apple_stub ncurses 5.4
+        terminal=-lncurses
     fi
     CPPFLAGS="-I$prefix/include -D__STDC_ISO_10646__=201706L" LDFLAGS=-L$prefix/lib \
-        "$source/configure" --host="${target#*-}-linux-gnu" --prefix="$prefix" --disable-{shared,examples}
-    make -C src -j "$(cores)" install
-    describe libedit "-ledit -ltinfo"
+        "$source/configure" --host="$host" --prefix="$prefix" --disable-{shared,examples}
+    local keep=(-o Makefile -o ../config.h) # Debian's patches would have Automake make these again.
+    make -C src -j "$(cores)" "${keep[@]}" AM_MAKEFLAGS="${keep[*]}" install
+    describe libedit "-ledit $terminal"
 }
 
 recipe_libevent() {
@@ -135,7 +139,7 @@ recipe_libwebp() {
     for file in "$source"/src/{dec,demux,dsp,utils}/*.c; do
         [[ ${file##*/} =~ enc|cost|ssim|mips|msa|bit_writer ]] || files+=("$file")
     done
-    from_files webp "" "${files[@]}"
+    from_files webp -DWEBP_EXTERN=extern "${files[@]}"
     install_headers webp "$source"/src/webp/{decode,demux,mux_types,types}.h
     describe libwebp -lwebp
     describe libwebpdemux -lwebp
@@ -143,13 +147,13 @@ recipe_libwebp() {
 
 # Only the terminal database's reader, for libedit. It looks where distributions keep the database.
 recipe_ncurses() {
-    "$source/configure" --host="${target#*-}-linux-gnu" --with-build-cc=cc --with-termlib \
+    "$source/configure" --host="$host" --with-build-cc=cc --with-termlib \
         --prefix=/usr --with-terminfo-dirs=/etc/terminfo:/lib/terminfo:/usr/share/terminfo \
         --disable-widec --without-{ada,cxx,cxx-binding,debug,dlsym,gpm,manpages,progs,tests}
     make -C include
     make -C ncurses -j "$(cores)" ../lib/libtinfo.a
     install_headers . include/{curses,ncurses_dll,termcap,term,unctrl}.h
-    cp lib/libtinfo.a "$prefix/lib/"
+    cp lib/libtinfo.a "$prefix/lib/libtermcap.a"
 }
 
 # A client of TLS 1.2 and 1.3, and the hashes. It reads no configuration and loads no module.

@@ -19,7 +19,9 @@ include(gpu/cuda/build.cmake)
 include(gpu/vulkan/build.cmake)
 
 # Tracking the variables of unrolled kernels would take several times as long as compiling them.
-set(lines_only $<$<CONFIG:Release>:-g1>)
+if(NOT TRIT_TARGET) # A build by zig has no debugging information at all.
+  set(lines_only $<$<CONFIG:Release>:-g1>)
+endif()
 
 # They have no state and never synchronise, and ThreadSanitizer would make them fifty times slower.
 if(TRIT_SANITIZE)

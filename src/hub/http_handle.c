@@ -3,11 +3,11 @@
 #include "base/os/os.h"
 #include "hub/settings.h"
 
-/* A libcurl that was built on another distribution names a file that this one lacks. */
+/* A libcurl that was built for many distributions names no file, or one that this one lacks. */
 static const char *trusted_file(void)
 {
     const char *named = settings_ca_file(), *own = curl_version_info(CURLVERSION_NOW)->cainfo;
-    return named || !own || !os_access(own, OS_READ) ? named : os_root_certificates();
+    return named || (own && !os_access(own, OS_READ)) ? named : os_root_certificates();
 }
 
 CURL *http_new_handle(void)

@@ -1,5 +1,5 @@
-# The static libtrit, and the files by which pkg-config and CMake find both libraries once they are
-# installed. It follows library.cmake, whose lists it uses.
+# The static libtrit, and the files that tell pkg-config and CMake what it must be linked with.
+# library.cmake includes this, and its lists are used here.
 
 set(library_packages "") # pkg-config's names for what the layers use
 foreach(layer IN LISTS layer_targets)
@@ -24,14 +24,9 @@ add_custom_command(OUTPUT ${whole}
 add_library(libtrit_static STATIC ${whole})
 set_target_properties(libtrit_static PROPERTIES OUTPUT_NAME trit EXPORT_NAME static LINKER_LANGUAGE C)
 
-install(TARGETS libtrit_shared libtrit_static EXPORT trit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES include/trit.h TYPE INCLUDE)
+install(TARGETS libtrit_static EXPORT trit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
-# The files that describe them name every folder from their own, so an installed tree can be moved.
-set(pkgconfig_dir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
-cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${pkgconfig_dir} OUTPUT_VARIABLE to_include)
 list(JOIN library_packages " " requires)
-
 pkg_check_modules(used QUIET ${library_packages})
 set(unpackaged gif m ${CMAKE_DL_LIBS}) # these have no pkg-config file
 list(TRANSFORM unpackaged PREPEND -l)
@@ -40,14 +35,8 @@ list(TRANSFORM CMAKE_C_IMPLICIT_LINK_DIRECTORIES PREPEND -L OUTPUT_VARIABLE impl
 list(REMOVE_ITEM used_LDFLAGS ${implied} "")
 list(JOIN used_LDFLAGS " " package_flags)
 
-include(CMakePackageConfigHelpers)
-write_basic_package_version_file(package/trit-config-version.cmake COMPATIBILITY SameMajorVersion)
-foreach(name trit.pc trit-static.pc trit-config.cmake)
-  configure_file(packaging/${name}.in package/${name} @ONLY)
-endforeach()
-
-set(made ${CMAKE_CURRENT_BINARY_DIR}/package)
-install(FILES ${made}/trit.pc ${made}/trit-static.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-install(FILES ${made}/trit-config.cmake ${made}/trit-config-version.cmake
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/trit)
-install(EXPORT trit FILE trit-targets.cmake NAMESPACE trit:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/trit)
+configure_file(packaging/trit-static.pc.in ${made}/trit-static.pc @ONLY)
+configure_file(packaging/trit-config.cmake.in ${made}/trit-config.cmake @ONLY)
+install(FILES ${made}/trit-static.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${made}/trit-config.cmake DESTINATION ${for_cmake})
+install(EXPORT trit FILE trit-targets.cmake NAMESPACE trit:: DESTINATION ${for_cmake})
