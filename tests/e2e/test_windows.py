@@ -294,8 +294,8 @@ def test_vulkan(trit, puppet):
     """Wine's Vulkan needs a display, and so a Wine that was started with one."""
     subprocess.run([WINE, "stop"], check=True)
     program, trit.path = trit.path, "xvfb-run"
-    done = trit(
-        "-a", program, "run", puppet, "Hi", "--device", "vulkan", env={"GALLIVM_PERF": "nopt", "WINEDLLOVERRIDES": None}
-    )
+    # Mesa would otherwise take the Windows path in XDG_CACHE_HOME for a folder to make here.
+    env = {"GALLIVM_PERF": "nopt", "MESA_SHADER_CACHE_DIR": ROOT / "build" / "shader-cache", "WINEDLLOVERRIDES": None}
+    done = trit("-a", program, "run", puppet, "Hi", "--device", "vulkan", env=env)
     subprocess.run([WINE, "stop"], check=True)
     assert done.stdout == REPLY + "\n" and "llvmpipe" in done.stdout + done.stderr
