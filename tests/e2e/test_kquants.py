@@ -98,5 +98,5 @@ class KDrafter(BlockDrafter, KModel):
 def test_a_drafter_in_them_drafts_and_changes_no_word(trit, fixtures, tmp_path, kind):
     KDrafter(Block("hybrid-1bit", "dspark", kind, 4, (2, 5, 7))).write(tmp_path)
     command = ["run", fixtures / "hybrid-1bit-Q1_0.gguf", "--raw", "one", "-n", 12, "--temp", 0]
-    drafted = trit(*command, "-md", tmp_path / "hybrid-1bit-dspark.gguf")
+    drafted = trit(*command, "-md", tmp_path / "hybrid-1bit-dspark.gguf", "--draft-min", 2)
     assert drafted.stdout == trit(*command).stdout and "draft" in drafted.stderr
