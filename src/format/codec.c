@@ -261,10 +261,10 @@ void codec_to_floats(float *out, const uint8_t *in, enum packing from, size_t co
         return;
     }
     if (packing_is_k(from)) {
-        for (size_t i = 0; i < count / K_GROUP; i++) {
+        for (size_t i = 0; i < count; i += K_GROUP) {
             struct k_group group;
-            k_group_read(&group, in, from, i);
-            k_group_to_floats(out + i * K_GROUP, &group, k_bits(from));
+            k_group_read(&group, in, from, i / K_GROUP);
+            k_group_to_floats(out + i, &group, k_bits(from));
         }
         return;
     }

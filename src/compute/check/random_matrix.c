@@ -14,7 +14,7 @@ static float typical_integer(enum packing packing)
         [PACK_Q5_1] = 8,   [PACK_Q2_K] = 8,    [PACK_Q3_K] = 32, [PACK_Q4_K] = 128,
         [PACK_Q5_K] = 256, [PACK_Q6_K] = 1024,
     };
-    return sizes[packing] ? sizes[packing] : 1;
+    return sizes[packing] ? (float)sizes[packing] : 1;
 }
 
 /* Any bytes are valid codes. */

@@ -125,8 +125,8 @@ INLINE void expand_k(struct expanded_k *restrict e, struct k_slab w)
 /* The quads that can be summed before their factor is applied. */
 INLINE size_t k_span(size_t bits)
 {
-    const size_t fitting = INT16_MAX / (2 * VALUE_LIMIT << bits);
-    return DOT_PAIRS ? min_size(k_run(bits) / 4, fitting) : k_run(bits) / 4;
+    const size_t largest_sum = DOT_PAIRS ? INT16_MAX : INT32_MAX;
+    return min_size(k_run(bits) / 4, largest_sum / ((size_t)2 * VALUE_LIMIT << bits));
 }
 
 INLINE vi times_factors(vi totals, vi sums, vi factors)
