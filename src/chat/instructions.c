@@ -31,7 +31,7 @@ struct byte_range instructions_write(struct bytes *out, const struct chat_reques
 {
     struct byte_range own = {0};
     if (json_array_size(r->tools) && habits->hides_tools)
-        own = write_tools(out, r->tools);
+        own = write_tools(out, chat_request_listed_tools(r));
     bool answers = r->tool_policy != TOOLS_REQUIRED;
     if (answers && r->format == OUTPUT_JSON_SCHEMA && json_object_size(r->schema)) {
         start_paragraph(out, "Your final answer must be JSON that follows this schema:\n");

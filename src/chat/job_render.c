@@ -97,7 +97,7 @@ static int render_conversation(struct chat_job *job, struct trit_error *err)
     const struct chat_request *r = job->request;
     const struct chat *template = job->model.template;
     struct template_input input = {
-        .tools = r->tools,
+        .tools = chat_request_listed_tools(r),
         .variables = merged_variables(job->defaults.variables, r->variables),
         .thinking = thinking_plan_of(r->thinking, r->thinking_budget, &job->defaults).effort,
         .add_generation_prompt = !r->no_reply,

@@ -10,6 +10,7 @@ void chat_request_free(struct chat_request *r)
     json_decref(r->prompt);
     json_decref(r->tools);
     json_decref(r->strict_tools);
+    json_decref(r->listed_tools);
     json_decref(r->schema);
     free(r->biases);
     free(r->dry_breakers);

@@ -31,6 +31,8 @@ struct chat_request {
      * chat_request_add_tool adds to both of these. */
     json_t *tools;
     json_t *strict_tools; /* NULL, or an object whose keys name the tools with enforced schemas */
+    /* The prompt lists these, or all the tools if this is NULL. The conversation describes the rest. */
+    json_t *listed_tools;
     const char *forced_tool;
     enum tool_policy tool_policy;
 
@@ -69,6 +71,11 @@ struct chat_request {
     bool logprobs;
     bool no_cache; /* The cache is neither read nor written. */
 };
+
+static inline json_t *chat_request_listed_tools(const struct chat_request *r)
+{
+    return r->listed_tools ? r->listed_tools : r->tools;
+}
 
 void chat_request_free(struct chat_request *r);
 /* Returns about how many bytes of text the prompt will have, without rendering it. */

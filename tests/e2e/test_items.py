@@ -188,6 +188,31 @@ def test_a_found_tool_is_named(seen):
     assert "maps" in messages[-1]["content"] and "Oslo" in shown[0]["function"]["description"]
 
 
+def test_claude_codes_found_tool_is_described_once_where_it_was_found(seen):
+    use = {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "search", "input": {}}]}
+    found = results_for("messages", {"1": [{"type": "tool_reference", "tool_name": "maps"}] * 2})
+    deferred = {"description": "Draws.", "input_schema": {"type": "object"}, "defer_loading": True}
+    tools = [{"name": name} | deferred for name in ("maps", "DeferredToolPlaceholder", "compacted")]
+    messages, listed = json.loads(seen("messages", [HI, use, *found], tools=tools))
+    assert [tool["function"]["name"] for tool in listed] == ["DeferredToolPlaceholder", "compacted"]
+    (definition,) = re.findall("<function>(.*)</function>", messages[-1]["content"])
+    assert json.loads(definition) == {"name": "maps", "description": "Draws.", "parameters": {"type": "object"}}
+
+
+def test_only_claude_codes_own_description_moves_before_the_query(seen):
+    def shown(later):
+        conversation = [HI, AGAIN, {"role": "system", "content": later}]
+        return [message["content"] for message in json.loads(seen("messages", conversation, system="Rules."))[0]]
+
+    own = "# Environment\nYou have been invoked in the following environment: here"
+    start, hook = "SessionStart hook success: one\n\n", "UserPromptSubmit hook success: two"
+    assert shown(own) == [f"Rules.\n\n{own}", "user", "user"]
+    *before, last = shown(f"{start}{own}\n\n{hook}")
+    assert before == shown(own) and start + hook in last and "invoked" not in last
+    first, *_, last = shown("Mine.\n## Environment\nLinux")
+    assert first == "Rules." and "Mine.\n## Environment\nLinux" in last
+
+
 def test_system_messages_change_the_tools_and_expire(seen):
     def change(kind, **tool):
         return {"role": "system", "content": [{"type": f"tool_{kind}", "tool": tool}]}

@@ -5,6 +5,7 @@
 #include "base/base64.h"
 #include "base/utf8.h"
 #include "server/protocols/chat_fields.h"
+#include "server/protocols/claude_code.h"
 #include "server/protocols/content_parts.h"
 #include "server/protocols/tool_fields.h"
 #include "text/turns.h"
@@ -17,6 +18,7 @@ struct reader {
     const json_t *last_query; /* the user's last message, or NULL once it has been read */
     size_t first_turn;        /* of the message that is being read */
     size_t n_tool_changes;
+    struct deferred_tools deferred;
 };
 
 static struct turn *last_turn(const struct reader *r)
@@ -106,7 +108,9 @@ static int read_result(struct reader *r, const json_t *block, struct trit_error 
         rc = field_string(block, "tool_use_id", &turn->call_id, err);
     if (!rc && json_is_true(field_get(block, "is_error")))
         rc = content_add_text(&turn->content, span_of("Error:"), err);
-    return rc ? rc : content_append(r->x, &turn->content, block, "content", err);
+    if (!rc)
+        rc = content_append(r->x, &turn->content, block, "content", err);
+    return rc ? rc : deferred_tools_describe(&r->deferred, block, &turn->content, err);
 }
 
 /* Claude Code puts notes of its own after tool results, and they are no new query. */
@@ -177,22 +181,6 @@ static int read_message(void *reader, json_t *message, struct trit_error *err)
     return rc ? rc : content_append(r->x, &turn->content, message, "content", err);
 }
 
-/* Claude Code describes its environment, agents and skills in a system message that follows the
- * first query. In front of the query, those thousands of tokens are cached for every other task. */
-static void move_environment_up(struct conversation *c)
-{
-    const size_t query = c->count && c->turns[0].role == ROLE_SYSTEM;
-    if (c->count < query + 2)
-        return;
-    struct turn *pair = c->turns + query;
-    if (pair[0].role != ROLE_USER || pair[1].role != ROLE_SYSTEM || pair[1].content.n_images ||
-        !strstr(bytes_span(&pair[1].content.text).data, "# Environment\n"))
-        return;
-    const struct turn environment = pair[1];
-    pair[1] = pair[0];
-    pair[0] = environment;
-}
-
 static int read_conversation(struct exchange *x, struct trit_error *err)
 {
     struct reader r = {.x = x, .conversation = &x->request.chat.conversation};
@@ -201,7 +189,14 @@ static int read_conversation(struct exchange *x, struct trit_error *err)
         if (field_is(json_array_get(messages, i), "role", "user"))
             r.last_query = json_array_get(messages, i);
     int rc = add_turn(x, ROLE_SYSTEM, x->body, "system", NULL, err);
-    return rc ? rc : read_history(x, "messages", read_message, &r, err);
+    if (!rc)
+        rc = deferred_tools_gather(&r.deferred, x, err);
+    if (!rc)
+        rc = read_history(x, "messages", read_message, &r, err);
+    if (!rc)
+        rc = deferred_tools_unlist(&r.deferred, &x->request.chat, err);
+    deferred_tools_free(&r.deferred);
+    return rc;
 }
 
 /* Thinking */
@@ -258,7 +253,5 @@ int messages_read(struct exchange *x, struct trit_error *err)
         rc = read_thinking(x, err);
     if (!rc)
         rc = chat_fields_end(x, err);
-    if (!rc)
-        move_environment_up(&x->request.chat.conversation);
-    return rc;
+    return rc ? rc : claude_code_move_environment(&x->request.chat.conversation, err);
 }
