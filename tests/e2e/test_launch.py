@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import re
 import signal
 import socket
 import subprocess
@@ -238,6 +239,25 @@ def test_aider(launch):
     assert seen["modes"]["model-settings.yml"] == 0o600
 
 
+def test_aider_keeps_trits_settings_and_says_so(trit, launch, model, home, tmp_path):
+    assert "extra_params" not in launch("aider", cwd=tmp_path)["stderr"]
+    for folder in home, tmp_path:
+        (folder / ".aider.model.settings.yml").write_text("- name: aider/extra_params\n")
+    assert launch("aider", cwd=tmp_path)["stderr"].count("aider/extra_params are not used") == 2
+    for word in "--model-settings-file", "--model-set=mine.yml":
+        done = trit("launch", "aider", model, "--", word, "mine.yml", status=1)
+        assert "would replace" in done.stderr and not done.stdout
+
+
+def test_a_long_wait_is_announced(launch, home, tmp_path):
+    """The last launch is said to have sent so many tokens that no machine computes them in a minute."""
+    assert "will take" not in launch("pi", options=["--no-cache-dir"])["stderr"]
+    opening = {"project": "elsewhere", "common": 0, "tokens": [0] * 2_000_000}
+    (tmp_path / "trit-launch-claude.json").write_text(json.dumps({"openings": [opening]}))
+    said = launch("claude", options=["--cache-dir", tmp_path])["stderr"]
+    assert re.search(r"about \d+ minutes? here, for some 2000000 tokens .* reuse them; --lean", said), said
+
+
 def test_claude_asks_unless_the_user_chose_a_mode(launch, home, tmp_path):
     def asks(*arguments, **kwargs):
         return "--permission-mode=default" in launch("claude", *arguments, cwd=tmp_path, **kwargs)["arguments"]
@@ -255,10 +275,12 @@ def test_claude_asks_unless_the_user_chose_a_mode(launch, home, tmp_path):
 
 
 def test_prompts_are_kept_privately_by_default(trit, launch, model, home, tmp_path):
-    launch("pi", options=["--no-cache-dir"])
+    launch("claude", options=["--no-cache-dir"])
+    assert [path.name for path in home.rglob("*") if path.is_file()] == ["lock-1"]
     launch("pi", options=["--cache-dir", tmp_path / "mine"])
     assert not (home / ".cache").exists() and list((tmp_path / "mine").glob("*.prompt"))
-    launch("pi")
+    key = launch("pi", options=["-v"])["key"]
+    assert not any(key.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
     kept = list((home / ".cache").rglob("*"))
     assert any(path.match("trit/prompts/*.prompt") for path in kept)
     assert not any(path.stat().st_mode & 0o077 for path in kept)

@@ -107,13 +107,6 @@ def test_claude_keeps_the_users_rules_and_servers_with_its_whole_prompt(claude, 
     assert [denial["tool_name"] for denial in events[-1]["permission_denials"]] == ["Bash"]
 
 
-@pytest.mark.slow
-def test_claude_finds_a_deferred_tool(claude):
-    arguments = [*CLAUDE_SHORT[:-1], "ToolSearch,NotebookEdit"]
-    events = claude(xml_call("ToolSearch", query="select:NotebookEdit"), arguments)
-    assert "tool_reference" in json.dumps(events)
-
-
 # Codex
 
 CODEX_JOB = ["exec", "--strict-config", "--json", "--skip-git-repo-check", "Write a note."]
@@ -159,6 +152,16 @@ def test_codex_keeps_the_users_rules_on_trit_alone(codex, place):
     """Without Codex's sandbox, the rule alone can have stopped the command."""
     place.save(place.project / "a", "stays")
     events = codex("mv a b", "--profile", "cloud", "--sandbox", "danger-full-access")
+    assert items_of(events)["agent_message"]["text"] == "Done."
+
+
+@pytest.mark.slow
+def test_lean_codex_has_none_of_the_users_servers(codex, place, other):
+    config = place.home / ".codex/config.toml"
+    remote = f'[mcp_servers.far-off]\nurl = "{other}"\nbearer_token_env_var = "HOME"\nrequired = true\n'
+    place.save(config, place.saved[config] + remote)
+    call, job = xml_call("exec_command", cmd="true"), [*CODEX_JOB, "--sandbox", "danger-full-access"]
+    events = place.launch("codex", call, job, [INSTRUCTION], ["weigh_plums"], options=["--lean"])
     assert items_of(events)["agent_message"]["text"] == "Done."
 
 

@@ -1,11 +1,12 @@
 #include "tools/launch/agent.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 
-enum { LEAST_OUTPUT = 1024, MOST_OUTPUT = 65536 };
+enum { LEAST_OUTPUT = 1024, MOST_OUTPUT = 65536, MAX_ANSWER = 1 << 20 };
 
 void string_list_add(struct string_list *list, const char *format, ...)
 {
@@ -76,6 +77,19 @@ int agent_home(char **out, const char *variable, const char *usual, struct trit_
         bytes_printf(&path, "/%s", given && *given ? given + 2 : usual);
     *out = path.data;
     return path.failed ? fail_nomem(err) : 0;
+}
+
+void agent_ask(const char *const *words, struct bytes *out)
+{
+    int reader, streams[] = {OS_NO_FILE, OS_NO_FILE, OS_NO_FILE};
+    if (os_pipe(&reader, &streams[OS_STDOUT]))
+        return;
+    struct os_process process = {0};
+    os_spawn(&process, &(struct os_command){.words = words, .streams = streams});
+    os_close(streams[OS_STDOUT]);
+    file_read_stream(reader, words[0], MAX_ANSWER, out, NULL);
+    os_close(reader);
+    os_wait(&process, INFINITY);
 }
 
 int agent_write(const struct agent_setup *s, const char *name, struct span text,

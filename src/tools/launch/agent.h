@@ -37,7 +37,7 @@ struct prompt_size {
 
 struct agent {
     const char *name;
-    /* Its first prompt has about this many tokens, until a launch has shown how many. The second
+    /* Its first prompt is taken to have this many tokens, until a launch has shown how many. The second
      * size is zeroed, unless the prompt is much shorter without a screen. */
     struct prompt_size first_prompt, batch_first_prompt;
     /* With one of these arguments it has no screen, and may send another first prompt. */
@@ -66,6 +66,9 @@ char *agent_no_proxy(void);
 /* Gives the path that `variable` holds, or else `usual` within the user's home. The caller frees
  * *out, which is NULL if there is neither. */
 int agent_home(char **out, const char *variable, const char *usual, struct trit_error *err);
+/* Runs a program to its end, and appends what it prints. The words end with NULL. A failure only
+ * leaves the text short, since the agent itself will then say what is wrong. */
+void agent_ask(const char *const *words, struct bytes *out);
 /* Makes a file in the private folder. The second takes over `value`, which may be NULL if memory
  * ran out. */
 int agent_write(const struct agent_setup *s, const char *name, struct span text,

@@ -35,7 +35,6 @@ static const char *const LEAN[] = {
     "features.goals=false",
     "features.plugins=false",
     "features.view_image=false",
-    "mcp_servers.codex_tui={command=\"none\", enabled=false}", /* Its tools manage other threads. */
     "skills.include_instructions=false",
     "tools.experimental_request_user_input.enabled=false",
 };
@@ -104,6 +103,33 @@ static void add_text_setting(struct string_list *flags, const char *key, const c
     bytes_free(&quoted);
 }
 
+/* No setting turns off all MCP servers, so Codex is asked for their names. An entry must have its
+ * transport, in case the user's arguments choose a folder in which that server is unknown. The tools
+ * of codex_tui, which is Codex's own, manage other threads. */
+static void turn_off_servers(struct agent_setup *s)
+{
+    const char *const words[] = {s->program, "mcp", "list", "--json", "-c", "features.plugins=false",
+                                 "-c", "analytics.enabled=false", NULL};
+    struct bytes answer = {0}, table = {0};
+    json_t *servers = NULL;
+    agent_ask(words, &answer);
+    if (json_parse(bytes_span(&answer), 0, &servers, NULL) || !json_is_array(servers))
+        log_printf(s->notes, "warning: `codex mcp list` failed, so --lean keeps your MCP servers");
+    for (size_t i = 0; i < json_array_size(servers); i++) {
+        const json_t *server = json_array_get(servers, i);
+        const bool is_remote = json_object_get(json_object_get(server, "transport"), "url") != NULL;
+        append_toml_string(&table, json_span(json_object_get(server, "name")).data);
+        bytes_printf(&table, "={%s, enabled=false}, ",
+                     is_remote ? "url=\"http://" AGENT_HOST "\"" : "command=\"none\"");
+    }
+    add_setting(&s->flags, "mcp_servers={%scodex_tui={command=\"none\", enabled=false}}",
+                bytes_span(&table).data);
+    s->flags.failed |= table.failed;
+    json_decref(servers);
+    bytes_free(&answer);
+    bytes_free(&table);
+}
+
 static int add_catalog(struct agent_setup *s, struct trit_error *err)
 {
     char *path = path_join(s->folder, CATALOG);
@@ -130,6 +156,8 @@ static int configure(struct agent_setup *s, struct trit_error *err)
         add_setting(flags, "%s", FIXED[i]);
     for (size_t i = 0; s->lean && i < COUNT_OF(LEAN); i++)
         add_setting(flags, "%s", LEAN[i]);
+    if (s->lean)
+        turn_off_servers(s);
     string_list_add(&s->environment, KEY_VARIABLE "=%s", s->server->key.text);
     const int rc = check_dotenv(err);
     return rc ? rc : add_catalog(s, err);

@@ -1,13 +1,9 @@
 /* OpenCode. It lays the JSON in one variable over the user's and the project's configuration. */
-#include <math.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "tools/launch/agent.h"
 
 #define VARIABLE "OPENCODE_CONFIG_CONTENT"
-
-enum { MAX_VERSION_SIZE = 4096 };
 
 /* These turn on sharing or a hosted search. A user's "*" permission outranks our ban on that. */
 static const char *const CLEARED[] = {
@@ -18,17 +14,8 @@ static const char *const CLEARED[] = {
 /* Returns the first number that `program --version` prints, or 0. */
 static unsigned long major_version(const char *program)
 {
-    int reader, streams[] = {OS_NO_FILE, OS_NO_FILE, OS_STDERR};
-    if (os_pipe(&reader, &streams[OS_STDOUT]))
-        return 0;
-    struct os_process process;
     struct bytes text = {0};
-    const char *const words[] = {program, "--version", NULL};
-    os_spawn(&process, &(struct os_command){.words = words, .streams = streams});
-    os_close(streams[OS_STDOUT]);
-    file_read_stream(reader, program, MAX_VERSION_SIZE, &text, NULL);
-    os_close(reader);
-    os_wait(&process, INFINITY);
+    agent_ask((const char *const[]){program, "--version", NULL}, &text);
     const char *digits = strpbrk(bytes_span(&text).data, "0123456789");
     const unsigned long major = digits ? strtoul(digits, NULL, 10) : 0;
     bytes_free(&text);
@@ -139,7 +126,7 @@ static int configure(struct agent_setup *s, struct trit_error *err)
 
 const struct agent agent_opencode = {
     .name = "opencode",
-    .first_prompt = {10000, 6000},
+    .first_prompt = {10000, 6000}, /* These are guesses. */
     .batch_words = {"run"},
     .subcommands = {"run", "mini"},
     .configure = configure,

@@ -144,6 +144,6 @@ static int configure(struct agent_setup *s, struct trit_error *err)
 
 const struct agent agent_pi = {
     .name = "pi",
-    .first_prompt = {1500, 1500}, /* It has no other tools than those. */
+    .first_prompt = {1500, 1500}, /* This is a guess. It has no tools to leave out. */
     .configure = configure,
 };
