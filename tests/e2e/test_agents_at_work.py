@@ -50,7 +50,7 @@ def steps_of(agent, path):
     }
 
 
-@pytest.mark.parametrize("options", [[], ["--lean"]])
+@pytest.mark.parametrize("options", [[], pytest.param(["--lean"], marks=pytest.mark.slow)])
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_reading_editing_and_running(place, agent, options):
     place.script(steps_of(agent, place.project / "fruit.py"), "qwen3.8")
@@ -97,7 +97,8 @@ def tokens_in_common(place, first, second):
     return len(json.loads(place.trit("tokenize", place.model, input=common[: common.rindex("\n")]).stdout))
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", pytest.param("aider", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["claude", "codex", "aider"])
 def test_later_launches_are_warm(place, agent):
     place.script({})
     west, east = {"TZ": "Etc/GMT+12"}, {"TZ": "Etc/GMT-14"}  # The two never have the same date.
@@ -112,6 +113,24 @@ def test_later_launches_are_warm(place, agent):
         assert later.cached >= tokens_in_common(place, first, later) - later.tokens / 64
 
 
+@pytest.mark.slow
+def test_claude_computes_nothing_again_after_finding_a_tool(place):
+    search = xml_call("ToolSearch", query="select:CronList")
+    place.script({"'Look' in news": search, "'<function>' in news": xml_call("CronList")}, "qwen3.8")
+    first, found, called = ask(place, "claude", "Look.").requests
+    assert found.cached > first.tokens - 8 and called.cached > found.tokens - 8
+    assert "No scheduled jobs" in called.prompt
+
+
+@pytest.mark.slow
+def test_claude_is_warm_when_the_task_mentions_a_file(place):
+    place.script({})
+    ask(place, "claude", "Describe the project.")
+    (second,) = ask(place, "claude", "Look at @fruit.py now.").requests
+    assert "unripe" in second.prompt and second.cached >= 0.95 * second.tokens
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_lean_cuts_the_first_prompt(place, agent):
     place.script({})
@@ -122,7 +141,7 @@ def test_lean_cuts_the_first_prompt(place, agent):
 # A full context
 
 
-@pytest.mark.parametrize("agent, window", [("claude", 49152), ("codex", 20480)])
+@pytest.mark.parametrize("agent, window", [pytest.param("claude", 49152, marks=pytest.mark.slow), ("codex", 20480)])
 def test_a_full_context_is_compacted_and_the_work_goes_on(place, agent, window):
     """Until it is given its summary, the model asks for more and more output."""
     tool, key = ("Bash", "command") if agent == "claude" else ("exec_command", "cmd")
@@ -139,6 +158,7 @@ def test_a_full_context_is_compacted_and_the_work_goes_on(place, agent, window):
     assert done.requests[-1].tokens < max(request.tokens for request in done.requests)
 
 
+@pytest.mark.slow
 def test_aider_knows_a_full_context_and_sums_it_up_when_restarted(place):
     place.script({"'summarize' in messages[0].content": "Quince was discussed."})
     flags = ["--no-pretty", "--no-git", "--yes-always"]
@@ -161,6 +181,7 @@ def tmux(place):
     tmux("kill-server")
 
 
+@pytest.mark.slow
 def test_claude_asks_before_it_runs_a_command(place, tmux):
     place.script({"'Make it' in news": xml_call("Bash", command="touch made")})
     trusted = {"hasCompletedOnboarding": True, "projects": {str(place.project): {"hasTrustDialogAccepted": True}}}
