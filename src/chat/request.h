@@ -31,7 +31,8 @@ struct chat_request {
      * chat_request_add_tool adds to both of these. */
     json_t *tools;
     json_t *strict_tools; /* NULL, or an object whose keys name the tools with enforced schemas */
-    /* The prompt lists these, or all the tools if this is NULL. The conversation describes the rest. */
+    /* The prompt lists these, or all the tools if this is NULL. The conversation describes the
+     * rest. */
     json_t *listed_tools;
     const char *forced_tool;
     enum tool_policy tool_policy;

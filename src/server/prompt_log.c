@@ -37,10 +37,24 @@ void prompt_log_rendered(const struct trit_log *log, const char *id, const struc
     bytes_free(&spelled);
 }
 
+/* Returns a copy without what clients send for a provider to reach other services with. */
+static json_t *without_credentials(const json_t *body)
+{
+    json_t *copy = json_deep_copy(body), *tools = json_object_get(copy, "tools");
+    json_object_del(copy, "api_key");
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        json_object_del(json_array_get(tools, i), "authorization");
+        json_object_del(json_array_get(tools, i), "headers");
+    }
+    return copy;
+}
+
 void prompt_log_refused(const struct trit_log *log, const char *id, const json_t *body)
 {
     struct bytes entry = {0}, text = {0};
-    json_print(&text, body, JSON_COMPACT);
+    json_t *shown = without_credentials(body);
+    json_print(&text, shown, JSON_COMPACT);
+    json_decref(shown);
     bytes_printf(&entry, "the body of %s, which is refused:", id);
     entry.failed |= text.failed;
     log_quoted(log, &entry, bytes_span(&text));

@@ -28,6 +28,16 @@ def test_verbose_logs_each_prompt_whole(serve, model, tmp_path):
     assert path.read_text().split("\n") == ["earlier", *server.log, ""]
 
 
+def test_a_refused_body_is_logged_without_credentials(serve, model):
+    server = serve(model, "-v")
+    tool = {"type": "mcp", "authorization": "secret", "headers": {"X-Key": "secret"}}
+    body = {"input": 7, "tools": [tool], "api_key": "secret"}
+    for more in {}, {"mcp_servers": [{"authorization_token": "secret"}]}:
+        assert server.post(PATHS["responses"], body | more).status == 400
+    server.stop()
+    assert quoted(server.log) == '{"input":7,"tools":[{"type":"mcp"}]}'
+
+
 def test_the_file_is_private_and_by_default_has_no_prompt(serve, model, tmp_path):
     server = serve(model, "--log-file", tmp_path / "log")
     server.ask(PATHS["chat"], **body_for("chat", "A secret"))

@@ -37,8 +37,8 @@ struct prompt_size {
 
 struct agent {
     const char *name;
-    /* Its first prompt is taken to have this many tokens, until a launch has shown how many. The second
-     * size is zeroed, unless the prompt is much shorter without a screen. */
+    /* Its first prompt is taken to have this many tokens, until a launch has shown how many. The
+     * second size is zeroed, unless the prompt is much shorter without a screen. */
     struct prompt_size first_prompt, batch_first_prompt;
     /* With one of these arguments it has no screen, and may send another first prompt. */
     const char *batch_words[2];

@@ -21,8 +21,8 @@ static json_t *settings_json(const struct local_server *server, const char *name
     return json_pack("[{ss ss ss ss sb sb sb s[s]} {ss s{ss+ ss}}]", "name", name, "edit_format",
                      "diff", "reminder", "none", "editor_edit_format", "editor-diff",
                      "use_repo_map", true, "examples_as_sys_msg", true, "use_temperature", false,
-                     "accepts_settings", "reasoning_effort", "name", FOR_ALL_MODELS,
-                     "extra_params", "api_base", server->url, "/v1", "api_key", server->key.text);
+                     "accepts_settings", "reasoning_effort", "name", FOR_ALL_MODELS, "extra_params",
+                     "api_base", server->url, "/v1", "api_key", server->key.text);
 }
 
 static json_t *metadata_json(const struct local_server *server, const char *name)

@@ -104,12 +104,15 @@ static void add_text_setting(struct string_list *flags, const char *key, const c
 }
 
 /* No setting turns off all MCP servers, so Codex is asked for their names. An entry must have its
- * transport, in case the user's arguments choose a folder in which that server is unknown. The tools
- * of codex_tui, which is Codex's own, manage other threads. */
+ * transport, in case the user's arguments choose a folder in which that server is unknown. The
+ * tools of codex_tui, which is Codex's own, manage other threads. */
 static void turn_off_servers(struct agent_setup *s)
 {
-    const char *const words[] = {s->program, "mcp", "list", "--json", "-c", "features.plugins=false",
-                                 "-c", "analytics.enabled=false", NULL};
+    const char *const words[] = {s->program, "mcp",
+                                 "list",     "--json",
+                                 "-c",       "features.plugins=false",
+                                 "-c",       "analytics.enabled=false",
+                                 NULL};
     struct bytes answer = {0}, table = {0};
     json_t *servers = NULL;
     agent_ask(words, &answer);

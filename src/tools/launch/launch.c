@@ -169,14 +169,16 @@ static void announce_wait(const struct launch *l)
     const struct launch_options *o = l->o;
     if (!l->server.seconds)
         return;
-    const bool could_be_lean = !o->lean && o->agent->first_prompt.lean < o->agent->first_prompt.whole;
+    const bool could_be_lean =
+        !o->lean && o->agent->first_prompt.lean < o->agent->first_prompt.whole;
     const double minutes = round(l->server.seconds / 60);
-    log_printf(&o->server.notes,
-               "note: the first prompt will take about %.0f minute%s here, for some %zu tokens that "
-               "are not cached%s%s",
-               minutes, minutes > 1 ? "s" : "", l->server.uncached,
-               o->cache_dir ? "; the next launch will reuse them" : "",
-               could_be_lean ? "; --lean makes it shorter" : "");
+    log_printf(
+        &o->server.notes,
+        "note: the first prompt will take about %.0f minute%s here, for some %zu tokens that "
+        "are not cached%s%s",
+        minutes, minutes > 1 ? "s" : "", l->server.uncached,
+        o->cache_dir ? "; the next launch will reuse them" : "",
+        could_be_lean ? "; --lean makes it shorter" : "");
     if (os_is_terminal(stderr) && !is_batch(o))
         os_sleep(READING_SECONDS);
 }
