@@ -87,7 +87,9 @@ static void find_matrix_shape(const struct api *vk, VkPhysicalDevice handle, str
             *best = (struct matrix_shape){s->MSize, s->NSize, s->KSize};
 }
 
-/* That shader also has dot products, for the other kinds of slab, and needs full subgroups. */
+/* That shader also has dot products, for the other kinds of slab, and needs full subgroups. Once
+ * its memory model is on, the other shaders' atomics and barriers need that model's device scope.
+ */
 static void offer_matrices(const struct api *vk, VkPhysicalDevice handle, struct features *f)
 {
     VkPhysicalDeviceVulkan12Features core = {.sType = STRUCTURE(VULKAN_1_2_FEATURES)};
@@ -95,12 +97,13 @@ static void offer_matrices(const struct api *vk, VkPhysicalDevice handle, struct
     read_features(vk, handle, &core);
     read_features(vk, handle, &f->matrices);
     if (f->variants != (1u << VARIANT_DOT_PRODUCTS | 1u << VARIANT_SUBGROUPS) ||
-        !f->matrices.cooperativeMatrix || !core.shaderInt8 || !core.vulkanMemoryModel)
+        !f->matrices.cooperativeMatrix || !core.shaderInt8 || !core.vulkanMemoryModel ||
+        !core.vulkanMemoryModelDeviceScope)
         return;
     find_matrix_shape(vk, handle, f);
     if (!f->shape.k)
         return;
-    f->core.shaderInt8 = f->core.vulkanMemoryModel = VK_TRUE;
+    f->core.shaderInt8 = f->core.vulkanMemoryModel = f->core.vulkanMemoryModelDeviceScope = VK_TRUE;
     f->matrices.cooperativeMatrixRobustBufferAccess = VK_FALSE;
     enable(f, VARIANT_MATRICES, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, &f->matrices);
 }
