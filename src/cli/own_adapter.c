@@ -10,7 +10,8 @@ static void on_notice(void *user, const char *line)
 
 int own_adapter_spell_out(struct options *o, struct hub_model *parts, struct trit_error *err)
 {
-    /* These two hand MODEL and the options, as they were typed, to a server of their own. */
+    /* These two pass on MODEL as it was typed: launch to a server of its own, which spells it out,
+     * and eval to hub_resolve, which refuses it. */
     const bool passes_on = o->command == &command_launch || o->command == &command_eval;
     if (!o->model || passes_on || !(o->command->groups & (TAKES_ENGINE | TAKES_BENCH)) ||
         !hub_may_have_adapter(o->model))

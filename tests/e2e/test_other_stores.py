@@ -189,7 +189,9 @@ def test_ollamas_adapter_is_applied_or_the_model_refused(trit, serve, ollama, fi
     assert reply["content"] == serve(base, "--lora", adapter).ask("/completion", **ask)["content"]
     plain = server.ask("/completion", model="base", **ask)
     assert plain["content"] == serve(base).ask("/completion", **ask)["content"] != reply["content"]
-    assert [model["id"] for model in serve().get("/v1/models").json["data"]] == ["base:latest"]
+    for other in serve(), serve("base"):
+        assert other.ask("/completion", model="tuned", **ask)["content"] == reply["content"]
+        assert other.ask("/completion", model="base", **ask)["content"] == plain["content"]
     for command in (["pull", "tuned"], ["convert", "tuned", tmp_path / "out.gguf"]):
         assert f"--lora {ollama.blob(adapter.read_bytes())}" in trit.refuses(*command)
 

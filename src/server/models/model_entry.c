@@ -14,6 +14,7 @@ void model_entry_free(struct model_entry *m)
     checkpoint_close(m->checkpoint);
     sidecars_free(&m->sidecars);
     modelfile_free(&m->modelfile);
+    free((char *)m->adapter.path);
     free(m->path);
     free(m->id);
     free(m);
@@ -76,7 +77,8 @@ static int find_sidecars(const struct server_settings *s, struct model_entry *m,
     struct trit_model_options *o = &m->options;
     if (!first) {
         o->mmproj = o->drafter = o->key_bias = NULL;
-        o->n_loras = 0;
+        o->loras = &m->adapter;
+        o->n_loras = m->adapter.path != NULL;
     }
     if (s->no_vision)
         o->mmproj = NULL;
@@ -117,11 +119,13 @@ int model_entry_open(struct model_entry **out, const struct server_settings *set
         return fail_nomem(err);
     m->id = model_name_of(listed->name);
     m->path = strdup(listed->path);
+    m->adapter = (struct trit_lora){listed->adapter ? strdup(listed->adapter) : NULL, 1};
     m->layers = listed->layers;
     m->catalog = catalog_by_path(listed->path);
     m->sampling = sampling_defaults();
     m->options = settings->engine;
-    int rc = m->id && m->path ? read_parts(settings, m, first, err) : fail_nomem(err);
+    const bool copied = m->id && m->path && !m->adapter.path == !listed->adapter;
+    int rc = copied ? read_parts(settings, m, first, err) : fail_nomem(err);
     if (rc)
         model_entry_free(m);
     else

@@ -27,6 +27,7 @@ struct demand {
 struct model_entry {
     /* These do not change while the model is open. */
     char *id, *path;
+    struct trit_lora adapter; /* An Ollama model may bring one. The entry owns its path. */
     struct ollama_layers layers;
     struct modelfile modelfile;
     const struct catalog_model *catalog; /* may be NULL */

@@ -23,8 +23,12 @@ int model_list_add(struct store *list, const struct stored_model *model, struct 
     list->models = models;
     struct stored_model *copy = &models[list->count++];
     *copy = (struct stored_model){
-        .name = model_name_of(model->name), .path = strdup(model->path), .layers = model->layers};
-    return copy->name && copy->path ? 0 : fail_nomem(err);
+        .name = model_name_of(model->name),
+        .path = strdup(model->path),
+        .adapter = model->adapter ? strdup(model->adapter) : NULL,
+        .layers = model->layers,
+    };
+    return copy->name && copy->path && !copy->adapter == !model->adapter ? 0 : fail_nomem(err);
 }
 
 const struct stored_model *model_list_find(const struct store *list, const char *name)
@@ -92,7 +96,7 @@ int model_list_add_downloads(struct store *list, struct trit_error *err)
     struct store downloads = {0};
     int rc = store_list(&downloads, err);
     for (size_t i = 0; !rc && i < downloads.count; i++)
-        if (downloads.models[i].path && !downloads.models[i].adapter)
+        if (downloads.models[i].path)
             rc = model_list_add(list, &downloads.models[i], err);
     store_free(&downloads);
     return rc == TRIT_E_NOMEM ? rc : 0;

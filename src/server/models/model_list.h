@@ -7,7 +7,7 @@
 
 /* A copy without any ".gguf", which is what a model goes by. NULL if memory ran out. */
 char *model_name_of(const char *name);
-/* Adds the model's name, path and layers. */
+/* Adds the model's name, path, adapter and layers. */
 int model_list_add(struct store *list, const struct stored_model *model, struct trit_error *err);
 int model_list_add_root(struct store *list, const char *root, struct trit_error *err);
 int model_list_add_downloads(struct store *list, struct trit_error *err);
