@@ -2,8 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "engine/embedding.h"
 #include "engine/engine.h"
+
+#define POOLING_FLAG "pooling_mode_"
 
 enum { GGUF_POOL_NONE, GGUF_POOL_MEAN, GGUF_POOL_FIRST, GGUF_POOL_LAST };
 
@@ -26,6 +29,27 @@ static int pooling_of_gguf(const struct checkpoint *c, enum trit_pooling *out,
     return known ? 0 : refuse_pooling(c, err);
 }
 
+/* Older releases of sentence-transformers write a flag for each mode, and newer ones its name.
+ * Returns TRIT_POOL_DEFAULT for any other mode, and for several, whose vectors would be joined. */
+static enum trit_pooling pooling_of_config(json_t *config)
+{
+    struct span mode = json_span(json_object_get(config, "pooling_mode"));
+    size_t n_flags = 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach (config, key, value) {
+        if (json_is_true(value) && span_starts_with(span_of(key), POOLING_FLAG)) {
+            mode = span_of(key + strlen(POOLING_FLAG));
+            n_flags++;
+        }
+    }
+    if (n_flags > 1)
+        return TRIT_POOL_DEFAULT;
+    if (span_equals(mode, "mean") || span_equals(mode, "mean_tokens"))
+        return TRIT_POOL_MEAN;
+    return span_equals(mode, "lasttoken") ? TRIT_POOL_LAST : TRIT_POOL_DEFAULT;
+}
+
 /* A folder has the file if sentence-transformers wrote it. */
 static int pooling_of_folder(const struct checkpoint *c, enum trit_pooling *out,
                              struct trit_error *err)
@@ -33,14 +57,12 @@ static int pooling_of_folder(const struct checkpoint *c, enum trit_pooling *out,
     json_t *config = NULL;
     char *path = path_join(c->path, "1_Pooling/config.json");
     const int rc = path ? file_read_json(path, &config, err) : fail_nomem(err);
-    const bool mean = json_is_true(json_object_get(config, "pooling_mode_mean_tokens"));
-    const bool last = json_is_true(json_object_get(config, "pooling_mode_lasttoken"));
+    *out = rc ? TRIT_POOL_LAST : pooling_of_config(config);
     json_decref(config);
     free(path);
-    *out = mean ? TRIT_POOL_MEAN : TRIT_POOL_LAST;
     if (rc)
         return rc == TRIT_E_NOT_FOUND ? 0 : rc;
-    return mean != last ? 0 : refuse_pooling(c, err);
+    return *out == TRIT_POOL_DEFAULT ? refuse_pooling(c, err) : 0;
 }
 
 static int choose_pooling(const struct checkpoint *c, enum trit_pooling *pooling,

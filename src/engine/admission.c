@@ -95,11 +95,18 @@ static size_t priority(const struct task *t)
     return resumes || t->candidacy.overtaken >= MAX_OVERTAKEN ? SIZE_MAX : t->candidacy.usable;
 }
 
+static bool has_free_place(const struct engine *e)
+{
+    return engine_places_taken(e) < e->parallel;
+}
+
+/* A text to embed waits for no place, since the reply that holds one may be waiting for it. */
 static struct task *best_candidate(struct engine *e)
 {
+    const bool has_place = has_free_place(e);
     struct task *best = NULL;
     for (struct task *t = e->tasks[TASK_WAITING].first; t; t = t->next) {
-        if (t->candidacy.deferred)
+        if (t->candidacy.deferred || (!has_place && !t->work.pooled))
             continue;
         if (t->candidacy.version != cache_version(e->cache) + 1)
             match(e, t);
@@ -193,11 +200,6 @@ static bool admit(struct engine *e, struct task *t)
     return true;
 }
 
-static bool has_free_place(const struct engine *e)
-{
-    return engine_places_taken(e) < e->parallel;
-}
-
 static bool admit_all(struct engine *e)
 {
     bool moved = false;
@@ -206,7 +208,7 @@ static bool admit_all(struct engine *e)
         if (!t->candidacy.version)
             match(e, t);
     }
-    for (struct task *t; has_free_place(e) && (t = choose(e)) && admit(e, t); moved = true)
+    for (struct task *t; (t = choose(e)) && admit(e, t); moved = true)
         for (struct task *p = e->tasks[TASK_WAITING].first; p; p = p->next)
             p->candidacy.overtaken += p->seniority < t->seniority;
     plan_sharing(e);

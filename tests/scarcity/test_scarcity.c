@@ -14,7 +14,7 @@
 struct job {
     const char *model, *mmproj, *drafter;
     struct trit_model_options options;
-    bool on_disk;
+    bool on_disk, embeds;
     struct trit_request request;
 };
 
@@ -55,8 +55,23 @@ struct outcome {
     char reply[1024];
 };
 
+static int embed(struct trit_model *model, struct outcome *out)
+{
+    enum { WIDTH = 256 };
+    const char *const texts[] = {"one", "two", "three"};
+    const struct trit_embed_request request = {texts, COUNT_OF(texts), .pooling = TRIT_POOL_MEAN};
+    float v[COUNT_OF(texts)][WIDTH];
+    assert_int_equal(trit_model_info(model)->embedding, WIDTH);
+    const int rc = trit_embed(model, &request, *v, &out->err);
+    if (!rc)
+        snprintf(out->reply, sizeof out->reply, "%a %a %a", v[0][0], v[1][0], v[2][0]);
+    return rc;
+}
+
 static int attempt(const struct job *job, struct trit_model *model, struct outcome *out)
 {
+    if (job->embeds)
+        return embed(model, out);
     struct trit_reply *reply = NULL;
     int rc = ask_about(job, model, &reply, &out->err);
     if (!rc)
@@ -213,6 +228,12 @@ static void adapters_and_a_packs_mtp_head(void **state)
     });
 }
 
+static void embeddings(void **state)
+{
+    (void)state;
+    starve(&(struct job){.model = "hybrid-1bit-Q1_0.gguf", .options.threads = 1, .embeds = true});
+}
+
 /* The first three are stored on their sides, which a decoder must not overlook. There is no
  * lossless WebP, on which libwebp 1.2.4 itself crashes when an allocation fails. */
 static void each_kind_of_picture(void **state)
@@ -257,6 +278,7 @@ int main(void)
         cmocka_unit_test(an_image),
         cmocka_unit_test(a_drafter),
         cmocka_unit_test(adapters_and_a_packs_mtp_head),
+        cmocka_unit_test(embeddings),
         cmocka_unit_test(each_kind_of_picture),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
