@@ -43,7 +43,8 @@ static int open_base(struct trit_model **out, struct options o, struct trit_erro
     o.key_type = o.perplexity.base_key_type;
     o.value_type = o.perplexity.base_value_type;
     o.key_bias = NULL;
-    o.loras.count = 0;
+    if (o.perplexity.base) /* The adapters are MODEL's, so a base of its own has none. */
+        o.loras.count = 0;
     o.no_quantize |= o.perplexity.base_no_quantize;
     return open_model(out, o, err);
 }

@@ -1,6 +1,7 @@
 /* An MLX pack keeps its MTP head in the folder mtp/, in one of two forms. Bonsai 2 has
  * model.safetensors, with a checkpoint's names, and Bonsai 2.5 mtp-v2-head.safetensors, with those
- * of a GGUF block. Neither has a prefix, is rotated, or stores its norms less one.
+ * of a GGUF block. Neither has a prefix or is rotated. As in mlx-vlm, names without a prefix
+ * mean that the norms are plain multipliers.
  *
  * The tensors are renamed as a checkpoint would have them, and planned as if they were one.
  */

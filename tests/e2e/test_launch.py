@@ -371,6 +371,7 @@ def test_refusals(trit, model, home, tmp_path):
     damaged = tmp_path / "damaged.gguf"
     damaged.write_bytes(model.read_bytes()[:100])
     assert "damaged.gguf" in trit.refuses("launch", "pi", damaged)
+    assert "not a LoRA adapter" in trit.refuses("launch", "pi", model, "--lora", model)
     assert not list(home.glob(".local/state/trit/*/run-*"))
 
 

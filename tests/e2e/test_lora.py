@@ -1,13 +1,17 @@
 """--lora and --lora-scaled, against peft on transformers. See tests/data/adapters/README.md."""
 
 import functools
+import hashlib
 import json
 import platform
 import shutil
 
+import converted
+import kquants
 import numpy as np
 import pytest
 from adapters import DATA, TOKENS, Adapter, write_peft
+from evaluating import write_lines
 from packing import write_gguf
 from test_cuda import emulated  # noqa: F401
 from test_gpu import LAVAPIPE, needs_lavapipe
@@ -78,6 +82,36 @@ def test_adapters_add_up_with_their_scales(logits, lora):
     assert error("rotated-v1-both", ours) < INT8_BOUND
     assert error("rotated-v1-both", logits("rotated-v1-hf", "--no-quantize", *both(lora), count=5)) < FLOAT_BOUND
     assert ours == logits(ROTATED, "--lora-scaled", ",".join(both(lora)[1::2]), count=5)
+
+
+def test_an_adapter_reaches_the_halves_of_fused_tensors(trit, fixtures, lora, tmp_path):
+    metadata, tensors = adapter("rotated-v1").model.gguf("PQ2_0")
+    for whole, *pieces in [
+        ["attn_qkv_gate", "attn_qkv", "attn_gate"],
+        ["ssm_beta_alpha", "ssm_beta", "ssm_alpha"],
+        ["attn_qkv", "attn_q", "attn_k", "attn_v"],
+    ]:
+        at = next(name for name in tensors if name.endswith(f".{pieces[-1]}.weight")).rsplit(".", 2)[0]
+        converted.fuse(tensors, *(f"{at}.{name}.weight" for name in (whole, *pieces)))
+    write_gguf(tmp_path / "fused.gguf", metadata, tensors)
+    flags = "--lora", lora("rotated-v1.gguf")
+    assert converted.logits(trit, tmp_path / "fused.gguf", *flags) == converted.logits(trit, fixtures / ROTATED, *flags)
+
+
+@pytest.mark.release
+def test_k_quants_take_an_adapter_as_their_floats_do(trit, tmp_path):
+    model = kquants.KModel("k-rotated", kquants.SPECS["k-rotated"])
+    model.write(tmp_path)
+    Adapter("rotated-v2", model).write(tmp_path)
+    floats, plain, ours = (
+        np.frombuffer(converted.logits(trit, tmp_path / file, *flags), "<f4")
+        for file, *flags in [
+            ["k-rotated-hf", "--no-quantize", "--lora", tmp_path / "rotated-v2-peft"],
+            ["k-rotated-mixed.gguf"],
+            ["k-rotated-mixed.gguf", "--lora", tmp_path / "rotated-v2.gguf"],
+        ]
+    )
+    assert np.linalg.norm(ours - floats) < INT8_BOUND * np.linalg.norm(floats) < np.linalg.norm(plain - floats) / 3
 
 
 def test_threads_and_batch_size_change_no_bit(logits, lora):
@@ -189,6 +223,28 @@ def test_a_server_adapts_its_own_model_alone(trit, serve, fixtures, lora, tmp_pa
     assert "for another model" in trit.refuses(*command, tmp_path / "other.gguf")
 
 
+def test_perplexitys_base_has_the_adapters_unless_it_is_named(trit, fixtures, lora):
+    def measure(*flags):
+        return json.loads(trit("perplexity", fixtures / LLAMA, "-f", "-", "--json", *flags, input="A fox.").stdout)
+
+    flags = "--lora", lora("llama.gguf")
+    named, own = measure(*flags, "--base", fixtures / LLAMA), measure(*flags, "-ctk", "q8_0", "--compare")
+    assert named["base"]["perplexity"] == measure()["perplexity"] != named["perplexity"] == own["base"]["perplexity"]
+
+
+def test_eval_runs_the_adapter_and_records_it(trit, fixtures, serve, lora, tmp_path):
+    suite = write_lines(tmp_path / "s.jsonl", [{"id": "a", "prompt": "p", "expect": {"exact": "no"}}])
+
+    def run(*flags):
+        return json.loads(trit("eval", suite, "-n", 8, "--json", *flags, cwd=tmp_path).stdout)
+
+    engine = fixtures / LLAMA, "--lora-scaled", f"{lora('llama.gguf')}:2"
+    local, digest = run(*engine), hashlib.sha256(lora("llama.gguf").read_bytes()).hexdigest()
+    assert local["engine"]["lora"] == [{"scale": 2, "sha256": digest}]
+    assert run("--url", serve(*engine).url)["output_sha256"] == local["output_sha256"]
+    assert run(fixtures / LLAMA)["output_sha256"] != local["output_sha256"]
+
+
 def test_a_gguf_that_cannot_be_applied_is_refused(refusal, tmp_path):
     metadata, good = adapter("llama").gguf()
     a, b = good["blk.0.attn_q.weight.lora_a"], good["blk.0.attn_q.weight.lora_b"]
@@ -250,6 +306,7 @@ def test_a_folder_that_cannot_be_applied_is_refused(refusal, tmp_path):
 
 
 def test_bad_options_are_refused(refusal):
-    for value in ["a.gguf", "a.gguf:", "a.gguf:nan", "a.gguf:1e39", ":1", "a.gguf:1,"]:
+    for value in ["a.gguf", "C:\\a.gguf", "a.gguf:", "a.gguf:nan", "a.gguf:1e39", ":1", "a.gguf:1,"]:
         assert "a file and a scale" in refusal("--lora-scaled", value, status=2)
+    assert "C:\\a.gguf: " in refusal("--lora-scaled", "C:\\a.gguf:0.5")
     assert "missing.gguf" in refusal("--lora", "missing.gguf")

@@ -57,11 +57,11 @@ MIXES["rotated-v1-both"] = {"rotated-v1": 0.5, "rotated-v1-writers": -1.5}
 
 
 class Adapter:
-    """Pairs (A, B) by module, in PEFT's shapes and order of heads."""
+    """Pairs (A, B) by module, in PEFT's shapes and order of heads. `model` replaces the recipe's target."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, model: Model | None = None) -> None:
         self.name, self.recipe, target = name, RECIPES[name], RECIPES[name].target
-        self.model = Model(target, SPECS[target]) if target in SPECS else MtpModel(target)
+        self.model = model or (Model(target, SPECS[target]) if target in SPECS else MtpModel(target))
         self.model.rng = np.random.RandomState(zlib.crc32(f"{name}-lora".encode()))
         self.pairs: dict[str, tuple[Array, Array]] = {}
         for weight in filter(self.model.tensors.__contains__, self.model.types):
