@@ -5,6 +5,8 @@ set(CMAKE_C_FLAGS_RELEASE "-O2 -g0 -UNDEBUG")
 add_compile_options(-ffunction-sections -fdata-sections "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_link_options(-s)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_BUILD_WITH_INSTALL_NAME_DIR ON)
+set(CMAKE_INSTALL_NAME_DIR @rpath)
 
 # Except on macOS, zig would link its own memory and maths functions. They are slower than the
 # system's, and round differently.

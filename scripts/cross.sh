@@ -31,7 +31,7 @@ write_tool() {
 write_tools() {
     mkdir -p "$prefix"/{tools,include,lib/pkgconfig,built}
     # Without an -O, zig would add a sanitizer to the probes of configure scripts.
-    write_tool cc cc -target "$triple" -O2
+    write_tool cc cc -target "$triple" -O2 "-ffile-prefix-map=$cache/="
     write_tool ar ar
     write_tool ranlib ranlib
     write_tool rc rc
@@ -39,7 +39,8 @@ write_tools() {
 
 # What a dependency was built from and how. A change of either builds it again.
 stamp_of() {
-    { cat "$cache/sources/$1/built-from" scripts/cross/requirements.txt && declare -f "recipe_$1"; } | cksum
+    declare -f "recipe_$1" with_cmake from_files write_tools build_dependency |
+        cat - "$cache/sources/$1/built-from" scripts/cross/requirements.txt | cksum
 }
 
 # build_dependency PACKAGE: the log is shown only if it fails.

@@ -158,6 +158,7 @@ recipe_ncurses() {
 
 # A client of TLS 1.2 and 1.3, and the hashes. It reads no configuration and loads no module.
 recipe_openssl() {
+    export PATH=$prefix/tools:$PATH CC=cc # The library records the compiler's name, which must hold no folder.
     "$source/Configure" "$target" --prefix=/usr --libdir=lib --openssldir=/etc/ssl \
         no-{apps,autoload-config,docs,dso,engine,legacy,module,shared,tests} \
         no-{aria,argon2,bf,blake2,camellia,cast,cmac,cmp,cms,comp,ct,des,dsa,dtls,ec2m,gost,idea,md4,mdc2} \
@@ -172,7 +173,8 @@ recipe_openssl() {
 }
 
 recipe_pcre2() {
-    with_cmake -DPCRE2_SUPPORT_JIT=ON -DPCRE2_{BUILD_{PCRE2GREP,TESTS},SUPPORT_LIB{BZ2,EDIT,READLINE,Z}}=OFF
+    with_cmake -DPCRE2_SUPPORT_JIT=ON -DHAVE_VISIBILITY=OFF \
+        -DPCRE2_{BUILD_{PCRE2GREP,TESTS},SUPPORT_LIB{BZ2,EDIT,READLINE,Z}}=OFF
     describe libpcre2-8 -lpcre2-8 -DPCRE2_STATIC
 }
 

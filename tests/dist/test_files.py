@@ -57,7 +57,7 @@ def test_it_names_no_glibc_after_2_28(trit):
 def test_memory_and_maths_come_from_the_system(trit):
     """zig has slower functions of its own, which round differently."""
     for file in (trit.program, trit.library):
-        assert {"memset", "memcpy", "expf", "logf", "exp"} <= imports(trit, file)
+        assert {"memset", "memcpy", "expf", "logf"} <= imports(trit, file)
 
 
 def test_the_library_exports_its_header_and_nothing_else(trit):

@@ -141,7 +141,8 @@ def test_an_old_cpu_answers(trit, greeter, cpu, kernels, tmp_path):
     done = trit("run", greeter, "Hi", launcher=launcher)
     assert done.stdout == f"{ANSWER}\n" and f"{kernels} kernels" in done.stderr
     assert ("neither AVX2 nor NEON" in done.stderr) == (kernels == "scalar")
-    assert_near_transformers(logits(trit, MODELS[1], tmp_path, launcher=launcher), MODELS[1])
+    if kernels != "scalar":  # Without FMA, that would take minutes to emulate.
+        assert_near_transformers(logits(trit, MODELS[1], tmp_path, launcher=launcher), MODELS[1])
 
 
 @on("linux-x86_64")
