@@ -251,6 +251,14 @@ static void report(struct task *t)
         t->work.stop_at = min_size(job->end, length + max_size(w->rows, MIN_ROWS));
 }
 
+bool idle_work_free_memory(struct idle_work *w)
+{
+    if (!w->engine->wanted || !w->first)
+        return false;
+    idle_work_drop(w, NULL);
+    return true;
+}
+
 static bool others_have_work(const struct idle_work *w)
 {
     const struct task_list *tasks = w->engine->tasks;

@@ -40,11 +40,13 @@ void idle_work_compute(struct idle_work *w, struct idle_job *job,
  * memory or the folder can supply. */
 size_t idle_work_load(struct idle_work *w, struct idle_job *job);
 
-/* Starts or withdraws a job; it comes before each step. Returns the seconds
- * after which it wants another call even if nothing happens, or INFINITY. */
+/* Starts or withdraws a job; it comes before each step. Returns the seconds after which it wants
+ * another call even if nothing happens, or INFINITY. */
 double idle_work_step(struct idle_work *w);
-/* Drops the jobs that a newly admitted prompt makes pointless. It comes before each task's report.
- */
+/* Drops all jobs if the last step left a task waiting for memory, since even a withdrawn job holds
+ * its tokens and images. Returns whether it dropped any. */
+bool idle_work_free_memory(struct idle_work *w);
+/* Drops the jobs that a newly admitted prompt makes pointless. It comes before each report. */
 void idle_work_notice(struct idle_work *w, struct task *t);
 /* Drops the jobs of a tenant, or with NULL all. What they have computed goes to the cache. */
 void idle_work_drop(struct idle_work *w, const struct tenant *tenant);

@@ -112,7 +112,7 @@ bool loop_step(struct loop *l)
 {
     const bool moved = step_run(&l->engine, &l->batching);
     report_changes(l);
-    return moved;
+    return idle_work_free_memory(&l->idle_work) || moved;
 }
 
 /* Returns the seconds for which the loop may sleep. */

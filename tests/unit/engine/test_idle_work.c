@@ -2,6 +2,7 @@
 #include "replies.h"
 
 #include "base/os/os.h"
+#include "engine/model.h"
 #include "scratch.h"
 
 /* Text 1 leaves text 0 after 100 tokens, text 2 after 64, and text 3 after 21. */
@@ -214,6 +215,23 @@ static void test_it_takes_nothing_from_a_live_conversation(void **state)
     }
 }
 
+/* The limit is just what the request needs, so it cannot run while the job keeps its tokens. */
+static void test_a_request_that_needs_all_the_memory_gets_it(void **state)
+{
+    struct subject *s = *state;
+    expect_text_1(s, answer(s));
+    engine_limit_memory(s->model, memory_plan_sequence(&engine_loop(s->model)->engine.model->plan,
+                                                       LENGTH - 1));
+    static const int32_t other[LENGTH - 1];
+    struct engine_request *request = post(s->model, submission_for(other, COUNT_OF(other), 1, 0));
+    struct heard h = {0};
+    while (engine_step(s->model))
+        continue;
+    hear_so_far(&h, request);
+    engine_request_free(request);
+    assert_true(h.ended && !h.rc);
+}
+
 static void test_an_expected_prompt_is_loaded_with_each_checkpoint(void **state)
 {
     struct subject *s = *state;
@@ -254,6 +272,7 @@ int main(void)
         ON_BOTH(test_closing_keeps_what_there_is_and_waits_for_no_more),
         ON_BOTH(test_an_eviction_ends_it_whenever_it_comes),
         ON_BOTH(test_it_takes_nothing_from_a_live_conversation),
+        ON_BOTH(test_a_request_that_needs_all_the_memory_gets_it),
         ON_BOTH(test_an_expected_prompt_is_loaded_with_each_checkpoint),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
