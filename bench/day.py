@@ -2,7 +2,7 @@
 """Check what the prompt cache makes of a coding agent's day, on a hybrid model with random weights.
 
     bench/day.py                  a tiny model, whose state and KV are in the 2B's proportion
-    bench/day.py --model 2b       the shapes of bonsai2-2b, which give the same counts
+    bench/day.py --model 2b       the shapes of bonsai2-2b
 
 The day has tool loops, follow-up questions, side requests, subagents, a compaction and two restarts. The least that it
 could compute is found from Python's Jinja, for a cache that keeps everything and resumes at any token. Linux only. A
