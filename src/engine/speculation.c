@@ -14,6 +14,8 @@ static const double ROW_COST = 0.2; /* A further row is assumed to add this part
 static const double MARGIN = 1.03;  /* Drafting must promise to be this much faster. */
 /* A drafter that has not paid gets this part of the time. */
 static const double PROBE_SHARE = 0.01;
+/* A reply counts as copying while lookup foresees most of its last 16 tokens or so. */
+static const double COPIED_RATE = 1.0 / 16, MOSTLY_COPIED = 0.5;
 
 enum {
     FIRST_PASSES = 3,   /* This many are timed before anything is drafted. */
@@ -34,6 +36,7 @@ static void assume_odds(struct speculation *s)
     for (size_t length = 0; length <= LOOKUP_MAX_MATCH; length++) {
         s->odds[DRAFT_OF_MODEL][rank_of(length)] = 0.8;
         s->odds[DRAFT_QUOTED][rank_of(length)] = 1 - 1.5 / fmax((double)length, 2);
+        s->odds[DRAFT_IN_NEW_TEXT][rank_of(length)] = s->odds[DRAFT_QUOTED][rank_of(length)];
         s->odds[DRAFT_RESUMED][rank_of(length)] = 1 - 1 / ((double)length + 2);
     }
 }
@@ -180,13 +183,27 @@ static struct draft_plan weigh(const struct speculation *s, const struct guess *
     return best;
 }
 
+static void learn_copied(struct draft_round *r, size_t foreseen, size_t added)
+{
+    for (size_t i = 0; i < min_size(added, MAX_TENTATIVE); i++)
+        r->copied += COPIED_RATE * ((i < foreseen) - r->copied);
+}
+
+static enum draft_kind kind_of_lookup(const struct draft_round *r)
+{
+    if (r->copied < MOSTLY_COPIED)
+        return DRAFT_IN_NEW_TEXT;
+    return r->quoted.resumes ? DRAFT_RESUMED : DRAFT_QUOTED;
+}
+
 static void look_up(struct speculation *s, struct draft_round *r,
                     const struct draft_request *request, const struct tenant *tenant)
 {
     const struct sources sources = {request->tokens, request->count,
                                     tenant ? history_of(&s->history, tenant) : NULL};
     struct guess *g = &r->lookup;
-    const size_t right = score(s, g, request);
+    const size_t added = request->count - g->position, right = score(s, g, request);
+    learn_copied(r, right, added);
     if (r->quoted.matched + right >= LONG_QUOTATION || (r->quoted.resumes && right > 1)) {
         r->left = r->quoted;
         r->left.place += right;
@@ -196,7 +213,7 @@ static void look_up(struct speculation *s, struct draft_round *r,
     }
     r->quoted = lookup_find(&sources, r->left);
     g->count = lookup_copy(&sources, r->quoted, g->tokens, request->most);
-    g->kind = r->quoted.resumes ? DRAFT_RESUMED : DRAFT_QUOTED;
+    g->kind = kind_of_lookup(r);
     g->matched = r->quoted.matched;
 }
 

@@ -13,8 +13,9 @@
 
 enum { MAX_DRAFTS = MAX_TENTATIVE - 1, TIMED_ROWS = 64 };
 
-/* Each kind of draft has odds of its own. */
-enum draft_kind { DRAFT_OF_MODEL, DRAFT_QUOTED, DRAFT_RESUMED, DRAFT_KINDS };
+/* Each kind of draft has odds of its own. A match in a reply that is mostly copied runs on much
+ * further than one of the same length in new text. */
+enum draft_kind { DRAFT_OF_MODEL, DRAFT_IN_NEW_TEXT, DRAFT_QUOTED, DRAFT_RESUMED, DRAFT_KINDS };
 
 /* A drafter's last proposal is scored against the real tokens, even if no pass checked it. */
 struct guess {
@@ -34,6 +35,7 @@ struct draft_round {
     struct quote quoted;      /* Lookup's guess is from here, */
     struct quote left;        /* and its last long quotation ended here, */
     size_t left_at;           /* when the sequence had this many tokens. */
+    double copied;            /* Lookup foresaw this share of the latest tokens. */
     size_t rested;            /* The model's drafter has not been asked for this many rounds. */
     bool suspended;
     struct draft_counts counts;

@@ -185,6 +185,7 @@ struct simulation {
     double row_cost;
     bool without_lookup;
     struct script *script; /* It stands for the model's drafter, unless it is NULL. */
+    size_t untimed;        /* The speed leaves out the rounds that end within this many tokens. */
 };
 
 static size_t simulate_round(struct speculation *s, struct draft_round *round,
@@ -213,7 +214,7 @@ static double simulate_with(struct simulation sim)
     s.drafter = sim.script ? &sim.script->drafter : NULL;
     s.looks_up = !sim.without_lookup;
     double seconds = 0;
-    size_t count = sim.prompt;
+    size_t count = sim.prompt, start = count;
     while (count + MAX_TENTATIVE < sim.length) {
         const size_t n = simulate_round(&s, &round, &sim, count);
         size_t kept = 0;
@@ -222,14 +223,18 @@ static double simulate_with(struct simulation sim)
         count += kept + 1;
         seconds += 1 + sim.row_cost * (double)n;
         speculation_time_pass(&s, 1 + n, n, 1 + sim.row_cost * (double)n);
+        if (count <= sim.untimed) {
+            start = count;
+            seconds = 0;
+        }
     }
     speculation_free(&s);
-    return (double)(count - sim.prompt) / seconds;
+    return (double)(count - start) / seconds;
 }
 
 static double simulate(const int32_t *text, size_t length, double row_cost)
 {
-    return simulate_with((struct simulation){text, 1, length, row_cost, false, NULL});
+    return simulate_with((struct simulation){text, 1, length, row_cost, false, NULL, 0});
 }
 
 static void test_depth_follows_acceptance_and_cost(void **state)
@@ -259,7 +264,25 @@ static void test_a_quotation_resumes_after_an_edit(void **state)
         text[i] = (int32_t)random_below(&seed, 999);
         text[HALF + i] = i % 10 ? text[i] : 1000;
     }
-    assert_true(simulate_with((struct simulation){text, HALF, 2 * HALF, 0, false, NULL}) > 4.5);
+    assert_true(simulate_with((struct simulation){text, HALF, 2 * HALF, 0, false, NULL, 0}) > 4.5);
+}
+
+/* The reply first copies passages of its prompt, so that every match runs on. In the new text that
+ * follows, a pair of the prompt's tokens turns up now and then, and none does. */
+static void test_copying_leaves_no_false_hopes_for_new_text(void **state)
+{
+    (void)state;
+    enum { PROMPT = 1000, PASSAGE = 50, COPIED = 4000, PAUSE = 40, COUNT = COPIED + 300 };
+    static int32_t text[COUNT];
+    uint64_t seed = 7;
+    for (size_t i = 0, from = 0; i < COUNT; i++, from++) {
+        const bool is_copy = i >= PROMPT && (i < COPIED || (i >= COPIED + PAUSE && i % 10 < 2));
+        if (i % (i < COPIED ? PASSAGE : 10) == 0)
+            from = random_below(&seed, PROMPT - PASSAGE);
+        text[i] = is_copy ? text[from] : (int32_t)i;
+    }
+    const struct simulation sim = {text, PROMPT, COUNT, 0.2, false, NULL, COPIED + PAUSE};
+    assert_true(simulate_with(sim) > 0.97);
 }
 
 /* The text is new for a third of its length, where the script gets two drafts right. */
@@ -273,8 +296,8 @@ static void test_each_drafter_is_used_where_it_is_accepted(void **state)
         text[i] = i % 300 < 100 ? (int32_t)random_below(&seed, 9999) : text[i - 100];
     struct script script = script_of(text, 2);
     const double lookup = simulate(text, COUNT, 0.05);
-    const double own = simulate_with((struct simulation){text, 1, COUNT, 0.05, true, &script});
-    const double both = simulate_with((struct simulation){text, 1, COUNT, 0.05, false, &script});
+    const double own = simulate_with((struct simulation){text, 1, COUNT, 0.05, true, &script, 0});
+    const double both = simulate_with((struct simulation){text, 1, COUNT, 0.05, false, &script, 0});
     assert_true(lookup > 2 && own > 2 && both > 1.6 * lookup && both > 1.6 * own);
 }
 
@@ -286,6 +309,7 @@ int main(void)
         cmocka_unit_test(test_real_drafters_leave_the_bits_alone),
         cmocka_unit_test(test_depth_follows_acceptance_and_cost),
         cmocka_unit_test(test_a_quotation_resumes_after_an_edit),
+        cmocka_unit_test(test_copying_leaves_no_false_hopes_for_new_text),
         cmocka_unit_test(test_each_drafter_is_used_where_it_is_accepted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
