@@ -220,8 +220,8 @@ static void test_a_request_that_needs_all_the_memory_gets_it(void **state)
 {
     struct subject *s = *state;
     expect_text_1(s, answer(s));
-    engine_limit_memory(s->model, memory_plan_sequence(&engine_loop(s->model)->engine.model->plan,
-                                                       LENGTH - 1));
+    engine_limit_memory(
+        s->model, memory_plan_sequence(&engine_loop(s->model)->engine.model->plan, LENGTH - 1));
     static const int32_t other[LENGTH - 1];
     struct engine_request *request = post(s->model, submission_for(other, COUNT_OF(other), 1, 0));
     struct heard h = {0};
