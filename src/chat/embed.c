@@ -8,6 +8,7 @@
 
 #define POOLING_FLAG "pooling_mode_"
 
+enum { MODULES_LIMIT = 1 << 20 };
 enum { GGUF_POOL_NONE, GGUF_POOL_MEAN, GGUF_POOL_FIRST, GGUF_POOL_LAST };
 
 static int refuse_pooling(const struct checkpoint *c, struct trit_error *err)
@@ -65,6 +66,31 @@ static int pooling_of_folder(const struct checkpoint *c, enum trit_pooling *out,
     return *out == TRIT_POOL_DEFAULT ? refuse_pooling(c, err) : 0;
 }
 
+/* sentence-transformers may list further steps after the pooling, and each changes the vector. */
+static int check_modules(const struct checkpoint *c, struct trit_error *err)
+{
+    static const char *const known[] = {"Transformer", "Pooling", "Normalize"};
+    json_t *modules = NULL;
+    struct bytes text = {0};
+    char *path = path_join(c->path, "modules.json");
+    int rc = path ? file_read_text(path, MODULES_LIMIT, &text, err) : fail_nomem(err);
+    if (!rc && (rc = json_parse(bytes_span(&text), 0, &modules, err)))
+        error_prefix(err, path);
+    for (size_t i = 0; !rc && i < json_array_size(modules); i++) {
+        const char *type = json_span(json_object_get(json_array_get(modules, i), "type")).data;
+        const char *dot = strrchr(type, '.'), *name = dot ? dot + 1 : type;
+        bool runs = false;
+        for (size_t j = 0; j < COUNT_OF(known); j++)
+            runs |= !strcmp(name, known[j]);
+        if (!runs)
+            rc = fail(err, TRIT_E_UNSUPPORTED, "%s: trit cannot run its %.64s module", path, name);
+    }
+    json_decref(modules);
+    bytes_free(&text);
+    free(path);
+    return rc == TRIT_E_NOT_FOUND ? 0 : rc;
+}
+
 static int choose_pooling(const struct checkpoint *c, enum trit_pooling *pooling,
                           struct trit_error *err)
 {
@@ -117,7 +143,10 @@ int trit_embed(struct trit_model *model, const struct trit_embed_request *reques
 {
     const size_t count = request->n_texts;
     enum trit_pooling pooling = request->pooling;
-    int rc = choose_pooling(engine_checkpoint(model), &pooling, err);
+    const struct checkpoint *c = engine_checkpoint(model);
+    int rc = c->container == CONTAINER_GGUF ? 0 : check_modules(c, err);
+    if (!rc)
+        rc = choose_pooling(c, &pooling, err);
     if (rc || !count)
         return rc;
     struct token_list *inputs = calloc(count, sizeof *inputs);

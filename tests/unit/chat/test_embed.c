@@ -216,6 +216,18 @@ static void test_a_folder_names_its_pooling(void **state)
         embed(model, request, chosen);
         assert_memory_equal(named, chosen, sizeof named);
     }
+    char *modules = path_join(folder.path, "modules.json");
+    for (int dense = 0; dense <= 1; dense++) {
+        float vector[WIDTH];
+        const struct trit_embed_request request = {
+            .texts = &cases[0].config, .n_texts = 1, .pooling = TRIT_POOL_LAST};
+        FILE *file = fopen(modules, "w");
+        assert_non_null(file);
+        fprintf(file, "[{\"type\": \"sentence_transformers.models.%s\"}]", dense ? "Dense" : "Pooling");
+        assert_int_equal(fclose(file), 0);
+        assert_int_equal(trit_embed(model, &request, vector, NULL), dense ? TRIT_E_UNSUPPORTED : 0);
+    }
+    free(modules);
     trit_model_close(model);
     assert_true(!unlink(config) && !rmdir(path));
     free(config);
