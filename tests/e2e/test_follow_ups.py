@@ -119,15 +119,16 @@ def test_a_reply_that_the_client_changes_is_all_that_is_lost(serve, models):
 
 @pytest.mark.parametrize("sends_reasoning", [True, False])
 def test_a_template_that_keeps_the_reasoning(serve, models, sends_reasoning):
-    server = serve(models["qwen35"], "--chat-template-file", clients.TEMPLATES / "qwen3.8.jinja")
+    server = serve(models["qwen35"], "--chat-template-file", clients.TEMPLATES / "qwen3.8.jinja", "--spec", "off")
     messages = [user("Begin.")]
     for _ in range(3):
         messages = answered(server, messages, grammar=ANSWERS["grammar"], logit_bias={"64": 50})
         assert messages[-2]["reasoning_content"]
         if not sends_reasoning:
             del messages[-2]["reasoning_content"]
-    # Whether the end of a reply's turn is worth a checkpoint of its own is left open.
-    assert 0 <= computed(chat(server, messages)) - question_tokens(server) <= len(["<|im_end|>", "\n"])
+    # A reply's last token is picked but not run, and so few tokens are not worth computing ahead.
+    left = [ANSWER[-1], "<|im_end|>", "\n"] if sends_reasoning else []
+    assert computed(chat(server, messages)) == len(left) + question_tokens(server)
 
 
 def test_a_question_after_an_interruption(serve, models):
