@@ -1,6 +1,7 @@
 """The K-quants, Q5_0 and Q5_1: their values against the gguf package, and their logits against transformers."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,9 +9,13 @@ from drafters import Block, BlockDrafter
 from gguf import GGUFReader
 from gguf.quants import dequantize
 from kquants import HALVES, SPECS, TYPES, KModel
+from packing import write_gguf
+from test_cuda import emulated  # noqa: F401
+from test_cuda import pytestmark as needs_emulator
+from test_gpu import LAVAPIPE, needs_lavapipe
 from test_logits import error
 
-NAN = b"\x01\x7c"  # as a half
+NOT_FINITE = {"nan": b"\x01\x7c", "minus-infinity": b"\x00\xfc"}  # as halves
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +61,39 @@ def test_logits_are_within_the_bound_and_do_not_depend_on_batches(logits, name):
     assert error(name, result) < 0.06
 
 
+@pytest.mark.slow
+@needs_lavapipe
+@pytest.mark.parametrize("name", SPECS)
+def test_logits_on_vulkan_are_within_the_bound(logits, name):
+    env = {"VK_ICD_FILENAMES": LAVAPIPE, "GALLIVM_PERF": "nopt"}
+    assert error(name, logits(name, "--device", "vulkan", env=env)) < 0.06
+
+
+@pytest.mark.slow
+@needs_emulator
+@pytest.mark.usefixtures("emulated")
+@pytest.mark.parametrize("name", SPECS)
+def test_logits_on_cuda_are_within_the_bound(logits, name):
+    assert error(name, logits(name, "--device", "cuda")) < 0.06
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_mix_with_ternary_types_agrees_with_its_weights_as_floats(trit, tmp_path, tied):
+    """llama-quantize writes such mixes. Products that share an input then need it in different forms."""
+    spec = replace(SPECS["k-llama"], types=("Q6_K", "TQ2_0", "Q4_K", "TQ1_0", "Q4_0"), tied=tied)
+    model = KModel("mix", spec)
+    metadata, table = model.gguf("mixed")
+    write_gguf(tmp_path / "mix.gguf", metadata, table)
+    mix = tensors(tmp_path / "mix.gguf")
+    assert {t.tensor_type.name for t in mix.values()} == {"F32", *spec.types}
+    write_gguf(tmp_path / "floats.gguf", metadata, {name: (values(t), "F32") for name, t in mix.items()})
+    tokens = ",".join(map(str, model.tokens))
+    for name in ("mix", "floats"):
+        trit("logits", tmp_path / f"{name}.gguf", "--tokens", tokens, "--out", tmp_path / name)
+    ours, exact = (np.fromfile(tmp_path / name, "<f4") for name in ("mix", "floats"))
+    assert np.linalg.norm(ours - exact) < 0.06 * np.linalg.norm(exact)
+
+
 def test_every_weight_has_the_value_that_the_gguf_package_gives(trit, models, tmp_path):
     trit("convert", models / "k-llama.gguf", tmp_path / "out.gguf", "--type", "F32")
     ours, theirs = tensors(tmp_path / "out.gguf"), tensors(models / "k-llama.gguf")
@@ -85,8 +123,9 @@ def test_validate_and_inspect_know_them(trit, models):
 @pytest.mark.parametrize(
     ("kind", "place"), [(kind, at + i) for kind, (at, second) in HALVES.items() for i in ((0, 2) if second else (0,))]
 )
-def test_a_scale_that_is_not_finite_is_refused(trit, models, tmp_path, kind, place):
-    name = altered(models / "k-llama.gguf", tmp_path / "m.gguf", kind, place, NAN)
+@pytest.mark.parametrize("value", NOT_FINITE)
+def test_a_scale_that_is_not_finite_is_refused(trit, models, tmp_path, kind, place, value):
+    name = altered(models / "k-llama.gguf", tmp_path / "m.gguf", kind, place, NOT_FINITE[value])
     assert f"tensor {name} holds a value that is not finite" in trit.refuses("run", tmp_path / "m.gguf", "hi", "-n", 1)
 
 
