@@ -8,7 +8,7 @@ import pytest
 from drafters import Block, BlockDrafter
 from gguf import GGUFReader
 from gguf.quants import dequantize
-from kquants import HALVES, SPECS, TYPES, KModel
+from kquants import HALVES, SPECS, TYPES, KModel, random_blocks
 from packing import write_gguf
 from test_cuda import emulated  # noqa: F401
 from test_cuda import pytestmark as needs_emulator
@@ -101,6 +101,17 @@ def test_every_weight_has_the_value_that_the_gguf_package_gives(trit, models, tm
     for name, tensor in theirs.items():
         assert ours[name].tensor_type.name == "F32"
         assert np.array_equal(ours[name].data, values(tensor)), name
+
+
+def test_convert_to_f32_leaves_no_gate_quantised(trit, tmp_path):
+    """llama-quantize quantises the gates of a hybrid model like any other matrix."""
+    model, gate = KModel("gates", SPECS["k-rotated"]), "blk.0.ssm_alpha.weight"
+    metadata, table = model.gguf("mixed")
+    blocks = random_blocks(model.rng, "Q4_K", *table[gate][0].shape, 0.05)
+    write_gguf(tmp_path / "in.gguf", metadata, table | {gate: (blocks, "Q4_K")})
+    trit("convert", tmp_path / "in.gguf", tmp_path / "out.gguf", "--type", "F32")
+    ours = tensors(tmp_path / "out.gguf")
+    assert ours[gate].tensor_type.name == "F32" and np.array_equal(ours[gate].data, blocks.values())
 
 
 def test_convert_keeps_their_bytes_and_rounds_only_when_asked(trit, models, tmp_path):

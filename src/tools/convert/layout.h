@@ -50,7 +50,7 @@ void layout_free(struct convert_layout *l);
 enum duty {
     DUTY_DECODER,
     DUTY_DRAFT, /* An MTP block's matrix is never rounded to one bit or to trits. */
-    DUTY_KEPT,  /* The matrix changes type only if it is in a low-bit packing. */
+    DUTY_KEPT,  /* The matrix changes type only from a low-bit packing, or from blocks to F32. */
 };
 
 enum duty duty_of(enum tensor_role role);

@@ -31,6 +31,9 @@ enum packing conversion_type(struct conversion *c, const char *name, const struc
     /* Its type id has another meaning now, so this packing is written only on request. */
     if (type == PACK_COUNT)
         return s->stored == PACK_Q2_0_LEGACY ? PACK_PQ2_0 : s->stored;
+    /* F32 holds every value, so no quantised matrix needs to be spared. */
+    if (type == PACK_F32 && packing_info(s->stored)->block_values > 1)
+        return type;
     /* What a low-bit model keeps in more bits, it keeps for a reason. */
     bool spared = packing_is_low_bit(type) &&
                   (duty == DUTY_DRAFT || packing_is_low_bit(c->checkpoint->packing));
