@@ -91,7 +91,6 @@ int doctor_child(const char *request_text)
     if (!rc)
         rc = doctor_answer(request, &(struct answer_sink){print_answer, NULL}, &err);
     json_decref(request);
-    if (rc)
-        print_answer(NULL, child_failure(&err), NULL);
+    print_answer(NULL, child_ending(rc ? &err : &(struct trit_error){0}), NULL);
     return rc ? EXIT_FAILED : EXIT_OK;
 }

@@ -16,9 +16,9 @@ struct answer_sink answers_into(json_t *array)
     return (struct answer_sink){append_answer, array};
 }
 
-json_t *child_failure(const struct trit_error *why)
+json_t *child_ending(const struct trit_error *why)
 {
-    const struct json_field fields[] = {{"failure", json_c_string(why->message)},
+    const struct json_field fields[] = {{"ending", json_c_string(why->message)},
                                         {"status", json_integer(why->status)}};
     return json_fields(fields, COUNT_OF(fields));
 }
@@ -26,6 +26,7 @@ json_t *child_failure(const struct trit_error *why)
 struct child {
     struct os_process process;
     int input, output; /* These are the parent's ends of two pipes. */
+    bool finished;     /* It has given its last answer. */
 };
 
 /* Returns a cause. The caller closes the pipes either way. */
@@ -66,20 +67,22 @@ static bool gather(struct child *c, struct bytes *text, double seconds)
     return os_wait(&c->process, fmax(deadline - clock_seconds(), 0));
 }
 
-static int take_answer(json_t *answers, struct span text, struct trit_error *err)
+static int take_answer(struct child *c, json_t *answers, struct span text, struct trit_error *err)
 {
     json_t *answer = NULL;
-    const int rc = json_parse(text, 0, &answer, err);
-    const char *failure = json_string_value(json_object_get(answer, "failure"));
-    if (rc || !failure)
+    int rc = json_parse(text, 0, &answer, err);
+    const char *ending = json_string_value(json_object_get(answer, "ending"));
+    if (rc || !ending)
         return rc ? rc : append_answer(answers, answer, err);
     const int status = (int)json_integer_value(json_object_get(answer, "status"));
-    error_set(err, status < 0 ? status : TRIT_E_IO, "%s", failure);
+    c->finished = true;
+    if (status)
+        rc = fail(err, status < 0 ? status : TRIT_E_IO, "%s", ending);
     json_decref(answer);
-    return status < 0 ? status : TRIT_E_IO;
+    return rc;
 }
 
-static int sort_lines(json_t *answers, struct bytes *others, struct span text,
+static int sort_lines(struct child *c, json_t *answers, struct bytes *others, struct span text,
                       struct trit_error *err)
 {
     const size_t mark = strlen(CHILD_MARK);
@@ -90,21 +93,30 @@ static int sort_lines(json_t *answers, struct bytes *others, struct span text,
         end = whole ? end : text.data + text.size;
         const struct span line = span_trim((struct span){at, (size_t)(end - at)});
         if (whole && span_starts_with(line, CHILD_MARK))
-            rc = take_answer(answers, (struct span){line.data + mark, line.size - mark}, err);
+            rc = take_answer(c, answers, (struct span){line.data + mark, line.size - mark}, err);
         else if (others && line.size && others->size < MOST_OTHERS)
             bytes_printf(others, "%.*s\n", (int)min_size(line.size, MOST_OTHERS), line.data);
     }
     return rc;
 }
 
-static int judge_ending(const struct os_process *p, bool in_time, double seconds,
+/* This is for a child without a last answer. After one, its status says nothing: a driver may crash
+ * while it unloads, and a parent that ignores the signal of children gets no status at all. */
+static int explain_silence(const struct os_process *p, bool in_time, double seconds,
                         struct trit_error *err)
 {
     if (!in_time)
         return fail(err, TRIT_E_IO, "it hung, and was stopped after %.0f s", seconds);
     if (p->signal)
         return fail(err, TRIT_E_IO, "it crashed (%s)", p->signal);
-    return p->status ? fail(err, TRIT_E_IO, "it crashed (exit status %d)", p->status) : 0;
+    return fail(err, TRIT_E_IO, "it crashed (exit status %d)", p->status);
+}
+
+static int refuse_program(const char *program, int cause, struct trit_error *err)
+{
+    struct trit_error why = {0};
+    os_fail(&why, cause, "starting %s", program);
+    return fail(err, TRIT_E_ARGUMENT, "%s", why.message);
 }
 
 int child_ask(json_t *answers, struct bytes *others, const char *program, const json_t *request,
@@ -119,11 +131,11 @@ int child_ask(json_t *answers, struct bytes *others, const char *program, const 
         os_stop(&c.process, 0);
     os_close(c.input);
     os_close(c.output);
-    int rc = cause         ? os_fail(err, cause, "starting %s", program)
-             : text.failed ? fail_nomem(err)
-                           : sort_lines(answers, others, bytes_span(&text), err);
-    if (!rc)
-        rc = judge_ending(&c.process, in_time, seconds, err);
+    int rc = cause == ENOMEM || text.failed ? fail_nomem(err)
+             : cause ? refuse_program(program, cause, err)
+                     : sort_lines(&c, answers, others, bytes_span(&text), err);
+    if (!rc && !c.finished)
+        rc = explain_silence(&c.process, in_time, seconds, err);
     bytes_free(&question);
     bytes_free(&text);
     return rc;

@@ -162,7 +162,7 @@ int probe_answer(const json_t *request, const struct answer_sink *sink, struct t
 {
     const char *task = text_in(request, "task");
     if (strcmp(text_in(request, "version"), TRIT_VERSION) != 0)
-        return fail(err, TRIT_E_UNSUPPORTED, "the probe program is another version of trit, %s",
+        return fail(err, TRIT_E_ARGUMENT, "the probe program is another version of trit, %s",
                     TRIT_VERSION);
     if (!strcmp(task, "list"))
         return answer_list(request, sink, err);
@@ -173,18 +173,21 @@ int probe_answer(const json_t *request, const struct answer_sink *sink, struct t
 
 /* Asking */
 
-/* Takes the request over. The caller frees *answers, even after a failure. */
+/* Takes the request over. The caller frees *answers, even after a failure. An upgrade may have
+ * removed or replaced the probe program, which is no reason to give up a GPU. */
 static int ask(json_t **answers, json_t *request, double seconds,
                const struct trit_model_options *options, struct trit_error *err)
 {
     *answers = json_array();
     const struct answer_sink sink = answers_into(*answers);
-    const int rc = !*answers || !request ? fail_nomem(err)
-                   : options->probe_program
-                       ? child_ask(*answers, NULL, options->probe_program, request, seconds, err)
-                       : probe_answer(request, &sink, err);
+    struct trit_error why = {0};
+    int rc = *answers && request ? 0 : fail_nomem(&why);
+    if (!rc && options->probe_program)
+        rc = child_ask(*answers, NULL, options->probe_program, request, seconds, &why);
+    if (options->probe_program ? rc == TRIT_E_ARGUMENT : !rc)
+        rc = probe_answer(request, &sink, &why);
     json_decref(request);
-    return rc;
+    return rc ? fail(err, rc, "%s", why.message) : 0;
 }
 
 int probe_list(struct device_list *list, enum gpu_api api, const struct trit_model_options *options,

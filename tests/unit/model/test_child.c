@@ -10,7 +10,9 @@ static int behave(const char *request)
     printf("a driver's chatter\n" CHILD_MARK "{\"n\": 1}\r\n");
     fflush(stdout);
     if (strstr(request, "refuse"))
-        printf(CHILD_MARK "{\"failure\": \"no room\", \"status\": %d}\n", TRIT_E_NOMEM);
+        printf(CHILD_MARK "{\"ending\": \"no room\", \"status\": %d}\n", TRIT_E_NOMEM);
+    if (strstr(request, "answer"))
+        printf(CHILD_MARK "{\"ending\": \"\", \"status\": 0}\n");
     if (strstr(request, "crash")) {
         printf(CHILD_MARK "{\"n\":");
         fflush(stdout);
@@ -19,7 +21,7 @@ static int behave(const char *request)
     }
     while (strstr(request, "hang"))
         os_sleep(1);
-    return strstr(request, "answer") == NULL;
+    return strstr(request, "exit") != NULL;
 }
 
 /* Whatever happens, the answer and the chatter that came first are kept. */
@@ -46,9 +48,11 @@ static void test_every_ending_is_told(void **state)
 {
     (void)state;
     expect("answer", 60, 0, "");
+    expect("answer, then crash", 60, 0, "");
     expect("refuse", 60, TRIT_E_NOMEM, "no room");
     expect("crash", 60, TRIT_E_IO, "it crashed (");
     expect("exit", 60, TRIT_E_IO, "it crashed (exit status 1)");
+    expect("leave", 60, TRIT_E_IO, "it crashed (exit status 0)");
     expect("hang", 0.3, TRIT_E_IO, "it hung");
 }
 
