@@ -2,6 +2,7 @@
 fails does to a run. test_choice has the arithmetic."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -30,9 +31,10 @@ class Machine:
     def run(self, *args, **env):
         return self.trit(*self.command(*args), env=env)
 
-    def slow_the_cpu(self):
+    def slow_the_cpu(self, timings=1, age=0):
         (saved,) = self.cache.glob("cpu-*.json")
-        saved.write_text(json.dumps({"round_trip": 0, "decode": 1000, "prefill": 1000}))
+        times = {"round_trip": 0, "decode": 1000, "prefill": 1000}
+        saved.write_text(json.dumps(times | {"timings": timings, "when": time.time() - age}))
 
 
 @pytest.fixture
@@ -63,6 +65,15 @@ def test_times_are_measured_once_and_the_card_is_checked_every_time(machine, ser
 
 
 @pytest.mark.release
+def test_a_timing_of_a_busy_device_does_not_last(machine):
+    machine.run()
+    machine.slow_the_cpu(age=700)
+    assert "auto chose the CPU" in machine.run().stderr
+    machine.slow_the_cpu(timings=3, age=1e7)
+    assert "auto chose Emulated" in machine.run().stderr
+
+
+@pytest.mark.slow
 def test_a_server_that_stays_on_the_cpu_does_not_budget_the_card(machine, serve):
     server = serve(machine.model, "--no-warmup", "--memory-limit", 3000)
     server.wait_for_log("auto chose the CPU")

@@ -1,12 +1,18 @@
 #include "model/placement/probe.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/digest.h"
 #include "base/system.h"
 
 /* A driver that has been idle may take seconds to start, and a minute to compile its kernels. */
 static const double LIST_SECONDS = 20, TIME_SECONDS = 60;
+
+/* A device may have been busy when it was timed. So it is timed again at the first start after each
+ * of these pauses, in seconds, and its best times are kept. */
+static const double PAUSES[] = {10 * 60, 24 * 60 * 60};
 
 /* Requests and answers */
 
@@ -252,22 +258,61 @@ static char *cache_path(const struct device *device, const struct model_shape *s
     return path.data;
 }
 
-static bool recall(struct layer_times *out, const char *path)
+struct record {
+    struct layer_times best;
+    size_t timings; /* This is 0 if nothing is known. */
+    double when;    /* The last timing was so many seconds after 1970. */
+};
+
+static struct record recall(const char *path)
 {
+    struct record r = {0};
     json_t *saved = NULL;
-    const bool found = path && !file_read_json(path, &saved, NULL) && times_from_json(out, saved);
+    if (path && !file_read_json(path, &saved, NULL) && times_from_json(&r.best, saved)) {
+        r.timings = size_in(saved, "timings");
+        r.when = json_number_value(json_object_get(saved, "when"));
+    }
     json_decref(saved);
-    return found;
+    return r;
 }
 
-/* If the times cannot be saved, they are measured again at the next start. */
-static void remember(const json_t *times, const char *path)
+/* If the record cannot be saved, the device is timed again at the next start. */
+static void remember(const struct record *r, const char *path)
 {
     struct bytes text = {0};
-    json_print(&text, times, JSON_COMPACT);
-    if (path && !text.failed && !os_make_parents(path, OS_PRIVATE))
+    json_t *saved = json_put(times_to_json(&r->best), "timings", json_size(r->timings));
+    saved = json_put(saved, "when", json_real(r->when));
+    json_print(&text, saved, JSON_COMPACT);
+    if (path && saved && !text.failed && !os_make_parents(path, OS_PRIVATE))
         os_write_file(path, &(struct span){text.data, text.size}, 1, 0);
+    json_decref(saved);
     bytes_free(&text);
+}
+
+static bool is_due(const struct record *r)
+{
+    return !r->timings || (r->timings <= COUNT_OF(PAUSES) &&
+                           fabs((double)time(NULL) - r->when) >= PAUSES[r->timings - 1]);
+}
+
+/* Takes the request over. */
+static int add_timing(struct record *r, json_t *request, const struct trit_model_options *options,
+                      struct trit_error *err)
+{
+    json_t *answers = NULL;
+    struct layer_times now;
+    int rc = ask(&answers, request, TIME_SECONDS, options, err);
+    if (!rc && !times_from_json(&now, json_array_get(answers, 0)))
+        rc = fail(err, TRIT_E_IO, "it ended without an answer");
+    json_decref(answers);
+    if (rc)
+        return rc;
+    const struct layer_times before = r->timings++ ? r->best : now;
+    r->best = (struct layer_times){fmin(before.round_trip, now.round_trip),
+                                   fmin(before.decode, now.decode),
+                                   fmin(before.prefill, now.prefill)};
+    r->when = (double)time(NULL);
+    return 0;
 }
 
 int probe_time(struct layer_times *out, const struct device *device,
@@ -275,18 +320,15 @@ int probe_time(struct layer_times *out, const struct device *device,
                const struct trit_model_options *options, struct trit_error *err)
 {
     char *path = cache_path(device, shape, kernels, options);
-    json_t *answers = NULL;
+    struct record r = recall(path);
     int rc = 0;
-    if (!recall(out, path)) {
-        rc = ask(&answers, time_request(device, shape, kernels, options), TIME_SECONDS, options,
-                 err);
-        if (!rc && !times_from_json(out, json_array_get(answers, 0)))
-            rc = fail(err, TRIT_E_IO, "it ended without an answer");
+    if (is_due(&r)) {
+        rc = add_timing(&r, time_request(device, shape, kernels, options), options, err);
         if (!rc)
-            remember(json_array_get(answers, 0), path);
+            remember(&r, path);
     }
-    json_decref(answers);
     free(path);
+    *out = r.best;
     return rc;
 }
 
