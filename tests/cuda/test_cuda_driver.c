@@ -90,12 +90,13 @@ static void test_more_graphs_than_are_kept_and_more_launches_than_one_holds(void
     b->free(b);
 }
 
-/* "auto" runs in this process here, as it does for a library that names no probe program. Its
- * reasons must hold the words. */
-static void expect_choice(const struct checkpoint *c, const char *words)
+/* "auto" runs in this process here, as it does for a library that names no probe program, or one
+ * that is missing. Its reasons must hold the words. */
+static void expect_choice(const struct checkpoint *c, const char *program, const char *words)
 {
+    const struct trit_model_options options = {.gpu_layers = 99, .probe_program = program};
     struct device_choice choice;
-    check(device_choose(&choice, c, &(struct trit_model_options){0}, NULL, &err));
+    check(device_choose(&choice, c, &options, NULL, &err));
     if (!strstr(choice.why, words) || !*choice.why != !*words)
         fail_msg("\"%s\" is not \"%s\"", choice.why, words);
     assert_int_equal(choice.gpu.memory.bytes, 0);
@@ -119,11 +120,12 @@ static void test_auto_takes_only_a_card_that_works_and_is_fast(void **state)
     check(checkpoint_open(&c, fixture("dense-1bit-Q1_0.gguf").text, true, &err));
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         setenv("TRIT_EMULATOR_FAULT", cases[i].fault, 1);
-        expect_choice(c, cases[i].words);
+        expect_choice(c, NULL, cases[i].words);
     }
     unsetenv("TRIT_EMULATOR_FAULT");
     setenv("TRIT_EMULATOR_ARCH", "70", 1);
-    expect_choice(c, "the card is sm_70, and trit needs sm_75 or later");
+    expect_choice(c, NULL, "the card is sm_70, and trit needs sm_75 or later");
+    expect_choice(c, "/no/such/trit", "the card is sm_70");
     checkpoint_close(c);
 }
 

@@ -13,7 +13,8 @@ MODEL = "dense-1bit-Q1_0.gguf"
 
 
 class Machine:
-    """It has the emulator's card. Naming a Vulkan driver, even none, has "auto" look for GPUs."""
+    """It has the emulator's card. Naming a Vulkan driver, even none, has "auto" look for GPUs,
+    and with -ngl it does so even for a tiny model."""
 
     def __init__(self, trit, fixtures):
         self.trit, self.model = trit, fixtures / MODEL
@@ -26,7 +27,7 @@ class Machine:
         self.trit.env |= {"VK_ICD_FILENAMES": str(LAVAPIPE), "GALLIVM_PERF": "nopt", "TRIT_TEST_CARD": "1"}
 
     def command(self, *args):
-        return ["run", self.model, "--raw", "one", "--temp", 0, "-n", 4, "-t", 1, *args]
+        return ["run", self.model, "--raw", "one", "--temp", 0, "-n", 4, "-t", 1, "-ngl", 99, *args]
 
     def run(self, *args, **env):
         return self.trit(*self.command(*args), env=env)
@@ -51,7 +52,7 @@ def test_times_are_measured_once_and_the_card_is_checked_every_time(machine, ser
     machine.slow_the_cpu()
     said = machine.run().stderr
     assert "auto chose Emulated sm_90 (cuda:0)" in said and "on Emulated sm_90: cuda kernels" in said
-    server = serve(machine.model, "--no-warmup")
+    server = serve(machine.model, "--no-warmup", "-ngl", 99)
     server.wait_for_log("loaded .* on Emulated sm_90")
     assert server.metrics()["trit:memory_budget_bytes"] <= 2 << 30
 
@@ -75,7 +76,7 @@ def test_a_timing_of_a_busy_device_does_not_last(machine):
 
 @pytest.mark.slow
 def test_a_server_that_stays_on_the_cpu_does_not_budget_the_card(machine, serve):
-    server = serve(machine.model, "--no-warmup", "--memory-limit", 3000)
+    server = serve(machine.model, "--no-warmup", "-ngl", 99, "--memory-limit", 3000)
     server.wait_for_log("auto chose the CPU")
     server.wait_for_log("loaded .* on the CPU")
     assert server.metrics()["trit:memory_budget_bytes"] == 3000 << 20
@@ -86,7 +87,7 @@ def test_a_server_that_stays_on_the_cpu_does_not_budget_the_card(machine, serve)
     ("fault", "words"),
     [
         ("crash_at_start", "not cuda: its driver could not be asked: it crashed (Segmentation fault)"),
-        ("illegal_address", "the device was lost"),
+        pytest.param("illegal_address", "the device was lost", marks=pytest.mark.slow),
         pytest.param("hang_at_start", "not cuda: its driver could not be asked: it hung", marks=pytest.mark.slow),
         pytest.param("hang", "not Emulated sm_90 (cuda:0): it hung", marks=pytest.mark.slow),
     ],
@@ -97,6 +98,11 @@ def test_auto_survives_a_driver(machine, fault, words):
     assert done.stdout == machine.run("--device", "cpu").stdout
 
 
+def test_a_tiny_model_waits_for_no_driver(machine):
+    said = machine.trit("run", machine.model, "--raw", "one", "-n", 1, env={"TRIT_EMULATOR_FAULT": "crash_at_start"})
+    assert "on the CPU" in said.stderr and "crashed" not in said.stderr and not machine.cache.exists()
+
+
 def test_a_named_card_that_computes_wrongly_is_refused(machine):
     said = machine.trit.refuses(*machine.command("--device", "cuda"), env={"TRIT_EMULATOR_FAULT": "wrong_mma"})
     assert "Emulated sm_90: it computes wrongly" in said and "use --device cpu" in said
@@ -104,19 +110,33 @@ def test_a_named_card_that_computes_wrongly_is_refused(machine):
 
 @pytest.mark.release
 @needs_lavapipe
+def test_vulkan_is_asked_unless_a_cuda_card_wins_clearly(machine):
+    machine.add_vulkan_card()
+    said = machine.run(TRIT_TEST_FAULT="crash").stderr
+    assert "on Emulated sm_90 (cuda:0)" in said and "(vulkan:0): it crashed (Aborted)" in said
+    machine.slow_the_cpu()
+    said = machine.run(TRIT_TEST_FAULT="crash").stderr
+    assert "auto chose Emulated sm_90 (cuda:0)" in said and "vulkan" not in said
+
+
+@pytest.mark.slow
+@needs_lavapipe
 def test_the_next_device_stands_in_for_one_that_crashes(machine):
     machine.run()
     machine.slow_the_cpu()
     machine.add_vulkan_card()
-    said = machine.run(TRIT_TEST_FAULT="crash").stderr
-    assert "auto chose Emulated sm_90 (cuda:0)" in said and "(vulkan:0): it crashed (Aborted)" in said
+    said = machine.run(TRIT_EMULATOR_FAULT="crash_at_start").stderr
+    assert "(vulkan:0), which should" in said and "not cuda: its driver could not be asked" in said
 
 
 @pytest.mark.release
 @needs_lavapipe
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [("hang", "has not answered for 120 s); restart the program"), ("idle", "it computes wrongly")],
+    [
+        pytest.param("hang", "has not answered for 120 s); restart the program", marks=pytest.mark.slow),
+        ("idle", "it computes wrongly"),
+    ],
 )
 def test_a_vulkan_card_that_fails_gives_no_token(machine, fault, words):
     machine.add_vulkan_card()

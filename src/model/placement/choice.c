@@ -4,7 +4,9 @@
 
 #include "model/placement/probe.h"
 #include "model/placement/ranking.h"
-#include "model/plan.h"
+
+/* The CPU has answered with a model of fewer parameters before a GPU's driver has started. */
+static const uint64_t LEAST_PARAMETERS = 200000000;
 
 /* All that a choice is made from. */
 struct contest {
@@ -14,6 +16,8 @@ struct contest {
     struct device_needs needs;
     struct candidate *candidates;
     size_t count;
+    struct layer_times cpu;
+    bool cpu_asked, cpu_timed;
 };
 
 /* A card that works through CUDA is not timed again through Vulkan, which is the slower there. */
@@ -40,6 +44,19 @@ static void enter(struct contest *t, const struct device *d)
     probe_time(&c->times, d, &t->shape, &t->needs.kernels, t->options, &c->fault);
 }
 
+/* The devices must outlive the contest. */
+static int enter_all(struct contest *t, const struct device *devices, size_t count,
+                     struct trit_error *err)
+{
+    struct candidate *more = realloc(t->candidates, (t->count + count + 1) * sizeof *more);
+    if (!more)
+        return fail_nomem(err);
+    t->candidates = more;
+    for (size_t i = 0; i < count; i++)
+        enter(t, &devices[i]);
+    return 0;
+}
+
 static bool any_works(const struct contest *t)
 {
     for (size_t i = 0; i < t->count; i++)
@@ -48,14 +65,31 @@ static bool any_works(const struct contest *t)
     return false;
 }
 
-static int decide(struct device_choice *out, const struct contest *t, struct trit_error *err)
+/* Returns NULL if the CPU has no rival, or could not be timed. */
+static const struct layer_times *cpu_times(struct contest *t)
 {
-    struct layer_times cpu;
+    if (!t->cpu_asked && any_works(t)) {
+        t->cpu_asked = true;
+        t->cpu_timed = !probe_time(&t->cpu, NULL, &t->shape, &t->needs.kernels, t->options, NULL);
+    }
+    return t->cpu_timed ? &t->cpu : NULL;
+}
+
+static bool has_clear_winner(struct contest *t)
+{
+    for (size_t i = 0; i < t->count; i++)
+        if (is_clear_winner(&t->candidates[i], cpu_times(t), &t->shape))
+            return true;
+    return false;
+}
+
+static int decide(struct device_choice *out, struct contest *t, struct trit_error *err)
+{
     struct bytes why = {0};
-    const bool timed =
-        any_works(t) && !probe_time(&cpu, NULL, &t->shape, &t->needs.kernels, t->options, NULL);
+    if (!t->count)
+        return 0;
     const struct candidate *best =
-        rank_candidates(t->candidates, t->count, timed ? &cpu : NULL, &t->shape, &why);
+        rank_candidates(t->candidates, t->count, cpu_times(t), &t->shape, &why);
     if (best)
         out->gpu = *best->device;
     snprintf(out->why, sizeof out->why, "%s", bytes_span(&why).data);
@@ -70,39 +104,34 @@ static bool is_crowded(const struct candidate *c)
     return c->layers && c->fault.status == TRIT_E_NOMEM;
 }
 
-/* A GPU that is `proven` has been the best for another model, and is taken if it is crowded. */
-static int choose_among(struct device_choice *out, const struct checkpoint *c,
-                        const struct trit_model_options *options, const struct device *devices,
-                        size_t count, bool proven, struct trit_error *err)
+/* The GPU has been the best for another model, so it is taken if it is crowded. */
+static int choose_again(struct device_choice *out, struct contest *t, const struct device *gpu,
+                        struct trit_error *err)
 {
-    struct contest t = {c, options, model_shape_of(c), .needs = memory_plan_needs(c, options)};
-    t.candidates = calloc(count + 1, sizeof *t.candidates);
-    if (!t.candidates)
-        return fail_nomem(err);
-    for (size_t i = 0; i < count; i++)
-        enter(&t, &devices[i]);
-    int rc = 0;
-    if (proven && is_crowded(t.candidates)) {
-        out->gpu = *devices;
-        snprintf(out->why, sizeof out->why, "auto chose %s (%s), as it did for an earlier model",
-                 devices->model, devices->name);
-    } else if (t.count) {
-        rc = decide(out, &t, err);
-    }
-    free(t.candidates);
-    return rc;
+    const int rc = enter_all(t, gpu, 1, err);
+    if (rc || !t->count || !is_crowded(t->candidates))
+        return rc ? rc : decide(out, t, err);
+    out->gpu = *gpu;
+    snprintf(out->why, sizeof out->why, "auto chose %s (%s), as it did for an earlier model",
+             gpu->model, gpu->name);
+    return 0;
 }
 
-static int choose_among_all(struct device_choice *out, const struct checkpoint *c,
-                            const struct trit_model_options *options, struct trit_error *err)
+/* A clear winner ends the search. The next driver would delay every start, and the first one by
+ * many seconds, as it compiles kernels for an integrated GPU that cannot win. */
+static int choose_among_all(struct device_choice *out, struct contest *t, struct trit_error *err)
 {
-    struct device_list list = {0};
+    struct device_list lists[GPU_API_COUNT] = {0};
     int rc = 0;
-    for (enum gpu_api api = 0; !rc && api < GPU_API_COUNT; api++)
-        rc = probe_list(&list, api, options, err);
+    for (enum gpu_api api = 0; !rc && api < GPU_API_COUNT && !has_clear_winner(t); api++) {
+        rc = probe_list(&lists[api], api, t->options, err);
+        if (!rc)
+            rc = enter_all(t, lists[api].items, lists[api].count, err);
+    }
     if (!rc)
-        rc = choose_among(out, c, options, list.items, list.count, false, err);
-    free(list.items);
+        rc = decide(out, t, err);
+    for (enum gpu_api api = 0; api < GPU_API_COUNT; api++)
+        free(lists[api].items);
     return rc;
 }
 
@@ -122,8 +151,12 @@ int device_choose(struct device_choice *out, const struct checkpoint *c,
     }
     if (!device_is_auto(options) || options->isa || !os_may_have_gpu())
         return 0;
-    return only ? choose_among(out, c, options, only, 1, true, err)
-                : choose_among_all(out, c, options, err);
+    if (!only && !options->gpu_layers && c->parameters < LEAST_PARAMETERS)
+        return 0;
+    struct contest t = {c, options, model_shape_of(c), .needs = memory_plan_needs(c, options)};
+    const int rc = only ? choose_again(out, &t, only, err) : choose_among_all(out, &t, err);
+    free(t.candidates);
+    return rc;
 }
 
 /* Loading */
@@ -134,8 +167,7 @@ static int try_choice(struct model **out, const struct checkpoint *c,
                       struct trit_error *err)
 {
     struct trit_error why = {0};
-    const struct model_kernels kernels =
-        plan_kernels(c, (struct kv_format){options->key_type, options->value_type});
+    const struct model_kernels kernels = memory_plan_needs(c, options).kernels;
     const int rc = model_load_on(out, c, options, choice, &kernels, &why);
     if (rc != MODEL_GPU_REFUSED)
         return rc ? fail(err, rc, "%s", why.message) : 0;

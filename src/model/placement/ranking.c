@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum { PROMPT_TOKENS = 512, REPLY_TOKENS = 128 };
-static const double LEAST_GAIN = 1.1;
+static const double LEAST_GAIN = 1.1, CLEAR_GAIN = 3;
 
 /* These are the seconds that a token takes in the whole model. */
 struct prediction {
@@ -29,6 +29,14 @@ static struct prediction predict(const struct candidate *gpu, const struct layer
 static double request_seconds(struct prediction p)
 {
     return PROMPT_TOKENS * p.prefill + REPLY_TOKENS * p.decode;
+}
+
+bool is_clear_winner(const struct candidate *c, const struct layer_times *cpu,
+                     const struct model_shape *shape)
+{
+    return cpu && !c->fault.status && c->device->memory.own && c->layers == shape->layers &&
+           CLEAR_GAIN * request_seconds(predict(c, cpu, shape)) <
+               request_seconds(predict(NULL, cpu, shape));
 }
 
 static void put_rate(struct bytes *why, double seconds)

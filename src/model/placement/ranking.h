@@ -18,4 +18,8 @@ const struct candidate *rank_candidates(const struct candidate *candidates, size
                                         const struct layer_times *cpu,
                                         const struct model_shape *shape, struct bytes *why);
 
+/* Tells whether it is a card that holds every layer and is three times as fast as the CPU. */
+bool is_clear_winner(const struct candidate *c, const struct layer_times *cpu,
+                     const struct model_shape *shape);
+
 #endif

@@ -90,6 +90,22 @@ static void test_a_device_that_failed_is_passed_over(void **state)
     assert_null(winner(both, 1, NULL, "auto chose the CPU; not Card (cuda:0): it crashed"));
 }
 
+static void test_only_a_whole_model_on_a_fast_card_ends_the_search(void **state)
+{
+    (void)state;
+    const struct device card = {.memory.own = true};
+    struct candidate fast = faster_by(&card, 3.1, 3.1), split = faster_by(&card, 100, 100);
+    const struct candidate slow = faster_by(&card, 2.9, 2.9), chip = faster_by(&CHIP, 100, 100);
+    split.layers--;
+    assert_true(is_clear_winner(&fast, &CPU, &SHAPE));
+    assert_false(is_clear_winner(&fast, NULL, &SHAPE));
+    assert_false(is_clear_winner(&slow, &CPU, &SHAPE));
+    assert_false(is_clear_winner(&split, &CPU, &SHAPE));
+    assert_false(is_clear_winner(&chip, &CPU, &SHAPE));
+    error_set(&fast.fault, TRIT_E_IO, "it crashed");
+    assert_false(is_clear_winner(&fast, &CPU, &SHAPE));
+}
+
 /* The shape is that of tests/data/shapes.json. A desktop leaves about 7.5 of the card's 8 GiB. */
 static size_t layers_on_8_gb(enum packing packing, enum trit_kv_type kv)
 {
@@ -124,6 +140,7 @@ int main(void)
         cmocka_unit_test(test_the_prompt_and_the_reply_both_count),
         cmocka_unit_test(test_a_split_and_a_slow_link_count),
         cmocka_unit_test(test_a_device_that_failed_is_passed_over),
+        cmocka_unit_test(test_only_a_whole_model_on_a_fast_card_ends_the_search),
         cmocka_unit_test(test_what_an_8_gb_card_holds_of_the_27b),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
