@@ -42,8 +42,9 @@ const char *os_root_certificates(void)
 
 bool os_may_have_gpu(void)
 {
-    static const char *const nodes[] = {"/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/kgsl-3d0",
-                                        "/dev/mali0"};
+    /* Without a display, NVIDIA's nodes are made only when a program first starts CUDA. */
+    static const char *const nodes[] = {"/dev/dri", "/dev/nvidiactl", "/proc/driver/nvidia",
+                                        "/dev/dxg", "/dev/kgsl-3d0",  "/dev/mali0"};
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         if (!access(nodes[i], F_OK))
             return true;
