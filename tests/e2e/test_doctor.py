@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 from conftest import DATA, ROOT
@@ -55,6 +56,8 @@ def test_the_unpacked_bundle_checks_every_device(emulated, fixtures, tmp_path): 
         assert {row["pass"] for row in passes} == {"decode", "prefill", "check drafts"}
         assert table(report[f"{device}: limits"], "products") and table(report[f"{device}: limits"], "transfers")
     assert table(report["cuda:0: split of PQ2_0"], "passes")
+    titles = list(report)
+    assert titles.index("cuda:0: split of PQ2_0") < titles.index("auto: choice") < titles.index("vulkan:0: kernels")
     assert "auto chose the CPU, which should" in printed and "on Emulated sm_90 (cuda:0)" in printed
 
     bundled = {path.name for path in (folder / "trit-doctor" / "lib").iterdir()}
@@ -62,18 +65,21 @@ def test_the_unpacked_bundle_checks_every_device(emulated, fixtures, tmp_path): 
     assert all(name in bundled for name in needed.split() if name.startswith(("libcurl", "libjansson", "libevent")))
 
 
-@pytest.mark.release
+@pytest.mark.slow
 def test_wrong_kernels_fail_the_report(doctor):
     printed, report = doctor("--device", "cuda", status=1, fault="wrong_mma")
     assert "FAILED: chosen: the check of" in printed and "Every check passed" not in printed
-    assert "it computes wrongly" in printed and "cpu: kernels" not in report
+    assert "cpu: kernels" not in report and "auto: choice" not in report
 
 
 @pytest.mark.release
-def test_a_crash_costs_only_its_stage(doctor):
-    printed, report = doctor("--device", "cpu", status=1, fault="crash_at_start")
+def test_a_crash_costs_only_its_stage_and_no_path_names_the_user(doctor, trit):
+    home = Path(trit.env["HOME"])
+    (home / "empty").mkdir(parents=True)
+    printed, report = doctor("--device", "cpu", "--fixtures", home / "empty", status=1, fault="crash_at_start")
+    assert "~/empty: it holds no fixture" in printed and str(home) not in printed + json.dumps(report)
     assert "cuda: its driver could not be asked: it crashed (Segmentation fault)" in printed
-    assert [title for title, stage in report.items() if "failure" in stage] == ["Devices"]
+    assert [title for title, stage in report.items() if "failure" in stage] == ["Devices", "cpu: models"]
     assert all(row["result"] == "ok" for row in table(report["cpu: kernels"], "kernels"))
 
 

@@ -5,12 +5,10 @@
 #include <stdlib.h>
 
 #include "base/system.h"
-#include "model/placement/choice.h"
 #include "model/placement/probe.h"
 #include "tools/doctor/markdown.h"
-#include "tools/doctor/shapes.h"
 
-/* A timing may take only what is left of the whole, and is skipped if that is too little. */
+/* A stage may take only what is left of the whole, and is skipped if that is too little. */
 static const double STAGE_SECONDS = 180, WHOLE_SECONDS = 600, LEAST_SECONDS = 90;
 
 struct doctor {
@@ -18,6 +16,7 @@ struct doctor {
     const struct console *console;
     struct device_list gpus;
     json_t *report;
+    struct bytes home; /* This is the user's folder, or empty. */
     double start;
     size_t failures;
     int rc; /* Each step does nothing once this is set, and no failed check sets it. */
@@ -37,6 +36,30 @@ static bool has_failed(const json_t *stage)
     return json_object_get(stage, "failure") != NULL;
 }
 
+/* People send the report on, and their folder is named after them, so it is written as "~". */
+static bool hide_home_in_text(json_t *string, const char *home)
+{
+    struct bytes text = {0};
+    const char *rest = json_string_value(string);
+    for (const char *at; (at = strstr(rest, home)); rest = at + strlen(home))
+        bytes_printf(&text, "%.*s~", (int)(at - rest), rest);
+    bytes_puts(&text, rest);
+    const bool done = !text.failed && !json_string_set(string, bytes_span(&text).data);
+    bytes_free(&text);
+    return done;
+}
+
+/* It covers the members of a stage or of a row, and fails if memory runs out. */
+static bool hide_home(json_t *object, struct span home)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value)
+        if (home.size > 1 && json_is_string(value) && !hide_home_in_text(value, home.data))
+            return false;
+    return true;
+}
+
 /* Takes over the rows. `why` has a status if the stage did not run to its end. */
 static void add_stage(struct doctor *d, const char *title, json_t *rows, double seconds,
                       struct span output, const struct trit_error *why)
@@ -49,7 +72,10 @@ static void add_stage(struct doctor *d, const char *title, json_t *rows, double 
     if (why->status)
         stage = json_put(stage, "failure", json_c_string(why->message));
     d->failures += has_failed(stage);
-    if (json_array_append_new(json_object_get(d->report, "stages"), stage) ||
+    bool hidden = hide_home(stage, bytes_span(&d->home));
+    for (size_t i = 0; stage && i < json_array_size(rows); i++)
+        hidden &= hide_home(json_array_get(rows, i), bytes_span(&d->home));
+    if (json_array_append_new(json_object_get(d->report, "stages"), stage) || !hidden ||
         json_object_set_new(d->report, "failed_stages", json_size(d->failures)))
         d->rc = fail_nomem(d->err);
     if (!d->rc)
@@ -99,7 +125,7 @@ static json_t *cpu_row(void)
 static bool is_wanted(const struct doctor *d, const char *name)
 {
     const char *wanted = d->options->device;
-    if (!wanted || !strcasecmp(wanted, "auto"))
+    if (device_is_auto(&(struct trit_model_options){.device = wanted}))
         return true;
     const size_t size = strlen(wanted);
     return !strncasecmp(name, wanted, size) && (!name[size] || name[size] == ':');
@@ -135,89 +161,90 @@ static double seconds_left(const struct doctor *d)
     return WHOLE_SECONDS - (clock_seconds() - d->start);
 }
 
-static void run_stage(struct doctor *d, const char *device, const char *task, const char *argument,
-                      bool timing)
+/* A check fails if there is no time left for it, and a timing does not. Returns false if the stage
+ * has hung, which a back end may have noticed before the limit. */
+static bool run_stage(struct doctor *d, const char *device, const char *task, const char *argument,
+                      bool is_check)
 {
     if (d->rc)
-        return;
+        return true;
     char title[128];
-    snprintf(title, sizeof title, "%s: %s%s%s", device, task, timing && *argument ? " of " : "",
-             timing ? argument : "");
+    const bool of_packing = !strcmp(task, "speed") || !strcmp(task, "split");
+    snprintf(title, sizeof title, of_packing ? "%s: %s of %s" : "%s: %s", device, task, argument);
     json_t *request = json_put(probe_request(task), "device", json_string(device));
     request = json_put(request, "argument", json_c_string(argument));
     request = json_put(request, "quick", json_boolean(d->options->quick));
     json_t *rows = json_array();
     struct bytes output = {0};
     struct trit_error why = {0};
-    const double start = clock_seconds();
-    const double limit = timing ? fmin(STAGE_SECONDS, seconds_left(d)) : STAGE_SECONDS;
-    if (limit < LEAST_SECONDS)
-        rows = push_note(rows, "Skipped", "the report has run out of time");
-    else if (rows)
+    const double start = clock_seconds(), limit = fmin(STAGE_SECONDS, seconds_left(d));
+    if (limit >= LEAST_SECONDS && rows)
         child_ask(rows, &output, d->options->program, request, limit, &why);
-    add_stage(d, title, rows, clock_seconds() - start, bytes_span(&output), &why);
+    const double seconds = clock_seconds() - start;
+    const bool late = limit < LEAST_SECONDS || seconds_left(d) <= 0;
+    if (late && is_check) {
+        error_set(&why, TRIT_E_IO, "there was no time left for it; use --device %s", device);
+    } else if (late) {
+        why = (struct trit_error){0};
+        rows = push_note(rows, "Skipped", "the report has run out of time");
+    }
+    add_stage(d, title, rows, seconds, bytes_span(&output), &why);
     bytes_free(&output);
     json_decref(request);
+    return !why.status || seconds < LEAST_SECONDS;
 }
 
-static void check_device(struct doctor *d, const char *device)
+/* These two return false if the device has hung. It would do so in its other stages too, and use
+ * up the time of the other devices. */
+static bool check_device(struct doctor *d, const char *device)
 {
-    run_stage(d, device, "kernels", "", false);
-    run_stage(d, device, "models", d->options->fixtures ? d->options->fixtures : "", false);
+    const char *fixtures = d->options->fixtures ? d->options->fixtures : "";
+    return run_stage(d, device, "kernels", "", true) &&
+           run_stage(d, device, "models", fixtures, true);
 }
 
-static void time_device(struct doctor *d, const char *device)
+static bool time_device(struct doctor *d, const char *device)
 {
     static const char *const packings[] = {"PQ2_0", "Q1_0", "PTQ1_0"};
-    for (size_t i = 0; i < (d->options->quick ? 1 : COUNT_OF(packings)); i++)
-        run_stage(d, device, "speed", packings[i], true);
-    run_stage(d, device, "limits", "", true);
-    if (strcmp(device, "cpu") != 0)
-        run_stage(d, device, "split", packings[0], true);
+    bool alive = run_stage(d, device, "limits", "", false);
+    for (size_t i = 0; alive && i < (d->options->quick ? 1 : COUNT_OF(packings)); i++)
+        alive = run_stage(d, device, "speed", packings[i], false);
+    return alive && (!strcmp(device, "cpu") || run_stage(d, device, "split", packings[0], false));
 }
 
-/* Cards come first and software last, in case the time runs out. */
-static void for_each_device(struct doctor *d, void (*visit)(struct doctor *d, const char *device))
+/* A spare is a software device, or a second one of a model. */
+enum turn { CARDS, OTHER_GPUS, THE_CPU, SPARES };
+
+static enum turn turn_of(const struct doctor *d, const struct device *gpu)
 {
-    enum { CARDS, OTHER_GPUS, THE_CPU, SOFTWARE };
-    for (int turn = CARDS; turn <= SOFTWARE; turn++) {
+    for (const struct device *other = d->gpus.items; other < gpu; other++)
+        if (!strcmp(other->model, gpu->model) && !strcmp(other->driver, gpu->driver))
+            return SPARES;
+    return gpu->software ? SPARES : gpu->memory.own ? CARDS : OTHER_GPUS;
+}
+
+static void visit_devices(struct doctor *d, enum turn first, enum turn last,
+                          bool (*visit)(struct doctor *d, const char *device))
+{
+    for (enum turn turn = first; turn <= last; turn++) {
         if (turn == THE_CPU && is_wanted(d, "cpu"))
             visit(d, "cpu");
-        for (const struct device *gpu = d->gpus.items; gpu < d->gpus.items + d->gpus.count; gpu++)
-            if (turn == (gpu->software     ? SOFTWARE
-                         : gpu->memory.own ? CARDS
-                                           : OTHER_GPUS) &&
-                !gpu->fault.status && is_wanted(d, gpu->name))
-                visit(d, gpu->name);
+        for (struct device *gpu = d->gpus.items; gpu < d->gpus.items + d->gpus.count; gpu++)
+            if (turn == turn_of(d, gpu) && !gpu->fault.status && is_wanted(d, gpu->name) &&
+                !visit(d, gpu->name))
+                error_set(&gpu->fault, TRIT_E_IO, "it hung");
     }
 }
 
-/* "auto" measures afresh here, in children of its own. */
-static json_t *push_choice(json_t *rows, const struct doctor *d, const char *name,
-                           enum known_shape which, struct trit_error *why)
+/* What matters most comes first, in case the time runs out. */
+static void run_stages(struct doctor *d)
 {
-    const struct model_shape shape = known_shape(which, PACK_PQ2_0);
-    const struct trit_model_options options = {.probe_program = d->options->program,
-                                               .speculation = TRIT_SPEC_OFF};
-    struct checkpoint *c = NULL;
-    struct device_choice choice;
-    if (!random_model_open(&c, &shape, why) && !device_choose(&choice, c, &options, NULL, why))
-        rows = push_note(rows, name,
-                         *choice.why ? choice.why : "auto chose the CPU, since it found no GPU");
-    random_model_close(c);
-    return rows;
-}
-
-static void tell_choices(struct doctor *d)
-{
-    if (d->rc)
-        return;
-    const double start = clock_seconds();
-    struct trit_error why = {0};
-    json_t *rows = push_choice(json_array(), d, "The ternary 2B", SHAPE_2B, &why);
-    if (!d->options->quick)
-        rows = push_choice(rows, d, "The ternary 27B", SHAPE_27B, &why);
-    add_stage(d, "What auto would choose", rows, clock_seconds() - start, span_of(""), &why);
+    visit_devices(d, CARDS, THE_CPU, check_device);
+    visit_devices(d, CARDS, OTHER_GPUS, time_device);
+    if (is_wanted(d, "auto"))
+        run_stage(d, "auto", "choice", d->options->program, false);
+    visit_devices(d, SPARES, SPARES, check_device);
+    visit_devices(d, THE_CPU, SPARES, time_device);
 }
 
 int doctor_run(const struct doctor_options *options, const struct console *console,
@@ -235,16 +262,17 @@ int doctor_run(const struct doctor_options *options, const struct console *conso
                        .start = clock_seconds(), .err = err};
     if (!d.report)
         return fail_nomem(err);
-    if (options->save)
+    os_user_folder(&d.home, OS_HOME);
+    if (d.home.failed)
+        d.rc = fail_nomem(err);
+    if (!d.rc && options->save)
         d.rc = options->save(options->user, d.report, err);
     if (!d.rc) {
         log_printf(&console->results, "# trit %s on %s", TRIT_VERSION, TRIT_SYSTEM);
         log_printf(&console->results, "%s", "");
     }
     list_devices(&d);
-    for_each_device(&d, check_device);
-    tell_choices(&d);
-    for_each_device(&d, time_device);
+    run_stages(&d);
     if (!d.rc && json_object_set(d.report, "complete", json_true()))
         d.rc = fail_nomem(err);
     if (!d.rc && options->save)
@@ -252,6 +280,7 @@ int doctor_run(const struct doctor_options *options, const struct console *conso
     if (!d.rc && !d.failures)
         log_printf(&console->results, "Every check passed.");
     free(d.gpus.items);
+    bytes_free(&d.home);
     json_decref(d.report);
     return d.rc || !d.failures ? d.rc
                                : fail(err, TRIT_E_UNSUPPORTED, "%zu stage%s failed; see the report",

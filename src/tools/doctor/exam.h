@@ -10,7 +10,7 @@
 
 struct exam {
     const char *device;   /* --device takes this. */
-    const char *argument; /* This is a stage's folder or packing, or empty. */
+    const char *argument; /* This is a stage's folder, packing or program, or empty. */
     bool quick;
     const struct answer_sink *sink;
     struct pool *workers;

@@ -1,4 +1,5 @@
 /* The stages that time the passes of a model with the 27B's shape and random weights. */
+#include "base/system.h"
 #include "tools/doctor/shapes.h"
 #include "tools/doctor/stages.h"
 
@@ -185,6 +186,8 @@ static int examine(const struct exam *e, bool split, struct trit_error *err)
         packing++;
     int rc = packing == PACK_OPAQUE ? fail(&why, TRIT_E_ARGUMENT, "the request names no packing")
                                     : exam_capacity(&r.capacity, e, &why);
+    if (split && r.capacity.memory > memory_available()) /* The host then gives half of that. */
+        r.capacity.memory = memory_available();
     if (!rc)
         rc = fit_shape(&shape, &r, packing, &why);
     if (!rc)

@@ -1,4 +1,4 @@
-/* The stages of the report that examine one device. */
+/* The stages of the report that run in a child. */
 #ifndef TRIT_TOOLS_DOCTOR_STAGES_H
 #define TRIT_TOOLS_DOCTOR_STAGES_H
 
@@ -7,6 +7,9 @@
 /* checks.c: every kernel of every variant, and then whole models, with a folder of fixtures. */
 int examine_kernels(const struct exam *e, struct trit_error *err);
 int examine_models(const struct exam *e, struct trit_error *err);
+
+/* choices.c: what "auto" would choose. The argument is the trit program. */
+int examine_choices(const struct exam *e, struct trit_error *err);
 
 /* limits.c: copies, launches and products. */
 int examine_limits(const struct exam *e, struct trit_error *err);
