@@ -103,6 +103,13 @@ def test_a_tiny_model_waits_for_no_driver(machine):
     assert "on the CPU" in said.stderr and "crashed" not in said.stderr and not machine.cache.exists()
 
 
+@pytest.mark.release
+def test_plain_kernels_stand_in_for_faster_ones_that_compute_wrongly(machine):
+    done = machine.run("--device", "cuda", TRIT_EMULATOR_FAULT="wrong_overlap")
+    assert "so the plain ones are in use" in done.stderr and "CUDA emulator:" not in done.stderr
+    assert done.stdout == machine.run("--device", "cuda").stdout
+
+
 def test_a_named_card_that_computes_wrongly_is_refused(machine):
     said = machine.trit.refuses(*machine.command("--device", "cuda"), env={"TRIT_EMULATOR_FAULT": "wrong_mma"})
     assert "Emulated sm_90: it computes wrongly" in said and "use --device cpu" in said

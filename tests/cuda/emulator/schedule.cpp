@@ -74,6 +74,9 @@ static bool run_launch(const std::vector<launch> &launches, size_t current, size
 bool run_launches(const std::vector<launch> &launches)
 {
     read_kernel_settings();
+    if (has_fault("wrong_overlap"))
+        for (const launch &l : launches)
+            tensor_cores_are_wrong |= l.may_start_early;
     const memory_access access;
     const fault_catcher catcher;
     size_t started = 0;

@@ -6,7 +6,8 @@
  *                         that are meant for large work
  *   TRIT_EMULATOR_SEED    of the order of blocks, warps and threads
  *   TRIT_EMULATOR_FAULT   old_driver, no_card, crash_at_start, hang_at_start, out_of_memory,
- *                         illegal_address, hang or wrong_mma */
+ *                         illegal_address, hang or wrong_mma; or wrong_overlap, which is wrong_mma
+ *                         only among launches that overlap */
 #ifndef TRIT_TESTS_EMULATOR_SETTINGS_H
 #define TRIT_TESTS_EMULATOR_SETTINGS_H
 
