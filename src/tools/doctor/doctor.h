@@ -9,9 +9,9 @@
 struct doctor_options {
     const char *program; /* This is trit itself. */
     const char *device;  /* Only this one is examined, unless it is NULL or "auto". */
-    const char
-        *fixtures; /* This folder holds NAME.gguf, NAME.tokens and NAME.logits, or is NULL. */
-    bool quick;    /* Only small models and matrices are timed. */
+    /* This folder holds NAME.gguf, NAME.tokens and NAME.logits, or is NULL. */
+    const char *fixtures;
+    bool quick; /* Only small models and matrices are timed. */
     /* Unless it is NULL, this gets the whole report so far, after every stage. */
     int (*save)(const void *user, const json_t *report, struct trit_error *err);
     const void *user;
