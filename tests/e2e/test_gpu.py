@@ -45,7 +45,7 @@ def test_a_missing_driver_is_refused(trit, command, tmp_path):
 
 @needs_lavapipe
 def test_auto_leaves_a_software_rasteriser_alone(trit, command):
-    assert "on the CPU" in trit(*command, "--device", "auto", env={"VK_ICD_FILENAMES": LAVAPIPE}).stderr
+    assert "on the CPU" in trit(*command, "--device", "auto", "-ngl", 99, env={"VK_ICD_FILENAMES": LAVAPIPE}).stderr
 
 
 @needs_lavapipe

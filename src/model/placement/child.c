@@ -103,7 +103,7 @@ static int sort_lines(struct child *c, json_t *answers, struct bytes *others, st
 /* This is for a child without a last answer. After one, its status says nothing: a driver may crash
  * while it unloads, and a parent that ignores the signal of children gets no status at all. */
 static int explain_silence(const struct os_process *p, bool in_time, double seconds,
-                        struct trit_error *err)
+                           struct trit_error *err)
 {
     if (!in_time)
         return fail(err, TRIT_E_IO, "it hung, and was stopped after %.0f s", seconds);
@@ -132,7 +132,7 @@ int child_ask(json_t *answers, struct bytes *others, const char *program, const 
     os_close(c.input);
     os_close(c.output);
     int rc = cause == ENOMEM || text.failed ? fail_nomem(err)
-             : cause ? refuse_program(program, cause, err)
+             : cause                        ? refuse_program(program, cause, err)
                      : sort_lines(&c, answers, others, bytes_span(&text), err);
     if (!rc && !c.finished)
         rc = explain_silence(&c.process, in_time, seconds, err);

@@ -308,9 +308,9 @@ static int add_timing(struct record *r, json_t *request, const struct trit_model
     if (rc)
         return rc;
     const struct layer_times before = r->timings++ ? r->best : now;
-    r->best = (struct layer_times){fmin(before.round_trip, now.round_trip),
-                                   fmin(before.decode, now.decode),
-                                   fmin(before.prefill, now.prefill)};
+    r->best =
+        (struct layer_times){fmin(before.round_trip, now.round_trip),
+                             fmin(before.decode, now.decode), fmin(before.prefill, now.prefill)};
     r->when = (double)time(NULL);
     return 0;
 }

@@ -9,7 +9,7 @@ static const struct {
     int (*examine)(const struct exam *e, struct trit_error *err);
 } STAGES[] = {
     {"kernels", examine_kernels}, {"models", examine_models}, {"limits", examine_limits},
-    {"speed", examine_speed},     {"split", examine_split}, {"choice", examine_choices},
+    {"speed", examine_speed},     {"split", examine_split},   {"choice", examine_choices},
 };
 
 int doctor_answer(const json_t *request, const struct answer_sink *sink, struct trit_error *err)
