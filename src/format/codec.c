@@ -1,5 +1,6 @@
 #include "format/codec.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/half.h"
@@ -176,6 +177,7 @@ bool codec_from_mlx(uint8_t *out, enum packing to, const uint8_t *words, const u
 
 void codec_to_q8(uint8_t *out, const uint8_t *in, enum packing from, size_t count)
 {
+    assert(packing_is_float(from));
     for (size_t i = 0; i < count; i += 32, out += 34) {
         float x[32], top = 0;
         codec_to_floats(x, in + packing_row_bytes(from, i), from, 32);

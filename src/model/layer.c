@@ -2,7 +2,7 @@
 
 static void add_narrowing(struct projection *narrowing, const struct linear *weights)
 {
-    const struct lora_factors *lora = weights ? (const struct lora_factors *)weights->addend : NULL;
+    const struct lora_factors *lora = (const struct lora_factors *)weights->addend;
     if (lora)
         narrowing->products[narrowing->n_products++] =
             (struct product){&lora->a, .out = lora->b.in};
@@ -14,7 +14,8 @@ void layer_project(struct backend *b, const struct projection *op, size_t n_rows
     struct projection narrowing = {.in = op->in, .norm = op->norm, .eps = op->eps};
     for (size_t i = 0; i < op->n_products; i++) {
         add_narrowing(&narrowing, op->products[i].weights);
-        add_narrowing(&narrowing, op->products[i].gate);
+        if (op->products[i].gate)
+            add_narrowing(&narrowing, op->products[i].gate);
     }
     struct projection whole = *op;
     whole.before = narrowing.n_products ? &narrowing : NULL;

@@ -140,9 +140,9 @@ static void test_only_a_device_that_is_right_passes(void **state)
 }
 
 /* The driver's name, as in "cuda", and a suffix. */
-static struct path device_named(const char *suffix)
+static struct test_path device_named(const char *suffix)
 {
-    struct path name;
+    struct test_path name;
     snprintf(name.text, sizeof name.text, "%.*s%s", (int)strcspn(test_device(), ":"), test_device(),
              suffix);
     return name;
@@ -185,7 +185,7 @@ static void test_a_named_device_is_never_replaced(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct backend *b = NULL;
         struct trit_error err = {0};
-        struct path name = device_named(cases[i].suffix);
+        struct test_path name = device_named(cases[i].suffix);
         name.text[0] = (char)toupper(name.text[0]);
         assert_int_equal(device_open(&b, name.text, NULL,
                                      &(struct device_needs){.bytes = UINT64_MAX}, NULL, &err),

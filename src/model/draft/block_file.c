@@ -194,7 +194,7 @@ static int read_settings(struct block_file *f, struct keys *k)
     const struct tensor *d2t = tensor_find(&k->g->tensors, "d2t");
     if (d2t && !k->r.rc)
         k->r.rc = reduced_vocabulary_read(&f->tokens, d2t, f->c->hp.vocabulary, k->r.err);
-    f->n_tokens = f->tokens ? d2t->width : 0;
+    f->n_tokens = d2t && f->tokens ? d2t->width : 0;
     if (f->variant == VARIANT_DFLASH2)
         read_dflash2(f, k);
     return k->r.rc;

@@ -143,7 +143,7 @@ static void test_a_checkpoint_that_adds_little_is_written_late(void **state)
     ask_raw(&s->toy, 1, 300);
     while ((seconds = cache_step(s->toy.cache, false)) <= 1)
         thread_yield();
-    assert_true(seconds < LARGE_STATE / (256 << 10) && cache_stats(s->toy.cache).unsaved);
+    assert_true(seconds < (double)LARGE_STATE / (256 << 10) && cache_stats(s->toy.cache).unsaved);
     assert_int_equal(count_files(s, "*.p*").count, 0);
     toy_start(&s->toy);
     assert_int_equal(ask_raw(&s->toy, 1, 310), 300);

@@ -22,17 +22,18 @@
             fail_msg("%s", err.message); \
     } while (0)
 
-struct path {
+struct test_path {
     char text[1024];
 };
 
 /* A file in the folder of fixtures. */
-__attribute__((format(printf, 1, 2))) static inline struct path fixture(const char *format, ...)
+__attribute__((format(printf, 1, 2))) static inline struct test_path fixture(const char *format,
+                                                                             ...)
 {
     const char *folder = getenv("TRIT_FIXTURES");
     if (!folder)
         fail_msg("set TRIT_FIXTURES to build/fixtures, which `make test` writes");
-    struct path path;
+    struct test_path path;
     snprintf(path.text, sizeof path.text, "%s/", folder);
     const size_t used = strlen(path.text);
     va_list arguments;

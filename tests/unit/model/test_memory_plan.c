@@ -66,7 +66,7 @@ static void test_the_gpu_gets_the_layers_that_fit(void **state)
 static void test_a_sequence_takes_what_was_planned(void **state)
 {
     enum { LENGTH = 40 * KV_PAGE, STEP = 7 };
-    const struct path file = fixture("hybrid-1bit-dflash2.gguf");
+    const struct test_path file = fixture("hybrid-1bit-dflash2.gguf");
     struct model *m = NULL;
     struct drafter *d = NULL;
     struct sequence s = {0};

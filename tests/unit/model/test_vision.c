@@ -15,7 +15,7 @@ static const struct picture {
     size_t width, height;
 } FIRST = {"first", 320, 224}, SECOND = {"second", 192, 384}, LARGE = {"large", 480, 352};
 
-static void *read_whole(struct path path, size_t size)
+static void *read_whole(struct test_path path, size_t size)
 {
     struct file file = {0};
     void *data = size ? malloc(size) : NULL;
@@ -29,7 +29,7 @@ static void *read_whole(struct path path, size_t size)
 
 static float *reference(const char *name, const char *suffix, size_t count)
 {
-    struct path path;
+    struct test_path path;
     snprintf(path.text, sizeof path.text, "%s/vision/%s%s", TEST_DATA, name, suffix);
     return read_whole(path, count * sizeof(float));
 }
@@ -44,7 +44,7 @@ static struct loaded load(const char *model, const char *mmproj, struct trit_mod
 {
     struct loaded l = {0};
     options.device = test_device();
-    const struct path path = fixture("vision/%s", mmproj ? mmproj : "");
+    const struct test_path path = fixture("vision/%s", mmproj ? mmproj : "");
     check(checkpoint_open(&l.checkpoint, fixture("vision/%s", model).text, !options.no_quantize,
                           &err));
     check(model_load(&l.model, l.checkpoint, &options, &err));
@@ -287,7 +287,7 @@ static int probe(struct vision_info *info, const char *model, const char *mmproj
                  struct trit_error *why)
 {
     struct checkpoint *c = NULL;
-    const struct path path = fixture("vision/%s", mmproj ? mmproj : "");
+    const struct test_path path = fixture("vision/%s", mmproj ? mmproj : "");
     check(checkpoint_open(&c, fixture("vision/%s", model).text, true, &err));
     int rc = vision_probe(info, c, mmproj ? path.text : NULL, true, why);
     checkpoint_close(c);
