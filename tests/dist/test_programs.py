@@ -13,7 +13,6 @@ from vision_fixture import PAD, png
 
 MODELS = ["dense-1bit-Q1_0", "rotated-v2-PQ2_0", "rotated-v1-PTQ1_0", "llama-mixed"]
 LINUX = ["linux-x86_64", "linux-aarch64"]
-X86 = ["linux-x86_64", "windows-x86_64"]
 LAVAPIPE = "/usr/share/vulkan/icd.d/lvp_icd.x86_64.json"
 
 
@@ -39,10 +38,12 @@ def test_its_logits_are_near_those_of_transformers(trit, model, tmp_path):
     assert_near_transformers(logits(trit, model, tmp_path), model)
 
 
-@on(*X86)
+@on("linux-x86_64")
 @pytest.mark.skipif(HOST != "linux-x86_64", reason="needs GCC's build")
 @pytest.mark.parametrize("isa", ["scalar", "avx2", ""])
 def test_its_logits_equal_those_of_gccs_build(trit, isa, tmp_path):
+    """On Windows, sinf and cosf round a few of RoPE's angles otherwise than glibc's do."""
+
     def gcc(*args, **options):
         sh(os.environ.get("TRIT", ROOT / "build/reference/trit"), *args, **options)
 

@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -184,7 +185,7 @@ def test_failures_name_their_cause(api, greeter, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["stream", "model", "ctrl-c"])
-def test_work_can_be_cancelled(api, babbler, monkeypatch, how):
+def test_work_can_be_cancelled(api, babbler, monkeypatch, request, how):
     """The reply is held at its first piece until it is cancelled, so it cannot end by itself."""
     started = threading.Event()
 
@@ -197,6 +198,8 @@ def test_work_can_be_cancelled(api, babbler, monkeypatch, how):
     stream = babbler.stream("Hi", schema={"const": "many tokens follow the first"}, thinking="off")
     assert started.wait(60)
     if how == "ctrl-c":
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A run in the background has none.
+        request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.05, _thread.interrupt_main).start()
             next(stream)
