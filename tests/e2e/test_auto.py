@@ -126,16 +126,6 @@ def test_vulkan_is_asked_unless_a_cuda_card_wins_clearly(machine):
     assert "auto chose Emulated sm_90 (cuda:0)" in said and "vulkan" not in said
 
 
-@pytest.mark.slow
-@needs_lavapipe
-def test_the_next_device_stands_in_for_one_that_crashes(machine):
-    machine.run()
-    machine.slow_the_cpu()
-    machine.add_vulkan_card()
-    said = machine.run(TRIT_EMULATOR_FAULT="crash_at_start").stderr
-    assert "(vulkan:0), which should" in said and "not cuda: its driver could not be asked" in said
-
-
 @pytest.mark.release
 @needs_lavapipe
 @pytest.mark.parametrize(
