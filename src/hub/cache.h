@@ -26,10 +26,6 @@ struct commit {
     char id[SHA1_DIGITS + 1];
 };
 
-struct blob_name {
-    char hex[SHA256_DIGITS + 1];
-};
-
 struct cache {
     char root[CACHE_ROOT_LIMIT];
     char folder[REPO_LIMIT + sizeof "models---"];

@@ -7,6 +7,10 @@
 
 enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64, REPO_PATH_LIMIT = 1024 };
 
+struct blob_name {
+    char hex[SHA256_DIGITS + 1];
+};
+
 struct repo_file {
     char *path;
     uint64_t size;

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/utf8.h"
+#include "hub/cache.h"
 
 enum { SYSTEM_LIMIT = 16 << 20 };
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "hub/cache.h"
+#include "hub/listing.h"
 
 /* Each is the SHA-256 of a blob, or "" if there is no such layer, as in any other model. */
 struct ollama_layers {
