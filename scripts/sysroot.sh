@@ -3,7 +3,7 @@
 # folder of ours, so this needs no root and adds no architecture to the system.
 source "$(dirname "$0")/common.sh"
 
-packages=(libcmocka-dev libcmocka0 libjansson-dev libjansson4 libssl-dev libssl3)
+packages=(libcmocka-dev libcmocka0 libjansson-dev libjansson4 libpcre2-8-0 libpcre2-dev libssl-dev libssl3)
 sysroot=$PWD/build/sysroot
 
 [[ $(cat "$sysroot/packages" 2>/dev/null) != "${packages[*]}" ]] || exit 0
