@@ -33,10 +33,10 @@ enum packing {
 
 struct packing_info {
     const char *name;
-    int gguf_id; /* -1 if GGUF has none */
     size_t block_values, block_bytes;
-    uint8_t scale_at; /* where a block of integers has its scale, which is a half */
-    bool has_offset;  /* whether another half follows, for an offset or for the scale of offsets */
+    size_t scale_at; /* where a block of integers has its scale, which is a half */
+    int gguf_id;     /* -1 if GGUF has none */
+    bool has_offset; /* whether another half follows, for an offset or for the scale of offsets */
 };
 
 const struct packing_info *packing_info(enum packing packing);

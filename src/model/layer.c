@@ -1,7 +1,10 @@
 #include "model/layer.h"
 
+#include <assert.h>
+
 static void add_narrowing(struct projection *narrowing, const struct linear *weights)
 {
+    assert(weights);
     const struct lora_factors *lora = (const struct lora_factors *)weights->addend;
     if (lora)
         narrowing->products[narrowing->n_products++] =

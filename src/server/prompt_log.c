@@ -40,13 +40,19 @@ void prompt_log_rendered(const struct trit_log *log, const char *id, const struc
 /* Returns a copy without what clients send for a provider to reach other services with. */
 static json_t *without_credentials(const json_t *body)
 {
-    json_t *copy = json_deep_copy(body), *tools = json_object_get(copy, "tools");
+    json_t *copy = json_shallow((json_t *)body), *tools = json_object_get(body, "tools");
     json_object_del(copy, "api_key");
+    if (!json_is_array(tools))
+        return copy;
+    json_t *shown = json_array();
     for (size_t i = 0; i < json_array_size(tools); i++) {
-        json_object_del(json_array_get(tools, i), "authorization");
-        json_object_del(json_array_get(tools, i), "headers");
+        json_t *tool = json_array_get(tools, i);
+        tool = json_is_object(tool) ? json_shallow(tool) : json_incref(tool);
+        json_object_del(tool, "authorization");
+        json_object_del(tool, "headers");
+        shown = json_push(shown, tool);
     }
-    return copy;
+    return json_put(copy, "tools", shown);
 }
 
 void prompt_log_refused(const struct trit_log *log, const char *id, const json_t *body)

@@ -59,9 +59,9 @@ static bool admits_others(const char *path)
     PSID owner;
     ACL *list;
     void *descriptor;
-    assert_false(GetNamedSecurityInfoA(path, SE_FILE_OBJECT,
-                                       OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION,
-                                       &owner, NULL, &list, NULL, &descriptor));
+    const DWORD wanted = OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION;
+    assert_false(GetNamedSecurityInfoA(path, SE_FILE_OBJECT, wanted, &owner, NULL, &list, NULL,
+                                       &descriptor));
     bool others = !list;
     ACCESS_ALLOWED_ACE *entry;
     for (DWORD i = 0; list && GetAce(list, i, (void **)&entry); i++)

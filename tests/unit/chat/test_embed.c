@@ -223,7 +223,8 @@ static void test_a_folder_names_its_pooling(void **state)
             .texts = &cases[0].config, .n_texts = 1, .pooling = TRIT_POOL_LAST};
         FILE *file = fopen(modules, "w");
         assert_non_null(file);
-        fprintf(file, "[{\"type\": \"sentence_transformers.models.%s\"}]", dense ? "Dense" : "Pooling");
+        fprintf(file, "[{\"type\": \"sentence_transformers.models.%s\"}]",
+                dense ? "Dense" : "Pooling");
         assert_int_equal(fclose(file), 0);
         assert_int_equal(trit_embed(model, &request, vector, NULL), dense ? TRIT_E_UNSUPPORTED : 0);
     }
