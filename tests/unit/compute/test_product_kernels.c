@@ -198,33 +198,32 @@ static double *rounded_input(const struct problem *p, size_t token)
     return out;
 }
 
-/* A scale and an offset may cancel, so each weight counts as the largest of its slab. */
-static double size_of_terms(const float *w, const double *x, size_t width, size_t block)
+/* A weight's two terms, of its code and of its offset, may cancel. This gives the first alone. */
+static void decode_without_offsets(float *out, const struct problem *p, size_t row)
 {
-    double size = 0;
-    for (size_t j = 0; j < width; j += block) {
-        double largest = 0, total = 0;
-        for (size_t i = j; i < j + block; i++) {
-            largest = fmax(largest, fabsf(w[i]));
-            total += fabs(x[i]);
-        }
-        size += largest * total;
-    }
-    return size;
+    const struct packing_info *info = packing_info(PACKINGS[p->layout]);
+    uint8_t *copy = malloc(p->row_bytes);
+    assert_non_null(copy);
+    memcpy(copy, p->file + row * p->row_bytes, p->row_bytes);
+    for (size_t at = 0; info->has_offset && at < p->row_bytes; at += info->block_bytes)
+        half_store(copy + at + info->scale_at + sizeof(half), 0);
+    codec_to_floats(out, copy, PACKINGS[p->layout], p->width);
+    free(copy);
 }
 
 /* Within 16 units in the last place of the sum of the terms' magnitudes. */
 static void check_against_doubles(const struct problem *p, size_t token, const float *got)
 {
     const double *x = rounded_input(p, token), underflow = 1e-39;
-    const bool offsets = packing_info(PACKINGS[p->layout])->has_offset;
-    float *w = allot_floats(p->width);
+    float *w = allot_floats(p->width), *scaled = allot_floats(p->width);
     for (size_t r = 0; r < p->rows; r++) {
         codec_to_floats(w, p->file + r * p->row_bytes, PACKINGS[p->layout], p->width);
-        double want = 0, size = size_of_terms(w, x, p->width,
-                                              offsets ? layout_info(p->layout).slab_columns : 1);
-        for (size_t j = 0; j < p->width; j++)
+        decode_without_offsets(scaled, p, r);
+        double want = 0, size = 0;
+        for (size_t j = 0; j < p->width; j++) {
             want += w[j] * x[j];
+            size += (fabsf(scaled[j]) + fabs((double)w[j] - scaled[j])) * fabs(x[j]);
+        }
         expect_near(got[r], want, 16 * FLT_EPSILON * size + underflow, r);
     }
 }
