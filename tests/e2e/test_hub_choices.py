@@ -176,7 +176,9 @@ def test_every_part_is_judged_before_the_first_is_downloaded(trit, hub, tmp_path
     assert whole_downloads(hub) == []
 
 
-@pytest.mark.parametrize("faults", [[], [ignore_range] * 2, [cut(1000), None, answer(503)]], ids=str)
+@pytest.mark.parametrize(
+    "faults", [[], [ignore_range] * 2, [cut(1000), None, answer(503)]], ids=["plain", "no ranges", "faults"]
+)
 def test_a_long_header_of_a_sound_model(trit, hub, tmp_path, faults):
     data = large(tmp_path / "m.gguf", **{"general.description": "x" * MIB}).read_bytes()
     hub.publish("o/n", {"m.gguf": data})

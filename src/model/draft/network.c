@@ -81,7 +81,7 @@ void network_place(struct network *n, size_t row, struct place place)
 
 void network_top(const struct network *n, struct ranked *top, size_t k, size_t first, size_t n_rows)
 {
-    struct selection selections[GROUP_LOGITS];
+    struct selection selections[GROUP_LOGITS] = {0};
     assert(n_rows <= GROUP_LOGITS);
     for (size_t i = 0; i < n_rows; i++)
         selections[i] = (struct selection){.top = top + i * k, .k = k};
