@@ -17,7 +17,8 @@ foreach(source ${unit_tests})
   if(TARGET trit_${layer})
     add_executable(${name} ${source})
     target_include_directories(${name} PRIVATE unit)
-    target_compile_definitions(${name} PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+    target_compile_definitions(${name} PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
+                               $<$<BOOL:${CMAKE_CROSSCOMPILING}>:TEST_UNDER_QEMU>)
     target_link_libraries(${name} PRIVATE trit_${layer} PkgConfig::cmocka)
     # The vision tower has no kernels of its own, and its references take minutes to emulate.
     if(NOT (CMAKE_CROSSCOMPILING AND (name IN_LIST kernel_tests OR name STREQUAL "test_vision")))

@@ -26,6 +26,14 @@ __attribute__((constructor)) static void choose_tests(void)
         cmocka_set_test_filter(getenv("TRIT_TEST_ONLY"));
 }
 
+/* Under QEMU, the system cannot start a test's own program again as a child. */
+static inline void skip_under_qemu(void)
+{
+#ifdef TEST_UNDER_QEMU
+    skip();
+#endif
+}
+
 /* Where the tests of whole models run them. */
 static inline const char *test_device(void)
 {

@@ -228,6 +228,7 @@ static void test_text_is_read_as_people_save_it(void **state)
 static void test_a_child_gets_its_arguments_and_environment(void **state)
 {
     (void)state;
+    skip_under_qemu();
     char *self = os_program();
     expect_output(
         (const char *[]){self, "say", "", "a b", "\"", "c:\\d\\", "\\\"e\\\\\"", "f\ng\t",
@@ -244,6 +245,7 @@ static void test_a_child_gets_its_arguments_and_environment(void **state)
 static void test_a_child_that_does_not_end_is_killed(void **state)
 {
     (void)state;
+    skip_under_qemu();
     char *self = os_program();
     struct os_process child;
     const int reader = start_hanging(&child, self);

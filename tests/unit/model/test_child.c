@@ -47,6 +47,7 @@ static void expect(const char *behaviour, double seconds, int status, const char
 static void test_every_ending_is_told(void **state)
 {
     (void)state;
+    skip_under_qemu();
     expect("answer", 60, 0, "");
     expect("answer, then crash", 60, 0, "");
     expect("refuse", 60, TRIT_E_NOMEM, "no room");
