@@ -446,14 +446,18 @@ def reference(folder: Path, tokens: list[int]) -> Array:
         return np.asarray(model(torch.tensor([tokens])).logits[0])
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def main(description: str | None, kind: type[Model], specs: dict[str, Spec]) -> None:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--reference", action="store_true")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    for name, spec in SPECS.items():
-        model = Model(name, spec)
+    for name, spec in specs.items():
+        model = kind(name, spec)
         model.write(args.out)
         if args.reference:
             reference(args.out / f"{name}-hf", model.tokens).tofile(args.out / f"{name}.logits")
+
+
+if __name__ == "__main__":
+    main(__doc__, Model, SPECS)

@@ -5,11 +5,8 @@ kquants.py OUT               the model files, always the same
 kquants.py OUT --reference   also NAME.logits, computed by transformers from the dequantised weights
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
-from fixtures import Model, Spec, reference
+from fixtures import Model, Spec, main
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 from gguf.quants import dequantize
 from packing import Array, Matrix
@@ -85,13 +82,4 @@ class KModel(Model):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--reference", action="store_true")
-    args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    for name, spec in SPECS.items():
-        model = KModel(name, spec)
-        model.write(args.out)
-        if args.reference:
-            reference(args.out / f"{name}-hf", model.tokens).tofile(args.out / f"{name}.logits")
+    main(__doc__, KModel, SPECS)
